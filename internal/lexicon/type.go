@@ -1,0 +1,45 @@
+// Package lexicon turns lexicon documents into types, and cleans records to fit
+// them. Whatever reads a cleaned record may trust its shape.
+package lexicon
+
+// A Kind is the shape of a value.
+type Kind uint8
+
+// The kinds of value. References are followed when documents are loaded.
+const (
+	String Kind = iota + 1
+	Integer
+	Boolean
+	Bytes      // cleaned to its base64 text
+	CIDLink    // cleaned to the bare CID
+	Blob       // cleaned to {ref, mimeType, size}, with the bare CID as ref
+	Unknown    // any JSON, unchanged; also a union with a primitive or unresolved member
+	Unresolved // a reference to a missing document; cleaned to a string
+	Array
+	Object
+	Union // cleaned to one of its members, with that member's ID as the first property, "$type"
+)
+
+// A Type describes a value. Types may refer to each other in cycles.
+type Type struct {
+	Kind Kind
+	// ID is "nsid" or "nsid#def" for an object that a document defines by name.
+	ID          string
+	Description string
+
+	Format       string // of a String
+	MaxLength    int    // bytes of a String or items of an Array; zero for no limit
+	MaxGraphemes int
+
+	Items   *Type   // of an Array
+	Fields  []Field // of an Object, by name
+	Members []*Type // of a Union, all objects
+}
+
+// A Field is a property of an object.
+type Field struct {
+	Name        string
+	Description string
+	Required    bool
+	Type        *Type
+}

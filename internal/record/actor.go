@@ -1,0 +1,107 @@
+package record
+
+import (
+	"cmp"
+	"hash/fnv"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
+
+// An Actor is what is known of an account that wrote in an indexed collection.
+type Actor struct {
+	DID syntax.DID `json:"did"`
+	Identity
+	IdentityStamp Stamp  `json:"identityStamp,omitzero"`
+	Status        Status `json:"status,omitzero"`
+	StatusStamp   Stamp  `json:"statusStamp,omitzero"`
+	Blocked       bool   `json:"blocked,omitzero"`
+	// Erased is the revision up to which the account's deletion removed its records.
+	Erased syntax.TID `json:"erased,omitzero"`
+	Sync   Sync       `json:"sync,omitzero"`
+	// Shed fingerprints the records that are still in the repo, but were dropped
+	// here because what they depend on is gone.
+	Shed []uint64 `json:"shed,omitempty"`
+	Owed Debts    `json:"owed,omitzero"`
+	// Due is the time before which Owed should wait. Each new cause changes it.
+	Due int64 `json:"due,omitzero"`
+	// Since is when the actor became known or last changed status.
+	Since int64 `json:"since"`
+}
+
+// Key implements Row.
+func (a Actor) Key() Key { return Key{Actors, string(a.DID)} }
+
+// An Identity is where a DID points.
+type Identity struct {
+	Handle syntax.Handle `json:"handle,omitzero"` // empty unless verified both ways
+	PDS    string        `json:"pds,omitzero"`
+}
+
+// A Status says why an account is not active, in the network's own word.
+type Status string
+
+// The statuses that the daemon tells apart. Any other hides like Inactive.
+const (
+	Active   Status = ""
+	Inactive Status = "inactive"
+	Deleted  Status = "deleted"
+)
+
+// StatusOf reads the active flag and optional status of an event or a PDS reply.
+func StatusOf(active bool, status string) Status {
+	const longest = 64
+	switch {
+	case active:
+		return Active
+	case status == "" || len(status) > longest:
+		return Inactive
+	}
+	return Status(status)
+}
+
+// A Stamp orders an account's status and identity events.
+type Stamp struct {
+	// At is the event's own time, which every Jetstream host repeats, capped at
+	// Arrived so that a wrong clock cannot pin a status.
+	At      int64 `json:"at"`
+	Seq     int64 `json:"seq"`
+	Arrived int64 `json:"arrived"` // time_us
+}
+
+// After reports whether s is the later event.
+func (s Stamp) After(other Stamp) bool {
+	return cmp.Or(cmp.Compare(s.At, other.At), cmp.Compare(s.Seq, other.Seq), cmp.Compare(s.Arrived, other.Arrived)) > 0
+}
+
+// A Sync records a complete listing of a repo. While the repo stays at Rev and
+// the held records still add up to Digest, listing it again would find nothing.
+type Sync struct {
+	Rev syntax.TID `json:"rev"`
+	// Digest is Catalog.Scope plus the Fingerprint of each listed record.
+	Digest uint64 `json:"digest"`
+}
+
+// Fingerprint identifies one version of a record. It is part of the stored format.
+func Fingerprint(ref Ref, cid syntax.CID) uint64 { return hash(ref.URI + " " + string(cid)) }
+
+func hash(text string) uint64 {
+	sum := fnv.New64a()
+	_, _ = sum.Write([]byte(text))
+	return sum.Sum64()
+}
+
+// Debts is a set of work owed for an actor. The bits are part of the stored format.
+type Debts uint8
+
+// The kinds of owed work.
+const (
+	OweIdentity Debts = 1 << iota // resolve the DID afresh, past every cache
+	OweRepo                       // reconcile with the PDS
+	OweProfile                    // fetch the Bluesky profile
+)
+
+// A Held is the index's version of one record of a repo, without its body.
+type Held struct {
+	Rev syntax.TID
+	CID syntax.CID // empty for a tombstone
+}

@@ -1,0 +1,103 @@
+// Package record is the vocabulary of the daemon: the changes that sources
+// hand to the writer, the rows that the store keeps, and what each collection
+// means. It is the only package that names collections, and it does no I/O.
+//
+// All times are Unix microseconds.
+package record
+
+import (
+	"context"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
+
+// A Sink is the one write path, as a source of changes sees it. Changes take
+// effect in the order given, and repeating one is harmless.
+type Sink interface {
+	// Submit queues changes. It blocks while the queue is full.
+	Submit(ctx context.Context, changes ...Change) error
+	// Commit queues changes and waits until they, and all before them, are stored.
+	Commit(ctx context.Context, changes ...Change) error
+}
+
+// A Change is something learned from the network or asked by an operator.
+type Change interface{ isChange() }
+
+// A Write creates, updates or deletes one record.
+type Write struct {
+	Ref
+	Rev  syntax.TID
+	CID  syntax.CID // empty for a delete
+	Body string     // the record's JSON, unchecked
+	// Listed marks what was read from a PDS instead of the stream. Rev is then
+	// the repo's revision from before the listing, and it wins a tie.
+	Listed bool
+}
+
+// An AccountEvent is the stream's word on an account's status.
+type AccountEvent struct {
+	DID    syntax.DID
+	Status Status
+	Stamp  Stamp
+}
+
+// An IdentityEvent says that a DID's handle or PDS may have changed.
+type IdentityEvent struct {
+	DID   syntax.DID
+	Stamp Stamp
+}
+
+// A Visit is what asking the network about one account found. Nil parts were
+// not learned. A visit to a DID that is not known has no effect, so it must
+// follow the writes that it found.
+type Visit struct {
+	// Before is the actor as it stood when the visit began (only its DID, for a
+	// stranger). A status or debt that the stream has changed since is kept.
+	Before   Actor
+	Identity *Identity
+	Status   *Status
+	Sync     *Sync
+	Paid     Debts
+}
+
+// An Owe makes a DID known and records work to do for it.
+type Owe struct {
+	DID   syntax.DID
+	Debts Debts
+}
+
+// A Block erases a DID's records and refuses new ones, or lifts that.
+type Block struct {
+	DID     syntax.DID
+	Blocked bool
+}
+
+// A Progress moves a mark forward.
+type Progress struct {
+	Mark
+	// Reset also lets the mark move back.
+	Reset bool
+	// Lazy progress is not worth a commit of its own: it rides with the next one.
+	Lazy bool
+}
+
+// A Restore puts back a row from an export, unless a newer one is held.
+type Restore struct{ Row Row }
+
+// A Rewrite replaces a subject's public set with its true members.
+type Rewrite struct{ Subject string }
+
+// An Expire drops a row if nothing can need it any more.
+type Expire struct{ Key Key }
+
+func (Write) isChange()         {}
+func (AccountEvent) isChange()  {}
+func (IdentityEvent) isChange() {}
+func (Visit) isChange()         {}
+func (Owe) isChange()           {}
+func (Block) isChange()         {}
+func (Label) isChange()         {}
+func (Progress) isChange()      {}
+func (Restore) isChange()       {}
+func (Rewrite) isChange()       {}
+func (Expire) isChange()        {}

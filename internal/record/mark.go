@@ -1,0 +1,39 @@
+package record
+
+import "github.com/bluesky-social/indigo/atproto/syntax"
+
+// A Mark is a named position, such as a cursor. One that was never set is zero.
+type Mark struct {
+	Name  MarkName `json:"name"`
+	Value int64    `json:"value"`
+}
+
+// Key implements Row.
+func (m Mark) Key() Key { return Key{Marks, string(m.Name)} }
+
+// A MarkName is part of the stored format.
+type MarkName string
+
+const (
+	// Cursor is the highest Jetstream time_us whose event is stored.
+	Cursor MarkName = "cursor"
+	// Began is when the stream was first dialled. It stands in for Cursor until
+	// an event arrives.
+	Began MarkName = "began"
+	// CursorHost is a hash of the Jetstream host whose clock Cursor follows.
+	CursorHost MarkName = "host"
+	// Gap is when a hole in the stream was last noticed.
+	Gap MarkName = "gap"
+	// GapCovered is the Gap for which every repo has been put in debt.
+	GapCovered MarkName = "gap-covered"
+	// Discovered is the Catalog.Scope for which the relay was last searched.
+	Discovered MarkName = "discovered"
+	// Scheduled is when the slow backfill last ran.
+	Scheduled MarkName = "scheduled"
+)
+
+// LabelCursor names the highest stored seq of a labeler's stream.
+func LabelCursor(labeler syntax.DID) MarkName { return MarkName("labeler " + labeler) }
+
+// Seen names the time up to which an account has read its notifications.
+func Seen(did syntax.DID) MarkName { return MarkName("seen " + did) }

@@ -1,0 +1,68 @@
+package record
+
+import (
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
+
+// Retention is how long a delete is remembered: twice the longest window that
+// a Jetstream server can replay.
+const Retention = 72 * time.Hour
+
+// A Row is one stored value: a Record, an Actor, a Label or a Mark.
+type Row interface{ Key() Key }
+
+// A Key identifies a row.
+type Key struct {
+	Space Space
+	ID    string
+}
+
+// A Space is a kind of row. The letters are part of the stored format.
+type Space byte
+
+// The kinds of row.
+const (
+	Records Space = 'r'
+	Actors  Space = 'a'
+	Labels  Space = 'l'
+	Marks   Space = 'm'
+)
+
+// A Record is the newest known version of a record, or its tombstone.
+type Record struct {
+	Ref
+	Rev       syntax.TID `json:"rev"`
+	CID       syntax.CID `json:"cid,omitzero"` // empty for a tombstone
+	SortAt    int64      `json:"sortAt,omitzero"`
+	IndexedAt int64      `json:"indexedAt"`
+	Listed    bool       `json:"listed,omitzero"`
+	Body      string     `json:"body,omitzero"`
+}
+
+// Key implements Row.
+func (r Record) Key() Key { return Key{Records, r.URI} }
+
+// Deleted reports whether r is a tombstone.
+func (r Record) Deleted() bool { return r.CID == "" }
+
+// A Label is a labeler's newest statement about one value on one subject.
+type Label struct {
+	Src syntax.DID `json:"src"`
+	URI string     `json:"uri"` // a record, or a bare DID for an account
+	Val string     `json:"val"`
+	CID string     `json:"cid,omitzero"`
+	Neg bool       `json:"neg,omitzero"`
+	CTS string     `json:"cts"`          // as the labeler wrote it
+	At  int64      `json:"at"`           // CTS, parsed
+	Exp int64      `json:"exp,omitzero"` // zero for never
+}
+
+// Key implements Row. Neither a DID nor a URI can hold a space.
+func (l Label) Key() Key { return Key{Labels, string(l.Src) + " " + l.URI + " " + l.Val} }
+
+// Supersedes reports whether l replaces old. A negation wins a tie.
+func (l Label) Supersedes(old Label) bool {
+	return l.At > old.At || l.At == old.At && l.Neg && !old.Neg
+}
