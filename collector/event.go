@@ -1,0 +1,146 @@
+package collector
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"endorsed/internal/record"
+	"endorsed/internal/skip"
+	"endorsed/normalize"
+)
+
+// maxLead is how far a time_us may be ahead of our clock and still be believed.
+const maxLead = time.Hour
+
+var errMalformed = errors.New("not a Jetstream event")
+
+// lenient lets through what only the writer should judge: the inside of a record.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// An event is one decoded Jetstream frame.
+type event struct {
+	change record.Change
+	timeUS int64 // 0 if the frame's cannot be believed
+}
+
+// progress moves the cursor to e. It never moves it back.
+func (e event) progress() record.Progress {
+	return record.Progress{Mark: record.Mark{Name: record.Cursor, Value: e.timeUS}, Lazy: true}
+}
+
+// changes is what the sink gets for e.
+func (e event) changes() []record.Change {
+	if e.timeUS == 0 {
+		return []record.Change{e.change}
+	}
+	return []record.Change{e.change, e.progress()}
+}
+
+type envelope struct {
+	DID      string  `json:"did"`
+	TimeUS   int64   `json:"time_us"`
+	Kind     string  `json:"kind"`
+	Commit   commit  `json:"commit"`
+	Account  *notice `json:"account"`
+	Identity *notice `json:"identity"`
+}
+
+type commit struct {
+	Rev        string  `json:"rev"`
+	Operation  string  `json:"operation"`
+	Collection string  `json:"collection"`
+	RKey       string  `json:"rkey"`
+	Record     rawJSON `json:"record"`
+	CID        string  `json:"cid"`
+}
+
+// A notice is the inside of an account or identity event.
+type notice struct {
+	Seq    int64  `json:"seq"`
+	Time   string `json:"time"`
+	Active *bool  `json:"active"`
+	Status string `json:"status"`
+}
+
+// rawJSON is a value's own text, copied once out of the frame.
+type rawJSON string
+
+func (r *rawJSON) UnmarshalJSON(text []byte) error {
+	*r = rawJSON(text)
+	return nil
+}
+
+// decodeEvent reads a frame that arrived at now. The event keeps no part of it.
+func decodeEvent(frame []byte, now time.Time) (event, error) {
+	var in envelope
+	if err := json.Unmarshal(frame, &in, lenient); err != nil {
+		return event{}, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	did, err := syntax.ParseDID(in.DID)
+	if err != nil {
+		return event{}, err
+	}
+	var out event
+	if in.TimeUS > 0 && in.TimeUS <= now.Add(maxLead).UnixMicro() {
+		out.timeUS = in.TimeUS
+	}
+	arrived := cmp.Or(out.timeUS, now.UnixMicro())
+	switch in.Kind {
+	case "commit":
+		out.change, err = in.Commit.write(did)
+	case "account":
+		if in.Account == nil || in.Account.Active == nil {
+			return event{}, errors.New(`an account event needs a boolean "active"`)
+		}
+		status := record.StatusOf(*in.Account.Active, in.Account.Status)
+		out.change = record.AccountEvent{DID: did, Status: status, Stamp: in.Account.stamp(arrived)}
+	case "identity":
+		out.change = record.IdentityEvent{DID: did, Stamp: cmp.Or(in.Identity, &notice{}).stamp(arrived)}
+	default:
+		err = fmt.Errorf("unknown kind %.40q", in.Kind)
+	}
+	return out, err
+}
+
+// causeOf names the kind of an error from decodeEvent.
+func causeOf(err error) skip.Cause {
+	if errors.Is(err, errMalformed) {
+		return malformedFrame
+	}
+	return invalidEvent
+}
+
+func (c *commit) write(did syntax.DID) (record.Write, error) {
+	collection, badCollection := syntax.ParseNSID(c.Collection)
+	rkey, badKey := syntax.ParseRecordKey(c.RKey)
+	rev, badRev := syntax.ParseTID(c.Rev)
+	err := cmp.Or(badCollection, badKey, badRev)
+	if err != nil {
+		return record.Write{}, err
+	}
+	write := record.Write{Ref: record.NewRef(did, collection, rkey), Rev: rev}
+	switch c.Operation {
+	case "create", "update":
+		// Even a missing or senseless record supersedes the version before it.
+		write.Body = string(c.Record)
+		write.CID, err = syntax.ParseCID(c.CID)
+	case "delete":
+	default:
+		err = fmt.Errorf("unknown operation %.40q", c.Operation)
+	}
+	return write, err
+}
+
+func (n *notice) stamp(arrived int64) record.Stamp {
+	stamp := record.Stamp{At: arrived, Seq: n.Seq, Arrived: arrived}
+	if at, ok := normalize.Time(n.Time); ok {
+		stamp.At = min(at, arrived)
+	}
+	return stamp
+}

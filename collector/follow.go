@@ -1,0 +1,131 @@
+package collector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/url"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"endorsed/internal/record"
+	"endorsed/internal/skip"
+)
+
+// A pace holds the waits of a connection, so that tests can shorten them.
+type pace struct {
+	ping       time.Duration // between our pings
+	silence    time.Duration // without a byte, before a socket or handshake is given up
+	healthy    time.Duration // of hearing from the server, before past failures are forgotten
+	firstRetry time.Duration
+	lastRetry  time.Duration
+}
+
+var usualPace = pace{
+	ping:       10 * time.Second,
+	silence:    35 * time.Second,
+	healthy:    30 * time.Second,
+	firstRetry: 150 * time.Millisecond,
+	lastRetry:  30 * time.Second,
+}
+
+// A protocol is what differs between the streams. Its errors end the
+// connection; those from submit end the run.
+type protocol interface {
+	// address says where to dial, after so many failures since the last healthy spell.
+	address(ctx context.Context, failures int) (*url.URL, error)
+	// opened is called before the first frame of a connection.
+	opened(ctx context.Context) error
+	// handle takes a frame, which is valid only during the call.
+	handle(ctx context.Context, frame []byte, now time.Time) error
+}
+
+// A follower keeps a protocol connected.
+type follower struct {
+	protocol
+	dialer
+	name    string
+	monitor *monitor
+	skips   *skip.Counter
+}
+
+// submit hands changes to a sink, whose failure no reconnection can mend.
+func submit(ctx context.Context, sink Sink, changes ...record.Change) error {
+	return backoff.Permanent(sink.Submit(ctx, changes...))
+}
+
+// run returns nil when ctx ends, or else the sink's error.
+func (f *follower) run(ctx context.Context) error {
+	defer f.monitor.enter(Stopped)
+	f.monitor.enter(Connecting)
+	f.pace = cmp.Or(f.pace, usualPace)
+	waits := backoff.ExponentialBackOff{
+		InitialInterval: f.pace.firstRetry, MaxInterval: f.pace.lastRetry, Multiplier: 2, RandomizationFactor: 0.3,
+	}
+	for failures := 0; ; failures++ {
+		alive, err := f.connect(ctx, failures)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if fatal, ok := errors.AsType[*backoff.PermanentError](err); ok {
+			return fatal.Err
+		}
+		if alive >= f.pace.healthy {
+			failures = 0
+			waits.Reset()
+		}
+		f.monitor.update(func(s *Status) {
+			s.State, s.LastError = Connecting, err.Error()
+			s.Reconnects++
+		})
+		wait := waits.NextBackOff()
+		slog.Warn("stream failed; retrying", "stream", f.name, "host", f.monitor.snapshot().Host,
+			"in", wait.Round(time.Millisecond), "error", err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait):
+		}
+	}
+}
+
+// connect reads one connection to its end, and says for how long the server
+// gave signs of life.
+func (f *follower) connect(ctx context.Context, failures int) (alive time.Duration, err error) {
+	address, err := f.address(ctx, failures)
+	if err != nil {
+		return 0, err
+	}
+	f.monitor.update(func(s *Status) { s.Host = address.Host })
+	socket, err := f.open(ctx, *address)
+	if err != nil {
+		return 0, err
+	}
+	defer socket.close()
+	if err := f.opened(ctx); err != nil {
+		return 0, err
+	}
+	f.monitor.enter(Connected)
+	began := time.Now()
+	err = f.read(ctx, socket)
+	return socket.wire.heard.Sub(began), err
+}
+
+func (f *follower) read(ctx context.Context, socket *socket) error {
+	for ctx.Err() == nil {
+		frame, err := socket.next()
+		if err != nil {
+			return err
+		}
+		now := socket.wire.heard
+		f.monitor.update(func(s *Status) { s.LastFrame = now })
+		if len(frame) > maxFrame {
+			f.skips.Note(oversizedFrame, slog.String("stream", f.name), slog.Int("limit", maxFrame))
+		} else if err := f.handle(ctx, frame, now); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,187 @@
+package collector
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/atcrypto"
+	"github.com/bluesky-social/indigo/atproto/identity"
+	"github.com/bluesky-social/indigo/atproto/labeling"
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+	"endorsed/internal/skip"
+)
+
+const (
+	// rekeyEvery is the least time between look-ups caused by bad signatures.
+	rekeyEvery     = time.Minute
+	resolveTimeout = 30 * time.Second
+)
+
+// A Labeler follows the signed labels of one labeler. Set its fields before Run.
+type Labeler struct {
+	DID       syntax.DID
+	Directory identity.Directory
+	// Dial reaches the endpoint, which the labeler chooses. Nil dials anything.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// AllowHTTP accepts an endpoint without TLS.
+	AllowHTTP bool
+	// Wanted picks the collections whose records' labels are kept. Labels on
+	// accounts always are.
+	Wanted    func(syntax.NSID) bool
+	Sink      Sink
+	Skips     *skip.Counter
+	UserAgent string
+
+	pace    pace
+	monitor monitor
+}
+
+// Status is safe to call at any time.
+func (l *Labeler) Status() Status { return l.monitor.snapshot() }
+
+// Run follows the labeler until ctx ends, when it returns nil, or the sink fails.
+// Each call resumes from the sink's stored mark. Calls must not overlap.
+func (l *Labeler) Run(ctx context.Context) error {
+	run := &labelerRun{Labeler: l, seq: l.Sink.Mark(record.LabelCursor(l.DID))}
+	l.monitor.update(func(s *Status) { s.Cursor = run.seq })
+	return (&follower{
+		protocol: run, name: "labeler " + string(l.DID), monitor: &l.monitor, skips: l.Skips,
+		dialer: dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace},
+	}).run(ctx)
+}
+
+// A labelerRun is the position of one call of Run.
+type labelerRun struct {
+	*Labeler
+	seq     int64 // the highest handed over
+	key     atcrypto.PublicKey
+	rekeyed time.Time
+}
+
+// resolve learns the key and returns the endpoint. It goes past any cache,
+// since a move or a new key is a likely reason for being asked.
+func (r *labelerRun) resolve(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	_ = r.Directory.Purge(ctx, r.DID.AtIdentifier()) // a stale answer is better than none
+	found, err := r.Directory.LookupDID(ctx, r.DID)
+	if err != nil {
+		return "", fmt.Errorf("resolving the labeler: %w", err)
+	}
+	if r.key, err = found.GetPublicKey("atproto_label"); err != nil {
+		return "", fmt.Errorf("reading the labeler's #atproto_label key: %w", err)
+	}
+	return found.GetServiceEndpoint("atproto_labeler"), nil
+}
+
+func (r *labelerRun) address(ctx context.Context, _ int) (*url.URL, error) {
+	endpoint, err := r.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	service, err := url.Parse(endpoint)
+	if err != nil || service.Host == "" || service.Scheme != "https" && (service.Scheme != "http" || !r.AllowHTTP) {
+		return nil, fmt.Errorf("the labeler's #atproto_labeler endpoint must be an https URL, not %.100q", endpoint)
+	}
+	address := url.URL{Scheme: "wss", Host: service.Host, Path: service.Path, RawQuery: "cursor=" + strconv.FormatInt(r.seq, 10)}
+	if service.Scheme == "http" {
+		address.Scheme = "ws"
+	}
+	return address.JoinPath("xrpc", "com.atproto.label.subscribeLabels"), nil
+}
+
+func (*labelerRun) opened(context.Context) error { return nil }
+
+func (r *labelerRun) handle(ctx context.Context, data []byte, _ time.Time) error {
+	frame, err := decodeLabelFrame(data)
+	switch {
+	case err != nil:
+		// Hanging up, as the protocol suggests, would only fetch the same frame again.
+		r.skip(malformedLabelFrame, err)
+	case frame.Error == "FutureCursor":
+		return r.restart(ctx)
+	case frame.Error != "":
+		return fmt.Errorf("the labeler sent the error %.100q: %.200q", frame.Error, frame.Message)
+	case frame.Info == "OutdatedCursor":
+		note := fmt.Sprintf("OutdatedCursor: some labels after seq %d are no longer served", r.seq)
+		r.monitor.update(func(s *Status) { s.Note = note })
+	case frame.Seq > 0 || len(frame.Labels) > 0:
+		return r.take(ctx, frame)
+	}
+	return nil
+}
+
+// restart goes back to the start of a labeler that has lost its own place.
+func (r *labelerRun) restart(ctx context.Context) error {
+	if err := submit(ctx, r.Sink, record.Progress{Mark: record.Mark{Name: record.LabelCursor(r.DID)}, Reset: true}); err != nil {
+		return err
+	}
+	err := fmt.Errorf("FutureCursor: seq %d is past the labeler's last, so its history is read again", r.seq)
+	r.seq = 0
+	r.monitor.update(func(s *Status) {
+		s.Cursor, s.Note = 0, err.Error()
+		s.Resets++
+	})
+	return err
+}
+
+// take hands over a frame's labels. After an error the frame is fetched again.
+func (r *labelerRun) take(ctx context.Context, frame labelFrame) error {
+	var changes []record.Change
+	for _, raw := range frame.Labels {
+		signed, label, err := decodeLabel(raw)
+		switch {
+		case err != nil:
+			r.skip(invalidLabel, err)
+		case label.Src != r.DID:
+			r.skip(foreignLabel, fmt.Errorf("its source is %s", label.Src))
+		case concerns(label.URI, r.Wanted):
+			genuine, err := r.verify(ctx, signed)
+			if err != nil {
+				return err
+			}
+			if genuine {
+				changes = append(changes, label)
+			}
+		}
+	}
+	kept := int64(len(changes))
+	r.seq = max(r.seq, frame.Seq)
+	changes = append(changes, record.Progress{Mark: record.Mark{Name: record.LabelCursor(r.DID), Value: r.seq}, Lazy: true})
+	if err := submit(ctx, r.Sink, changes...); err != nil {
+		return err
+	}
+	r.monitor.update(func(s *Status) {
+		s.Cursor = r.seq
+		s.Events += kept
+	})
+	return nil
+}
+
+// verify checks a signature, allowing for a new key. An error means that the
+// answer is not known yet.
+func (r *labelerRun) verify(ctx context.Context, label *labeling.Label) (bool, error) {
+	bad := label.VerifySignature(r.key)
+	if bad != nil && time.Since(r.rekeyed) >= rekeyEvery {
+		if _, err := r.resolve(ctx); err != nil {
+			return false, err
+		}
+		r.rekeyed = time.Now()
+		bad = label.VerifySignature(r.key)
+	}
+	if bad != nil {
+		r.skip(badLabelSignature, bad)
+	}
+	return bad == nil, nil
+}
+
+func (r *labelerRun) skip(cause skip.Cause, err error) {
+	r.Skips.Note(cause, slog.String("labeler", string(r.DID)), slog.Any("error", err))
+}

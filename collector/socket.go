@@ -1,0 +1,121 @@
+package collector
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/gorilla/websocket"
+)
+
+// readBuffer is large so that a backlog costs few system calls.
+const readBuffer = 128 << 10
+
+// A dialer opens sockets.
+type dialer struct {
+	// dial, if set, guards what is reached, so no proxy may go round it.
+	dial      func(ctx context.Context, network, addr string) (net.Conn, error)
+	userAgent string
+	pace      pace
+}
+
+// A socket is a websocket that fails when its server stops answering.
+type socket struct {
+	conn  *websocket.Conn
+	wire  wire
+	frame bytes.Buffer
+	close func()
+}
+
+// A wire times each read by itself, so that neither a slow sink nor a long
+// frame passes for silence.
+type wire struct {
+	net.Conn
+	silence time.Duration
+	heard   time.Time
+}
+
+func (w *wire) Read(p []byte) (int, error) {
+	if err := w.SetReadDeadline(time.Now().Add(w.silence)); err != nil {
+		return 0, err
+	}
+	n, err := w.Conn.Read(p)
+	if n > 0 {
+		w.heard = time.Now()
+	}
+	return n, err
+}
+
+// open connects to address. The socket closes when ctx ends.
+func (d dialer) open(ctx context.Context, address url.URL) (*socket, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	s := &socket{close: func() { cancel(nil) }}
+
+	client := websocket.Dialer{ReadBufferSize: readBuffer}
+	if d.dial == nil {
+		d.dial, client.Proxy = new(net.Dialer).DialContext, http.ProxyFromEnvironment
+	}
+	client.NetDialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+		conn, err := d.dial(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		context.AfterFunc(ctx, func() { conn.Close() })
+		s.wire = wire{Conn: conn, silence: d.pace.silence}
+		return &s.wire, nil
+	}
+
+	request := http.Request{Header: http.Header{"User-Agent": {d.userAgent}}}
+	if user := address.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+		address.User = nil
+	}
+
+	limit := time.AfterFunc(d.pace.silence, func() { cancel(errors.New("the handshake timed out")) })
+	defer limit.Stop()
+	conn, reply, err := client.DialContext(ctx, address.String(), request.Header) //nolint:bodyclose // the library owns the body
+	if err != nil {
+		if reply != nil {
+			err = fmt.Errorf("%w: HTTP %d", err, reply.StatusCode)
+		}
+		cancel(err)
+		return nil, context.Cause(ctx)
+	}
+	s.conn = conn
+	go s.ping(ctx, d.pace)
+	return s, nil
+}
+
+// ping makes a quiet server speak. A failed ping shows as silence.
+func (s *socket) ping(ctx context.Context, pace pace) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pace.ping):
+			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(pace.silence))
+		}
+	}
+}
+
+// next returns a frame that is valid until the next call. A longer one than
+// maxFrame is cut one byte past it, and the next call discards the rest.
+func (s *socket) next() ([]byte, error) {
+	if s.frame.Cap() > readBuffer {
+		s.frame = bytes.Buffer{} // one huge frame must not hold its memory for good
+	}
+	s.frame.Reset()
+	_, reader, err := s.conn.NextReader()
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.frame.ReadFrom(io.LimitReader(reader, maxFrame+1))
+	return s.frame.Bytes(), err
+}
