@@ -34,6 +34,10 @@ type Type struct {
 	Items   *Type   // of an Array
 	Fields  []Field // of an Object, by name
 	Members []*Type // of a Union, all objects
+
+	// primary is the property that an Object's document requires first. A bare
+	// string in a union stands for it.
+	primary string
 }
 
 // A Field is a property of an object.

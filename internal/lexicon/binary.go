@@ -1,0 +1,82 @@
+package lexicon
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/ipfs/go-cid"
+	"github.com/tidwall/gjson"
+)
+
+var (
+	errNotBytes = errors.New("is not base64")
+	errNotLink  = errors.New("does not hold a CID")
+)
+
+func (c *cleaner) bytes(v gjson.Result) error {
+	if v.IsObject() {
+		v = property(v, "$bytes")
+	}
+	if _, err := decodeBase64(v.Str); err != nil || v.Type != gjson.String {
+		return errNotBytes
+	}
+	c.quote(v.Str)
+	return nil
+}
+
+func decodeBase64(text string) ([]byte, error) {
+	return base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
+}
+
+// blob also takes the legacy form, which has a "cid" and no size. The CID alone
+// is enough to fetch a blob, so its other properties have defaults.
+func (c *cleaner) blob(v gjson.Result) error {
+	ref := property(v, "ref")
+	if ref.Type == gjson.Null {
+		ref = property(v, "cid")
+	}
+	c.write(`{"ref":`)
+	if err := c.link(ref); err != nil {
+		return err
+	}
+	c.key("mimeType")
+	c.quote(cmp.Or(property(v, "mimeType").Str, "application/octet-stream"))
+	c.key("size")
+	c.out = strconv.AppendInt(c.out, max(0, property(v, "size").Int()), 10)
+	c.write("}")
+	return nil
+}
+
+func (c *cleaner) link(v gjson.Result) error {
+	link := v.Str
+	for key, value := range v.ForEach {
+		switch key.Str {
+		case "$link", "/":
+			link = value.Str
+		case "Content", "$bytes":
+			link = taggedCID(value.Str)
+		}
+	}
+	if !isCID(link) {
+		return errNotLink
+	}
+	c.quote(link)
+	return nil
+}
+
+// taggedCID reads the content of CBOR tag 42, which a careless conversion to
+// JSON leaves as base64: a zero byte, then the CID. It is empty for anything else.
+func taggedCID(content string) string {
+	raw, err := decodeBase64(content)
+	if err != nil {
+		return ""
+	}
+	parsed, err := cid.Parse([]byte(strings.TrimPrefix(string(raw), "\x00")))
+	if err != nil {
+		return ""
+	}
+	return parsed.String()
+}

@@ -1,0 +1,70 @@
+package lexicon
+
+import (
+	"errors"
+	"unicode/utf8"
+
+	"github.com/clipperhouse/uax29/v2/graphemes"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+var (
+	errNotString = errors.New("is not a string")
+	errTooLong   = errors.New("is too long")
+)
+
+// A formatError names the format that a string lacks.
+type formatError string
+
+func (e formatError) Error() string { return "is not a valid " + string(e) }
+
+func (c *cleaner) text(t *Type, v gjson.Result) error {
+	if v.Type != gjson.String {
+		return errNotString
+	}
+	whole := unquote(v)
+	text := shorten(whole, t.MaxLength, t.MaxGraphemes)
+	if valid := formats[t.Format]; valid != nil {
+		if len(text) < len(whole) { // a part of an identifier names something else
+			return errTooLong
+		}
+		if !valid(text) {
+			return formatError(t.Format)
+		}
+	}
+	c.quote(text)
+	return nil
+}
+
+// unquote returns the text of a JSON string, with U+FFFD for what is not Unicode.
+func unquote(v gjson.Result) string {
+	if len(v.Raw) == len(v.Str)+len(`""`) && utf8.ValidString(v.Str) {
+		return v.Str
+	}
+	// gjson would lose the character after a lone surrogate. The error only reports a replacement.
+	text, _ := jsontext.AppendUnquote(nil, v.Raw)
+	return string(text)
+}
+
+func (c *cleaner) quote(text string) {
+	c.out, _ = jsontext.AppendQuote(c.out, text) // the error only reports a replacement
+}
+
+// shorten keeps the whole graphemes that fit both limits. Zero is no limit.
+func shorten(text string, maxBytes, maxGraphemes int) string {
+	if maxBytes == 0 {
+		maxBytes = len(text)
+	}
+	if maxGraphemes == 0 {
+		maxGraphemes = len(text)
+	}
+	if len(text) <= min(maxBytes, maxGraphemes) {
+		return text
+	}
+	end := 0
+	for each := graphemes.FromString(text); maxGraphemes > 0 && each.Next() && each.End() <= maxBytes; maxGraphemes-- {
+		end = each.End()
+	}
+	return text[:end]
+}
