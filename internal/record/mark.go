@@ -1,6 +1,10 @@
 package record
 
-import "github.com/bluesky-social/indigo/atproto/syntax"
+import (
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
 
 // A Mark is a named position, such as a cursor. One that was never set is zero.
 type Mark struct {
@@ -37,3 +41,6 @@ func LabelCursor(labeler syntax.DID) MarkName { return MarkName("labeler " + lab
 
 // Seen names the time up to which an account has read its notifications.
 func Seen(did syntax.DID) MarkName { return MarkName("seen " + did) }
+
+// Spent names the count of store commands in the month of t.
+func Spent(t time.Time) MarkName { return MarkName("commands " + t.UTC().Format("2006-01")) }

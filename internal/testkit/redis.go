@@ -1,0 +1,150 @@
+package testkit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A Redis is a real server on loopback that lives as long as its test.
+type Redis struct {
+	*redis.Client
+	Addr, URL, Dir string
+
+	t    testing.TB
+	args []string
+	cmd  *exec.Cmd
+}
+
+// RedisBinary finds the server to test against: $TEST_REDIS_SERVER, else redis-server on the PATH.
+func RedisBinary(t testing.TB) string {
+	t.Helper()
+	path, err := exec.LookPath(cmp.Or(os.Getenv("TEST_REDIS_SERVER"), "redis-server"))
+	if err != nil {
+		t.Fatalf("these tests need a real Redis, which scripts/test installs: %v", err)
+	}
+	return path
+}
+
+// FreePort returns a loopback port that was free a moment ago. It picks below
+// the range that the kernel gives to clients, so that none takes the port while
+// a server on it is stopped.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	for range 1000 {
+		port := strconv.Itoa(10000 + rand.IntN(20000))
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			_ = listener.Close()
+			return port
+		}
+	}
+	t.Fatal("no free port")
+	return ""
+}
+
+// StartRedis starts an empty server, with extra redis-server arguments.
+func StartRedis(t testing.TB, args ...string) *Redis {
+	t.Helper()
+	port := FreePort(t)
+	r := &Redis{t: t, Addr: "127.0.0.1:" + port, Dir: t.TempDir()}
+	r.URL = "redis://" + r.Addr
+	r.args = append([]string{
+		"--bind", "127.0.0.1", "--port", port, "--dir", r.Dir, "--save", "", "--logfile", filepath.Join(r.Dir, "log"),
+	}, args...)
+	r.Client = redis.NewClient(&redis.Options{Addr: r.Addr, DisableIdentity: true, DialerRetries: 1})
+	t.Cleanup(func() {
+		r.Kill()
+		_ = r.Close()
+	})
+	r.Start()
+	return r
+}
+
+// Start runs the server again after Stop or Kill, from its last snapshot.
+func (r *Redis) Start() {
+	r.t.Helper()
+	r.cmd = exec.Command(RedisBinary(r.t), r.args...)
+	if err := r.cmd.Start(); err != nil {
+		r.t.Fatal(err)
+	}
+	Eventually(r.t, func() error {
+		if err := r.Ping(context.Background()).Err(); err != nil && !redis.IsAuthError(err) {
+			log, _ := os.ReadFile(filepath.Join(r.Dir, "log"))
+			return fmt.Errorf("%w\n%s", err, log)
+		}
+		return nil
+	})
+}
+
+// Stop saves a snapshot and shuts the server down, losing nothing.
+func (r *Redis) Stop() {
+	r.t.Helper()
+	if err := r.ConfigSet(context.Background(), "save", "3600 1").Err(); err != nil {
+		r.t.Fatal(err)
+	}
+	r.end(syscall.SIGTERM)
+}
+
+// Kill ends the server at once, losing all since its last snapshot.
+func (r *Redis) Kill() { r.end(syscall.SIGKILL) }
+
+func (r *Redis) end(signal os.Signal) {
+	if r.cmd != nil {
+		_ = r.cmd.Process.Signal(signal)
+		_ = r.cmd.Wait()
+		r.cmd = nil
+	}
+}
+
+// Billed returns the commands run so far that a per-command plan charges for,
+// calls inside scripts included.
+func (r *Redis) Billed() int {
+	r.t.Helper()
+	info, err := r.Info(context.Background(), "commandstats").Result()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	total := 0
+	for line := range strings.Lines(info) {
+		name, stats, _ := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
+		name, _, _ = strings.Cut(name, "|")
+		if !slices.Contains([]string{"ping", "auth", "hello", "select", "info", "config", "command"}, name) {
+			calls, _, _ := strings.Cut(stats, ",")
+			n, _ := strconv.Atoi(calls)
+			total += n
+		}
+	}
+	return total
+}
+
+// Sets returns the public endorsement sets, by subject, with sorted members.
+func (r *Redis) Sets() (map[string][]string, error) {
+	const prefix = "endorse:dids:"
+	ctx := context.Background()
+	keys, err := r.Keys(ctx, prefix+"*").Result()
+	if err != nil {
+		return nil, err
+	}
+	sets := map[string][]string{}
+	for _, key := range keys {
+		members, err := r.SMembers(ctx, key).Result()
+		if err != nil {
+			return nil, err
+		}
+		slices.Sort(members)
+		sets[key[len(prefix):]] = members
+	}
+	return sets, nil
+}

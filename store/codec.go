@@ -1,0 +1,107 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"endorsed/internal/record"
+)
+
+// Format 1. A row's key is its space, a colon and its ID. A record's value is
+// one line, "rev cid sortAt indexedAt source", and then its body untouched.
+// Every other row is JSON.
+
+const (
+	fromStream  = "s"
+	fromListing = "l"
+)
+
+// Strangers' text may not be UTF-8, and must not fail a commit.
+var lenient = jsontext.AllowInvalidUTF8(true)
+
+func encodeKey(key record.Key) string { return string(key.Space) + ":" + key.ID }
+
+func decodeKey(name string) record.Key {
+	if len(name) < 2 {
+		return record.Key{}
+	}
+	return record.Key{Space: record.Space(name[0]), ID: name[2:]}
+}
+
+func encodeRow(row record.Row) ([]byte, error) {
+	r, ok := row.(record.Record)
+	if !ok {
+		return json.Marshal(row, lenient)
+	}
+	const headerSize = 128
+	source := fromStream
+	if r.Listed {
+		source = fromListing
+	}
+	b := make([]byte, 0, headerSize+len(r.Body))
+	b = append(append(b, r.Rev...), ' ')
+	b = append(append(b, r.CID...), ' ')
+	b = append(strconv.AppendInt(b, r.SortAt, 10), ' ')
+	b = append(strconv.AppendInt(b, r.IndexedAt, 10), ' ')
+	b = append(append(b, source...), '\n')
+	return append(b, r.Body...), nil
+}
+
+// decodeRows gives nil for an unreadable row, as for a missing one: a backfill
+// restores it, and the rest of the store stays in service.
+func decodeRows(names, values []string) []record.Row {
+	rows := make([]record.Row, len(names))
+	for i, value := range values {
+		if value == "" {
+			continue
+		}
+		row, err := decodeRow(decodeKey(names[i]), value)
+		if err != nil {
+			slog.Error("ignoring a damaged row; a backfill restores it", "key", names[i], "error", err)
+			continue
+		}
+		rows[i] = row
+	}
+	return rows
+}
+
+func decodeRow(key record.Key, value string) (record.Row, error) {
+	switch key.Space {
+	case record.Records:
+		return decodeRecord(key.ID, value)
+	case record.Actors:
+		return decodeJSON[record.Actor](value)
+	case record.Labels:
+		return decodeJSON[record.Label](value)
+	case record.Marks:
+		return decodeJSON[record.Mark](value)
+	}
+	return nil, fmt.Errorf("unknown kind of row %q", key.Space)
+}
+
+func decodeJSON[T record.Row](value string) (record.Row, error) {
+	var row T
+	err := json.Unmarshal([]byte(value), &row)
+	return row, err
+}
+
+func decodeRecord(uri, value string) (record.Row, error) {
+	header, body, _ := strings.Cut(value, "\n")
+	fields := strings.SplitN(header, " ", 5)
+	if len(fields) != 5 || len(fields[0]) != len(syntax.NewTIDFromInteger(0)) {
+		return nil, errors.New("malformed record header")
+	}
+	sortAt, errSort := strconv.ParseInt(fields[2], 10, 64)
+	indexedAt, errIndexed := strconv.ParseInt(fields[3], 10, 64)
+	return record.Record{
+		Ref: record.Ref{URI: uri}, Rev: syntax.TID(fields[0]), CID: syntax.CID(fields[1]),
+		SortAt: sortAt, IndexedAt: indexedAt, Listed: fields[4] == fromListing, Body: body,
+	}, errors.Join(errSort, errIndexed)
+}

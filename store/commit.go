@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+
+	"endorsed/internal/record"
+)
+
+// A Commit is one batch of writes. Repeating any part of it is harmless.
+type Commit struct {
+	// After is the head that the commit was planned against.
+	After  Position
+	At     int64
+	Puts   []record.Row
+	Drops  []record.Key
+	Sets   []SetChange
+	Cursor int64 // zero leaves it alone
+	Events []record.Event
+	// TrimLog drops the log entries up to this offset, ahead of the cap.
+	TrimLog uint64
+}
+
+// A SetChange alters one public endorsement set.
+type SetChange struct {
+	Subject     string
+	Clear       bool // before adding
+	Add, Remove []string
+}
+
+type encodedCommit struct {
+	after    string // "" for an empty store
+	stamp    stamp
+	entry    Entry
+	keepFrom uint64 // the lowest offset that stays in the log
+	keys     []string
+	values   [][]byte
+	drops    []string
+	sets     []SetChange
+}
+
+// Commit applies c and returns the new head. After any error but ErrConflict,
+// none, part or all of it may be stored; the cursor moves only with all the rows.
+func (s *Store) Commit(ctx context.Context, c Commit) (Position, error) {
+	encoded, err := s.encode(c)
+	if err != nil {
+		return Position{}, err
+	}
+	return encoded.entry.Position, s.backend.commit(ctx, encoded)
+}
+
+func (s *Store) encode(c Commit) (encodedCommit, error) {
+	e := encodedCommit{sets: c.Sets, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
+	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events}
+	announced := make(map[string]bool, len(c.Events))
+	for _, event := range c.Events {
+		announced[event.URI] = true
+	}
+	logged := func(key record.Key) string {
+		name := encodeKey(key)
+		if key.Space != record.Records || !announced[key.ID] {
+			summary.Keys = append(summary.Keys, name)
+		}
+		return name
+	}
+	for _, row := range c.Puts {
+		value, err := encodeRow(row)
+		if err != nil {
+			return e, err
+		}
+		e.keys, e.values = append(e.keys, logged(row.Key())), append(e.values, value)
+	}
+	for _, key := range c.Drops {
+		e.drops = append(e.drops, logged(key))
+	}
+	payload, err := json.Marshal(summary, lenient)
+	if err != nil {
+		return e, err
+	}
+	head := Position{c.After.Offset + uint64(len(payload)), uint64(rand.Uint32())}
+	e.entry = Entry{head, string(payload)}
+	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
+	e.stamp = stamp{format: strconv.Itoa(Format), head: head.String()}
+	if c.Cursor != 0 {
+		e.stamp.cursor = strconv.FormatInt(c.Cursor, 10)
+	}
+	if c.After != (Position{}) {
+		e.after = c.After.String()
+	}
+	return e, nil
+}

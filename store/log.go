@@ -1,0 +1,92 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"endorsed/internal/record"
+)
+
+// A Position identifies a commit. The zero Position is an empty store's head.
+type Position struct {
+	// Offset counts the bytes ever logged, so that the log is capped by size.
+	Offset uint64
+	// Nonce tells apart two histories that grew from one restored snapshot.
+	Nonce uint64
+}
+
+// String gives the form of a Redis stream ID.
+func (p Position) String() string {
+	return strconv.FormatUint(p.Offset, 10) + "-" + strconv.FormatUint(p.Nonce, 10)
+}
+
+// ParsePosition reverses String.
+func ParsePosition(text string) (Position, error) {
+	first, second, _ := strings.Cut(text, "-")
+	offset, errOffset := strconv.ParseUint(first, 10, 63)
+	nonce, errNonce := strconv.ParseUint(second, 10, 63)
+	if errOffset != nil || errNonce != nil {
+		return Position{}, fmt.Errorf("%.50q is not a position in the change log", text)
+	}
+	return Position{offset, nonce}, nil
+}
+
+// An Entry is one commit in the log, not yet decoded.
+type Entry struct {
+	Position
+	payload string
+}
+
+// A Summary says what a commit changed.
+type Summary struct {
+	// Previous is the commit before. A reader that was elsewhere has missed something.
+	Previous Position
+	At       int64
+	Cursor   int64
+	Keys     []record.Key
+	Events   []record.Event
+}
+
+type wireSummary struct {
+	Previous string         `json:"previous"`
+	At       int64          `json:"at"`
+	Cursor   int64          `json:"cursor,omitzero"`
+	Keys     []string       `json:"keys,omitempty"` // those that no event names
+	Events   []record.Event `json:"events,omitempty"`
+}
+
+// Summary decodes the entry. A key may be listed more than once.
+func (e Entry) Summary() (Summary, error) {
+	var wire wireSummary
+	if err := json.Unmarshal([]byte(e.payload), &wire); err != nil {
+		return Summary{}, fmt.Errorf("log entry %s: %w", e.Position, err)
+	}
+	previous, err := ParsePosition(wire.Previous)
+	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events}
+	for _, name := range wire.Keys {
+		summary.Keys = append(summary.Keys, decodeKey(name))
+	}
+	for _, event := range wire.Events {
+		summary.Keys = append(summary.Keys, record.Key{Space: record.Records, ID: event.URI})
+	}
+	return summary, err
+}
+
+// Log returns up to limit entries, oldest first, beginning at from if it is still kept.
+func (s *Store) Log(ctx context.Context, from Position, limit int) ([]Entry, error) {
+	return s.backend.log(ctx, from, limit)
+}
+
+// awaitLimit bounds the entries of one Await.
+const awaitLimit = 256
+
+// Await returns the entries after a position, waiting up to wait for the first.
+// However long it waits, it costs one command.
+func (s *Store) Await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
+	return s.backend.await(ctx, after, wait)
+}

@@ -1,0 +1,186 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+)
+
+// DefaultPrefix begins every key. at.fund keeps keys of its own under it too.
+const DefaultPrefix = "endorse:"
+
+// redisKeys is the whole key schema. No other key is read or written.
+type redisKeys struct {
+	cursor, sets                    string // public
+	format, head, log, rows, claims string // private
+}
+
+func newRedisKeys(prefix string) redisKeys {
+	private := prefix + "db:"
+	return redisKeys{
+		cursor: prefix + "cursor", sets: prefix + "dids:",
+		format: private + "format", head: private + "head", log: private + "log",
+		rows: private + "row:", claims: private + "claim:",
+	}
+}
+
+func prefixed(prefix string, names []string) []string {
+	keys := make([]string, len(names), len(names)+3)
+	for i, name := range names {
+		keys[i] = prefix + name
+	}
+	return keys
+}
+
+type redisBackend struct {
+	client   redis.UniversalClient
+	keys     redisKeys
+	plain    string // the address, if it is dialled without TLS
+	commands atomic.Int64
+}
+
+func (r *redisBackend) stamp(ctx context.Context) (stamp, error) {
+	values, err := r.mget(ctx, []string{r.keys.format, r.keys.head, r.keys.cursor})
+	if err != nil {
+		return stamp{}, r.explainFirstContact(ctx, err)
+	}
+	return stamp{values[0], values[1], values[2]}, nil
+}
+
+func (r *redisBackend) get(ctx context.Context, keys []string) ([]string, error) {
+	return r.mget(ctx, prefixed(r.keys.rows, keys))
+}
+
+func (r *redisBackend) mget(ctx context.Context, keys []string) ([]string, error) {
+	replies, err := r.client.MGet(ctx, keys...).Result()
+	values := make([]string, len(replies))
+	for i, reply := range replies {
+		values[i], _ = reply.(string)
+	}
+	return values, explain(err)
+}
+
+// scanPage trades boot commands (two a page) against the size of a reply.
+const scanPage = 1000
+
+// scan fetches the next page while visit works on this one.
+func (r *redisBackend) scan(ctx context.Context, visit func(keys, values []string) error) error {
+	type page struct{ keys, values []string }
+	pages := make(chan page)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer close(pages)
+		return r.scanKeys(ctx, r.keys.rows, scanPage, func(keys []string) error {
+			values, err := r.get(ctx, keys)
+			if err != nil {
+				return err
+			}
+			select {
+			case pages <- page{keys, values}:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	})
+	group.Go(func() error {
+		for p := range pages {
+			if err := visit(p.keys, p.values); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// scanKeys visits the keys under a prefix, without it.
+func (r *redisBackend) scanKeys(ctx context.Context, prefix string, count int64, visit func([]string) error) error {
+	node, err := r.node(ctx)
+	if err != nil {
+		return err
+	}
+	for cursor := uint64(0); ; {
+		keys, next, err := node.Scan(ctx, cursor, globEscaper.Replace(prefix)+"*", count).Result()
+		if err != nil {
+			return explain(err)
+		}
+		for i, key := range keys {
+			keys[i] = key[len(prefix):]
+		}
+		if len(keys) > 0 {
+			if err := visit(keys); err != nil {
+				return err
+			}
+		}
+		if cursor = next; cursor == 0 {
+			return nil
+		}
+	}
+}
+
+// node is the server that holds our keys, for commands that name none.
+func (r *redisBackend) node(ctx context.Context) (redis.Cmdable, error) {
+	if cluster, ok := r.client.(*redis.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, r.keys.head)
+	}
+	return r.client, nil
+}
+
+func (r *redisBackend) log(ctx context.Context, from Position, limit int) ([]Entry, error) {
+	messages, err := r.client.XRangeN(ctx, r.keys.log, from.String(), "+", int64(limit)).Result()
+	if err != nil {
+		return nil, explain(err)
+	}
+	return toEntries(messages)
+}
+
+func (r *redisBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
+	args := &redis.XReadArgs{Streams: []string{r.keys.log, after.String()}, Count: awaitLimit, Block: wait}
+	if wait <= 0 {
+		args.Block = -1 // zero would mean for ever
+	}
+	// go-redis cannot cancel a blocked read, so it is left to end by itself.
+	replied := make(chan *redis.XStreamSliceCmd, 1)
+	go func() { replied <- r.client.XRead(ctx, args) }()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case reply := <-replied:
+		streams, err := reply.Result()
+		if errors.Is(err, redis.Nil) {
+			return nil, nil
+		}
+		if err != nil || len(streams) == 0 {
+			return nil, explain(err)
+		}
+		return toEntries(streams[0].Messages)
+	}
+}
+
+func toEntries(messages []redis.XMessage) ([]Entry, error) {
+	entries := make([]Entry, len(messages))
+	for i, message := range messages {
+		position, err := ParsePosition(message.ID)
+		if err != nil {
+			return nil, err
+		}
+		payload, _ := message.Values["commit"].(string)
+		entries[i] = Entry{position, payload}
+	}
+	return entries, nil
+}
+
+func (r *redisBackend) claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {
+	first, err := r.client.SetNX(ctx, r.keys.claims+name, "", ttl).Result()
+	return first, explain(err)
+}
+
+func (r *redisBackend) close() error { return r.client.Close() }

@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// advice pairs a part of a Redis error with what it means for the operator.
+var advice = []struct{ symptom, meaning string }{
+	{"max requests limit exceeded", "the plan's command quota is used up; raise it or wait for the next month"},
+	{"capacity quota exceeded", "the database is full; raise its size limit"},
+	{"OOM command not allowed", "Redis is full; raise maxmemory"},
+	{"READONLY", "this Redis is a replica; writers need the primary"},
+	{"MOVED ", "this Redis is a cluster; add cluster=true to its URL"},
+	{"connection refused", "Redis is away"},
+}
+
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	for _, a := range advice {
+		if strings.Contains(err.Error(), a.symptom) {
+			return fmt.Errorf("%s: %w", a.meaning, err)
+		}
+	}
+	return err
+}
+
+// explainFirstContact tells a wrong URL from a server that is away.
+func (r *redisBackend) explainFirstContact(ctx context.Context, err error) error {
+	var (
+		notTLS    tls.RecordHeaderError
+		untrusted *tls.CertificateVerificationError
+	)
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || strings.Contains(err.Error(), "can't parse")
+	switch {
+	case redis.IsAuthError(err):
+		return fmt.Errorf("%w: Redis refused the user or password in its URL: %w", ErrUnusable, err)
+	case errors.As(err, &untrusted):
+		return fmt.Errorf("%w: %w (SSL_CERT_FILE names a private authority)", ErrUnusable, err)
+	case errors.As(err, &notTLS):
+		return fmt.Errorf("%w: Redis does not speak TLS; use redis:// in place of rediss://", ErrUnusable)
+	case hungUp && r.plain != "" && speaksTLS(ctx, r.plain):
+		return fmt.Errorf("%w: Redis at %s speaks only TLS; use rediss:// in place of redis://", ErrUnusable, r.plain)
+	}
+	return err
+}
+
+func speaksTLS(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	conn, err := new(tls.Dialer).DialContext(ctx, "tcp", address)
+	if err == nil {
+		_ = conn.Close()
+	}
+	var untrusted *tls.CertificateVerificationError
+	return err == nil || errors.As(err, &untrusted)
+}
+
+// Eviction returns Redis's eviction policy if it may drop keys, and "" otherwise.
+func (s *Store) Eviction(ctx context.Context) (string, error) {
+	if s.redis == nil {
+		return "", nil
+	}
+	node, err := s.redis.node(ctx)
+	if err != nil {
+		return "", err
+	}
+	info, err := node.Info(ctx, "memory").Result()
+	for line := range strings.Lines(info) {
+		if policy, ok := strings.CutPrefix(strings.TrimSpace(line), "maxmemory_policy:"); ok && policy != "noeviction" {
+			return policy, nil
+		}
+	}
+	return "", explain(err)
+}
+
+// CheckScripts reports why commits could not run, without writing anything.
+func (s *Store) CheckScripts(ctx context.Context) error {
+	if s.redis == nil {
+		return nil
+	}
+	keys := []string{s.redis.keys.head, s.redis.keys.log}
+	return explain(commitScript.Run(ctx, s.redis.client, keys, "no such head").Err())
+}

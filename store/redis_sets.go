@@ -1,0 +1,117 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"endorsed/internal/record"
+)
+
+const (
+	// auditChunk sets are checked by one command. Their weights, of auditBits
+	// each, add up exactly in a float64.
+	auditChunk = 2048
+	auditBits  = 40
+	// notASet stands for the content of a set's key that holds something else.
+	notASet = "(a value that is not a set)"
+)
+
+// AuditSets compares the public sets with want, which maps each subject to its
+// members. A file store has no public sets, so it never differs.
+func (s *Store) AuditSets(ctx context.Context, want map[string][]string) ([]record.SetDrift, error) {
+	if s.redis == nil {
+		return nil, nil
+	}
+	subjects := slices.Collect(maps.Keys(want))
+	err := s.redis.scanKeys(ctx, s.redis.keys.sets, 10*scanPage, func(found []string) error {
+		subjects = append(subjects, found...)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(subjects)
+	var drifts []record.SetDrift
+	for chunk := range slices.Chunk(slices.Compact(subjects), auditChunk) {
+		found, err := s.redis.audit(ctx, chunk, want)
+		if err != nil {
+			return nil, err
+		}
+		drifts = append(drifts, found...)
+	}
+	return drifts, nil
+}
+
+// audit halves subjects until it has the ones that differ.
+func (r *redisBackend) audit(ctx context.Context, subjects []string, want map[string][]string) ([]record.SetDrift, error) {
+	if len(subjects) == 1 {
+		return r.drift(ctx, subjects[0], want[subjects[0]])
+	}
+	if same, err := r.sameChecksums(ctx, subjects, want); same || err != nil {
+		return nil, err
+	}
+	left, err := r.audit(ctx, subjects[:len(subjects)/2], want)
+	if err != nil {
+		return nil, err
+	}
+	right, err := r.audit(ctx, subjects[len(subjects)/2:], want)
+	return append(left, right...), err
+}
+
+// sameChecksums checks many sets for the price of one command. ZUNION reads a
+// set as scores of 1, so with a random weight for each set, a member's total
+// score is a checksum of the sets that it is in.
+func (r *redisBackend) sameChecksums(ctx context.Context, subjects []string, want map[string][]string) (bool, error) {
+	union := redis.ZStore{Keys: prefixed(r.keys.sets, subjects)}
+	expected := map[string]float64{}
+	for _, subject := range subjects {
+		weight := float64(1 + rand.Int64N(1<<auditBits))
+		union.Weights = append(union.Weights, weight)
+		for _, member := range want[subject] {
+			expected[member] += weight
+		}
+	}
+	scores, err := r.client.ZUnionWithScores(ctx, union).Result()
+	if redis.HasErrorPrefix(err, "WRONGTYPE") {
+		return false, nil
+	}
+	same := len(scores) == len(expected) && !slices.ContainsFunc(scores, func(z redis.Z) bool {
+		member, _ := z.Member.(string)
+		return z.Score != expected[member]
+	})
+	return same, explain(err)
+}
+
+func (r *redisBackend) drift(ctx context.Context, subject string, want []string) ([]record.SetDrift, error) {
+	have, err := r.client.SMembers(ctx, r.keys.sets+subject).Result()
+	if redis.HasErrorPrefix(err, "WRONGTYPE") {
+		have, err = []string{notASet}, nil
+	}
+	drift := record.SetDrift{Subject: subject, Missing: without(want, have), Extra: without(have, want)}
+	if err != nil || len(drift.Missing)+len(drift.Extra) == 0 {
+		return nil, explain(err)
+	}
+	return []record.SetDrift{drift}, nil
+}
+
+func without(all, unwanted []string) []string {
+	unwanted = slices.Sorted(slices.Values(unwanted))
+	return slices.DeleteFunc(slices.Sorted(slices.Values(all)), func(member string) bool {
+		_, found := slices.BinarySearch(unwanted, member)
+		return found
+	})
+}
+
+// Endorsers reads a subject's public set, as at.fund does. A file store has none.
+func (s *Store) Endorsers(ctx context.Context, subject string) ([]string, error) {
+	if s.redis == nil {
+		return nil, nil
+	}
+	members, err := s.redis.client.SMembers(ctx, s.redis.keys.sets+subject).Result()
+	slices.Sort(members)
+	return members, explain(err)
+}

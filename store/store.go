@@ -1,0 +1,120 @@
+// Package store keeps the truth: rows, the public endorsement sets, the cursor
+// and a capped log of commits, in Redis or in one file. It alone names keys.
+//
+// Any number of processes may write. Each commit names the head that it was
+// planned against, and is refused if the head has moved.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"endorsed/internal/record"
+)
+
+// Format is the version of the stored data that this release writes.
+const Format = 1
+
+var (
+	// ErrConflict means that another commit came first, and nothing was written.
+	ErrConflict = errors.New("another writer committed first")
+	// ErrUnusable marks a fault that waiting will not mend, such as a wrong password.
+	ErrUnusable = errors.New("cannot use the store")
+)
+
+// A backend moves opaque strings. One contract suite runs on each.
+type backend interface {
+	stamp(ctx context.Context) (stamp, error)
+	commit(ctx context.Context, c encodedCommit) error
+	// get returns "" for a missing row.
+	get(ctx context.Context, keys []string) ([]string, error)
+	// scan may repeat a row, and may miss one that changes meanwhile.
+	scan(ctx context.Context, visit func(keys, values []string) error) error
+	log(ctx context.Context, from Position, limit int) ([]Entry, error)
+	await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error)
+	claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
+	close() error
+}
+
+// A stamp is what every commit overwrites. All is empty in a new store.
+type stamp struct{ format, head, cursor string }
+
+// A Store is safe for concurrent use.
+type Store struct {
+	backend backend
+	redis   *redisBackend // nil for a file, which has no public sets and no bill
+	// LogBytes caps the change log.
+	LogBytes uint64
+}
+
+const defaultLogBytes = 16 << 20
+
+// Head returns the position of the last commit and the cursor. It refuses a
+// store that a newer release has written.
+func (s *Store) Head(ctx context.Context) (head Position, cursor int64, err error) {
+	stamp, err := s.backend.stamp(ctx)
+	if err != nil {
+		return Position{}, 0, err
+	}
+	if stamp.format != "" && stamp.format != strconv.Itoa(Format) {
+		return Position{}, 0, fmt.Errorf("%w: it has format %.20q and this release reads format %d; upgrade endorsed",
+			ErrUnusable, stamp.format, Format)
+	}
+	if stamp.cursor != "" {
+		if cursor, err = strconv.ParseInt(stamp.cursor, 10, 64); err != nil {
+			return Position{}, 0, fmt.Errorf("%w: its cursor %.30q is not a time in microseconds", ErrUnusable, stamp.cursor)
+		}
+	}
+	if stamp.head != "" {
+		if head, err = ParsePosition(stamp.head); err != nil {
+			return Position{}, 0, fmt.Errorf("%w: its head is damaged: %w", ErrUnusable, err)
+		}
+	}
+	return head, cursor, nil
+}
+
+// Get returns the rows in the order of keys, with nil for one that is missing or
+// unreadable. It costs one command.
+func (s *Store) Get(ctx context.Context, keys []record.Key) ([]record.Row, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = encodeKey(key)
+	}
+	values, err := s.backend.get(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	return decodeRows(names, values), nil
+}
+
+// Scan visits every row, a page at a time. It is no snapshot: note Head first,
+// and read the log from there afterwards.
+func (s *Store) Scan(ctx context.Context, visit func([]record.Row) error) error {
+	return s.backend.scan(ctx, func(keys, values []string) error {
+		rows := decodeRows(keys, values)
+		return visit(slices.DeleteFunc(rows, func(row record.Row) bool { return row == nil }))
+	})
+}
+
+// Claim reports whether this is the first use of name within ttl, in any process.
+func (s *Store) Claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {
+	return s.backend.claim(ctx, name, max(ttl, time.Millisecond))
+}
+
+// Commands counts the Redis commands sent so far, those inside scripts included.
+func (s *Store) Commands() int64 {
+	if s.redis == nil {
+		return 0
+	}
+	return s.redis.commands.Load()
+}
+
+// Close releases the connections or the file.
+func (s *Store) Close() error { return s.backend.close() }
