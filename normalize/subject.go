@@ -10,7 +10,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/nlnwa/whatwg-url/url"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
 )
@@ -45,17 +44,6 @@ func Subject(raw string) (string, error) {
 		return "", fmt.Errorf("subject is neither a DID nor a URL, and a hostname cannot contain %q", host[i])
 	}
 	return host, nil
-}
-
-func hostOf(link string) (string, error) {
-	parsed, err := url.Parse(link)
-	if err != nil {
-		return "", fmt.Errorf("subject is not a valid URL: %w", err)
-	}
-	if parsed.Hostname() == "" {
-		return "", errors.New("subject is a URL without a host")
-	}
-	return strings.ToLower(parsed.Hostname()), nil
 }
 
 // isJavaScriptSpace differs from Unicode's white space in two characters.

@@ -36,34 +36,43 @@ func Terms(text ...string) []string {
 func QueryTerms(query string) []string { return Terms(cut(query, maxQueryBytes)) }
 
 // An analysis holds the terms of a chunk, which is the text between two spaces.
+// It fills one cache line, with room for the usual single term.
 type analysis struct {
-	chunk string
+	chunk chunkKey
 	terms []string
+	first [1]string
 }
 
-// Stemming costs twenty times a look-up, and most words are common ones. A chunk
-// takes over its slot, so the cache needs no lock and stays at a few megabytes.
+// A chunkKey is a short chunk, padded, with its length in the last byte.
+type chunkKey [24]byte
+
+// Stemming costs twenty times a look-up, and most words are common ones. Each
+// bucket keeps its two newest chunks, so the cache needs no lock and stays near 3 MB.
 var (
-	analyses     [1 << 15]atomic.Pointer[analysis]
+	analyses     [1 << 14][2]atomic.Pointer[analysis]
 	analysisSeed = maphash.MakeSeed()
 )
 
 func cachedTerms(chunk string) []string {
-	const longestCached = 24
-	if len(chunk) > longestCached {
-		return analyze(chunk)
+	var key chunkKey
+	if len(chunk) >= len(key) {
+		return analyze(nil, chunk)
 	}
-	slot := &analyses[maphash.String(analysisSeed, chunk)%uint64(len(analyses))]
-	known := slot.Load()
-	if known == nil || known.chunk != chunk {
-		known = &analysis{strings.Clone(chunk), analyze(chunk)}
-		slot.Store(known)
+	key[len(key)-1] = byte(copy(key[:], chunk))
+	bucket := &analyses[maphash.String(analysisSeed, chunk)%uint64(len(analyses))]
+	for i := range bucket {
+		if known := bucket[i].Load(); known != nil && known.chunk == key {
+			return known.terms
+		}
 	}
-	return known.terms
+	fresh := &analysis{chunk: key}
+	fresh.terms = analyze(fresh.first[:0], chunk)
+	bucket[1].Store(bucket[0].Swap(fresh))
+	return fresh.terms
 }
 
-func analyze(chunk string) []string {
-	var terms []string
+// analyze appends the terms of chunk.
+func analyze(terms []string, chunk string) []string {
 	add := func(term string) { terms = append(terms, term) }
 	for spaced := range spacedRuns(fold(chunk), add) {
 		for segments := words.FromString(spaced); segments.Next(); {

@@ -43,7 +43,7 @@ func (t *Type) Clean(body string) (string, error) {
 	defer cleaners.Put(c)
 	c.out = c.out[:0]
 	if err := c.value(t, gjson.Parse(body), 1); err != nil {
-		return "", fmt.Errorf("record: %w", err)
+		return "", fmt.Errorf("record %w", err)
 	}
 	return string(c.out), nil
 }
@@ -64,7 +64,7 @@ func (c *cleaner) value(t *Type, v gjson.Result, depth int) error {
 	switch {
 	case v.Type == gjson.Null:
 		return errMissing
-	case v.Type == gjson.JSON && depth > maxDepth:
+	case depth > maxDepth && (v.Type == gjson.JSON || t.Kind == Union):
 		return errTooDeep
 	}
 	switch t.Kind {
@@ -190,7 +190,9 @@ func (c *cleaner) unknown(v gjson.Result, depth int) (err error) {
 		c.write("{")
 		v.ForEach(func(key, value gjson.Result) bool {
 			if name := unquote(key); last[name] == key.Index {
-				c.key(name)
+				c.separate()
+				c.quote(name)
+				c.write(":")
 				err = c.unknown(value, depth+1)
 			}
 			return err == nil
@@ -205,16 +207,19 @@ func (c *cleaner) write(json string) { c.out = append(c.out, json...) }
 func (c *cleaner) open(t *Type, tagged bool) {
 	c.write("{")
 	if tagged {
-		c.write(`"` + typeKey + `":`)
-		c.quote(t.ID)
+		c.key(typeKey)
+		c.name(t.ID)
 	}
 }
 
 func (c *cleaner) key(name string) {
 	c.separate()
-	c.quote(name)
+	c.name(name)
 	c.write(":")
 }
+
+// name writes a name from a document, where none needs escaping.
+func (c *cleaner) name(name string) { c.out = append(append(append(c.out, '"'), name...), '"') }
 
 // separate writes a comma unless an object or array has just opened.
 func (c *cleaner) separate() {

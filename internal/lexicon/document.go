@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
@@ -68,6 +69,9 @@ func parseDocument(text []byte) (document, error) {
 
 func checkEach(schemas map[string]schema, depth int) error {
 	for _, name := range slices.Sorted(maps.Keys(schemas)) {
+		if name == "" || strconv.Quote(name) != `"`+name+`"` {
+			return fmt.Errorf("%q cannot be a name", name)
+		}
 		if err := schemas[name].check(depth); err != nil {
 			return fmt.Errorf("%q: %w", name, err)
 		}

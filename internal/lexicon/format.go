@@ -1,7 +1,10 @@
 package lexicon
 
 import (
+	"strings"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"endorsed/normalize"
 )
@@ -9,7 +12,7 @@ import (
 // formats holds the check of each string format that is enforced.
 var formats = map[string]func(string) bool{
 	"at-identifier": parses(syntax.ParseAtIdentifier),
-	"at-uri":        parses(syntax.ParseATURI),
+	"at-uri":        isATURI,
 	"cid":           isCID,
 	"datetime":      isDatetime,
 	"did":           parses(syntax.ParseDID),
@@ -30,4 +33,37 @@ func isDatetime(text string) bool {
 	return ok
 }
 
-var isCID = parses(syntax.ParseCID)
+// The patterns behind the next two take microseconds, and most records hold a
+// strongRef. Each accepts the usual form at once and leaves the rest to indigo.
+
+func isCID(text string) bool {
+	const usualLength = 59
+	return len(text) == usualLength && text[0] == 'b' && isPlain(text) || parses(syntax.ParseCID)(text)
+}
+
+func isATURI(text string) bool {
+	const tidLength = 13
+	path, hasScheme := strings.CutPrefix(text, "at://")
+	did, path, _ := strings.Cut(path, "/")
+	collection, key, _ := strings.Cut(path, "/")
+	return hasScheme && len(key) == tidLength && isPlain(key) && parses(syntax.ParseDID)(did) && isCollection(collection) ||
+		parses(syntax.ParseATURI)(text)
+}
+
+// collections remembers a few valid NSIDs.
+var collections, _ = lru.New[string, struct{}](256) // fails only for a size below one
+
+func isCollection(text string) bool {
+	if collections.Contains(text) {
+		return true
+	}
+	if _, err := syntax.ParseNSID(text); err != nil {
+		return false
+	}
+	collections.Add(strings.Clone(text), struct{}{})
+	return true
+}
+
+func isPlain(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
+}

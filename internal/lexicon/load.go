@@ -44,10 +44,10 @@ func readDocuments(files fs.FS) ([]document, error) {
 		// Hidden entries hold the copies that editors, archivers and volume mounts leave.
 		hidden := name != "." && strings.HasPrefix(path.Base(name), ".")
 		switch {
-		case hidden && entry.IsDir():
-			return fs.SkipDir
 		case err != nil:
 			return err
+		case hidden && entry.IsDir():
+			return fs.SkipDir
 		case hidden || entry.IsDir() || !strings.EqualFold(path.Ext(name), ".json"):
 			return nil
 		}

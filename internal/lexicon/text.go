@@ -33,7 +33,11 @@ func (c *cleaner) text(t *Type, v gjson.Result) error {
 			return formatError(t.Format)
 		}
 	}
-	c.quote(text)
+	if len(text)+len(`""`) == len(v.Raw) && text == v.Str { // nothing was escaped, replaced or cut
+		c.write(v.Raw)
+	} else {
+		c.quote(text)
+	}
 	return nil
 }
 

@@ -1,0 +1,44 @@
+package lexicon
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
+
+func TestFormats(t *testing.T) {
+	for format, texts := range map[string][2]string{ // valid, invalid
+		"at-identifier": {"alice.example", "alice"},
+		"at-uri":        {someURI, "https://a.example"},
+		"cid":           {someCID, "b"},
+		"datetime":      {"2026-03-01T12:00:00", "2026-03-01"},
+		"did":           {someDID, "alice.example"},
+		"handle":        {"alice.example", someDID},
+		"nsid":          {"com.example.note", "com.example"},
+		"uri":           {"https://a.example", "a.example"},
+	} {
+		text := &Type{Kind: String, Format: format}
+		if got, err := text.Clean(`"` + texts[0] + `"`); got != `"`+texts[0]+`"` {
+			t.Errorf("%s: %s became %s, %v", format, texts[0], got, err)
+		}
+		if got, err := text.Clean(`"` + texts[1] + `"`); err == nil {
+			t.Errorf("%s: accepted %s", format, got)
+		}
+	}
+}
+
+func FuzzShortcutsAgreeWithIndigo(f *testing.F) {
+	for _, usual := range []string{someCID, someURI} {
+		for i := range usual {
+			f.Add(usual[:i] + "!" + usual[i+1:])
+		}
+		f.Add(usual)
+	}
+	f.Add(strings.TrimPrefix(someURI, "at://"))
+	f.Fuzz(func(t *testing.T, text string) {
+		if isCID(text) != parses(syntax.ParseCID)(text) || isATURI(text) != parses(syntax.ParseATURI)(text) {
+			t.Errorf("they disagree on %q", text)
+		}
+	})
+}

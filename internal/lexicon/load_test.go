@@ -1,0 +1,231 @@
+package lexicon
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"endorsed/internal/testkit"
+)
+
+func writeFiles(t testing.TB, files map[string]string) (dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(expand(text)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func load(t testing.TB, dir string, rename func(string) string) map[string]*Type {
+	t.Helper()
+	records, err := Load(dir, rename)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !slices.IsSortedFunc(records, func(a, b *Type) int { return strings.Compare(a.ID, b.ID) }) {
+		t.Error("records are not sorted")
+	}
+	byID := map[string]*Type{}
+	for _, record := range records {
+		byID[record.ID] = record
+	}
+	return byID
+}
+
+func loadType(t testing.TB, nsid string) *Type {
+	t.Helper()
+	return load(t, writeFiles(t, map[string]string{"all.json": everything}), nil)[nsid]
+}
+
+// outline describes each field of each object that t leads to, by "ID.name".
+func outline(t *Type, fields map[string]string) string {
+	switch t.Kind {
+	case Array:
+		return fmt.Sprintf("[%s]%d", outline(t.Items, fields), t.MaxLength)
+	case Union:
+		var members []string
+		for _, member := range t.Members {
+			members = append(members, outline(member, fields))
+		}
+		return strings.Join(members, "|")
+	case Object:
+		if _, seen := fields[t.ID]; !seen {
+			fields[t.ID] = "first " + t.primary
+			for _, field := range t.Fields {
+				fields[t.ID+"."+field.Name] = fmt.Sprint(outline(field.Type, fields), " ", field.Required)
+			}
+		}
+		return t.ID
+	case String:
+		return fmt.Sprintf("string(%s,%d,%d)", t.Format, t.MaxLength, t.MaxGraphemes)
+	}
+	return map[Kind]string{Integer: "integer", Boolean: "boolean", Bytes: "bytes", CIDLink: "link", Blob: "blob", Unknown: "unknown", Unresolved: "unresolved"}[t.Kind]
+}
+
+func TestBuiltinsMatchThePublishedLexicons(t *testing.T) {
+	documents, err := readDocuments(os.DirFS(testkit.Shared(t, "lexicons")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	sources := map[string]source{}
+	for _, doc := range documents {
+		sources[doc.ID] = source{document: doc}
+	}
+	// Leaflet adds kinds of block often, so each is kept as plain JSON.
+	sources["pub.leaflet.pages.linearDocument"].Defs["block"].Properties["block"] = schema{Type: "unknown"}
+	// Every record's own labels field hides this one.
+	delete(sources["app.bsky.actor.profile"].Defs["main"].Record.Properties, "labels")
+	// Receipts are written with this property, though it is not published.
+	sources["org.hypercerts.funding.receipt"].Defs["main"].Record.Properties["matchingReceipt"] = schema{Type: "ref", Ref: "com.atproto.repo.strongRef"}
+	builtins := load(t, "", nil)
+	delete(builtins, "app.certified.temp.graph.endorsement") // never published
+
+	published, ours := map[string]string{}, map[string]string{}
+	for _, record := range link(sources) {
+		if builtins[record.ID] != nil {
+			outline(record, published)
+		}
+	}
+	for _, record := range builtins {
+		outline(record, ours)
+	}
+	if diff := cmp.Diff(published, ours); diff != "" {
+		t.Errorf("-published +ours:\n%s", diff)
+	}
+}
+
+func TestLoadPublishedLexicons(t *testing.T) {
+	fields := map[string]string{}
+	records := load(t, testkit.Shared(t, "lexicons"), nil)
+	outline(records["org.hypercerts.claim.activity"], fields)
+	const list = "pub.leaflet.blocks.unorderedList#listItem"
+	if got := fields[list+".children"]; got != "["+list+"]0 false" || records["app.certified.location"] == nil {
+		t.Errorf("got %d records, and a list's children are %q", len(records), got)
+	}
+}
+
+func TestBuiltinsAreCompleteUnderAnotherPrefix(t *testing.T) {
+	records := load(t, "", strings.NewReplacer("network.cosmik.", "network.cosmik.dev.").Replace)
+	fields := map[string]string{}
+	for _, record := range records {
+		outline(record, fields)
+		if record.Description == "" {
+			t.Errorf("%s has no description", record.ID)
+		}
+	}
+	for name, shape := range fields {
+		if strings.Contains(shape, "unresolved") || strings.Contains(name, "cosmik") && !strings.Contains(name, ".dev.") {
+			t.Errorf("%s is %s", name, shape)
+		}
+	}
+	const want = "network.cosmik.dev.card#urlContent|network.cosmik.dev.card#noteContent true"
+	if got := fields["network.cosmik.dev.card.content"]; got != want || len(records) != 22 {
+		t.Errorf("got %d records, and a card's content is %s", len(records), got)
+	}
+}
+
+func recordWith(nsid, properties string) string {
+	return `{'lexicon':1,'id':'` + nsid + `','defs':{'main':{'type':'record','record':{'type':'object','properties':{` + properties + `}}}}}`
+}
+
+func TestLoadFilesAsPeopleSaveThem(t *testing.T) {
+	records := load(t, writeFiles(t, map[string]string{
+		"a/b/NOTE.JSON": "\ufeff" + recordWith("com.example.note", "\r\n") + "\r\n",
+		"endorse.json":  recordWith("fund.at.endorse", `'mine':{'type':'boolean'}`),
+		"query.json":    `{'lexicon':1,'id':'com.example.get','defs':{'main':{'type':'query','parameters':{'type':'params'}}}}`,
+		"auth.json":     `{'lexicon':1,'id':'com.example.auth','defs':{'main':{'type':'permission-set'},'t':{'type':'token'}}}`,
+		"package.json":  `{'name':'lexicons'}`,
+		"README.md":     "{",
+		"._note.json":   "\x00",
+		".git/x.json":   "{",
+	}), nil)
+	if records["com.example.note"] == nil || records["fund.at.endorse"].Fields[0].Name != "mine" || len(records) != 23 {
+		t.Errorf("got %v", records)
+	}
+}
+
+var references = expand(`{'lexicon':1,'id':'a.b.c','defs':{
+	'main':{'type':'record','record':{'type':'object','required':['list','nullable'],'nullable':['nullable'],'properties':{
+		'$type':{'type':'string'}, 'nullable':{'type':'integer'}, 'inline':{'type':'object'},
+		'list':{'type':'ref','ref':'#list'}, 'word':{'type':'ref','ref':'a.b.c#word'}, 'token':{'type':'ref','ref':'#token'},
+		'loop':{'type':'ref','ref':'#loop'}, 'lost':{'type':'ref','ref':'#lost'},
+		'empty':{'type':'union','refs':[]}, 'mixed':{'type':'union','refs':['#main','#word']},
+		'partial':{'type':'union','refs':['#main','x.y.z']}, 'twice':{'type':'union','refs':['#main','a.b.c']}}}},
+	'list':{'type':'array','maxLength':3,'items':{'type':'ref','ref':'#main'}},
+	'loop':{'type':'array','items':{'type':'ref','ref':'#loop'}},
+	'word':{'type':'string','format':'did','maxLength':9}, 'token':{'type':'token'}}}`)
+
+func TestLoadFollowsReferences(t *testing.T) {
+	got := map[string]string{}
+	outline(load(t, writeFiles(t, map[string]string{"c.json": references}), nil)["a.b.c"], got)
+	want := map[string]string{
+		"a.b.c": "first list", "a.b.c.nullable": "integer false", "a.b.c.inline": " false", "": "first ",
+		"a.b.c.list": "[a.b.c]3 true", "a.b.c.word": "string(did,9,0) false", "a.b.c.token": "string(,0,0) false",
+		"a.b.c.loop": "[unknown]0 false", "a.b.c.lost": "unresolved false", "a.b.c.twice": "a.b.c false",
+		"a.b.c.empty": "unknown false", "a.b.c.mixed": "unknown false", "a.b.c.partial": "unknown false",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestLoadErrorsNameTheFileAndCause(t *testing.T) {
+	for text, cause := range map[string]string{
+		`{'lexicon':1,`:                  "unexpected EOF",
+		`{'lexicon':2}`:                  `"lexicon" must be 1`,
+		`{'lexicon':1,'id':'a.b.c'}`:     `"defs" is missing`,
+		recordWith("note", ""):           `id "note"`,
+		recordWith("com.example.ok", ""): "both define com.example.ok",
+
+		`{'lexicon':1,'id':'a.b.c','defs':{'main':{'type':'record'}}}`: "needs an object",
+		`{'lexicon':1,'id':'a.b.c','defs':{'x':{'type':'record'}}}`:    `must be named "main"`,
+
+		recordWith("a.b.c", `'p':{'type':'float'}`):                                 `"p": unknown type "float"`,
+		recordWith("a.b.c", `'p':{'type':'array'}`):                                 `"p": an array needs "items"`,
+		recordWith("a.b.c", `'p\n':{'type':'string'}`):                              "cannot be a name",
+		recordWith("a.b.c", `'p':{'type':'ref'}`):                                   `"p": a ref needs "ref"`,
+		recordWith("a.b.c", `'p':{'type':'string','maxLength':-1}`):                 "negative",
+		recordWith("a.b.c", `'p':{'type':'string','maxLength':'9'}`):                "maxLength",
+		recordWith("a.b.c", `'p':`+nest(`{'type':'array','items':`, "{}", "}", 40)): "32 levels",
+	} {
+		_, err := Load(writeFiles(t, map[string]string{"ok.json": recordWith("com.example.ok", ""), "sub/bad.json": text}), nil)
+		if message := fmt.Sprint(err); !strings.Contains(message, "sub/bad.json") || !strings.Contains(message, cause) {
+			t.Errorf("%s: got %v; want %s", text, err, cause)
+		}
+	}
+	empty := t.TempDir()
+	for dir, cause := range map[string]string{empty: "no .json file is a lexicon", filepath.Join(empty, "absent"): "no such file"} {
+		if _, err := Load(dir, nil); !strings.Contains(fmt.Sprint(err), dir) || !strings.Contains(fmt.Sprint(err), cause) {
+			t.Errorf("got %v; want %s", err, cause)
+		}
+	}
+}
+
+func FuzzDocument(f *testing.F) {
+	f.Add(everything, expand(`{'tree':{'a':'x','r':1},'self':{'ints':[1]}}`))
+	f.Add(references, expand(`{'list':[{'list':[]}],'loop':[[]],'twice':{'list':[]}}`))
+	f.Fuzz(func(t *testing.T, text, body string) {
+		doc, err := parseDocument([]byte(text))
+		if err != nil {
+			return
+		}
+		for _, record := range link(map[string]source{doc.ID: {document: doc}}) {
+			if outline(record, map[string]string{}) != doc.ID {
+				t.Errorf("the record of %s is %+v", doc.ID, record)
+			}
+			_, _ = record.Clean(body)
+		}
+	})
+}

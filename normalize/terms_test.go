@@ -1,0 +1,156 @@
+package normalize
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"unicode/utf8"
+	"unsafe"
+)
+
+func TestTerms(t *testing.T) {
+	for text, want := range map[string]string{
+		"The trees, and the TREE's planting": "tree plant",
+		"Café\nnaïve\tAÇAÍ":                  "cafe naiv acai",
+		"well-known __bold__ (3.14) v2 🌳 …":  "well known bold 3.14 v2",
+		"it’s of the":                        "",
+		"Go言語 tools":                         "go 言 語 言語 tool",
+		strings.Repeat("ж", 100):             strings.Repeat("ж", 32),
+	} {
+		if got := strings.Join(Terms(text), " "); got != want {
+			t.Errorf("Terms(%q) = %q; want %q", text, got, want)
+		}
+	}
+	if got := Terms("river", "", "bank rivers"); !slices.Equal(got, []string{"river", "bank"}) {
+		t.Errorf("across fields: %q", got)
+	}
+	if !slices.IsSorted(stopWords) {
+		t.Error("stopWords must be sorted")
+	}
+}
+
+func TestSearch(t *testing.T) {
+	for _, c := range []struct {
+		text, query string
+		match       bool
+	}{
+		{"Restoring the mangroves", "mangrove restoration", true},
+		{"Restoring the mangroves", "mangrove reef", false},
+		{"Restoring the mangroves", "mang", false},
+		{"jalapen\u0303o", "JALAPEÑO", true},
+		{"Straße Łódź Tromsø İzmir Işık", "strasse lodz tromso izmir isik", true},
+		{"Οδός", "ΟΔΟΣ", true},
+		{"Ёлка", "елка", true},
+		{"ﬁsh ＷＡＴＥＲ 𝐁𝐨𝐥𝐝", "fish water bold", true},
+		{"Acme™ co\u00adoperative", "acme cooperative", true},
+		{"farmer’s", "farmers", true},
+		{"مَدْرَسَة שָׁלוֹם", "مدرسة שלום", true},
+		{"काम", "कम", false},
+		{"東京都の森林再生プロジェクト", "森林", true},
+		{"東京都の森林再生プロジェクト", "森", true},
+		{"東京都の森林再生プロジェクト", "ﾌﾟﾛｼﾞｪｸﾄ 東京", true},
+		{"東京都の森林再生プロジェクト", "林森", false},
+		{"森。林", "森林", false},
+		{"ガス", "カス", false},
+		{"โครงการปลูกป่าชายเลน", "ป่า", true},
+		{"โครงการปลูกป่าชายเลน", "ปลา", false},
+		{"서울에서 나무를", "서울 나무", true},
+		{"river", "river" + strings.Repeat(" ", 494) + "émber", true},
+		{"river", "river" + strings.Repeat(" ", 494) + "ember", false},
+	} {
+		terms, wanted := Terms(c.text), QueryTerms(c.query)
+		match := !slices.ContainsFunc(wanted, func(term string) bool { return !slices.Contains(terms, term) })
+		if match != c.match || len(wanted) == 0 {
+			t.Errorf("%q in %q: match is %t (%q in %q)", c.query, c.text, match, wanted, terms)
+		}
+	}
+}
+
+func TestWords(t *testing.T) {
+	for text, want := range map[string]string{
+		"@Alice-B.example.com":     "alice b example com",
+		"The Running Zoë, the 2nd": "the running zoe 2nd",
+		"O’Brien_x":                "o brien x",
+		"山田 Taro":                  "山 田 山田 taro",
+		"🌳 ...":                    "",
+		strings.Repeat("a", 100):   strings.Repeat("a", 64),
+	} {
+		if got := strings.Join(Words(text), " "); got != want {
+			t.Errorf("Words(%q) = %q; want %q", text, got, want)
+		}
+	}
+}
+
+func TestResultsOutliveTheirInput(t *testing.T) {
+	for _, split := range []func(...string) []string{Terms, Words} {
+		want := []string{"zebu", "森", strings.Repeat("k", 40)}
+		input := []byte(strings.Join(want, " "))
+		got := split(unsafe.String(&input[0], len(input)))
+		clear(input)
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q once the input was overwritten", got)
+		}
+	}
+}
+
+func TestTermsWhileSlotsAreContested(t *testing.T) {
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			for i := range 5000 {
+				word := fmt.Sprint("w", i)
+				if got := Terms(word); len(got) != 1 || got[0] != word {
+					t.Errorf("Terms(%q) = %q", word, got)
+				}
+			}
+		})
+	}
+	group.Wait()
+}
+
+func FuzzTerms(f *testing.F) {
+	for _, seed := range []string{"The café's trees", "東京タワー ป่า 서울", "a\xff\u0301 _'s", "ﷺ"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, list := range [][]string{Terms(text), QueryTerms(text), Words(text)} {
+			seen := map[string]bool{}
+			for _, term := range list {
+				if term == "" || len(term) > maxWordBytes || !utf8.ValidString(term) || seen[term] {
+					t.Fatalf("bad term %q in %q", term, list)
+				}
+				seen[term] = true
+			}
+		}
+		if once, twice := Terms(text), Terms(text+" "+text); !slices.Equal(once, twice) {
+			t.Errorf("%q, but %q when repeated", once, twice)
+		}
+	})
+}
+
+// BenchmarkTerms reads 600-byte texts drawn by Zipf's law from 20,000 words.
+func BenchmarkTerms(b *testing.B) {
+	syllables := strings.Fields("ba ce di fo gu ha ke li mo nu pa re si to vu wa ye zi lo ing")
+	ranks := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 2, 20_000)
+	texts := make([]string, 5000)
+	for i := range texts {
+		for len(texts[i]) < 600 {
+			for rank := ranks.Uint64() + 20; rank > 0; rank /= 20 {
+				texts[i] += syllables[rank%20]
+			}
+			texts[i] += " "
+		}
+	}
+	for i := 0; b.Loop(); i++ {
+		Terms(texts[i%len(texts)])
+	}
+}
+
+func BenchmarkWords(b *testing.B) {
+	for b.Loop() {
+		Words("Zoë Example", "zoe.example.com", "Plants mangroves and maps reefs with the coastal cooperative.")
+	}
+}
