@@ -1,0 +1,133 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+const (
+	cacheLife    = 5 * time.Minute
+	loadTimeout  = 2 * time.Minute
+	entryPadding = 512 // an entry's own size, with a usual key or error
+)
+
+var errBusy = errors.New("too many look-ups are under way")
+
+type cachePolicy struct {
+	bytes       int
+	loads       int           // how many may be under way
+	keepFailure time.Duration // for errors other than ErrNotFound, which is an answer
+}
+
+// A cache loads each key once for all who ask, and keeps the answers for five
+// minutes within a budget of bytes. A load outlives callers that stop waiting.
+type cache[K ~string, V any] struct {
+	policy cachePolicy
+	load   func(context.Context, K) (V, error)
+	size   func(V) int
+	now    func() time.Time
+
+	mu           sync.Mutex
+	entries      *simplelru.LRU[K, *entry[V]]
+	bytes, loads int
+}
+
+type entry[V any] struct {
+	loaded  chan struct{}
+	value   V
+	err     error
+	expires time.Time // zero while loading
+	bytes   int
+}
+
+func newCache[K ~string, V any](policy cachePolicy, load func(context.Context, K) (V, error), size func(V) int) *cache[K, V] {
+	c := &cache[K, V]{policy: policy, load: load, size: size, now: time.Now}
+	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ K, e *entry[V]) { c.bytes -= e.bytes })
+	return c
+}
+
+func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
+	e, err := c.begin(ctx, key)
+	if err != nil {
+		return value, err
+	}
+	select {
+	case <-e.loaded:
+		return e.value, e.err
+	case <-ctx.Done():
+		return value, ctx.Err()
+	}
+}
+
+func (c *cache[K, V]) begin(ctx context.Context, key K) (*entry[V], error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e, ok := c.entries.Get(key); ok && (e.expires.IsZero() || c.now().Before(e.expires)) {
+		return e, nil
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if c.loads >= c.policy.loads {
+		return nil, errBusy
+	}
+	e := &entry[V]{loaded: make(chan struct{})}
+	c.loads++
+	c.entries.Remove(key)
+	c.entries.Add(key, e)
+	go func() {
+		defer close(e.loaded)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
+		defer cancel()
+		e.value, e.err = c.load(ctx, key)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.loads--
+		if current, _ := c.entries.Peek(key); current == e { // else it was purged meanwhile
+			c.keep(key, e)
+		}
+	}()
+	return e, nil
+}
+
+func (c *cache[K, V]) keep(key K, e *entry[V]) {
+	life := cacheLife
+	if e.err != nil && !errors.Is(e.err, ErrNotFound) {
+		life = c.policy.keepFailure
+	}
+	e.expires, e.bytes = c.now().Add(life), entryPadding+2*len(key)+c.size(e.value)
+	for c.bytes += e.bytes; c.bytes > c.policy.bytes; {
+		c.entries.RemoveOldest()
+	}
+}
+
+// put replaces whatever is held or being loaded for key.
+func (c *cache[K, V]) put(key K, value V) {
+	e := &entry[V]{loaded: make(chan struct{}), value: value}
+	close(e.loaded)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries.Remove(key)
+	c.entries.Add(key, e)
+	c.keep(key, e)
+}
+
+func (c *cache[K, V]) purge(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries.Remove(key)
+}
+
+func textSize[T ~string](texts []T) int {
+	const header = 16
+	size := header * cap(texts)
+	for _, text := range texts {
+		size += len(text)
+	}
+	return size
+}

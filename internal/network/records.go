@@ -1,0 +1,126 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"iter"
+	"net/url"
+	"strconv"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"endorsed/internal/record"
+)
+
+const (
+	pageSize   = 100
+	pageBody   = 1 << 20
+	recordBody = 5 << 20
+	maxPages   = 5000
+)
+
+// ErrBadRecord marks an entry that is malformed, or of another repo or collection.
+var ErrBadRecord = errors.New("refused a record")
+
+// Records lists a collection, each record once and a page at a time, as Listed
+// writes that lack a revision. It goes on after ErrBadRecord and ends after any
+// other error. Only a listing without an error is complete.
+func (r Repo) Records(ctx context.Context, collection syntax.NSID) iter.Seq2[record.Write, error] {
+	return func(yield func(record.Write, error) bool) {
+		seed, seen := maphash.MakeSeed(), map[uint64]bool{}
+		cursor, limit := "", pageSize
+		for range maxPages {
+			page, err := r.page(ctx, collection, cursor, limit)
+			if errors.Is(err, errTooLarge) && limit > 1 {
+				limit = max(1, limit/10)
+				continue
+			}
+			if err != nil {
+				yield(record.Write{}, err)
+				return
+			}
+			before := len(seen)
+			for _, entry := range page.Records {
+				write, err := r.parse(entry, collection)
+				if err == nil {
+					id := maphash.String(seed, write.URI)
+					if seen[id] {
+						continue
+					}
+					seen[id] = true
+				}
+				if !yield(write, err) {
+					return
+				}
+			}
+			if len(page.Records) == 0 || page.Cursor == "" {
+				return
+			}
+			if len(seen) == before {
+				yield(record.Write{}, fmt.Errorf("%s lists %s without getting further", r.pds, collection))
+				return
+			}
+			cursor, limit = page.Cursor, min(2*limit, pageSize)
+		}
+		yield(record.Write{}, fmt.Errorf("%s lists %s in over %d pages", r.pds, collection, maxPages))
+	}
+}
+
+type page struct {
+	Records []jsontext.Value `json:"records"`
+	Cursor  string           `json:"cursor"`
+}
+
+func (r Repo) page(ctx context.Context, collection syntax.NSID, cursor string, limit int) (page, error) {
+	params := url.Values{"repo": {string(r.did)}, "collection": {string(collection)}, "limit": {strconv.Itoa(limit)}}
+	if cursor != "" {
+		params.Set("cursor", cursor)
+	}
+	maxBody := int64(pageBody)
+	if limit == 1 {
+		maxBody = recordBody
+	}
+	var p page
+	err := r.query(ctx, "com.atproto.repo.listRecords", params, maxBody, &p)
+	if err == nil && p.Records == nil {
+		err = fmt.Errorf("%s lists %s without a list of records", r.pds, collection)
+	}
+	return p, err
+}
+
+// Record fetches one record, as Records would give it. Its CID is empty if the
+// repo has no such record.
+func (r Repo) Record(ctx context.Context, collection syntax.NSID, rkey syntax.RecordKey) (record.Write, error) {
+	ref := record.NewRef(r.did, collection, rkey)
+	params := url.Values{"repo": {string(r.did)}, "collection": {string(collection)}, "rkey": {string(rkey)}}
+	var entry jsontext.Value
+	err := r.query(ctx, "com.atproto.repo.getRecord", params, recordBody, &entry)
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Name == "RecordNotFound" {
+		return record.Write{Ref: ref, Listed: true}, nil
+	}
+	if err != nil {
+		return record.Write{}, err
+	}
+	write, err := r.parse(entry, collection)
+	if err == nil && write.Ref != ref {
+		return record.Write{}, fmt.Errorf("%w from %s: %s is not the one asked for", ErrBadRecord, r.pds, write.URI)
+	}
+	return write, err
+}
+
+func (r Repo) parse(entry jsontext.Value, collection syntax.NSID) (record.Write, error) {
+	uri, body := gjson.GetBytes(entry, "uri").Str, gjson.GetBytes(entry, "value").Raw
+	ref, refErr := record.ParseRef(uri)
+	cid, cidErr := syntax.ParseCID(gjson.GetBytes(entry, "cid").Str)
+	switch {
+	case refErr != nil || ref.DID() != r.did || ref.Collection() != collection:
+		return record.Write{}, fmt.Errorf("%w from %s: %.200q is not in this repo's %s", ErrBadRecord, r.pds, uri, collection)
+	case cidErr != nil || body == "":
+		return record.Write{}, fmt.Errorf("%w from %s: %s lacks a valid CID or value", ErrBadRecord, r.pds, uri)
+	}
+	return record.Write{Ref: ref, CID: cid, Body: body, Listed: true}, nil
+}

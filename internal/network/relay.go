@@ -1,0 +1,48 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
+
+// HasRelay reports whether Authors can be asked.
+func (c *Client) HasRelay() bool { return c.config.RelayURL != "" }
+
+// Authors asks the relay who has written in a collection. With an error it
+// also returns those found before it.
+func (c *Client) Authors(ctx context.Context, collection syntax.NSID) ([]syntax.DID, error) {
+	const most = 500_000
+	var authors []syntax.DID
+	cursors := map[string]bool{}
+	params := url.Values{"collection": {string(collection)}, "limit": {"2000"}}
+	for len(authors) < most && len(cursors) < maxPages {
+		var page struct {
+			Repos []struct {
+				DID string `json:"did"`
+			} `json:"repos"`
+			Cursor string `json:"cursor"`
+		}
+		target := xrpc(c.config.RelayURL, "com.atproto.sync.listReposByCollection", params)
+		if err := c.getJSON(ctx, request{url: target, maxBody: pageBody, service: true}, &page); err != nil {
+			return authors, fmt.Errorf("listReposByCollection on the relay: %w", err)
+		}
+		for _, repo := range page.Repos {
+			if did, err := syntax.ParseDID(repo.DID); err == nil {
+				authors = append(authors, did)
+			}
+		}
+		if len(page.Repos) == 0 || page.Cursor == "" {
+			return authors, nil
+		}
+		if cursors[page.Cursor] {
+			return authors, errors.New("the relay repeats a cursor")
+		}
+		cursors[page.Cursor] = true
+		params.Set("cursor", page.Cursor)
+	}
+	return authors, fmt.Errorf("the relay lists over %d authors or %d pages", most, maxPages)
+}

@@ -1,0 +1,154 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/identity"
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+// An Account is a resolved identity. Its PDS is empty if it names no usable one.
+type Account struct {
+	DID syntax.DID
+	record.Identity
+	// Unchecked is the handle that the DID claims, when a passing failure kept
+	// it from being either verified or refuted.
+	Unchecked syntax.Handle
+}
+
+// Over returns the identity to store in place of stored. A handle that was
+// verified before and is still claimed survives a failure to check it.
+func (a Account) Over(stored record.Identity) record.Identity {
+	if a.Unchecked != "" && a.Unchecked == stored.Handle {
+		return record.Identity{Handle: stored.Handle, PDS: a.PDS}
+	}
+	return a.Identity
+}
+
+// Resolve finds the account of a DID or handle, from Slingshot if it can and
+// else from the source. The answer may be stale, as Slingshot's can be by hours.
+func (c *Client) Resolve(ctx context.Context, id syntax.AtIdentifier) (Account, error) {
+	return c.accounts.get(ctx, id.Normalize())
+}
+
+// ResolveFresh goes past every cache to the source, and renews the caches.
+// Slingshot stands in for the source only where PLC is off.
+func (c *Client) ResolveFresh(ctx context.Context, did syntax.DID) (Account, error) {
+	id := did.AtIdentifier()
+	c.documents.purge(did)
+	c.accounts.purge(id)
+	c.aliases.purge(id)
+	account, err := c.fromDocument(ctx, did)
+	if errors.Is(err, errPLCOff) && c.config.SlingshotURL != "" {
+		account, err = c.askSlingshot(ctx, id)
+	}
+	if err == nil {
+		c.accounts.put(id, account)
+		c.ForgetHandle(account.Handle)
+	}
+	return account, err
+}
+
+// ForgetHandle drops what is cached about a handle that has changed hands.
+func (c *Client) ForgetHandle(handle syntax.Handle) {
+	c.accounts.purge(handle.AtIdentifier())
+	c.aliases.purge(handle.AtIdentifier())
+}
+
+func (c *Client) resolve(ctx context.Context, id syntax.AtIdentifier) (Account, error) {
+	account, slingshotErr := c.askSlingshot(ctx, id)
+	if slingshotErr == nil {
+		return account, nil
+	}
+	var err error
+	if id.IsDID() {
+		account, err = c.fromDocument(ctx, id.DID())
+	} else {
+		account, err = c.fromHandle(ctx, id.Handle())
+	}
+	if errors.Is(err, errPLCOff) {
+		err = fmt.Errorf("%w, and %w", err, slingshotErr)
+	}
+	return account, err
+}
+
+func (c *Client) fromHandle(ctx context.Context, handle syntax.Handle) (Account, error) {
+	doc, err := c.documentOfHandle(ctx, handle)
+	if err != nil {
+		return Account{}, err
+	}
+	account := accountOf(doc)
+	account.Handle = handle
+	return account, nil
+}
+
+func (c *Client) fromDocument(ctx context.Context, did syntax.DID) (Account, error) {
+	doc, err := c.documents.get(ctx, did)
+	if err != nil {
+		return Account{}, err
+	}
+	account := accountOf(doc)
+	claimed, _ := doc.DeclaredHandle()
+	if claimed == "" || claimed.IsInvalidHandle() {
+		return account, nil
+	}
+	named, err := c.namedBy(ctx, claimed)
+	unchecked := err != nil && !errors.Is(err, ErrNotFound)
+	if unchecked || c.zoneOf(string(claimed)) != public {
+		// Slingshot may reach a name that we cannot.
+		second, err := c.askSlingshot(ctx, claimed.AtIdentifier())
+		named = second.DID
+		unchecked = unchecked || err != nil && !lasting(err) && c.config.SlingshotURL != ""
+	}
+	switch {
+	case named == did:
+		account.Handle = claimed
+	case unchecked:
+		account.Unchecked = claimed
+	}
+	return account, nil
+}
+
+func accountOf(doc *identity.Identity) Account {
+	return Account{DID: doc.DID, Identity: record.Identity{PDS: origin(doc.PDSEndpoint())}}
+}
+
+func (c *Client) askSlingshot(ctx context.Context, id syntax.AtIdentifier) (Account, error) {
+	if c.config.SlingshotURL == "" {
+		return Account{}, errors.New("no Slingshot is configured")
+	}
+	var doc struct {
+		DID    syntax.DID    `json:"did"`
+		Handle syntax.Handle `json:"handle"`
+		PDS    string        `json:"pds"`
+	}
+	target := xrpc(c.config.SlingshotURL, "blue.microcosm.identity.resolveMiniDoc", url.Values{"identifier": {string(id)}})
+	if err := c.getJSON(ctx, request{url: target, maxBody: smallBody, service: true, hasty: true}, &doc); err != nil {
+		return Account{}, fmt.Errorf("asking Slingshot: %w", err)
+	}
+	account := Account{DID: doc.DID, Identity: record.Identity{PDS: origin(doc.PDS)}}
+	if !doc.Handle.IsInvalidHandle() {
+		account.Handle = doc.Handle.Normalize()
+	}
+	if doc.DID == "" || account.PDS == "" || string(id) != string(account.DID) && string(id) != string(account.Handle) {
+		return Account{}, fmt.Errorf("asking Slingshot: its answer does not confirm %s", id)
+	}
+	return account, nil
+}
+
+// origin keeps only an endpoint's scheme, host and port, which is all that the
+// protocol allows, so that a stranger cannot choose the path of our requests.
+func origin(endpoint string) string {
+	const longestHost = 260
+	parsed, err := url.Parse(endpoint)
+	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" || parsed.Hostname() == "" || len(parsed.Host) > longestHost {
+		return ""
+	}
+	return parsed.Scheme + "://" + strings.ToLower(parsed.Host)
+}
