@@ -1,0 +1,158 @@
+package backfill
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var (
+	// Whatever separated the cells and lines, they become commas and newlines.
+	separators = strings.NewReplacer("\r\n", "\n", "\r", "\n", ";", ",", "\t", ",")
+	comment    = regexp.MustCompile(`^(#|//)`)
+	// A cell that starts like this is meant as an account, so it must be one.
+	marked = regexp.MustCompile(`(?i)^(?:(?:@|at://|(?:https?://)?(?:www\.)?bsky\.app/profile/)([^/?#]*)|(did:.*))`)
+	// The headings of an account column, best first.
+	headings = []*regexp.Regexp{
+		regexp.MustCompile(`(?i)^(\w+[ _-])?dids?$`),
+		regexp.MustCompile(`(?i)^(\w+[ _-])?(handle|actor|identifier)s?$`),
+	}
+)
+
+// ReadActors reads a list of DIDs, handles, @handles, AT-URIs and bsky.app
+// profile links, each once. It may be plain text or a spreadsheet's export,
+// with a title, a header, comments and other columns. Under a header that has
+// a "did" or "handle" column, only that is read. An error names the line.
+func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
+	text, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if err != nil {
+		return nil, err
+	}
+	rows := csv.NewReader(strings.NewReader(separators.Replace(string(text))))
+	rows.Comment, rows.FieldsPerRecord, rows.TrimLeadingSpace = '#', -1, true
+
+	var (
+		actors  []syntax.AtIdentifier
+		seen    = map[syntax.AtIdentifier]bool{}
+		columns []int
+		title   error // the first line above the accounts, in case none follows
+	)
+	for {
+		row, err := rows.Read()
+		if errors.Is(err, io.EOF) && len(actors) == 0 {
+			return nil, title
+		} else if errors.Is(err, io.EOF) {
+			return actors, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if row = withoutComment(row); strings.Join(row, "") == "" {
+			continue
+		}
+		found, err := accountsIn(row, columns)
+		if header := accountColumns(row); header != nil && len(found) == 0 && !slices.ContainsFunc(row, marked.MatchString) {
+			columns, title = header, nil
+			continue
+		}
+		line, _ := rows.FieldPos(0)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+		if len(found) == 0 {
+			err := fmt.Errorf("line %d: no DID or handle in %.80q; put # before a line to skip it", line, strings.Join(row, ","))
+			if len(actors) > 0 || columns != nil {
+				return nil, err
+			} else if title == nil {
+				title = err
+			}
+		}
+		for _, actor := range found {
+			if !seen[actor] {
+				seen[actor], actors = true, append(actors, actor)
+			}
+		}
+	}
+}
+
+// withoutComment trims the cells and cuts the row where a word starts a comment.
+// A cell of just "#" may be a heading, and "#1" a rank, so only the first cell
+// can be a comment as a whole.
+func withoutComment(row []string) []string {
+	for i, cell := range row {
+		words := strings.Fields(cell)
+		if at := slices.IndexFunc(words, comment.MatchString); i == 0 && at >= 0 {
+			return []string{strings.Join(words[:at], " ")}
+		}
+		row[i] = strings.Join(words, " ")
+	}
+	return row
+}
+
+func accountColumns(header []string) (columns []int) {
+	for _, heading := range headings {
+		if i := slices.IndexFunc(header, heading.MatchString); i >= 0 {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
+// accountsIn reads the first of the columns that is filled in. Without columns,
+// a row of nothing but accounts is a list, and any other row describes one account.
+func accountsIn(row []string, columns []int) ([]syntax.AtIdentifier, error) {
+	if columns != nil {
+		at := slices.IndexFunc(columns, func(i int) bool { return i < len(row) && row[i] != "" })
+		if at < 0 {
+			return nil, nil
+		}
+		row = row[columns[at]:][:1]
+	}
+	var accounts []syntax.AtIdentifier
+	described := false
+	for _, cell := range row {
+		for word := range strings.FieldsSeq(cell) {
+			account, err := parseAccount(word)
+			if err != nil {
+				return nil, err
+			}
+			if account == "" {
+				described = true
+				break
+			}
+			accounts = append(accounts, account)
+		}
+	}
+	if !described || len(accounts) == 0 {
+		return accounts, nil
+	}
+	if slices.ContainsFunc(accounts, syntax.AtIdentifier.IsDID) {
+		accounts = slices.DeleteFunc(accounts, syntax.AtIdentifier.IsHandle)
+	}
+	if accounts = slices.Compact(accounts); len(accounts) > 1 {
+		return nil, fmt.Errorf(`either %s or %s could be the account; add a header line that calls its column "did" or "handle"`, accounts[0], accounts[1])
+	}
+	return accounts, nil
+}
+
+// parseAccount returns nothing for a word that does not try to be an account.
+func parseAccount(word string) (syntax.AtIdentifier, error) {
+	// Handles and both kinds of DID that can be resolved are lower case.
+	name := strings.ToLower(strings.Trim(word, "'`‘’“”<>[]"))
+	match := marked.FindStringSubmatch(name)
+	if match != nil {
+		name = match[1] + match[2]
+	}
+	account, err := syntax.ParseAtIdentifier(name)
+	if err != nil && match != nil {
+		return "", fmt.Errorf("%.80q is not a valid DID or handle", word)
+	}
+	return account, nil
+}

@@ -1,0 +1,175 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"golang.org/x/sync/errgroup"
+
+	"endorsed/internal/record"
+)
+
+// A Job says whose repos to reconcile, besides those of the known authors.
+type Job struct {
+	Actors []syntax.AtIdentifier
+	// FollowsOf adds the accounts that these follow.
+	FollowsOf []syntax.AtIdentifier
+	// Discover adds every author that the relay knows.
+	Discover bool
+	// DryRun writes nothing. Nor does Verify, which also lists the repos that
+	// have not changed since they were last listed.
+	DryRun, Verify bool
+	// Progress, if set, is called before the first repo and after each, never twice at once.
+	Progress func(done, total int)
+}
+
+// Run reconciles the job's repos and then the public sets. What cannot be read
+// is a failure in the report. An error means that the job ended early; what it
+// had finished is stored, and the next one does not list that again.
+func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
+	j := &run{Job: job, session: r.newSession(ctx), report: Report{Differences: []Difference{}, Failures: []Failure{}}}
+	defer j.cancel()
+	if job.Discover && !r.Network.HasRelay() {
+		return j.report, errors.New("discovery needs a relay, and --relay-url is empty")
+	}
+	r.update(func(*Status) { r.jobs++ })
+	defer r.update(func(status *Status) { r.jobs, status.LastRun = r.jobs-1, time.Now().UTC() })
+
+	j.dryRun, j.verify = job.DryRun || job.Verify, job.Verify
+	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
+	err := j.reconcileAll(j.gather())
+	if err == nil {
+		err = j.auditSets()
+	}
+	j.report.sort()
+	return j.report, err
+}
+
+type run struct {
+	Job
+	*session
+
+	reportMu sync.Mutex
+	report   Report
+}
+
+func (j *run) locked(change func()) {
+	j.reportMu.Lock()
+	defer j.reportMu.Unlock()
+	change()
+}
+
+// gather returns everyone whom the job names, once.
+func (j *run) gather() []syntax.DID {
+	dids := map[syntax.DID]bool{}
+	var group errgroup.Group
+	group.SetLimit(resolversPerHost)
+	find := func(subject string, search func() ([]syntax.DID, error)) {
+		group.Go(func() error {
+			found, err := search()
+			j.locked(func() {
+				for _, did := range found {
+					dids[did] = true
+				}
+				if err != nil && j.ctx.Err() == nil {
+					j.report.addFailure(subject, err)
+				}
+			})
+			return nil
+		})
+	}
+	if j.Discover {
+		find("discovery", func() ([]syntax.DID, error) { return j.discover(j.ctx) })
+	}
+	for _, actor := range j.FollowsOf {
+		find("follows of "+string(actor), func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
+	}
+	for _, actor := range j.Actors {
+		find(string(actor), func() ([]syntax.DID, error) {
+			if actor.IsDID() {
+				return []syntax.DID{actor.DID()}, nil
+			}
+			account, err := j.Network.Resolve(j.ctx, actor)
+			if err != nil {
+				return nil, err
+			}
+			return []syntax.DID{account.DID}, nil
+		})
+	}
+	_ = group.Wait() // the failures are in the report
+	for _, actor := range j.Index.Actors() {
+		if dids[actor.DID] = true; actor.Blocked {
+			delete(dids, actor.DID)
+		}
+	}
+	return slices.Collect(maps.Keys(dids))
+}
+
+// discover returns the authors of every collection, with repeats. With an
+// error it also returns those that it could find.
+func (r *Runner) discover(ctx context.Context) ([]syntax.DID, error) {
+	authors := make([][]syntax.DID, len(r.Collections))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, collection := range r.Collections {
+		group.Go(func() (err error) {
+			authors[i], err = r.Network.Authors(ctx, collection)
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(authors...), err
+}
+
+func (j *run) reconcileAll(dids []syntax.DID) error {
+	done := 0
+	progress := func() {
+		if j.Progress != nil {
+			j.Progress(done, len(dids))
+		}
+	}
+	progress()
+	ifOwed := record.OweIdentity
+	if j.Profiles {
+		ifOwed |= record.OweProfile
+	}
+	for _, did := range dids {
+		j.start(did, record.OweRepo, ifOwed, func(v *visit) {
+			if !v.interrupted() {
+				j.locked(func() {
+					j.report.addVisit(v)
+					done++
+					progress()
+				})
+			}
+		})
+	}
+	return j.wait()
+}
+
+func (j *run) auditSets() error {
+	drifts, err := j.Index.AuditSets(j.ctx)
+	if err != nil {
+		return fmt.Errorf("auditing the public sets: %w", err)
+	}
+	for _, drift := range drifts {
+		j.differ(Difference{Kind: Set, Subject: drift.Subject, Held: some(drift.Extra), Found: some(drift.Missing)})
+		j.send(record.Rewrite{Subject: drift.Subject})
+	}
+	return j.batch.flush()
+}
+
+func some(members []string) string {
+	const shown = 10
+	if len(members) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(members[:shown], " "), len(members)-shown)
+	}
+	return strings.Join(members, " ")
+}

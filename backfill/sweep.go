@@ -1,0 +1,90 @@
+package backfill
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+// A sweep puts every repo in debt when the stream cannot have told us all: on
+// an empty store, for a new collection, or after a gap. The marks that say so
+// move only behind the debts, so a crash repeats the sweep and loses nothing.
+type sweep struct {
+	*session
+	gap   int64
+	owed  map[syntax.DID]bool // for that gap; nil between sweeps
+	retry retry
+}
+
+func (s *sweep) step() {
+	gap := s.Index.Mark(record.Gap)
+	scope := int64(s.Scope)
+	if s.Index.Mark(record.Discovered) == scope && gap <= s.Index.Mark(record.GapCovered) {
+		return
+	}
+	if s.owed == nil || gap != s.gap {
+		s.gap, s.owed, s.retry = gap, map[syntax.DID]bool{}, retry{}
+		for _, actor := range s.Index.Actors() {
+			s.owe(actor.DID)
+		}
+	}
+	if time.Now().Before(s.retry.at) {
+		return
+	}
+	if s.Network.HasRelay() {
+		found, err := s.discover(s.ctx)
+		for _, did := range found {
+			s.owe(did)
+		}
+		if err != nil {
+			s.postpone(&s.retry, "discovery", err)
+			return
+		}
+	}
+	s.owed = nil
+	s.send(record.Progress{Mark: record.Mark{Name: record.Discovered, Value: scope}, Reset: true})
+	s.send(record.Progress{Mark: record.Mark{Name: record.GapCovered, Value: gap}})
+	_ = s.batch.flush() // an error ends the session
+}
+
+func (s *sweep) owe(did syntax.DID) {
+	if actor, _ := s.Index.Actor(did); !s.owed[did] && !actor.Blocked {
+		s.owed[did] = true
+		s.send(record.Owe{DID: did, Debts: record.OweRepo})
+	}
+}
+
+// A schedule runs a full Job at an interval that restarts do not disturb.
+type schedule struct {
+	*session
+	every time.Duration
+	retry retry
+}
+
+func (s *schedule) step() {
+	last, now := s.Index.Mark(record.Scheduled), time.Now()
+	if now.Before(s.retry.at) || last != 0 && now.Sub(time.UnixMicro(last)) < s.every {
+		return
+	}
+	if last != 0 { // else the first interval starts now
+		report, err := s.Run(s.ctx, Job{Discover: s.Network.HasRelay()})
+		if err != nil {
+			s.postpone(&s.retry, "the scheduled backfill", err)
+			return
+		}
+		slog.Info("finished the scheduled backfill", "repos", report.Repos, "differences", report.DifferenceCount, "failed", report.Failed)
+	}
+	s.retry = retry{}
+	s.send(record.Progress{Mark: record.Mark{Name: record.Scheduled, Value: time.Now().UnixMicro()}})
+	_ = s.batch.flush() // an error ends the session
+}
+
+func (s *session) postpone(r *retry, what string, err error) {
+	if s.ctx.Err() == nil {
+		slog.Warn(what+" failed", "error", err, "retry_in", r.later().Round(time.Second))
+		s.update(func(status *Status) { status.LastError = what + ": " + err.Error() })
+	}
+}
