@@ -30,7 +30,6 @@ type cache[K ~string, V any] struct {
 	policy cachePolicy
 	load   func(context.Context, K) (V, error)
 	size   func(V) int
-	now    func() time.Time
 
 	mu           sync.Mutex
 	entries      *simplelru.LRU[K, *entry[V]]
@@ -46,7 +45,7 @@ type entry[V any] struct {
 }
 
 func newCache[K ~string, V any](policy cachePolicy, load func(context.Context, K) (V, error), size func(V) int) *cache[K, V] {
-	c := &cache[K, V]{policy: policy, load: load, size: size, now: time.Now}
+	c := &cache[K, V]{policy: policy, load: load, size: size}
 	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ K, e *entry[V]) { c.bytes -= e.bytes })
 	return c
 }
@@ -67,7 +66,7 @@ func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
 func (c *cache[K, V]) begin(ctx context.Context, key K) (*entry[V], error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e, ok := c.entries.Get(key); ok && (e.expires.IsZero() || c.now().Before(e.expires)) {
+	if e, ok := c.entries.Get(key); ok && (e.expires.IsZero() || time.Now().Before(e.expires)) {
 		return e, nil
 	}
 	if err := ctx.Err(); err != nil {
@@ -100,7 +99,7 @@ func (c *cache[K, V]) keep(key K, e *entry[V]) {
 	if e.err != nil && !errors.Is(e.err, ErrNotFound) {
 		life = c.policy.keepFailure
 	}
-	e.expires, e.bytes = c.now().Add(life), entryPadding+2*len(key)+c.size(e.value)
+	e.expires, e.bytes = time.Now().Add(life), entryPadding+2*len(key)+c.size(e.value)
 	for c.bytes += e.bytes; c.bytes > c.policy.bytes; {
 		c.entries.RemoveOldest()
 	}

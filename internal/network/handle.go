@@ -15,11 +15,10 @@ import (
 // merely points at a DID gets none, or anyone could claim another's endorsers.
 // An error means that the answer is not known. The result must not be changed.
 func (c *Client) Aliases(ctx context.Context, subject string) ([]string, error) {
-	id := syntax.AtIdentifier(subject)
-	if id.DID() == "" && id.Handle() == "" {
-		return nil, nil
+	if id, err := syntax.ParseAtIdentifier(subject); err == nil {
+		return c.aliases.get(ctx, id.Normalize())
 	}
-	return c.aliases.get(ctx, id.Normalize())
+	return nil, nil
 }
 
 func (c *Client) findAliases(ctx context.Context, id syntax.AtIdentifier) ([]string, error) {

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -54,7 +54,7 @@ func TestPDSRepliesAsTheReferenceDid(t *testing.T) {
 		} else if method == "putRecord" && call.Status == http.StatusOK {
 			account.Put(syntax.NSID(call.Input.Collection), syntax.RecordKey(call.Input.RKey), string(call.Input.Record))
 		}
-		if !strings.Contains(" listRecords getRecord getRepoStatus getLatestCommit ", " "+method+" ") {
+		if !slices.Contains([]string{"listRecords", "getRecord", "getRepoStatus", "getLatestCommit"}, method) {
 			continue
 		}
 		query := url.Values{}
