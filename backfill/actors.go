@@ -15,9 +15,9 @@ import (
 )
 
 var (
-	// Whatever separated the cells and lines, they become commas and newlines.
-	separators = strings.NewReplacer("\r\n", "\n", "\r", "\n", ";", ",", "\t", ",")
-	comment    = regexp.MustCompile(`^(#|//)`)
+	newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	commas   = strings.NewReplacer(";", ",", "\t", ",")
+	comment  = regexp.MustCompile("^(#|//|```)")
 	// A cell that starts like this is meant as an account, so it must be one.
 	marked = regexp.MustCompile(`(?i)^(?:(?:@|at://|(?:https?://)?(?:www\.)?bsky\.app/profile/)([^/?#]*)|(did:.*))`)
 	// The headings of an account column, best first.
@@ -36,9 +36,7 @@ func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := csv.NewReader(strings.NewReader(separators.Replace(string(text))))
-	rows.Comment, rows.FieldsPerRecord, rows.TrimLeadingSpace = '#', -1, true
-
+	rows := rowsOf(newlines.Replace(string(text)))
 	var (
 		actors  []syntax.AtIdentifier
 		seen    = map[syntax.AtIdentifier]bool{}
@@ -47,21 +45,22 @@ func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 	)
 	for {
 		row, err := rows.Read()
-		if errors.Is(err, io.EOF) && len(actors) == 0 {
+		switch {
+		case errors.Is(err, io.EOF) && len(actors) == 0:
 			return nil, title
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return actors, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, err
 		}
 		if row = withoutComment(row); strings.Join(row, "") == "" {
 			continue
 		}
-		found, err := accountsIn(row, columns)
-		if header := accountColumns(row); header != nil && len(found) == 0 && !slices.ContainsFunc(row, marked.MatchString) {
-			columns, title = header, nil
+		if isHeader(row) {
+			columns, title = accountColumns(row), nil
 			continue
 		}
+		found, err := accountsIn(row, columns)
 		line, _ := rows.FieldPos(0)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, err)
@@ -82,9 +81,27 @@ func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 	}
 }
 
-// withoutComment trims the cells and cuts the row where a word starts a comment.
-// A cell of just "#" may be a heading, and "#1" a rank, so only the first cell
-// can be a comment as a whole.
+// rowsOf splits cells as the header does, so that columns stay in line. Without
+// a header of several columns, any of the usual separators will do.
+func rowsOf(text string) *csv.Reader {
+	var separator rune
+	for line := range strings.Lines(text) {
+		cells := withoutComment(strings.Split(commas.Replace(strings.ReplaceAll(line, `"`, "")), ","))
+		if at := strings.IndexAny(line, ",;\t"); at >= 0 && isHeader(cells) {
+			separator = rune(line[at])
+			break
+		}
+	}
+	if separator == 0 {
+		separator, text = ',', commas.Replace(text)
+	}
+	rows := csv.NewReader(strings.NewReader(text))
+	rows.Comma, rows.Comment, rows.FieldsPerRecord, rows.TrimLeadingSpace = separator, '#', -1, separator != '\t'
+	return rows
+}
+
+// withoutComment trims the cells. A comment starts only in the first, since a
+// later one may hold any text.
 func withoutComment(row []string) []string {
 	for i, cell := range row {
 		words := strings.Fields(cell)
@@ -94,6 +111,13 @@ func withoutComment(row []string) []string {
 		row[i] = strings.Join(words, " ")
 	}
 	return row
+}
+
+func isHeader(row []string) bool {
+	return accountColumns(row) != nil && !slices.ContainsFunc(row, func(cell string) bool {
+		account, err := parseAccount(cell)
+		return account != "" || err != nil
+	})
 }
 
 func accountColumns(header []string) (columns []int) {

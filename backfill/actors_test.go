@@ -1,0 +1,58 @@
+package backfill_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"endorsed/backfill"
+)
+
+func TestReadActors(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("did:plc:a\r\nbob.test\r\n")
+	for name, text := range map[string]string{
+		"plain":                 "did:plc:a\nbob.test",
+		"byte order mark":       "\ufeffdid:plc:a\r\nbob.test\r\n",
+		"UTF-16":                utf16,
+		"carriage returns":      "did:plc:a\rbob.test\r",
+		"one line":              "did:plc:a, bob.test;",
+		"spaces":                "  did:plc:a\u00a0 bob.test\t",
+		"quotes":                "\"did:plc:a\"\n'bob.test'\n",
+		"case and repeats":      "DID:PLC:A\nBob.Test\ndid:plc:a\n@bob.test\n",
+		"links":                 "at://did:plc:a/fund.at.endorse/k\nhttps://bsky.app/profile/bob.test/post/3k?x=1\n",
+		"comments":              "# mine, \"all\" of them\n\n  # carol.test\ndid:plc:a # was carol.test, dave.test\n,,\n// note\nbob.test\n",
+		"title":                 "People that carol.test follows\nAccount\ndid:plc:a\nbob.test\n",
+		"names":                 "1,Alice,alice.example,did:plc:a\n2,\"Bob, Jr\",bob.test,\n",
+		"name after a space":    "did:plc:a Alice of alice.example\nbob.test (Bob)\n",
+		"header":                "Export\n\nSite;Handle;DID\nalice.example;alice.test;did:plc:a\nbob.example;bob.test;\n",
+		"commas in tabbed text": "name\tsite\thandle\nAl, Jr\tal.example\tdid:plc:a\n\t\tbob.test\n",
+		"code fence":            "```text\ndid:plc:a\nbob.test\n```\n",
+		"header repeated":       "did\ndid:plc:a\ndid\nbob.test\n",
+		"notes like headers":    "did,kind\ndid:plc:a,actor\nbob.test,handle\n",
+		"notes on two lines":    "handle,bio\ndid:plc:a,\"see\ncarol.test\"\nbob.test,did:x\n",
+		"index column":          "#,site,did\n1,alice.example,did:plc:a\n2,,bob.test\n",
+	} {
+		if got, err := backfill.ReadActors(strings.NewReader(text)); err != nil || fmt.Sprint(got) != "[did:plc:a bob.test]" {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestReadActorsNamesWhatItCannotRead(t *testing.T) {
+	for text, want := range map[string]string{
+		"did:plc:a\r\n\r\nalice\r\n":   `line 3: no DID or handle in "alice"`,
+		"alice\nbob\n":                 `line 1: no DID or handle in "alice"`,
+		"did:plc:\ndid:plc:a\n":        `line 1: "did:plc:" is not a valid DID or handle`,
+		"@alice\n":                     `line 1: "@alice" is not a valid DID or handle`,
+		"Al,al.test,al.example\n":      `line 1: either al.test or al.example could be the account`,
+		"name,did\nAl,\n":              `line 2: no DID or handle in "Al,"`,
+		"did:plc:a,\"Al\ndid:plc:b\n":  `line 1`,
+		"did:plc:a\nhttps://x.example": `line 2: no DID or handle`,
+	} {
+		if _, err := backfill.ReadActors(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got error %v, want %q", text, err, want)
+		}
+	}
+}
