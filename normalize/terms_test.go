@@ -131,10 +131,15 @@ func FuzzTerms(f *testing.F) {
 	})
 }
 
-// BenchmarkTerms reads 600-byte texts drawn by Zipf's law from 20,000 words.
 func BenchmarkTerms(b *testing.B) {
+	b.Run("usual", func(b *testing.B) { benchmarkTerms(b, 1.5, 8) })
+	b.Run("many rare words", func(b *testing.B) { benchmarkTerms(b, 1.1, 2) })
+}
+
+// benchmarkTerms reads 600-byte texts drawn by Zipf's law from 20,000 words.
+func benchmarkTerms(b *testing.B, exponent, offset float64) {
 	syllables := strings.Fields("ba ce di fo gu ha ke li mo nu pa re si to vu wa ye zi lo ing")
-	ranks := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 2, 20_000)
+	ranks := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), exponent, offset, 20_000)
 	texts := make([]string, 5000)
 	for i := range texts {
 		for len(texts[i]) < 600 {

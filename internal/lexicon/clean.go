@@ -37,6 +37,9 @@ func (e propertyError) Error() string { return fmt.Sprintf("property %q %v", e.n
 // array items that are invalid; it cuts long text and arrays; of a repeated key
 // it keeps the last. It fails if a required property is missing or invalid.
 //
+// Clean a record once: a bare AT-URI in a union becomes a strongRef with an empty
+// cid, which a second pass would refuse.
+//
 // The result shares no memory with body. Clean is safe for concurrent use.
 func (t *Type) Clean(body string) (string, error) {
 	c := cleaners.Get().(*cleaner)

@@ -43,8 +43,10 @@ func link(sources map[string]source) []*Type {
 			records = append(records, l.resolve(nsid))
 		}
 	}
-	for i := 0; i < len(l.unfilled); i++ {
-		l.unfilled[i]()
+	for len(l.unfilled) > 0 {
+		fill := l.unfilled[0]
+		l.unfilled = l.unfilled[1:]
+		fill() // may add more
 	}
 	return records
 }
