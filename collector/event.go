@@ -76,10 +76,19 @@ func (r *rawJSON) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// decodeEvent reads a frame that arrived at now. The event keeps no part of it.
-func decodeEvent(frame []byte, now time.Time) (event, error) {
-	var in envelope
-	if err := json.Unmarshal(frame, &in, lenient); err != nil {
+// A decoder reads the frames of one stream.
+type decoder struct {
+	collections knownCollections
+	scratch     envelope
+}
+
+func newDecoder() *decoder { return &decoder{collections: knownCollections{}} }
+
+// decode reads a frame that arrived at now. The event keeps no part of it.
+func (d *decoder) decode(frame []byte, now time.Time) (event, error) {
+	in := &d.scratch
+	*in = envelope{}
+	if err := json.Unmarshal(frame, in, lenient); err != nil {
 		return event{}, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	did, err := syntax.ParseDID(in.DID)
@@ -93,7 +102,7 @@ func decodeEvent(frame []byte, now time.Time) (event, error) {
 	arrived := cmp.Or(out.timeUS, now.UnixMicro())
 	switch in.Kind {
 	case "commit":
-		out.change, err = in.Commit.write(did)
+		out.change, err = d.write(did, &in.Commit)
 	case "account":
 		if in.Account == nil || in.Account.Active == nil {
 			return event{}, errors.New(`an account event needs a boolean "active"`)
@@ -108,7 +117,7 @@ func decodeEvent(frame []byte, now time.Time) (event, error) {
 	return out, err
 }
 
-// causeOf names the kind of an error from decodeEvent.
+// causeOf names the kind of an error from decode.
 func causeOf(err error) skip.Cause {
 	if errors.Is(err, errMalformed) {
 		return malformedFrame
@@ -116,10 +125,10 @@ func causeOf(err error) skip.Cause {
 	return invalidEvent
 }
 
-func (c *commit) write(did syntax.DID) (record.Write, error) {
-	collection, badCollection := syntax.ParseNSID(c.Collection)
-	rkey, badKey := syntax.ParseRecordKey(c.RKey)
-	rev, badRev := syntax.ParseTID(c.Rev)
+func (d *decoder) write(did syntax.DID, c *commit) (record.Write, error) {
+	collection, badCollection := d.collections.parse(c.Collection)
+	rkey, badKey := parseRecordKey(c.RKey)
+	rev, badRev := parseTID(c.Rev)
 	err := cmp.Or(badCollection, badKey, badRev)
 	if err != nil {
 		return record.Write{}, err
@@ -129,7 +138,7 @@ func (c *commit) write(did syntax.DID) (record.Write, error) {
 	case "create", "update":
 		// Even a missing or senseless record supersedes the version before it.
 		write.Body = string(c.Record)
-		write.CID, err = syntax.ParseCID(c.CID)
+		write.CID, err = parseCID(c.CID)
 	case "delete":
 	default:
 		err = fmt.Errorf("unknown operation %.40q", c.Operation)

@@ -51,7 +51,7 @@ func (j *Jetstream) Run(ctx context.Context) error {
 		return err
 	}
 	run := &jetstreamRun{
-		Jetstream: j, hosts: hosts,
+		Jetstream: j, hosts: hosts, decoder: newDecoder(),
 		cursor: j.Sink.Mark(record.Cursor), began: j.Sink.Mark(record.Began), clock: j.Sink.Mark(record.CursorHost),
 	}
 	j.monitor.update(func(s *Status) { s.Cursor = run.cursor })
@@ -80,7 +80,9 @@ func unlessEnded(ctx context.Context, err error) error {
 // A jetstreamRun is the position of one call of Run.
 type jetstreamRun struct {
 	*Jetstream
-	hosts  []url.URL
+	hosts   []url.URL
+	decoder *decoder
+
 	cursor int64 // the highest time_us handed over
 	clock  int64 // the host that cursor came from, or 0
 	began  int64
@@ -122,7 +124,7 @@ func (r *jetstreamRun) opened(ctx context.Context) error {
 }
 
 func (r *jetstreamRun) handle(ctx context.Context, frame []byte, now time.Time) error {
-	event, err := decodeEvent(frame, now)
+	event, err := r.decoder.decode(frame, now)
 	if err != nil {
 		r.Skips.Note(causeOf(err), slog.Any("error", err))
 		return nil

@@ -53,7 +53,7 @@ func (r *Replay) replay(ctx context.Context) error {
 	lines := bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFrame+len("\r\n"))
 
 	var firstBad error
-	valid := false
+	decoder, valid := newDecoder(), false
 	for number, more := 1, true; more; number++ {
 		line, long, err := readLine(lines)
 		if more = err == nil; !more && !errors.Is(err, io.EOF) {
@@ -65,7 +65,7 @@ func (r *Replay) replay(ctx context.Context) error {
 		now := time.Now()
 		event, cause, err := event{}, oversizedFrame, errLongLine
 		if !long {
-			event, err = decodeEvent(line, now)
+			event, err = decoder.decode(line, now)
 			cause = causeOf(err)
 		}
 		if err != nil {
