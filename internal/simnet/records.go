@@ -138,11 +138,11 @@ func word(rank uint64) string {
 	if rank < uint64(len(words)) {
 		return words[rank]
 	}
-	var s string
+	var s strings.Builder
 	for ; rank > 0; rank /= uint64(len(syllables)) {
-		s += syllables[rank%uint64(len(syllables))]
+		s.WriteString(syllables[rank%uint64(len(syllables))])
 	}
-	return s
+	return s.String()
 }
 
 const vocabulary = 20_000
