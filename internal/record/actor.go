@@ -18,7 +18,7 @@ type Actor struct {
 	// Erased is the revision up to which the account's deletion removed its records.
 	Erased syntax.TID `json:"erased,omitzero"`
 	Sync   Sync       `json:"sync,omitzero"`
-	// Shed fingerprints the records that are still in the repo, but were dropped
+	// Shed marks the records that are still in the repo, but were dropped
 	// here because what they depend on is gone.
 	Shed []uint64 `json:"shed,omitempty"`
 	Owed Debts    `json:"owed,omitzero"`
@@ -105,3 +105,6 @@ type Held struct {
 	Rev syntax.TID
 	CID syntax.CID // empty for a tombstone
 }
+
+// ShedMark stands for a record in Actor.Shed. It is part of the stored format.
+func (r Ref) ShedMark() uint64 { return hash(r.URI) }

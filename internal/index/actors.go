@@ -1,0 +1,185 @@
+package index
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+type actor struct {
+	record.Actor
+	stored    bool // false while only its records have been loaded
+	rows      int  // tombstones included
+	usage     Usage
+	timelines []timeline
+}
+
+// Usage is what an author's live records take.
+type Usage struct{ Records, Bytes int }
+
+func (a *actor) visible() bool { return a.Status == record.Active && !a.Blocked }
+
+func (a *actor) add(e *Entry) {
+	a.count(e, +1)
+	a.addToFeed(e)
+}
+
+func (a *actor) remove(e *Entry) {
+	a.count(e, -1)
+	a.removeFromFeed(e)
+}
+
+func (a *actor) count(e *Entry, sign int) {
+	a.rows += sign
+	if !e.deleted() {
+		a.usage.Records += sign
+		a.usage.Bytes += sign * e.Size()
+	}
+}
+
+// actor finds or makes the actor of a DID.
+func (x *Index) actor(did syntax.DID) *actor {
+	a := x.actors[did]
+	if a == nil {
+		a = &actor{Actor: record.Actor{DID: syntax.DID(strings.Clone(string(did)))}}
+		x.actors[a.DID] = a
+	}
+	return a
+}
+
+func (x *Index) forgetIfUnused(a *actor) {
+	if !a.stored && a.rows == 0 {
+		delete(x.actors, a.DID)
+	}
+}
+
+// hidden reports whether a DID is known to be inactive or blocked.
+func (x *Index) hidden(did string) bool {
+	a := x.actors[syntax.DID(did)]
+	return a != nil && !a.visible()
+}
+
+func (x *Index) putActor(a *actor, row record.Actor, stored bool) {
+	if row.Handle != a.Handle {
+		x.moveHandle(a, row.Handle)
+	}
+	if delete(x.debtors, a); row.Owed != 0 && !row.Blocked {
+		x.debtors[a] = struct{}{}
+	}
+	wasVisible := a.visible()
+	row.DID = a.DID // the copy that pins nothing else
+	if a.Actor, a.stored = row, stored; a.visible() == wasVisible {
+		return
+	}
+	for e := range x.authored(a.DID) {
+		e.table.shown.SetTo(uint(e.slot), e.shown())
+	}
+	x.recountEndorser(a)
+}
+
+func (x *Index) moveHandle(a *actor, handle syntax.Handle) {
+	x.byHandle[a.Handle] = slices.DeleteFunc(x.byHandle[a.Handle], func(other *actor) bool { return other == a })
+	if len(x.byHandle[a.Handle]) == 0 {
+		delete(x.byHandle, a.Handle)
+	}
+	if handle != "" {
+		x.byHandle[handle] = append(x.byHandle[handle], a)
+	}
+}
+
+// withHandle returns the holder of a handle, or nil. When a handle has changed
+// hands and the old holder has not been resolved again, the latest claim wins.
+func (x *Index) withHandle(handle string) *actor {
+	claimants := x.byHandle[syntax.Handle(strings.TrimPrefix(handle, "@")).Normalize()]
+	if len(claimants) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(claimants, func(a, b *actor) int {
+		return cmp.Or(cmp.Compare(max(a.IdentityStamp.At, a.Since), max(b.IdentityStamp.At, b.Since)), cmp.Compare(a.DID, b.DID))
+	})
+}
+
+// authored yields every entry of a repo.
+func (x *Index) authored(did syntax.DID) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for _, t := range x.tables {
+			for e := range t.holding(record.Author, string(did)) {
+				if !yield(e) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Authored returns every entry of a repo, hidden ones and tombstones included.
+func (x *Index) Authored(did syntax.DID) []*Entry {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Collect(x.authored(did))
+}
+
+// Held returns the versions held of a repo's listed collections.
+func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
+	held := map[record.Ref]record.Held{}
+	for _, e := range x.Authored(did) {
+		if e.table.Kind != record.Companion {
+			held[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID()}
+		}
+	}
+	return held
+}
+
+// Actor returns a known account.
+func (x *Index) Actor(did syntax.DID) (record.Actor, bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if a := x.actors[did]; a != nil {
+		return a.Actor, true
+	}
+	return record.Actor{DID: did}, false
+}
+
+// Usage returns what an author's live records take.
+func (x *Index) Usage(did syntax.DID) Usage {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if a := x.actors[did]; a != nil {
+		return a.usage
+	}
+	return Usage{}
+}
+
+// Actors returns every known account.
+func (x *Index) Actors() []record.Actor {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	actors := make([]record.Actor, 0, len(x.actors))
+	for _, a := range x.actors {
+		actors = append(actors, a.Actor)
+	}
+	return actors
+}
+
+// Debtors returns up to limit accounts that owe any of debts by now. skip, which
+// may be nil, must not call the index.
+func (x *Index) Debtors(debts record.Debts, limit int, skip func(syntax.DID) bool) []record.Actor {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	now := x.now().UnixMicro()
+	var due []record.Actor
+	for a := range x.debtors {
+		if len(due) == limit {
+			break
+		}
+		if a.Owed&debts != 0 && a.Due <= now && (skip == nil || !skip(a.DID)) {
+			due = append(due, a.Actor)
+		}
+	}
+	return due
+}

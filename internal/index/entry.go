@@ -1,0 +1,129 @@
+package index
+
+import (
+	"cmp"
+	"iter"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+const revLength = 13
+
+// An Entry is one version of a record, without its body. What its exported
+// methods return never changes, so it may be read without the index's lock.
+type Entry struct {
+	// data is the URI, rev, CID and values end to end: one allocation a record.
+	data   string
+	links  []*posting
+	author *actor
+	table  *table
+
+	sortAt, createdAt, indexedAt int64
+
+	slot           uint32 // its place in the table, until the next compaction
+	size           uint32
+	uriEnd, cidEnd uint16
+	conforms       bool
+	listed         bool
+	dated          bool // createdAt is the record's own
+}
+
+func newEntry(r record.Record, facts record.Facts, t *table, author *actor) *Entry {
+	return &Entry{
+		data:   r.URI + string(r.Rev) + string(r.CID) + string(facts.Values),
+		uriEnd: uint16(len(r.URI)), cidEnd: uint16(len(r.URI) + revLength + len(r.CID)),
+		author: author, table: t, size: uint32(len(r.Body)),
+		sortAt: r.SortAt, createdAt: cmp.Or(facts.CreatedAt, r.SortAt), indexedAt: r.IndexedAt,
+		conforms: facts.Flaw == nil && !r.Deleted(), listed: r.Listed, dated: facts.CreatedAt != 0,
+	}
+}
+
+// URI is the record's AT-URI.
+func (e *Entry) URI() string { return e.data[:e.uriEnd] }
+
+// Ref takes the URI apart.
+func (e *Entry) Ref() record.Ref { return record.Ref{URI: e.URI()} }
+
+// Rev is the revision that wrote this version.
+func (e *Entry) Rev() syntax.TID { return syntax.TID(e.data[e.uriEnd : e.uriEnd+revLength]) }
+
+// CID is empty for a tombstone.
+func (e *Entry) CID() syntax.CID { return syntax.CID(e.data[e.uriEnd+revLength : e.cidEnd]) }
+
+// Collection is the record's collection.
+func (e *Entry) Collection() *record.Collection { return e.table.Collection }
+
+// SortAt is createdAt, held back to soon after the record was indexed.
+func (e *Entry) SortAt() int64 { return e.sortAt }
+
+// CreatedAt is the record's own time, or SortAt if it has none.
+func (e *Entry) CreatedAt() int64 { return e.createdAt }
+
+// Size is the length of the stored body.
+func (e *Entry) Size() int { return int(e.size) }
+
+// Value returns a cleaned top-level scalar, by its record.Collection.Column.
+func (e *Entry) Value(column int) (text string, present bool) {
+	return record.Values(e.data[e.cidEnd:]).Get(column)
+}
+
+// Link returns the first value that the record links by a facet, or "".
+func (e *Entry) Link(facet record.Facet) string {
+	for _, p := range e.links {
+		if p.facet == facet {
+			return p.value
+		}
+	}
+	return ""
+}
+
+// Header is the stored row, less its body.
+func (e *Entry) Header() record.Record {
+	return record.Record{Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), SortAt: e.sortAt, IndexedAt: e.indexedAt, Listed: e.listed}
+}
+
+func (e *Entry) deleted() bool { return e.CID() == "" }
+
+func (e *Entry) did() string { return string(e.author.DID) }
+
+// shown reports whether e, which may be nil, is a sound record of an active account.
+func (e *Entry) shown() bool { return e != nil && e.conforms && e.author.visible() }
+
+// text returns a value by name; e may be nil.
+func (e *Entry) text(name string) string {
+	if e == nil {
+		return ""
+	}
+	text, _ := e.Value(e.table.Column(name))
+	return text
+}
+
+func (e *Entry) linked(facet record.Facet) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, p := range e.links {
+			if p.facet == facet && !yield(p.value) {
+				return
+			}
+		}
+	}
+}
+
+func (e *Entry) linksTo(facet record.Facet, value string) bool {
+	for linked := range e.linked(facet) {
+		if linked == value {
+			return true
+		}
+	}
+	return false
+}
+
+// byAge orders entries by sortAt, then URI.
+func byAge(a, b *Entry) int {
+	if a.sortAt != b.sortAt {
+		return cmp.Compare(a.sortAt, b.sortAt)
+	}
+	return strings.Compare(a.URI(), b.URI())
+}

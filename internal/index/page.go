@@ -1,0 +1,150 @@
+package index
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/bits-and-blooms/bitset"
+)
+
+// An Order sorts by a top-level scalar, then by URI. The zero Order is sortAt, newest first.
+// Absent values come last when descending.
+type Order struct {
+	Field     string
+	Ascending bool
+}
+
+// A Cursor is a place in an Order. It holds no in-memory id, so any process can resume from it.
+type Cursor struct {
+	Number int64  // a time, an integer or a boolean
+	Text   string // the first sortText bytes of a string, which may split a character
+	URI    string
+}
+
+// sortText keeps cursors short enough for the clients that cap them.
+const sortText = 128
+
+// Compare orders cursors, ascending.
+func (c Cursor) Compare(other Cursor) int {
+	if c.Number != other.Number {
+		return cmp.Compare(c.Number, other.Number)
+	}
+	return cmp.Or(strings.Compare(c.Text, other.Text), strings.Compare(c.URI, other.URI))
+}
+
+// Cursor returns e's place in an order that Query has accepted.
+func (e *Entry) Cursor(order Order) Cursor {
+	if order.Field == "" {
+		return Cursor{Number: e.sortAt, URI: e.URI()}
+	}
+	s, _ := e.table.scalar(order.Field)
+	return s.cursor(e)
+}
+
+func (s scalar) cursor(e *Entry) Cursor {
+	text, present := s.read(e)
+	switch {
+	case !present:
+		return Cursor{Number: math.MinInt64, URI: e.URI()}
+	case s.number != nil:
+		number, _ := s.number(text)
+		return Cursor{Number: number, URI: e.URI()}
+	}
+	return Cursor{Text: text[:min(len(text), sortText)], URI: e.URI()}
+}
+
+func (t *table) page(bits *bitset.BitSet, q Query) (Page, error) {
+	page := Page{Total: int(bits.Count())}
+	place := func(e *Entry) Cursor { return e.Cursor(Order{}) }
+	if q.Order.Field != "" {
+		s, ok := t.scalar(q.Order.Field)
+		if !ok {
+			return Page{}, fmt.Errorf("%s cannot be sorted by %q", t.NSID, q.Order.Field)
+		}
+		place = s.cursor
+	}
+	// Walking the order meets a match every len/Total steps; sorting looks at
+	// each match once. The cheaper of the two grows with the root of the table.
+	switch want := q.First + 1; {
+	case q.First == 0:
+		page.More = page.Total > 0
+		return page, nil
+	case q.Order.Field == "" && page.Total*page.Total > want*t.order.Len():
+		page.Entries = t.walk(bits, q, min(want, page.Total))
+	default:
+		page.Entries = t.sort(bits, q, want, place)
+	}
+	if page.More = len(page.Entries) > q.First; page.More {
+		page.Entries = page.Entries[:q.First]
+	}
+	return page, nil
+}
+
+func (t *table) walk(bits *bitset.BitSet, q Query, want int) []*Entry {
+	entries := make([]*Entry, 0, want)
+	visit := func(m moment) bool {
+		if bits.Test(uint(m.entry.slot)) && (q.After == nil || m.at != q.After.Number || m.entry.URI() != q.After.URI) {
+			entries = append(entries, m.entry)
+		}
+		return len(entries) < want
+	}
+	switch {
+	case q.After == nil && q.Order.Ascending:
+		t.order.Ascend(visit)
+	case q.After == nil:
+		t.order.Descend(visit)
+	case q.Order.Ascending:
+		t.order.AscendGreaterOrEqual(momentOf(q.After.Number, q.After.URI), visit)
+	default:
+		t.order.DescendLessOrEqual(momentOf(q.After.Number, q.After.URI), visit)
+	}
+	return entries
+}
+
+func (t *table) sort(bits *bitset.BitSet, q Query, want int, place func(*Entry) Cursor) []*Entry {
+	type placed struct {
+		Cursor
+		entry *Entry
+	}
+	direction := -1
+	if q.Order.Ascending {
+		direction = +1
+	}
+	best := newFirsts(want, func(a, b placed) int { return direction * a.Compare(b.Cursor) })
+	// Late slots tend to be new, so going backwards rejects most at once.
+	for slot, ok := bits.PreviousSet(bits.Len() - 1); ok; slot, ok = bits.PreviousSet(slot - 1) {
+		e := t.slots[slot]
+		if cursor := place(e); q.After == nil || direction*cursor.Compare(*q.After) > 0 {
+			best.offer(placed{cursor, e})
+		}
+	}
+	entries := make([]*Entry, len(best.items))
+	for i, item := range best.items {
+		entries[i] = item.entry
+	}
+	return entries
+}
+
+// firsts keeps the first few of the items offered, in order.
+type firsts[T any] struct {
+	items   []T
+	compare func(a, b T) int
+}
+
+func newFirsts[T any](limit int, compare func(a, b T) int) *firsts[T] {
+	return &firsts[T]{make([]T, 0, limit), compare}
+}
+
+func (f *firsts[T]) offer(item T) {
+	if last := len(f.items) - 1; len(f.items) == cap(f.items) {
+		if last < 0 || f.compare(item, f.items[last]) >= 0 {
+			return
+		}
+		f.items = f.items[:last]
+	}
+	i, _ := slices.BinarySearchFunc(f.items, item, f.compare)
+	f.items = slices.Insert(f.items, i, item)
+}

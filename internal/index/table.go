@@ -1,0 +1,170 @@
+package index
+
+import (
+	"iter"
+
+	"github.com/bits-and-blooms/bitset"
+	"github.com/google/btree"
+
+	"endorsed/internal/record"
+)
+
+// A table holds one collection. Each entry has a slot, and a set of entries is
+// a bitset of slots: filters are set algebra, and a count is a popcount.
+type table struct {
+	*record.Collection
+	byURI map[string]*Entry
+	slots []*Entry // nil where an entry was removed
+	shown *bitset.BitSet
+	// order has the conforming entries, by age.
+	order *btree.BTreeG[moment]
+	links [record.Facets]postings
+	terms postings
+	// labelled and authorLabelled have the entries under each active label value.
+	labelled, authorLabelled labelSets
+}
+
+// A moment places an entry in time. The time sits beside the pointer so that
+// comparing two rarely has to follow it.
+type moment struct {
+	at    int64
+	entry *Entry
+}
+
+func (m moment) before(other moment) bool {
+	if m.at != other.at {
+		return m.at < other.at
+	}
+	return m.entry.URI() < other.entry.URI()
+}
+
+// momentOf places a position that may no longer hold a record.
+func momentOf(at int64, uri string) moment {
+	return moment{at, &Entry{data: uri, uriEnd: uint16(len(uri))}}
+}
+
+func newTable(collection *record.Collection) *table {
+	const degree = 32
+	t := &table{
+		Collection: collection, byURI: map[string]*Entry{}, shown: bitset.New(0),
+		order: btree.NewG(degree, moment.before), terms: postings{},
+		labelled: labelSets{}, authorLabelled: labelSets{},
+	}
+	for facet := range t.links {
+		t.links[facet] = postings{}
+	}
+	return t
+}
+
+func (t *table) add(e *Entry, facts record.Facts) {
+	e.slot = uint32(len(t.slots))
+	t.slots, t.byURI[e.URI()] = append(t.slots, e), e
+	t.shown.SetTo(uint(e.slot), e.shown())
+	t.links[record.Author].add(record.Author, e.did(), e.slot)
+	e.links = make([]*posting, len(facts.Links))
+	for i, link := range facts.Links {
+		e.links[i] = t.links[link.Facet].add(link.Facet, link.Value, e.slot)
+	}
+	for _, term := range facts.Terms {
+		t.terms.add(0, term, e.slot)
+	}
+	if e.conforms {
+		t.order.ReplaceOrInsert(moment{e.sortAt, e})
+	}
+}
+
+func (t *table) remove(e *Entry) {
+	delete(t.byURI, e.URI())
+	t.slots[e.slot] = nil
+	t.shown.Clear(uint(e.slot))
+	if e.conforms {
+		t.order.Delete(moment{e.sortAt, e})
+	}
+}
+
+// compact closes up the empty slots once they are a third of all, which keeps
+// the cost of a removal constant on average and lets memory return.
+func (t *table) compact() {
+	const worthwhile = 64
+	if empty := len(t.slots) - len(t.byURI); empty < worthwhile || empty < len(t.slots)/3 {
+		return
+	}
+	old := t.slots
+	t.slots, t.byURI = make([]*Entry, 0, len(t.byURI)), make(map[string]*Entry, len(t.byURI))
+	for _, e := range old {
+		if e != nil {
+			e.slot = uint32(len(t.slots))
+			t.slots, t.byURI[e.URI()] = append(t.slots, e), e
+		}
+	}
+	for facet, links := range t.links {
+		t.links[facet] = links.renumbered(old)
+	}
+	t.terms, t.shown = t.terms.renumbered(old), renumbered(t.shown, old)
+	for _, sets := range []labelSets{t.labelled, t.authorLabelled} {
+		for value, bits := range sets {
+			sets[value] = renumbered(bits, old)
+		}
+	}
+}
+
+func renumbered(bits *bitset.BitSet, old []*Entry) *bitset.BitSet {
+	moved := bitset.New(0)
+	for slot := range bits.EachSet() {
+		if e := old[slot]; e != nil {
+			moved.Set(uint(e.slot))
+		}
+	}
+	return moved
+}
+
+// none returns an empty set with room for every slot.
+func (t *table) none() *bitset.BitSet { return bitset.New(uint(len(t.slots))) }
+
+// linking returns the entries that link any of values, and some empty slots.
+func (t *table) linking(facet record.Facet, values []string) *bitset.BitSet {
+	bits := t.none()
+	for _, value := range values {
+		t.links[facet][value].addTo(bits)
+	}
+	return bits
+}
+
+// holding yields every entry that links a value, hidden ones and tombstones included.
+func (t *table) holding(facet record.Facet, value string) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for slot := range t.links[facet][value].slots() {
+			if e := t.slots[slot]; e != nil && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// showing yields the shown entries that link a value.
+func (t *table) showing(facet record.Facet, value string) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for slot := range t.links[facet][value].slots() {
+			if t.shown.Test(uint(slot)) && !yield(t.slots[slot]) {
+				return
+			}
+		}
+	}
+}
+
+// get returns the shown entry at a URI, or nil.
+func (t *table) get(uri string) *Entry {
+	if e := t.byURI[uri]; e.shown() {
+		return e
+	}
+	return nil
+}
+
+// keep removes from bits the entries that fail a test.
+func (t *table) keep(bits *bitset.BitSet, test func(*Entry) bool) {
+	for slot, ok := bits.NextSet(0); ok; slot, ok = bits.NextSet(slot + 1) {
+		if !test(t.slots[slot]) {
+			bits.Clear(slot)
+		}
+	}
+}

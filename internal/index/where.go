@@ -1,0 +1,131 @@
+package index
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/bits-and-blooms/bitset"
+
+	"endorsed/internal/record"
+)
+
+// A Condition holds when all of its parts do. The zero Condition always holds.
+type Condition struct {
+	// Field, if set, is tested by Op. It is a promoted Filter, a top-level
+	// scalar, "uri" or "did".
+	Field string
+	Op    Op
+	// Values has one value, or any number for In and InFold: a string's text, or
+	// an integer or boolean as JSON.
+	Values []string
+
+	All []Condition
+	Any []Condition // no part when nil; false when empty
+}
+
+// An Op is a comparison, named as in GraphQL.
+type Op string
+
+// The comparisons. An absent value satisfies only NotEqual and IsNull.
+const (
+	Equal      Op = "eq"
+	NotEqual   Op = "neq"
+	In         Op = "in"
+	IsNull     Op = "isNull"
+	EqualFold  Op = "eqi" // ASCII case only
+	InFold     Op = "ini"
+	Contains   Op = "contains" // caseless
+	StartsWith Op = "startsWith"
+	Greater    Op = "gt"
+	AtLeast    Op = "gte"
+	Less       Op = "lt"
+	AtMost     Op = "lte"
+)
+
+func (c Condition) isLookup() bool { return c.Op == Equal || c.Op == In }
+
+// narrow removes from bits the entries that fail c.
+func (x *Index) narrow(ctx context.Context, t *table, bits *bitset.BitSet, c Condition) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if c.Field != "" {
+		if err := x.narrowByField(t, bits, c); err != nil {
+			return err
+		}
+	}
+	// Lookups go first, to leave the scans less to look at.
+	for _, indexed := range []bool{true, false} {
+		for _, part := range c.All {
+			if t.indexed(part) != indexed {
+				continue
+			}
+			if err := x.narrow(ctx, t, bits, part); err != nil {
+				return err
+			}
+		}
+	}
+	if c.Any == nil {
+		return nil
+	}
+	unmatched := bits.Clone()
+	for _, part := range c.Any {
+		matched := unmatched.Clone()
+		if err := x.narrow(ctx, t, matched, part); err != nil {
+			return err
+		}
+		unmatched.InPlaceDifference(matched)
+	}
+	bits.InPlaceDifference(unmatched)
+	return nil
+}
+
+func (t *table) filter(name string) (Filter, bool) {
+	filters := Filters(t.Collection)
+	if i := slices.IndexFunc(filters, func(f Filter) bool { return f.Name == name }); i >= 0 {
+		return filters[i], true
+	}
+	return Filter{}, false
+}
+
+func (t *table) indexed(c Condition) bool {
+	filter, _ := t.filter(c.Field)
+	return c.isLookup() && (c.Field == "uri" || c.Field == "did" || filter.lookup != nil)
+}
+
+func (x *Index) narrowByField(t *table, bits *bitset.BitSet, c Condition) error {
+	filter, promoted := t.filter(c.Field)
+	switch {
+	case promoted && c.isLookup() && filter.lookup != nil:
+		values, err := filter.check(c.Values)
+		if err != nil {
+			return err
+		}
+		bits.InPlaceIntersection(filter.lookup(x, t, values))
+	case c.Field == "did" && c.isLookup():
+		bits.InPlaceIntersection(t.linking(record.Author, c.Values))
+	case c.Field == "uri" && c.isLookup():
+		named := t.none()
+		for _, uri := range c.Values {
+			if e := t.byURI[uri]; e != nil {
+				named.Set(uint(e.slot))
+			}
+		}
+		bits.InPlaceIntersection(named)
+	default:
+		s, ok := t.scalar(c.Field)
+		if filter.join != nil {
+			s, ok = scalar{read: func(e *Entry) (string, bool) { return filter.join(x, e) }, joined: true}, true
+		}
+		if !ok {
+			return fmt.Errorf("%s cannot be filtered by %s with %s", t.NSID, c.Field, c.Op)
+		}
+		test, err := s.test(c.Op, c.Values)
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.Field, err)
+		}
+		t.keep(bits, test)
+	}
+	return nil
+}

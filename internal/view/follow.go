@@ -1,0 +1,154 @@
+package view
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/store"
+)
+
+// quietWait outlasts the writer's idle cursor, so a quiet day needs no timeouts.
+const quietWait = 6 * time.Minute
+
+// Follow applies other processes' commits until ctx ends or the store fails.
+// It calls inStep once it has caught up.
+func (v *View) Follow(ctx context.Context, inStep func()) error {
+	for {
+		// Waiting alone would never notice a head that went back.
+		if err := v.CatchUp(ctx); err != nil {
+			return err
+		}
+		inStep()
+		for {
+			entries, err := v.store.Await(ctx, v.head(), quietWait)
+			if err != nil {
+				return err
+			}
+			if len(entries) == 0 {
+				break
+			}
+			v.advancing.Lock()
+			err = v.replay(ctx, entries)
+			v.advancing.Unlock()
+			if err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// CatchUp applies every commit made before the call.
+func (v *View) CatchUp(ctx context.Context) error {
+	v.advancing.Lock()
+	defer v.advancing.Unlock()
+	return v.catchUp(ctx)
+}
+
+func (v *View) catchUp(ctx context.Context) error {
+	target, _, err := v.store.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if target.Offset <= v.head().Offset && target != v.head() {
+		return fmt.Errorf("%w: the store went back to %s from %s", ErrDiverged, target, v.head())
+	}
+	for v.head().Offset < target.Offset {
+		before := v.head()
+		entries, err := v.store.Await(ctx, before, 0)
+		if err != nil {
+			return err
+		}
+		if err := v.replay(ctx, entries); err != nil {
+			return err
+		}
+		if v.head() == before {
+			return fmt.Errorf("%w: commit %s was not logged", ErrDiverged, target)
+		}
+	}
+	return nil
+}
+
+// replay reads the rows that entries name. They may already be newer than the
+// entries, which does no harm: later entries name them again.
+func (v *View) replay(ctx context.Context, entries []store.Entry) error {
+	head, cursor := v.head(), int64(0)
+	changed := map[record.Key]struct{}{}
+	for _, entry := range entries {
+		if entry.Offset < head.Offset || entry.Position == head {
+			continue // our own commit
+		}
+		summary, err := entry.Summary()
+		if err != nil || summary.Previous != head {
+			return fmt.Errorf("%w: %s does not follow %s", ErrDiverged, entry.Position, head)
+		}
+		for _, key := range summary.Keys {
+			changed[key] = struct{}{}
+		}
+		head, cursor = entry.Position, max(cursor, summary.Cursor)
+	}
+	if head == v.head() {
+		return nil
+	}
+	const page = 2000
+	for keys := range slices.Chunk(slices.Collect(maps.Keys(changed)), page) {
+		if err := v.refresh(ctx, keys); err != nil {
+			return err
+		}
+	}
+	if cursor != 0 {
+		v.Apply([]index.Put{cursorPut(cursor)}, nil)
+	}
+	v.moveTo(head)
+	return nil
+}
+
+// refresh makes the index agree with the store on some rows.
+func (v *View) refresh(ctx context.Context, keys []record.Key) error {
+	rows, err := v.store.Get(ctx, keys)
+	if err != nil {
+		return err
+	}
+	var found []record.Row
+	var gone []record.Key
+	for i, row := range rows {
+		if row == nil {
+			gone = append(gone, keys[i])
+		} else {
+			found = append(found, row)
+		}
+	}
+	v.Apply(v.prepare(found), gone)
+	return nil
+}
+
+// AuditSets returns the public sets that differ from the index.
+func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
+	// A set that a commit changes during the audit only seems to differ.
+	const tries = 5
+	var drifts []record.SetDrift
+	for try := range tries {
+		before := v.head()
+		again, err := v.store.AuditSets(ctx, v.Sets())
+		if err != nil {
+			return nil, err
+		}
+		if try > 0 {
+			again = slices.DeleteFunc(again, func(d record.SetDrift) bool {
+				return !slices.ContainsFunc(drifts, func(old record.SetDrift) bool { return reflect.DeepEqual(old, d) })
+			})
+		}
+		if drifts = again; len(drifts) == 0 {
+			break
+		}
+		if err := v.CatchUp(ctx); err != nil || v.head() == before {
+			return drifts, err
+		}
+	}
+	return drifts, nil
+}
