@@ -14,15 +14,18 @@ import (
 type actor struct {
 	record.Actor
 	stored    bool // false while only its records have been loaded
-	rows      int  // tombstones included
 	usage     Usage
 	timelines []timeline
 }
 
-// Usage is what an author's live records take.
-type Usage struct{ Records, Bytes int }
+// Usage is what an author's records take.
+type Usage struct {
+	Rows int // tombstones included
+	// Bytes counts their bodies, and the words and links that only they brought.
+	Bytes int
+}
 
-func (a *actor) visible() bool { return a.Status == record.Active && !a.Blocked }
+const postingBytes = 128
 
 func (a *actor) add(e *Entry) {
 	a.count(e, +1)
@@ -35,11 +38,8 @@ func (a *actor) remove(e *Entry) {
 }
 
 func (a *actor) count(e *Entry, sign int) {
-	a.rows += sign
-	if !e.deleted() {
-		a.usage.Records += sign
-		a.usage.Bytes += sign * e.Size()
-	}
+	a.usage.Rows += sign
+	a.usage.Bytes += sign * (e.Size() + postingBytes*int(e.coined))
 }
 
 // actor finds or makes the actor of a DID.
@@ -53,7 +53,7 @@ func (x *Index) actor(did syntax.DID) *actor {
 }
 
 func (x *Index) forgetIfUnused(a *actor) {
-	if !a.stored && a.rows == 0 {
+	if !a.stored && a.usage.Rows == 0 {
 		delete(x.actors, a.DID)
 	}
 }
@@ -61,7 +61,7 @@ func (x *Index) forgetIfUnused(a *actor) {
 // hidden reports whether a DID is known to be inactive or blocked.
 func (x *Index) hidden(did string) bool {
 	a := x.actors[syntax.DID(did)]
-	return a != nil && !a.visible()
+	return a != nil && !a.Visible()
 }
 
 func (x *Index) putActor(a *actor, row record.Actor, stored bool) {
@@ -71,9 +71,9 @@ func (x *Index) putActor(a *actor, row record.Actor, stored bool) {
 	if delete(x.debtors, a); row.Owed != 0 && !row.Blocked {
 		x.debtors[a] = struct{}{}
 	}
-	wasVisible := a.visible()
+	wasVisible := a.Visible()
 	row.DID = a.DID // the copy that pins nothing else
-	if a.Actor, a.stored = row, stored; a.visible() == wasVisible {
+	if a.Actor, a.stored = row, stored; a.Visible() == wasVisible {
 		return
 	}
 	for e := range x.authored(a.DID) {
@@ -145,7 +145,7 @@ func (x *Index) Actor(did syntax.DID) (record.Actor, bool) {
 	return record.Actor{DID: did}, false
 }
 
-// Usage returns what an author's live records take.
+// Usage returns what an author's records take.
 func (x *Index) Usage(did syntax.DID) Usage {
 	x.mu.RLock()
 	defer x.mu.RUnlock()

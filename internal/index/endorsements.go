@@ -49,7 +49,7 @@ func (x *Index) countEndorsement(e *Entry, sign int) {
 	if gone {
 		s.endorsers = slices.Delete(s.endorsers, i, i+1)
 	}
-	if (gone || !found) && e.author.visible() {
+	if (gone || !found) && e.author.Visible() {
 		s.count += sign
 	}
 	if len(s.endorsers) == 0 {
@@ -60,7 +60,7 @@ func (x *Index) countEndorsement(e *Entry, sign int) {
 // recountEndorser follows an account that has just become visible or hidden.
 func (x *Index) recountEndorser(a *actor) {
 	sign := -1
-	if a.visible() {
+	if a.Visible() {
 		sign = +1
 	}
 	for _, name := range x.endorsedBy(a.DID) {
@@ -104,7 +104,7 @@ func (x *Index) merged(names []string) *subject {
 	for _, name := range names {
 		all = append(all, x.subject(name).endorsers...)
 	}
-	all = slices.DeleteFunc(all, func(e endorser) bool { return !e.visible() })
+	all = slices.DeleteFunc(all, func(e endorser) bool { return !e.Visible() })
 	slices.SortFunc(all, func(a, b endorser) int { return cmp.Compare(a.DID, b.DID) })
 	all = slices.CompactFunc(all, func(a, b endorser) bool { return a.actor == b.actor })
 	return &subject{all, len(all)}
@@ -131,7 +131,7 @@ func (x *Index) Tally(names []string, among map[syntax.DID]bool, after syntax.DI
 		start++
 	}
 	for _, e := range s.endorsers[start:] {
-		if !e.visible() {
+		if !e.Visible() {
 			continue
 		}
 		if tally.More = len(tally.Endorsers) == limit; tally.More {
@@ -140,7 +140,7 @@ func (x *Index) Tally(names []string, among map[syntax.DID]bool, after syntax.DI
 		tally.Endorsers = append(tally.Endorsers, string(e.DID))
 	}
 	for i := 0; i < len(s.endorsers) && len(among) > 0; i++ {
-		if e := s.endorsers[i]; among[e.DID] && e.visible() {
+		if e := s.endorsers[i]; among[e.DID] && e.Visible() {
 			tally.Among++
 		}
 	}
@@ -175,7 +175,7 @@ func (x *Index) Sets() map[string][]string {
 	sets := make(map[string][]string, len(x.subjects))
 	for name, s := range x.subjects {
 		for _, e := range s.endorsers {
-			if e.visible() {
+			if e.Visible() {
 				sets[name] = append(sets[name], string(e.DID))
 			}
 		}

@@ -21,14 +21,15 @@ type Entry struct {
 	author *actor
 	table  *table
 
-	sortAt, createdAt, indexedAt int64
+	sortAt, indexedAt int64
+	createdAt         int64 // zero if the record has none
 
 	slot           uint32 // its place in the table, until the next compaction
 	size           uint32
 	uriEnd, cidEnd uint16
+	coined         uint16 // the postings that it was the first to need
 	conforms       bool
 	listed         bool
-	dated          bool // createdAt is the record's own
 }
 
 func newEntry(r record.Record, facts record.Facts, t *table, author *actor) *Entry {
@@ -36,8 +37,8 @@ func newEntry(r record.Record, facts record.Facts, t *table, author *actor) *Ent
 		data:   r.URI + string(r.Rev) + string(r.CID) + string(facts.Values),
 		uriEnd: uint16(len(r.URI)), cidEnd: uint16(len(r.URI) + revLength + len(r.CID)),
 		author: author, table: t, size: uint32(len(r.Body)),
-		sortAt: r.SortAt, createdAt: cmp.Or(facts.CreatedAt, r.SortAt), indexedAt: r.IndexedAt,
-		conforms: facts.Flaw == nil && !r.Deleted(), listed: r.Listed, dated: facts.CreatedAt != 0,
+		sortAt: r.SortAt, createdAt: facts.CreatedAt, indexedAt: r.IndexedAt,
+		conforms: facts.Flaw == nil && !r.Deleted(), listed: r.Listed,
 	}
 }
 
@@ -60,7 +61,7 @@ func (e *Entry) Collection() *record.Collection { return e.table.Collection }
 func (e *Entry) SortAt() int64 { return e.sortAt }
 
 // CreatedAt is the record's own time, or SortAt if it has none.
-func (e *Entry) CreatedAt() int64 { return e.createdAt }
+func (e *Entry) CreatedAt() int64 { return cmp.Or(e.createdAt, e.sortAt) }
 
 // Size is the length of the stored body.
 func (e *Entry) Size() int { return int(e.size) }
@@ -90,7 +91,7 @@ func (e *Entry) deleted() bool { return e.CID() == "" }
 func (e *Entry) did() string { return string(e.author.DID) }
 
 // shown reports whether e, which may be nil, is a sound record of an active account.
-func (e *Entry) shown() bool { return e != nil && e.conforms && e.author.visible() }
+func (e *Entry) shown() bool { return e != nil && e.conforms && e.author.Visible() }
 
 // text returns a value by name; e may be nil.
 func (e *Entry) text(name string) string {

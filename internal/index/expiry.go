@@ -72,7 +72,7 @@ func (x *Index) actorExpired(a *actor, horizon int64) bool {
 	if a.Blocked || a.Since > horizon {
 		return false
 	}
-	rows := a.rows
+	rows := a.usage.Rows
 	for range x.ofKind[record.Companion].holding(record.Author, string(a.DID)) {
 		rows--
 	}

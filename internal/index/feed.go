@@ -47,7 +47,7 @@ const (
 // At returns e's time in an order.
 func (o FeedOrder) At(e *Entry) int64 {
 	if o == ByCreatedAt {
-		return e.createdAt
+		return e.CreatedAt()
 	}
 	return e.sortAt
 }
@@ -142,7 +142,7 @@ func (x *Index) feedHeads(q FeedQuery, wanted func(FeedKind) bool) heads {
 	h := make(heads, 0, 2*len(q.Authors))
 	for _, did := range q.Authors {
 		a := x.actors[syntax.DID(did)]
-		if a == nil || !a.visible() {
+		if a == nil || !a.Visible() {
 			continue
 		}
 		for i := range a.timelines {

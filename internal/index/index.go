@@ -60,8 +60,11 @@ type Put struct {
 // Prepare works out the facts of a stored row. It takes no lock.
 func (x *Index) Prepare(row record.Row) Put {
 	if r, ok := row.(record.Record); ok {
-		if collection := x.Catalog.Get(r.Collection()); collection != nil {
+		switch collection := x.Catalog.Get(r.Collection()); {
+		case collection != nil && !r.Deleted():
 			return Put{row, collection.Read(r.Ref, r.Body)}
+		case r.Deleted() && r.Body != "":
+			return Put{row, record.Facts{Links: []record.Link{{Facet: record.Removes, Value: r.Body}}}}
 		}
 	}
 	return Put{Row: row}

@@ -77,7 +77,7 @@ func (x *Index) Notifications(recipient string, reasons []Reason) []Notification
 }
 
 func (e *Entry) notifiedAt() (at int64, news bool) {
-	if e.dated && e.createdAt >= e.indexedAt-staleAfter.Microseconds() {
+	if e.createdAt >= e.indexedAt-staleAfter.Microseconds() {
 		return min(e.createdAt, e.indexedAt), true
 	}
 	return e.indexedAt, !e.listed

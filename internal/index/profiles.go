@@ -21,7 +21,7 @@ func (x *Index) Issuer(did string) Profile {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	a := x.actors[syntax.DID(did)]
-	if a == nil || !a.visible() {
+	if a == nil || !a.Visible() {
 		return Profile{DID: did}
 	}
 	return a.profile(x.self(record.CertifiedProfile, a), x.self(record.Companion, a))
@@ -33,7 +33,7 @@ func (x *Index) ActorProfile(identifier string) (Profile, bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	a := cmp.Or(x.actors[syntax.DID(identifier)], x.withHandle(identifier))
-	if a == nil || !a.visible() {
+	if a == nil || !a.Visible() {
 		return Profile{}, false
 	}
 	return a.profile(cmp.Or(x.self(record.Companion, a), x.self(record.CertifiedProfile, a)), nil), true

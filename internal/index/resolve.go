@@ -63,7 +63,7 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	}
 	r.Reason = x.absence(e)
 	r.Deleted = r.Reason != ""
-	if held := e.CID(); held != "" && e.author.visible() {
+	if held := e.CID(); held != "" && e.author.Visible() {
 		r.CID, r.Duplicate = &held, string(held) == cid
 		if t.Kind == record.CardLink {
 			r.CollectionURI, r.CardURI = e.Link(record.InCollection), e.Link(record.OfCard)
@@ -77,7 +77,7 @@ func (x *Index) absence(e *Entry) Absence {
 	switch {
 	case e.deleted():
 		return Deleted
-	case !e.author.visible():
+	case !e.author.Visible():
 		return Inactive
 	case !e.conforms:
 		return Invalid

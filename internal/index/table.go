@@ -2,6 +2,7 @@ package index
 
 import (
 	"iter"
+	"math"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/google/btree"
@@ -61,6 +62,7 @@ func (t *table) add(e *Entry, facts record.Facts) {
 	t.slots, t.byURI[e.URI()] = append(t.slots, e), e
 	t.shown.SetTo(uint(e.slot), e.shown())
 	t.links[record.Author].add(record.Author, e.did(), e.slot)
+	before := t.postings()
 	e.links = make([]*posting, len(facts.Links))
 	for i, link := range facts.Links {
 		e.links[i] = t.links[link.Facet].add(link.Facet, link.Value, e.slot)
@@ -68,9 +70,18 @@ func (t *table) add(e *Entry, facts record.Facts) {
 	for _, term := range facts.Terms {
 		t.terms.add(0, term, e.slot)
 	}
+	e.coined = uint16(min(t.postings()-before, math.MaxUint16))
 	if e.conforms {
 		t.order.ReplaceOrInsert(moment{e.sortAt, e})
 	}
+}
+
+func (t *table) postings() int {
+	count := len(t.terms)
+	for _, links := range t.links {
+		count += len(links)
+	}
+	return count
 }
 
 func (t *table) remove(e *Entry) {

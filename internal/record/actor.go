@@ -31,6 +31,9 @@ type Actor struct {
 // Key implements Row.
 func (a Actor) Key() Key { return Key{Actors, string(a.DID)} }
 
+// Visible reports whether the account's records are served.
+func (a *Actor) Visible() bool { return a.Status == Active && !a.Blocked }
+
 // An Identity is where a DID points.
 type Identity struct {
 	Handle syntax.Handle `json:"handle,omitzero"` // empty unless verified both ways

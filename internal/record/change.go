@@ -90,6 +90,9 @@ type Rewrite struct{ Subject string }
 // An Expire drops a row if nothing can need it any more.
 type Expire struct{ Key Key }
 
+// A TrimLog drops the change log's entries up to an offset.
+type TrimLog struct{ Offset uint64 }
+
 func (Write) isChange()         {}
 func (AccountEvent) isChange()  {}
 func (IdentityEvent) isChange() {}
@@ -101,3 +104,4 @@ func (Progress) isChange()      {}
 func (Restore) isChange()       {}
 func (Rewrite) isChange()       {}
 func (Expire) isChange()        {}
+func (TrimLog) isChange()       {}

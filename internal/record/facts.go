@@ -85,6 +85,9 @@ var defaultSearch = []string{
 	"workScope", "workScope.scope",
 }
 
+// maxTerms bounds the memory that one record's text can claim.
+const maxTerms = 20_000
+
 var errNoObject = errors.New("the record is missing, too large or not a JSON object")
 
 // Read works out the facts of a record. They may alias body.
@@ -145,7 +148,8 @@ func (c *Collection) readTerms(r *reading) []string {
 	if c.Typeahead() {
 		return normalize.Words(texts...)
 	}
-	return normalize.Terms(texts...)
+	terms := normalize.Terms(texts...)
+	return terms[:min(len(terms), maxTerms)]
 }
 
 // A reading is a record on its way to being Facts.

@@ -38,7 +38,8 @@ type Record struct {
 	SortAt    int64      `json:"sortAt,omitzero"`
 	IndexedAt int64      `json:"indexedAt"`
 	Listed    bool       `json:"listed,omitzero"`
-	Body      string     `json:"body,omitzero"`
+	// Body is the JSON as it came. A Semble removal's tombstone has the URI of its link.
+	Body string `json:"body,omitzero"`
 }
 
 // Key implements Row.

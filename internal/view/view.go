@@ -63,8 +63,8 @@ func (v *View) moveTo(head store.Position) {
 }
 
 // Load reads the whole store. It corrects the index in place, so a reload keeps
-// answering and needs no second copy.
-func (v *View) Load(ctx context.Context) error {
+// answering and needs no second copy. It stops as soon as room fails.
+func (v *View) Load(ctx context.Context, room func() error) error {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	head, cursor, err := v.store.Head(ctx)
@@ -78,6 +78,9 @@ func (v *View) Load(ctx context.Context) error {
 	err = v.store.Scan(ctx, func(rows []record.Row) error {
 		for _, row := range rows {
 			delete(unseen, row.Key())
+		}
+		if err := room(); err != nil {
+			return err
 		}
 		v.Apply(v.prepare(rows), nil)
 		return nil
@@ -125,10 +128,10 @@ func (v *View) holds(row record.Row) bool {
 	return e != nil && e.Header() == r && e.Size() == size
 }
 
-// Commit calls plan while the index stands still, stores what it returns and
+// Advance calls plan while the index stands still, stores what it returns and
 // shows that in the index. A nil commit stores nothing. When another writer came
 // first, it catches up and plans again.
-func (v *View) Commit(ctx context.Context, plan func() (*store.Commit, []index.Put, error)) error {
+func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.Put, error)) error {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	for {

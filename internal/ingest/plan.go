@@ -1,0 +1,208 @@
+package ingest
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/internal/skip"
+	"endorsed/store"
+)
+
+// A plan works out what some changes do to the rows that the index holds. It
+// does no I/O and leaves the index alone, so it can be thrown away and made again.
+type plan struct {
+	index  *index.Index
+	now    int64
+	limits Limits
+	// strangers has the latest status of accounts that are not known, in case a
+	// record of theirs was overtaken by it.
+	strangers  *simplelru.LRU[syntax.DID, record.AccountEvent]
+	overBudget func(syntax.DID) bool
+
+	records  map[string]*version // by URI; nil for a dropped row
+	order    []string            // of records, as first changed
+	accounts map[syntax.DID]*account
+	labels   map[record.Key]record.Label
+	marks    map[record.MarkName]int64
+	reset    []record.MarkName // marks that may move back
+	drops    []record.Key      // other than records
+	support  map[membership]int
+	rewrites map[string]bool
+	events   []record.Event
+	trimLog  uint64
+
+	unread  []int // events that still lack their removed body
+	charges map[syntax.DID]int
+	skipped []skipped
+
+	taken, weight int
+	expired       int  // of the taken
+	urgent        bool // a mark or the log must be stored now
+	sawOurs       bool // the stream brought a record of ours, perhaps a repeat
+	grows         bool
+}
+
+type skipped struct {
+	cause skip.Cause
+	uri   string
+	err   error
+}
+
+func (s skipped) attrs() []slog.Attr {
+	if s.err == nil {
+		return []slog.Attr{slog.String("uri", s.uri)}
+	}
+	return []slog.Attr{slog.String("uri", s.uri), slog.Any("error", s.err)}
+}
+
+func newPlan(
+	x *index.Index, now int64, limits Limits,
+	strangers *simplelru.LRU[syntax.DID, record.AccountEvent], overBudget func(syntax.DID) bool,
+) *plan {
+	return &plan{
+		index: x, now: now, limits: limits, strangers: strangers, overBudget: overBudget,
+		records: map[string]*version{}, accounts: map[syntax.DID]*account{}, labels: map[record.Key]record.Label{},
+		marks: map[record.MarkName]int64{}, support: map[membership]int{}, rewrites: map[string]bool{},
+		charges: map[syntax.DID]int{},
+	}
+}
+
+func (p *plan) full() bool { return p.weight >= batchBytes }
+
+// take plans items from the first, until the commit is full.
+func (p *plan) take(items []item) {
+	for i := range items {
+		if p.full() && items[i].weight > 0 || !p.apply(&items[i]) {
+			return
+		}
+		p.taken, p.weight = p.taken+1, p.weight+items[i].weight
+	}
+}
+
+// apply returns false if some of the change is left for the next commit.
+func (p *plan) apply(it *item) bool {
+	switch c := it.change.(type) {
+	case nil:
+		p.urgent = true
+	case record.Write:
+		p.write(c, it.facts)
+	case record.AccountEvent:
+		return p.accountEvent(c)
+	case record.IdentityEvent:
+		p.identityEvent(c)
+	case record.Visit:
+		return p.visit(c)
+	case record.Owe:
+		p.know(c.DID).owe(c.Debts, p.now)
+	case record.Block:
+		return p.block(c)
+	case record.Label:
+		p.label(c)
+	case record.Progress:
+		p.progress(c)
+	case record.Restore:
+		p.restore(c.Row, it.facts)
+	case record.Rewrite:
+		p.rewrites[c.Subject] = true
+	case record.Expire:
+		return p.expire(c.Key)
+	case record.TrimLog:
+		p.trimLog = c.Offset
+	}
+	return true
+}
+
+func (p *plan) label(label record.Label) {
+	old, held := p.labels[label.Key()]
+	if !held {
+		old, held = p.index.StoredLabel(label)
+	}
+	if !held || label.Supersedes(old) {
+		p.labels[label.Key()], p.grows = label, p.grows || !held
+	}
+}
+
+func (p *plan) mark(name record.MarkName) int64 {
+	if value, ok := p.marks[name]; ok {
+		return value
+	}
+	return p.index.Mark(name)
+}
+
+func (p *plan) progress(c record.Progress) {
+	if current := p.mark(c.Name); c.Value > current || c.Reset && c.Value != current {
+		p.marks[c.Name], p.urgent = c.Value, p.urgent || !c.Lazy
+		if c.Reset {
+			p.reset = append(p.reset, c.Name)
+		}
+	}
+}
+
+// restore leaves alone whatever is newer than the export.
+func (p *plan) restore(row record.Row, facts record.Facts) {
+	switch row := row.(type) {
+	case record.Record:
+		if old := p.held(row.URI); old == nil || row.Rev > old.Rev {
+			p.replace(p.know(row.DID()), old, newVersion(row, facts))
+		}
+	case record.Actor:
+		if a := p.account(row.DID); !a.known || row.StatusStamp.After(a.StatusStamp) {
+			a.Actor, a.known = row, true
+		}
+	case record.Label:
+		p.label(row)
+	case record.Mark:
+		p.progress(record.Progress{Mark: row, Reset: p.mark(row.Name) == 0})
+	}
+}
+
+func (p *plan) worthCommitting() bool {
+	// Another writer may have passed a mark that was waiting to be saved.
+	maps.DeleteFunc(p.marks, func(name record.MarkName, value int64) bool {
+		return value <= p.index.Mark(name) && !slices.Contains(p.reset, name)
+	})
+	if len(p.records)+len(p.labels)+len(p.drops)+len(p.rewrites) > 0 || p.trimLog != 0 {
+		return true
+	}
+	for _, a := range p.accounts {
+		if a.changed() {
+			return true
+		}
+	}
+	return len(p.marks) > 0 && (p.urgent || p.sawOurs)
+}
+
+// finish returns the commit, less its rows, and the rows for the index.
+func (p *plan) finish() (*store.Commit, []index.Put) {
+	commit := &store.Commit{At: p.now, Drops: p.drops, Sets: p.setChanges(), Events: p.events, TrimLog: p.trimLog}
+	puts := make([]index.Put, 0, len(p.records)+len(p.accounts)+len(p.labels)+len(p.marks))
+	for _, a := range p.accounts {
+		if a.changed() {
+			puts = append(puts, index.Put{Row: a.Actor})
+		}
+	}
+	for _, uri := range p.order {
+		if v := p.records[uri]; v != nil {
+			puts = append(puts, index.Put{Row: v.Record, Facts: v.facts})
+		} else {
+			commit.Drops = append(commit.Drops, record.Key{Space: record.Records, ID: uri})
+		}
+	}
+	for _, label := range p.labels {
+		puts = append(puts, index.Put{Row: label})
+	}
+	for name, value := range p.marks {
+		if name == record.Cursor {
+			commit.Cursor = value
+		} else {
+			puts = append(puts, index.Put{Row: record.Mark{Name: name, Value: value}})
+		}
+	}
+	return commit, puts
+}

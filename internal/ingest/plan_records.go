@@ -1,0 +1,186 @@
+package ingest
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"endorsed/internal/record"
+	"endorsed/internal/skip"
+)
+
+// A record may claim to be this far in the future before its sortAt is held back.
+const clockSkew = 5 * time.Minute
+
+// The causes for which the planner skips or hides a record.
+const (
+	invalidRecord skip.Cause = "invalid_record"
+	notIndexed    skip.Cause = "collection_not_indexed"
+	blockedAuthor skip.Cause = "blocked_author"
+	authorFull    skip.Cause = "author_over_size_limit"
+	authorTooBusy skip.Cause = "author_over_command_limit"
+)
+
+// A version is a record's row as the plan sees it.
+type version struct {
+	record.Record
+	facts   record.Facts
+	subject string // that it endorses
+	removes string // the Semble link that it hides
+	size    int
+	stored  bool // it comes from the index, so Body and facts are empty
+}
+
+func newVersion(r record.Record, facts record.Facts) *version {
+	return &version{Record: r, facts: facts, subject: facts.Link(record.Endorses), removes: facts.Link(record.Removes), size: len(r.Body)}
+}
+
+func (v *version) live() bool { return v != nil && !v.Deleted() }
+
+// held returns the row at a URI after the changes so far, or nil.
+func (p *plan) held(uri string) *version {
+	if v, changed := p.records[uri]; changed {
+		return v
+	}
+	if e := p.index.Entry(uri); e != nil {
+		return &version{Record: e.Header(), subject: e.Link(record.Endorses), removes: e.Link(record.Removes), size: e.Size(), stored: true}
+	}
+	return nil
+}
+
+func (p *plan) skip(cause skip.Cause, uri string, err error) {
+	p.skipped = append(p.skipped, skipped{cause, uri, err})
+}
+
+func (p *plan) write(w record.Write, facts record.Facts) {
+	collection := p.index.Catalog.Get(w.Collection())
+	if collection == nil {
+		p.skip(notIndexed, w.URI, nil)
+		return
+	}
+	a := p.account(w.DID())
+	if collection.Kind == record.Companion && !a.known {
+		return
+	}
+	old := p.held(w.URI)
+	if !p.admit(a, w, old) {
+		return
+	}
+	p.sawOurs = p.sawOurs || !w.Listed
+	if !a.known {
+		p.introduce(a, w.Listed)
+	}
+	if collection.Kind == record.LinkRemoval && p.keepRemoval(a, w, old, facts) {
+		return
+	}
+	if !supersedes(w, old) || old == nil && a.outdates(w, collection) {
+		return
+	}
+	if !w.Listed {
+		p.charges[a.DID] += 0 // present, so that a lone author pays for the commit
+	}
+	p.replace(a, old, p.version(a, w, old, facts))
+}
+
+// admit applies the block and the author's limits.
+func (p *plan) admit(a *account, w record.Write, old *version) bool {
+	switch {
+	case a.Blocked:
+		p.skip(blockedAuthor, w.URI, nil)
+	case !w.Listed && p.overBudget(a.DID):
+		a.postpone(record.OweRepo, p.now)
+		p.skip(authorTooBusy, w.URI, nil)
+	case old == nil && p.limits.reached(a.usage):
+		p.skip(authorFull, w.URI, nil)
+	default:
+		return true
+	}
+	return false
+}
+
+// supersedes is the whole ordering rule: the higher rev wins. At one rev a
+// listing is believed, and otherwise a delete or the higher CID, so that every
+// order of arrival ends alike.
+func supersedes(w record.Write, old *version) bool {
+	switch {
+	case old == nil:
+		return true
+	case w.Rev != old.Rev:
+		return w.Rev > old.Rev
+	case w.Listed:
+		return w.CID != old.CID
+	}
+	return old.live() && (w.CID == "" || w.CID > old.CID)
+}
+
+// outdates reports whether a streamed record that has no row is known to be
+// gone: erased with the account, or missing from a later listing.
+func (a *account) outdates(w record.Write, collection *record.Collection) bool {
+	return !w.Listed && (w.Rev <= a.Erased || w.Rev <= a.Sync.Rev && collection.Kind != record.Companion)
+}
+
+func (p *plan) version(a *account, w record.Write, old *version, facts record.Facts) *version {
+	r := record.Record{Ref: w.Ref, Rev: w.Rev, CID: w.CID, IndexedAt: p.now, Listed: w.Listed, Body: w.Body}
+	switch {
+	case r.Deleted():
+	case old.live() && old.CID == r.CID: // the same content, known to hold at a later rev
+		r.SortAt, r.IndexedAt, r.Listed = old.SortAt, old.IndexedAt, old.Listed
+	default:
+		r.SortAt = min(cmp.Or(facts.CreatedAt, p.now), p.now+clockSkew.Microseconds())
+		if facts.Flaw != nil {
+			p.skip(invalidRecord, r.URI, facts.Flaw)
+		}
+	}
+	// Past the limit an edit may not grow. It still replaces the old version.
+	if old != nil && len(r.Body) > old.size+changeBytes && p.limits.Bytes > 0 && a.usage.Bytes >= p.limits.Bytes {
+		p.skip(authorFull, r.URI, nil)
+		r.Body = ""
+		facts = p.index.Prepare(r).Facts
+	}
+	return newVersion(r, facts)
+}
+
+// replace puts next in the place of old. Either may be nil.
+func (p *plan) replace(a *account, old, next *version) {
+	uri := cmp.Or(old, next).URI
+	if _, changed := p.records[uri]; !changed {
+		p.order = append(p.order, uri)
+	}
+	p.records[uri] = next
+	p.count(a, old, -1)
+	p.count(a, next, +1)
+	if next != nil && len(a.Shed) > 0 {
+		a.Shed = slices.DeleteFunc(slices.Clone(a.Shed), func(mark uint64) bool { return mark == next.ShedMark() })
+	}
+	switch {
+	case next.live() && !old.live():
+		p.grows = true
+		p.announce(record.Create, next)
+	case next.live() && next.CID != old.CID:
+		p.announce(record.Update, next)
+	case old.live() && !next.live():
+		event := p.announce(record.Delete, old)
+		if next == nil {
+			return // erased, not deleted: the body is withheld
+		}
+		if event.Rev, event.Removed = next.Rev, old.Body; old.stored {
+			p.unread, p.weight = append(p.unread, len(p.events)-1), p.weight+old.size
+		}
+	}
+}
+
+func (p *plan) count(a *account, v *version, sign int) {
+	if v == nil {
+		return
+	}
+	a.usage.Rows += sign
+	a.usage.Bytes += sign * v.size
+	if v.subject != "" {
+		p.support[membership{v.subject, a.DID}] += sign
+	}
+}
+
+func (p *plan) announce(op record.Op, v *version) *record.Event {
+	p.events = append(p.events, record.Event{Op: op, Ref: v.Ref, Rev: v.Rev, CID: v.CID, Subject: v.subject})
+	return &p.events[len(p.events)-1]
+}

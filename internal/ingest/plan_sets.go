@@ -1,0 +1,62 @@
+package ingest
+
+import (
+	"math"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/store"
+)
+
+// A membership is an account's place in a subject's public set. It holds while
+// the account is visible and a live record supports it.
+type membership struct {
+	subject string
+	did     syntax.DID
+}
+
+// setChanges returns the memberships that the plan begins or ends.
+func (p *plan) setChanges() []store.SetChange {
+	for did, a := range p.accounts {
+		if a.Visible() != a.before.Visible() {
+			subjects, _ := p.index.EndorsedBy(did)
+			for _, subject := range subjects {
+				p.support[membership{subject, did}] += 0
+			}
+		}
+	}
+	sets := map[string]*store.SetChange{}
+	for subject := range p.rewrites {
+		members := p.index.Tally([]string{subject}, nil, "", math.MaxInt).Endorsers
+		sets[subject] = &store.SetChange{Subject: subject, Clear: true, Add: members}
+	}
+	for m, change := range p.support {
+		a, held := p.accounts[m.did], p.index.Support(m.subject, m.did)
+		was, is := a.before.Visible() && held > 0, a.Visible() && held+change > 0
+		if was == is {
+			continue
+		}
+		set := sets[m.subject]
+		if set == nil {
+			set = &store.SetChange{Subject: m.subject}
+			sets[m.subject] = set
+		}
+		switch {
+		case is:
+			set.Add = append(set.Add, string(m.did))
+		case set.Clear:
+			set.Add = slices.DeleteFunc(set.Add, func(did string) bool { return did == string(m.did) })
+		default:
+			set.Remove = append(set.Remove, string(m.did))
+		}
+		if _, live := p.charges[m.did]; live {
+			p.charges[m.did]++
+		}
+	}
+	changes := make([]store.SetChange, 0, len(sets))
+	for _, set := range sets {
+		changes = append(changes, *set)
+	}
+	return changes
+}

@@ -1,0 +1,172 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+const (
+	// maxBody is the largest record body kept. A larger record is held without one, and hidden.
+	maxBody = 1 << 20
+	// A commit takes changes until they weigh batchBytes. Each weighs its body and changeBytes.
+	batchBytes  = 1536 << 10
+	changeBytes = 256
+	// The queue holds the batch being stored and the next one.
+	queueBytes  = 2 * batchBytes
+	queueLength = 4096
+)
+
+var errDiscarded = errors.New("the index was loaded again before the change was stored")
+
+// An item is a change made ready for the planner or, with done, a request to
+// store all before it.
+type item struct {
+	change record.Change
+	facts  record.Facts
+	weight int
+	done   chan error
+	// release is the queue's room that comes free with it.
+	release int64
+}
+
+type submission struct{ items []item }
+
+// A queue lets any goroutine hand changes to the writer's.
+type queue struct {
+	index       *index.Index
+	submissions chan submission
+	room        *semaphore.Weighted
+	cursor      atomic.Int64
+
+	// pending has what the writer has taken and not yet stored.
+	pending       []item
+	pendingWeight int
+}
+
+// Submit implements record.Sink. It reads the records on the caller's goroutine,
+// which overlaps that work with the commit before.
+func (q *queue) Submit(ctx context.Context, changes ...record.Change) error {
+	return q.submit(ctx, changes, nil)
+}
+
+// Commit implements record.Sink.
+func (q *queue) Commit(ctx context.Context, changes ...record.Change) error {
+	done := make(chan error, 1)
+	if err := q.submit(ctx, changes, done); err != nil {
+		return err
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (q *queue) submit(ctx context.Context, changes []record.Change, done chan error) error {
+	items, weight := make([]item, len(changes)), 0
+	for i, change := range changes {
+		items[i] = q.prepare(change)
+		weight += items[i].weight
+	}
+	if done != nil {
+		items = append(items, item{done: done})
+	}
+	if len(items) == 0 {
+		return nil
+	}
+	room := int64(min(weight, queueBytes))
+	items[len(items)-1].release = room
+	if err := q.room.Acquire(ctx, room); err != nil {
+		return err
+	}
+	select {
+	case q.submissions <- submission{items}:
+		return nil
+	case <-ctx.Done():
+		q.room.Release(room)
+		return ctx.Err()
+	}
+}
+
+func (q *queue) prepare(change record.Change) item {
+	it := item{change: change, weight: changeBytes}
+	switch c := change.(type) {
+	case record.Progress:
+		it.weight = 0
+	case record.Restore:
+		if r, ok := c.Row.(record.Record); ok {
+			it.facts, it.weight = q.index.Prepare(r).Facts, changeBytes+len(r.Body)
+		}
+	case record.Write:
+		if len(c.Body) > maxBody || c.CID == "" && c.Body != "" {
+			c.Body = ""
+			it.change = c
+		}
+		if collection := q.index.Catalog.Get(c.Collection()); collection != nil && c.CID != "" {
+			it.facts, it.weight = collection.Read(c.Ref, c.Body), changeBytes+len(c.Body)
+		}
+	}
+	return it
+}
+
+func (q *queue) accept(s submission) {
+	q.pending = append(q.pending, s.items...)
+	for i := range s.items {
+		q.pendingWeight += s.items[i].weight
+	}
+}
+
+// gather takes what is queued, and reports whether that fills a batch.
+func (q *queue) gather() bool {
+	for range queueLength {
+		if q.pendingWeight >= batchBytes {
+			break
+		}
+		select {
+		case s := <-q.submissions:
+			q.accept(s)
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// settle lets go of the first count pending items, which are stored.
+func (q *queue) settle(count int) { q.finish(count, nil) }
+
+func (q *queue) finish(count int, err error) {
+	var room int64
+	for i := range q.pending[:count] {
+		it := &q.pending[i]
+		room, q.pendingWeight = room+it.release, q.pendingWeight-it.weight
+		if progress, ok := it.change.(record.Progress); ok && progress.Name == record.Cursor && err == nil {
+			q.cursor.Store(max(q.cursor.Load(), progress.Value))
+		}
+		if it.done != nil {
+			it.done <- err
+		}
+	}
+	q.pending = slices.Delete(q.pending, 0, count)
+	q.room.Release(room)
+}
+
+// Discard fails all that is queued. Run must not be running.
+func (q *queue) Discard() {
+	for q.gather(); len(q.pending) > 0; q.gather() {
+		q.finish(len(q.pending), errDiscarded)
+	}
+	q.cursor.Store(0)
+}
+
+// Position is the time_us up to which every event is stored or needs no storing.
+// It runs ahead of the stored cursor while the stream has nothing for us.
+func (q *queue) Position() int64 { return max(q.cursor.Load(), q.index.Mark(record.Cursor)) }

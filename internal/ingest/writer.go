@@ -1,0 +1,189 @@
+// Package ingest is the one write path. Sources queue changes; a planner turns
+// them, against the index, into a commit; and the writer stores it, for as long
+// as that takes.
+//
+// Order and repetition do not matter to the result. The cursor commits with the
+// changes before it, so it never passes stored data.
+package ingest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/semaphore"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/internal/retry"
+	"endorsed/internal/skip"
+	"endorsed/internal/view"
+	"endorsed/store"
+)
+
+// Config is what a Writer needs besides its store.
+type Config struct {
+	Limits Limits
+	Skips  *skip.Counter
+	Now    func() time.Time
+	// Room fails while the index must not grow.
+	Room func() error
+	// IdleSave is how long progress alone may go unsaved.
+	IdleSave time.Duration
+}
+
+// spacing is the least time between commits that are not full. A lone change
+// commits at once; a burst gathers into batches.
+const spacing = 8 * time.Millisecond
+
+// remembered bounds the accounts that the writer keeps notes on.
+const remembered = 10_000
+
+// A Writer is a record.Sink. Changes wait in its queue until Run takes them.
+type Writer struct {
+	queue
+	config  Config
+	view    *view.View
+	store   *store.Store
+	retries retry.Loop
+
+	// The rest belongs to Run.
+	unsaved   map[record.MarkName]int64 // lazy progress
+	suspects  map[string]bool           // subjects whose set a failed commit may have half changed
+	strangers *simplelru.LRU[syntax.DID, record.AccountEvent]
+	budgets   *budgets
+	reported  int64 // store commands already added to the month's mark
+	lastSave  time.Time
+}
+
+// New returns a writer into s, which v must be a view of.
+func New(s *store.Store, v *view.View, config Config) *Writer {
+	w := &Writer{
+		queue:  queue{index: v.Index, submissions: make(chan submission, queueLength), room: semaphore.NewWeighted(queueBytes)},
+		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing"},
+		suspects: map[string]bool{}, budgets: newBudgets(config.Limits.Commands),
+	}
+	w.strangers, _ = simplelru.NewLRU[syntax.DID, record.AccountEvent](remembered, nil)
+	return w
+}
+
+// Trouble returns why the writer is waiting, or nil.
+func (w *Writer) Trouble() *retry.Trouble { return w.retries.Trouble() }
+
+// Run commits queued changes until ctx ends or the view must be loaded again.
+// Whatever it has not stored by then is forgotten: call Discard once the sources
+// have stopped, and start them again from the stored marks.
+func (w *Writer) Run(ctx context.Context) error {
+	w.unsaved, w.lastSave = map[record.MarkName]int64{}, time.Now()
+	idle := time.NewTimer(w.config.IdleSave)
+	defer idle.Stop()
+	for {
+		if len(w.pending) == 0 {
+			select {
+			case s := <-w.submissions:
+				w.accept(s)
+			case <-idle.C:
+				w.accept(submission{items: []item{{done: make(chan error, 1)}}})
+				idle.Reset(w.config.IdleSave)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		if !w.gather() {
+			time.Sleep(spacing - time.Since(w.lastSave))
+			w.gather()
+		}
+		before := w.lastSave
+		if err := w.retries.Do(ctx, func() error { return w.commit(ctx) }); err != nil {
+			return err
+		}
+		if w.lastSave != before {
+			idle.Reset(w.config.IdleSave)
+		}
+	}
+}
+
+// commit stores as much of what is pending as fits one commit.
+func (w *Writer) commit(ctx context.Context) error {
+	var p *plan
+	var commit *store.Commit
+	started, commands := time.Now(), w.store.Commands()
+	err := w.view.Advance(ctx, func() (_ *store.Commit, puts []index.Put, err error) {
+		p = w.plan()
+		if commit = nil; !p.worthCommitting() {
+			return nil, nil, nil
+		}
+		if p.grows {
+			if err := w.config.Room(); err != nil {
+				return nil, nil, err
+			}
+		}
+		if spent := record.Spent(w.config.Now()); commands > w.reported {
+			p.marks[spent] = p.mark(spent) + commands - w.reported
+		}
+		commit, puts = p.finish()
+		return commit, puts, w.fillRemoved(ctx, p)
+	})
+	if err != nil {
+		if commit != nil && !errors.Is(err, view.ErrDiverged) {
+			for _, set := range commit.Sets {
+				w.suspects[set.Subject] = true
+			}
+		}
+		return err
+	}
+	if w.unsaved = p.marks; commit != nil {
+		w.unsaved, w.reported, w.lastSave = map[record.MarkName]int64{}, commands, started
+		clear(w.suspects)
+		w.budgets.charge(p.charges, w.config.Now())
+	}
+	for _, s := range p.skipped {
+		w.config.Skips.Note(s.cause, s.attrs()...)
+	}
+	w.settle(p.taken)
+	return nil
+}
+
+func (w *Writer) plan() *plan {
+	now := w.config.Now()
+	p := newPlan(w.view.Index, now.UnixMicro(), w.config.Limits, w.strangers, func(did syntax.DID) bool {
+		return w.budgets.spent(did, now)
+	})
+	maps.Copy(p.rewrites, w.suspects)
+	maps.Copy(p.marks, w.unsaved)
+	p.take(w.pending)
+	return p
+}
+
+// fillRemoved reads the bodies that the plan deletes, so that the log can say what was removed.
+func (w *Writer) fillRemoved(ctx context.Context, p *plan) error {
+	keys := make([]record.Key, len(p.unread))
+	for i, event := range p.unread {
+		keys[i] = record.Key{Space: record.Records, ID: p.events[event].URI}
+	}
+	rows, err := w.store.Get(ctx, keys)
+	for i, row := range rows {
+		removed, _ := row.(record.Record)
+		p.events[p.unread[i]].Removed = removed.Body
+	}
+	return err
+}
+
+// Unwanted reports whether a listed record would be refused on purpose, so that
+// its absence is no difference from the PDS.
+func (w *Writer) Unwanted(write record.Write) bool {
+	actor, _ := w.view.Actor(write.DID())
+	switch {
+	case actor.Blocked:
+		return true
+	case write.CID == "" || w.view.Entry(write.URI) != nil:
+		return false
+	case slices.Contains(actor.Shed, write.ShedMark()):
+		return w.view.Orphaned(w.prepare(write).facts)
+	}
+	return w.config.Limits.reached(w.view.Usage(actor.DID))
+}

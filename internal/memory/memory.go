@@ -1,0 +1,72 @@
+// Package memory keeps the process small, and tells when the index has filled
+// the room that GOMEMLIMIT gives it.
+package memory
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// Usage is the live heap, and GOMEMLIMIT or zero.
+type Usage struct {
+	LiveBytes  uint64 `json:"liveBytes"`
+	LimitBytes uint64 `json:"limitBytes,omitzero"`
+}
+
+// Read returns the usage as of the last garbage collection.
+func Read() Usage {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gomemlimit:bytes"}}
+	metrics.Read(samples)
+	usage := Usage{samples[0].Value.Uint64(), samples[1].Value.Uint64()}
+	if usage.LimitBytes == math.MaxInt64 {
+		usage.LimitBytes = 0
+	}
+	return usage
+}
+
+func (u Usage) over(percent uint64) bool {
+	return u.LimitBytes != 0 && u.LiveBytes > u.LimitBytes/100*percent
+}
+
+// Room fails if the live heap is over a percentage of the limit, even after relieve.
+func Room(percent uint64, relieve func()) error {
+	if !Read().over(percent) {
+		return nil
+	}
+	relieve()
+	runtime.GC() // the last collection may have counted what was only passing through
+	if u := Read(); u.over(percent) {
+		return fmt.Errorf("the index takes %d MiB of a GOMEMLIMIT of %d MiB; give the daemon more memory",
+			u.LiveBytes>>20, u.LimitBytes>>20)
+	}
+	return nil
+}
+
+// Pace lets garbage grow to 32 MiB, or to 30% of a larger heap, until ctx ends.
+// Go's default of 100% would double a heap that is nearly all long-lived index.
+// GOGC turns it off.
+func Pace(ctx context.Context) {
+	const headroom, leastPercent, mostPercent = 32 << 20, 30, 400
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	for current := 0; ; {
+		if percent := min(max(int(100*headroom/max(Read().LiveBytes, 1)), leastPercent), mostPercent); percent != current {
+			current = percent
+			debug.SetGCPercent(percent)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,130 @@
+// Package node joins a store, its view and a writer into what every process
+// runs: the daemon, a replica and a one-off command alike.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"golang.org/x/sync/errgroup"
+
+	"endorsed/internal/index"
+	"endorsed/internal/ingest"
+	"endorsed/internal/memory"
+	"endorsed/internal/record"
+	"endorsed/internal/retry"
+	"endorsed/internal/skip"
+	"endorsed/internal/view"
+	"endorsed/store"
+)
+
+// Config describes a node. Only Catalog is required.
+type Config struct {
+	Catalog  *record.Catalog
+	Labelers []syntax.DID
+	Limits   ingest.Limits
+	Now      func() time.Time
+	IdleSave time.Duration
+}
+
+const (
+	cacheBytes = 8 << 20
+	// idleSave costs five commands each time, and bounds the replay after a crash.
+	idleSave = 5 * time.Minute
+	// drainTime fits inside the grace that a platform gives after SIGTERM.
+	drainTime = 8 * time.Second
+	// The index stops growing well before a boot would stop loading it, so what
+	// one process has stored the next can always load. Both are percentages of GOMEMLIMIT.
+	growBelow, loadBelow = 78, 90
+)
+
+// A Node answers from its View and takes changes through its Writer, while Run runs.
+type Node struct {
+	*view.View
+	*ingest.Writer
+	Store *store.Store
+	Skips *skip.Counter
+	Now   func() time.Time
+
+	reading  retry.Loop
+	reloads  atomic.Int64
+	eviction atomic.Pointer[string]
+}
+
+// Open returns a node on s. It reads nothing until Run.
+func Open(s *store.Store, config Config) *Node {
+	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, reading: retry.Loop{Doing: "reading"}}
+	if n.Now == nil {
+		n.Now = time.Now
+	}
+	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
+	n.Writer = ingest.New(s, n.View, ingest.Config{
+		Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave),
+		Room: func() error { return memory.Room(growBelow, n.DropCache) },
+	})
+	return n
+}
+
+// Run loads the index and calls work, keeping the index current meanwhile. When
+// work returns it stores what is still queued. If the store goes back, or the
+// index falls off its log, Run cancels work, loads again and calls work anew:
+// work must then resume from the stored marks.
+func (n *Node) Run(ctx context.Context, work func(context.Context) error) error {
+	for {
+		err := n.session(ctx, work)
+		if n.Discard(); !errors.Is(err, view.ErrDiverged) || ctx.Err() != nil {
+			return err
+		}
+		n.reloads.Add(1)
+		slog.Warn("loading the index again", "reason", err)
+	}
+}
+
+func (n *Node) session(ctx context.Context, work func(context.Context) error) error {
+	room := func() error { return memory.Room(loadBelow, n.DropCache) }
+	if err := n.reading.Do(ctx, func() error { return n.Load(ctx, room) }); err != nil {
+		return err
+	}
+	// The writer outlives ctx, to drain.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	group, running := errgroup.WithContext(running)
+	background := func(loop func() error) {
+		group.Go(func() error {
+			if err := loop(); running.Err() == nil {
+				return err
+			}
+			return nil
+		})
+	}
+	background(func() error { return n.Writer.Run(running) })
+	background(func() error {
+		return n.reading.Do(running, func() error { return n.Follow(running, n.reading.Recovered) })
+	})
+
+	working, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(running, cancel)()
+	err := work(working)
+	if !errors.Is(err, view.ErrDiverged) {
+		err = errors.Join(err, n.drain(running))
+	}
+	stop()
+	return cmp.Or(group.Wait(), err)
+}
+
+func (n *Node) drain(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, drainTime)
+	defer cancel()
+	err := n.Commit(ctx)
+	if trouble := n.Writer.Trouble(); err != nil && trouble != nil {
+		return fmt.Errorf("stopped with changes not stored, which the next run reads again: %w", trouble.Err)
+	}
+	return err
+}

@@ -1,0 +1,106 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"endorsed/internal/record"
+	"endorsed/internal/view"
+	"endorsed/store"
+)
+
+const sweepEvery = 6 * time.Hour
+
+// Tend does a writer's housekeeping until ctx ends. It begins by checking the
+// public sets, which a crash in the middle of a commit can leave ahead of the rows.
+func (n *Node) Tend(ctx context.Context) error {
+	chores := []func(context.Context) error{n.checkEviction, n.mendSets, n.Sweep}
+	for pause := time.Duration(0); ; {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil
+		}
+		for pause = sweepEvery; len(chores) > 0; chores = chores[1:] {
+			err := chores[0](ctx)
+			if errors.Is(err, view.ErrDiverged) {
+				return err
+			}
+			if err != nil {
+				slog.Debug("housekeeping will try again", "error", err)
+				pause = time.Minute
+				break
+			}
+		}
+		if len(chores) == 0 {
+			chores = append(chores, n.Sweep)
+		}
+	}
+}
+
+// checkEviction never fails: a server that hides its policy is no reason to wait.
+func (n *Node) checkEviction(ctx context.Context) error {
+	policy, _ := n.Store.Eviction(ctx)
+	if n.eviction.Store(&policy); policy != "" {
+		slog.Warn("Redis eviction is on, and may drop keys of the index; turn it off", "maxmemory-policy", policy)
+	}
+	return nil
+}
+
+func (n *Node) mendSets(ctx context.Context) error {
+	drifts, err := n.AuditSets(ctx)
+	if err != nil || len(drifts) == 0 {
+		return err
+	}
+	slog.Warn("mending public sets that differ from the records", "sets", len(drifts), "first", drifts[0].Subject)
+	rewrites := make([]record.Change, len(drifts))
+	for i, drift := range drifts {
+		rewrites[i] = record.Rewrite{Subject: drift.Subject}
+	}
+	return n.Commit(ctx, rewrites...)
+}
+
+// Sweep drops the rows and log entries that no replay can need any more.
+func (n *Node) Sweep(ctx context.Context) error {
+	old, err := n.lastOldEntry(ctx)
+	if err != nil {
+		return err
+	}
+	// Dropping one row can free another: a link its removal, a record its actor.
+	const rounds = 4
+	for range rounds {
+		var changes []record.Change
+		for _, key := range n.Expired() {
+			changes = append(changes, record.Expire{Key: key})
+		}
+		if old != 0 {
+			changes, old = append(changes, record.TrimLog{Offset: old}), 0
+		}
+		if len(changes) == 0 {
+			break
+		}
+		if err := n.Commit(ctx, changes...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lastOldEntry returns the offset of the last log entry past its retention, or zero.
+func (n *Node) lastOldEntry(ctx context.Context) (offset uint64, err error) {
+	horizon := n.Now().Add(-record.Retention).UnixMicro()
+	for page := 1; ; page = 256 {
+		entries, err := n.Store.Log(ctx, store.Position{Offset: offset + 1}, page)
+		if err != nil || len(entries) == 0 {
+			return offset, err
+		}
+		for _, entry := range entries {
+			if summary, _ := entry.Summary(); summary.At > horizon {
+				return offset, nil
+			}
+			offset = entry.Offset
+		}
+	}
+}

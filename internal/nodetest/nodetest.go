@@ -1,0 +1,113 @@
+// Package nodetest runs real nodes for tests. No product code imports it.
+package nodetest
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"endorsed/collector"
+	"endorsed/internal/node"
+	"endorsed/internal/record"
+	"endorsed/internal/testkit"
+	"endorsed/store"
+)
+
+// Catalog returns the built-in collections.
+var Catalog = sync.OnceValue(func() *record.Catalog {
+	catalog, err := record.NewCatalog("", record.SemblePrefix)
+	if err != nil {
+		panic(err)
+	}
+	return catalog
+})
+
+// A Node is a running node that stops with its test.
+type Node struct {
+	*node.Node
+	// Redis is nil for a node started On another store.
+	Redis *testkit.Redis
+	// Stop drains the node and closes its store. It may be called again.
+	Stop func()
+	t    testing.TB
+}
+
+// Start runs a node on a Redis of its own. A nil config.Catalog means Catalog.
+func Start(t testing.TB, config node.Config) *Node {
+	t.Helper()
+	return Join(t, testkit.StartRedis(t), config)
+}
+
+// Join runs one more node on a Redis, as a second writer or a fresh boot.
+func Join(t testing.TB, redis *testkit.Redis, config node.Config) *Node {
+	t.Helper()
+	s, err := store.OpenRedis(redis.URL, store.DefaultPrefix)
+	if err != nil {
+		t.Fatal(err)
+	}
+	n := On(t, s, config)
+	n.Redis = redis
+	return n
+}
+
+// On runs a node on any store, and returns once it is loaded.
+func On(t testing.TB, s *store.Store, config node.Config) *Node {
+	t.Helper()
+	if config.Catalog == nil {
+		config.Catalog = Catalog()
+	}
+	n := &Node{Node: node.Open(s, config), t: t}
+	ctx, cancel := context.WithCancel(context.Background())
+	loaded, ended := make(chan struct{}), make(chan error, 1)
+	announce := sync.OnceFunc(func() { close(loaded) })
+	go func() {
+		ended <- n.Run(ctx, func(ctx context.Context) error {
+			announce()
+			<-ctx.Done()
+			return nil
+		})
+	}()
+	select {
+	case <-loaded:
+	case err := <-ended:
+		t.Fatalf("the node did not start: %v", err)
+	}
+	n.Stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-ended; err != nil {
+			t.Errorf("the node ended with: %v", err)
+		}
+		_ = s.Close()
+	})
+	t.Cleanup(n.Stop)
+	return n
+}
+
+// Feed hands Jetstream frames to the node, and returns once they are stored.
+func (n *Node) Feed(frames ...[]byte) {
+	n.t.Helper()
+	if err := n.TryFeed(n.t.Context(), frames...); err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+// TryFeed is Feed for other goroutines, and for tests that expect trouble.
+func (n *Node) TryFeed(ctx context.Context, frames ...[]byte) error {
+	path := filepath.Join(n.t.TempDir(), "frames.jsonl")
+	if err := os.WriteFile(path, bytes.Join(frames, []byte("\n")), 0o600); err != nil {
+		return err
+	}
+	replay := &collector.Replay{Path: path, Sink: n.Node, Skips: n.Skips}
+	return replay.Run(ctx)
+}
+
+// MustCommit commits changes, and fails the test if it cannot.
+func (n *Node) MustCommit(changes ...record.Change) {
+	n.t.Helper()
+	if err := n.Commit(n.t.Context(), changes...); err != nil {
+		n.t.Fatal(err)
+	}
+}

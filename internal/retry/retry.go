@@ -1,0 +1,86 @@
+// Package retry waits out the store's outages, and remembers why it is waiting.
+package retry
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"endorsed/internal/view"
+	"endorsed/store"
+)
+
+// The longest pauses. Dialling a server that is away is free, whereas a
+// command that it refuses may still be billed.
+const (
+	whileAway     = 2 * time.Second
+	whileRefusing = time.Minute
+)
+
+// A Loop retries one activity. Only Trouble may be called concurrently.
+type Loop struct {
+	// Doing names the activity in the log.
+	Doing string
+
+	trouble atomic.Pointer[Trouble]
+	pauses  *backoff.ExponentialBackOff
+}
+
+// Trouble is why a Loop is waiting.
+type Trouble struct {
+	Err   error
+	Since time.Time
+}
+
+// Trouble returns nil while all is well.
+func (l *Loop) Trouble() *Trouble { return l.trouble.Load() }
+
+// Do calls try until it succeeds, ctx ends, or it fails in a way that waiting cannot mend.
+func (l *Loop) Do(ctx context.Context, try func() error) error {
+	for {
+		err := try()
+		if err == nil || errors.Is(err, view.ErrDiverged) {
+			l.Recovered()
+			return err
+		}
+		if ctx.Err() != nil || errors.Is(err, store.ErrUnusable) {
+			return err
+		}
+		select {
+		case <-time.After(l.failed(err)):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func (l *Loop) failed(err error) time.Duration {
+	trouble := &Trouble{err, time.Now()}
+	if old := l.trouble.Load(); old != nil {
+		trouble.Since = old.Since
+	} else {
+		slog.Warn("waiting; nothing is lost", "while", l.Doing, "reason", err)
+		l.pauses = &backoff.ExponentialBackOff{
+			InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 1.7, MaxInterval: whileRefusing,
+		}
+	}
+	l.trouble.Store(trouble)
+	var network net.Error
+	if errors.As(err, &network) || errors.Is(err, io.EOF) {
+		return min(l.pauses.NextBackOff(), whileAway)
+	}
+	return l.pauses.NextBackOff()
+}
+
+// Recovered ends the trouble, for a try that goes on running once it works.
+func (l *Loop) Recovered() {
+	if old := l.trouble.Swap(nil); old != nil {
+		slog.Info("recovered", "while", l.Doing, "after", time.Since(old.Since).Round(time.Millisecond))
+	}
+}
