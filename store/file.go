@@ -34,12 +34,20 @@ type fileBackend struct {
 	committed chan struct{} // closed and replaced by each commit
 }
 
+const fileName = "endorsed.db"
+
+// HasFile reports whether dir holds an embedded store.
+func HasFile(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, fileName))
+	return err == nil
+}
+
 // OpenFile opens or creates the embedded store in dir, for this process alone.
 func OpenFile(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	db, err := bolt.Open(filepath.Join(dir, "endorsed.db"), 0o600, &bolt.Options{Timeout: 200 * time.Millisecond})
+	db, err := bolt.Open(filepath.Join(dir, fileName), 0o600, &bolt.Options{Timeout: 200 * time.Millisecond})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s: %w", dir, ErrLocked)
 	}

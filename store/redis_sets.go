@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -106,12 +107,11 @@ func without(all, unwanted []string) []string {
 	})
 }
 
-// Endorsers reads a subject's public set, as at.fund does. A file store has none.
-func (s *Store) Endorsers(ctx context.Context, subject string) ([]string, error) {
+// CountEndorsers reads the size of a subject's public set, as at.fund does.
+func (s *Store) CountEndorsers(ctx context.Context, subject string) (int, error) {
 	if s.redis == nil {
-		return nil, nil
+		return 0, errors.New("the embedded store has no public sets")
 	}
-	members, err := s.redis.client.SMembers(ctx, s.redis.keys.sets+subject).Result()
-	slices.Sort(members)
-	return members, explain(err)
+	count, err := s.redis.client.SCard(ctx, s.redis.keys.sets+subject).Result()
+	return int(count), explain(err)
 }

@@ -54,7 +54,7 @@ func (c *Collection) EntityType() string {
 func sembleRenamer(prefix string) (func(nsid string) string, error) {
 	prefix = strings.TrimSuffix(prefix, ".")
 	if _, err := syntax.ParseNSID(prefix + ".card"); err != nil {
-		return nil, fmt.Errorf("semble prefix %q does not begin an NSID, as %s.dev does", prefix, SemblePrefix)
+		return nil, fmt.Errorf("semble-prefix %q does not begin an NSID, as %s.dev does", prefix, SemblePrefix)
 	}
 	return func(nsid string) string {
 		if name, ok := strings.CutPrefix(nsid, SemblePrefix+"."); ok {

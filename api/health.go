@@ -1,0 +1,43 @@
+package api
+
+import (
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/labstack/echo/v4"
+
+	"endorsed/collector"
+	"endorsed/internal/memory"
+	"endorsed/internal/status"
+)
+
+// health is 200 whatever it says: a platform that saw a failure would stop
+// routing to a daemon that can still answer.
+func (s *server) health(c echo.Context) error { return reply(c, s.currentHealth()) }
+
+func (s *server) ready(c echo.Context) error { return reply(c, map[string]bool{"ready": true}) }
+
+func (s *server) status(c echo.Context) error { return reply(c, s.currentReport()) }
+
+func (s *server) currentHealth() status.Health {
+	stream := collector.Status{State: status.Off}
+	if s.Stream != nil {
+		stream = s.Stream()
+	}
+	health := status.Of(s.Node, stream)
+	health.Labelers = make(map[syntax.DID]collector.Status, len(s.Labelers))
+	for _, labeler := range s.Labelers {
+		health.Labelers[labeler.DID] = labeler.Status()
+	}
+	return health
+}
+
+func (s *server) currentReport() status.Report {
+	report := status.Report{
+		Health: s.currentHealth(), Version: s.Version, Started: s.started, StoreID: s.StoreID,
+		ReadOnly: s.Backfill == nil, Records: s.Node.Counts(), Memory: memory.Read(),
+	}
+	if s.Backfill != nil {
+		progress := s.Backfill.Status()
+		report.Backfill = &progress
+	}
+	return report
+}

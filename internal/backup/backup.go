@@ -1,0 +1,141 @@
+// Package backup moves a whole store through a file of JSON lines: a header,
+// a line for each row, and a count that shows the file to be complete.
+package backup
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"endorsed/internal/record"
+	"endorsed/store"
+)
+
+const version = 1
+
+// A line has exactly one of its members.
+type line struct {
+	Version int            `json:"endorsedExport,omitzero"`
+	Actor   *record.Actor  `json:"actor,omitzero"`
+	Record  *record.Record `json:"record,omitzero"`
+	Label   *record.Label  `json:"label,omitzero"`
+	Mark    *record.Mark   `json:"mark,omitzero"`
+	Rows    *int           `json:"rows,omitzero"`
+}
+
+// Export writes every row and returns how many. It is safe beside a running
+// daemon: the cursors are read first, so a replay from them covers what changes meanwhile.
+func Export(ctx context.Context, s *store.Store, w io.Writer) (rows int, err error) {
+	_, cursor, err := s.Head(ctx)
+	if err != nil {
+		return 0, err
+	}
+	buffered := bufio.NewWriter(w)
+	encoder := jsontext.NewEncoder(buffered, jsontext.AllowInvalidUTF8(true))
+	write := func(l line) {
+		if err == nil {
+			err = json.MarshalEncode(encoder, l)
+			rows++
+		}
+	}
+	scan := func(visit func(record.Row)) error {
+		return s.Scan(ctx, func(page []record.Row) error {
+			for _, row := range page {
+				visit(row)
+			}
+			return err
+		})
+	}
+	write(line{Version: version})
+	rows = 0
+	marks := []record.Mark{{Name: record.Cursor, Value: cursor}}
+	// Actors come first, so that an import never shows an inactive account's records.
+	if err := scan(func(row record.Row) {
+		switch row := row.(type) {
+		case record.Actor:
+			write(line{Actor: &row})
+		case record.Mark:
+			marks = append(marks, row)
+		}
+	}); err != nil {
+		return 0, err
+	}
+	if err := scan(func(row record.Row) {
+		switch row := row.(type) {
+		case record.Record:
+			write(line{Record: &row})
+		case record.Label:
+			write(line{Label: &row})
+		}
+	}); err != nil {
+		return 0, err
+	}
+	for _, mark := range marks {
+		write(line{Mark: &mark})
+	}
+	total := rows
+	write(line{Rows: &total})
+	return total, errors.Join(err, buffered.Flush())
+}
+
+// Import hands an export to a sink and returns how many rows it had. It keeps
+// whatever is newer than the export. Cursors move only once the file has proved whole.
+func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err error) {
+	decoder := jsontext.NewDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	var header line
+	if err := json.UnmarshalDecode(decoder, &header); err != nil || header.Version == 0 {
+		return 0, errors.New("not a file that `endorsed export` wrote")
+	}
+	if header.Version > version {
+		return 0, fmt.Errorf("the export has format %d and this release reads format %d; upgrade endorsed", header.Version, version)
+	}
+	var marks []record.Change
+	for ; ; rows++ {
+		var l line
+		err := json.UnmarshalDecode(decoder, &l)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return rows, fmt.Errorf("the export is cut short after %d rows; its cursors were not restored", rows)
+		}
+		if err == nil && l.Rows != nil {
+			if *l.Rows != rows {
+				return rows, fmt.Errorf("the export has %d rows of %d; its cursors were not restored", rows, *l.Rows)
+			}
+			return rows, sink.Commit(ctx, marks...)
+		}
+		row, invalid := l.row()
+		if err := cmp.Or(err, invalid); err != nil {
+			return rows, fmt.Errorf("row %d: %w", rows+1, err)
+		}
+		if l.Mark != nil {
+			marks = append(marks, record.Restore{Row: row})
+		} else if err := sink.Submit(ctx, record.Restore{Row: row}); err != nil {
+			return rows, err
+		}
+	}
+}
+
+// row checks what decoding into indigo's types has not.
+func (l line) row() (record.Row, error) {
+	switch {
+	case l.Record != nil:
+		_, errRef := record.ParseRef(l.Record.URI)
+		_, errRev := syntax.ParseTID(string(l.Record.Rev))
+		return *l.Record, errors.Join(errRef, errRev)
+	case l.Actor != nil && l.Actor.DID != "":
+		return *l.Actor, nil
+	case l.Label != nil && l.Label.Src != "":
+		return *l.Label, nil
+	case l.Mark != nil:
+		return *l.Mark, nil
+	}
+	return nil, errors.New("it is not a record, an actor, a label or a mark")
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"golang.org/x/time/rate"
+
+	"endorsed/backfill"
+	"endorsed/internal/node"
+)
+
+func backfillVerb() *cobra.Command {
+	var s jobSettings
+	verb := s.verb(&cobra.Command{
+		Use:   "backfill",
+		Short: "Reconcile the index with people's PDSes",
+		Long: `Add what is missing, update what is stale and remove what is gone, for every
+known author and any others named. It is safe beside the daemon and beside
+another run. After an interruption, run it again: finished repos are not listed
+twice. It exits 1 if any repo failed.`,
+		Example: `  endorsed backfill --discover
+  endorsed backfill --did example.com --dids-file members.csv --dry-run
+  endorsed backfill --follows-of example.com --json`,
+	})
+	verb.Flags().BoolVar(&s.job.DryRun, "dry-run", false, "print what would change, and write nothing")
+	return verb
+}
+
+func verifyVerb() *cobra.Command {
+	s := jobSettings{job: backfill.Job{Verify: true}}
+	return s.verb(&cobra.Command{
+		Use:   "verify",
+		Short: "Compare the index and the public sets with the PDSes",
+		Long: `List every repo afresh, print each difference and write nothing. It exits 1 on
+a difference, or if a repo could not be read. A backfill repairs all that it finds.`,
+		Example: "  endorsed verify --discover\n  endorsed verify --json",
+	})
+}
+
+type jobSettings struct {
+	node            nodeSettings
+	network         networkSettings
+	dids, followsOf []string
+	didsFile        string
+	job             backfill.Job
+}
+
+func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
+	f := verb.Flags()
+	s.node.flags(f)
+	s.network.flags(f)
+	f.StringSliceVar(&s.dids, "did", nil, "also this `account`, a DID or a handle; repeatable")
+	f.StringVar(&s.didsFile, "dids-file", "", "also the accounts in this `file`, plain text or CSV; - for standard input")
+	f.StringSliceVar(&s.followsOf, "follows-of", nil, "also everyone whom this `account` follows on Bluesky; repeatable")
+	f.BoolVar(&s.job.Discover, "discover", false, "also every author that the relay knows")
+	asJSON := jsonFlag(verb)
+	verb.Args = cobra.NoArgs
+	verb.RunE = func(verb *cobra.Command, _ []string) error {
+		report, err := s.run(verb.Context(), verb.InOrStdin())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = printJSON(verb.OutOrStdout(), report)
+		} else {
+			printReport(verb.OutOrStdout(), report, s.job)
+		}
+		if err == nil && (report.Failed > 0 || s.job.Verify && report.DifferenceCount > 0) {
+			return errFinding
+		}
+		return err
+	}
+	return verb
+}
+
+func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill.Report, err error) {
+	client, errNetwork := s.network.client()
+	if err := errors.Join(errNetwork, s.readActors(stdin)); err != nil {
+		return report, err
+	}
+	if s.job.Discover && !client.HasRelay() {
+		return report, usage("--discover needs a --relay-url")
+	}
+	s.job.Progress = progress()
+	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
+		report, err = s.network.runner(n, client).Run(ctx, s.job)
+		return err
+	})
+	if ctx.Err() != nil {
+		return report, errors.New("interrupted; run it again to resume")
+	}
+	return report, err
+}
+
+func (s *jobSettings) readActors(stdin io.Reader) (err error) {
+	if s.job.Actors, err = backfill.ParseActors(tidy(s.dids)); err != nil {
+		return usage("--did: %w", err)
+	}
+	if s.job.FollowsOf, err = backfill.ParseActors(tidy(s.followsOf)); err != nil {
+		return usage("--follows-of: %w", err)
+	}
+	if s.didsFile == "" {
+		return nil
+	}
+	file, err := openInput(s.didsFile, stdin)
+	if err != nil {
+		return usage("--dids-file: %w", err)
+	}
+	defer file.Close()
+	listed, err := backfill.ReadActors(file)
+	if err != nil {
+		return usage("--dids-file %s: %w", s.didsFile, err)
+	}
+	s.job.Actors = append(s.job.Actors, listed...)
+	return nil
+}
+
+// openInput opens a file, or stdin for "-".
+func openInput(path string, stdin io.Reader) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(stdin), nil
+	}
+	return os.Open(path)
+}
+
+// progress draws a bar on a terminal, and logs a line now and then elsewhere.
+func progress() func(done, total int) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		sometimes := rate.Sometimes{Interval: 10 * time.Second}
+		return func(done, total int) { sometimes.Do(func() { slog.Info("reading repos", "done", done, "of", total) }) }
+	}
+	var bar *progressbar.ProgressBar
+	return func(done, total int) {
+		if total == 0 {
+			return
+		}
+		if bar == nil {
+			bar = progressbar.Default(int64(total), "repos")
+		}
+		_ = bar.Set(done)
+	}
+}
+
+func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
+	dry := job.DryRun || job.Verify
+	if dry {
+		for _, d := range r.Differences {
+			fmt.Fprintf(out, "%-8s %s%s\n", d.Kind, printable(d.Subject), printable(detail(d)))
+		}
+		if unlisted := r.DifferenceCount - len(r.Differences); unlisted > 0 {
+			fmt.Fprintf(out, "and %d more\n", unlisted)
+		}
+	}
+	for _, f := range r.Failures {
+		fmt.Fprintf(out, "failed   %s: %s\n", printable(f.Subject), printable(f.Cause))
+	}
+	fmt.Fprintf(out, "%d repos: %d changed, %d unchanged, %d unavailable, %d failed\n", r.Repos, r.Changed, r.Unchanged, r.Unavailable, r.Failed)
+	switch {
+	case dry && r.DifferenceCount == 0:
+		fmt.Fprintln(out, "no differences")
+	case dry:
+		fmt.Fprintf(out, "a backfill would add %d records, update %d, remove %d and mend %d sets\n", r.Added, r.Updated, r.Removed, r.Sets)
+	default:
+		fmt.Fprintf(out, "added %d records, updated %d, removed %d and mended %d sets\n", r.Added, r.Updated, r.Removed, r.Sets)
+	}
+}
+
+func detail(d backfill.Difference) string {
+	switch d.Kind {
+	case backfill.Missing, backfill.Gone:
+		return ""
+	case backfill.Set:
+		return fmt.Sprintf(" (extra: %s; lacks: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))
+	}
+	return fmt.Sprintf(" (held: %s; found: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))
+}

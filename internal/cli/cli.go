@@ -1,0 +1,133 @@
+// Package cli is the command line: a file for each verb, the settings, and the
+// wiring of every other package.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"endorsed/internal/memory"
+	"endorsed/store"
+)
+
+// The exit codes.
+const (
+	exitOK      = 0
+	exitFinding = 1 // it ran, and found a difference or a failure
+	exitUsage   = 2 // an argument or setting is wrong
+	exitBroken  = 3 // it could not finish
+)
+
+// errFinding is a verb's bad news, already printed.
+var errFinding = errors.New("see the report")
+
+// A usageError is a mistake that only the operator can mend.
+type usageError struct{ error }
+
+func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs a command line and returns its exit code.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	go memory.Pace(ctx)
+
+	started := false
+	root := newRoot(func() { started = true })
+	root.SetArgs(args)
+	verb, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errFinding):
+		return exitFinding
+	case !started || errors.As(err, new(usageError)) || errors.Is(err, store.ErrUnusable):
+		fmt.Fprintf(os.Stderr, "endorsed: %v\nRun '%s --help' for usage.\n", err, verb.CommandPath())
+		return exitUsage
+	}
+	fmt.Fprintln(os.Stderr, "endorsed:", err)
+	return exitBroken
+}
+
+func newRoot(started func()) *cobra.Command {
+	var level, format string
+	root := &cobra.Command{
+		Use:   "endorsed",
+		Short: "An exact AT Protocol index in Redis",
+		Long: `endorsed follows the AT Protocol network and keeps an exact index of at.fund's
+endorsements, Certified's hypercerts and Semble's cards.
+
+Every flag can also be set in the environment, as ENDORSED_ and its name:
+--data-dir is ENDORSED_DATA_DIR. Lists are separated by commas.
+
+Exit codes: 0 success, 1 a difference or failure was found, 2 a wrong argument
+or setting, 3 the command could not finish.`,
+		Example:      "  endorsed serve\n  endorsed count example.com",
+		Version:      version(),
+		SilenceUsage: true, SilenceErrors: true,
+		PersistentPreRunE: func(verb *cobra.Command, _ []string) error {
+			if err := readEnvironment(verb.Flags()); err != nil {
+				return err
+			}
+			started()
+			return setUpLogging(level, format)
+		},
+	}
+	root.PersistentFlags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	root.PersistentFlags().StringVar(&format, "log-format", "text", "text or json")
+	root.AddCommand(
+		serveVerb(), countVerb(), statusVerb(), backfillVerb(), verifyVerb(), blockVerb(true), blockVerb(false),
+		exportVerb(), importVerb(), schemaVerb(), versionVerb(),
+	)
+	return root
+}
+
+func setUpLogging(levelName, format string) error {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(levelName)); err != nil {
+		return usage("--log-level %q is not debug, info, warn or error", levelName)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch format {
+	case "text":
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
+	case "json":
+		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, options)))
+	default:
+		return usage("--log-format %q is not text or json", format)
+	}
+	return nil
+}
+
+func jsonFlag(verb *cobra.Command) *bool {
+	return verb.Flags().Bool("json", false, "print the report as JSON")
+}
+
+func printJSON[T any](w io.Writer, report T) error {
+	text, err := json.Marshal(report, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s\n", text)
+	}
+	return err
+}
+
+// printable keeps a stranger's text from steering the terminal.
+func printable(text string) string {
+	if quoted := strconv.Quote(text); strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return quoted
+	}
+	return text
+}

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"golang.org/x/sync/errgroup"
+
+	"endorsed/api"
+	"endorsed/backfill"
+	"endorsed/collector"
+	"endorsed/internal/node"
+)
+
+// A loop runs until its context ends or it is done, and can be run again.
+type loop func(context.Context) error
+
+// serve wires the daemon: sources into the node, and the node into the API.
+func (s *serveSettings) serve(ctx context.Context) error {
+	config, errConfig := s.node.config()
+	labelers, errStreams := s.streams.check()
+	client, errNetwork := s.network.client()
+	if err := errors.Join(errConfig, errStreams, errNetwork); err != nil {
+		return err
+	}
+	opened, err := s.node.open()
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	listener, err := net.Listen("tcp", s.listen)
+	if err != nil {
+		return usage("--listen: %w", err)
+	}
+	defer listener.Close()
+	if s.node.redisURL == "" {
+		_ = os.WriteFile(s.node.addressFile(), []byte(listener.Addr().String()), 0o600)
+		defer os.Remove(s.node.addressFile())
+	}
+
+	config.Labelers = labelers
+	n := node.Open(opened, config)
+	s.api.Node, s.api.Network, s.api.Version, s.api.StoreID = n, client, version(), s.node.id()
+	var loops []loop
+	if !s.readOnly {
+		loops = s.writerLoops(n, labelers)
+	}
+	slog.Info("listening", "url", "http://"+listener.Addr().String(), "version", version())
+
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return api.Serve(running, listener, s.api) })
+	group.Go(func() error { return n.Run(running, together(loops)) })
+	if err = group.Wait(); err != nil && ctx.Err() != nil {
+		// Asked to stop while the store was away. The cursor has not passed what was left.
+		slog.Warn("stopped", "reason", err)
+		return nil
+	}
+	return err
+}
+
+// writerLoops returns all that writes, and shows each one's state to the API.
+func (s *serveSettings) writerLoops(n *node.Node, labelers []syntax.DID) []loop {
+	loops := []loop{n.Tend}
+	switch {
+	case s.replay != "":
+		replay := &collector.Replay{Path: s.replay, Sink: n, Skips: n.Skips}
+		loops, s.api.Stream = append(loops, replay.Run), replay.Status
+	case len(s.streams.jetstreamURLs) > 0:
+		stream := &collector.Jetstream{
+			URLs: s.streams.jetstreamURLs, Collections: n.Catalog.Streamed(), Sink: n, Skips: n.Skips, UserAgent: userAgent(),
+		}
+		loops, s.api.Stream = append(loops, stream.Run), stream.Status
+	}
+	for _, did := range labelers {
+		labeler := &collector.Labeler{
+			DID: did, Directory: s.api.Network.Directory(), Dial: s.api.Network.DialContext, AllowHTTP: s.network.AllowPrivate,
+			Wanted: func(nsid syntax.NSID) bool { return n.Catalog.Get(nsid) != nil },
+			Sink:   n, Skips: n.Skips, UserAgent: userAgent(),
+		}
+		loops, s.api.Labelers = append(loops, labeler.Run), append(s.api.Labelers, labeler)
+	}
+	if s.api.Backfill = s.network.runner(n, s.api.Network); !s.offline {
+		options := backfill.HealOptions{Repos: s.autoBackfill, Profiles: s.network.profiles, Every: s.backfillEvery}
+		loops = append(loops, func(ctx context.Context) error { return s.api.Backfill.Heal(ctx, options) })
+	}
+	return loops
+}
+
+// together runs loops until ctx ends or one of them fails.
+func together(loops []loop) loop {
+	return func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, run := range loops {
+			group.Go(func() error { return run(ctx) })
+		}
+		<-ctx.Done()
+		return group.Wait()
+	}
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// plainNames are the variables that platforms and consumers already set.
+var plainNames = map[string]string{
+	"redis-url":             "REDIS_URL",
+	"bsky-profile-backfill": "BSKY_PROFILE_BACKFILL_ENABLED",
+	"listen":                "PORT",
+}
+
+// readEnvironment sets each flag that the command line left alone.
+func readEnvironment(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed || flag.Name == "help" || flag.Name == "version" {
+			return
+		}
+		name := "ENDORSED_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		value, set := os.LookupEnv(name)
+		if plain := plainNames[flag.Name]; value == "" && os.Getenv(plain) != "" {
+			name, value, set = plain, os.Getenv(plain), true
+		}
+		// An empty URL turns a service off. Any other empty variable is as good as unset.
+		if value = strings.TrimSpace(value); !set || value == "" && !strings.HasSuffix(flag.Name, "-url") {
+			return
+		}
+		if name == "PORT" {
+			if _, err := strconv.ParseUint(value, 10, 16); err != nil {
+				errs = append(errs, usage("PORT %q is not a port number", value))
+			}
+			value = ":" + value
+		}
+		if flags.Set(flag.Name, value) != nil {
+			errs = append(errs, usage("%s is not a valid %s for --%s", name, flag.Value.Type(), flag.Name))
+		}
+	})
+	return errors.Join(errs...)
+}

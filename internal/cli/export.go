@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"endorsed/internal/backup"
+	"endorsed/internal/node"
+	"endorsed/store"
+)
+
+func exportVerb() *cobra.Command {
+	var s storeSettings
+	verb := &cobra.Command{
+		Use:   "export [FILE]",
+		Short: "Write the whole store as JSON lines",
+		Long: `Write every record, account, label, seen mark and cursor to FILE, or to
+standard output. With Redis it is safe beside the daemon.`,
+		Example: "  endorsed export backup.jsonl\n  endorsed export --data-dir endorsed-data | endorsed import --redis-url redis://localhost:6379",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(verb *cobra.Command, args []string) error {
+			if err := s.mustExist(); err != nil {
+				return err
+			}
+			return s.use(verb.Context(), func(opened *store.Store) error {
+				return writeOutput(fileArg(args), verb.OutOrStdout(), func(w io.Writer) error {
+					rows, err := backup.Export(verb.Context(), opened, w)
+					if err == nil {
+						fmt.Fprintf(verb.ErrOrStderr(), "exported %d rows\n", rows)
+					}
+					return err
+				})
+			})
+		},
+	}
+	s.flags(verb.Flags())
+	return verb
+}
+
+func importVerb() *cobra.Command {
+	var s nodeSettings
+	verb := &cobra.Command{
+		Use:   "import [FILE]",
+		Short: "Read an export into the store",
+		Long: `Read an export from FILE, or from standard input, and build the public sets
+from it. Whatever the store holds that is newer is kept, so it is safe to repeat.`,
+		Example: "  REDIS_URL=redis://localhost:6379 endorsed import backup.jsonl",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(verb *cobra.Command, args []string) error {
+			file, err := openInput(fileArg(args), verb.InOrStdin())
+			if err != nil {
+				return usage("%w", err)
+			}
+			defer file.Close()
+			begun := false
+			return s.run(verb.Context(), func(ctx context.Context, n *node.Node) error {
+				if begun {
+					return errors.New("the store went back during the import; run it again")
+				}
+				begun = true
+				rows, err := backup.Import(ctx, file, n)
+				if err == nil {
+					fmt.Fprintf(verb.ErrOrStderr(), "imported %d rows\n", rows)
+				}
+				return err
+			})
+		},
+	}
+	s.flags(verb.Flags())
+	return verb
+}
+
+func fileArg(args []string) string {
+	if len(args) == 0 {
+		return "-"
+	}
+	return args[0]
+}
+
+// writeOutput replaces a file only once write has succeeded, so a failed export
+// never costs the backup before it.
+func writeOutput(path string, stdout io.Writer, write func(io.Writer) error) error {
+	if path == "-" {
+		return write(stdout)
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return usage("%s is not a regular file; use - for standard output", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if err != nil {
+		return usage("%w", err)
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"endorsed/api"
+	"endorsed/internal/index"
+)
+
+const defaultListen = "127.0.0.1:8080"
+
+type serveSettings struct {
+	node    nodeSettings
+	network networkSettings
+	streams streamSettings
+
+	listen, replay, serviceDID string
+	readOnly, autoBackfill     bool
+	backfillEvery              time.Duration
+	reasons                    []string
+	api                        api.Config
+	offline                    bool // a replay that was given nothing to dial
+}
+
+func serveVerb() *cobra.Command {
+	var s serveSettings
+	verb := &cobra.Command{
+		Use:   "serve",
+		Short: "Follow the network and answer over HTTP",
+		Example: `  endorsed serve
+  REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed serve --listen :8080
+  endorsed serve --replay examples/stream.jsonl --data-dir endorsed-data/example`,
+		Args: cobra.NoArgs,
+		RunE: func(verb *cobra.Command, _ []string) error {
+			if err := s.check(verb.Flags()); err != nil {
+				return err
+			}
+			return s.node.blame(s.serve(verb.Context()))
+		},
+	}
+	f := verb.Flags()
+	s.node.flags(f)
+	s.network.flags(f)
+	s.streams.flags(f)
+	f.StringVar(&s.listen, "listen", defaultListen, "`address` to answer on (PORT=n means :n)")
+	f.StringVar(&s.replay, "replay", "", "read events from a `file` of JSON lines, and dial no service that is not named")
+	f.BoolVar(&s.readOnly, "read-only", false, "be a replica: follow the store's change log, not the network")
+	f.BoolVar(&s.autoBackfill, "auto-backfill", true, "repair gaps from people's PDSes unasked")
+	f.DurationVar(&s.backfillEvery, "backfill-every", 7*24*time.Hour, "time between full automatic backfills; 0 for none")
+	f.StringVar(&s.api.AdminToken, "admin-token", "", "bearer `token` that turns the admin routes on")
+	f.StringVar(&s.serviceDID, "service-did", "", "our `DID`, as the audience of service tokens; turns notifications on")
+	f.StringSliceVar(&s.reasons, "notification-reasons", nil, "give only these `reasons` (default all)")
+	f.IntVar(&s.api.RateLimit.PerMinute, "rate-limit", 0, "most `requests` a minute from one address; 0 for no limit")
+	f.StringVar(&s.api.RateLimit.Bypass, "rate-limit-bypass", "", "`secret` that exempts a request, in X-RateLimit-Bypass")
+	f.StringVar(&s.api.RateLimit.AddressHeader, "client-ip-header", "", "`header` in which your proxy gives the client's address")
+	return verb
+}
+
+func (s *serveSettings) check(flags *pflag.FlagSet) (err error) {
+	switch {
+	case s.readOnly && s.node.redisURL == "":
+		return usage("--read-only needs --redis-url (REDIS_URL): the embedded store has one process")
+	case s.readOnly && s.replay != "":
+		return usage("--read-only cannot --replay")
+	case s.api.RateLimit.PerMinute < 0 || s.backfillEvery < 0:
+		return usage("--rate-limit and --backfill-every cannot be negative")
+	}
+	if s.serviceDID != "" {
+		if s.api.ServiceDID, err = syntax.ParseDID(s.serviceDID); err != nil {
+			return usage("--service-did %q: %w", s.serviceDID, err)
+		}
+	}
+	for _, reason := range tidy(s.reasons) {
+		if !slices.Contains(index.Reasons, index.Reason(reason)) {
+			return usage("--notification-reasons: %q is not one of %v", reason, index.Reasons)
+		}
+		s.api.Reasons = append(s.api.Reasons, index.Reason(reason))
+	}
+	if s.api.Reasons == nil {
+		s.api.Reasons = index.Reasons
+	}
+	if s.replay == "" {
+		return nil
+	}
+	if _, err := os.Stat(s.replay); err != nil {
+		return usage("--replay: %w", err)
+	}
+	s.offline = !s.autoBackfill || !flags.Changed("auto-backfill")
+	for flag, address := range s.network.services() {
+		if !flags.Changed(flag) {
+			*address = ""
+		}
+		s.offline = s.offline && *address == ""
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"endorsed/collector"
+	"endorsed/internal/node"
+	"endorsed/internal/status"
+)
+
+func statusVerb() *cobra.Command {
+	var c clientSettings
+	verb := &cobra.Command{
+		Use:     "status",
+		Short:   "Print the cursor, lag, and the state of the stream and the store",
+		Long:    "Print a running daemon's state. Where none is found, print what the store holds.",
+		Example: "  endorsed status\n  endorsed status --url https://endorsed.example --json",
+		Args:    cobra.NoArgs,
+	}
+	c.flags(verb.Flags())
+	asJSON := jsonFlag(verb)
+	verb.RunE = func(verb *cobra.Command, _ []string) error {
+		daemon, report, err := c.daemon(verb.Context(), verb.Flags())
+		if err == nil && daemon == "" {
+			err = c.run(verb.Context(), func(_ context.Context, n *node.Node) error {
+				report = status.Report{
+					Health: status.Of(n, collector.Status{State: status.Off}), Version: version(), StoreID: c.id(), Records: n.Counts(),
+				}
+				return nil
+			})
+		}
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(verb.OutOrStdout(), report)
+		}
+		return printStatus(verb.OutOrStdout(), daemon, report)
+	}
+	return verb
+}
+
+func printStatus(out io.Writer, daemon string, r status.Report) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(name string, parts ...string) {
+		fmt.Fprintf(table, "%s\t%s\n", name, printable(strings.Join(tidy(parts), ", ")))
+	}
+	if daemon == "" {
+		row("daemon", "none found here; this is what the store holds")
+	} else {
+		row("daemon", r.Status, "version "+r.Version, "up "+time.Since(r.Started).Round(time.Second).String())
+		row("stream", string(r.Stream.State), r.Stream.Host, lastError(r.Stream))
+	}
+	row("store", r.Store.State, r.Store.Reason, fmt.Sprintf("%d commands this month", r.Store.CommandsThisMonth))
+	if r.LagSeconds == nil {
+		row("cursor", "none yet")
+	} else {
+		row("cursor", fmt.Sprint(r.Cursor), time.UnixMicro(r.Cursor).UTC().Format(time.RFC3339))
+		row("lag", (time.Duration(*r.LagSeconds) * time.Second).String())
+	}
+	if b := r.Backfill; b != nil {
+		row("backfill", fmt.Sprintf("%d owed, %d done, %d failed", b.Owed, b.Done, b.Failed), b.LastError)
+	}
+	for _, did := range slices.Sorted(maps.Keys(r.Labelers)) {
+		labeler := r.Labelers[did]
+		row("labeler", string(did), string(labeler.State), labeler.Note, lastError(labeler))
+	}
+	for _, nsid := range slices.Sorted(maps.Keys(r.Records)) {
+		if count := r.Records[nsid]; count > 0 {
+			row("records", fmt.Sprintf("%d %s", count, nsid))
+		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(r.Skipped)) {
+		row("skipped", fmt.Sprintf("%d %s", r.Skipped[cause], cause))
+	}
+	return table.Flush()
+}
+
+func lastError(s collector.Status) string {
+	if s.State == collector.Connected {
+		return ""
+	}
+	return s.LastError
+}

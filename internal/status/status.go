@@ -1,0 +1,58 @@
+// Package status is the shape of what a daemon says about itself, for the
+// routes that write it and the commands that read it.
+package status
+
+import (
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/backfill"
+	"endorsed/collector"
+	"endorsed/internal/memory"
+	"endorsed/internal/node"
+	"endorsed/internal/skip"
+)
+
+// Health is the short report.
+type Health struct {
+	// Status is "ok", or "degraded" while the store or the stream is not as it should be.
+	Status string `json:"status"`
+	Ready  bool   `json:"ready"`
+	// Cursor is the time_us up to which the stream is dealt with, and zero before the first event.
+	Cursor     int64            `json:"cursor"`
+	LagSeconds *float64         `json:"lagSeconds"`
+	Stream     collector.Status `json:"stream"`
+	Store      node.StoreStatus `json:"store"`
+
+	Labelers map[syntax.DID]collector.Status `json:"labelers,omitempty"`
+	Skipped  map[skip.Cause]int64            `json:"skipped"`
+}
+
+// Off is the stream's state in a process that follows none.
+const Off collector.State = "off"
+
+// Report is the full one.
+type Report struct {
+	Health
+	Version  string              `json:"version"`
+	Started  time.Time           `json:"started,omitzero"`
+	StoreID  string              `json:"storeId"`
+	ReadOnly bool                `json:"readOnly"`
+	Records  map[syntax.NSID]int `json:"records"`
+	Backfill *backfill.Status    `json:"backfill,omitzero"`
+	Memory   memory.Usage        `json:"memory"`
+}
+
+// Of reports on a node that is fed by a stream.
+func Of(n *node.Node, stream collector.Status) Health {
+	h := Health{Status: "ok", Ready: n.Ready(), Cursor: n.Position(), Stream: stream, Store: n.Status(), Skipped: n.Skips.Counts()}
+	if h.Cursor != 0 {
+		lag := max(0, n.Now().Sub(time.UnixMicro(h.Cursor))).Round(time.Millisecond).Seconds()
+		h.LagSeconds = &lag
+	}
+	if h.Store.State != "ok" || stream.State == collector.Connecting || stream.State == collector.Stopped {
+		h.Status = "degraded"
+	}
+	return h
+}
