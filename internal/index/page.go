@@ -120,6 +120,9 @@ func (t *table) sort(bits *bitset.BitSet, q Query, want int, place func(*Entry) 
 		if cursor := place(e); q.After == nil || direction*cursor.Compare(*q.After) > 0 {
 			best.offer(placed{cursor, e})
 		}
+		if slot == 0 {
+			break // one less would wrap round to the end
+		}
 	}
 	entries := make([]*Entry, len(best.items))
 	for i, item := range best.items {
