@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"sync"
+)
+
+// A Call is an operation being run, as its resolvers see it.
+type Call struct {
+	// Context ends at the operation's time limit.
+	Context context.Context
+	// Args are those of the field being resolved.
+	Args Args
+
+	operation  *Operation
+	out, spare []byte
+	holes      []hole
+	path       []step
+	errs       []*Error
+	fatal      *Error // ends the operation with no data
+
+	cost, steps int
+	heavy       bool
+}
+
+var (
+	calls = sync.Pool{New: func() any { return new(Call) }}
+	// heavyCalls is shared by all endpoints, as the process's memory is.
+	heavyCalls = make(chan struct{}, maxHeavy)
+)
+
+func newCall(ctx context.Context, o *Operation) *Call {
+	c := calls.Get().(*Call)
+	c.Context, c.operation = ctx, o
+	return c
+}
+
+func (c *Call) release() {
+	if c.heavy {
+		<-heavyCalls
+	}
+	if cap(c.out)+cap(c.spare)+cap(c.holes)*holeBytes <= 2*heavyBytes {
+		*c = Call{out: c.out, spare: c.spare, holes: c.holes, path: c.path[:0]}
+		calls.Put(c)
+	}
+}
+
+// Spend charges the operation for work that a resolver is about to do. If it
+// reports false the operation is over, and the resolver should answer Null.
+func (c *Call) Spend(cost int) bool {
+	if c.cost += cost; c.cost > maxCost {
+		c.fatal = Errorf(TooComplex, "the operation costs more than %d; ask for fewer lists, or shorter ones", maxCost)
+	}
+	return c.inTime()
+}
+
+// Hold asks to keep size bytes in memory, and may wait for other large
+// operations to finish. If it reports false the operation is over.
+func (c *Call) Hold(size int) bool {
+	switch {
+	case size > maxResponse:
+		c.fatal = Errorf(ResponseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
+	case size > heavyBytes && !c.heavy:
+		select {
+		case heavyCalls <- struct{}{}:
+			c.heavy = true
+		case <-c.Context.Done():
+		}
+		return c.inTime()
+	}
+	return c.fatal == nil
+}
+
+func (c *Call) inTime() bool {
+	if c.fatal == nil && c.Context.Err() != nil {
+		c.fatal = Errorf(Timeout, "the operation took more than %v", timeLimit)
+	}
+	return c.fatal == nil
+}
+
+func (c *Call) withinLimits() bool {
+	const clockEvery = 64 // values
+	c.steps++
+	return c.fatal == nil && c.Hold(len(c.out)+len(c.holes)*holeBytes) && (c.steps%clockEvery != 0 || c.inTime())
+}

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/vektah/gqlparser/v2/ast"
+)
+
+// A hole is a place in the output that waits for a Later value.
+type hole struct {
+	at    int
+	node  *node
+	of    *ast.Type
+	value Value
+}
+
+const holeBytes = 80
+
+// A step is part of a path: a key, or else an index.
+type step struct {
+	key   string
+	index int
+}
+
+// execute writes the response to c.out.
+func (c *Call) execute(root any) {
+	typeName := "Query"
+	if c.operation.IsMutation() {
+		typeName = "Mutation"
+	}
+	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
+	for range maxAttempts {
+		c.out, c.holes, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], nil
+		c.cost, c.fatal = 0, nil
+		c.complete(top, ast.NamedType(typeName, nil), Of(root))
+		if len(c.holes) > 0 && c.fatal == nil {
+			c.fillHoles()
+		}
+		if c.fatal == nil || !c.fatal.Retry {
+			break
+		}
+	}
+	if !c.withinLimits() {
+		c.out, c.errs = append(c.out[:0], `{"data":null`...), []*Error{c.fatal}
+	}
+	if c.errs != nil {
+		c.out = appendErrors(append(c.out, ','), c.errs)
+	}
+	c.out = append(c.out, '}')
+}
+
+// complete writes v, or null in its place. It reports false if that null must
+// take its parent with it.
+func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
+	written, holes := len(c.out), len(c.holes)
+	switch v.kind {
+	case stringValue:
+		c.out = appendQuoted(c.out, v.text)
+		return true
+	case rawValue:
+		c.out = append(c.out, v.text...)
+		return true
+	case laterValue:
+		c.holes = append(c.holes, hole{written, n, t, v})
+		return true
+	case objectValue:
+		if c.object(c.operation.children(n, cmp.Or(v.text, t.NamedType)), v.ref) {
+			return true
+		}
+	case listValue:
+		if c.list(n, t.Elem, v.ref.(iter.Seq[Value])) {
+			return true
+		}
+	case failedValue:
+		c.report(n, v.ref.(error))
+	case nullValue:
+		if field := n.fields[0]; t.NonNull {
+			c.report(n, Errorf(Internal, "Cannot return null for non-nullable field %s.%s.", field.ObjectDefinition.Name, field.Name))
+		}
+	}
+	c.out, c.holes = append(c.out[:written], "null"...), c.holes[:holes]
+	return !t.NonNull
+}
+
+func (c *Call) object(nodes []*node, parent any) bool {
+	c.out = append(c.out, '{')
+	for i, n := range nodes {
+		if i > 0 {
+			c.out = append(c.out, ',')
+		}
+		c.out = append(append(append(c.out, '"'), n.key...), '"', ':')
+		c.Args = n.args
+		if !c.descend(step{key: n.key}, n, n.fields[0].Definition.Type, n.resolve(c, parent)) {
+			return false
+		}
+	}
+	c.out = append(c.out, '}')
+	return true
+}
+
+func (c *Call) list(n *node, of *ast.Type, items iter.Seq[Value]) bool {
+	c.out = append(c.out, '[')
+	i := 0
+	for item := range items {
+		if i > 0 {
+			c.out = append(c.out, ',')
+		}
+		if !c.descend(step{index: i}, n, of, item) {
+			return false
+		}
+		i++
+	}
+	c.out = append(c.out, ']')
+	return true
+}
+
+func (c *Call) descend(s step, n *node, t *ast.Type, v Value) bool {
+	c.path = append(c.path, s)
+	ok := c.complete(n, t, v)
+	c.path = c.path[:len(c.path)-1]
+	return c.withinLimits() && ok
+}
+
+func (c *Call) report(n *node, err error) {
+	if len(c.errs) == maxErrors {
+		return
+	}
+	e := coded(BadInput, err)
+	for _, field := range n.fields[:min(len(n.fields), maxErrors)] {
+		e.Locations = append(e.Locations, locate(field.Position))
+	}
+	for _, s := range c.path {
+		if s.key != "" {
+			e.Path = append(e.Path, s.key)
+		} else {
+			e.Path = append(e.Path, s.index)
+		}
+	}
+	c.errs = append(c.errs, e)
+}
+
+// fillHoles loads every Later value at once, and copies the output with them in place.
+func (c *Call) fillHoles() {
+	holes, draft := c.holes, c.out
+	keys := make([]any, len(holes))
+	for i, h := range holes {
+		keys[i] = h.value.ref
+	}
+	loaded, err := c.operation.endpoint.Load(c, keys)
+	if err != nil {
+		if c.inTime() {
+			c.fatal = coded(Internal, err)
+		}
+		return
+	}
+	c.out, c.spare, c.holes = c.spare[:0], draft, holes[:0]
+	copied := 0
+	for i, h := range holes {
+		c.out, copied = append(c.out, draft[copied:h.at]...), h.at
+		if c.complete(h.node, h.of, h.value.then(loaded[i])); !c.withinLimits() {
+			return
+		}
+	}
+	c.out = append(c.out, draft[copied:]...)
+}

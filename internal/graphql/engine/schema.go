@@ -1,0 +1,137 @@
+// Package engine serves a GraphQL schema that is built at run time. It knows
+// nothing of records. gqlparser parses and validates; the engine bounds what a
+// request may cost, and writes the answer straight into a buffer.
+//
+// An operation loads from outside the process at most once: resolvers leave
+// holes (see Later), which are filled together after all else is written.
+package engine
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2"
+	"github.com/vektah/gqlparser/v2/ast"
+)
+
+// A Builder collects types with their resolvers. Its zero value is ready to use.
+// The root types are the ones named Query and Mutation.
+type Builder struct {
+	definitions []*definition
+	resolvers   map[coordinate]resolver
+}
+
+type coordinate struct{ object, field string }
+
+type resolver func(c *Call, parent any) Value
+
+// A definition is the SDL of one type.
+type definition struct {
+	head    string
+	members []string
+}
+
+// An Input is an argument, or a field of an input object.
+type Input struct {
+	Signature   string // as in SDL: "first: Int = 20"
+	Description string
+}
+
+func (b *Builder) define(head, description string) *definition {
+	d := &definition{head: describe("", description) + head}
+	b.definitions = append(b.definitions, d)
+	return d
+}
+
+// describe relies on every JSON string being a GraphQL string.
+func describe(indent, description string) string {
+	if description == "" {
+		return indent
+	}
+	return indent + string(appendQuoted(nil, description)) + "\n" + indent
+}
+
+// Scalar defines a scalar. As an input it is a string or an int64.
+func (b *Builder) Scalar(name, description string) { b.define("scalar "+name, description) }
+
+// Union defines a union of objects.
+func (b *Builder) Union(name, description string, members []string) {
+	b.define("union "+name+" = "+strings.Join(members, " | "), description)
+}
+
+// Enum defines an enumeration.
+func (b *Builder) Enum(name, description string, values ...string) {
+	d := b.define("enum "+name, description)
+	for _, value := range values {
+		d.members = append(d.members, "  "+value)
+	}
+}
+
+// Input defines an input object.
+func (b *Builder) Input(name, description string, fields ...Input) {
+	d := b.define("input "+name, description)
+	for _, field := range fields {
+		d.members = append(d.members, describe("  ", field.Description)+field.Signature)
+	}
+}
+
+// An Object is an object type whose fields are resolved from a T.
+type Object[T any] struct {
+	name       string
+	builder    *Builder
+	definition *definition
+}
+
+// Define adds an object type.
+func Define[T any](b *Builder, name, description string) Object[T] {
+	return Object[T]{name, b, b.define("type "+name, description)}
+}
+
+// Field adds a field, whose signature is "name: Type".
+func (o Object[T]) Field(signature, description string, resolve func(*Call, T) Value, arguments ...Input) {
+	name, fieldType, _ := strings.Cut(signature, ": ")
+	var sdl strings.Builder
+	sdl.WriteString(describe("  ", description) + name)
+	if len(arguments) > 0 {
+		sdl.WriteString("(\n")
+		for _, argument := range arguments {
+			sdl.WriteString(describe("    ", argument.Description) + argument.Signature + "\n")
+		}
+		sdl.WriteString("  )")
+	}
+	o.definition.members = append(o.definition.members, sdl.String()+": "+fieldType)
+	if o.builder.resolvers == nil {
+		o.builder.resolvers = map[coordinate]resolver{}
+	}
+	o.builder.resolvers[coordinate{o.name, name}] = func(c *Call, parent any) Value { return resolve(c, parent.(T)) }
+}
+
+// Get adds a field that depends on its parent alone.
+func (o Object[T]) Get(signature, description string, get func(T) Value) {
+	o.Field(signature, description, func(_ *Call, parent T) Value { return get(parent) })
+}
+
+// A Schema is a checked set of types, ready to serve.
+type Schema struct {
+	SDL       string
+	types     *ast.Schema
+	resolvers map[coordinate]resolver
+}
+
+// Build checks the types and adds introspection.
+func (b *Builder) Build() (*Schema, error) {
+	blocks := make([]string, len(b.definitions))
+	for i, d := range b.definitions {
+		if blocks[i] = d.head; d.members != nil {
+			blocks[i] += " {\n" + strings.Join(d.members, "\n") + "\n}"
+		}
+	}
+	sdl := strings.Join(blocks, "\n\n") + "\n"
+	types, err := gqlparser.LoadSchema(&ast.Source{Input: sdl})
+	if err != nil {
+		return nil, fmt.Errorf("GraphQL schema: %w", err)
+	}
+	delete(types.Directives, "defer") // gqlparser declares it; answers here come whole
+	b.resolveIntrospection()
+	return &Schema{sdl, types, b.resolvers}, nil
+}
