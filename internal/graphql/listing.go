@@ -71,7 +71,6 @@ func (c *collection) list(call *engine.Call, within ...index.Condition) engine.V
 	q.Where.All = append(q.Where.All, within...)
 	found, err := c.index.Query(call.Context, q)
 	if err != nil {
-		call.Spend(0) // notices a timeout, which is not the query's fault
 		return engine.Fail(err)
 	}
 	order, tag := q.Order, orderTag(q.Order)

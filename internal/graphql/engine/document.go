@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -37,8 +38,21 @@ var validation = func() *rules.Rules {
 	} {
 		r.ReplaceRule(name, quiet.RuleFunc)
 	}
+	r.AddRule("IntsFit", intsFit)
 	return r
 }()
+
+// intsFit holds Int literals to 32 bits, where gqlparser allows 64.
+func intsFit(events *validator.Events, addError validator.AddErrFunc) {
+	events.OnValue(func(_ *validator.Walker, v *ast.Value) {
+		if v.Kind != ast.IntValue || v.Definition == nil || v.Definition.Name != "Int" {
+			return
+		}
+		if _, err := strconv.ParseInt(v.Raw, 10, 32); err != nil {
+			addError(validator.Message("Int cannot represent %.30s.", v.Raw), validator.At(v.Position))
+		}
+	})
+}
 
 // document finds the first schema that query is valid in, or what the first has against it.
 func (e *Endpoint) document(query string) (*document, []*Error) {

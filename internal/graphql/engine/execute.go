@@ -123,7 +123,7 @@ func (c *Call) descend(s step, n *node, t *ast.Type, v Value) bool {
 }
 
 func (c *Call) report(n *node, err error) {
-	if len(c.errs) == maxErrors {
+	if !c.inTime() || len(c.errs) == maxErrors { // past the time limit, that is the cause
 		return
 	}
 	e := coded(BadInput, err)

@@ -1,0 +1,77 @@
+package graphql
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"endorsed/internal/node"
+	"endorsed/internal/nodetest"
+	"endorsed/internal/record"
+	"endorsed/internal/testkit"
+)
+
+func catalogOf(t *testing.T, dir string) *record.Catalog {
+	t.Helper()
+	catalog, err := record.NewCatalog(dir, record.SemblePrefix)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return catalog
+}
+
+func TestAnAwkwardLexiconIsServed(t *testing.T) {
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, "testdata/lexicons")}), func(*Config) {})
+	const things = "example.my-app.thing"
+	r.put(ana, things, "small", `"count":-1,"done":false,"null":"z","edge":{"$type":"example.my-app.thing#nothing"}`)
+	big := r.put(ana, things, "big",
+		`"count":9007199254740993,"done":true,"a-b":"hyphen","a_b":"plain","2nd":"digit","__typename":"mine","_or":"o","null":"a","cid":1,`+
+			`"dotted.*":[[1,2],[]],"extra":{"k":[null]},"lost":"text","inline":{"bytes":{"$bytes":"aGk"}},`+
+			`"edge":{"$type":"example.my-app.thing#edge","next":{"next":{"n":3}}},"parent":{"count":2,"cid":4}`)
+	r.ask(`query($n: Int64) {
+		all: exampleMyAppThing { edges { node { count done a_b a_b_ _2nd _typename cid dotted__ extra lost inline { bytes }
+			edge { __typename ... on ExampleMyAppThingEdge { next { next { n } } } } parent { __typename count cid } } } }
+		exact: exampleMyAppThing(where: {count: {eq: $n, gt: 9007199254740992}, done: {eq: true}, a_b_: {eq: "hyphen"}, _or_: {eq: "o"}}) { totalCount }
+		sorted: exampleMyAppThing(sortBy: null_) { edges { node { null } } }
+	}`, vars{"n": int64(9007199254740993)}).
+		has("all.edges.0.node", `{"count":9007199254740993,"done":true,"a_b":"plain","a_b_":"hyphen","_2nd":"digit","_typename":"mine","cid":%q,
+			"dotted__":[[1,2],[]],"extra":{"k":[null]},"lost":"text","inline":{"bytes":"aGk"},
+			"edge":{"__typename":"ExampleMyAppThingEdge","next":{"next":{"n":3}}},"parent":{"__typename":"ExampleMyAppThingValue","count":2,"cid":4}}`, big.cid).
+		has("all.edges.1.node.[count,done,edge]", `[-1,false,{"__typename":"ExampleMyAppThingNothing"}]`).
+		has("exact.totalCount", `1`).has("sorted.edges.#.node.null", `["z","a"]`)
+	r.ask(`{ __type(name: "Evil") { name } }`, nil).has("__type", `null`)
+}
+
+func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
+	dir := t.TempDir()
+	for i, nsid := range []string{
+		"app.certified.badge.award.edge", "app.certified.badgeAward", "app.certified.badge.award.byUri", "com.atproto.repo.strong.ref",
+		"feed.event.edge", "cards.for.url", "string.filter.input", "example.a-b.c", "example.a.b.c",
+	} {
+		doc := fmt.Sprintf(`{"lexicon":1,"id":%q,"defs":{"main":{"type":"record","record":{"type":"object","properties":{}}}}}`, nsid)
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".json")), []byte(doc), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	extended, err := SDL(catalogOf(t, dir))
+	if err != nil {
+		t.Fatal(err)
+	}
+	builtIn, _ := SDL(nodetest.Catalog())
+	for _, definition := range strings.Split(builtIn, "\n\n")[1:] { // the first is Query
+		if !strings.Contains(extended, definition) {
+			t.Errorf("lost:\n%s", definition)
+		}
+	}
+}
+
+func TestThePublishedLexiconsAreServed(t *testing.T) {
+	catalog := catalogOf(t, testkit.Shared(t, "lexicons"))
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalog}), func(*Config) {})
+	for _, c := range catalog.All {
+		name := pascal(string(c.NSID))
+		r.ask(`{ `+strings.ToLower(name[:1])+name[1:]+` { totalCount edges { node { uri } } } }`, nil).has("*.totalCount", `0`)
+	}
+}

@@ -1,0 +1,69 @@
+package graphql
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"endorsed/internal/simnet"
+)
+
+func repeat(n int, format string) string {
+	var text strings.Builder
+	for i := range n {
+		fmt.Fprintf(&text, format+" ", i)
+	}
+	return text.String()
+}
+
+func TestArgumentLimits(t *testing.T) {
+	r := start(t)
+	const one = `{title: {neq: "%d"}}`
+	for _, c := range []struct{ most, tooMany, code string }{
+		{`authors: [` + repeat(1000, `"%d"`) + `]`, `authors: [` + repeat(1001, `"%d"`) + `]`, "AUTHORS_FILTER_TOO_LARGE"},
+		{`authorLabels: [` + repeat(50, `"%d"`) + `]`, `authorLabels: [` + repeat(51, `"%d"`) + `]`, "FILTER_TOO_LARGE"},
+		{`where: {uri: {in: [` + repeat(1000, `"%d"`) + `]}}`, `where: {uri: {in: [` + repeat(1001, `"%d"`) + `]}}`, "FILTER_TOO_LARGE"},
+		{`where: {_or: [` + repeat(20, one) + `]}`, `where: {_or: [` + repeat(21, one) + `]}`, "FILTER_TOO_LARGE"},
+		{`where: {_or: [` + strings.Repeat("{}", 20) + `]}`, `where: {_or: [` + strings.Repeat("{}", 21) + `]}`, "FILTER_TOO_LARGE"},
+		{`where: {_or: {_and: {_or: {}}}}`, `where: {_or: {_and: {_or: {_and: {}}}}}`, "FILTER_TOO_LARGE"},
+	} {
+		r.ask(`{ orgHypercertsClaimActivity(`+c.most+`) { totalCount } }`, nil).has("*.totalCount", `0`)
+		r.ask(`{ orgHypercertsClaimActivity(`+c.tooMany+`) { totalCount } }`, nil).fails(http.StatusOK, c.code)
+	}
+	const closure = `c%d: endorsementClosure(viewer: "@ana", degree: 3) { truncated }`
+	r.ask(`{`+repeat(10, closure)+`}`, nil).has("c9.truncated", `false`)
+	r.ask(`{`+repeat(11, closure)+`}`, nil).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	r.send(http.MethodPut, "/graphql", "", nil).fails(http.StatusMethodNotAllowed, "BAD_REQUEST")
+}
+
+func TestNestedListsAreCharged(t *testing.T) {
+	r := start(t)
+	shelf := r.put(ana, "network.cosmik.collection", "s", `"name":"Shelf","accessType":"OPEN"`)
+	var frames [][]byte
+	for i := range 30 {
+		key := fmt.Sprint(i)
+		card := ref{uri: "at://" + ana + "/network.cosmik.card/" + key, cid: someCID}
+		frames = append(frames,
+			simnet.Create(r.time.UnixMicro(), ana, "network.cosmik.card", key, `{"type":"URL","content":{"url":"https://a.example/`+key+`"}}`),
+			simnet.Create(r.time.UnixMicro(), ana, "network.cosmik.collectionLink", key,
+				spell(fmt.Sprintf(`{"collection":%v,"card":%v,"addedBy":"@ana","addedAt":"2026-01-01T00:00:00Z"}`, shelf, card))))
+	}
+	r.Feed(frames...)
+	const query = `query($n: Int) { networkCosmikCard(first: $n) { edges { node { collections { edges { node {
+		cards(first: $n) { edges { node { collections { totalCount } } } } } } } } } } }`
+	r.ask(query, vars{"n": 20}).has("*.edges.19.node.collections.edges.0.node.cards.edges.19.node.collections.totalCount", `1`)
+	r.ask(query, vars{"n": 30}).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+}
+
+func TestLargeBodiesAreRefusedBeforeTheyAreLoaded(t *testing.T) {
+	r := start(t)
+	r.fill(12, `,"padding":"`+strings.Repeat("x", 800_000)+`"`)
+	r.ask(flat, nil).has("*.edges.#", `12`)
+	before := r.Redis.Billed()
+	r.ask(nested, nil).fails(http.StatusOK, "RESPONSE_TOO_LARGE")
+	if spent := r.Redis.Billed() - before; spent != 0 {
+		t.Errorf("the refusal cost %d commands", spent)
+	}
+	r.ask(`{ orgHypercertsClaimActivity(first: 2) { `+scopes+` } }`, nil).has("*.edges.#.node.workScope.scope", `["w11","w10"]`)
+}
