@@ -10,6 +10,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/parser"
 	"github.com/vektah/gqlparser/v2/validator"
+	"github.com/vektah/gqlparser/v2/validator/core"
 	"github.com/vektah/gqlparser/v2/validator/rules"
 )
 
@@ -49,7 +50,7 @@ func intsFit(events *validator.Events, addError validator.AddErrFunc) {
 			return
 		}
 		if _, err := strconv.ParseInt(v.Raw, 10, 32); err != nil {
-			addError(validator.Message("Int cannot represent %.30s.", v.Raw), validator.At(v.Position))
+			addError(core.Message("Int cannot represent %.30s.", v.Raw), core.At(v.Position))
 		}
 	})
 }
