@@ -39,7 +39,7 @@ func (a *actor) remove(e *Entry) {
 
 func (a *actor) count(e *Entry, sign int) {
 	a.usage.Rows += sign
-	a.usage.Bytes += sign * (e.Size() + postingBytes*int(e.coined))
+	a.usage.Bytes += sign * e.weight()
 }
 
 // actor finds or makes the actor of a DID.

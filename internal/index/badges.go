@@ -18,6 +18,10 @@ func (x *Index) badgeType(award *Entry) (string, bool) {
 	return definition.text("badgeType"), definition != nil
 }
 
+func (x *Index) isEndorsement(badge string) bool {
+	return x.ofKind[record.Definition].get(badge).text("badgeType") == endorsementBadge
+}
+
 // Response returns the newest response to an award by the award's subject, or nil.
 func (x *Index) Response(award *Entry) *Entry {
 	x.mu.RLock()
@@ -43,7 +47,7 @@ func (x *Index) endorses(award *Entry) bool {
 		return false
 	}
 	subject := award.Link(record.Subject)
-	allowed := definition.Link(record.Permits) == "" || definition.linksTo(record.Permits, award.did())
+	allowed := definition.Link(record.Permits) == "" || definition.permits(award.did())
 	return allowed && subject != "" && subject != award.did() && !x.hidden(subject) &&
 		x.response(award).text("response") != "rejected"
 }
@@ -70,11 +74,15 @@ type Reached struct {
 func (x *Index) Closure(viewer string, degree int) (accounts []Reached, truncated bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
+	return x.closure(viewer, degree, maxFanOut)
+}
+
+func (x *Index) closure(viewer string, degree, fanOut int) (accounts []Reached, truncated bool) {
 	seen := map[string]bool{viewer: true}
 	ring := []string{viewer}
 	for d := 1; d <= min(degree, MaxDegree) && !truncated; d++ {
 		var via map[string][]string
-		via, truncated = x.nextRing(ring, seen)
+		via, truncated = x.nextRing(ring, seen, fanOut)
 		ring = slices.Sorted(maps.Keys(via))
 		if room := maxReached - len(accounts); len(ring) > room {
 			ring, truncated = ring[:room], true
@@ -92,11 +100,11 @@ func (x *Index) Closure(viewer string, degree int) (accounts []Reached, truncate
 
 // nextRing maps each unseen account that ring endorses to its endorsers. The
 // ring is sorted, so they come out sorted and the cap always falls in one place.
-func (x *Index) nextRing(ring []string, seen map[string]bool) (via map[string][]string, truncated bool) {
+func (x *Index) nextRing(ring []string, seen map[string]bool, fanOut int) (via map[string][]string, truncated bool) {
 	via = map[string][]string{}
 	followed := 0
 	for _, issuer := range ring {
-		if followed >= maxFanOut {
+		if followed >= fanOut {
 			return via, true
 		}
 		for award := range x.ofKind[record.Award].showing(record.Author, issuer) {

@@ -3,6 +3,7 @@ package index
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -86,6 +87,9 @@ func (e *Entry) Header() record.Record {
 	return record.Record{Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), SortAt: e.sortAt, IndexedAt: e.indexedAt, Listed: e.listed}
 }
 
+// weight stands for the memory that e added to its table.
+func (e *Entry) weight() int { return e.Size() + postingBytes*int(e.coined) }
+
 func (e *Entry) deleted() bool { return e.CID() == "" }
 
 func (e *Entry) did() string { return string(e.author.DID) }
@@ -112,13 +116,10 @@ func (e *Entry) linked(facet record.Facet) iter.Seq[string] {
 	}
 }
 
-func (e *Entry) linksTo(facet record.Facet, value string) bool {
-	for linked := range e.linked(facet) {
-		if linked == value {
-			return true
-		}
-	}
-	return false
+// permits reports whether a badge's definition or a Semble collection lists an account.
+func (e *Entry) permits(did string) bool {
+	_, found := slices.BinarySearchFunc(e.links, did, func(p *posting, did string) int { return strings.Compare(p.value, did) })
+	return found
 }
 
 // byAge orders entries by sortAt, then URI.

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"container/heap"
 	"slices"
 	"sort"
@@ -53,22 +54,33 @@ func (o FeedOrder) At(e *Entry) int64 {
 }
 
 // A timeline has one author's feed records of one kind, oldest first, in each order.
+// Awards have one for each badge, so that a feed need not read past those that endorse nothing.
 type timeline struct {
 	kind    record.Kind
+	badge   string
 	moments [2][]moment
 }
 
 func inFeed(e *Entry) bool {
-	kind := e.table.Kind
-	return e.conforms && feedKinds[kind] != nil && (kind != record.Attachment || e.text("contentType") == "update")
+	switch e.table.Kind {
+	case record.Attachment:
+		return e.conforms && e.text("contentType") == "update"
+	case record.Award:
+		return e.conforms && e.Link(record.About) == ""
+	}
+	return e.conforms && feedKinds[e.table.Kind] != nil
 }
 
-func (a *actor) timeline(kind record.Kind) *timeline {
-	i := slices.IndexFunc(a.timelines, func(t timeline) bool { return t.kind == kind })
-	if i < 0 {
-		i, a.timelines = len(a.timelines), append(a.timelines, timeline{kind: kind})
+// timeline finds or makes the timeline of an entry, and returns its place.
+func (a *actor) timeline(e *Entry) int {
+	line := timeline{kind: e.table.Kind, badge: e.Link(record.Badge)}
+	i, found := slices.BinarySearchFunc(a.timelines, line, func(a, b timeline) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), strings.Compare(a.badge, b.badge))
+	})
+	if !found {
+		a.timelines = slices.Insert(a.timelines, i, line)
 	}
-	return &a.timelines[i]
+	return i
 }
 
 // countBefore returns how many of moments are before m.
@@ -78,7 +90,8 @@ func countBefore(moments []moment, m moment) int {
 
 func (a *actor) addToFeed(e *Entry) {
 	if inFeed(e) {
-		line := a.timeline(e.table.Kind)
+		at := a.timeline(e)
+		line := &a.timelines[at]
 		for order, moments := range line.moments {
 			m := moment{FeedOrder(order).At(e), e}
 			line.moments[order] = slices.Insert(moments, countBefore(moments, m), m)
@@ -88,10 +101,14 @@ func (a *actor) addToFeed(e *Entry) {
 
 func (a *actor) removeFromFeed(e *Entry) {
 	if inFeed(e) {
-		line := a.timeline(e.table.Kind)
+		at := a.timeline(e)
+		line := &a.timelines[at]
 		for order, moments := range line.moments {
 			i := countBefore(moments, moment{FeedOrder(order).At(e), e})
 			line.moments[order] = slices.Delete(moments, i, i+1)
+		}
+		if len(line.moments[BySortAt]) == 0 {
+			a.timelines = slices.Delete(a.timelines, at, at+1)
 		}
 	}
 }
@@ -146,11 +163,15 @@ func (x *Index) feedHeads(q FeedQuery, wanted func(FeedKind) bool) heads {
 			continue
 		}
 		for i := range a.timelines {
-			moments := a.timelines[i].moments[q.Order]
+			line := &a.timelines[i]
+			if skipped&(1<<line.kind) != 0 || line.kind == record.Award && !x.isEndorsement(line.badge) {
+				continue
+			}
+			moments := line.moments[q.Order]
 			if q.After != nil {
 				moments = moments[:countBefore(moments, after)]
 			}
-			if len(moments) > 0 && skipped&(1<<a.timelines[i].kind) == 0 {
+			if len(moments) > 0 {
 				h = append(h, moments)
 			}
 		}

@@ -2,6 +2,7 @@ package index
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/bits-and-blooms/bitset"
@@ -85,7 +86,7 @@ var promoted = map[record.Kind][]Filter{
 	},
 }
 
-// check returns values as the index keys them.
+// check returns values as the index keys them, each once.
 func (f Filter) check(values []string) ([]string, error) {
 	keys := make([]string, len(values))
 	for i, value := range values {
@@ -100,7 +101,8 @@ func (f Filter) check(values []string) ([]string, error) {
 			return nil, fmt.Errorf("%s %.100q: %w", f.Name, value, err)
 		}
 	}
-	return keys, nil
+	slices.Sort(keys)
+	return slices.Compact(keys), nil
 }
 
 // contributedTo finds activities that name a DID, or a contributor record that does.

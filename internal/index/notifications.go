@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 	"time"
 
 	"endorsed/internal/record"
@@ -94,7 +95,7 @@ func (x *Index) eachCause(did string, visit func(e *Entry, reason Reason, subjec
 	awards := x.ofKind[record.Award]
 	for e := range awards.showing(record.Subject, did) {
 		reason := Awarded
-		if badgeType, _ := x.badgeType(e); badgeType == endorsementBadge {
+		if x.isEndorsement(e.Link(record.Badge)) {
 			reason = Endorsed
 		}
 		visit(e, reason, e.Link(record.About))
@@ -122,14 +123,23 @@ func (x *Index) eachCause(did string, visit func(e *Entry, reason Reason, subjec
 	}
 }
 
+// notifiesContributor reports whether one of an activity's contributors is among the first.
 func (x *Index) notifiesContributor(activity *Entry, did string) bool {
-	for _, link := range activity.links[:min(len(activity.links), maxNotified)] {
-		if link.value == did {
-			return true
+	if len(activity.links) <= maxNotified {
+		return true
+	}
+	ahead := map[string]bool{}
+	for _, link := range activity.links {
+		named := link.value
+		if info := x.ofKind[record.ContributorInfo].get(named); info != nil {
+			named = info.Link(record.Contributor)
 		}
-		if info := x.ofKind[record.ContributorInfo].get(link.value); info != nil && info.Link(record.Contributor) == did {
-			return true
+		if named == did {
+			break
+		}
+		if strings.HasPrefix(named, "did:") {
+			ahead[named] = true
 		}
 	}
-	return false
+	return len(ahead) < maxNotified
 }

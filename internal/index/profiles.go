@@ -41,12 +41,8 @@ func (x *Index) ActorProfile(identifier string) (Profile, bool) {
 
 // self returns an account's one record of a kind, or nil.
 func (x *Index) self(kind record.Kind, a *actor) *Entry {
-	for e := range x.ofKind[kind].showing(record.Author, string(a.DID)) {
-		if e.Ref().RKey() == "self" {
-			return e
-		}
-	}
-	return nil
+	t := x.ofKind[kind]
+	return t.get(record.NewRef(a.DID, t.NSID, "self").URI)
 }
 
 func (a *actor) profile(first, fallback *Entry) Profile {

@@ -69,11 +69,13 @@ func narrowByLabels(bits *bitset.BitSet, sets labelSets, include, exclude []stri
 // narrowToServed drops the sound records that other records keep out of a list.
 func (x *Index) narrowToServed(t *table, bits *bitset.BitSet) {
 	switch t.Kind {
-	case record.Card, record.CardLink:
-		t.keep(bits, func(e *Entry) bool { return x.absence(e) == "" })
+	case record.Card:
+		t.keep(bits, func(e *Entry) bool { return x.noteAbsence(e) == "" })
+	case record.CardLink:
+		x.narrowToServedLinks(t, bits)
 	case record.Receipt:
 		known := payments{}
-		t.keep(bits, func(e *Entry) bool { return known.of(e).representative == e })
+		t.keep(bits, func(e *Entry) bool { return unmatched(e) || known.of(e).representative == e })
 	}
 }
 

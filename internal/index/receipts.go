@@ -38,6 +38,11 @@ type payment struct {
 	representative *Entry
 }
 
+// unmatched spares most receipts the tracing of a payment.
+func unmatched(receipt *Entry) bool {
+	return receipt.Link(record.Matches) == "" && receipt.table.links[record.Matches][receipt.URI()] == nil
+}
+
 // payments remembers the payments that one query has traced.
 type payments map[*Entry]*payment
 

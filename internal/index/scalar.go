@@ -53,7 +53,7 @@ func (s scalar) test(op Op, values []string) (func(*Entry) bool, error) {
 	if op == IsNull {
 		return func(e *Entry) bool {
 			_, present := s.read(e)
-			return present != (values[0] == "true")
+			return present != (values[0] == "true") && (present || !s.joined)
 		}, nil
 	}
 	match, err := matchText(op, values)

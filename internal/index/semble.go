@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/bits-and-blooms/bitset"
 
@@ -9,11 +10,8 @@ import (
 )
 
 func (x *Index) noteAbsence(card *Entry) Absence {
-	if card.text("type") != "NOTE" {
-		return ""
-	}
 	if card.Link(record.OfCard) == "" {
-		return Invalid
+		return ""
 	}
 	_, absence := x.target(card, record.OfCard, record.Card)
 	return absence
@@ -33,16 +31,44 @@ func (x *Index) target(e *Entry, facet record.Facet, kind record.Kind) (*Entry, 
 	return target, ""
 }
 
+// linkAbsence serves, of twin links, the one with the lowest key. Keys are times,
+// and unlike sortAt they do not depend on which link came here first.
 func (x *Index) linkAbsence(link *Entry) Absence {
 	if absence := x.linkFault(link); absence != "" {
 		return absence
 	}
 	for twin := range link.table.showing(record.OfCard, link.Link(record.OfCard)) {
-		if byAge(twin, link) < 0 && twin.Link(record.InCollection) == link.Link(record.InCollection) && x.linkFault(twin) == "" {
+		if twin.URI() < link.URI() && twin.Link(record.InCollection) == link.Link(record.InCollection) && x.linkFault(twin) == "" {
 			return Superseded
 		}
 	}
 	return ""
+}
+
+// narrowToServedLinks is linkAbsence for many links: it reads each card's links once.
+func (x *Index) narrowToServedLinks(t *table, bits *bitset.BitSet) {
+	judged, served := t.none(), t.none()
+	var sound []*Entry
+	for slot := range bits.EachSet() {
+		if judged.Test(slot) {
+			continue
+		}
+		sound = sound[:0]
+		for link := range t.showing(record.OfCard, t.slots[slot].Link(record.OfCard)) {
+			if judged.Set(uint(link.slot)); x.linkFault(link) == "" {
+				sound = append(sound, link)
+			}
+		}
+		slices.SortFunc(sound, func(a, b *Entry) int {
+			return cmp.Or(cmp.Compare(a.Link(record.InCollection), b.Link(record.InCollection)), cmp.Compare(a.URI(), b.URI()))
+		})
+		for i, link := range sound {
+			if i == 0 || link.Link(record.InCollection) != sound[i-1].Link(record.InCollection) {
+				served.Set(uint(link.slot))
+			}
+		}
+	}
+	bits.InPlaceIntersection(served)
 }
 
 func (x *Index) linkFault(link *Entry) Absence {
@@ -69,7 +95,7 @@ func isOpen(collection *Entry) bool { return collection.text("accessType") == "O
 
 // manages reports whether a is the collection's owner, or a collaborator of a closed one.
 func manages(a *actor, collection *Entry) bool {
-	return a == collection.author || !isOpen(collection) && collection.linksTo(record.Permits, string(a.DID))
+	return a == collection.author || !isOpen(collection) && collection.permits(string(a.DID))
 }
 
 // across looks up the records at the other end of served links.

@@ -23,7 +23,12 @@ type table struct {
 	terms postings
 	// labelled and authorLabelled have the entries under each active label value.
 	labelled, authorLabelled labelSets
+	// held and freed weigh the entries in the slots, and those removed from them.
+	held, freed int
 }
+
+// slotWeight gives an entry without a body a weight too.
+const slotWeight = 256
 
 // A moment places an entry in time. The time sits beside the pointer so that
 // comparing two rarely has to follow it.
@@ -71,6 +76,7 @@ func (t *table) add(e *Entry, facts record.Facts) {
 		t.terms.add(0, term, e.slot)
 	}
 	e.coined = uint16(min(t.postings()-before, math.MaxUint16))
+	t.held += slotWeight + e.weight()
 	if e.conforms {
 		t.order.ReplaceOrInsert(moment{e.sortAt, e})
 	}
@@ -88,18 +94,19 @@ func (t *table) remove(e *Entry) {
 	delete(t.byURI, e.URI())
 	t.slots[e.slot] = nil
 	t.shown.Clear(uint(e.slot))
+	t.held, t.freed = t.held-slotWeight-e.weight(), t.freed+slotWeight+e.weight()
 	if e.conforms {
 		t.order.Delete(moment{e.sortAt, e})
 	}
 }
 
-// compact closes up the empty slots once they are a third of all, which keeps
-// the cost of a removal constant on average and lets memory return.
+// compact closes up the empty slots once they weigh a third of all, which keeps
+// the cost of a removal in step with its size, on average, and lets memory return.
 func (t *table) compact() {
-	const worthwhile = 64
-	if empty := len(t.slots) - len(t.byURI); empty < worthwhile || empty < len(t.slots)/3 {
+	if 2*t.freed <= t.held {
 		return
 	}
+	t.freed = 0
 	old := t.slots
 	t.slots, t.byURI = make([]*Entry, 0, len(t.byURI)), make(map[string]*Entry, len(t.byURI))
 	for _, e := range old {
@@ -114,7 +121,9 @@ func (t *table) compact() {
 	t.terms, t.shown = t.terms.renumbered(old), renumbered(t.shown, old)
 	for _, sets := range []labelSets{t.labelled, t.authorLabelled} {
 		for value, bits := range sets {
-			sets[value] = renumbered(bits, old)
+			if sets[value] = renumbered(bits, old); sets[value].None() {
+				delete(sets, value)
+			}
 		}
 	}
 }

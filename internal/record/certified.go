@@ -13,7 +13,7 @@ var certifiedFamily = map[syntax.NSID]traits{
 	},
 	"app.certified.actor.organization": {kind: Organization, search: []string{"longDescription.value", "organizationType"}},
 	"app.certified.badge.definition": {kind: Definition, links: func(r *reading) {
-		r.linkAll(Permits, "allowedIssuers.#.did")
+		r.linkPermits("allowedIssuers.#.did")
 	}},
 	"app.certified.badge.award": {kind: Award, links: func(r *reading) {
 		r.linkAll(Badge, "badge.uri")

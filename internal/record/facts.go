@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -20,7 +21,7 @@ type Facts struct {
 	Flaw      error
 	CreatedAt int64 // zero if absent or unparseable
 	Values    Values
-	Links     []Link // distinct, in the record's order
+	Links     []Link // distinct; in the record's order, but for Permits, which are sorted
 	Terms     []string
 }
 
@@ -112,7 +113,9 @@ func (c *Collection) Read(ref Ref, body string) Facts {
 		r.fields = append(r.fields, field{name.Str, value})
 		return true
 	})
-	r.CreatedAt, _ = normalize.Time(r.get("createdAt").Str)
+	if at, ok := normalize.Time(r.get("createdAt").Str); ok {
+		r.CreatedAt = cmp.Or(at, 1) // zero would mean absent, and so now
+	}
 	r.Values, r.Terms = c.readValues(r, len(clean)), c.readTerms(r)
 	if c.traits.links != nil {
 		c.traits.links(r)
@@ -217,6 +220,13 @@ func (r *reading) link(facet Facet, value string) {
 
 func (r *reading) linkAll(facet Facet, path string) {
 	r.each(path, func(value string) { r.link(facet, value) })
+}
+
+// linkPermits sorts the links, as a list of accounts can be long and is often
+// searched. They must be the record's only ones.
+func (r *reading) linkPermits(path string) {
+	r.linkAll(Permits, path)
+	slices.SortFunc(r.Links, func(a, b Link) int { return strings.Compare(a.Value, b.Value) })
 }
 
 // linkDID links a value only if it is a DID: a stored handle proves nothing.

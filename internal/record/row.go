@@ -63,7 +63,14 @@ type Label struct {
 // Key implements Row. Neither a DID nor a URI can hold a space.
 func (l Label) Key() Key { return Key{Labels, string(l.Src) + " " + l.URI + " " + l.Val} }
 
-// Supersedes reports whether l replaces old. A negation wins a tie.
+// Supersedes reports whether l replaces old. A negation wins a tie, and then
+// the label that lasts longer, so that every order of arrival ends alike.
 func (l Label) Supersedes(old Label) bool {
-	return l.At > old.At || l.At == old.At && l.Neg && !old.Neg
+	switch {
+	case l.At != old.At:
+		return l.At > old.At
+	case l.Neg != old.Neg:
+		return l.Neg
+	}
+	return old.Exp != 0 && (l.Exp == 0 || l.Exp > old.Exp)
 }

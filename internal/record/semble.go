@@ -2,6 +2,7 @@ package record
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 // SemblePrefix begins Semble's NSIDs in production. Its other environments add a segment.
 const SemblePrefix = "network.cosmik"
 
+var errNoParent = errors.New("a note needs a parentCard")
+
 // Semble's cards and collections.
 var sembleFamily = map[syntax.NSID]traits{
 	SemblePrefix + ".card": {
@@ -19,12 +22,14 @@ var sembleFamily = map[syntax.NSID]traits{
 		links: func(r *reading) {
 			r.link(CardURL, cmp.Or(r.get("content.url").Str, r.get("url").Str))
 			if r.get("type").Str == "NOTE" {
-				r.linkAll(OfCard, "parentCard.uri")
+				if r.linkAll(OfCard, "parentCard.uri"); r.Link(OfCard) == "" {
+					r.Flaw = errNoParent
+				}
 			}
 		},
 	},
 	SemblePrefix + ".collection": {kind: CardCollection, search: []string{"name", "description"}, links: func(r *reading) {
-		r.linkAll(Permits, "collaborators")
+		r.linkPermits("collaborators")
 	}},
 	SemblePrefix + ".collectionLink": {kind: CardLink, links: func(r *reading) {
 		r.linkAll(InCollection, "collection.uri")
