@@ -13,17 +13,17 @@ type closure struct {
 }
 
 func (b *builder) defineClosure() {
-	account := engine.Define[index.Reached](&b.Builder, "EndorsedAccount", "")
-	account.Get("did: String!", "", func(r index.Reached) engine.Value { return engine.String(r.DID) })
-	account.Get("degree: Int!", "The fewest endorsements that lead to it.", func(r index.Reached) engine.Value { return engine.Int(r.Degree) })
-	account.Get("issuer: Issuer!", "The account's own profile.", func(r index.Reached) engine.Value { return issuer(b.index, r.DID) })
+	account := engine.Define[*index.Reached](&b.Builder, "EndorsedAccount", "")
+	account.Get("did: String!", "", func(r *index.Reached) engine.Value { return engine.String(r.DID) })
+	account.Get("degree: Int!", "The fewest endorsements that lead to it.", func(r *index.Reached) engine.Value { return engine.Int(r.Degree) })
+	account.Get("issuer: Issuer!", "The account's own profile.", func(r *index.Reached) engine.Value { return issuer(b.index, r.DID) })
 
 	result := "EndorsementClosure"
 	if b.dialect == earlier {
 		result = "[EndorsedAccount!]"
-		account.Get("via: String!", "", func(r index.Reached) engine.Value { return engine.String(r.Via[0]) })
+		account.Get("via: String!", "", func(r *index.Reached) engine.Value { return engine.String(r.Via[0]) })
 	} else {
-		account.Get("via: [String!]!", "Its endorsers one degree nearer; none at degree 1.", func(r index.Reached) engine.Value {
+		account.Get("via: [String!]!", "Its endorsers one degree nearer; none at degree 1.", func(r *index.Reached) engine.Value {
 			return engine.List(r.Via, engine.String)
 		})
 		whole := engine.Define[closure](&b.Builder, result, "")
@@ -34,7 +34,7 @@ func (b *builder) defineClosure() {
 		engine.Input{Signature: "viewer: String!"}, engine.Input{Signature: "degree: Int!"})
 }
 
-func (c closure) list() engine.Value { return engine.List(c.accounts, engine.Of[index.Reached]) }
+func (c closure) list() engine.Value { return engine.Each(c.accounts) }
 
 func (b *builder) closure(c *engine.Call, _ root) engine.Value {
 	viewer, degree := c.Args.Text("viewer"), c.Args.Int("degree")

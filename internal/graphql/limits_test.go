@@ -59,6 +59,7 @@ func TestNestedListsAreCharged(t *testing.T) {
 func TestLargeBodiesAreRefusedBeforeTheyAreLoaded(t *testing.T) {
 	r := start(t)
 	r.fill(12, `,"padding":"`+strings.Repeat("x", 800_000)+`"`)
+	r = r.idle()
 	r.ask(flat, nil).has("*.edges.#", `12`)
 	before := r.Redis.Billed()
 	r.ask(nested, nil).fails(http.StatusOK, "RESPONSE_TOO_LARGE")

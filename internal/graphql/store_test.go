@@ -8,8 +8,8 @@ import (
 	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/nodetest"
-	"endorsed/internal/record"
 	"endorsed/internal/simnet"
+	"endorsed/store"
 )
 
 const (
@@ -18,13 +18,28 @@ const (
 	flat   = `{ orgHypercertsClaimActivity { totalCount edges { node { uri title createdAt labels pds } } } }`
 )
 
+// idle replaces r's node with one that has loaded and runs no loop, so that
+// every command from then on is a request's.
+func (r *rig) idle() *rig {
+	r.t.Helper()
+	r.Stop()
+	s, err := store.OpenRedis(r.Redis.URL, store.DefaultPrefix)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.t.Cleanup(func() { _ = s.Close() })
+	n := node.Open(s, node.Config{Catalog: nodetest.Catalog()})
+	if err := n.Load(r.t.Context(), func() error { return nil }); err != nil {
+		r.t.Fatal(err)
+	}
+	return serve(r.t, &nodetest.Node{Node: n, Redis: r.Redis}, func(*Config) {})
+}
+
 func TestARequestCostsAtMostOneCommand(t *testing.T) {
 	r := start(t)
 	r.fill(50, "")
 	r.endorse(ana, "e", bo)
-	r.Stop()
-	fresh := nodetest.Join(t, r.Redis, node.Config{})
-	r = serve(t, fresh, func(*Config) {})
+	r = r.idle()
 	const several = `{
 		a: orgHypercertsClaimActivity { ` + scopes + ` } b: orgHypercertsClaimActivity(sortDirection: ASC) { ` + scopes + ` }
 		c: appCertifiedBadgeAward { edges { node { badge { uri } issuer { did } response { state } } } } }`
@@ -46,7 +61,8 @@ func TestAStaleIndexIsCorrectedWithinTheRequest(t *testing.T) {
 	old := r.Entry("at://" + ana + "/" + activities + "/000").Header()
 	old.Body = `{"title":"Old","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z"}`
 	r.Feed(simnet.Update(r.time.UnixMicro()+1, ana, activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
-	r.Apply([]index.Put{r.Prepare(record.Row(old))}, nil) // as a replica that lags
+	r = r.idle()
+	r.Apply([]index.Put{r.Prepare(old)}, nil) // as a replica that lags
 	r.ask(flat, nil).has("*.edges.0.node.title", `"Old"`)
 	r.ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).has("*.edges.#.node", `[{"title":"New","workScope":{"scope":"new"}}]`)
 }
@@ -54,9 +70,8 @@ func TestAStaleIndexIsCorrectedWithinTheRequest(t *testing.T) {
 func TestAStoreOutageLeaksNoAddress(t *testing.T) {
 	r := start(t)
 	r.fill(1, "")
-	r.DropCache()
-	r.Redis.Stop()
-	defer r.Redis.Start()
+	r = r.idle()
+	r.Redis.Kill()
 	if answer := r.ask(nested, nil).fails(http.StatusOK, "STORE_UNAVAILABLE"); strings.Contains(answer.Raw, "127.0.0.1") {
 		t.Errorf("leaked: %s", answer.Raw)
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/vektah/gqlparser/v2/ast"
 )
@@ -59,7 +60,7 @@ func asList[T any](v any, as func(any) T) []T {
 	return list
 }
 
-func evaluate(field *ast.Field, variables Args) (Args, error) {
+func (o *Operation) evaluate(field *ast.Field) (Args, error) {
 	if len(field.Definition.Arguments) == 0 {
 		return nil, nil
 	}
@@ -68,7 +69,7 @@ func evaluate(field *ast.Field, variables Args) (Args, error) {
 		var value any
 		var err error
 		if given := field.Arguments.ForName(definition.Name); given != nil {
-			value, err = given.Value.Value(variables)
+			value, err = given.Value.Value(o.variables)
 		}
 		if value == nil && err == nil {
 			value, err = definition.DefaultValue.Value(nil)
@@ -76,6 +77,8 @@ func evaluate(field *ast.Field, variables Args) (Args, error) {
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("argument %s: %w", definition.Name, err)
+		case !o.weigh(value):
+			return nil, Errorf(TooComplex, "with their variables in place, the arguments take more than %d MiB", maxArguments>>20)
 		case value != nil:
 			args[definition.Name] = value
 		case definition.Type.NonNull: // a variable with a default was sent as null
@@ -83,4 +86,23 @@ func evaluate(field *ast.Field, variables Args) (Args, error) {
 		}
 	}
 	return args, nil
+}
+
+// weigh counts a value against maxArguments, since a large variable can be used many times.
+func (o *Operation) weigh(v any) bool {
+	const overhead = 16
+	o.argumentBytes += overhead
+	switch v := v.(type) {
+	case string:
+		o.argumentBytes += len(v)
+	case []any:
+		return !slices.ContainsFunc(v, func(item any) bool { return !o.weigh(item) })
+	case map[string]any:
+		for _, field := range v {
+			if !o.weigh(field) {
+				break
+			}
+		}
+	}
+	return o.argumentBytes <= maxArguments
 }

@@ -19,8 +19,8 @@ type Call struct {
 	errs       []*Error
 	fatal      *Error // ends the operation with no data
 
-	cost, steps int
-	heavy       bool
+	cost, nextCheck int
+	heavy           bool
 }
 
 var (
@@ -39,8 +39,10 @@ func (c *Call) release() {
 	if c.heavy {
 		<-heavyCalls
 	}
-	if cap(c.out)+cap(c.spare)+cap(c.holes)*holeBytes <= 2*heavyBytes {
-		*c = Call{out: c.out, spare: c.spare, holes: c.holes, path: c.path[:0]}
+	const pooledHoles = 1024
+	if cap(c.out)+cap(c.spare) <= 2*heavyBytes && cap(c.holes) <= pooledHoles {
+		clear(c.holes[:cap(c.holes)]) // or the pool would keep their keys alive
+		*c = Call{out: c.out, spare: c.spare, holes: c.holes, path: c.path}
 		calls.Put(c)
 	}
 }
@@ -78,8 +80,13 @@ func (c *Call) inTime() bool {
 	return c.fatal == nil
 }
 
+// withinLimits is cheap enough to ask after every value: it looks again only
+// when the output has grown a little.
 func (c *Call) withinLimits() bool {
-	const clockEvery = 64 // values
-	c.steps++
-	return c.fatal == nil && c.Hold(len(c.out)+len(c.holes)*holeBytes) && (c.steps%clockEvery != 0 || c.inTime())
+	return c.fatal == nil && (len(c.out) < c.nextCheck || c.check())
+}
+
+func (c *Call) check() bool {
+	c.nextCheck = len(c.out) + 2048
+	return c.Hold(len(c.out)+len(c.holes)*holeBytes) && c.inTime()
 }

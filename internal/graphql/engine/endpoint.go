@@ -34,6 +34,8 @@ type Operation struct {
 	definition *ast.OperationDefinition
 	variables  Args
 	errs       []*Error
+
+	argumentBytes int
 }
 
 type request struct {

@@ -179,6 +179,7 @@ func TestLimits(t *testing.T) {
 		"repeats":             {body("{"+strings.Repeat("n ", 14_000)+"}", ""), `200 {"n":0}`},
 		"long name":           {body("{"+strings.Repeat("n", 100_000)+"}", ""), "400 QUERY_TOO_COMPLEX"},
 		"a literal, often":    {body(strings.Repeat("{ ...F }", 100)+`fragment F on Query { echo(i: "`+strings.Repeat("x", 500_000)+`") }`, ""), "400 QUERY_TOO_COMPLEX"},
+		"a variable, often":   {body(`query($s: String!) { echo(l: [`+strings.Repeat("$s ", 1000)+`]) }`, `"s":"`+strings.Repeat("x", 500_000)+`"`), `200 {"echo":null} QUERY_TOO_COMPLEX`},
 		"most aliases":        {body(aliases(50, "n"), ""), `200 {"a0":0`},
 		"too many aliases":    {body(aliases(51, "n"), ""), "400 QUERY_TOO_COMPLEX"},
 		"large answer":        {body(aliases(7, "big"), ""), `200 {"a0":"xxx`},

@@ -31,8 +31,8 @@ func (c *Call) execute(root any) {
 	}
 	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
 	for range maxAttempts {
-		c.out, c.holes, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], nil
-		c.cost, c.fatal = 0, nil
+		c.out, c.holes, c.path, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], c.path[:0], nil
+		c.cost, c.nextCheck, c.fatal = 0, 0, nil
 		c.complete(top, ast.NamedType(typeName, nil), Of(root))
 		if len(c.holes) > 0 && c.fatal == nil {
 			c.fillHoles()
@@ -41,7 +41,7 @@ func (c *Call) execute(root any) {
 			break
 		}
 	}
-	if !c.withinLimits() {
+	if c.fatal != nil {
 		c.out, c.errs = append(c.out[:0], `{"data":null`...), []*Error{c.fatal}
 	}
 	if c.errs != nil {
@@ -85,13 +85,14 @@ func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
 
 func (c *Call) object(nodes []*node, parent any) bool {
 	c.out = append(c.out, '{')
+	depth := len(c.path)
 	for i, n := range nodes {
 		if i > 0 {
 			c.out = append(c.out, ',')
 		}
 		c.out = append(append(append(c.out, '"'), n.key...), '"', ':')
-		c.Args = n.args
-		if !c.descend(step{key: n.key}, n, n.fields[0].Definition.Type, n.resolve(c, parent)) {
+		c.Args, c.path = n.args, append(c.path[:depth], step{key: n.key})
+		if !c.complete(n, n.fields[0].Definition.Type, n.resolve(c, parent)) || !c.withinLimits() {
 			return false
 		}
 	}
@@ -101,25 +102,19 @@ func (c *Call) object(nodes []*node, parent any) bool {
 
 func (c *Call) list(n *node, of *ast.Type, items iter.Seq[Value]) bool {
 	c.out = append(c.out, '[')
-	i := 0
+	depth, i := len(c.path), 0
 	for item := range items {
 		if i > 0 {
 			c.out = append(c.out, ',')
 		}
-		if !c.descend(step{index: i}, n, of, item) {
+		c.path = append(c.path[:depth], step{index: i})
+		if !c.complete(n, of, item) || !c.withinLimits() {
 			return false
 		}
 		i++
 	}
 	c.out = append(c.out, ']')
 	return true
-}
-
-func (c *Call) descend(s step, n *node, t *ast.Type, v Value) bool {
-	c.path = append(c.path, s)
-	ok := c.complete(n, t, v)
-	c.path = c.path[:len(c.path)-1]
-	return c.withinLimits() && ok
 }
 
 func (c *Call) report(n *node, err error) {
@@ -154,10 +149,10 @@ func (c *Call) fillHoles() {
 		}
 		return
 	}
-	c.out, c.spare, c.holes = c.spare[:0], draft, holes[:0]
+	c.out, c.spare, c.holes, c.nextCheck = c.spare[:0], draft, holes[:0], 0
 	copied := 0
 	for i, h := range holes {
-		c.out, copied = append(c.out, draft[copied:h.at]...), h.at
+		c.out, c.path, copied = append(c.out, draft[copied:h.at]...), c.path[:0], h.at
 		if c.complete(h.node, h.of, h.value.then(loaded[i])); !c.withinLimits() {
 			return
 		}

@@ -23,6 +23,7 @@ const (
 
 // What an operation may take.
 const (
+	maxArguments = 4 << 20
 	maxCost      = 500
 	maxResponse  = 8 << 20
 	maxAttempts  = 3

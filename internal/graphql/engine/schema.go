@@ -89,6 +89,15 @@ func Define[T any](b *Builder, name, description string) Object[T] {
 
 // Field adds a field, whose signature is "name: Type".
 func (o Object[T]) Field(signature, description string, resolve func(*Call, T) Value, arguments ...Input) {
+	o.add(signature, description, arguments, func(c *Call, parent any) Value { return resolve(c, parent.(T)) })
+}
+
+// Get adds a field that depends on its parent alone.
+func (o Object[T]) Get(signature, description string, get func(T) Value) {
+	o.add(signature, description, nil, func(_ *Call, parent any) Value { return get(parent.(T)) })
+}
+
+func (o Object[T]) add(signature, description string, arguments []Input, resolve resolver) {
 	name, fieldType, _ := strings.Cut(signature, ": ")
 	var sdl strings.Builder
 	sdl.WriteString(describe("  ", description) + name)
@@ -103,12 +112,7 @@ func (o Object[T]) Field(signature, description string, resolve func(*Call, T) V
 	if o.builder.resolvers == nil {
 		o.builder.resolvers = map[coordinate]resolver{}
 	}
-	o.builder.resolvers[coordinate{o.name, name}] = func(c *Call, parent any) Value { return resolve(c, parent.(T)) }
-}
-
-// Get adds a field that depends on its parent alone.
-func (o Object[T]) Get(signature, description string, get func(T) Value) {
-	o.Field(signature, description, func(_ *Call, parent T) Value { return get(parent) })
+	o.builder.resolvers[coordinate{o.name, name}] = resolve
 }
 
 // A Schema is a checked set of types, ready to serve.
