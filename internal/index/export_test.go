@@ -1,0 +1,25 @@
+package index
+
+// A Footprint counts what an index holds, to show that memory returns.
+type Footprint struct{ Rows, Slots, Ordered, Postings, LabelSets, Actors, Timelines, Subjects int }
+
+func (x *Index) Footprint() Footprint {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	f := Footprint{Actors: len(x.actors) + len(x.byHandle) + len(x.debtors), Subjects: len(x.subjects)}
+	for _, t := range x.tables {
+		f.Rows += len(t.byURI)
+		f.Slots += len(t.slots)
+		f.Ordered += t.order.Len()
+		f.Postings += t.postings()
+		f.LabelSets += len(t.labelled) + len(t.authorLabelled)
+	}
+	for _, a := range x.actors {
+		f.Timelines += len(a.timelines)
+	}
+	return f
+}
+
+func (x *Index) ClosureWithin(viewer string, degree, fanOut int) ([]Reached, bool) {
+	return x.closure(viewer, degree, fanOut)
+}
