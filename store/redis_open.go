@@ -22,8 +22,8 @@ func init() { redis.SetLogger(debugLogger{}) }
 // No error holds the URL's password.
 func OpenRedis(rawURL, prefix string) (*Store, error) {
 	u, err := url.Parse(rawURL)
-	if err != nil || (u.Host == "" && u.Scheme != "unix") || strings.Contains(u.Path+u.Fragment, "@") {
-		return nil, errors.New("not a URL such as rediss://default:PASSWORD@host:6379 (percent-encode any / ? # or % in the password)")
+	if err != nil || (u.Host == "" && u.Scheme != "unix") || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return nil, errors.New("not a URL such as rediss://default:PASSWORD@host:6379 (percent-encode any @ / ? # or % in the password)")
 	}
 	if u.Scheme == "http" || u.Scheme == "https" {
 		return nil, errors.New("this looks like a REST endpoint; use the database's rediss:// URL")

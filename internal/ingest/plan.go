@@ -44,7 +44,7 @@ type plan struct {
 	taken, weight int
 	expired       int  // of the taken
 	urgent        bool // a mark or the log must be stored now
-	sawOurs       bool // the stream brought a record of ours, perhaps a repeat
+	sawOurs       bool // the last event was a record of ours, so its cursor is saved even if it changed nothing
 	grows         bool
 }
 
@@ -137,11 +137,12 @@ func (p *plan) mark(name record.MarkName) int64 {
 
 func (p *plan) progress(c record.Progress) {
 	if current := p.mark(c.Name); c.Value > current || c.Reset && c.Value != current {
-		p.marks[c.Name], p.urgent = c.Value, p.urgent || !c.Lazy
+		p.marks[c.Name], p.urgent = c.Value, p.urgent || p.sawOurs || !c.Lazy
 		if c.Reset {
 			p.reset = append(p.reset, c.Name)
 		}
 	}
+	p.sawOurs = false
 }
 
 // restore leaves alone whatever is newer than the export.
@@ -175,7 +176,7 @@ func (p *plan) worthCommitting() bool {
 			return true
 		}
 	}
-	return len(p.marks) > 0 && (p.urgent || p.sawOurs)
+	return len(p.marks) > 0 && p.urgent
 }
 
 // finish returns the commit, less its rows, and the rows for the index.

@@ -66,7 +66,7 @@ func (p *plan) write(w record.Write, facts record.Facts) {
 	if !p.admit(a, w, old) {
 		return
 	}
-	p.sawOurs = p.sawOurs || !w.Listed
+	p.sawOurs = !w.Listed
 	if !a.known {
 		p.introduce(a, w.Listed)
 	}

@@ -1,0 +1,119 @@
+package api_test
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"endorsed/api"
+	"endorsed/internal/simnet"
+)
+
+const (
+	cards       = "network.cosmik.card"
+	collections = "network.cosmik.collection"
+	links       = "network.cosmik.collectionLink"
+	cardBody    = `{"type":"URL","content":{"url":"https://fern.example"}}`
+)
+
+// follow opens the feed, and returns a function that reads its next event.
+func (r *rig) follow(query, lastID string) func() (id, data string) {
+	response := r.open("GET /changes?"+query, "", "Last-Event-ID", lastID) //nolint:bodyclose // by the cleanup
+	r.t.Cleanup(func() { _ = response.Body.Close() })
+	lines := bufio.NewScanner(response.Body)
+	return func() (id, data string) {
+		r.t.Helper()
+		for lines.Scan() {
+			if data, ok := strings.CutPrefix(lines.Text(), "data: "); ok {
+				return id, data
+			}
+			id = strings.TrimPrefix(lines.Text(), "id: ")
+		}
+		r.t.Fatalf("the feed ended: %s %v", response.Status, lines.Err())
+		return "", ""
+	}
+}
+
+func TestTheFeedGivesEachEffectOnceAndResumesAnywhere(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(simnet.Create(second(1), didA, cards, "before", cardBody))
+	next := r.follow("collection=network.cosmik.*", "")
+
+	edited := `{"type":"NOTE","content":{"text":"one\ndata: forged"}}`
+	create := simnet.Create(second(2), didA, cards, "k", cardBody)
+	r.Feed(create, create, endorsing(3, didA, "fern.example"), simnet.Update(second(4), didA, cards, "k", cardBody),
+		simnet.Update(second(5), didA, cards, "k", edited), simnet.Delete(second(6), didA, cards, "unknown"))
+	r.Feed(simnet.Delete(second(7), didA, cards, "k"), simnet.Delete(second(8), didA, cards, "k"), create)
+	r.Feed(simnet.Create(second(9), didA, cards, "last", cardBody))
+
+	event := func(op, rkey string, at int, body, rest string) string {
+		return fmt.Sprintf(`{"op":%q,"uri":"at://%s/%s/%s","did":%[2]q,"collection":%[3]q,"rkey":%[4]q,"rev":%q,"cid":%q%s}`,
+			op, didA, cards, rkey, simnet.TID(second(at)), simnet.CID([]byte(body)), rest)
+	}
+	want := []string{
+		event("create", "k", 2, cardBody, ""), event("update", "k", 5, edited, ""),
+		event("delete", "k", 7, edited, `,"removed":`+edited), event("create", "last", 9, cardBody, ""),
+	}
+	for i := range want {
+		id, data := next()
+		if data != want[i] {
+			t.Fatalf("event %d:\n got %s\nwant %s", i, data, want[i])
+		}
+		if i+1 < len(want) {
+			if _, resumed := r.follow("collection="+cards, id)(); resumed != want[i+1] {
+				t.Fatalf("after %s:\n got %s\nwant %s", id, resumed, want[i+1])
+			}
+		}
+	}
+}
+
+func TestTheFeedSaysWhenItCannotResume(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Store.LogBytes = 1000
+	next := r.follow("", "")
+	r.Feed(endorsing(0, didA, "fern.example"))
+	old, _ := next()
+	for i := 1; i < 6; i++ {
+		r.Feed(endorsing(i, didA, "fern.example"))
+		next()
+	}
+	// A reader that kept up has cached those commits; a new process has only the log.
+	restarted := r.restart(api.Config{})
+	for _, id := range []string{old, old + ".1", "999999-1"} {
+		restarted.ask("GET /changes", "", "Last-Event-ID", id).says(http.StatusGone, "no longer reaches back")
+	}
+	r.ask("GET /changes?after=nonsense", "").says(http.StatusBadRequest, "nonsense")
+	r.ask("GET /changes?collection=app.bsky.feed.post", "").says(http.StatusBadRequest, "app.bsky.feed.post")
+}
+
+func TestResolve(t *testing.T) {
+	r := newRig(t, api.Config{})
+	at := func(collection string) string { return "at://" + didA + "/" + collection + "/k" }
+	cid := simnet.CID([]byte(cardBody))
+	link := fmt.Sprintf(`{"collection":{"uri":%q,"cid":%q},"card":{"uri":%q,"cid":%[2]q},"addedBy":"x","addedAt":"2026-01-01T00:00:00Z"}`, at(collections), cid, at(cards))
+	r.Feed(
+		simnet.Create(second(1), didA, links, "k", link), simnet.Create(second(2), didA, cards, "k", cardBody),
+		simnet.Create(second(3), didA, collections, "k", `{"name":"Ferns","accessType":"CLOSED"}`),
+	)
+	r.ask("GET /records/resolve?uri="+at(cards)+"&cid="+cid, "").is(`{"uri":%q,"type":"card","cid":%q,"deleted":false,"duplicate":true}`, at(cards), cid)
+	r.ask("GET /records/resolve?uri="+at(links)+"&cid="+cid, "").is(
+		`{"uri":%q,"type":"collection_link","cid":%q,"deleted":false,"duplicate":false,"collectionUri":%q,"cardUri":%q}`,
+		at(links), simnet.CID([]byte(link)), at(collections), at(cards))
+
+	r.Feed(simnet.Delete(second(4), didA, collections, "k"))
+	r.ask("GET /records/resolve?uri="+at(links), "").says(http.StatusOK, `"deleted":true,"reason":"cascade"`)
+	r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q},{"uri":%q}]}`, at(collections), at(endorsements))).is(`{"records":[
+		{"uri":%q,"type":"collection","cid":null,"deleted":true,"reason":"deleted","duplicate":false},
+		{"uri":%q,"type":%q,"cid":null,"deleted":true,"reason":"never_seen","duplicate":false}]}`, at(collections), at(endorsements), endorsements)
+
+	for uri, says := range map[string]string{
+		"https://fern.example": "https://fern.example", "at://" + didA: "record key", "at://fern.example/" + cards + "/k": "DID",
+		at("app.bsky.feed.post"): "app.bsky.feed.post is not indexed",
+	} {
+		r.ask("GET /records/resolve?uri="+url.QueryEscape(uri), "").says(http.StatusBadRequest, says)
+		r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q}]}`, uri)).says(http.StatusBadRequest, says)
+	}
+}

@@ -1,0 +1,60 @@
+package api_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"endorsed/api"
+)
+
+func TestTheRateLimit(t *testing.T) {
+	const line, from = "GET /endorsements/top", "X-Forwarded-For"
+	r := newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1, Bypass: "secret"}})
+	r.ask(line, "").says(http.StatusOK, "")
+	refused := r.ask(line, "", from, "192.0.2.1", "X-RateLimit-Bypass", "guess") // an untrusted header changes nothing
+	if refused.says(http.StatusTooManyRequests, "a minute"); refused.header.Get("Retry-After") == "" {
+		t.Error("no Retry-After")
+	}
+	r.ask(line, "", "X-RateLimit-Bypass", "secret").says(http.StatusOK, "")
+	r.ask("GET /health", "").says(http.StatusOK, "")
+
+	r = newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1, AddressHeader: from}})
+	for _, c := range []struct {
+		header string
+		status int
+	}{{"192.0.2.1", 200}, {"192.0.2.2", 200}, {"192.0.2.3, 192.0.2.1", 429}, {"2001:db8::1", 200}, {"2001:db8::2", 429}} {
+		r.ask(line, "", from, c.header, "X-RateLimit-Bypass", "").says(c.status, "")
+	}
+}
+
+func TestTheAdminRoutes(t *testing.T) {
+	newRig(t, api.Config{}).ask("POST /admin/backfill", "", "Authorization", "Bearer ").says(http.StatusNotFound, "--admin-token")
+
+	r := newRig(t, api.Config{AdminToken: "secret"})
+	account := r.net.NewAccount(r.net.NewPDS(), "fern.test")
+	account.Put(endorsements, "k", `{"subject":"moss.example"}`)
+	admin := func(line, body string) answer { return r.ask(line, body, "Authorization", "Bearer secret") }
+	count := func(want int) {
+		t.Helper()
+		r.ask("GET /endorsements?subject=moss.example", "").says(http.StatusOK, fmt.Sprintf(`"count":%d`, want))
+	}
+	r.ask("POST /admin/backfill", "", "Authorization", "Bearer guess").says(http.StatusUnauthorized, "token")
+	admin("POST /admin/backfill", `{"dids":["?"]}`).says(http.StatusBadRequest, "neither")
+	admin("POST /admin/backfill", `{"dids":["@fern.test"],"dryRun":true}`).says(http.StatusOK, `"added":1`)
+	count(0)
+	admin("POST /admin/backfill", `{"dids":["fern.test"]}`).says(http.StatusOK, `"added":1`)
+	count(1)
+	admin("PUT /admin/blocks/"+string(account.DID), "").says(http.StatusNoContent, "")
+	admin("POST /admin/backfill", "").says(http.StatusOK, `"added":0`)
+	count(0)
+	admin("DELETE /admin/blocks/"+string(account.DID), "").says(http.StatusNoContent, "")
+	admin("POST /admin/backfill", "").says(http.StatusOK, `"added":1`)
+	count(1)
+}
+
+func TestTheServiceDocumentIsForADIDWebOnly(t *testing.T) {
+	newRig(t, api.Config{}).ask("GET /.well-known/did.json", "").says(http.StatusNotFound, "--service-did")
+	newRig(t, api.Config{ServiceDID: "did:web:index.example"}).ask("GET /.well-known/did.json", "").
+		says(http.StatusOK, `"serviceEndpoint":"https://index.example"`)
+}

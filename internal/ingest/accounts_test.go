@@ -1,0 +1,85 @@
+package ingest_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/node"
+	"endorsed/internal/nodetest"
+	"endorsed/internal/record"
+	"endorsed/internal/simnet"
+)
+
+func actor(n *nodetest.Node, did string) record.Actor {
+	found, _ := n.Actor(syntax.DID(did))
+	return found
+}
+
+func settle(n *nodetest.Node, did string) {
+	n.MustCommit(record.Visit{Before: actor(n, did), Paid: record.OweIdentity | record.OweRepo | record.OweProfile})
+}
+
+func TestAnInactiveAccountIsHiddenUntilItReturns(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	n.Feed(endorse(1, a, "k", fern), endorse(2, b, "k", fern))
+	settle(n, a)
+	n.Feed(simnet.Account(at(3), a, "deactivated"), endorse(4, a, "m", moss))
+	expectSets(t, n, sets{fern: {b}})
+	n.Feed(simnet.Account(at(5), a, ""))
+	expectSets(t, n, sets{fern: {a, b}, moss: {a}})
+	equal(t, "debts after the return", actor(n, a).Owed, record.OweRepo)
+
+	n.Feed(simnet.Arriving(at(60), simnet.Account(at(3), a, "deactivated"))) // replayed by another host
+	expectSets(t, n, sets{fern: {a, b}, moss: {a}})
+}
+
+func TestDeletionErasesAnAccountInPiecesAndForGood(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	var frames [][]byte
+	for i := range 7000 { // more than one commit erases
+		frames = append(frames, endorse(1, a, fmt.Sprint("k", i), fmt.Sprint(i%10, ".example")))
+	}
+	n.Feed(append(frames, simnet.Create(at(2), a, profile, "self", `{"displayName":"A"}`))...)
+	n.MustCommit(record.Progress{Mark: record.Mark{Name: record.Seen(syntax.DID(a)), Value: 1}})
+	n.Feed(simnet.Account(at(3), a, "deleted"))
+	n.Feed(frames[0])
+	equal(t, "keys", n.Redis.Keys(t.Context(), "*"+a+"*").Val(), []string{"endorse:db:row:a:" + a})
+
+	n.Feed(simnet.Account(at(4), a, ""), frames[1], endorse(5, a, "new", fern), simnet.Account(at(3), a, "deleted"))
+	expectSets(t, n, sets{fern: {a}})
+}
+
+func TestAVisitKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	n.Feed(endorse(1, a, "k", fern))
+	equal(t, "debts of a new author", actor(n, a).Owed, record.OweRepo|record.OweProfile)
+	before := actor(n, a)
+	n.Feed(simnet.Account(at(2), a, "takendown"), simnet.Identity(at(3), a))
+	n.MustCommit(record.Visit{
+		Before: before, Status: new(record.Active), Identity: &record.Identity{Handle: "old.example"}, Paid: record.OweIdentity | record.OweRepo,
+	})
+	after := actor(n, a)
+	if after.Status != "takendown" || after.Handle != "" || after.Owed&record.OweIdentity == 0 {
+		t.Fatalf("a stale visit left %+v", after)
+	}
+	settle(n, a)
+	n.Feed(simnet.Identity(at(3), a))
+	equal(t, "debts after a replay", actor(n, a).Owed, 0)
+}
+
+func TestOnlyKnownAccountsKeepABlueskyProfile(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	named := func(seconds int, did, name string) []byte {
+		return simnet.Update(at(seconds), did, profile, "self", fmt.Sprintf(`{"displayName":%q}`, name))
+	}
+	n.Feed(endorse(1, a, "k", fern), named(3, a, "Newer"), named(2, a, "Older"), named(4, b, "Stranger"))
+	equal(t, "name", n.Issuer(a).DisplayName, "Newer")
+	for _, key := range n.Redis.Keys(t.Context(), "*").Val() {
+		if strings.Contains(key, b) {
+			t.Errorf("a stranger left %s", key)
+		}
+	}
+}

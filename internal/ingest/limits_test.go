@@ -1,0 +1,72 @@
+package ingest_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/ingest"
+	"endorsed/internal/node"
+	"endorsed/internal/nodetest"
+	"endorsed/internal/record"
+	"endorsed/internal/simnet"
+)
+
+func TestABlockErasesAndRefusesUntilLifted(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	n.Feed(endorse(1, a, "k", fern), endorse(2, b, "k", fern))
+	settle(n, a)
+	n.MustCommit(record.Block{DID: syntax.DID(a), Blocked: true})
+	n.Feed(endorse(3, a, "m", moss))
+	expectSets(t, n, sets{fern: {b}})
+	equal(t, "rows", len(n.Held(syntax.DID(a))), 0)
+	equal(t, "unwanted", n.Unwanted(listed(4, "k", fern)), true)
+
+	n.MustCommit(record.Block{DID: syntax.DID(a)})
+	equal(t, "debts", actor(n, a).Owed, record.OweRepo|record.OweProfile)
+	n.MustCommit(listed(4, "k", fern))
+	expectSets(t, n, sets{fern: {a, b}})
+}
+
+func TestAFullAuthorCanStillEditAndDelete(t *testing.T) {
+	n := nodetest.Start(t, node.Config{Limits: ingest.Limits{Records: 2}})
+	n.Feed(endorse(1, a, "k1", "1.example"), endorse(2, a, "k2", "2.example"), endorse(3, a, "k3", "3.example"), endorse(4, b, "k", fern))
+	n.Feed(endorse(5, a, "k1", moss), simnet.Delete(at(6), a, current, "k2"))
+	expectSets(t, n, sets{moss: {a}, fern: {b}})
+	equal(t, "skips", n.Skips.Counts()["author_over_size_limit"], 1)
+	equal(t, "unwanted", n.Unwanted(listed(7, "k3", fern)), true)
+}
+
+func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
+	n := nodetest.Start(t, node.Config{Limits: ingest.Limits{Bytes: 20_000}})
+	activity := func(did string, i int, title string) []byte {
+		return simnet.Create(at(i), did, "org.hypercerts.claim.activity", fmt.Sprint("k", i),
+			fmt.Sprintf(`{"title":"t","shortDescription":%q,"createdAt":"2026-01-01T00:00:00Z"}`, title))
+	}
+	for i := range 10 {
+		var invented []string
+		for word := range 40 {
+			invented = append(invented, fmt.Sprintf("w%dx%d", i, word))
+		}
+		n.Feed(activity(a, i, strings.Join(invented, " ")), activity(b, i, strings.Repeat("plain ", 40)))
+	}
+	equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{4, 10})
+}
+
+func TestABusyAuthorWaitsForABackfill(t *testing.T) {
+	var c clock
+	n := nodetest.Start(t, node.Config{Now: c.now, Limits: ingest.Limits{Commands: 20}})
+	for i := range 10 {
+		n.Feed(endorse(i, a, fmt.Sprint("k", i), fmt.Sprint(i, ".example")))
+	}
+	equal(t, "records within the budget", len(n.Held(syntax.DID(a))), 4)
+	equal(t, "due now", len(n.Debtors(record.OweRepo, 10, nil)), 0)
+	c.advance(25 * time.Hour)
+	equal(t, "due the next day", len(n.Debtors(record.OweRepo, 10, nil)), 1)
+	n.MustCommit(listed(20, "k9", "9.example"))
+	n.Feed(endorse(21, b, "k", "9.example"))
+	equal(t, "endorsers", n.Sets()["9.example"], []string{a, b})
+}
