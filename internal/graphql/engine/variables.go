@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	"github.com/vektah/gqlparser/v2/ast"
@@ -100,7 +101,7 @@ func (c *coercion) list(of *ast.Type, v gjson.Result, depth int) (any, error) {
 		item, err := c.value(of, v, depth)
 		return []any{item}, err
 	}
-	items := []any{}
+	items := make([]any, 0, min(strings.Count(v.Raw, ",")+1, 1024))
 	for _, element := range v.ForEach {
 		item, err := c.value(of, element, depth+1)
 		if err != nil {
