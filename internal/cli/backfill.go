@@ -91,6 +91,9 @@ func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill
 	if s.job.Discover && !client.HasRelay() {
 		return report, usage("--discover needs a --relay-url")
 	}
+	if err := s.node.mustExist(); err != nil && (s.job.Verify || s.job.DryRun) {
+		return report, err
+	}
 	s.job.Progress = progress()
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
 		report, err = s.network.runner(n, client).Run(ctx, s.job)

@@ -45,7 +45,7 @@ func (c *clientSettings) daemon(ctx context.Context, flags *pflag.FlagSet) (stri
 		return base, report, err
 	}
 	address := c.listen
-	if written, err := os.ReadFile(c.addressFile()); err == nil && c.redisURL == "" && !flags.Changed("listen") {
+	if written, err := os.ReadFile(c.addressFile()); err == nil && c.redisURL == "" {
 		address = string(written)
 	}
 	host, port, err := net.SplitHostPort(address)

@@ -41,14 +41,14 @@ func (d discard) Header() http.Header          { return http.Header(d) }
 func (discard) Write(body []byte) (int, error) { return len(body), nil }
 func (discard) WriteHeader(int)                {}
 
-// web makes each account endorse twenty others, so that closures reach their cap.
-func web(random *rand.Rand) (frames [][]byte) {
+// web makes each of the first accounts endorse so many others, so that closures reach their cap.
+func web(random *rand.Rand, name string, accounts, each int) (frames [][]byte) {
 	at, author := time.Now().UnixMicro(), simnet.DID(0)
 	const created = `"createdAt":"2020-01-01T00:00:00Z"`
 	frames = append(frames, simnet.Create(at, author, definitions, "web", `{"badgeType":"endorsement","title":"t",`+created+`}`))
 	badge := ref{uri: "at://" + author + "/" + definitions + "/web", cid: someCID}
-	for i := range 20 * benchActors {
-		frames = append(frames, simnet.Create(at, simnet.Actor(1, i/20), awards, fmt.Sprint("web", i),
+	for i := range accounts * each {
+		frames = append(frames, simnet.Create(at, simnet.Actor(1, i/each), awards, fmt.Sprint(name, i),
 			fmt.Sprintf(`{"badge":%v,"subject":{"did":%q},%s}`, badge, simnet.Actor(1, random.IntN(benchActors)), created)))
 	}
 	return frames
@@ -97,6 +97,9 @@ func BenchmarkRequests(b *testing.B) {
 	run("awards", awardPage, fullPage, func() vars { return vars{"did": actors(1, 40)[0]} })
 	run("feed of 200", feedPage, fullPage, func() vars { return vars{"authors": actors(200, benchActors)} })
 	run("feed of 500", feedPage, fullPage, func() vars { return vars{"authors": actors(500, benchActors)} })
-	n.Feed(web(random)...)
-	run("closure at its cap", wholeClosure, "data.*.accounts.2999", func() vars { return vars{"did": actors(1, benchActors)[0]} })
+	viewer := func() vars { return vars{"did": actors(1, 10)[0]} }
+	n.Feed(append(web(random, "sparse", benchActors, 4), web(random, "viewer", 10, 300)...)...)
+	run("closure at its cap, 100,000 records", wholeClosure, "data.*.accounts.2999", viewer)
+	n.Feed(web(random, "dense", benchActors, 16)...)
+	run("closure at its cap, 180,000 records", wholeClosure, "data.*.accounts.2999", viewer)
 }

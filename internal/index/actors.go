@@ -16,6 +16,8 @@ type actor struct {
 	stored    bool // false while only its records have been loaded
 	usage     Usage
 	timelines []timeline
+	// The sound records under the key "self", which nearly every page joins.
+	certified, bluesky, organization *Entry
 }
 
 // Usage is what an author's records take.
@@ -30,11 +32,13 @@ const postingBytes = 128
 func (a *actor) add(e *Entry) {
 	a.count(e, +1)
 	a.addToFeed(e)
+	a.setSelf(e, e)
 }
 
 func (a *actor) remove(e *Entry) {
 	a.count(e, -1)
 	a.removeFromFeed(e)
+	a.setSelf(e, nil)
 }
 
 func (a *actor) count(e *Entry, sign int) {

@@ -74,12 +74,19 @@ func (e *Entry) Value(column int) (text string, present bool) {
 
 // Link returns the first value that the record links by a facet, or "".
 func (e *Entry) Link(facet record.Facet) string {
-	for _, p := range e.links {
-		if p.facet == facet {
-			return p.value
-		}
+	if p := e.posting(facet); p != nil {
+		return p.value
 	}
 	return ""
+}
+
+func (e *Entry) posting(facet record.Facet) *posting {
+	for _, p := range e.links {
+		if p.facet == facet {
+			return p
+		}
+	}
+	return nil
 }
 
 // Header is the stored row, less its body.

@@ -69,7 +69,7 @@ func (x *Index) live(uri string) bool {
 }
 
 func (x *Index) actorExpired(a *actor, horizon int64) bool {
-	if a.Blocked || a.Since > horizon {
+	if a.Blocked || len(a.Shed) > 0 || a.Since > horizon {
 		return false
 	}
 	rows := a.usage.Rows

@@ -117,5 +117,5 @@ func (x *Index) contributedTo(activities *table, dids []string) *bitset.BitSet {
 }
 
 func (x *Index) isOrganization(profile *Entry) (string, bool) {
-	return strconv.FormatBool(x.self(record.Organization, profile.author) != nil), true
+	return strconv.FormatBool(profile.author.organization != nil), true
 }

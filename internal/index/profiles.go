@@ -24,7 +24,7 @@ func (x *Index) Issuer(did string) Profile {
 	if a == nil || !a.Visible() {
 		return Profile{DID: did}
 	}
-	return a.profile(x.self(record.CertifiedProfile, a), x.self(record.Companion, a))
+	return a.profile(a.certified, a.bluesky)
 }
 
 // ActorProfile returns the Bluesky profile of a DID or handle, or the Certified
@@ -36,13 +36,22 @@ func (x *Index) ActorProfile(identifier string) (Profile, bool) {
 	if a == nil || !a.Visible() {
 		return Profile{}, false
 	}
-	return a.profile(cmp.Or(x.self(record.Companion, a), x.self(record.CertifiedProfile, a)), nil), true
+	return a.profile(cmp.Or(a.bluesky, a.certified), nil), true
 }
 
-// self returns an account's one record of a kind, or nil.
-func (x *Index) self(kind record.Kind, a *actor) *Entry {
-	t := x.ofKind[kind]
-	return t.get(record.NewRef(a.DID, t.NSID, "self").URI)
+// setSelf fills or empties e's place on its author, if it has one.
+func (a *actor) setSelf(e, to *Entry) {
+	if !e.conforms || e.Ref().RKey() != "self" {
+		return
+	}
+	switch e.table.Kind {
+	case record.CertifiedProfile:
+		a.certified = to
+	case record.Companion:
+		a.bluesky = to
+	case record.Organization:
+		a.organization = to
+	}
 }
 
 func (a *actor) profile(first, fallback *Entry) Profile {

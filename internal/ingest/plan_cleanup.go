@@ -70,9 +70,23 @@ func (p *plan) expire(key record.Key) bool {
 	}
 	a := p.account(old.DID())
 	if p.replace(a, old, nil); old.live() && a.Status != record.Deleted {
-		a.Shed = append(slices.Clip(a.Shed), old.ShedMark())
+		a.shed(old.Ref)
 	}
 	return true
+}
+
+// maxShed bounds an actor's row. A record whose mark is pushed out is only stored and shed again.
+const maxShed = 2000
+
+// shed and unshed copy the list, which the index shares.
+func (a *account) shed(ref record.Ref) {
+	a.Shed = slices.Concat(a.Shed[max(0, len(a.Shed)+1-maxShed):], []uint64{ref.ShedMark()})
+}
+
+func (a *account) unshed(ref record.Ref) {
+	if i := slices.Index(a.Shed, ref.ShedMark()); i >= 0 {
+		a.Shed = slices.Concat(a.Shed[:i], a.Shed[i+1:])
+	}
 }
 
 // keepRemoval makes the tombstone of a Semble removal name the link that it

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"endorsed/internal/record"
@@ -150,7 +149,7 @@ func (p *plan) replace(a *account, old, next *version) {
 	p.count(a, old, -1)
 	p.count(a, next, +1)
 	if next != nil && len(a.Shed) > 0 {
-		a.Shed = slices.DeleteFunc(slices.Clone(a.Shed), func(mark uint64) bool { return mark == next.ShedMark() })
+		a.unshed(next.Ref)
 	}
 	switch {
 	case next.live() && !old.live():

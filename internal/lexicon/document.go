@@ -33,6 +33,8 @@ type schema struct {
 	Nullable     []string          `json:"nullable"`
 	Ref          string            `json:"ref"`
 	Refs         []string          `json:"refs"`
+	// Unpublished marks a built-in property that records carry and the published lexicon lacks.
+	Unpublished bool `json:"unpublished"`
 }
 
 var scalarKinds = map[string]Kind{

@@ -31,10 +31,23 @@ func Load(dir string, rename func(nsid string) string) ([]*Type, error) {
 			return nil, fmt.Errorf("lexicons in %s: %w", dir, err)
 		}
 		for _, doc := range documents {
+			keepUnpublished(sources[doc.ID].Defs["main"].Record, doc.Defs["main"].Record)
 			sources[doc.ID] = source{document: doc}
 		}
 	}
 	return link(sources), nil
+}
+
+// keepUnpublished lets an operator load the published lexicons without losing what clients select.
+func keepUnpublished(ours, theirs *schema) {
+	if ours == nil || theirs == nil || theirs.Properties == nil {
+		return
+	}
+	for name, property := range ours.Properties {
+		if _, defined := theirs.Properties[name]; property.Unpublished && !defined {
+			theirs.Properties[name] = property
+		}
+	}
 }
 
 func readDocuments(files fs.FS) ([]document, error) {
