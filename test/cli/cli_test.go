@@ -1,0 +1,200 @@
+// Package cli tests the verbs of the real binary, as an operator types them.
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"endorsed/internal/simnet"
+	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/status"
+	"endorsed/internal/testkit"
+)
+
+var example = filepath.Join(testkit.Root(), "examples", "stream.jsonl")
+
+// expect runs a verb, and checks its exit code and that its output holds each text.
+func expect(t *testing.T, env []string, args []string, code int, texts ...string) testkit.Result {
+	t.Helper()
+	result := testkit.Run(t, env, args...)
+	output := result.Stdout + result.Stderr
+	for _, text := range texts {
+		if !strings.Contains(output, text) {
+			t.Errorf("%v %v does not say %q:\n%s", env, args, text, output)
+		}
+	}
+	if result.Code != code || strings.Contains(output, "hunter2") {
+		t.Errorf("%v %v exited %d, want %d and no password:\n%s", env, args, result.Code, code, output)
+	}
+	return result
+}
+
+var words = strings.Fields
+
+func replayed(t *testing.T, env []string, file string, args ...string) *testkit.Daemon {
+	t.Helper()
+	daemon := testkit.Serve(t, env, append([]string{"--replay", file}, args...)...)
+	testkit.Eventually(t, func() error {
+		var health status.Health
+		if err := daemon.Get("/health", &health); err != nil || health.Stream.State != "done" {
+			return fmt.Errorf("stream %q: %w", health.Stream.State, err)
+		}
+		return nil
+	})
+	return daemon
+}
+
+func TestCountAndStatusFindTheDaemonOrReadTheStore(t *testing.T) {
+	for name, env := range map[string][]string{
+		"file": {"ENDORSED_DATA_DIR=" + t.TempDir()}, "redis": {"REDIS_URL=" + testkit.StartRedis(t).URL},
+	} {
+		t.Run(name, func(t *testing.T) {
+			daemon := replayed(t, env, example)
+			beside := append(env, "ENDORSED_LISTEN="+strings.TrimPrefix(daemon.URL, "http://")) //nolint:gocritic // env has no room to share
+			expect(t, beside, words("count https://Fern.example/about"), 0, "2\n")
+			expect(t, env, words("count fern.example"), 0, "2\n")
+			expect(t, nil, words("count moss.example --json --url "+daemon.URL), 0, `"count": 1`)
+			expect(t, beside, words("status"), 0, "done", "3 org.hypercerts.claim.activity", "2026-01-01T09:24:00Z")
+			// A daemon on another store must not answer for this one.
+			expect(t, beside, words("count fern.example --redis-url "+testkit.StartRedis(t).URL), 0, "0\n")
+			if log := daemon.Log(); daemon.Stop() != 0 || strings.Count(log, "\n") != 1 || !strings.Contains(log, "listening") {
+				t.Errorf("a sound run should log one line and exit 0:\n%s", log)
+			}
+			expect(t, beside, words("count fern.example"), 0, "2\n")
+			expect(t, beside, words("status --json"), 0, `"cursor": 1767259440000000`, `"org.hypercerts.claim.activity": 3`)
+			expect(t, nil, words("status --url "+daemon.URL), 3, "refused")
+		})
+	}
+}
+
+func TestBadSettingsFailAtOnceAndAreNamed(t *testing.T) {
+	for _, c := range []struct{ env, args, says string }{
+		{"REDIS_URL=redis://u:hunter2/x@127.0.0.1", "serve", "REDIS_URL"},
+		{"ENDORSED_REQUIRE_REDIS=true", "serve", "--redis-url"},
+		{"ENDORSED_AUTO_BACKFILL=perhaps", "serve", "ENDORSED_AUTO_BACKFILL"},
+		{"BSKY_PROFILE_BACKFILL_ENABLED=perhaps", "serve", "BSKY_PROFILE_BACKFILL_ENABLED"},
+		{"ENDORSED_LISTEN= PORT=web", "serve", "PORT"},
+		{"", "serve --listen nowhere", "--listen"},
+		{"", "serve --jetstream-url https://u:hunter2@127.0.0.1/subscribe", "--jetstream-url"},
+		{"", "serve --plc-url 127.0.0.1", "--plc-url"},
+		{"", "serve --labeler labeler.example", "--labeler"},
+		{"", "serve --service-did index.example", "--service-did"},
+		{"", "serve --notification-reasons likes", "--notification-reasons"},
+		{"", "serve --read-only", "--redis-url"},
+		{"", "serve --replay missing.jsonl", "--replay"},
+		{"", "serve --lexicons missing", "--lexicons"},
+		{"", "serve --semble-prefix !", "--semble-prefix"},
+		{"", "serve --author-max-bytes -1", "--author-max"},
+		{"", "serve --log-level loud", "--log-level"},
+		{"", "backfill --discover", "--relay-url"},
+		{"", "backfill --did ?", "--did"},
+		{"", "verify --dids-file missing.csv", "--dids-file"},
+		{"", "verify", "no store"},
+		{"", "count a/b", "a/b"},
+		{"", "count fern.example", "no store"},
+		{"", "export", "no store"},
+		{"", "count", "1 arg"},
+		{"", "block fern.example", "fern.example"},
+		{"", "serv", "serve"},
+	} {
+		expect(t, words(c.env), words(c.args), 2, c.says)
+	}
+	expect(t, nil, words("backfill --redis-url redis://u:hunter2@127.0.0.1:"+testkit.FreePort(t)), 3, "Redis is away")
+}
+
+func TestEveryVerbHasExamplesAndEveryFlagIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile(filepath.Join(testkit.Root(), "docs", "configuration.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, verb := range words("serve count status backfill verify block unblock doctor export import schema version") {
+		help := expect(t, nil, []string{verb, "--help"}, 0, "Examples:", "endorsed "+verb).Stdout
+		for _, flag := range regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)`).FindAllStringSubmatch(help, -1) {
+			if !strings.Contains(string(manual), "`"+flag[1]) {
+				t.Errorf("docs/configuration.md lacks %s of %s", flag[1], verb)
+			}
+		}
+	}
+	expect(t, nil, words("completion bash"), 0, "__start_endorsed")
+	expect(t, nil, words("version --json"), 0, `"storeFormat": 1`)
+	expect(t, nil, words("schema"), 0, "followerEvents")
+}
+
+func TestABlockFromTheTerminalReachesTheDaemon(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	env := []string{"REDIS_URL=" + redis.URL}
+	daemon := replayed(t, env, example)
+	expect(t, env, words("block did:web:river-trust.example"), 0)
+	expect(t, env, words("block"), 0, "did:web:river-trust.example\n")
+	expectCount(t, daemon, "fern.example", 1)
+	expect(t, env, words("unblock did:web:river-trust.example"), 0)
+	if listed := expect(t, env, words("block"), 0).Stdout; listed != "" {
+		t.Errorf("still blocked: %s", listed)
+	}
+}
+
+func expectCount(t *testing.T, daemon *testkit.Daemon, subject string, want int) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		var reply struct{ Count int }
+		if err := daemon.Get("/endorsements?subject="+subject, &reply); err != nil || reply.Count != want {
+			return fmt.Errorf("%s counts %d, want %d: %w", subject, reply.Count, want, err)
+		}
+		return nil
+	})
+}
+
+func TestANewInstallFindsItsHistoryAndLabelsUnaided(t *testing.T) {
+	network := pdsnet.New(t)
+	pds := network.NewPDS()
+	old, late := network.NewAccount(pds, "old.test"), network.NewAccount(pds, "late.test")
+	old.Put("fund.at.endorse", "k", `{"uri":"fern.example"}`)
+	old.Put("example.garden.plant", "k", `{"name":"Royal fern","height":120}`)
+	lexicons := t.TempDir()
+	if err := os.WriteFile(filepath.Join(lexicons, "plant.json"), []byte(`{"lexicon":1,"id":"example.garden.plant","defs":{"main":{"type":"record",
+		"key":"any","record":{"type":"object","properties":{"name":{"type":"string"},"height":{"type":"integer"}}}}}}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	labeler := simnet.StartLabeler(t, simnet.DID(99))
+	labeler.Emit(simnet.Label{URI: string(old.DID), Val: "high-quality"})
+	network.PLC.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		return strings.HasSuffix(r.URL.Path, labeler.DID) && json.NewEncoder(w).Encode(labeler.Document()) == nil
+	})
+	stream := simnet.StartJetstream(t)
+	daemon := testkit.Serve(t, []string{"REDIS_URL=" + testkit.StartRedis(t).URL},
+		append(network.Flags(), "--auto-backfill", "--jetstream-url", stream.URL, "--lexicons", lexicons, "--labeler", labeler.DID)...)
+	expectCount(t, daemon, "fern.example", 1)
+
+	// The stream shows only the second of a new author's records.
+	late.Put("fund.at.endorse", "missed", `{"uri":"fern.example"}`)
+	late.Put("fund.at.endorse", "seen", `{"uri":"moss.example"}`)
+	stream.Append(simnet.Create(time.Now().UnixMicro(), string(late.DID), "fund.at.endorse", "seen", `{"uri":"moss.example"}`))
+	expectCount(t, daemon, "fern.example", 2)
+
+	if wanted := stream.Dials()[0]["wantedCollections"]; !slices.Contains(wanted, "example.garden.plant") {
+		t.Errorf("the stream was asked for %v", wanted)
+	}
+	expectData(t, daemon, `{ exampleGardenPlant(authorLabels: ["high-quality"], where: {height: {gt: 100}}) { edges { node { name } } } }`,
+		`{"exampleGardenPlant":{"edges":[{"node":{"name":"Royal fern"}}]}}`)
+}
+
+func expectData(t *testing.T, daemon *testkit.Daemon, query, want string) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		var reply struct{ Data, Errors jsontext.Value }
+		if err := daemon.Post("/graphql", fmt.Sprintf(`{"query":%q}`, query), &reply); err != nil || string(reply.Data) != want {
+			return fmt.Errorf("got %s %s, want %s: %w", reply.Data, reply.Errors, want, err)
+		}
+		return nil
+	})
+}
