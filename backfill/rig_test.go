@@ -1,0 +1,207 @@
+package backfill_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/tidwall/gjson"
+
+	"endorsed/backfill"
+	"endorsed/internal/index"
+	"endorsed/internal/network"
+	"endorsed/internal/node"
+	"endorsed/internal/nodetest"
+	"endorsed/internal/record"
+	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/skip"
+	"endorsed/internal/testkit"
+)
+
+const (
+	endorsements syntax.NSID = "fund.at.graph.endorse"
+	legacy       syntax.NSID = "fund.at.endorse"
+)
+
+// A rig is the real writer on a real Redis, beside a simulated network.
+type rig struct {
+	*pdsnet.Net
+	t      testing.TB
+	redis  *testkit.Redis
+	pds    *pdsnet.Server
+	config network.Config
+	node   *nodetest.Node
+	index  *countingIndex
+	runner *backfill.Runner
+}
+
+// A countingIndex counts the commits and polls that pass through it, and can refuse commits.
+type countingIndex struct {
+	backfill.Index
+	commits, polls atomic.Int64
+	refuse         atomic.Bool
+}
+
+var errRefused = errors.New("the store is full")
+
+func (c *countingIndex) Commit(ctx context.Context, changes ...record.Change) error {
+	if c.commits.Add(1); c.refuse.Swap(false) {
+		return errRefused
+	}
+	return c.Index.Commit(ctx, changes...)
+}
+
+func (c *countingIndex) Debtors(debts record.Debts, limit int, skip func(syntax.DID) bool) []record.Actor {
+	c.polls.Add(1)
+	return c.Index.Debtors(debts, limit, skip)
+}
+
+func newRig(t testing.TB) *rig {
+	if test, ok := t.(*testing.T); ok {
+		test.Parallel()
+	}
+	n := pdsnet.New(t)
+	r := &rig{Net: n, t: t, redis: testkit.StartRedis(t), pds: n.NewPDS()}
+	r.config = network.Config{SlingshotURL: n.Slingshot.URL, PLCURL: n.PLC.URL, RelayURL: n.Relay.URL, Resolver: n.Resolver, AllowPrivate: true}
+	r.restart()
+	return r
+}
+
+// restart is a new process on the same Redis.
+func (r *rig) restart() {
+	if r.node != nil {
+		r.node.Stop()
+	}
+	r.node = nodetest.Join(r.t, r.redis, node.Config{})
+	r.index = &countingIndex{Index: r.node}
+	catalog := r.node.Catalog
+	r.runner = &backfill.Runner{Index: r.index, Network: network.New(r.config), Collections: catalog.Listed(), Scope: catalog.Scope(), Skips: &skip.Counter{}}
+}
+
+func endorse(a *pdsnet.Account, rkey syntax.RecordKey, subject string) pdsnet.Commit {
+	return a.Put(endorsements, rkey, fmt.Sprintf(`{"$type":%q,"subject":%q,"createdAt":"2026-01-02T03:04:05Z"}`, endorsements, subject))
+}
+
+// author makes an account on pds that endorses each subject, under that key.
+func (r *rig) author(pds *pdsnet.Server, name string, subjects ...string) *pdsnet.Account {
+	a := r.NewAccount(pds, name+".test")
+	for _, subject := range subjects {
+		endorse(a, syntax.RecordKey(subject), subject)
+	}
+	return a
+}
+
+// live delivers a commit as the stream would.
+func (r *rig) live(c pdsnet.Commit) {
+	r.commit(record.Write{Ref: record.NewRef(c.DID, c.Collection, c.RKey), Rev: c.Rev, CID: c.CID, Body: c.Body})
+}
+
+func (r *rig) commit(changes ...record.Change) {
+	if err := r.index.Index.Commit(r.t.Context(), changes...); err != nil {
+		r.t.Error(err)
+	}
+}
+
+func stamp() record.Stamp {
+	now := time.Now().UnixMicro()
+	return record.Stamp{At: now, Seq: now, Arrived: now}
+}
+
+func (r *rig) actor(a *pdsnet.Account) record.Actor {
+	actor, _ := r.index.Actor(a.DID)
+	return actor
+}
+
+func (r *rig) storesProfile(a *pdsnet.Account, name string) bool {
+	entry := r.node.Entry(record.NewRef(a.DID, record.BlueskyProfile, "self").URI)
+	if entry == nil {
+		return false
+	}
+	bodies, err := r.node.Bodies(r.t.Context(), []*index.Entry{entry})
+	return err == nil && gjson.Get(bodies[0], "displayName").Str == name
+}
+
+// run does a job and compares the counts of its report.
+func (r *rig) run(job backfill.Job, want backfill.Report) backfill.Report {
+	r.t.Helper()
+	got, err := r.runner.Run(r.t.Context(), job)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	want.Repos = want.Changed + want.Unchanged + want.Unavailable + want.Failed
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(got, "DifferenceCount", "Differences", "Failures")); diff != "" {
+		r.t.Fatalf("report (-want +got):\n%s\nfailures: %v", diff, got.Failures)
+	}
+	return got
+}
+
+var (
+	known    = backfill.Job{}
+	discover = backfill.Job{Discover: true}
+	verify   = backfill.Job{Verify: true}
+)
+
+// counts are the sizes of the public sets.
+type counts = map[string]int
+
+func (r *rig) checkCounts(want counts) error {
+	sets, err := r.redis.Sets()
+	got := counts{}
+	for subject, members := range sets {
+		got[subject] = len(members)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		return fmt.Errorf("public sets (-want +got):\n%s", diff)
+	}
+	return err
+}
+
+func (r *rig) wantCounts(want counts) {
+	r.t.Helper()
+	if err := r.checkCounts(want); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) awaitCounts(want counts) {
+	r.t.Helper()
+	testkit.Eventually(r.t, func() error { return r.checkCounts(want) })
+}
+
+func (r *rig) await(what string, holds func() bool) {
+	r.t.Helper()
+	testkit.Eventually(r.t, func() error {
+		if !holds() {
+			return fmt.Errorf("%s; status %+v", what, r.runner.Status())
+		}
+		return nil
+	})
+}
+
+// awaitPolls lets the healer look for work a few more times.
+func (r *rig) awaitPolls() {
+	enough := r.index.polls.Load() + 3
+	r.await("the healer polls", func() bool { return r.index.polls.Load() >= enough })
+}
+
+// heal runs the healer until stop is called or the test ends.
+func (r *rig) heal(options backfill.HealOptions) (stop func()) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	ended, runner := make(chan error), r.runner
+	go func() { ended <- runner.Heal(ctx, options) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-ended; err != nil {
+			r.t.Error(err)
+		}
+	})
+	r.t.Cleanup(stop)
+	return stop
+}
