@@ -90,7 +90,7 @@ or setting, 3 the command could not finish.`,
 	root.PersistentFlags().StringVar(&format, "log-format", "text", "text or json")
 	root.AddCommand(
 		serveVerb(), countVerb(), statusVerb(), backfillVerb(), verifyVerb(), blockVerb(true), blockVerb(false),
-		exportVerb(), importVerb(), schemaVerb(), versionVerb(),
+		doctorVerb(), exportVerb(), importVerb(), schemaVerb(), versionVerb(),
 	)
 	return root
 }

@@ -70,17 +70,13 @@ func (s *serveSettings) writerLoops(n *node.Node, labelers []syntax.DID) []loop 
 		replay := &collector.Replay{Path: s.replay, Sink: n, Skips: n.Skips}
 		loops, s.api.Stream = append(loops, replay.Run), replay.Status
 	case len(s.streams.jetstreamURLs) > 0:
-		stream := &collector.Jetstream{
-			URLs: s.streams.jetstreamURLs, Collections: n.Catalog.Streamed(), Sink: n, Skips: n.Skips, UserAgent: userAgent(),
-		}
+		stream := jetstream(n.Catalog, s.streams.jetstreamURLs...)
+		stream.Sink, stream.Skips = n, n.Skips
 		loops, s.api.Stream = append(loops, stream.Run), stream.Status
 	}
 	for _, did := range labelers {
-		labeler := &collector.Labeler{
-			DID: did, Directory: s.api.Network.Directory(), Dial: s.api.Network.DialContext, AllowHTTP: s.network.AllowPrivate,
-			Wanted: func(nsid syntax.NSID) bool { return n.Catalog.Get(nsid) != nil },
-			Sink:   n, Skips: n.Skips, UserAgent: userAgent(),
-		}
+		labeler := s.network.labeler(s.api.Network, n.Catalog, did)
+		labeler.Sink, labeler.Skips = n, n.Skips
 		loops, s.api.Labelers = append(loops, labeler.Run), append(s.api.Labelers, labeler)
 	}
 	if s.api.Backfill = s.network.runner(n, s.api.Network); !s.offline {

@@ -9,8 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"endorsed/backfill"
+	"endorsed/collector"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 )
 
 // networkSettings are those of every verb that dials.
@@ -47,6 +49,17 @@ func (n *networkSettings) runner(loaded *node.Node, client *network.Client) *bac
 		Index: loaded, Network: client, Profiles: n.profiles, Skips: loaded.Skips,
 		Collections: loaded.Catalog.Listed(), Scope: loaded.Catalog.Scope(),
 	}
+}
+
+func (n *networkSettings) labeler(client *network.Client, catalog *record.Catalog, did syntax.DID) *collector.Labeler {
+	return &collector.Labeler{
+		DID: did, Directory: client.Directory(), Dial: client.DialContext, AllowHTTP: n.AllowPrivate, UserAgent: userAgent(),
+		Wanted: func(nsid syntax.NSID) bool { return catalog.Get(nsid) != nil },
+	}
+}
+
+func jetstream(catalog *record.Catalog, urls ...string) *collector.Jetstream {
+	return &collector.Jetstream{URLs: urls, Collections: catalog.Streamed(), UserAgent: userAgent()}
 }
 
 // checkURL does not quote the address, which may hold a password.

@@ -2,9 +2,7 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -165,11 +163,8 @@ func TestANewInstallFindsItsHistoryAndLabelsUnaided(t *testing.T) {
 		"key":"any","record":{"type":"object","properties":{"name":{"type":"string"},"height":{"type":"integer"}}}}}}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	labeler := simnet.StartLabeler(t, simnet.DID(99))
+	labeler := declaredLabeler(t, network)
 	labeler.Emit(simnet.Label{URI: string(old.DID), Val: "high-quality"})
-	network.PLC.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-		return strings.HasSuffix(r.URL.Path, labeler.DID) && json.NewEncoder(w).Encode(labeler.Document()) == nil
-	})
 	stream := simnet.StartJetstream(t)
 	daemon := testkit.Serve(t, []string{"REDIS_URL=" + testkit.StartRedis(t).URL},
 		append(network.Flags(), "--auto-backfill", "--jetstream-url", stream.URL, "--lexicons", lexicons, "--labeler", labeler.DID)...)

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const checkTimeout = 15 * time.Second
+
+// A finding is the result of one check.
+type finding struct {
+	Check string `json:"check"`
+	OK    bool   `json:"ok"`
+	// Detail is what was seen, and Mend what to do about a failure.
+	Detail string `json:"detail"`
+	Mend   string `json:"mend,omitzero"`
+}
+
+// judge gives a finding that says fine, or else the error and how to mend it.
+func judge(check string, err error, fine, mend string) finding {
+	if err != nil {
+		return finding{Check: check, Detail: err.Error(), Mend: mend}
+	}
+	return finding{Check: check, OK: true, Detail: fine}
+}
+
+// An examination looks at one dependency.
+type examination func(context.Context) []finding
+
+func doctorVerb() *cobra.Command {
+	var s doctorSettings
+	verb := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check every dependency, and say how to mend each failure",
+		Long: `Check the store, each Jetstream host, Slingshot, PLC, the relay and each
+labeler, with the settings that serve would use. It stores nothing.`,
+		Example: "  endorsed doctor\n  REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed doctor --json",
+		Args:    cobra.NoArgs,
+	}
+	s.flags(verb.Flags())
+	asJSON := jsonFlag(verb)
+	verb.RunE = func(verb *cobra.Command, _ []string) error {
+		examinations, err := s.examinations()
+		if err != nil {
+			return err
+		}
+		var report struct {
+			OK     bool      `json:"ok"`
+			Checks []finding `json:"checks"`
+		}
+		report.Checks = examine(verb.Context(), examinations)
+		report.OK = !slices.ContainsFunc(report.Checks, func(f finding) bool { return !f.OK })
+		if *asJSON {
+			err = printJSON(verb.OutOrStdout(), report)
+		} else {
+			err = printFindings(verb.OutOrStdout(), report.Checks)
+		}
+		if err == nil && !report.OK {
+			return errFinding
+		}
+		return err
+	}
+	return verb
+}
+
+// examine runs all at once, so that dead hosts cost one timeout between them.
+func examine(ctx context.Context, examinations []examination) []finding {
+	ctx, cancel := context.WithTimeoutCause(ctx, checkTimeout, fmt.Errorf("no answer in %s", checkTimeout))
+	defer cancel()
+	findings := make([][]finding, len(examinations))
+	var group sync.WaitGroup
+	for i, run := range examinations {
+		group.Go(func() { findings[i] = run(ctx) })
+	}
+	group.Wait()
+	return slices.Concat(findings...)
+}
+
+func printFindings(out io.Writer, findings []finding) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, f := range findings {
+		if f.OK {
+			fmt.Fprintf(table, "ok\t%s\t%s\n", f.Check, printable(f.Detail))
+		} else {
+			fmt.Fprintf(table, "FAIL\t%s\t%s\n\t\tTo mend: %s\n", f.Check, printable(f.Detail), f.Mend)
+		}
+	}
+	return table.Flush()
+}
