@@ -119,6 +119,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	get("/health", s.health)
 	get("/ready", s.ready, s.needIndex)
 	get("/status", s.status, limited)
+	get("/metrics", s.metrics, limited)
 	get("/openapi.json", func(c echo.Context) error { return tagged(c, echo.MIMEApplicationJSON, openAPI) }, limited)
 	get("/.well-known/did.json", s.didDocument, limited)
 

@@ -17,6 +17,14 @@ func (s *server) ready(c echo.Context) error { return reply(c, map[string]bool{"
 
 func (s *server) status(c echo.Context) error { return reply(c, s.currentReport()) }
 
+func (s *server) metrics(c echo.Context) error {
+	text, err := s.currentReport().Metrics()
+	if err != nil {
+		return err
+	}
+	return tagged(c, status.MetricsType, text)
+}
+
 func (s *server) currentHealth() status.Health {
 	stream := collector.Status{State: status.Off}
 	if s.Stream != nil {

@@ -1,0 +1,53 @@
+package api_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+
+	"endorsed/api"
+	"endorsed/collector"
+	"endorsed/internal/testkit"
+)
+
+func TestMetricsCostNoCommand(t *testing.T) {
+	r := newRig(t, api.Config{
+		Version:  "a\"b\nc",
+		Stream:   func() collector.Status { return collector.Status{State: collector.Connected, Events: 7, Reconnects: 2} },
+		Labelers: []*collector.Labeler{{DID: "did:web:labels.example"}},
+	})
+	if strings.Contains(r.ask("GET /metrics", "").body, "endorsed_lag_seconds") {
+		t.Error("there is a lag before the first event")
+	}
+	r.Feed(endorsing(1, didA, "fern.example"), endorsing(2, didB, "fern.example"), []byte("{"))
+
+	// The view's wait for the next commit is a command too, so look for a quiet moment.
+	var got answer
+	var sent int64
+	testkit.Eventually(t, func() error {
+		sent = r.Store.Commands()
+		billed := r.Redis.Billed()
+		if got = r.ask("GET /metrics", ""); r.Redis.Billed() != billed || r.Store.Commands() != sent {
+			return errors.New("a scrape sent a command")
+		}
+		return nil
+	})
+	if _, err := new(expfmt.TextParser).TextToMetricFamilies(strings.NewReader(got.body + "\n")); err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range []string{
+		`endorsed_info{version="a\"b\nc"} 1`, "endorsed_healthy 1", "endorsed_store_up 1",
+		"endorsed_cursor_timestamp_seconds 1.767225602e+09", "# TYPE endorsed_lag_seconds gauge",
+		"endorsed_stream_connected 1", "endorsed_stream_events_total 7", "endorsed_stream_reconnects_total 2",
+		`endorsed_labeler_connected{labeler="did:web:labels.example"} 0`,
+		`endorsed_records{collection="fund.at.graph.endorse"} 2`, `endorsed_skipped_total{cause="malformed_frame"} 1`,
+		fmt.Sprint("endorsed_redis_commands_total ", sent), fmt.Sprint("endorsed_redis_commands_this_month ", r.Status().CommandsThisMonth),
+		"endorsed_backfill_owed 0", "# TYPE endorsed_memory_live_bytes gauge", "# TYPE go_goroutines gauge",
+	} {
+		got.says(http.StatusOK, "\n"+line+"\n")
+	}
+}
