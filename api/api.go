@@ -126,6 +126,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	get("/endorsements", s.endorsers, read...)
 	get("/endorsements/by", s.endorsedBy, read...)
 	get("/endorsements/top", s.mostEndorsed, read...)
+	get("/endorsements/badge.svg", s.badge, read...)
 	e.POST("/endorsements/counts", s.counts, read...)
 	get("/records/resolve", s.resolve, read...)
 	e.POST("/records/resolve", s.resolveMany, read...)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -58,7 +59,7 @@ func tagged(c echo.Context, contentType string, body []byte) error {
 		_, _ = sum.Write(body)
 		tag := `"` + strconv.FormatUint(sum.Sum64(), 36) + `"`
 		header.Set("ETag", tag)
-		header.Set(echo.HeaderCacheControl, "no-cache")
+		header.Set(echo.HeaderCacheControl, cmp.Or(header.Get(echo.HeaderCacheControl), "no-cache"))
 		if held := c.Request().Header.Get("If-None-Match"); held == "*" || strings.Contains(held, tag) {
 			return c.NoContent(http.StatusNotModified)
 		}

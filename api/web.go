@@ -1,0 +1,17 @@
+package api
+
+import (
+	"github.com/labstack/echo/v4"
+
+	"endorsed/internal/web"
+)
+
+func (s *server) badge(c echo.Context) error {
+	subject, err := subjectParam(c)
+	if err != nil {
+		return err
+	}
+	c.Response().Header().Set(echo.HeaderCacheControl, "public, max-age=60")
+	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, web.Policy)
+	return tagged(c, "image/svg+xml", web.Badge(subject, s.Node.Tally([]string{subject}, nil, "", 0).Count))
+}
