@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/backfill"
 	"endorsed/internal/record"
 	"endorsed/internal/simnet/pdsnet"
@@ -139,9 +141,25 @@ func TestHealClosesAGapEvenWhileTheRelayIsDown(t *testing.T) {
 	r.awaitSweep()
 }
 
+func TestHealListsEveryRepoWhenTheCollectionsChange(t *testing.T) {
+	r := newRig(t)
+	a := r.author(r.pds, "a", "fern.example")
+	a.Put(legacy, "k", `{"uri":"moss.example"}`)
+	r.runner.Collections, r.runner.Scope = []syntax.NSID{endorsements}, 1
+	stop := r.heal(repos)
+	r.awaitSweep()
+	r.awaitPaid(a, record.OweRepo)
+	stop()
+	r.wantCounts(counts{"fern.example": 1})
+	r.restart()
+	r.heal(repos)
+	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1})
+}
+
 func TestHealRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
 	r := newRig(t)
-	r.author(r.pds, "a", "fern.example")
+	r.mislist()
+	r.author(r.pds, "newcomer", "fern.example")
 	last := time.Now().Add(-2 * time.Hour).UnixMicro()
 	r.commit(
 		record.Progress{Mark: record.Mark{Name: record.Discovered, Value: int64(r.runner.Scope)}, Reset: true},
@@ -149,7 +167,7 @@ func TestHealRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
 	)
 	r.heal(backfill.HealOptions{Repos: true, Every: time.Hour})
 	r.await("the job is marked", func() bool { return r.index.Mark(record.Scheduled) > last })
-	r.wantCounts(counts{"fern.example": 1})
+	r.wantCounts(counts{"fern.example": 2, "moss.example": 1})
 	if got := r.runner.Status(); got.Running || got.LastRun.IsZero() {
 		t.Errorf("got the status %+v", got)
 	}

@@ -43,7 +43,7 @@ func (v *visit) reconcile(ctx context.Context) error {
 			occupied[ref.Collection()] = true
 		}
 	}
-	if held == v.before.Sync && !v.moved() && !v.verify {
+	if held == v.before.Sync && !v.moved() && !v.relist(v.before.DID) {
 		return nil
 	}
 	if err := l.listAll(ctx, occupied); err != nil {

@@ -18,7 +18,9 @@ import (
 
 // A Job says whose repos to reconcile, besides those of the known authors.
 type Job struct {
-	Actors []syntax.AtIdentifier
+	// Actors are listed even if their revision has not moved since the last
+	// listing, which mends one that the PDS got wrong. Those of Roster are not.
+	Actors, Roster []syntax.AtIdentifier
 	// FollowsOf adds the accounts that these follow.
 	FollowsOf []syntax.AtIdentifier
 	// Discover adds every author that the relay knows.
@@ -28,6 +30,8 @@ type Job struct {
 	DryRun, Verify bool
 	// Progress, if set, is called before the first repo and after each, never twice at once.
 	Progress func(done, total int)
+
+	thorough bool // lists every repo as Verify does, but writes
 }
 
 // Run reconciles the job's repos and then the public sets. What cannot be read
@@ -42,9 +46,11 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 	r.update(func(*Status) { r.jobs++ })
 	defer r.update(func(status *Status) { r.jobs, status.LastRun = r.jobs-1, time.Now().UTC() })
 
-	j.dryRun, j.verify = job.DryRun || job.Verify, job.Verify
+	everyone, named := j.gather()
+	j.dryRun = job.DryRun || job.Verify
+	j.relist = func(did syntax.DID) bool { return job.Verify || job.thorough || named[did] }
 	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
-	err := j.reconcileAll(j.gather())
+	err := j.reconcileAll(everyone)
 	if err == nil {
 		err = j.auditSets()
 	}
@@ -66,17 +72,17 @@ func (j *run) locked(change func()) {
 	change()
 }
 
-// gather returns everyone whom the job names, once.
-func (j *run) gather() []syntax.DID {
-	dids := map[syntax.DID]bool{}
+// gather returns everyone whom the job covers, once, and which of them are its Actors.
+func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
+	dids := map[syntax.DID]bool{} // true if named
 	var group errgroup.Group
 	group.SetLimit(resolversPerHost)
-	find := func(subject string, search func() ([]syntax.DID, error)) {
+	find := func(subject string, named bool, search func() ([]syntax.DID, error)) {
 		group.Go(func() error {
 			found, err := search()
 			j.locked(func() {
 				for _, did := range found {
-					dids[did] = true
+					dids[did] = dids[did] || named
 				}
 				if err != nil && j.ctx.Err() == nil {
 					j.report.addFailure(subject, err)
@@ -86,13 +92,13 @@ func (j *run) gather() []syntax.DID {
 		})
 	}
 	if j.Discover {
-		find("discovery", func() ([]syntax.DID, error) { return j.discover(j.ctx) })
+		find("discovery", false, func() ([]syntax.DID, error) { return j.discover(j.ctx) })
 	}
 	for _, actor := range j.FollowsOf {
-		find("follows of "+string(actor), func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
+		find("follows of "+string(actor), false, func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
 	}
-	for _, actor := range j.Actors {
-		find(string(actor), func() ([]syntax.DID, error) {
+	for i, actor := range slices.Concat(j.Actors, j.Roster) {
+		find(string(actor), i < len(j.Actors), func() ([]syntax.DID, error) {
 			if actor.IsDID() {
 				return []syntax.DID{actor.DID()}, nil
 			}
@@ -105,11 +111,13 @@ func (j *run) gather() []syntax.DID {
 	}
 	_ = group.Wait() // the failures are in the report
 	for _, actor := range j.Index.Actors() {
-		if dids[actor.DID] = true; actor.Blocked {
+		if actor.Blocked {
 			delete(dids, actor.DID)
+		} else if !dids[actor.DID] {
+			dids[actor.DID] = false
 		}
 	}
-	return slices.Collect(maps.Keys(dids))
+	return slices.Collect(maps.Keys(dids)), dids
 }
 
 // discover returns the authors of every collection, with repeats. With an

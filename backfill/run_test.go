@@ -90,7 +90,8 @@ func TestRunFindsEveryoneNamed(t *testing.T) {
 
 	var progress []int
 	got := r.run(backfill.Job{
-		Actors:    []syntax.AtIdentifier{byDID.DID.AtIdentifier(), "a.test", "web.test", "typo.test"},
+		Actors:    []syntax.AtIdentifier{byDID.DID.AtIdentifier(), "a.test"},
+		Roster:    []syntax.AtIdentifier{"web.test", "typo.test"},
 		FollowsOf: []syntax.AtIdentifier{"viewer.test"},
 		Progress:  func(done, total int) { progress = append(progress, done, total) },
 	}, report{Changed: 3, Unchanged: 1, Failed: 1, Added: 3})
@@ -113,6 +114,42 @@ func TestRunMendsAPublicSetChangedByHand(t *testing.T) {
 	r.wantCounts(counts{"moss.example": 1})
 	r.run(known, report{Unchanged: 1, Sets: 2})
 	r.wantCounts(counts{"fern.example": 1})
+}
+
+func TestRunMendsWhatWasOverwrittenOrDeletedInRedis(t *testing.T) {
+	r := newRig(t)
+	r.author(r.pds, "a", "fern.example", "moss.example")
+	r.run(discover, report{Changed: 1, Added: 2})
+	rows := r.redis.Keys(t.Context(), "endorse:db:row:*/moss.example").Val()
+	if len(rows) != 1 {
+		t.Fatalf("found the rows %q", rows)
+	}
+	r.redis.Del(t.Context(), rows[0])
+	r.redis.Set(t.Context(), "endorse:dids:fern.example", "not a set", 0)
+	r.restart()
+	r.run(verify, report{Changed: 1, Added: 1, Sets: 2})
+	r.run(known, report{Changed: 1, Added: 1, Sets: 1})
+	r.wantCounts(counts{"fern.example": 1, "moss.example": 1})
+	r.run(verify, report{Unchanged: 1})
+}
+
+// mislist has a PDS leave moss.example out of a listing that seems complete.
+func (r *rig) mislist() *pdsnet.Account {
+	a := r.author(r.pds, "a", "moss.example")
+	a.Put(legacy, "k", `{"uri":"fern.example"}`)
+	r.pds.Intercept(pdsnet.Reply("describeRepo", 200, `{"collections":["fund.at.endorse"]}`))
+	r.run(discover, report{Changed: 1, Added: 1})
+	r.pds.Intercept(nil)
+	return a
+}
+
+func TestNamingARepoMendsAListingThatItsPDSGotWrong(t *testing.T) {
+	r := newRig(t)
+	names := []syntax.AtIdentifier{r.mislist().DID.AtIdentifier()}
+	r.run(verify, report{Changed: 1, Added: 1})
+	r.run(backfill.Job{Roster: names}, report{Unchanged: 1})
+	r.run(backfill.Job{Actors: names, Discover: true}, report{Changed: 1, Added: 1})
+	r.run(verify, report{Unchanged: 1})
 }
 
 func TestAnInactiveAccountIsUnavailableAndKeepsItsRecords(t *testing.T) {
@@ -292,6 +329,31 @@ func TestASilentPDSDelaysOnlyItsOwnReposAndARunResumes(t *testing.T) {
 	r.run(discover, report{Changed: stuck, Unchanged: others, Added: stuck})
 	if again := r.pds.Requests("listRecords") - pages; again != 0 {
 		t.Errorf("asked again for %d pages of finished repos", again)
+	}
+}
+
+func TestSilentDIDWebHostsDelayOnlyTheirOwnRepos(t *testing.T) {
+	r := newRig(t)
+	const stuck, others = 200, 20
+	silent := r.NewPDS()
+	silent.Intercept(pdsnet.Hang)
+	job := backfill.Job{Discover: true}
+	for i := range stuck { // leading zeros make many DIDs of one port
+		port := strings.Repeat("0", i) + strings.TrimPrefix(silent.URL, "http://127.0.0.1:")
+		job.Actors = append(job.Actors, syntax.AtIdentifier("did:web:127.0.0.1%3A"+port))
+	}
+	for i := range others {
+		r.author(r.pds, fmt.Sprint("a", i), "fern.example")
+	}
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	job.Progress = func(done, _ int) {
+		if done == others {
+			interrupt()
+		}
+	}
+	if got, _ := r.runner.Run(ctx, job); got.Changed != others || got.Failed != 0 {
+		t.Errorf("%d repos were read and %d timed out first", got.Changed, got.Failed)
 	}
 }
 

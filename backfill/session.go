@@ -25,7 +25,9 @@ const (
 // A session is the workers and the batch of one Run or Heal.
 type session struct {
 	*Runner
-	dryRun, verify bool
+	dryRun bool
+	// relist picks the repos to list even if their revision has not moved.
+	relist func(syntax.DID) bool
 	// differ hears of each difference, from any goroutine.
 	differ func(Difference)
 
@@ -43,6 +45,7 @@ func (r *Runner) newSession(ctx context.Context) *session {
 	context.AfterFunc(ctx, func() { time.AfterFunc(parting, stopStoring) })
 	return &session{
 		Runner:    r,
+		relist:    func(syntax.DID) bool { return false },
 		differ:    func(Difference) {},
 		ctx:       ctx,
 		cancel:    func() { cancel(nil) },
@@ -66,8 +69,9 @@ func (s *session) start(did syntax.DID, always, ifOwed record.Debts, done func(*
 		s.visits.Done()
 	}
 	// A PDS tends to serve its accounts' handles too, so it has a lane for that.
+	// Among newcomers, a did:web's own host must not hold up those in the directory.
 	last, _ := s.Index.Actor(did)
-	s.resolving.add(last.PDS, func() {
+	s.resolving.add(cmp.Or(last.PDS, did.Method()), func() {
 		before, known := s.Index.Actor(did)
 		if !known { // with the debts that its first write will bring
 			before = record.Actor{DID: did, Owed: record.OweRepo | record.OweProfile}

@@ -70,7 +70,7 @@ func (s *schedule) step() {
 		return
 	}
 	if last != 0 { // else the first interval starts now
-		report, err := s.Run(s.ctx, Job{Discover: s.Network.HasRelay()})
+		report, err := s.Run(s.ctx, Job{Discover: s.Network.HasRelay(), thorough: true})
 		if err != nil {
 			s.postpone(&s.retry, "the scheduled backfill", err)
 			return

@@ -120,11 +120,9 @@ func (s *jobSettings) readActors(stdin io.Reader) (err error) {
 		return usage("--dids-file: %w", err)
 	}
 	defer file.Close()
-	listed, err := backfill.ReadActors(file)
-	if err != nil {
+	if s.job.Roster, err = backfill.ReadActors(file); err != nil {
 		return usage("--dids-file %s: %w", s.didsFile, err)
 	}
-	s.job.Actors = append(s.job.Actors, listed...)
 	return nil
 }
 
