@@ -25,6 +25,7 @@ import (
 	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
+	"endorsed/internal/status"
 )
 
 // Config is what a server shows and guards. Node and Network are required.
@@ -62,6 +63,7 @@ type server struct {
 	// lifetime ends the responses that would otherwise never end.
 	lifetime context.Context
 	started  time.Time
+	history  status.History
 	feed     *changes.Feed
 	readers  chan struct{} // a slot for each reader of the feed
 	job      chan struct{} // the one slot for an admin's backfill
@@ -84,6 +86,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
 	}
+	go s.history.Record(ctx, s.currentHealth)
 	failed := make(chan error, 1)
 	go func() { failed <- httpServer.Serve(netutil.LimitListener(listener, maxConnections)) }()
 	select {
@@ -116,9 +119,14 @@ func (s *server) routes() (*echo.Echo, error) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler, guards...)
 	}
 
+	get("/", page("status.html"), limited)
+	get("/explorer", page("explorer.html"), limited)
+	get("/assets/:name", asset, limited)
+
 	get("/health", s.health)
 	get("/ready", s.ready, s.needIndex)
 	get("/status", s.status, limited)
+	get("/status/history", s.recentHistory, limited)
 	get("/metrics", s.metrics, limited)
 	get("/openapi.json", func(c echo.Context) error { return tagged(c, echo.MIMEApplicationJSON, openAPI) }, limited)
 	get("/.well-known/did.json", s.didDocument, limited)

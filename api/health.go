@@ -17,6 +17,10 @@ func (s *server) ready(c echo.Context) error { return reply(c, map[string]bool{"
 
 func (s *server) status(c echo.Context) error { return reply(c, s.currentReport()) }
 
+func (s *server) recentHistory(c echo.Context) error {
+	return reply(c, map[string][]status.Sample{"samples": s.history.Samples()})
+}
+
 func (s *server) metrics(c echo.Context) error {
 	text, err := s.currentReport().Metrics()
 	if err != nil {

@@ -6,6 +6,9 @@ import (
 	"net/url"
 	"slices"
 	"testing"
+
+	"endorsed/api"
+	"endorsed/internal/web"
 )
 
 func TestTheBadge(t *testing.T) {
@@ -35,4 +38,16 @@ func TestTheBadge(t *testing.T) {
 	}
 	r.Feed(endorsing(10, didB, "moss.example"))
 	r.ask(line+"moss.example", "", "If-None-Match", tag).says(http.StatusOK, ">2<")
+}
+
+func TestThePagesAreServedUnderAPolicy(t *testing.T) {
+	r := newRig(t, api.Config{})
+	for _, path := range []string{"/", "/explorer", "/assets/status.js", "/endorsements/badge.svg?subject=a"} {
+		if got := r.ask("GET "+path, ""); got.status != http.StatusOK || got.header.Get("Content-Security-Policy") != web.Policy {
+			t.Errorf("%s gave %d %v", path, got.status, got.header)
+		}
+	}
+	for _, name := range []string{"", "absent.js", "../web.go", "..%2Fweb.go"} {
+		r.ask("GET /assets/"+name, "").says(http.StatusNotFound, "NotFound")
+	}
 }

@@ -1,0 +1,70 @@
+// The explorer's examples. Their variables suit examples/stream.jsonl.
+export default {
+  "Latest endorsements": {
+    query: `query ($first: Int) {
+  fundAtGraphEndorse(first: $first) {
+    totalCount
+    edges {
+      node { did endorsedSubject createdAt }
+    }
+    pageInfo { hasNextPage endCursor }
+  }
+}`,
+    variables: { first: 5 },
+  },
+  "Search activities": {
+    query: `query ($words: String) {
+  orgHypercertsClaimActivity(
+    search: $words
+    excludeLabels: ["draft"]
+  ) {
+    totalCount
+    edges {
+      node { uri title shortDescription }
+    }
+  }
+}`,
+    variables: { words: "restoration" },
+  },
+  "A viewer's closure": {
+    query: `query ($viewer: String!) {
+  endorsementClosure(viewer: $viewer, degree: 3) {
+    truncated
+    accounts {
+      degree
+      via
+      issuer { did displayName }
+    }
+  }
+}`,
+    variables: { viewer: "did:web:river-trust.example" },
+  },
+  "A feed of some authors": {
+    query: `query ($authors: [String!]!) {
+  followerEvents(authors: $authors, first: 10) {
+    edges {
+      node {
+        kind
+        uri
+        createdAt
+        actor { displayName }
+      }
+    }
+  }
+}`,
+    variables: { authors: ["did:web:river-trust.example", "did:web:tide-lab.example"] },
+  },
+  "Who saved a URL": {
+    query: `query ($url: String!) {
+  cardsForUrl(url: $url) {
+    edges {
+      node {
+        did
+        collections { edges { node { name } } }
+      }
+    }
+  }
+}`,
+    variables: { url: "https://fern.example/guide" },
+  },
+};
