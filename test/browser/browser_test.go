@@ -1,0 +1,135 @@
+// Package browser_test drives the pages of the real binary in headless Chromium.
+package browser_test
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"endorsed/internal/testkit"
+)
+
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+	// console returns the errors and warnings since its last call.
+	console func() []string
+}
+
+// newTab starts a browser that can reach only loopback.
+func newTab(t *testing.T) *tab {
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(chromium(t)), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	bounded, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	allocator, closeBrowser := chromedp.NewExecAllocator(bounded, options...)
+	ctx, closeTab := chromedp.NewContext(allocator)
+	t.Cleanup(func() { closeTab(); closeBrowser(); cancel() })
+
+	b := &tab{t: t, ctx: ctx}
+	b.do() // starts the browser
+	b.watchConsole()
+	return b
+}
+
+func chromium(t *testing.T) string {
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	t.Skip("needs chromium on the PATH")
+	return ""
+}
+
+func (b *tab) watchConsole() {
+	const marker = "the console is read up to here"
+	next, stop := iter.Pull2(chromedp.Console(b.ctx))
+	b.console = func() (complaints []string) {
+		eval[bool](b, fmt.Sprintf("console.log(%q), true", marker))
+		for {
+			message, err, ok := next()
+			if err != nil || !ok {
+				b.t.Fatalf("the console closed: %v", err)
+			}
+			if message.Text == marker {
+				return complaints
+			}
+			if message.Type != "debug" {
+				complaints = append(complaints, message.String())
+			}
+		}
+	}
+	b.t.Cleanup(stop)
+}
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, steps...); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func eval[T any](b *tab, script string) T {
+	b.t.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script))
+	if err != nil {
+		b.t.Fatalf("%s: %v", script, err)
+	}
+	return value
+}
+
+// device sets the viewport's width and the colour scheme.
+func (b *tab) device(width int64, scheme string) {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(width, 800))
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b *tab) open(url string) { b.t.Helper(); b.do(chromedp.Navigate(url)) }
+
+func (b *tab) click(selector string) { b.t.Helper(); b.do(chromedp.Click(chromedp.CSS(selector))) }
+
+// enter types in place of a field's text.
+func (b *tab) enter(selector, keys string) {
+	b.t.Helper()
+	eval[string](b, fmt.Sprintf(`document.querySelector(%q).value = ""`, selector))
+	b.do(chromedp.SendKeys(chromedp.CSS(selector), keys))
+}
+
+// shows waits until an element is at rest and its text holds each of texts.
+func (b *tab) shows(selector string, texts ...string) {
+	b.t.Helper()
+	testkit.Eventually(b.t, func() error {
+		got := eval[string](b, fmt.Sprintf(`document.querySelector(%q)?.textContent ?? ""`, selector+":not([aria-busy=true])"))
+		for _, text := range texts {
+			if !strings.Contains(got, text) {
+				return fmt.Errorf("%s lacks %q: %.1000q", selector, text, got)
+			}
+		}
+		return nil
+	})
+}
+
+// isSound expects a quiet console, and a page that does not scroll sideways.
+func (b *tab) isSound() {
+	b.t.Helper()
+	if complaints := b.console(); complaints != nil {
+		b.t.Errorf("the console says %q", complaints)
+	}
+	if over := eval[int](b, "document.documentElement.scrollWidth - document.documentElement.clientWidth"); over > 0 {
+		b.t.Errorf("the page is %d px too wide", over)
+	}
+}
