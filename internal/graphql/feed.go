@@ -2,6 +2,7 @@ package graphql
 
 import (
 	"cmp"
+	"slices"
 
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
@@ -67,9 +68,12 @@ func (b *builder) feed(c *engine.Call, _ root) engine.Value {
 
 func feedQuery(args engine.Args) (q index.FeedQuery, err error) {
 	order, known := feedOrders[args.Text("sortBy")]
-	q = index.FeedQuery{Authors: distinct(args.Texts("authors")), Order: order, First: pageSize(args, maxFeedPage)}
+	q = index.FeedQuery{Authors: args.Texts("authors"), Order: order, First: pageSize(args, maxFeedPage)}
 	for _, kind := range args.Texts("kinds") {
 		q.Kinds = append(q.Kinds, index.FeedKind(kind))
+	}
+	if len(q.Authors) > maxFeedAuthors { // the limit is on distinct ones
+		q.Authors = slices.Compact(slices.Sorted(slices.Values(q.Authors)))
 	}
 	switch {
 	case !known:
@@ -81,15 +85,4 @@ func feedQuery(args engine.Args) (q index.FeedQuery, err error) {
 	}
 	q.After, err = decodeFeedCursor(args.Text("after"), feedModes[order])
 	return q, err
-}
-
-// distinct removes repeats in place.
-func distinct(values []string) []string {
-	seen, kept := make(map[string]struct{}, len(values)), values[:0]
-	for _, value := range values {
-		if seen[value] = struct{}{}; len(seen) > len(kept) {
-			kept = append(kept, value)
-		}
-	}
-	return kept
 }

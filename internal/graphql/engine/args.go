@@ -23,7 +23,7 @@ func (a Args) Int(name string) int {
 // Text reads a string or an enum value, or another scalar as JSON.
 func (a Args) Text(name string) string { return asText(a[name]) }
 
-// Texts reads a list as Text does. It is nil only for null.
+// Texts reads a list as Text does. It is nil only for null, and must not be changed.
 func (a Args) Texts(name string) []string { return asList(a[name], asText) }
 
 // Object reads an input object.
@@ -48,6 +48,9 @@ func asObject(v any) Args {
 func asList[T any](v any, as func(any) T) []T {
 	if v == nil {
 		return nil
+	}
+	if list, ok := v.([]T); ok {
+		return list
 	}
 	items, ok := v.([]any)
 	if !ok {
@@ -95,6 +98,10 @@ func (o *Operation) weigh(v any) bool {
 	switch v := v.(type) {
 	case string:
 		o.argumentBytes += len(v)
+	case []string:
+		for _, item := range v {
+			o.argumentBytes += overhead + len(item)
+		}
 	case []any:
 		return !slices.ContainsFunc(v, func(item any) bool { return !o.weigh(item) })
 	case map[string]any:

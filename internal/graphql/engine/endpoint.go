@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -56,6 +57,10 @@ func (e *Endpoint) Read(w http.ResponseWriter, r *http.Request) *Operation {
 	return o
 }
 
+const pooledBody = 64 << 10
+
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func readRequest(w http.ResponseWriter, r *http.Request) (request, *Error) {
 	if r.Method != http.MethodPost {
 		params := r.URL.Query()
@@ -65,8 +70,12 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request, *Error) {
 		}
 		return request{params.Get("query"), params.Get("operationName"), variables}, nil
 	}
-	const trusted = 64 << 10 // of a length that is only claimed so far
-	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), trusted)+bytes.MinRead))
+	body := bodies.Get().(*bytes.Buffer)
+	defer func() {
+		if body.Reset(); body.Cap() <= pooledBody {
+			bodies.Put(body)
+		}
+	}()
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return request{}, refusal(RequestTooLarge, "the body is larger than %d MiB", maxBody>>20)

@@ -101,7 +101,10 @@ func (c *coercion) list(of *ast.Type, v gjson.Result, depth int) (any, error) {
 		item, err := c.value(of, v, depth)
 		return []any{item}, err
 	}
-	items := make([]any, 0, min(strings.Count(v.Raw, ",")+1, 1024))
+	if texts, ok := c.texts(of, v); ok {
+		return texts, nil
+	}
+	var items []any
 	for _, element := range v.ForEach {
 		item, err := c.value(of, element, depth+1)
 		if err != nil {
@@ -110,6 +113,22 @@ func (c *coercion) list(of *ast.Type, v gjson.Result, depth int) (any, error) {
 		items = append(items, item)
 	}
 	return items, nil
+}
+
+// texts reads the one kind of list that is often long, such as 500 DIDs, without boxing its items.
+func (c *coercion) texts(of *ast.Type, v gjson.Result) ([]string, bool) {
+	if of.NamedType != "String" {
+		return nil, false
+	}
+	texts := make([]string, 0, min(strings.Count(v.Raw, ",")+1, 1024))
+	for _, element := range v.ForEach {
+		if element.Type != gjson.String || c.nodes+len(texts) >= maxNodes {
+			return nil, false
+		}
+		texts = append(texts, element.Str)
+	}
+	c.nodes += len(texts)
+	return texts, true
 }
 
 func (c *coercion) object(t *ast.Definition, v gjson.Result, depth int) (any, error) {
