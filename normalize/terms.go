@@ -2,6 +2,7 @@ package normalize
 
 import (
 	"hash/maphash"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,65 +14,65 @@ import (
 
 const maxQueryBytes = 500
 
+// A Term stands for a stemmed word, by a hash with a seed that this process
+// drew. Among a million words, a search meets a false match once in 10^13.
+type Term uint64
+
+var termSeed = maphash.MakeSeed()
+
+func termOf(word string) Term { return Term(maphash.String(termSeed, word)) }
+
 // Terms returns the distinct search terms of the texts: their words without case
 // or accents, stemmed as English, less English stop words. Scripts without
-// spaces give each character and each adjacent pair. Words are cut at 64 bytes,
-// and terms share no memory with the input.
-func Terms(text ...string) []string {
-	terms := newWordSet()
+// spaces give each character and each adjacent pair. Words are cut at 64 bytes.
+func Terms(text ...string) []Term {
+	terms := termSets.get()
 	for _, rest := range text {
 		for rest != "" {
 			var chunk string
 			chunk, rest, _ = strings.Cut(rest, " ")
-			for _, term := range cachedTerms(chunk) {
-				terms.add(term)
-			}
+			addTerms(terms, chunk)
 		}
 	}
-	return terms.finish()
+	return termSets.finish(terms)
 }
 
 // QueryTerms returns the terms that a text must all have to match query. Only
 // the first 500 bytes count. A query of stop words or punctuation has no terms.
-func QueryTerms(query string) []string { return Terms(cut(query, maxQueryBytes)) }
+func QueryTerms(query string) []Term { return Terms(cut(query, maxQueryBytes)) }
 
-// An analysis holds the terms of a chunk, which is the text between two spaces.
-// It fills one cache line, with room for the usual single term.
-type analysis struct {
-	chunk chunkKey
-	terms []string
-	first [1]string
-}
+// An analysis is the one term, or zero for none, of a chunk: the text between two
+// spaces. check is the chunk's hash XOR the term, so a half-written one fits no chunk.
+type analysis struct{ check, term atomic.Uint64 }
 
-// A chunkKey is a short chunk, padded, with its length in the last byte.
-type chunkKey [24]byte
+// Stemming costs fifty times a look-up, and most words are common ones.
+var analyses [1 << 15][2]analysis
 
-// Stemming costs twenty times a look-up, and most words are common ones. Each
-// bucket keeps its two newest chunks, so the cache needs no lock and stays near 3 MB.
-var (
-	analyses     [1 << 14][2]atomic.Pointer[analysis]
-	analysisSeed = maphash.MakeSeed()
-)
-
-func cachedTerms(chunk string) []string {
-	var key chunkKey
-	if len(chunk) >= len(key) {
-		return analyze(nil, chunk)
-	}
-	key[len(key)-1] = byte(copy(key[:], chunk))
-	bucket := &analyses[maphash.String(analysisSeed, chunk)%uint64(len(analyses))]
+func addTerms(terms *set[Term], chunk string) {
+	hash := maphash.String(termSeed, chunk)
+	bucket := &analyses[hash%uint64(len(analyses))]
 	for i := range bucket {
-		if known := bucket[i].Load(); known != nil && known.chunk == key {
-			return known.terms
+		if term := bucket[i].term.Load(); bucket[i].check.Load()^term == hash {
+			if term != 0 {
+				terms.add(Term(term))
+			}
+			return
 		}
 	}
-	fresh := &analysis{chunk: key}
-	fresh.terms = analyze(fresh.first[:0], chunk)
-	bucket[1].Store(bucket[0].Swap(fresh))
-	return fresh.terms
+	var last Term
+	words := analyze(make([]string, 0, 2), chunk)
+	for _, word := range words {
+		last = termOf(word)
+		terms.add(last)
+	}
+	if len(words) <= 1 {
+		slot := &bucket[rand.IntN(len(bucket))]
+		slot.check.Store(hash ^ uint64(last))
+		slot.term.Store(uint64(last))
+	}
 }
 
-// analyze appends the terms of chunk.
+// analyze appends the stemmed words of chunk.
 func analyze(terms []string, chunk string) []string {
 	add := func(term string) { terms = append(terms, term) }
 	for spaced := range spacedRuns(fold(chunk), add) {
@@ -88,7 +89,7 @@ func analyze(terms []string, chunk string) []string {
 func stem(word string) string {
 	env := snowballstem.NewEnv(word)
 	english.Stem(env)
-	return strings.Clone(env.Current())
+	return env.Current()
 }
 
 func isStopWord(word string) bool {

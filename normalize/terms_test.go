@@ -8,8 +8,14 @@ import (
 	"sync"
 	"testing"
 	"unicode/utf8"
-	"unsafe"
 )
+
+func termsOf(words string) (terms []Term) {
+	for word := range strings.FieldsSeq(words) {
+		terms = append(terms, termOf(word))
+	}
+	return terms
+}
 
 func TestTerms(t *testing.T) {
 	for text, want := range map[string]string{
@@ -20,12 +26,14 @@ func TestTerms(t *testing.T) {
 		"Go言語 tools":                         "go 言 語 言語 tool",
 		strings.Repeat("ж", 100):             strings.Repeat("ж", 32),
 	} {
-		if got := strings.Join(Terms(text), " "); got != want {
-			t.Errorf("Terms(%q) = %q; want %q", text, got, want)
+		for range 2 { // the second time from the cache
+			if !slices.Equal(Terms(text), termsOf(want)) {
+				t.Errorf("%q gives %q; want %q", text, analyze(nil, text), want)
+			}
 		}
 	}
-	if got := Terms("river", "", "bank rivers"); !slices.Equal(got, []string{"river", "bank"}) {
-		t.Errorf("across fields: %q", got)
+	if got := Terms("river", "", "bank rivers"); !slices.Equal(got, termsOf("river bank")) {
+		t.Errorf("across fields: %v", got)
 	}
 	if !slices.IsSorted(stopWords) {
 		t.Error("stopWords must be sorted")
@@ -62,9 +70,9 @@ func TestSearch(t *testing.T) {
 		{"river", "river" + strings.Repeat(" ", 494) + "ember", false},
 	} {
 		terms, wanted := Terms(c.text), QueryTerms(c.query)
-		match := !slices.ContainsFunc(wanted, func(term string) bool { return !slices.Contains(terms, term) })
+		match := !slices.ContainsFunc(wanted, func(term Term) bool { return !slices.Contains(terms, term) })
 		if match != c.match || len(wanted) == 0 {
-			t.Errorf("%q in %q: match is %t (%q in %q)", c.query, c.text, match, wanted, terms)
+			t.Errorf("%q in %q: match is %t (%q in %q)", c.query, c.text, match, analyze(nil, c.query), analyze(nil, c.text))
 		}
 	}
 }
@@ -84,26 +92,14 @@ func TestWords(t *testing.T) {
 	}
 }
 
-func TestResultsOutliveTheirInput(t *testing.T) {
-	for _, split := range []func(...string) []string{Terms, Words} {
-		want := []string{"zebu", "森", strings.Repeat("k", 40)}
-		input := []byte(strings.Join(want, " "))
-		got := split(unsafe.String(&input[0], len(input)))
-		clear(input)
-		if !slices.Equal(got, want) {
-			t.Errorf("got %q once the input was overwritten", got)
-		}
-	}
-}
-
 func TestTermsWhileSlotsAreContested(t *testing.T) {
 	var group sync.WaitGroup
 	for range 4 {
 		group.Go(func() {
-			for i := range 5000 {
+			for i := range 80_000 {
 				word := fmt.Sprint("w", i)
-				if got := Terms(word); len(got) != 1 || got[0] != word {
-					t.Errorf("Terms(%q) = %q", word, got)
+				if got := Terms(word); len(got) != 1 || got[0] != termOf(word) {
+					t.Errorf("Terms(%q) = %v", word, got)
 				}
 			}
 		})
@@ -116,17 +112,13 @@ func FuzzTerms(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, list := range [][]string{Terms(text), QueryTerms(text), Words(text)} {
-			seen := map[string]bool{}
-			for _, term := range list {
-				if term == "" || len(term) > maxWordBytes || !utf8.ValidString(term) || seen[term] {
-					t.Fatalf("bad term %q in %q", term, list)
-				}
-				seen[term] = true
+		for _, word := range slices.Concat(analyze(nil, text), Words(text)) {
+			if word == "" || len(word) > maxWordBytes || !utf8.ValidString(word) {
+				t.Fatalf("bad word %q", word)
 			}
 		}
 		if once, twice := Terms(text), Terms(text+" "+text); !slices.Equal(once, twice) {
-			t.Errorf("%q, but %q when repeated", once, twice)
+			t.Errorf("%v, but %v when repeated", once, twice)
 		}
 	})
 }

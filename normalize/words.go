@@ -15,17 +15,17 @@ const maxWordBytes = 64
 // Words returns the distinct words of the texts, without case or accents, for
 // matching by prefix. Nothing is stemmed or dropped, and all punctuation
 // separates, so a handle gives its labels. Use it for both text and query.
-// Words are cut at 64 bytes and share no memory with the input.
+// Words are cut at 64 bytes, and may share memory with the input.
 func Words(text ...string) []string {
-	words := newWordSet()
+	words := wordSets.get()
 	for _, each := range text {
 		for spaced := range spacedRuns(fold(each), words.add) {
 			for word := range strings.FieldsFuncSeq(spaced, func(r rune) bool { return !inWord(r) }) {
-				words.add(strings.Clone(cut(word, maxWordBytes)))
+				words.add(cut(word, maxWordBytes))
 			}
 		}
 	}
-	return words.finish()
+	return wordSets.finish(words)
 }
 
 // spacedRuns yields the parts of text whose scripts put spaces between words.

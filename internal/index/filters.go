@@ -110,7 +110,7 @@ func (x *Index) contributedTo(activities *table, dids []string) *bitset.BitSet {
 	bits := activities.linking(record.Contributor, dids)
 	for _, did := range dids {
 		for info := range x.ofKind[record.ContributorInfo].showing(record.Contributor, did) {
-			activities.links[record.ContributorRef][info.URI()].addTo(bits)
+			activities.links[record.ContributorRef].slots(info.URI()).addTo(bits)
 		}
 	}
 	return bits

@@ -8,29 +8,25 @@ import (
 	"github.com/bits-and-blooms/bitset"
 
 	"endorsed/internal/record"
+	"endorsed/normalize"
 )
 
-// A posting lists the slots of the entries that have one link or search term.
-// Slots only grow, so a list is only appended to, as varint gaps. A removed
-// entry's slot stays behind, empty, until its table is compacted.
-type posting struct {
-	value string
-	gaps  []byte
-	last  uint32
-	facet record.Facet
+// A slotList has the slots of the entries with one link or search term. Slots
+// only grow, so a list is only appended to, as varint gaps. A removed entry's
+// slot stays behind, empty, until its table is compacted.
+type slotList struct {
+	gaps []byte
+	last uint32
 }
 
-func (p *posting) add(slot uint32) {
-	p.gaps, p.last = binary.AppendUvarint(p.gaps, uint64(slot-p.last)), slot
+func (l slotList) with(slot uint32) slotList {
+	return slotList{binary.AppendUvarint(l.gaps, uint64(slot-l.last)), slot}
 }
 
-// slots yields the slots in rising order; p may be nil.
-func (p *posting) slots() iter.Seq[uint32] {
+// all yields the slots in rising order.
+func (l slotList) all() iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
-		if p == nil {
-			return
-		}
-		for slot, rest := uint32(0), p.gaps; len(rest) > 0; {
+		for slot, rest := uint32(0), l.gaps; len(rest) > 0; {
 			gap, width := uint64(rest[0]), 1
 			if gap >= 0x80 {
 				gap, width = binary.Uvarint(rest)
@@ -42,14 +38,38 @@ func (p *posting) slots() iter.Seq[uint32] {
 	}
 }
 
-func (p *posting) addTo(bits *bitset.BitSet) {
-	for slot := range p.slots() {
+func (l slotList) addTo(bits *bitset.BitSet) {
+	for slot := range l.all() {
 		bits.Set(uint(slot))
 	}
 }
 
+// renumbered returns the new slots of the entries that are still in the old ones.
+func (l slotList) renumbered(old []*Entry) (moved slotList) {
+	for slot := range l.all() {
+		if e := old[slot]; e != nil {
+			moved = moved.with(e.slot)
+		}
+	}
+	return moved
+}
+
+// A posting is a link, held once for all the entries that have it.
+type posting struct {
+	value string
+	slots slotList
+	facet record.Facet
+}
+
 // postings finds a posting by its value.
 type postings map[string]*posting
+
+func (ps postings) slots(value string) slotList {
+	if p := ps[value]; p != nil {
+		return p.slots
+	}
+	return slotList{}
+}
 
 func (ps postings) add(facet record.Facet, value string, slot uint32) *posting {
 	p := ps[value]
@@ -57,22 +77,28 @@ func (ps postings) add(facet record.Facet, value string, slot uint32) *posting {
 		p = &posting{value: strings.Clone(value), facet: facet} // value may be a slice of a whole body
 		ps[p.value] = p
 	}
-	p.add(slot)
+	p.slots = p.slots.with(slot)
 	return p
 }
 
-// renumbered returns the postings that still have an entry in the old slots,
-// with each entry's new slot.
 func (ps postings) renumbered(old []*Entry) postings {
 	kept := postings{}
 	for value, p := range ps {
-		before := *p
-		p.gaps, p.last = nil, 0
-		for slot := range before.slots() {
-			if e := old[slot]; e != nil {
-				p.add(e.slot)
-				kept[value] = p
-			}
+		if p.slots = p.slots.renumbered(old); p.slots.gaps != nil {
+			kept[value] = p
+		}
+	}
+	return kept
+}
+
+// termLists is the inverted index of a table's text.
+type termLists map[normalize.Term]slotList
+
+func (ls termLists) renumbered(old []*Entry) termLists {
+	kept := termLists{}
+	for term, list := range ls {
+		if list = list.renumbered(old); list.gaps != nil {
+			kept[term] = list
 		}
 	}
 	return kept

@@ -43,9 +43,10 @@ func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
 	x.lapse()
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	bits := t.shown.Clone()
+	bits := t.all()
+	defer release(bits)
 	if q.Authors != nil {
-		bits.InPlaceIntersection(t.linking(record.Author, q.Authors))
+		intersect(bits, t.linking(record.Author, q.Authors))
 	}
 	narrowByLabels(bits, t.labelled, q.Labels, q.ExcludeLabels)
 	narrowByLabels(bits, t.authorLabelled, q.AuthorLabels, q.ExcludeAuthorLabels)

@@ -17,44 +17,49 @@ func (x *Index) narrowBySearch(t *table, bits *bitset.BitSet, query string) {
 	if query = strings.TrimSpace(query); query == "" {
 		return
 	}
-	var terms []string
-	if !t.Typeahead() {
-		terms = normalize.QueryTerms(query)
-	} else if a := x.withHandle(query); a != nil {
-		bits.InPlaceIntersection(t.linking(record.Author, []string{string(a.DID)}))
+	if t.Typeahead() {
+		x.narrowByTypeahead(t, bits, query)
 		return
-	} else {
-		terms = normalize.Words(strings.ToValidUTF8(query[:min(len(query), maxTypeahead)], ""))
 	}
+	terms := normalize.QueryTerms(query)
 	if len(terms) == 0 {
 		bits.ClearAll()
 	}
-	having := t.none()
 	for _, term := range terms {
-		if bits.None() {
+		having := t.none()
+		t.terms[term].addTo(having)
+		if intersect(bits, having); bits.None() {
 			return
-		}
-		if having.ClearAll(); t.Typeahead() {
-			t.narrowByPrefix(bits, having, term)
-		} else {
-			t.terms[term].addTo(having)
-			bits.InPlaceIntersection(having)
 		}
 	}
 }
 
-// narrowByPrefix keeps the profiles with a word, in their text or their
-// account's handle, that begins with prefix. having is empty scratch space.
-func (t *table) narrowByPrefix(bits, having *bitset.BitSet, prefix string) {
-	for word, p := range t.terms {
-		if strings.HasPrefix(word, prefix) {
-			p.addTo(having)
-		}
+// narrowByTypeahead keeps the profile of a handle, or else those in which each
+// word of the query begins a word of the text or of the account's handle.
+func (x *Index) narrowByTypeahead(t *table, bits *bitset.BitSet, query string) {
+	if a := x.withHandle(query); a != nil {
+		intersect(bits, t.linking(record.Author, []string{string(a.DID)}))
+		return
 	}
-	afterDot, afterHyphen := "."+prefix, "-"+prefix
-	t.keep(bits, func(e *Entry) bool {
-		handle := string(e.author.Handle)
-		return having.Test(uint(e.slot)) ||
-			strings.HasPrefix(handle, prefix) || strings.Contains(handle, afterDot) || strings.Contains(handle, afterHyphen)
-	})
+	prefixes := normalize.Words(strings.ToValidUTF8(query[:min(len(query), maxTypeahead)], ""))
+	if len(prefixes) == 0 {
+		bits.ClearAll()
+	}
+	having := t.none()
+	for _, prefix := range prefixes {
+		if having.ClearAll(); bits.None() {
+			return
+		}
+		for word, p := range t.links[record.Word] {
+			if strings.HasPrefix(word, prefix) {
+				p.slots.addTo(having)
+			}
+		}
+		afterDot, afterHyphen := "."+prefix, "-"+prefix
+		t.keep(bits, func(e *Entry) bool {
+			handle := string(e.author.Handle)
+			return having.Test(uint(e.slot)) ||
+				strings.HasPrefix(handle, prefix) || strings.Contains(handle, afterDot) || strings.Contains(handle, afterHyphen)
+		})
+	}
 }

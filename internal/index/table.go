@@ -20,7 +20,7 @@ type table struct {
 	// order has the conforming entries, by age.
 	order *btree.BTreeG[moment]
 	links [record.Facets]postings
-	terms postings
+	terms termLists
 	// labelled and authorLabelled have the entries under each active label value.
 	labelled, authorLabelled labelSets
 	// held and freed weigh the entries in the slots, and those removed from them.
@@ -53,7 +53,7 @@ func newTable(collection *record.Collection) *table {
 	const degree = 32
 	t := &table{
 		Collection: collection, byURI: map[string]*Entry{}, shown: bitset.New(0),
-		order: btree.NewG(degree, moment.before), terms: postings{},
+		order: btree.NewG(degree, moment.before), terms: termLists{},
 		labelled: labelSets{}, authorLabelled: labelSets{},
 	}
 	for facet := range t.links {
@@ -73,7 +73,7 @@ func (t *table) add(e *Entry, facts record.Facts) {
 		e.links[i] = t.links[link.Facet].add(link.Facet, link.Value, e.slot)
 	}
 	for _, term := range facts.Terms {
-		t.terms.add(0, term, e.slot)
+		t.terms[term] = t.terms[term].with(e.slot)
 	}
 	e.coined = uint16(min(t.postings()-before, math.MaxUint16))
 	t.held += slotWeight + e.weight()
@@ -138,22 +138,10 @@ func renumbered(bits *bitset.BitSet, old []*Entry) *bitset.BitSet {
 	return moved
 }
 
-// none returns an empty set with room for every slot.
-func (t *table) none() *bitset.BitSet { return bitset.New(uint(len(t.slots))) }
-
-// linking returns the entries that link any of values, and some empty slots.
-func (t *table) linking(facet record.Facet, values []string) *bitset.BitSet {
-	bits := t.none()
-	for _, value := range values {
-		t.links[facet][value].addTo(bits)
-	}
-	return bits
-}
-
 // holding yields every entry that links a value, hidden ones and tombstones included.
 func (t *table) holding(facet record.Facet, value string) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
-		for slot := range t.links[facet][value].slots() {
+		for slot := range t.links[facet].slots(value).all() {
 			if e := t.slots[slot]; e != nil && !yield(e) {
 				return
 			}
@@ -164,7 +152,7 @@ func (t *table) holding(facet record.Facet, value string) iter.Seq[*Entry] {
 // showing yields the shown entries that link a value.
 func (t *table) showing(facet record.Facet, value string) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
-		for slot := range t.links[facet][value].slots() {
+		for slot := range t.links[facet].slots(value).all() {
 			if t.shown.Test(uint(slot)) && !yield(t.slots[slot]) {
 				return
 			}
@@ -178,13 +166,4 @@ func (t *table) get(uri string) *Entry {
 		return e
 	}
 	return nil
-}
-
-// keep removes from bits the entries that fail a test.
-func (t *table) keep(bits *bitset.BitSet, test func(*Entry) bool) {
-	for slot, ok := bits.NextSet(0); ok; slot, ok = bits.NextSet(slot + 1) {
-		if !test(t.slots[slot]) {
-			bits.Clear(slot)
-		}
-	}
 }

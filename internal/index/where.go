@@ -102,9 +102,9 @@ func (x *Index) narrowByField(t *table, bits *bitset.BitSet, c Condition) error 
 		if err != nil {
 			return err
 		}
-		bits.InPlaceIntersection(filter.lookup(x, t, values))
+		intersect(bits, filter.lookup(x, t, values))
 	case c.Field == "did" && c.isLookup():
-		bits.InPlaceIntersection(t.linking(record.Author, c.Values))
+		intersect(bits, t.linking(record.Author, c.Values))
 	case c.Field == "uri" && c.isLookup():
 		named := t.none()
 		for _, uri := range c.Values {
@@ -112,7 +112,7 @@ func (x *Index) narrowByField(t *table, bits *bitset.BitSet, c Condition) error 
 				named.Set(uint(e.slot))
 			}
 		}
-		bits.InPlaceIntersection(named)
+		intersect(bits, named)
 	default:
 		s, ok := t.scalar(c.Field)
 		if filter.join != nil {

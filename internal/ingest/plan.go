@@ -67,7 +67,7 @@ func newPlan(
 ) *plan {
 	return &plan{
 		index: x, now: now, limits: limits, strangers: strangers, overBudget: overBudget,
-		records: map[string]*version{}, accounts: map[syntax.DID]*account{}, labels: map[record.Key]record.Label{},
+		accounts: map[syntax.DID]*account{}, labels: map[record.Key]record.Label{},
 		marks: map[record.MarkName]int64{}, support: map[membership]int{}, rewrites: map[string]bool{},
 		charges: map[syntax.DID]int{},
 	}
@@ -77,6 +77,14 @@ func (p *plan) full() bool { return p.weight >= batchBytes }
 
 // take plans items from the first, until the commit is full.
 func (p *plan) take(items []item) {
+	writes := 0
+	for i := range items {
+		if _, ok := items[i].change.(record.Write); ok {
+			writes++
+		}
+	}
+	writes = min(writes, batchBytes/changeBytes)
+	p.records, p.order, p.events = make(map[string]*version, writes), make([]string, 0, writes), make([]record.Event, 0, writes)
 	for i := range items {
 		if p.full() && items[i].weight > 0 || !p.apply(&items[i]) {
 			return
