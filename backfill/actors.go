@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -18,6 +19,7 @@ var (
 	newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	commas   = strings.NewReplacer(";", ",", "\t", ",")
 	comment  = regexp.MustCompile("^(#|//|```)")
+	bullet   = regexp.MustCompile(`(?m)^ *([-*•]|\d+[.)]) +`)
 	// A cell that starts like this is meant as an account, so it must be one.
 	marked = regexp.MustCompile(`(?i)^(?:(?:@|at://|(?:https?://)?(?:www\.)?bsky\.app/profile/)([^/?#]*)|(did:.*))`)
 	// The headings of an account column, best first.
@@ -28,15 +30,19 @@ var (
 )
 
 // ReadActors reads a list of DIDs, handles, @handles, AT-URIs and bsky.app
-// profile links, each once. It may be plain text or a spreadsheet's export,
-// with a title, a header, comments and other columns. Under a header that has
-// a "did" or "handle" column, only that is read. An error names the line.
+// profile links. It may be plain text, a JSON array of strings or a
+// spreadsheet's export, with a title, a header, bullets, comments and other
+// columns. Under a header that has a "did" or "handle" column, only that is
+// read. An error names the line.
 func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 	text, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	if err != nil {
 		return nil, err
 	}
-	rows := rowsOf(newlines.Replace(string(text)))
+	if words := []string{}; json.Unmarshal(text, &words) == nil {
+		return ParseActors(words)
+	}
+	rows := rowsOf(bullet.ReplaceAllString(newlines.Replace(string(text)), ""))
 	var (
 		actors  []syntax.AtIdentifier
 		seen    = map[syntax.AtIdentifier]bool{}
