@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/record"
 	"endorsed/internal/simnet"
@@ -137,6 +139,27 @@ func TestADaemonThatWasDownForOverADayClosesTheGap(t *testing.T) {
 	r.awaitCounts(counts{"moss.example": 1})
 }
 
+func TestTheAdminRouteBackfillsTheEmbeddedStore(t *testing.T) {
+	r := newRig(t)
+	r.author(r.pds, "a", "fern.example")
+	daemon := testkit.Serve(t, nil, append(r.Flags(), "--admin-token", "secret")...).Ready()
+	request, _ := http.NewRequest(http.MethodPost, daemon.URL+"/admin/backfill", strings.NewReader(`{"discover": true}`))
+	request.Header.Set("Authorization", "Bearer secret")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	var got report
+	if err := json.UnmarshalRead(response.Body, &got); err != nil || got.Added != 1 {
+		t.Fatalf("got %s %+v, %v", response.Status, got, err)
+	}
+	var reply struct{ Count int }
+	if err := daemon.Get("/endorsements?subject=fern.example", &reply); err != nil || reply.Count != 1 {
+		t.Errorf("counted %d, %v", reply.Count, err)
+	}
+}
+
 func TestAPrivatePDSIsNotAskedUnlessAllowed(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
@@ -146,4 +169,36 @@ func TestAPrivatePDSIsNotAskedUnlessAllowed(t *testing.T) {
 		!strings.Contains(got.Failures[0].Cause, "--allow-private-network") {
 		t.Errorf("made %d requests, and printed %s", r.pds.Requests(""), output)
 	}
+}
+
+func TestThePlainReportSaysWhatWasFound(t *testing.T) {
+	r := newRig(t)
+	prints := func(code int, want string, args ...string) {
+		t.Helper()
+		if diff := cmp.Diff(want, r.command(code, args...).Stdout); diff != "" {
+			t.Errorf("%q (-want +got):\n%s", args, diff)
+		}
+	}
+	const none, changed = "repos: 0 changed, 0 unchanged, 0 unavailable, 0 failed\n", "repos: 1 changed, 0 unchanged, 0 unavailable, 0 failed\n"
+	prints(0, none+"no author is known yet; --discover finds them all\n", "backfill")
+	if log := r.command(0, "backfill", "--dids-file", os.DevNull).Stderr; !strings.Contains(log, "names no account") {
+		t.Errorf("an empty list passed in silence: %s", log)
+	}
+
+	a := r.NewAccountWithDID(r.pds, "a.test", "did:plc:a")
+	endorse(a, "k", "fern.example")
+	list := filepath.Join(t.TempDir(), "members.csv")
+	if err := os.WriteFile(list, []byte("Name;Handle\r\nAl;@a.test\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	prints(0, "missing  at://did:plc:a/fund.at.graph.endorse/k\n"+changed+"records: 1 to add, 0 to update, 0 to remove\n", "backfill", "--dids-file", list, "--dry-run")
+	prints(0, changed+"records: 1 added, 0 updated, 0 removed\n", "backfill", "--dids-file", list)
+
+	a.SetHandle("b.test")
+	r.redis.SAdd(t.Context(), "endorse:dids:fern.example", "did:plc:intruder")
+	prints(1, "handle   did:plc:a (held: a.test; found: b.test)\nset      fern.example (extra: did:plc:intruder; lacks: none)\n"+changed+
+		"records: 0 to add, 0 to update, 0 to remove\nchanges of status, handle or PDS: 1\npublic sets: 1 to mend\n", "verify")
+	r.command(0, "backfill")
+	prints(1, "failed   did:plc:typo: DID not found: HTTP 404\nrepos: 0 changed, 1 unchanged, 0 unavailable, 1 failed\nno differences in what could be read\n",
+		"verify", "--did", "did:plc:typo")
 }

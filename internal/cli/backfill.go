@@ -59,12 +59,17 @@ func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
 	f := verb.Flags()
 	s.node.flags(f)
 	s.network.flags(f)
-	f.StringSliceVar(&s.dids, "did", nil, "also this `account`, a DID or a handle; repeatable")
-	f.StringVar(&s.didsFile, "dids-file", "", "also the accounts in this `file`, plain text or CSV; - for standard input")
+	f.StringSliceVar(&s.dids, "did", nil, "also this `account`, a DID or a handle, listed even if it seems unchanged; repeatable")
+	f.StringVar(&s.didsFile, "dids-file", "", "also the accounts in this `file`, plain text, CSV or JSON; - for standard input")
 	f.StringSliceVar(&s.followsOf, "follows-of", nil, "also everyone whom this `account` follows on Bluesky; repeatable")
 	f.BoolVar(&s.job.Discover, "discover", false, "also every author that the relay knows")
 	asJSON := jsonFlag(verb)
-	verb.Args = cobra.NoArgs
+	verb.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usage("unexpected argument %q: name an account with --did, or a file with --dids-file", args[0])
+		}
+		return nil
+	}
 	verb.RunE = func(verb *cobra.Command, _ []string) error {
 		report, err := s.run(verb.Context(), verb.InOrStdin())
 		if err != nil {
@@ -94,15 +99,20 @@ func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill
 	if err := s.node.mustExist(); err != nil && (s.job.Verify || s.job.DryRun) {
 		return report, err
 	}
-	s.job.Progress = progress()
+	step, end := progress()
+	defer end()
+	s.job.Progress = step
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
 		report, err = s.network.runner(n, client).Run(ctx, s.job)
 		return err
 	})
-	if ctx.Err() != nil {
-		return report, errors.New("interrupted; run it again to resume")
+	switch {
+	case ctx.Err() == nil:
+		return report, err
+	case s.job.Verify || s.job.DryRun:
+		return report, errors.New("interrupted")
 	}
-	return report, err
+	return report, errors.New("interrupted; run it again to resume")
 }
 
 func (s *jobSettings) readActors(stdin io.Reader) (err error) {
@@ -123,6 +133,9 @@ func (s *jobSettings) readActors(stdin io.Reader) (err error) {
 	if s.job.Roster, err = backfill.ReadActors(file); err != nil {
 		return usage("--dids-file %s: %w", s.didsFile, err)
 	}
+	if len(s.job.Roster) == 0 {
+		slog.Warn("--dids-file names no account", "file", s.didsFile)
+	}
 	return nil
 }
 
@@ -134,22 +147,39 @@ func openInput(path string, stdin io.Reader) (io.ReadCloser, error) {
 	return os.Open(path)
 }
 
-// progress draws a bar on a terminal, and logs a line now and then elsewhere.
-func progress() func(done, total int) {
+// progress draws a bar on a terminal until end, and logs a line now and then elsewhere.
+func progress() (step func(done, total int), end func()) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
 		sometimes := rate.Sometimes{Interval: 10 * time.Second}
-		return func(done, total int) { sometimes.Do(func() { slog.Info("reading repos", "done", done, "of", total) }) }
+		return func(done, total int) {
+			sometimes.Do(func() { slog.Info("reading repos", "done", done, "of", total) })
+		}, func() {}
 	}
+	logger := slog.Default()
+	slog.SetDefault(slog.New(overBar{logger.Handler()}))
+	fmt.Fprint(os.Stderr, "finding repos...")
 	var bar *progressbar.ProgressBar
-	return func(done, total int) {
-		if total == 0 {
-			return
-		}
+	step = func(done, total int) {
 		if bar == nil {
-			bar = progressbar.Default(int64(total), "repos")
+			bar = progressbar.NewOptions(max(total, 1), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("reading repos"),
+				progressbar.OptionShowCount(), progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond))
 		}
 		_ = bar.Set(done)
 	}
+	return step, func() {
+		fmt.Fprint(os.Stderr, eraseLine)
+		slog.SetDefault(logger)
+	}
+}
+
+const eraseLine = "\r\x1b[K"
+
+// overBar logs in the place of the bar, whose next step draws it again below.
+type overBar struct{ slog.Handler }
+
+func (h overBar) Handle(ctx context.Context, line slog.Record) error {
+	fmt.Fprint(os.Stderr, eraseLine)
+	return h.Handler.Handle(ctx, line)
 }
 
 func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
@@ -158,21 +188,38 @@ func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
 		for _, d := range r.Differences {
 			fmt.Fprintf(out, "%-8s %s%s\n", d.Kind, printable(d.Subject), printable(detail(d)))
 		}
-		if unlisted := r.DifferenceCount - len(r.Differences); unlisted > 0 {
-			fmt.Fprintf(out, "and %d more\n", unlisted)
-		}
+		printRest(out, r.DifferenceCount-len(r.Differences))
 	}
 	for _, f := range r.Failures {
 		fmt.Fprintf(out, "failed   %s: %s\n", printable(f.Subject), printable(f.Cause))
 	}
-	fmt.Fprintf(out, "%d repos: %d changed, %d unchanged, %d unavailable, %d failed\n", r.Repos, r.Changed, r.Unchanged, r.Unavailable, r.Failed)
+	printRest(out, r.Failed-len(r.Failures))
+	fmt.Fprintf(out, "repos: %d changed, %d unchanged, %d unavailable, %d failed\n", r.Changed, r.Unchanged, r.Unavailable, r.Failed)
 	switch {
-	case dry && r.DifferenceCount == 0:
-		fmt.Fprintln(out, "no differences")
-	case dry:
-		fmt.Fprintf(out, "a backfill would add %d records, update %d, remove %d and mend %d sets\n", r.Added, r.Updated, r.Removed, r.Sets)
+	case r.DifferenceCount > 0 && dry:
+		fmt.Fprintf(out, "records: %d to add, %d to update, %d to remove\n", r.Added, r.Updated, r.Removed)
+	case r.DifferenceCount > 0:
+		fmt.Fprintf(out, "records: %d added, %d updated, %d removed\n", r.Added, r.Updated, r.Removed)
+	case r.Failed > 0:
+		fmt.Fprintln(out, "no differences in what could be read")
+	case r.Repos == 0 && !job.Discover:
+		fmt.Fprintln(out, "no author is known yet; --discover finds them all")
 	default:
-		fmt.Fprintf(out, "added %d records, updated %d, removed %d and mended %d sets\n", r.Added, r.Updated, r.Removed, r.Sets)
+		fmt.Fprintln(out, "no differences")
+	}
+	if changes := r.DifferenceCount - r.Added - r.Updated - r.Removed - r.Sets; changes > 0 {
+		fmt.Fprintf(out, "changes of status, handle or PDS: %d\n", changes)
+	}
+	if r.Sets > 0 && dry {
+		fmt.Fprintf(out, "public sets: %d to mend\n", r.Sets)
+	} else if r.Sets > 0 {
+		fmt.Fprintf(out, "public sets: %d mended\n", r.Sets)
+	}
+}
+
+func printRest(out io.Writer, unlisted int) {
+	if unlisted > 0 {
+		fmt.Fprintf(out, "and %d more\n", unlisted)
 	}
 }
 
