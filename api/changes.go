@@ -22,8 +22,9 @@ const (
 	maxReaders = 100
 	// A reader that takes nothing for this long is dropped. It can resume.
 	slowReader = 10 * time.Second
-	heartbeat  = 15 * time.Second
 )
+
+var heartbeat = 15 * time.Second
 
 type change struct {
 	Op         record.Op        `json:"op"`
@@ -54,6 +55,7 @@ func (s *server) changes(c echo.Context) error {
 	ctx, cancel := context.WithCancel(c.Request().Context())
 	defer cancel()
 	defer context.AfterFunc(s.lifetime, cancel)()
+	beats := time.Tick(heartbeat)
 	for out := (eventStream{c.Response()}); ctx.Err() == nil; {
 		batch, next, wait, err := s.feed.Next(ctx, place)
 		if errors.Is(err, changes.ErrTooOld) && !out.Committed {
@@ -73,7 +75,7 @@ func (s *server) changes(c echo.Context) error {
 		select {
 		case <-wait:
 		case <-ctx.Done():
-		case <-time.After(heartbeat):
+		case <-beats:
 			// The ID moves a filtered reader past the commits that had nothing for it.
 			if err := out.send("id: %s\n\n", place); err != nil {
 				return err

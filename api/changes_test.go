@@ -6,10 +6,13 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"endorsed/api"
 	"endorsed/internal/simnet"
+	"endorsed/internal/testkit"
 )
 
 const (
@@ -116,4 +119,27 @@ func TestResolve(t *testing.T) {
 		r.ask("GET /records/resolve?uri="+url.QueryEscape(uri), "").says(http.StatusBadRequest, says)
 		r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q}]}`, uri)).says(http.StatusBadRequest, says)
 	}
+}
+
+func TestAFilteredReaderHearsHeartbeatsWhileOthersCommit(t *testing.T) {
+	api.SetHeartbeat(t, 500*time.Millisecond)
+	r := newRig(t, api.Config{})
+	response := r.open("GET /changes?collection="+cards, "")
+	defer response.Body.Close()
+	var ids atomic.Int64
+	go func() {
+		for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+			if strings.HasPrefix(lines.Text(), "id: ") {
+				ids.Add(1)
+			}
+		}
+	}()
+	commits := 0
+	testkit.Eventually(t, func() error {
+		commits++
+		if r.Feed(endorsing(commits, didA, "fern.example")); ids.Load() < 3 {
+			return fmt.Errorf("%d IDs in %d commits", ids.Load(), commits)
+		}
+		return nil
+	})
 }

@@ -1,6 +1,11 @@
 package api
 
-import "github.com/labstack/echo/v4"
+import (
+	"testing"
+	"time"
+
+	"github.com/labstack/echo/v4"
+)
 
 // Routes lists what a server registers.
 func Routes(config Config) ([]*echo.Route, error) {
@@ -9,4 +14,11 @@ func Routes(config Config) ([]*echo.Route, error) {
 		return nil, err
 	}
 	return e.Routes(), nil
+}
+
+// SetHeartbeat changes the feed's heartbeat for one test.
+func SetHeartbeat(t *testing.T, every time.Duration) {
+	usual := heartbeat
+	heartbeat = every
+	t.Cleanup(func() { heartbeat = usual })
 }
