@@ -49,6 +49,7 @@ func (s *server) currentReport() status.Report {
 	}
 	if s.Backfill != nil {
 		progress := s.Backfill.Status()
+		progress.LastError = status.WithoutAddresses(progress.LastError) // it may be the store's
 		report.Backfill = &progress
 	}
 	return report

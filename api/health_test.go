@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/common/expfmt"
+	"github.com/tidwall/gjson"
 
 	"endorsed/api"
 	"endorsed/collector"
@@ -50,4 +51,23 @@ func TestMetricsCostNoCommand(t *testing.T) {
 	} {
 		got.says(http.StatusOK, "\n"+line+"\n")
 	}
+}
+
+func TestPublicRepliesDoNotSayWhereRedisIs(t *testing.T) {
+	r := endorsedRig(t)
+	r.Redis.Kill()
+	host, port, _ := strings.Cut(r.Redis.Addr, ":")
+	for _, line := range []string{"GET /health", "GET /status"} {
+		testkit.Eventually(t, func() error {
+			body := r.ask(line, "").body
+			if strings.Contains(body, host) || strings.Contains(gjson.Get(body, "store.reason").Str, port) {
+				t.Fatalf("%s gave %s", line, body)
+			}
+			if !strings.Contains(body, "Redis is away: connect: connection refused") {
+				return errors.New(body)
+			}
+			return nil
+		})
+	}
+	r.contract().check("GET /status", "", r.ask("GET /status", ""))
 }

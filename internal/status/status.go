@@ -47,6 +47,7 @@ type Report struct {
 // Of reports on a node that is fed by a stream.
 func Of(n *node.Node, stream collector.Status) Health {
 	h := Health{Status: "ok", Ready: n.Ready(), Cursor: n.Position(), Stream: stream, Store: n.Status(), Skipped: n.Skips.Counts()}
+	h.Store.Reason = WithoutAddresses(h.Store.Reason)
 	if h.Cursor != 0 {
 		lag := max(0, n.Now().Sub(time.UnixMicro(h.Cursor))).Round(time.Millisecond).Seconds()
 		h.LagSeconds = &lag
