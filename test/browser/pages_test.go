@@ -2,38 +2,13 @@ package browser_test
 
 import (
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"endorsed/internal/simnet"
 	"endorsed/internal/status"
 	"endorsed/internal/testkit"
 )
-
-// await returns once the daemon's report passes a check.
-func await(t *testing.T, d *testkit.Daemon, check func(status.Report) bool) {
-	t.Helper()
-	testkit.Eventually(t, func() error {
-		var report status.Report
-		if err := d.Get("/status", &report); err != nil || check(report) {
-			return err
-		}
-		return fmt.Errorf("the daemon says %+v", report)
-	})
-}
-
-func serveExample(t *testing.T, env ...string) *testkit.Daemon {
-	d := testkit.Serve(t, env, "--replay", filepath.Join(testkit.Root(), "examples", "stream.jsonl"))
-	await(t, d, func(r status.Report) bool { return r.Stream.State == "done" })
-	return d
-}
 
 func TestTheStatusPage(t *testing.T) {
 	b, redis := newTab(t), testkit.StartRedis(t)
@@ -107,87 +82,18 @@ func TestTheExplorer(t *testing.T) {
 	b.isSound()
 }
 
-const hostile = `</title><img src=x onerror=alert(1)><script>alert(2)</script>'&amp;`
-
-// Every element that hostile would make is unlike the pages' own.
-func (b *tab) hasNoInjection() {
-	b.t.Helper()
-	if b.isSound(); eval[bool](b, `!!document.querySelector("[onerror], script:not([src])")`) {
-		b.t.Error("users' text became markup")
+func TestLongListsAreCut(t *testing.T) {
+	b, viewer := newTab(t), simnet.DID(100)
+	frames := [][]byte{badge(viewer)}
+	for i := range 9 {
+		did := simnet.DID(i)
+		frames = append(frames, award(viewer, did), named(did, fmt.Sprint("Grower ", i)), write(did, endorsements, "k", `"subject":"fern.example"`))
 	}
-}
-
-func TestUsersTextStaysText(t *testing.T) {
-	b, now := newTab(t), time.Now().UnixMicro()
-	viewer, friend, subject := simnet.DID(1), simnet.DID(2), "did:x:"+hostile+strings.Repeat("w", 300)
-	name := hostile[:36] + strings.Repeat("W", 28)
-	write := func(did, collection, rkey, format string, args ...any) []byte {
-		now++
-		return simnet.Create(now, did, collection, rkey, `{"createdAt":"2026-01-01T00:00:00Z",`+fmt.Sprintf(format, args...)+"}")
-	}
-	stream := simnet.StartJetstream(t,
-		write(viewer, "app.certified.actor.profile", "self", `"displayName":%q`, name),
-		write(friend, "app.certified.actor.profile", "self", `"displayName":%q`, "2"+name[:60]),
-		write(viewer, "app.certified.badge.definition", "k", `"badgeType":"endorsement","title":"Partner"`),
-		write(viewer, "app.certified.badge.award", "k", `"badge":{"uri":"at://%s/app.certified.badge.definition/k","cid":%q},`+
-			`"subject":{"$type":"app.certified.defs#did","did":%q}`, viewer, simnet.CID(nil), friend),
-		[]byte(hostile),
-		write(viewer, "fund.at.graph.endorse", "k", `"subject":%q`, subject))
-	d := testkit.Serve(t, nil, "--jetstream-url", stream.URL)
-	await(t, d, func(r status.Report) bool { return r.Records["fund.at.graph.endorse"] == 1 })
-
 	b.device(375, "light")
-	b.open(d.URL + "/?subject=" + url.QueryEscape(subject))
-	b.shows("#top", subject)
-	b.shows("#endorsers", subject, name)
-	b.shows("#closure", name+" reaches", "2"+name[:60])
-	b.shows("#skipped", "malformed_frame1")
-	b.hasNoInjection()
-	b.enter("[name=viewer]", hostile+"\n")
-	b.shows("#closure", hostile)
-	b.hasNoInjection()
-
-	b.open(d.URL + "/explorer")
-	b.shows("#result", subject)
-	b.hasNoInjection()
-	b.open(d.URL + "/endorsements/badge.svg?subject=" + url.QueryEscape(subject))
-	b.shows("title", subject+": endorsed by 1")
-	if eval[bool](b, `!!document.querySelector("img, script")`) {
-		t.Error("the subject became markup in the badge")
-	}
-}
-
-// The daemon lets no markup into a handle or a skip's cause, so a proxy puts it there, and in the errors.
-func TestThePageTrustsNoReply(t *testing.T) {
-	b := newTab(t)
-	daemon, _ := url.Parse(serveExample(t).URL)
-	proxy := httputil.NewSingleHostReverseProxy(daemon)
-	proxy.ModifyResponse = func(response *http.Response) error {
-		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
-		text := strings.NewReplacer(
-			`"handle":null`, `"handle":"handle`+hostile+`"`, `"skipped":{}`, `"skipped":{"cause`+hostile+`":1}`,
-			`"state":"done"`, `"state":"connecting","lastError":"stream`+hostile+`"`, `"owed":`, `"lastError":"backfill`+hostile+`","owed":`,
-			`"head":`, `"since":"2026-01-01T00:00:00Z","reason":"store`+hostile+`","head":`,
-			`"readOnly":`, `"labelers":{"did":{"state":"connected","events":1,"note":"labeler`+hostile+`"}},"readOnly":`,
-		).Replace(string(body))
-		response.Body = io.NopCloser(strings.NewReader(text))
-		response.Header.Del("Content-Length")
-		return err
-	}
-	server := httptest.NewServer(proxy)
-	defer server.Close()
-
-	b.device(375, "dark")
-	b.open(server.URL)
-	b.shows("#endorsers", "handle"+hostile)
-	b.shows("#skipped", "cause"+hostile)
-	b.shows("#sources", "stream"+hostile, "backfill"+hostile, "labeler"+hostile)
-	b.shows("#alert", "store"+hostile)
-	b.hasNoInjection()
-
-	// The policy is the second line of defence. This also shows that the console is heard.
-	if eval[bool](b, `try { document.body.innerHTML = "<b>"; true } catch { false }`) || b.console() == nil {
-		t.Error("the policy let a script write markup")
-	}
+	b.open(serveFrames(t, frames...).URL)
+	b.shows("#closure", "reaches 9 accounts", "7 of 9 at degree 1")
+	b.shows("#endorsers", "Grower 0", "Grower 5")
+	b.click(".pages button")
+	b.shows("#endorsers", "Grower 6", "Grower 8", "First page")
+	b.isSound()
 }

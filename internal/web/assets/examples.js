@@ -5,7 +5,11 @@ export default {
   fundAtGraphEndorse(first: $first) {
     totalCount
     edges {
-      node { did endorsedSubject createdAt }
+      node {
+        did
+        endorsedSubject
+        createdAt
+      }
     }
     pageInfo { hasNextPage endCursor }
   }
@@ -28,7 +32,10 @@ export default {
   },
   "A viewer's closure": {
     query: `query ($viewer: String!) {
-  endorsementClosure(viewer: $viewer, degree: 3) {
+  endorsementClosure(
+    viewer: $viewer
+    degree: 3
+  ) {
     truncated
     accounts {
       degree
@@ -41,7 +48,7 @@ export default {
   },
   "A feed of some authors": {
     query: `query ($authors: [String!]!) {
-  followerEvents(authors: $authors, first: 10) {
+  followerEvents(authors: $authors) {
     edges {
       node {
         kind
@@ -60,7 +67,9 @@ export default {
     edges {
       node {
         did
-        collections { edges { node { name } } }
+        collections {
+          edges { node { name } }
+        }
       }
     }
   }

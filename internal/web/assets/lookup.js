@@ -1,7 +1,7 @@
 // A subject's endorsers and a viewer's closure. Both are answered from memory.
 import { $, el, fill, get, graphql, number, plural, svg } from "./common.js";
 
-const pageSize = 5;
+const pageSize = 6;
 const perDegree = 7;
 const profile = "{ did handle displayName }";
 const nameOf = (account) => account.displayName || account.handle || account.did;
@@ -77,7 +77,7 @@ function draw(viewer, accounts) {
     });
     rows = Math.max(rows, column.length);
     const count = column.length < all.length ? `${column.length} of ${number(all.length)}` : all.length;
-    headings.push(el("span", { style: { left: `${left(degree)}%`, width: `${width}%` } }, `${["1st", "2nd", "3rd"][degree - 1]} · ${count}`));
+    headings.push(el("span", { style: { width: `${width}%` } }, `${count} at degree ${degree}`));
   }
   return [el("p.degrees", ...headings), el("div.graph", { style: { height: `${2.6 * rows}rem` } }, svg(edges), el("i.origin"), ...nodes)];
 }

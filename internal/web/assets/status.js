@@ -74,7 +74,7 @@ function announce(state, alert) {
 function show(status, samples) {
   const { store, memory, lagSeconds: lag } = status;
   announce(status.status, sentence(
-    store.reason && `Waiting for the store since ${ago(store.since)} ago: ${store.reason}`,
+    store.reason && `The store has kept the daemon waiting for ${ago(store.since)}: ${store.reason}`,
     store.eviction && `Redis may drop keys of the index: turn its ${store.eviction} eviction off`));
   $("about").textContent = sentence(
     status.version, status.readOnly && "replica", `up ${ago(status.started)}`,
