@@ -124,7 +124,7 @@ func TestResolve(t *testing.T) {
 func TestAFilteredReaderHearsHeartbeatsWhileOthersCommit(t *testing.T) {
 	api.SetHeartbeat(t, 500*time.Millisecond)
 	r := newRig(t, api.Config{})
-	response := r.open("GET /changes?collection="+cards, "")
+	response := r.open("GET /changes?collection="+cards, "") //nolint:bodyclose // on the next line
 	defer response.Body.Close()
 	var ids atomic.Int64
 	go func() {

@@ -40,6 +40,9 @@ func TestMetricsCostNoCommand(t *testing.T) {
 	if _, err := new(expfmt.TextParser).TextToMetricFamilies(strings.NewReader(got.body + "\n")); err != nil {
 		t.Fatal(err)
 	}
+	if strings.Contains(got.body, "atproto_") {
+		t.Error("a library's idle metrics are served")
+	}
 	for _, line := range []string{
 		`endorsed_info{version="a\"b\nc"} 1`, "endorsed_healthy 1", "endorsed_store_up 1",
 		"endorsed_cursor_timestamp_seconds 1.767225602e+09", "# TYPE endorsed_lag_seconds gauge",

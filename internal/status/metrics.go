@@ -2,6 +2,7 @@ package status
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
@@ -22,6 +23,9 @@ func (r Report) Metrics() ([]byte, error) {
 	}
 	var text bytes.Buffer
 	for _, family := range families {
+		if strings.HasPrefix(family.GetName(), "atproto_") { // a library's, for a cache that is not in use
+			continue
+		}
 		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
 			return nil, err
 		}
