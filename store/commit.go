@@ -13,7 +13,10 @@ import (
 // A Commit is one batch of writes. Repeating any part of it is harmless.
 type Commit struct {
 	// After is the head that the commit was planned against.
-	After  Position
+	After Position
+	// Beyond is an offset that the new head must pass. After the store has gone
+	// back, that wakes the readers who still wait at the end of the lost history.
+	Beyond uint64
 	At     int64
 	Puts   []record.Row
 	Drops  []record.Key
@@ -27,8 +30,8 @@ type Commit struct {
 // A SetChange alters one public endorsement set.
 type SetChange struct {
 	Subject     string
-	Clear       bool // before adding
-	Add, Remove []string
+	Clear       bool     // before adding
+	Add, Remove []string // no member is in both
 }
 
 type encodedCommit struct {
@@ -80,7 +83,7 @@ func (s *Store) encode(c Commit) (encodedCommit, error) {
 	if err != nil {
 		return e, err
 	}
-	head := Position{c.After.Offset + uint64(len(payload)), uint64(rand.Uint32())}
+	head := Position{max(c.After.Offset, c.Beyond) + uint64(len(payload)), uint64(rand.Uint32())}
 	e.entry = Entry{head, string(payload)}
 	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
 	e.stamp = stamp{format: strconv.Itoa(Format), head: head.String()}

@@ -1,8 +1,9 @@
--- Applies one commit if the head is unchanged. Returns 1, or 0 on a conflict.
+-- Applies one commit if the head and the format are as expected. Returns 1, or 0
+-- on a conflict.
 --
--- KEYS: head, log, every key that a step names.
--- ARGV: the expected head ("" for none), then the steps. A step is a command, a
--- count and a shape, followed by its arguments:
+-- KEYS: head, format, log, every key that a step names.
+-- ARGV: the expected head ("" for none) and format, then the steps. A step is a
+-- command, a count and a shape, followed by its arguments:
 --   shape "members": one key, then count members
 --   shape "keys":    count keys
 --   shape "pairs":   count keys, each with a value
@@ -11,15 +12,16 @@
 -- Redis does not roll a script back, so the steps come in an order that a retry
 -- repairs: sets, then drops, then rows, with the cursor and the head last.
 
-local head, log = KEYS[1], KEYS[2]
-if (redis.call('GET', head) or '') ~= ARGV[1] then
+local log = KEYS[3]
+local head, format = unpack(redis.call('MGET', KEYS[1], KEYS[2]))
+if (head or '') ~= ARGV[1] or (format and format ~= ARGV[2]) then
   return 0
 end
 if ARGV[1] == '' then
-  redis.call('DEL', log) -- entries left without a head would outrank ours
+  redis.call('DEL', log) -- entries left without a head belong to another history
 end
 
-local k, a, last = 3, 2, #ARGV - 3
+local k, a, last = 4, 3, #ARGV - 3
 while a <= last do
   local command, count, shape = ARGV[a], tonumber(ARGV[a + 1]), ARGV[a + 2]
   a = a + 3
@@ -39,5 +41,16 @@ while a <= last do
   end
 end
 
-redis.call('XADD', log, 'MINID', ARGV[last + 1], ARGV[last + 2], 'commit', ARGV[last + 3])
+local function append(call)
+  return call('XADD', log, 'MINID', ARGV[last + 1], ARGV[last + 2], 'commit', ARGV[last + 3])
+end
+
+-- The head has moved, so a log that something else has written to must give way.
+local failure = append(redis.pcall).err
+if failure then
+  if failure:find('WRONGTYPE') or failure:find('equal or smaller') then
+    redis.call('DEL', log)
+  end
+  append(redis.call)
+end
 return 1

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -39,6 +38,7 @@ func prefixed(prefix string, names []string) []string {
 
 type redisBackend struct {
 	client   redis.UniversalClient
+	watchers watchers
 	keys     redisKeys
 	plain    string // the address, if it is dialled without TLS
 	commands atomic.Int64
@@ -134,53 +134,12 @@ func (r *redisBackend) node(ctx context.Context) (redis.Cmdable, error) {
 	return r.client, nil
 }
 
-func (r *redisBackend) log(ctx context.Context, from Position, limit int) ([]Entry, error) {
-	messages, err := r.client.XRangeN(ctx, r.keys.log, from.String(), "+", int64(limit)).Result()
-	if err != nil {
-		return nil, explain(err)
-	}
-	return toEntries(messages)
-}
-
-func (r *redisBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
-	args := &redis.XReadArgs{Streams: []string{r.keys.log, after.String()}, Count: awaitLimit, Block: wait}
-	if wait <= 0 {
-		args.Block = -1 // zero would mean for ever
-	}
-	// go-redis cannot cancel a blocked read, so it is left to end by itself.
-	replied := make(chan *redis.XStreamSliceCmd, 1)
-	go func() { replied <- r.client.XRead(ctx, args) }()
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case reply := <-replied:
-		streams, err := reply.Result()
-		if errors.Is(err, redis.Nil) {
-			return nil, nil
-		}
-		if err != nil || len(streams) == 0 {
-			return nil, explain(err)
-		}
-		return toEntries(streams[0].Messages)
-	}
-}
-
-func toEntries(messages []redis.XMessage) ([]Entry, error) {
-	entries := make([]Entry, len(messages))
-	for i, message := range messages {
-		position, err := ParsePosition(message.ID)
-		if err != nil {
-			return nil, err
-		}
-		payload, _ := message.Values["commit"].(string)
-		entries[i] = Entry{position, payload}
-	}
-	return entries, nil
-}
-
 func (r *redisBackend) claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {
 	first, err := r.client.SetNX(ctx, r.keys.claims+name, "", ttl).Result()
 	return first, explain(err)
 }
 
-func (r *redisBackend) close() error { return r.client.Close() }
+func (r *redisBackend) close() error {
+	r.watchers.keep(nil)
+	return r.client.Close()
+}

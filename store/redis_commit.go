@@ -23,6 +23,10 @@ type script struct {
 	steps int64
 }
 
+func (r *redisBackend) script(after string) *script {
+	return &script{keys: []string{r.keys.head, r.keys.format, r.keys.log}, args: []any{after, Format}}
+}
+
 func (s *script) step(command string, count int, shape string) {
 	s.args = append(s.args, command, count, shape)
 	s.steps++
@@ -59,17 +63,25 @@ func (s *script) set(keys []string, values [][]byte) {
 }
 
 func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
-	s := &script{keys: []string{r.keys.head, r.keys.log}, args: []any{c.after}}
+	s := r.script(c.after)
 	var cleared []string
+	adds, removes := false, len(c.drops) > 0
 	for _, set := range c.sets {
 		if set.Clear {
 			cleared = append(cleared, r.keys.sets+set.Subject)
 		}
+		adds, removes = adds || len(set.Add) > 0, removes || len(set.Remove) > 0
+	}
+	// Redis holds a script to maxmemory only if its first write is one that can grow.
+	if len(cleared) > 0 || removes && !adds {
+		s.set([]string{r.keys.format}, [][]byte{[]byte(c.stamp.format)})
 	}
 	s.delete(cleared)
 	for _, set := range c.sets {
-		s.members("SREM", r.keys.sets+set.Subject, set.Remove)
 		s.members("SADD", r.keys.sets+set.Subject, set.Add)
+	}
+	for _, set := range c.sets {
+		s.members("SREM", r.keys.sets+set.Subject, set.Remove)
 	}
 	s.delete(prefixed(r.keys.rows, c.drops))
 
@@ -86,11 +98,11 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 	case err != nil:
 		return explain(err)
 	case !applied:
-		r.commands.Add(1) // the script's GET
+		r.commands.Add(1) // the script's MGET
 		return ErrConflict
 	case c.after == "":
 		s.steps++ // its DEL of the log
 	}
-	r.commands.Add(s.steps + 2) // and its GET and XADD
+	r.commands.Add(s.steps + 2) // and its MGET and XADD
 	return nil
 }

@@ -19,8 +19,8 @@ var advice = []struct{ symptom, meaning string }{
 	{"capacity quota exceeded", "the database is full; raise its size limit"},
 	{"OOM command not allowed", "Redis is full; raise maxmemory"},
 	{"READONLY", "this Redis is a replica; writers need the primary"},
-	{"MOVED ", "this Redis is a cluster; add cluster=true to its URL"},
 	{"connection refused", "Redis is away"},
+	{"EOF", "Redis hung up"},
 }
 
 func explain(err error) error {
@@ -42,7 +42,12 @@ func (r *redisBackend) explainFirstContact(ctx context.Context, err error) error
 		untrusted *tls.CertificateVerificationError
 	)
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || strings.Contains(err.Error(), "can't parse")
+	_, cluster := r.client.(*redis.ClusterClient)
 	switch {
+	case !cluster && (redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "CROSSSLOT")):
+		return fmt.Errorf("%w: this Redis is a cluster; add cluster=true to its URL", ErrUnusable)
+	case redis.HasErrorPrefix(err, "unknown command"):
+		return fmt.Errorf("%w: this server holds no keys; if it is a Sentinel, add master_name=NAME to its URL", ErrUnusable)
 	case redis.IsAuthError(err):
 		return fmt.Errorf("%w: Redis refused the user or password in its URL: %w", ErrUnusable, err)
 	case errors.As(err, &untrusted):
@@ -89,6 +94,6 @@ func (s *Store) CheckScripts(ctx context.Context) error {
 	if s.redis == nil {
 		return nil
 	}
-	keys := []string{s.redis.keys.head, s.redis.keys.log}
-	return explain(commitScript.Run(ctx, s.redis.client, keys, "no such head").Err())
+	conflict := s.redis.script("no such head")
+	return explain(commitScript.Run(ctx, s.redis.client, conflict.keys, conflict.args...).Err())
 }

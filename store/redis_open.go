@@ -28,16 +28,23 @@ func OpenRedis(rawURL, prefix string) (*Store, error) {
 	if u.Scheme == "http" || u.Scheme == "https" {
 		return nil, errors.New("this looks like a REST endpoint; use the database's rediss:// URL")
 	}
+	if u.Query().Get("cluster") == "true" && !hashTag.MatchString(prefix) {
+		return nil, errors.New("a cluster needs every key in one slot: give the key prefix a tag, as in {endorse}: ")
+	}
 	r := &redisBackend{keys: newRedisKeys(prefix)}
-	if err := r.connect(u, prefix); err != nil {
+	if r.client, err = newClient(*u, meter{&r.commands}, true); err != nil {
 		return nil, err
+	}
+	r.watchers.open = func() (redis.UniversalClient, error) { return newClient(*u, meter{&r.commands}, false) }
+	if single, ok := r.client.(*redis.Client); ok && u.Scheme == "redis" && !u.Query().Has("master_name") {
+		r.plain = single.Options().Addr
 	}
 	return &Store{backend: r, redis: r, LogBytes: defaultLogBytes}, nil
 }
 
 var hashTag = regexp.MustCompile(`^[^{]*\{[^}]+\}`)
 
-func (r *redisBackend) connect(u *url.URL, prefix string) error {
+func newClient(u url.URL, m meter, retries bool) (redis.UniversalClient, error) {
 	query := u.Query()
 	cluster := query.Get("cluster") == "true"
 	query.Del("cluster")
@@ -47,44 +54,44 @@ func (r *redisBackend) connect(u *url.URL, prefix string) error {
 			query.Set(name, value)
 		}
 	}
+	if !retries {
+		query.Set("max_retries", "-1")
+	}
 	u.RawQuery = query.Encode()
 	// Identity and notification handshakes are billed, or refused, by hosted servers.
 	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	var client *redis.Client
 	switch {
 	case cluster:
 		options, err := redis.ParseClusterURL(u.String())
 		if err != nil {
-			return err
-		}
-		if !hashTag.MatchString(prefix) {
-			return errors.New("a cluster needs every key in one slot: give the key prefix a tag, as in {endorse}: ")
+			return nil, err
 		}
 		options.DisableIdentity, options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, true, quiet
-		client := redis.NewClusterClient(options)
-		client.OnNewNode(func(node *redis.Client) { node.AddHook(meter{&r.commands}) })
-		r.client = client
-		return nil
+		if !retries {
+			options.MaxRedirects = -1
+		}
+		nodes := redis.NewClusterClient(options)
+		nodes.OnNewNode(func(node *redis.Client) { node.AddHook(m) })
+		return nodes, nil
 	case query.Has("master_name"):
 		options, err := redis.ParseFailoverURL(u.String())
 		if err != nil {
-			return err
+			return nil, err
 		}
 		options.DisableIdentity, options.ContextTimeoutEnabled = true, true
-		r.client = redis.NewFailoverClient(options)
+		client = redis.NewFailoverClient(options)
 	default:
 		options, err := redis.ParseURL(u.String())
 		if err != nil {
-			return err
+			return nil, err
 		}
 		options.DisableIdentity, options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, true, quiet
 		options.DialerRetries, options.DialerRetryTimeout = 1, time.Millisecond
-		if u.Scheme == "redis" {
-			r.plain = options.Addr
-		}
-		r.client = redis.NewClient(options)
+		client = redis.NewClient(options)
 	}
-	r.client.AddHook(meter{&r.commands})
-	return nil
+	client.AddHook(m)
+	return client, nil
 }
 
 // A meter counts the commands that a per-command plan would bill.

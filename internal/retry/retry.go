@@ -23,13 +23,17 @@ const (
 	whileRefusing = time.Minute
 )
 
+// relapse is how soon after a recovery a failure goes on with the same pauses.
+const relapse = time.Second
+
 // A Loop retries one activity. Only Trouble may be called concurrently.
 type Loop struct {
 	// Doing names the activity in the log.
 	Doing string
 
-	trouble atomic.Pointer[Trouble]
-	pauses  *backoff.ExponentialBackOff
+	trouble   atomic.Pointer[Trouble]
+	pauses    *backoff.ExponentialBackOff
+	recovered time.Time
 }
 
 // Trouble is why a Loop is waiting.
@@ -66,8 +70,10 @@ func (l *Loop) failed(err error) time.Duration {
 		trouble.Since = old.Since
 	} else {
 		slog.Warn("waiting; nothing is lost", "while", l.Doing, "reason", err)
-		l.pauses = &backoff.ExponentialBackOff{
-			InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 1.7, MaxInterval: whileRefusing,
+		if time.Since(l.recovered) > relapse {
+			l.pauses = &backoff.ExponentialBackOff{
+				InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 1.7, MaxInterval: whileRefusing,
+			}
 		}
 	}
 	l.trouble.Store(trouble)
@@ -81,6 +87,7 @@ func (l *Loop) failed(err error) time.Duration {
 // Recovered ends the trouble, for a try that goes on running once it works.
 func (l *Loop) Recovered() {
 	if old := l.trouble.Swap(nil); old != nil {
+		l.recovered = time.Now()
 		slog.Info("recovered", "while", l.Doing, "after", time.Since(old.Since).Round(time.Millisecond))
 	}
 }

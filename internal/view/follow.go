@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -33,14 +34,30 @@ func (v *View) Follow(ctx context.Context, inStep func()) error {
 			if len(entries) == 0 {
 				break
 			}
-			v.advancing.Lock()
-			err = v.replay(ctx, entries)
-			v.advancing.Unlock()
-			if err != nil {
+			if err := v.take(ctx, entries); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+var errStrayEntries = errors.New("the change log has entries that no commit made; the next commit drops them")
+
+// take applies awaited entries. Where they are in doubt it asks the head:
+// loading again for entries that lead nowhere would never end.
+func (v *View) take(ctx context.Context, entries []store.Entry) error {
+	v.advancing.Lock()
+	defer v.advancing.Unlock()
+	before := v.head()
+	if before != (store.Position{}) {
+		if err := v.replay(ctx, entries); !errors.Is(err, ErrDiverged) {
+			return err
+		}
+	}
+	if err := v.catchUp(ctx); err != nil || v.head() != before {
+		return err
+	}
+	return errStrayEntries
 }
 
 // CatchUp applies every commit made before the call.

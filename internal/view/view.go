@@ -32,6 +32,7 @@ type View struct {
 	advancing sync.Mutex
 	at        atomic.Pointer[standing]
 	ready     atomic.Bool
+	furthest  uint64 // the highest offset that the view was ever at
 }
 
 // A standing is a head, with a channel that closes when the view leaves it.
@@ -59,6 +60,7 @@ func (v *View) Head() (store.Position, <-chan struct{}) {
 func (v *View) head() store.Position { return v.at.Load().head }
 
 func (v *View) moveTo(head store.Position) {
+	v.furthest = max(v.furthest, head.Offset)
 	close(v.at.Swap(&standing{head, make(chan struct{})}).left)
 }
 
@@ -139,7 +141,7 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		if commit == nil || err != nil {
 			return err
 		}
-		commit.After = v.head()
+		commit.After, commit.Beyond = v.head(), v.furthest
 		for _, put := range puts {
 			commit.Puts = append(commit.Puts, put.Row)
 		}
