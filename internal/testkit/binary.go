@@ -168,6 +168,17 @@ func (d *Daemon) end(signal os.Signal) int {
 	return d.cmd.ProcessState.ExitCode()
 }
 
+// Exited waits for the daemon to end by itself, and returns the exit code.
+func (d *Daemon) Exited() int {
+	d.t.Helper()
+	select {
+	case <-d.done:
+	case <-time.After(time.Minute):
+		d.t.Fatal("the daemon is still running")
+	}
+	return d.cmd.ProcessState.ExitCode()
+}
+
 // Log returns what the daemon has logged.
 func (d *Daemon) Log() string {
 	d.log.mu.Lock()

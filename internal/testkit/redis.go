@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -22,6 +23,8 @@ import (
 type Redis struct {
 	*redis.Client
 	Addr, URL, Dir string
+	// Prefix is the key prefix that Sets reads under.
+	Prefix string
 
 	t    testing.TB
 	args []string
@@ -38,13 +41,18 @@ func RedisBinary(t testing.TB) string {
 	return path
 }
 
-// FreePort returns a loopback port that was free a moment ago. It picks below
-// the range that the kernel gives to clients, so that none takes the port while
-// a server on it is stopped.
+var portsGiven sync.Map
+
+// FreePort returns a loopback port that was free a moment ago, and never the
+// same one twice. It picks below the range that the kernel gives to clients, so
+// that none takes the port while a server on it is stopped.
 func FreePort(t testing.TB) string {
 	t.Helper()
 	for range 1000 {
 		port := strconv.Itoa(10000 + rand.IntN(20000))
+		if _, given := portsGiven.LoadOrStore(port, true); given {
+			continue
+		}
 		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
 			_ = listener.Close()
 			return port
@@ -57,12 +65,25 @@ func FreePort(t testing.TB) string {
 // StartRedis starts an empty server, with extra redis-server arguments.
 func StartRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
+	return start(t, nil, append([]string{"--save", ""}, args...))
+}
+
+// StartSentinel starts a Sentinel with the lines of its configuration.
+func StartSentinel(t testing.TB, config ...string) *Redis {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "sentinel.conf")
+	if err := os.WriteFile(file, []byte(strings.Join(config, "\n")+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return start(t, []string{file, "--sentinel"}, nil)
+}
+
+func start(t testing.TB, first, last []string) *Redis {
+	t.Helper()
 	port := FreePort(t)
-	r := &Redis{t: t, Addr: "127.0.0.1:" + port, Dir: t.TempDir()}
+	r := &Redis{t: t, Addr: "127.0.0.1:" + port, Dir: t.TempDir(), Prefix: "endorse:"}
 	r.URL = "redis://" + r.Addr
-	r.args = append([]string{
-		"--bind", "127.0.0.1", "--port", port, "--dir", r.Dir, "--save", "", "--logfile", filepath.Join(r.Dir, "log"),
-	}, args...)
+	r.args = slices.Concat(first, []string{"--bind", "127.0.0.1", "--port", port, "--dir", r.Dir, "--logfile", filepath.Join(r.Dir, "log")}, last)
 	r.Client = redis.NewClient(&redis.Options{Addr: r.Addr, DisableIdentity: true, DialerRetries: 1})
 	t.Cleanup(func() {
 		r.Kill()
@@ -131,8 +152,7 @@ func (r *Redis) Billed() int {
 
 // Sets returns the public endorsement sets, by subject, with sorted members.
 func (r *Redis) Sets() (map[string][]string, error) {
-	const prefix = "endorse:dids:"
-	ctx := context.Background()
+	ctx, prefix := context.Background(), r.Prefix+"dids:"
 	keys, err := r.Keys(ctx, prefix+"*").Result()
 	if err != nil {
 		return nil, err
