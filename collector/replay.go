@@ -50,7 +50,8 @@ func (r *Replay) replay(ctx context.Context) error {
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })() // a pipe may never end
-	lines := bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFrame+len("\r\n"))
+	text := &newlines{Reader: transform.NewReader(file, unicode.BOMOverride(transform.Nop))}
+	lines := bufio.NewReaderSize(text, maxFrame+len("\n"))
 
 	var firstBad error
 	decoder, valid := newDecoder(), false
@@ -98,4 +99,25 @@ func readLine(lines *bufio.Reader) (line []byte, long bool, err error) {
 		_, partial, err = lines.ReadLine()
 	}
 	return line, long, err
+}
+
+// newlines ends every line with LF alone. JSON cannot hold a bare CR in a string.
+type newlines struct {
+	io.Reader
+	afterCR bool
+}
+
+func (n *newlines) Read(p []byte) (kept int, err error) {
+	count, err := n.Reader.Read(p)
+	for _, b := range p[:count] {
+		repeated := n.afterCR && b == '\n'
+		if n.afterCR = b == '\r'; n.afterCR {
+			b = '\n'
+		}
+		if !repeated {
+			p[kept] = b
+			kept++
+		}
+	}
+	return kept, err
 }

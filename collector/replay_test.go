@@ -35,6 +35,7 @@ func TestReplayReadsFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain":           a + "\n" + b + "\n",
 		"no last newline": a + "\n" + b,
+		"CR alone":        a + "\r" + b + "\r",
 		"blank lines":     "\n" + a + "\r\n \t\r\n" + b + "\n\n",
 		"byte order mark": "\ufeff" + a + "\n" + b,
 		"UTF-16":          utf16,

@@ -93,7 +93,7 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 	decoder := jsontext.NewDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	var header line
 	if err := json.UnmarshalDecode(decoder, &header); err != nil || header.Version == 0 {
-		return 0, errors.New("not a file that `endorsed export` wrote")
+		return 0, fmt.Errorf(`not a file that endorsed export wrote: it must begin with {"endorsedExport":%d}`, version)
 	}
 	if header.Version > version {
 		return 0, fmt.Errorf("the export has format %d and this release reads format %d; upgrade endorsed", header.Version, version)
@@ -134,7 +134,7 @@ func (l line) row() (record.Row, error) {
 		return *l.Actor, nil
 	case l.Label != nil && l.Label.Src != "":
 		return *l.Label, nil
-	case l.Mark != nil:
+	case l.Mark != nil && l.Mark.Name != "":
 		return *l.Mark, nil
 	}
 	return nil, errors.New("it is not a record, an actor, a label or a mark")

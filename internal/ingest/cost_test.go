@@ -26,7 +26,9 @@ func following(t *testing.T, config node.Config) (*nodetest.Node, func(last int6
 	go func() { ended <- stream.Run(ctx) }()
 	t.Cleanup(func() {
 		cancel()
-		<-ended
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
 	})
 	send := func(last int64, frames ...[]byte) int {
 		before := n.Redis.Billed()
