@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/google/go-cmp/cmp"
@@ -371,6 +372,17 @@ func TestAFailedCommitEndsTheRunAndVouchesForNothing(t *testing.T) {
 		t.Fatalf("got %v, and the actor %+v", err, r.actor(a))
 	}
 	r.run(known, report{Changed: 1, Added: records - 1})
+}
+
+func TestARunGivesUpOnAStoreThatStaysAway(t *testing.T) {
+	r := newRig(t)
+	r.author(r.pds, "a", "fern.example")
+	r.runner.Patience = 100 * time.Millisecond
+	r.redis.Stop()
+	if _, err := r.runner.Run(t.Context(), discover); err == nil || !strings.Contains(err.Error(), "the store took nothing for 100ms") {
+		t.Errorf("got %v", err)
+	}
+	r.redis.Start()
 }
 
 func TestRunReportsARelayThatIsDownOrOff(t *testing.T) {

@@ -103,7 +103,9 @@ func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill
 	defer end()
 	s.job.Progress = step
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
-		report, err = s.network.runner(n, client).Run(ctx, s.job)
+		runner := s.network.runner(n, client)
+		runner.Patience = time.Minute // outlasts a failover, and keeps cron's runs from piling up
+		report, err = runner.Run(ctx, s.job)
 		return err
 	})
 	switch {
