@@ -39,7 +39,7 @@ func TestAScriptFailsOnASetOfTheWrongType(t *testing.T) {
 	r := newRig(t)
 	daemon := r.midStream()
 	r.do(r.redis, "SET endorse:dids:fern.example text")
-	r.emit(endorsement(r.last+1, 1, "fern.example"))
+	r.emit(endorsement(r.last + 1))
 	r.finish(daemon)
 	r.logged(daemon, "WRONGTYPE")
 }

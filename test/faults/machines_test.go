@@ -36,7 +36,7 @@ func TestReplicasFollowTheLogAndReportTheirLag(t *testing.T) {
 	}
 	proxy.Answer("")
 
-	r.emit(endorsement(time.Now().UnixMicro(), 1, "fern.example"))
+	r.emit(endorsement(time.Now().UnixMicro()))
 	r.agree(writer, near, far)
 	for _, replica := range []*testkit.Daemon{near, far} {
 		health := r.await(replica, "the writer's head", func(h status.Health) bool { return h.Store.Head == r.health(writer).Store.Head })

@@ -15,7 +15,7 @@ import (
 func (r *rig) stalled(d *testkit.Daemon, reason string) {
 	r.Helper()
 	sets, cursor := r.endorsements(), r.last
-	r.emit(endorsement(r.last+1, 1, "fern.example")) // so that the commit that fails has a set in it
+	r.emit(endorsement(r.last + 1)) // so that the commit that fails has a set in it
 	r.send(400)
 	r.await(d, "all to be read", func(h status.Health) bool { return h.Stream.Cursor == r.last })
 	if health := r.waiting(d, reason); health.Cursor != cursor {

@@ -40,7 +40,7 @@ func TestAKillBeforeTheFirstEventLeavesNoHole(t *testing.T) {
 	r.await(daemon, "a connection", func(h status.Health) bool { return h.Stream.State == "connected" })
 	daemon.Kill()
 	missed := time.Now().UnixMicro()
-	r.emit(endorsement(missed, 1, "fern.example"))
+	r.emit(endorsement(missed))
 	r.agree(r.writer())
 
 	// Without a cursor the real Jetstream starts at its tip, and this one at its start.

@@ -60,8 +60,8 @@ func history(length int) [][]byte {
 	return frames
 }
 
-func endorsement(at int64, author int, subject string) []byte {
-	return simnet.Create(at, simnet.DID(author), "fund.at.endorse", "k", endorsing(subject))
+func endorsement(at int64) []byte {
+	return simnet.Create(at, simnet.DID(1), "fund.at.endorse", "k", endorsing("fern.example"))
 }
 
 func endorsing(subject string) string {
