@@ -72,7 +72,8 @@ function announce(state, alert) {
 }
 
 function show(status, samples) {
-  const { store, memory, lagSeconds: lag } = status;
+  const { store, memory } = status;
+  const lag = samples.at(-1)?.lagSeconds ?? status.lagSeconds; // the figure is the chart's last point
   announce(status.status, sentence(
     store.reason && `The store has kept the daemon waiting for ${ago(store.since)}: ${store.reason}`,
     store.eviction && `Redis may drop keys of the index: turn its ${store.eviction} eviction off`));
