@@ -138,7 +138,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	e.POST("/endorsements/counts", s.counts, read...)
 	get("/records/resolve", s.resolve, read...)
 	e.POST("/records/resolve", s.resolveMany, read...)
-	e.GET("/changes", s.changes, read...)
+	e.GET("/changes", s.changes, keepTrying, limited, s.needIndex)
 	e.Any("/graphql", echo.WrapHandler(queries.Records()), read...)
 	e.Any("/notifications/graphql", echo.WrapHandler(queries.Notifications()), read...)
 

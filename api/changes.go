@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	maxReaders = 100
+	eventStreamType = "text/event-stream"
+	maxReaders      = 100
 	// A reader that takes nothing for this long is dropped. It can resume.
 	slowReader = 10 * time.Second
 )
@@ -50,6 +51,7 @@ func (s *server) changes(c echo.Context) error {
 	case s.readers <- struct{}{}:
 		defer func() { <-s.readers }()
 	default:
+		c.Response().Header().Set(echo.HeaderRetryAfter, "10")
 		return problem(http.StatusServiceUnavailable, "the feed already has %d readers", maxReaders)
 	}
 	ctx, cancel := context.WithCancel(c.Request().Context())
@@ -61,7 +63,7 @@ func (s *server) changes(c echo.Context) error {
 		if errors.Is(err, changes.ErrTooOld) && !out.Committed {
 			return problem(http.StatusGone, "%v", err)
 		}
-		// An EventSource gives up on any status but 200, and reconnects when a stream ends.
+		// Any other failure goes into the stream, so that an EventSource tries again.
 		if errOpen := out.open(place); errOpen != nil || err != nil {
 			return cmp.Or(errOpen, out.explain(err))
 		}
@@ -83,6 +85,21 @@ func (s *server) changes(c echo.Context) error {
 		}
 	}
 	return nil
+}
+
+// keepTrying turns a passing refusal into an empty stream. An EventSource gives
+// up for good on any status but 200, and reconnects when a stream ends.
+func keepTrying(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		err := next(c)
+		var refusal *echo.HTTPError
+		wait, passing := c.Response().Header()[echo.HeaderRetryAfter]
+		if !passing || !errors.As(err, &refusal) || c.Request().Header.Get(echo.HeaderAccept) != eventStreamType {
+			return err
+		}
+		c.Response().Header().Set(echo.HeaderCacheControl, "no-store")
+		return c.Blob(http.StatusOK, eventStreamType, fmt.Appendf(nil, "retry: %s000\n: %s\n\n", wait[0], refusal.Message))
+	}
 }
 
 func (s *server) placeParam(c echo.Context) (changes.Place, error) {
@@ -121,7 +138,7 @@ func (out eventStream) open(at changes.Place) error {
 	if out.Committed {
 		return nil
 	}
-	out.Header().Set(echo.HeaderContentType, "text/event-stream")
+	out.Header().Set(echo.HeaderContentType, eventStreamType)
 	out.Header().Set(echo.HeaderCacheControl, "no-store")
 	return out.send("retry: 1000\nid: %s\n\n", at)
 }

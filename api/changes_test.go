@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"endorsed/api"
+	"endorsed/internal/node"
+	"endorsed/internal/nodetest"
 	"endorsed/internal/simnet"
 	"endorsed/internal/testkit"
 )
@@ -90,6 +92,31 @@ func TestTheFeedSaysWhenItCannotResume(t *testing.T) {
 	}
 	r.ask("GET /changes?after=nonsense", "").says(http.StatusBadRequest, "nonsense")
 	r.ask("GET /changes?collection=app.bsky.feed.post", "").says(http.StatusBadRequest, "app.bsky.feed.post")
+}
+
+func TestAnEventSourceIsToldToTryAgainWhereOthersAreRefused(t *testing.T) {
+	refused := func(r *rig, status int, why string) {
+		t.Helper()
+		r.ask("GET /changes", "").says(status, why)
+		got := r.ask("GET /changes", "", "Accept", "text/event-stream")
+		got.says(http.StatusOK, "retry: "+got.header.Get("Retry-After")+"000\n: "+why)
+		if kind := got.header.Get("Content-Type"); kind != "text/event-stream" {
+			t.Errorf("%s: the type is %q", why, kind)
+		}
+	}
+	full := newRig(t, api.Config{})
+	for range 100 {
+		full.follow("", "")
+	}
+	refused(full, http.StatusServiceUnavailable, "the feed already has 100 readers")
+	full.ask("GET /changes?after=nonsense", "", "Accept", "text/event-stream").says(http.StatusBadRequest, "nonsense")
+
+	limited := full.restart(api.Config{RateLimit: api.RateLimit{PerMinute: 1}})
+	limited.follow("", "")
+	refused(limited, http.StatusTooManyRequests, "the limit is 1 requests a minute")
+
+	unloaded := &nodetest.Node{Node: node.Open(full.Store, node.Config{Catalog: nodetest.Catalog()})}
+	refused(serveRig(t, unloaded, api.Config{}), http.StatusServiceUnavailable, "the index is not loaded yet")
 }
 
 func TestResolve(t *testing.T) {
