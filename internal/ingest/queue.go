@@ -36,12 +36,10 @@ type item struct {
 	release int64
 }
 
-type submission struct{ items []item }
-
 // A queue lets any goroutine hand changes to the writer's.
 type queue struct {
 	index       *index.Index
-	submissions chan submission
+	submissions chan []item
 	room        *semaphore.Weighted
 	cursor      atomic.Int64
 
@@ -88,7 +86,7 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 		return err
 	}
 	select {
-	case q.submissions <- submission{items}:
+	case q.submissions <- items:
 		return nil
 	case <-ctx.Done():
 		q.room.Release(room)
@@ -117,10 +115,10 @@ func (q *queue) prepare(change record.Change) item {
 	return it
 }
 
-func (q *queue) accept(s submission) {
-	q.pending = append(q.pending, s.items...)
-	for i := range s.items {
-		q.pendingWeight += s.items[i].weight
+func (q *queue) accept(items []item) {
+	q.pending = append(q.pending, items...)
+	for i := range items {
+		q.pendingWeight += items[i].weight
 	}
 }
 
@@ -131,8 +129,8 @@ func (q *queue) gather() bool {
 			break
 		}
 		select {
-		case s := <-q.submissions:
-			q.accept(s)
+		case items := <-q.submissions:
+			q.accept(items)
 		default:
 			return false
 		}

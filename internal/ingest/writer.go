@@ -63,7 +63,7 @@ type Writer struct {
 // New returns a writer into s, which v must be a view of.
 func New(s *store.Store, v *view.View, config Config) *Writer {
 	w := &Writer{
-		queue:  queue{index: v.Index, submissions: make(chan submission, queueLength), room: semaphore.NewWeighted(queueBytes)},
+		queue:  queue{index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes)},
 		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing"},
 		suspects: map[string]bool{}, budgets: newBudgets(config.Limits.Commands),
 	}
@@ -84,10 +84,10 @@ func (w *Writer) Run(ctx context.Context) error {
 	for {
 		if len(w.pending) == 0 {
 			select {
-			case s := <-w.submissions:
-				w.accept(s)
+			case items := <-w.submissions:
+				w.accept(items)
 			case <-idle.C:
-				w.accept(submission{items: []item{{done: make(chan error, 1)}}})
+				w.accept([]item{{done: make(chan error, 1)}})
 				idle.Reset(w.config.IdleSave)
 			case <-ctx.Done():
 				return nil
