@@ -32,14 +32,14 @@ func (b *builder) defineFeed() {
 	o.Get("subjectUri: String!", "", uri)
 	o.Get("uri: String!", "", uri)
 	o.Get("cid: String!", "", func(e event) engine.Value { return engine.String(string(e.Entry.CID())) })
-	o.Get("did: String!", "", func(e event) engine.Value { return engine.String(string(e.Entry.Ref().DID())) })
+	o.Get("did: String!", "", func(e event) engine.Value { return engine.String(e.Entry.DID()) })
 	o.Get("sortAt: DateTime!", "createdAt, held back to five minutes after the record was indexed.", func(e event) engine.Value {
 		return engine.String(timestamp(e.Entry.SortAt()))
 	})
 	o.Get("createdAt: DateTime!", "", func(e event) engine.Value {
 		return engine.String(cmp.Or(text(e.Entry, "createdAt"), timestamp(e.Entry.SortAt())))
 	})
-	o.Get("actor: Issuer!", issuerDescription, func(e event) engine.Value { return issuer(b.index, string(e.Entry.Ref().DID())) })
+	o.Get("actor: Issuer!", issuerDescription, func(e event) engine.Value { return issuer(b.index, e.Entry.DID()) })
 	defineConnection[event](&b.Builder, "FeedEventConnection", "FeedEventEdge", "FeedEvent")
 
 	sortBy := "sortBy: String"

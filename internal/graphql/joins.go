@@ -71,7 +71,7 @@ func (c *collection) addJoins() {
 			c.add("subject: String", "The record's own uri property, as written.", column(c.Collection, "uri", lexicon.String))
 		}
 	case record.Award:
-		c.add("issuer: Issuer!", issuerDescription, func(e *index.Entry) engine.Value { return issuer(c.index, string(e.Ref().DID())) })
+		c.add("issuer: Issuer!", issuerDescription, func(e *index.Entry) engine.Value { return issuer(c.index, e.DID()) })
 		c.add("response: AwardResponse", "", func(e *index.Entry) engine.Value {
 			if response := c.index.Response(e); response != nil {
 				return engine.Of(response)

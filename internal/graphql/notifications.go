@@ -44,7 +44,7 @@ func (s *Server) notificationSchema() (*engine.Schema, error) {
 	o.Get("count: Int!", "", func(n *notification) engine.Value { return engine.Int(n.Count) })
 	o.Get("latestRecordUri: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })
 	o.Get("latestRecordCid: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Latest.CID())) })
-	o.Get("latestAuthor: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Latest.Ref().DID())) })
+	o.Get("latestAuthor: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.DID()) })
 	o.Get("isRead: Boolean!", "", func(n *notification) engine.Value { return engine.Bool(n.read) })
 	defineConnection[*notification](b, "NotificationConnection", "NotificationEdge", "Notification")
 	definePageInfo(b)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/lexicon"
@@ -59,10 +61,10 @@ func (c *collection) add(signature, description string, get func(*index.Entry) e
 func (c *collection) addCommonFields() {
 	c.add("uri: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.URI()) })
 	c.add("cid: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.CID())) })
-	c.add("did: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.Ref().DID())) })
-	c.add("rkey: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.Ref().RKey())) })
+	c.add("did: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.DID()) })
+	c.add("rkey: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.RKey())) })
 	c.add("pds: String", "", func(e *index.Entry) engine.Value {
-		author, _ := c.index.Actor(e.Ref().DID())
+		author, _ := c.index.Actor(syntax.DID(e.DID()))
 		return engine.Optional(author.PDS)
 	})
 	c.add("labels: [String!]!", "", func(e *index.Entry) engine.Value {

@@ -13,12 +13,23 @@ import (
 
 type actor struct {
 	record.Actor
-	stored    bool // false while only its records have been loaded
+	repo      string // its part of a URI; it never changes, so needs no lock
+	stored    bool   // false while only its records have been loaded
 	usage     Usage
 	timelines []timeline
 	// The sound records under the key "self", which nearly every page joins.
 	certified, bluesky, organization *Entry
 }
+
+const scheme = "at://"
+
+func newActor(did syntax.DID) *actor {
+	a := &actor{repo: scheme + string(did) + "/"}
+	a.DID = syntax.DID(a.did())
+	return a
+}
+
+func (a *actor) did() string { return a.repo[len(scheme) : len(a.repo)-1] }
 
 // Usage is what an author's records take.
 type Usage struct {
@@ -50,7 +61,7 @@ func (a *actor) count(e *Entry, sign int) {
 func (x *Index) actor(did syntax.DID) *actor {
 	a := x.actors[did]
 	if a == nil {
-		a = &actor{Actor: record.Actor{DID: syntax.DID(strings.Clone(string(did)))}}
+		a = newActor(did)
 		x.actors[a.DID] = a
 	}
 	return a

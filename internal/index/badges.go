@@ -27,7 +27,7 @@ func (x *Index) Response(award *Entry) *Entry {
 func (x *Index) response(award *Entry) (newest *Entry) {
 	subject := award.Link(record.Subject)
 	for e := range x.ofKind[record.Response].showing(record.About, award.URI()) {
-		if e.did() == subject && (newest == nil || byAge(e, newest) > 0) {
+		if e.DID() == subject && (newest == nil || byAge(e, newest) > 0) {
 			newest = e
 		}
 	}
@@ -44,7 +44,7 @@ func (x *Index) endorses(award *Entry) bool {
 // stands is what is left of endorses, given an endorsement badge and an active subject.
 func (x *Index) stands(award, definition *Entry) bool {
 	subject := award.Link(record.Subject)
-	allowed := len(definition.links) == 0 || definition.permits(award.did())
-	return allowed && subject != "" && subject != award.did() && award.Link(record.About) == "" &&
+	allowed := len(definition.links) == 0 || definition.permits(award.DID())
+	return allowed && subject != "" && subject != award.DID() && award.Link(record.About) == "" &&
 		x.response(award).text("response") != "rejected"
 }

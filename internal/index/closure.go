@@ -117,10 +117,10 @@ func (w *walk) endorsers(c candidate) (via []string) {
 		return nil
 	}
 	for _, award := range c.awards {
-		if len(via) > 0 && via[len(via)-1] == award.did() || !w.stands(award, w.badge(award)) {
+		if len(via) > 0 && via[len(via)-1] == award.DID() || !w.stands(award, w.badge(award)) {
 			continue
 		}
-		if via = append(via, award.did()); len(via) == maxVia {
+		if via = append(via, award.DID()); len(via) == maxVia {
 			break
 		}
 	}

@@ -16,7 +16,8 @@ const revLength = 13
 // An Entry is one version of a record, without its body. What its exported
 // methods return never changes, so it may be read without the index's lock.
 type Entry struct {
-	// data is the URI, rev, CID and values end to end: one allocation a record.
+	// data is the record key, rev, packed CID and values end to end: one allocation
+	// a record. The author and the table hold the rest of the URI.
 	data   string
 	links  []*posting
 	author *actor
@@ -27,33 +28,50 @@ type Entry struct {
 
 	slot           uint32 // its place in the table, until the next compaction
 	size           uint32
-	uriEnd, cidEnd uint16
+	keyEnd, cidEnd uint16
 	coined         uint16 // the postings that it was the first to need
 	conforms       bool
 	listed         bool
 }
 
 func newEntry(r record.Record, facts record.Facts, t *table, author *actor) *Entry {
+	rkey, cid := string(r.RKey()), packCID(r.CID)
 	return &Entry{
-		data:   r.URI + string(r.Rev) + string(r.CID) + string(facts.Values),
-		uriEnd: uint16(len(r.URI)), cidEnd: uint16(len(r.URI) + revLength + len(r.CID)),
+		data:   rkey + string(r.Rev) + cid + string(facts.Values),
+		keyEnd: uint16(len(rkey)), cidEnd: uint16(len(rkey) + revLength + len(cid)),
 		author: author, table: t, size: uint32(len(r.Body)),
 		sortAt: r.SortAt, createdAt: facts.CreatedAt, indexedAt: r.IndexedAt,
 		conforms: facts.Flaw == nil && !r.Deleted(), listed: r.Listed,
 	}
 }
 
-// URI is the record's AT-URI.
-func (e *Entry) URI() string { return e.data[:e.uriEnd] }
+// standIn takes the place of a record that may no longer be held, for byURI.
+func standIn(uri string) *Entry {
+	ref := record.Ref{URI: uri}
+	rkey := string(ref.RKey())
+	return &Entry{data: rkey, keyEnd: uint16(len(rkey)), author: newActor(ref.DID()), table: &table{path: pathOf(ref.Collection())}}
+}
 
-// Ref takes the URI apart.
+// URI builds the record's AT-URI.
+func (e *Entry) URI() string { return e.author.repo + e.table.path + string(e.RKey()) }
+
+// Ref is URI, as a record's name.
 func (e *Entry) Ref() record.Ref { return record.Ref{URI: e.URI()} }
 
+// Key names the record's row.
+func (e *Entry) Key() record.Key { return record.Key{Space: record.Records, ID: e.URI()} }
+
+// DID is the record's author.
+func (e *Entry) DID() string { return e.author.did() }
+
+// RKey is the record's key within its collection.
+func (e *Entry) RKey() syntax.RecordKey { return syntax.RecordKey(e.data[:e.keyEnd]) }
+
 // Rev is the revision that wrote this version.
-func (e *Entry) Rev() syntax.TID { return syntax.TID(e.data[e.uriEnd : e.uriEnd+revLength]) }
+func (e *Entry) Rev() syntax.TID { return syntax.TID(e.data[e.keyEnd : e.keyEnd+revLength]) }
 
 // CID is empty for a tombstone.
-func (e *Entry) CID() syntax.CID { return syntax.CID(e.data[e.uriEnd+revLength : e.cidEnd]) }
+func (e *Entry) CID() syntax.CID { return unpackCID(e.data[e.keyEnd+revLength : e.cidEnd]) }
 
 // Collection is the record's collection.
 func (e *Entry) Collection() *record.Collection { return e.table.Collection }
@@ -97,9 +115,7 @@ func (e *Entry) Header() record.Record {
 // weight stands for the memory that e added to its table.
 func (e *Entry) weight() int { return e.Size() + postingBytes*int(e.coined) }
 
-func (e *Entry) deleted() bool { return e.CID() == "" }
-
-func (e *Entry) did() string { return string(e.author.DID) }
+func (e *Entry) deleted() bool { return e.cidEnd == e.keyEnd+revLength }
 
 // shown reports whether e, which may be nil, is a sound record of an active account.
 func (e *Entry) shown() bool { return e != nil && e.conforms && e.author.Visible() }
@@ -134,5 +150,13 @@ func byAge(a, b *Entry) int {
 	if a.sortAt != b.sortAt {
 		return cmp.Compare(a.sortAt, b.sortAt)
 	}
-	return strings.Compare(a.URI(), b.URI())
+	return byURI(a, b)
+}
+
+// byURI orders entries as their URIs do, without building them.
+func byURI(a, b *Entry) int {
+	if order := strings.Compare(a.author.repo, b.author.repo); order != 0 {
+		return order
+	}
+	return cmp.Or(strings.Compare(a.table.path, b.table.path), cmp.Compare(a.RKey(), b.RKey()))
 }

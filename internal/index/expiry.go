@@ -18,7 +18,7 @@ func (x *Index) Expired() []record.Key {
 	for _, t := range x.tables {
 		for _, e := range t.slots {
 			if e != nil && x.entryExpired(e, horizon) {
-				keys = append(keys, e.Header().Key())
+				keys = append(keys, e.Key())
 			}
 		}
 	}

@@ -8,8 +8,12 @@ func (x *Index) Footprint() Footprint {
 	defer x.mu.RUnlock()
 	f := Footprint{Actors: len(x.actors) + len(x.byHandle) + len(x.debtors), Subjects: len(x.subjects)}
 	for _, t := range x.tables {
-		f.Rows += len(t.byURI)
-		f.Slots += len(t.slots)
+		for _, e := range t.slots {
+			if e != nil {
+				f.Rows++
+			}
+		}
+		f.Slots += max(len(t.slots), len(t.directory))
 		f.Ordered += t.order.Len()
 		f.Postings += t.postings()
 		f.LabelSets += len(t.labelled) + len(t.authorLabelled)

@@ -110,7 +110,7 @@ func (x *Index) feedHeads(h heads, q FeedQuery, wanted func(FeedKind) bool) head
 	}
 	var end *moment
 	if q.After != nil {
-		end = new(momentOf(q.After.Number, q.After.URI))
+		end = new(q.After.moment())
 	}
 	for _, did := range q.Authors {
 		a := x.actors[syntax.DID(did)]

@@ -118,7 +118,7 @@ func (x *Index) putRecord(r record.Record, facts record.Facts) {
 	if t == nil {
 		return // stored by a process with more lexicons
 	}
-	if old := t.byURI[r.URI]; old != nil {
+	if old := t.find(r.URI); old != nil {
 		x.removeEntry(old)
 	}
 	e := newEntry(r, facts, t, x.actor(r.DID()))
@@ -136,7 +136,7 @@ func (x *Index) removeEntry(e *Entry) {
 
 func (x *Index) entry(uri string) *Entry {
 	if t := x.tables[record.Ref{URI: uri}.Collection()]; t != nil {
-		return t.byURI[uri]
+		return t.find(uri)
 	}
 	return nil
 }
@@ -174,8 +174,10 @@ func (x *Index) Keys() iter.Seq[record.Key] {
 		more := true
 		emit := func(key record.Key) { more = more && yield(key) }
 		for _, t := range x.tables {
-			for uri := range t.byURI {
-				emit(record.Key{Space: record.Records, ID: uri})
+			for _, e := range t.slots {
+				if e != nil {
+					emit(e.Key())
+				}
 			}
 		}
 		for _, a := range x.actors {

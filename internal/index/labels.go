@@ -74,7 +74,7 @@ func (x *Index) relabelSubject(uri string) {
 func (x *Index) relabel(e *Entry) {
 	if len(x.labelers) > 0 {
 		e.table.labelled.assign(e, x.labelsOf(e))
-		e.table.authorLabelled.assign(e, x.active(nil, e.did()))
+		e.table.authorLabelled.assign(e, x.active(nil, e.DID()))
 	}
 }
 
@@ -82,7 +82,7 @@ func (x *Index) relabel(e *Entry) {
 func (x *Index) labelsOf(e *Entry) []record.Label {
 	labels := x.active(nil, e.URI())
 	if e.table.Kind == record.Organization {
-		labels = x.active(labels, e.did())
+		labels = x.active(labels, e.DID())
 	}
 	return labels
 }

@@ -58,7 +58,7 @@ func (x *Index) Notifications(recipient string, reasons []Reason) []Notification
 	groups := map[group]Notification{}
 	x.eachCause(recipient, func(e *Entry, reason Reason, subject string) {
 		at, news := e.notifiedAt()
-		if !news || e.did() == recipient || !slices.Contains(reasons, reason) {
+		if !news || e.DID() == recipient || !slices.Contains(reasons, reason) {
 			return
 		}
 		n := groups[group{reason, subject}]
@@ -101,7 +101,7 @@ func (x *Index) eachCause(did string, visit func(e *Entry, reason Reason, subjec
 		visit(e, reason, e.Link(record.About))
 	}
 	for e := range x.ofKind[record.Response].showing(record.Subject, did) {
-		if award := awards.get(e.Link(record.About)); award != nil && award.Link(record.Subject) == e.did() {
+		if award := awards.get(e.Link(record.About)); award != nil && award.Link(record.Subject) == e.DID() {
 			visit(e, Answered, award.URI())
 		}
 	}

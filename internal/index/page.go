@@ -37,34 +37,38 @@ func (c Cursor) Compare(other Cursor) int {
 
 // Cursor returns e's place in an order that Query has accepted.
 func (e *Entry) Cursor(order Order) Cursor {
-	if order.Field == "" {
-		return Cursor{Number: e.sortAt, URI: e.URI()}
-	}
-	s, _ := e.table.scalar(order.Field)
-	return s.cursor(e)
+	place, _ := e.table.placer(order)
+	cursor := place(e)
+	cursor.URI = e.URI()
+	return cursor
 }
 
-func (s scalar) cursor(e *Entry) Cursor {
+// placer returns what gives an entry's cursor less its URI, which only ties need.
+func (t *table) placer(order Order) (place func(*Entry) Cursor, ok bool) {
+	if order.Field == "" {
+		return func(e *Entry) Cursor { return Cursor{Number: e.sortAt} }, true
+	}
+	s, ok := t.scalar(order.Field)
+	return s.place, ok
+}
+
+func (s scalar) place(e *Entry) Cursor {
 	text, present := s.read(e)
 	switch {
 	case !present:
-		return Cursor{Number: math.MinInt64, URI: e.URI()}
+		return Cursor{Number: math.MinInt64}
 	case s.number != nil:
 		number, _ := s.number(text)
-		return Cursor{Number: number, URI: e.URI()}
+		return Cursor{Number: number}
 	}
-	return Cursor{Text: text[:min(len(text), sortText)], URI: e.URI()}
+	return Cursor{Text: text[:min(len(text), sortText)]}
 }
 
 func (t *table) page(bits *bitset.BitSet, q Query) (Page, error) {
 	page := Page{Total: int(bits.Count())}
-	place := func(e *Entry) Cursor { return e.Cursor(Order{}) }
-	if q.Order.Field != "" {
-		s, ok := t.scalar(q.Order.Field)
-		if !ok {
-			return Page{}, fmt.Errorf("%s cannot be sorted by %q", t.NSID, q.Order.Field)
-		}
-		place = s.cursor
+	place, ok := t.placer(q.Order)
+	if !ok {
+		return Page{}, fmt.Errorf("%s cannot be sorted by %q", t.NSID, q.Order.Field)
 	}
 	// Walking the order meets a match every len/Total steps; sorting looks at
 	// each match once. The cheaper of the two grows with the root of the table.
@@ -86,7 +90,7 @@ func (t *table) page(bits *bitset.BitSet, q Query) (Page, error) {
 func (t *table) walk(bits *bitset.BitSet, q Query, want int) []*Entry {
 	entries := make([]*Entry, 0, want)
 	visit := func(m moment) bool {
-		if bits.Test(uint(m.entry.slot)) && (q.After == nil || m.at != q.After.Number || m.entry.URI() != q.After.URI) {
+		if bits.Test(uint(m.entry.slot)) && (q.After == nil || m.at != q.After.Number || !m.entry.isAt(q.After.URI)) {
 			entries = append(entries, m.entry)
 		}
 		return len(entries) < want
@@ -97,9 +101,9 @@ func (t *table) walk(bits *bitset.BitSet, q Query, want int) []*Entry {
 	case q.After == nil:
 		t.order.Descend(visit)
 	case q.Order.Ascending:
-		t.order.AscendGreaterOrEqual(momentOf(q.After.Number, q.After.URI), visit)
+		t.order.AscendGreaterOrEqual(q.After.moment(), visit)
 	default:
-		t.order.DescendLessOrEqual(momentOf(q.After.Number, q.After.URI), visit)
+		t.order.DescendLessOrEqual(q.After.moment(), visit)
 	}
 	return entries
 }
@@ -113,12 +117,22 @@ func (t *table) sort(bits *bitset.BitSet, q Query, want int, place func(*Entry) 
 	if q.Order.Ascending {
 		direction = +1
 	}
-	best := newFirsts(want, func(a, b placed) int { return direction * a.Compare(b.Cursor) })
+	compare := func(a, b placed) int {
+		if order := a.Compare(b.Cursor); order != 0 {
+			return direction * order
+		}
+		return direction * byURI(a.entry, b.entry)
+	}
+	var after placed
+	if q.After != nil {
+		after = placed{Cursor{Number: q.After.Number, Text: q.After.Text}, standIn(q.After.URI)}
+	}
+	best := newFirsts(want, compare)
 	// Late slots tend to be new, so going backwards rejects most at once.
 	for slot, ok := bits.PreviousSet(bits.Len() - 1); ok; slot, ok = bits.PreviousSet(slot - 1) {
 		e := t.slots[slot]
-		if cursor := place(e); q.After == nil || direction*cursor.Compare(*q.After) > 0 {
-			best.offer(placed{cursor, e})
+		if item := (placed{place(e), e}); q.After == nil || compare(item, after) > 0 {
+			best.offer(item)
 		}
 		if slot == 0 {
 			break // one less would wrap round to the end

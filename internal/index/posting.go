@@ -12,21 +12,25 @@ import (
 )
 
 // A slotList has the slots of the entries with one link or search term. Slots
-// only grow, so a list is only appended to, as varint gaps. A removed entry's
-// slot stays behind, empty, until its table is compacted.
-type slotList struct {
-	gaps []byte
-	last uint32
-}
+// only grow, so a list is only appended to, as varint gaps after the last slot in
+// four bytes. A removed entry's slot stays behind, empty, until its table is compacted.
+type slotList []byte
+
+const lastSlotBytes = 4
 
 func (l slotList) with(slot uint32) slotList {
-	return slotList{binary.AppendUvarint(l.gaps, uint64(slot-l.last)), slot}
+	if l == nil {
+		l = make(slotList, lastSlotBytes, 2*lastSlotBytes)
+	}
+	last := binary.LittleEndian.Uint32(l)
+	binary.LittleEndian.PutUint32(l, slot)
+	return binary.AppendUvarint(l, uint64(slot-last))
 }
 
 // all yields the slots in rising order.
 func (l slotList) all() iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
-		for slot, rest := uint32(0), l.gaps; len(rest) > 0; {
+		for slot, rest := uint32(0), l[min(len(l), lastSlotBytes):]; len(rest) > 0; {
 			gap, width := uint64(rest[0]), 1
 			if gap >= 0x80 {
 				gap, width = binary.Uvarint(rest)
@@ -68,7 +72,7 @@ func (ps postings) slots(value string) slotList {
 	if p := ps[value]; p != nil {
 		return p.slots
 	}
-	return slotList{}
+	return nil
 }
 
 func (ps postings) add(facet record.Facet, value string, slot uint32) *posting {
@@ -84,7 +88,7 @@ func (ps postings) add(facet record.Facet, value string, slot uint32) *posting {
 func (ps postings) renumbered(old []*Entry) postings {
 	kept := postings{}
 	for value, p := range ps {
-		if p.slots = p.slots.renumbered(old); p.slots.gaps != nil {
+		if p.slots = p.slots.renumbered(old); p.slots != nil {
 			kept[value] = p
 		}
 	}
@@ -97,7 +101,7 @@ type termLists map[normalize.Term]slotList
 func (ls termLists) renumbered(old []*Entry) termLists {
 	kept := termLists{}
 	for term, list := range ls {
-		if list = list.renumbered(old); list.gaps != nil {
+		if list = list.renumbered(old); list != nil {
 			kept[term] = list
 		}
 	}

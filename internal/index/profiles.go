@@ -41,7 +41,7 @@ func (x *Index) ActorProfile(identifier string) (Profile, bool) {
 
 // setSelf fills or empties e's place on its author, if it has one.
 func (a *actor) setSelf(e, to *Entry) {
-	if !e.conforms || e.Ref().RKey() != "self" {
+	if !e.conforms || e.RKey() != "self" {
 		return
 	}
 	switch e.table.Kind {

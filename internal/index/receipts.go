@@ -21,7 +21,7 @@ var roles = []string{"recipient", "sender", thirdParty}
 const thirdParty = "third-party"
 
 func role(receipt *Entry) string {
-	switch receipt.did() {
+	switch receipt.DID() {
 	case receipt.text(record.RecipientDID):
 		return roles[0]
 	case receipt.text(record.SenderDID):
@@ -75,7 +75,7 @@ func (x *Index) Payment(receipt *Entry) (attestations []Attestation, collapsed b
 	defer x.mu.RUnlock()
 	p := payments{}.of(receipt)
 	for _, e := range p.receipts {
-		attestations = append(attestations, Attestation{role(e), e.did()})
+		attestations = append(attestations, Attestation{role(e), e.DID()})
 	}
 	slices.SortFunc(attestations, func(a, b Attestation) int { return cmp.Or(byRole(a.Role, b.Role), cmp.Compare(a.DID, b.DID)) })
 	return slices.Compact(attestations), len(p.receipts) > 1 && p.representative == receipt

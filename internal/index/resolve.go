@@ -52,7 +52,7 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	r := Resolution{URI: uri, Type: t.EntityType(), Deleted: true, Reason: NeverSeen}
-	e := t.byURI[uri]
+	e := t.find(uri)
 	if e == nil {
 		if a := x.actors[ref.DID()]; a != nil && a.Status == record.Deleted {
 			r.Reason = Deleted

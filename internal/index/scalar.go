@@ -30,7 +30,7 @@ func (t *table) scalar(name string) (scalar, bool) {
 	case "uri":
 		return scalar{read: func(e *Entry) (string, bool) { return e.URI(), true }}, true
 	case "did":
-		return scalar{read: func(e *Entry) (string, bool) { return string(e.Ref().DID()), true }}, true
+		return scalar{read: func(e *Entry) (string, bool) { return e.DID(), true }}, true
 	}
 	column := t.Column(name)
 	i := slices.IndexFunc(t.Schema.Fields, func(f lexicon.Field) bool { return f.Name == name })

@@ -19,7 +19,7 @@ func (x *Index) noteAbsence(card *Entry) Absence {
 
 // target returns the record that e depends on, or what its want means for e.
 func (x *Index) target(e *Entry, facet record.Facet, kind record.Kind) (*Entry, Absence) {
-	target := x.ofKind[kind].byURI[e.Link(facet)]
+	target := x.ofKind[kind].find(e.Link(facet))
 	switch {
 	case target == nil:
 		return nil, Waiting
@@ -38,7 +38,7 @@ func (x *Index) linkAbsence(link *Entry) Absence {
 		return absence
 	}
 	for twin := range link.table.showing(record.OfCard, link.Link(record.OfCard)) {
-		if twin.URI() < link.URI() && twin.Link(record.InCollection) == link.Link(record.InCollection) && x.linkFault(twin) == "" {
+		if byURI(twin, link) < 0 && twin.Link(record.InCollection) == link.Link(record.InCollection) && x.linkFault(twin) == "" {
 			return Superseded
 		}
 	}
@@ -60,7 +60,7 @@ func (x *Index) narrowToServedLinks(t *table, bits *bitset.BitSet) {
 			}
 		}
 		slices.SortFunc(sound, func(a, b *Entry) int {
-			return cmp.Or(cmp.Compare(a.Link(record.InCollection), b.Link(record.InCollection)), cmp.Compare(a.URI(), b.URI()))
+			return cmp.Or(cmp.Compare(a.Link(record.InCollection), b.Link(record.InCollection)), byURI(a, b))
 		})
 		for i, link := range sound {
 			if i == 0 || link.Link(record.InCollection) != sound[i-1].Link(record.InCollection) {
@@ -105,7 +105,7 @@ func across(from, to record.Facet) func(*Index, *table, []string) *bitset.BitSet
 		for _, uri := range uris {
 			for link := range x.ofKind[record.CardLink].showing(from, uri) {
 				if x.linkFault(link) == "" {
-					bits.Set(uint(t.byURI[link.Link(to)].slot))
+					bits.Set(uint(t.find(link.Link(to)).slot))
 				}
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/bits-and-blooms/bitset"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/google/btree"
 
 	"endorsed/internal/record"
@@ -14,9 +15,10 @@ import (
 // a bitset of slots: filters are set algebra, and a count is a popcount.
 type table struct {
 	*record.Collection
-	byURI map[string]*Entry
-	slots []*Entry // nil where an entry was removed
-	shown *bitset.BitSet
+	path      string // its part of a URI
+	directory directory
+	slots     []*Entry // nil where an entry was removed
+	shown     *bitset.BitSet
 	// order has the conforming entries, by age.
 	order *btree.BTreeG[moment]
 	links [record.Facets]postings
@@ -41,18 +43,18 @@ func (m moment) before(other moment) bool {
 	if m.at != other.at {
 		return m.at < other.at
 	}
-	return m.entry.URI() < other.entry.URI()
+	return byURI(m.entry, other.entry) < 0
 }
 
-// momentOf places a position that may no longer hold a record.
-func momentOf(at int64, uri string) moment {
-	return moment{at, &Entry{data: uri, uriEnd: uint16(len(uri))}}
-}
+// moment places a cursor of an order by time.
+func (c Cursor) moment() moment { return moment{c.Number, standIn(c.URI)} }
+
+func pathOf(collection syntax.NSID) string { return string(collection) + "/" }
 
 func newTable(collection *record.Collection) *table {
 	const degree = 32
 	t := &table{
-		Collection: collection, byURI: map[string]*Entry{}, shown: bitset.New(0),
+		Collection: collection, path: pathOf(collection.NSID), directory: directory{}, shown: bitset.New(0),
 		order: btree.NewG(degree, moment.before), terms: termLists{},
 		labelled: labelSets{}, authorLabelled: labelSets{},
 	}
@@ -63,10 +65,9 @@ func newTable(collection *record.Collection) *table {
 }
 
 func (t *table) add(e *Entry, facts record.Facts) {
-	e.slot = uint32(len(t.slots))
-	t.slots, t.byURI[e.URI()] = append(t.slots, e), e
+	t.seat(e)
 	t.shown.SetTo(uint(e.slot), e.shown())
-	t.links[record.Author].add(record.Author, e.did(), e.slot)
+	t.links[record.Author].add(record.Author, e.DID(), e.slot)
 	before := t.postings()
 	e.links = make([]*posting, len(facts.Links))
 	for i, link := range facts.Links {
@@ -91,7 +92,6 @@ func (t *table) postings() int {
 }
 
 func (t *table) remove(e *Entry) {
-	delete(t.byURI, e.URI())
 	t.slots[e.slot] = nil
 	t.shown.Clear(uint(e.slot))
 	t.held, t.freed = t.held-slotWeight-e.weight(), t.freed+slotWeight+e.weight()
@@ -108,11 +108,10 @@ func (t *table) compact() {
 	}
 	t.freed = 0
 	old := t.slots
-	t.slots, t.byURI = make([]*Entry, 0, len(t.byURI)), make(map[string]*Entry, len(t.byURI))
+	t.slots, t.directory = nil, directory{}
 	for _, e := range old {
 		if e != nil {
-			e.slot = uint32(len(t.slots))
-			t.slots, t.byURI[e.URI()] = append(t.slots, e), e
+			t.seat(e)
 		}
 	}
 	for facet, links := range t.links {
@@ -162,7 +161,7 @@ func (t *table) showing(facet record.Facet, value string) iter.Seq[*Entry] {
 
 // get returns the shown entry at a URI, or nil.
 func (t *table) get(uri string) *Entry {
-	if e := t.byURI[uri]; e.shown() {
+	if e := t.find(uri); e.shown() {
 		return e
 	}
 	return nil

@@ -116,7 +116,7 @@ func (h *heads) keep(count int) {
 func (h heads) Len() int      { return len(h) }
 func (h heads) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h heads) Less(i, j int) bool {
-	return h[i].at > h[j].at || h[i].at == h[j].at && h[i].newest().URI() > h[j].newest().URI()
+	return h[i].at > h[j].at || h[i].at == h[j].at && byURI(h[i].newest(), h[j].newest()) > 0
 }
 
 // Push and Pop complete heap.Interface; Init and Fix call neither.

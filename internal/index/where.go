@@ -108,7 +108,7 @@ func (x *Index) narrowByField(t *table, bits *bitset.BitSet, c Condition) error 
 	case c.Field == "uri" && c.isLookup():
 		named := t.none()
 		for _, uri := range c.Values {
-			if e := t.byURI[uri]; e != nil {
+			if e := t.find(uri); e != nil {
 				named.Set(uint(e.slot))
 			}
 		}

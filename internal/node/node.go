@@ -123,7 +123,7 @@ func (n *Node) drain(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, drainTime)
 	defer cancel()
 	err := n.Commit(ctx)
-	if trouble := n.Writer.Trouble(); err != nil && trouble != nil {
+	if trouble := n.Trouble(); err != nil && trouble != nil {
 		return fmt.Errorf("stopped with changes not stored, which the next run reads again: %w", trouble.Err)
 	}
 	return err

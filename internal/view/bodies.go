@@ -29,7 +29,7 @@ func (v *View) Bodies(ctx context.Context, entries []*index.Entry) ([]string, er
 			continue
 		}
 		if _, asked := missing[e]; !asked {
-			missing[e], wanted, keys = "", append(wanted, e), append(keys, e.Header().Key())
+			missing[e], wanted, keys = "", append(wanted, e), append(keys, e.Key())
 		}
 	}
 	rows, err := v.store.Get(ctx, keys)
