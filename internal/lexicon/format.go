@@ -1,6 +1,7 @@
 package lexicon
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -18,7 +19,7 @@ var formats = map[string]func(string) bool{
 	"did":           parses(syntax.ParseDID),
 	"handle":        parses(syntax.ParseHandle),
 	"nsid":          parses(syntax.ParseNSID),
-	"uri":           parses(syntax.ParseURI),
+	"uri":           isURI,
 }
 
 func parses[T any](parse func(string) (T, error)) func(string) bool {
@@ -26,6 +27,14 @@ func parses[T any](parse func(string) (T, error)) func(string) bool {
 		_, err := parse(text)
 		return err == nil
 	}
+}
+
+// uriPattern is wider than indigo's, which refuses "s3:" and any letter beyond ASCII.
+var uriPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:[^\pZ\p{Cc}]+$`)
+
+func isURI(text string) bool {
+	const maxBytes = 8192
+	return len(text) <= maxBytes && uriPattern.MatchString(text)
 }
 
 func isDatetime(text string) bool {

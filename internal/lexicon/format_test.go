@@ -28,6 +28,32 @@ func TestFormats(t *testing.T) {
 	}
 }
 
+func TestURIsAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string]bool{
+		"https://wiki.example/日本":       true,
+		"https://münchen.example":       true,
+		"https://wiki.example/a\u200cb": true, // Persian spells words with this
+		"HTTPS://a.example":             true,
+		"s3://bucket/key":               true,
+		"git+https://a.example":         true,
+		"eip155:1:0xab":                 true,
+		"content-type:text/plain":       true,
+		"http:":                         false,
+		"//a.example":                   false,
+		"-http://a.example":             false,
+		"127.0.0.1:80":                  false,
+		"https://a.example/a b":         false,
+		"https://a.example\n":           false,
+		"https://a.example\u00a0":       false,
+
+		"https://a.example/" + strings.Repeat("x", 8200): false,
+	} {
+		if got := formats["uri"](text); got != want {
+			t.Errorf("%.40q is valid: %t", text, got)
+		}
+	}
+}
+
 func FuzzShortcutsAgreeWithIndigo(f *testing.F) {
 	for _, usual := range []string{someCID, someURI} {
 		for i := range usual {
