@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -9,8 +10,13 @@ import (
 // Time reads a record's datetime as Unix microseconds. One that lacks a zone is
 // taken as UTC.
 func Time(text string) (micros int64, ok bool) {
+	// Go takes a comma before the fraction and a zone a day away. JavaScript takes neither.
+	if strings.Contains(text, ",") {
+		return 0, false
+	}
 	// time.Parse alone would also take a one-digit hour and a fraction of any length.
-	if len(text) > 13 && text[13] == ':' && len(text) <= len(time.RFC3339Nano) {
+	utc := strings.HasSuffix(text, "Z") || strings.HasSuffix(text, "+00:00")
+	if utc && len(text) > 13 && text[13] == ':' && len(text) <= len(time.RFC3339Nano) {
 		if parsed, err := time.Parse(time.RFC3339Nano, text); err == nil {
 			return parsed.UnixMicro(), true
 		}
@@ -19,5 +25,9 @@ func Time(text string) (micros int64, ok bool) {
 	if err != nil {
 		return 0, false
 	}
-	return lenient.Time().UnixMicro(), true
+	parsed := lenient.Time()
+	if _, zone := parsed.Zone(); max(zone, -zone) >= 24*60*60 {
+		return 0, false
+	}
+	return parsed.UnixMicro(), true
 }

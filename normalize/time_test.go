@@ -24,6 +24,8 @@ func TestTime(t *testing.T) {
 	}
 	for _, text := range []string{
 		"", "soon", "1772366400", "2026-03-01", "2026-02-30T12:00:00Z", "2026-03-01T1:00:00Z", "2026-03-01 12:00:00Z",
+		// Go reads these, and a client in JavaScript cannot.
+		"2026-03-01T12:00:00,5Z", "2026-03-01T12:00:00,5", "2026-03-01T12:00:00+24:00", "2026-03-01T12:00:00+00:60", "0000-01-01T00:00:00+01:00",
 	} {
 		if got, ok := Time(text); ok {
 			t.Errorf("Time(%q) = %d; want a refusal", text, got)
