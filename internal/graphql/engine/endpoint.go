@@ -64,8 +64,9 @@ var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 func readRequest(w http.ResponseWriter, r *http.Request) (request, *Error) {
 	if r.Method != http.MethodPost {
 		params := r.URL.Query()
-		variables, ok := parseObject([]byte(cmp.Or(params.Get("variables"), "{}")))
-		if !ok {
+		given := cmp.Or(params.Get("variables"), "null")
+		variables, ok := parseObject([]byte(given))
+		if !ok && given != "null" {
 			return request{}, refusal(BadRequest, "variables must be a JSON object")
 		}
 		return request{params.Get("query"), params.Get("operationName"), variables}, nil

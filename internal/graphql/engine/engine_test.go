@@ -129,6 +129,15 @@ func TestSpecifiedBehaviour(t *testing.T) {
 	}
 }
 
+func TestNullVariablesInAURLAreNone(t *testing.T) {
+	e, _ := toy(t)
+	w := httptest.NewRecorder()
+	e.Read(w, httptest.NewRequest(http.MethodGet, "/?query={n}&variables=null", nil)).Respond(t.Context(), w, 0)
+	if got := w.Body.String(); got != `{"data":{"n":0}}` {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestEveryIntrospectionFieldResolves(t *testing.T) {
 	e, _ := toy(t)
 	for name, definition := range e.Schemas[0].types.Types {
