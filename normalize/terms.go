@@ -77,14 +77,18 @@ func analyze(terms []string, chunk string) []string {
 	add := func(term string) { terms = append(terms, term) }
 	for spaced := range spacedRuns(fold(chunk), add) {
 		for segments := words.FromString(spaced); segments.Next(); {
-			word := cut(strings.Trim(segments.Value(), "_"), maxWordBytes)
-			if strings.IndexFunc(word, inWord) == 0 && !isStopWord(word) {
-				add(stem(word))
+			for word := range strings.FieldsFuncSeq(strings.TrimSuffix(segments.Value(), "'s"), isJoiner) {
+				if word = cut(word, maxWordBytes); strings.IndexFunc(word, inWord) == 0 && !isStopWord(word) {
+					add(stem(word))
+				}
 			}
 		}
 	}
 	return terms
 }
+
+// isJoiner finds where Unicode sees one word and a searcher two, as in "l'océan" and "soil_carbon".
+func isJoiner(r rune) bool { return r == '\'' || r == ':' || r == '_' }
 
 func stem(word string) string {
 	env := snowballstem.NewEnv(word)
@@ -93,7 +97,7 @@ func stem(word string) string {
 }
 
 func isStopWord(word string) bool {
-	_, found := slices.BinarySearch(stopWords, strings.TrimSuffix(word, "'s"))
+	_, found := slices.BinarySearch(stopWords, word)
 	return found
 }
 
