@@ -151,7 +151,7 @@ func TestGoodTokens(t *testing.T) {
 	r := newRig(t)
 	for _, did := range []syntax.DID{alder, birch} {
 		for _, claims := range []object{
-			nil, {"aud": service + Fragment}, {"aud": []string{service}}, {"lxm": markSeen},
+			nil, {"aud": service + fragment}, {"aud": []string{service}}, {"lxm": markSeen},
 			{"exp": r.in(1)}, {"exp": r.in(90)}, {"iat": r.in(30)}, {"iat": nil}, {"jti": nil}, {"jti": nil, "exp": r.in(59)},
 			{"jti": "both issuers use this"},
 		} {

@@ -5,9 +5,9 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
-// Fragment names the notification service in our DID document. A token's
+// fragment names the notification service in our DID document. A token's
 // audience is the service DID, with or without it.
-const Fragment = "#notifs"
+const fragment = "#notifs"
 
 // A DIDDocument is ready to be served as JSON.
 type DIDDocument struct {
@@ -22,7 +22,7 @@ func Document(service syntax.DID, endpoint string) DIDDocument {
 		Context: []string{"https://www.w3.org/ns/did/v1"},
 		DIDDocument: identity.DIDDocument{
 			DID:     service,
-			Service: []identity.DocService{{ID: Fragment, Type: "NotificationService", ServiceEndpoint: endpoint}},
+			Service: []identity.DocService{{ID: fragment, Type: "NotificationService", ServiceEndpoint: endpoint}},
 		},
 	}
 }

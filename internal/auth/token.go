@@ -68,7 +68,7 @@ func parseToken(text string) (*token, error) {
 }
 
 func (t *token) check(service syntax.DID, methods []syntax.NSID, now time.Time) error {
-	ours := []string{string(service), string(service) + Fragment}
+	ours := []string{string(service), string(service) + fragment}
 	switch {
 	case service == "" || len(t.Audience) != 1 || !slices.Contains(ours, t.Audience[0]):
 		return fmt.Errorf("the token's aud is not %s", service)

@@ -81,7 +81,7 @@ func (o *Operation) evaluate(field *ast.Field) (Args, error) {
 		case err != nil:
 			return nil, fmt.Errorf("argument %s: %w", definition.Name, err)
 		case !o.weigh(value):
-			return nil, Errorf(TooComplex, "with their variables in place, the arguments take more than %d MiB", maxArguments>>20)
+			return nil, Errorf(tooComplex, "with their variables in place, the arguments take more than %d MiB", maxArguments>>20)
 		case value != nil:
 			args[definition.Name] = value
 		case definition.Type.NonNull: // a variable with a default was sent as null

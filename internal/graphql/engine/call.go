@@ -51,7 +51,7 @@ func (c *Call) release() {
 // reports false the operation is over, and the resolver should answer Null.
 func (c *Call) Spend(cost int) bool {
 	if c.cost += cost; c.cost > maxCost {
-		c.fatal = Errorf(TooComplex, "the operation costs more than %d; ask for fewer lists, or shorter ones", maxCost)
+		c.fatal = Errorf(tooComplex, "the operation costs more than %d; ask for fewer lists, or shorter ones", maxCost)
 	}
 	return c.inTime()
 }
@@ -61,7 +61,7 @@ func (c *Call) Spend(cost int) bool {
 func (c *Call) Hold(size int) bool {
 	switch {
 	case size > maxResponse:
-		c.fatal = Errorf(ResponseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
+		c.fatal = Errorf(responseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
 	case size > heavyBytes && !c.heavy:
 		select {
 		case heavyCalls <- struct{}{}:
@@ -75,7 +75,7 @@ func (c *Call) Hold(size int) bool {
 
 func (c *Call) inTime() bool {
 	if c.fatal == nil && c.Context.Err() != nil {
-		c.fatal = Errorf(Timeout, "the operation took more than %v", timeLimit)
+		c.fatal = Errorf(timedOut, "the operation took more than %v", timeLimit)
 	}
 	return c.fatal == nil
 }

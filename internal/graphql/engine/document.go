@@ -69,7 +69,7 @@ func (e *Endpoint) document(query string) (*document, []*Error) {
 	for i, schema := range e.Schemas {
 		parsed, err := parser.ParseQuery(source) // afresh, as validation annotates it
 		if err != nil {
-			return nil, []*Error{coded(ParseFailed, err)}
+			return nil, []*Error{coded(parseFailed, err)}
 		}
 		if refused := measure(parsed); refused != nil {
 			return nil, []*Error{refused}
@@ -82,7 +82,7 @@ func (e *Endpoint) document(query string) (*document, []*Error) {
 		}
 		if i == 0 {
 			for _, fault := range faults[:min(len(faults), maxErrors)] {
-				errs = append(errs, coded(ValidationFailed, fault))
+				errs = append(errs, coded(validationFailed, fault))
 			}
 		}
 	}

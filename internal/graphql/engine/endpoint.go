@@ -79,7 +79,7 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request, *Error) {
 	}()
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return request{}, refusal(RequestTooLarge, "the body is larger than %d MiB", maxBody>>20)
+		return request{}, refusal(requestTooLarge, "the body is larger than %d MiB", maxBody>>20)
 	}
 	object, ok := parseObject(body.Bytes())
 	if err != nil || !ok {

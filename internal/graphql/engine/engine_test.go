@@ -247,7 +247,7 @@ func TestLargeAnswersTakeTurns(t *testing.T) {
 	defer cancel()
 	w := httptest.NewRecorder()
 	e.Read(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body("{ big }", "")))).Respond(ctx, w, 0)
-	if !strings.Contains(w.Body.String(), string(Timeout)) {
+	if !strings.Contains(w.Body.String(), string(timedOut)) {
 		t.Errorf("one more large answer did not wait: %.100s", w.Body)
 	}
 	close(resume)

@@ -17,15 +17,15 @@ type Code string
 // The engine's codes.
 const (
 	BadRequest       Code = "BAD_REQUEST"
-	RequestTooLarge  Code = "REQUEST_TOO_LARGE"
-	ParseFailed      Code = "GRAPHQL_PARSE_FAILED"
-	ValidationFailed Code = "GRAPHQL_VALIDATION_FAILED"
+	requestTooLarge  Code = "REQUEST_TOO_LARGE"
+	parseFailed      Code = "GRAPHQL_PARSE_FAILED"
+	validationFailed Code = "GRAPHQL_VALIDATION_FAILED"
 	BadInput         Code = "BAD_USER_INPUT"
-	TooDeep          Code = "QUERY_TOO_DEEP"
-	TooComplex       Code = "QUERY_TOO_COMPLEX"
-	ResponseTooLarge Code = "RESPONSE_TOO_LARGE"
-	Timeout          Code = "QUERY_TIMEOUT"
-	Internal         Code = "INTERNAL_SERVER_ERROR"
+	tooDeep          Code = "QUERY_TOO_DEEP"
+	tooComplex       Code = "QUERY_TOO_COMPLEX"
+	responseTooLarge Code = "RESPONSE_TOO_LARGE"
+	timedOut         Code = "QUERY_TIMEOUT"
+	internal         Code = "INTERNAL_SERVER_ERROR"
 )
 
 // An Error is one entry of a response's errors.

@@ -76,7 +76,7 @@ func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
 		c.report(n, v.ref.(error))
 	case nullValue:
 		if field := n.fields[0]; t.NonNull {
-			c.report(n, Errorf(Internal, "Cannot return null for non-nullable field %s.%s.", field.ObjectDefinition.Name, field.Name))
+			c.report(n, Errorf(internal, "Cannot return null for non-nullable field %s.%s.", field.ObjectDefinition.Name, field.Name))
 		}
 	}
 	c.out, c.holes = append(c.out[:written], "null"...), c.holes[:holes]
@@ -145,7 +145,7 @@ func (c *Call) fillHoles() {
 	loaded, err := c.operation.endpoint.Load(c, keys)
 	if err != nil {
 		if c.inTime() {
-			c.fatal = coded(Internal, err)
+			c.fatal = coded(internal, err)
 		}
 		return
 	}

@@ -52,12 +52,12 @@ func countTokens(source *ast.Source) (int, *Error) {
 		case err != nil || token.Kind == lexer.EOF:
 			return count, nil //nolint:nilerr // see above
 		case nesting > maxNesting:
-			return 0, refusal(TooDeep, "the query nests more than %d brackets", maxNesting)
+			return 0, refusal(tooDeep, "the query nests more than %d brackets", maxNesting)
 		case token.Kind == lexer.Name && len(token.Value) > maxName:
-			return 0, refusal(TooComplex, "a name is longer than %d characters", maxName)
+			return 0, refusal(tooComplex, "a name is longer than %d characters", maxName)
 		}
 	}
-	return 0, refusal(TooComplex, "the query has more than %d tokens", maxTokens)
+	return 0, refusal(tooComplex, "the query has more than %d tokens", maxTokens)
 }
 
 // A gauge measures a document before it is validated. It goes through every
@@ -109,7 +109,7 @@ func (g *gauge) selections(set ast.SelectionSet, depth int) *Error {
 			return err
 		}
 		if g.nodes++; g.nodes > maxNodes {
-			return refusal(TooComplex, "with its fragments spread, the query has more than %d parts", maxNodes)
+			return refusal(tooComplex, "with its fragments spread, the query has more than %d parts", maxNodes)
 		}
 	}
 	return nil
@@ -121,9 +121,9 @@ func (g *gauge) field(f *ast.Field, depth int) *Error {
 	}
 	switch {
 	case depth > maxDepth:
-		return refusal(TooDeep, "the query is more than %d fields deep", maxDepth)
+		return refusal(tooDeep, "the query is more than %d fields deep", maxDepth)
 	case g.aliases > maxAliases:
-		return refusal(TooComplex, "the operation has more than %d aliases", maxAliases)
+		return refusal(tooComplex, "the operation has more than %d aliases", maxAliases)
 	case f.Name != "ofType": // introspection unwraps types by a long chain that never branches
 		depth++
 	}
@@ -138,7 +138,7 @@ func (g *gauge) spread(fragment *ast.FragmentDefinition, depth int) *Error {
 		return nil
 	}
 	if len(g.spreading) == maxNesting {
-		return refusal(TooDeep, "the query nests more than %d fragments", maxNesting)
+		return refusal(tooDeep, "the query nests more than %d fragments", maxNesting)
 	}
 	g.spreading = append(g.spreading, fragment.Name)
 	defer func() { g.spreading = g.spreading[:len(g.spreading)-1] }()

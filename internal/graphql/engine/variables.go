@@ -53,9 +53,9 @@ func locate(p *ast.Position) gqlerror.Location {
 func (c *coercion) value(t *ast.Type, v gjson.Result, depth int) (any, error) {
 	switch c.nodes++; {
 	case c.nodes > maxNodes:
-		return nil, refusal(TooComplex, "the variables hold more than %d values", maxNodes)
+		return nil, refusal(tooComplex, "the variables hold more than %d values", maxNodes)
 	case depth > maxNesting:
-		return nil, refusal(TooDeep, "a variable nests more than %d brackets", maxNesting)
+		return nil, refusal(tooDeep, "a variable nests more than %d brackets", maxNesting)
 	case v.Type == gjson.Null && t.NonNull:
 		return nil, fmt.Errorf("a value of type %s is required", t)
 	case v.Type == gjson.Null:
