@@ -19,7 +19,7 @@ import (
 func (s *server) needAdmin(next echo.HandlerFunc) echo.HandlerFunc {
 	want := sha256.Sum256([]byte(s.AdminToken))
 	return func(c echo.Context) error {
-		if s.AdminToken == "" || s.Backfill == nil {
+		if s.AdminToken == "" || s.readOnly() {
 			return problem(http.StatusNotFound, "the admin routes are off: they need --admin-token, on a daemon that is not read-only")
 		}
 		scheme, token, _ := strings.Cut(c.Request().Header.Get(echo.HeaderAuthorization), " ")
@@ -43,7 +43,7 @@ type backfillRequest struct {
 func (s *server) backfill(c echo.Context) error {
 	var request backfillRequest
 	if c.Request().ContentLength != 0 {
-		if err := readJSON(c, &request); err != nil {
+		if err := readJSON(c, &request, nil); err != nil {
 			return err
 		}
 	}

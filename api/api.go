@@ -148,8 +148,13 @@ func (s *server) routes() (*echo.Echo, error) {
 	return e, nil
 }
 
+func (s *server) readOnly() bool { return s.Backfill == nil }
+
 func (s *server) graphqlConfig() graphql.Config {
-	config := graphql.Config{View: s.Node.View, Sink: s.Node, Reasons: s.Reasons}
+	config := graphql.Config{View: s.Node.View, Reasons: s.Reasons}
+	if !s.readOnly() {
+		config.Sink = s.Node
+	}
 	if s.ServiceDID != "" {
 		verifier := &auth.Verifier{ServiceDID: s.ServiceDID, Directory: s.Network.Directory(), Claim: s.Node.Store.Claim}
 		config.Authenticate = verifier.Verify

@@ -43,11 +43,11 @@ type count struct {
 func (s *server) counts(c echo.Context) error {
 	var request countsRequest
 	merge, err := boolParam(c, "merge")
-	if err := cmp.Or(err, readJSON(c, &request)); err != nil {
+	if err := cmp.Or(err, readJSON(c, &request, listLimits{"subjects": maxSubjects, "follows": network.MaxFollows})); err != nil {
 		return err
 	}
-	if request.Subjects == nil || len(request.Subjects) > maxSubjects {
-		return badRequest("subjects must be a list of at most %d", maxSubjects)
+	if request.Subjects == nil {
+		return badRequest("subjects must be a list")
 	}
 	ctx, cancel := context.WithTimeout(c.Request().Context(), lookupTimeout)
 	defer cancel()
@@ -101,9 +101,6 @@ func (s *server) names(ctx context.Context, subject string, merge bool) ([]strin
 
 // follows returns the listed DIDs together with those that viewer, if any, follows.
 func (s *server) follows(ctx context.Context, viewer string, listed []string) (map[syntax.DID]bool, error) {
-	if len(listed) > network.MaxFollows {
-		return nil, badRequest("follows has %d DIDs; the limit is %d", len(listed), network.MaxFollows)
-	}
 	follows := make(map[syntax.DID]bool, len(listed))
 	for i, did := range listed {
 		// A full check of 20,000 would cost more than the answer, and a bad DID matches nobody.

@@ -3,9 +3,17 @@ package api_test
 import (
 	"fmt"
 	"net/http"
+	"runtime"
+	"strings"
 	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/auth"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/api"
+	"endorsed/internal/node"
+	"endorsed/internal/nodetest"
 )
 
 func TestTheRateLimit(t *testing.T) {
@@ -51,6 +59,38 @@ func TestTheAdminRoutes(t *testing.T) {
 	admin("DELETE /admin/blocks/"+string(account.DID), "").says(http.StatusNoContent, "")
 	admin("POST /admin/backfill", "").says(http.StatusOK, `"added":1`)
 	count(1)
+}
+
+func TestAReplicaRefusesSeenMarks(t *testing.T) {
+	config := api.Config{ServiceDID: "did:web:index.example"}
+	markSeen := func(r *rig) answer {
+		account := r.net.NewAccount(r.net.NewPDS(), "fern.test")
+		token, err := auth.SignServiceAuth(account.DID, string(config.ServiceDID), time.Minute, new(syntax.NSID("com.hypergoat.notification.query")), account.Key())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return r.ask("POST /notifications/graphql", `{"query":"mutation { updateNotificationsSeen }"}`, "Authorization", "Bearer "+token)
+	}
+	markSeen(newRig(t, config)).says(http.StatusOK, "true")
+	got := markSeen(serveRig(t, nodetest.Start(t, node.Config{}), config, func(c *api.Config) { c.Backfill = nil }))
+	if got.status != http.StatusBadRequest || !strings.Contains(got.body, "READ_ONLY") {
+		t.Errorf("got %d %s", got.status, got.body)
+	}
+}
+
+func TestLongListsAreRefusedBeforeTheyAreDecoded(t *testing.T) {
+	r := newRig(t, api.Config{})
+	for _, c := range []struct{ path, name, item string }{
+		{"/records/resolve", "records", "{}"}, {"/endorsements/counts", "subjects", `""`}, {"/endorsements/counts", "follows", `""`},
+	} {
+		body := fmt.Sprintf(`{%q:[%s%s]}`, c.name, strings.Repeat(c.item+",", 690_000), c.item)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		r.ask("POST "+c.path, body).says(http.StatusBadRequest, c.name)
+		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > uint64(8*len(body)) {
+			t.Errorf("%d bytes of %s took %d", len(body), c.name, after.TotalAlloc-before.TotalAlloc)
+		}
+	}
 }
 
 func TestTheServiceDocumentIsForADIDWebOnly(t *testing.T) {

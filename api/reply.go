@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"io"
 	"log/slog"
 	"net/http"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
+	"github.com/tidwall/gjson"
 )
 
 // A stranger's text may not be UTF-8, and must not fail a reply.
@@ -67,10 +69,21 @@ func tagged(c echo.Context, contentType string, body []byte) error {
 	return c.Blob(http.StatusOK, contentType, body)
 }
 
+// listLimits has the most items that each list in a body may hold.
+type listLimits map[string]int64
+
 // readJSON decodes the request's body, and refuses a misspelled member instead of ignoring it.
-func readJSON[T any](c echo.Context, into *T) error {
-	body := http.MaxBytesReader(c.Response().Writer, c.Request().Body, maxBodyBytes)
-	err := json.UnmarshalRead(body, into, json.RejectUnknownMembers(true))
+func readJSON[T any](c echo.Context, into *T, limits listLimits) error {
+	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, c.Request().Body, maxBodyBytes))
+	// Count first: decoded, a list of empty items takes fifty times its size.
+	for name, limit := range limits {
+		if items := gjson.GetBytes(body, name+".#").Int(); items > limit && err == nil {
+			return badRequest("%s has %d items; the limit is %d", name, items, limit)
+		}
+	}
+	if err == nil {
+		err = json.Unmarshal(body, into, json.RejectUnknownMembers(true))
+	}
 	var tooLarge *http.MaxBytesError
 	var misfit *json.SemanticError
 	switch {

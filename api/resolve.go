@@ -23,11 +23,11 @@ func (s *server) resolveMany(c echo.Context) error {
 			CID string `json:"cid"`
 		} `json:"records"`
 	}
-	if err := readJSON(c, &request); err != nil {
+	if err := readJSON(c, &request, listLimits{"records": maxResolved}); err != nil {
 		return err
 	}
-	if request.Records == nil || len(request.Records) > maxResolved {
-		return badRequest("records must be a list of at most %d", maxResolved)
+	if request.Records == nil {
+		return badRequest("records must be a list")
 	}
 	resolutions := make([]index.Resolution, len(request.Records))
 	for i, ref := range request.Records {

@@ -45,11 +45,14 @@ func (r *rig) restart(config api.Config) *rig {
 	return serveRig(r.t, nodetest.Join(r.t, r.Redis, node.Config{}), config)
 }
 
-func serveRig(t *testing.T, n *nodetest.Node, config api.Config) *rig {
+func serveRig(t *testing.T, n *nodetest.Node, config api.Config, adjust ...func(*api.Config)) *rig {
 	r := &rig{Node: n, t: t, net: pdsnet.New(t)}
 	config.Node = r.Node.Node
 	config.Network = network.New(network.Config{PLCURL: r.net.PLC.URL, AllowPrivate: true, Resolver: r.net.Resolver})
 	config.Backfill = &backfill.Runner{Index: r.Node, Network: config.Network, Collections: r.Catalog.Listed(), Scope: r.Catalog.Scope()}
+	for _, change := range adjust {
+		change(&config)
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
