@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -79,12 +80,14 @@ func (s *Store) encode(c Commit) (encodedCommit, error) {
 	for _, key := range c.Drops {
 		e.drops = append(e.drops, logged(key))
 	}
-	payload, err := json.Marshal(summary, lenient)
-	if err != nil {
+	const eventBytes = 224 // about; it saves growing the buffer
+	var payload strings.Builder
+	payload.Grow(eventBytes * max(len(c.Events), len(c.Puts)))
+	if err := json.MarshalWrite(&payload, summary, lenient); err != nil {
 		return e, err
 	}
-	head := Position{max(c.After.Offset, c.Beyond) + uint64(len(payload)), uint64(rand.Uint32())}
-	e.entry = Entry{head, string(payload)}
+	head := Position{max(c.After.Offset, c.Beyond) + uint64(payload.Len()), uint64(rand.Uint32())}
+	e.entry = Entry{head, payload.String()}
 	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
 	e.stamp = stamp{format: strconv.Itoa(Format), head: head.String()}
 	if c.Cursor != 0 {

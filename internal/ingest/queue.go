@@ -16,7 +16,7 @@ const (
 	// maxBody is the largest record body kept. A larger record is held without one, and hidden.
 	maxBody = 1 << 20
 	// A commit takes changes until they weigh batchBytes. Each weighs its body and changeBytes.
-	batchBytes  = 1536 << 10
+	batchBytes  = 1 << 20
 	changeBytes = 256
 	// The queue holds the batch being stored and the next one.
 	queueBytes  = 2 * batchBytes

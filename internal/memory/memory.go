@@ -48,11 +48,11 @@ func Room(percent uint64, relieve func()) error {
 	return nil
 }
 
-// Pace lets garbage grow to 32 MiB, or to 30% of a larger heap, until ctx ends.
+// Pace lets garbage grow to 24 MiB, or to 30% of a larger heap, until ctx ends.
 // Go's default of 100% would double a heap that is nearly all long-lived index.
 // GOGC turns it off.
 func Pace(ctx context.Context) {
-	const headroom, leastPercent, mostPercent = 32 << 20, 30, 400
+	const headroom, leastPercent, mostPercent = 24 << 20, 30, 400
 	if os.Getenv("GOGC") != "" {
 		return
 	}
