@@ -51,9 +51,14 @@ type follower struct {
 	skips   *skip.Counter
 }
 
-// submit hands changes to a sink, whose failure no reconnection can mend.
+// A sinkError is the one failure that no reconnection can mend.
+type sinkError struct{ error }
+
 func submit(ctx context.Context, sink Sink, changes ...record.Change) error {
-	return backoff.Permanent(sink.Submit(ctx, changes...))
+	if err := sink.Submit(ctx, changes...); err != nil {
+		return sinkError{err}
+	}
+	return nil
 }
 
 // run returns nil when ctx ends, or else the sink's error.
@@ -69,8 +74,8 @@ func (f *follower) run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if fatal, ok := errors.AsType[*backoff.PermanentError](err); ok {
-			return fatal.Err
+		if fatal, ok := errors.AsType[sinkError](err); ok {
+			return fatal.error
 		}
 		if alive >= f.pace.healthy {
 			failures = 0
