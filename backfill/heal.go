@@ -111,7 +111,7 @@ func (h *healer) claim() []record.Actor {
 	defer h.claims.Unlock()
 	resting := 0
 	for did, hold := range h.holds {
-		if actor, _ := h.Index.Actor(did); actor.Due != hold.due || actor.Owed&h.debts == 0 {
+		if actor, _ := h.Index.Actor(did); actor.Due != hold.due || actor.Blocked || actor.Owed&h.debts == 0 {
 			delete(h.holds, did)
 		} else if !h.busy[did] {
 			resting++

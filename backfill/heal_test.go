@@ -229,3 +229,15 @@ func TestHealReturnsTheErrorOfTheStore(t *testing.T) {
 	r.heal(repos)
 	r.awaitCounts(counts{"fern.example": 1})
 }
+
+func TestABlockEndsWhatADeadAccountOwes(t *testing.T) {
+	r := newRig(t)
+	a := r.author(r.pds, "a", "fern.example")
+	r.pds.Intercept(pdsnet.Reply("", 404, ""))
+	r.heal(repos)
+	r.await("the visit fails", func() bool { return r.runner.Status().Failed > 0 })
+	r.awaitPolls()
+	r.commit(record.Block{DID: a.DID, Blocked: true})
+	r.awaitPolls()
+	r.await("nothing is owed", func() bool { return r.runner.Status().Owed == 0 })
+}
