@@ -174,8 +174,8 @@ func accountsIn(row []string, columns []int) ([]syntax.AtIdentifier, error) {
 
 // parseAccount returns nothing for a word that does not try to be an account.
 func parseAccount(word string) (syntax.AtIdentifier, error) {
-	// Handles and both kinds of DID that can be resolved are lower case.
-	name := strings.ToLower(strings.Trim(word, "'`‘’“”<>[]"))
+	// Handles and both kinds of DID that can be resolved are lower case, but for a port's colon.
+	name := strings.ReplaceAll(strings.ToLower(strings.Trim(word, "'`‘’“”<>[]")), "%3a", "%3A")
 	match := marked.FindStringSubmatch(name)
 	if match != nil {
 		name = match[1] + match[2]
