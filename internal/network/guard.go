@@ -15,8 +15,8 @@ import (
 	"github.com/bluesky-social/indigo/util/ssrf"
 )
 
-// ErrForbidden marks an address that strangers may not send us to.
-var ErrForbidden = errors.New("refused without --allow-private-network")
+// errForbidden marks an address that strangers may not send us to.
+var errForbidden = errors.New("refused without --allow-private-network")
 
 // DialContext dials an address that a stranger chose. It checks the IP address
 // that is really dialled, so a name cannot change its answer after the check.
@@ -29,7 +29,7 @@ func (c *Client) DialContext(ctx context.Context, network, address string) (net.
 	case zone == nowhere:
 		return nil, &net.DNSError{Name: host, Err: "a reserved name", IsNotFound: true}
 	case zone == private && !c.config.AllowPrivate:
-		return nil, fmt.Errorf("the private name %s is %w", host, ErrForbidden)
+		return nil, fmt.Errorf("the private name %s is %w", host, errForbidden)
 	}
 	dialer := net.Dialer{Timeout: c.config.Timeout, Resolver: c.config.Resolver}
 	if !c.config.AllowPrivate {
@@ -38,18 +38,18 @@ func (c *Client) DialContext(ctx context.Context, network, address string) (net.
 	return dialer.DialContext(ctx, network, address)
 }
 
-// CheckScheme refuses a stranger's URL that is not encrypted.
-func (c *Client) CheckScheme(target *url.URL) error {
+// checkScheme refuses a stranger's URL that is not encrypted.
+func (c *Client) checkScheme(target *url.URL) error {
 	if target.Scheme == "https" || target.Scheme == "wss" || c.config.AllowPrivate {
 		return nil
 	}
-	return fmt.Errorf("the scheme %q is %w", target.Scheme, ErrForbidden)
+	return fmt.Errorf("the scheme %q is %w", target.Scheme, errForbidden)
 }
 
 func checkPublic(address string) error {
 	parsed, err := netip.ParseAddrPort(address)
 	if err != nil || !ssrf.IsPublicIPAddress(parsed.Addr().AsSlice()) {
-		return fmt.Errorf("the private address %s is %w", address, ErrForbidden)
+		return fmt.Errorf("the private address %s is %w", address, errForbidden)
 	}
 	return nil
 }
@@ -88,7 +88,7 @@ func (c *Client) httpClients() (services, strangers *http.Client) {
 	direct := newTransport((&net.Dialer{Timeout: c.config.Timeout, Resolver: c.config.Resolver}).DialContext)
 	checked := newTransport(c.DialContext)
 	guarded := roundTripper(func(r *http.Request) (*http.Response, error) {
-		if err := c.CheckScheme(r.URL); err != nil {
+		if err := c.checkScheme(r.URL); err != nil {
 			return nil, err
 		}
 		return checked.RoundTrip(r)

@@ -39,7 +39,7 @@ func TestStrangersCannotSendUsToAPrivateAddress(t *testing.T) {
 		_, attempts["redirect to "+target] = c.Authors(ctx, notes)
 	}
 	for name, err := range attempts {
-		if !errors.Is(err, ErrForbidden) {
+		if !errors.Is(err, errForbidden) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -124,7 +124,7 @@ func lasting(err error) bool {
 		return status == http.StatusNotImplemented ||
 			status < http.StatusInternalServerError && status != http.StatusTooManyRequests && status != http.StatusRequestTimeout
 	}
-	return noSuchName(err) || errors.Is(err, errTooLarge) || errors.Is(err, ErrForbidden)
+	return noSuchName(err) || errors.Is(err, errTooLarge) || errors.Is(err, errForbidden)
 }
 
 func noSuchName(err error) bool {
