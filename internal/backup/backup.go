@@ -109,15 +109,25 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 			if *l.Rows != rows {
 				return rows, fmt.Errorf("the export has %d rows of %d; its cursors were not restored", rows, *l.Rows)
 			}
+			if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
+				return rows, errors.New("the file goes on after the export's end, as if another were appended; its cursors were not restored")
+			}
 			return rows, sink.Commit(ctx, marks...)
 		}
 		row, invalid := l.row()
 		if err := cmp.Or(err, invalid); err != nil {
 			return rows, fmt.Errorf("row %d: %w", rows+1, err)
 		}
+		changes := []record.Change{record.Restore{Row: row}}
 		if l.Mark != nil {
-			marks = append(marks, record.Restore{Row: row})
-		} else if err := sink.Submit(ctx, record.Restore{Row: row}); err != nil {
+			marks = append(marks, changes...)
+			continue
+		}
+		// A store that was rebuilt from the network has a newer row, but cannot know of the block.
+		if l.Actor != nil && l.Actor.Blocked {
+			changes = append(changes, record.Block{DID: l.Actor.DID, Blocked: true})
+		}
+		if err := sink.Submit(ctx, changes...); err != nil {
 			return rows, err
 		}
 	}
