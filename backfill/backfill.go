@@ -47,8 +47,6 @@ type Runner struct {
 	Scope       uint64
 	// Profiles makes Run fetch the Bluesky profiles that are owed.
 	Profiles bool
-	// Patience, if set, is how long a commit may wait for the store before the work ends.
-	Patience time.Duration
 	// Skips, if set, counts the records that were refused.
 	Skips *skip.Counter
 

@@ -2,7 +2,6 @@ package backfill
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -20,10 +19,9 @@ const (
 // billed. After a failed commit it stores nothing more, or a Visit could vouch
 // for writes that were lost.
 type batch struct {
-	ctx      context.Context
-	sink     record.Sink
-	patience time.Duration
-	fail     func(error)
+	ctx  context.Context
+	sink record.Sink
+	fail func(error)
 
 	mu      sync.Mutex // held through a commit, which makes the workers wait for the store
 	changes []record.Change
@@ -71,7 +69,7 @@ func (b *batch) flush() error {
 func (b *batch) commit() {
 	b.timer.Stop()
 	if b.err == nil {
-		if err := b.store(); err != nil {
+		if err := b.sink.Commit(b.ctx, b.changes...); err != nil {
 			b.err = fmt.Errorf("storing what was found: %w", err)
 			b.fail(b.err)
 		}
@@ -80,17 +78,4 @@ func (b *batch) commit() {
 		done()
 	}
 	b.changes, b.bytes, b.waiting = nil, 0, nil
-}
-
-func (b *batch) store() error {
-	if b.patience == 0 {
-		return b.sink.Commit(b.ctx, b.changes...)
-	}
-	ctx, cancel := context.WithTimeout(b.ctx, b.patience)
-	defer cancel()
-	err := b.sink.Commit(ctx, b.changes...)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the store took nothing for %s", b.patience)
-	}
-	return err
 }

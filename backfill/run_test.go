@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/google/go-cmp/cmp"
@@ -374,15 +373,15 @@ func TestAFailedCommitEndsTheRunAndVouchesForNothing(t *testing.T) {
 	r.run(known, report{Changed: 1, Added: records - 1})
 }
 
-func TestARunGivesUpOnAStoreThatStaysAway(t *testing.T) {
+func TestRunFindsADIDWithAPortAsItWasTyped(t *testing.T) {
 	r := newRig(t)
-	r.author(r.pds, "a", "fern.example")
-	r.runner.Patience = 100 * time.Millisecond
-	r.redis.Stop()
-	if _, err := r.runner.Run(t.Context(), discover); err == nil || !strings.Contains(err.Error(), "the store took nothing for 100ms") {
-		t.Errorf("got %v", err)
+	a := r.NewWebAccount(r.pds, "a.test")
+	endorse(a, "k", "fern.example")
+	actors, err := backfill.ParseActors([]string{string(a.DID)})
+	if err != nil {
+		t.Fatal(err)
 	}
-	r.redis.Start()
+	r.run(backfill.Job{Actors: actors}, report{Changed: 1, Added: 1})
 }
 
 func TestRunReportsARelayThatIsDownOrOff(t *testing.T) {

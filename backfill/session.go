@@ -51,7 +51,7 @@ func (r *Runner) newSession(ctx context.Context) *session {
 		cancel:    func() { cancel(nil) },
 		resolving: newLanes(resolversPerHost, resolvers),
 		listing:   newLanes(listersPerHost, listers),
-		batch:     &batch{ctx: storeCtx, sink: r.Index, patience: r.Patience, fail: cancel},
+		batch:     &batch{ctx: storeCtx, sink: r.Index, fail: cancel},
 	}
 }
 

@@ -90,7 +90,7 @@ func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
 
 func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill.Report, err error) {
 	client, errNetwork := s.network.client()
-	if err := errors.Join(errNetwork, s.readActors(stdin)); err != nil {
+	if err := errors.Join(errNetwork, s.readActors(ctx, stdin)); err != nil {
 		return report, err
 	}
 	if s.job.Discover && !client.HasRelay() {
@@ -103,21 +103,16 @@ func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill
 	defer end()
 	s.job.Progress = step
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
-		runner := s.network.runner(n, client)
-		runner.Patience = time.Minute // outlasts a failover, and keeps cron's runs from piling up
-		report, err = runner.Run(ctx, s.job)
+		report, err = s.network.runner(n, client).Run(ctx, s.job)
 		return err
 	})
-	switch {
-	case ctx.Err() == nil:
-		return report, err
-	case s.job.Verify || s.job.DryRun:
-		return report, errors.New("interrupted")
+	if ctx.Err() != nil && !s.job.Verify && !s.job.DryRun {
+		err = fmt.Errorf("%w; run it again to resume", errInterrupted)
 	}
-	return report, errors.New("interrupted; run it again to resume")
+	return report, err
 }
 
-func (s *jobSettings) readActors(stdin io.Reader) (err error) {
+func (s *jobSettings) readActors(ctx context.Context, stdin io.Reader) (err error) {
 	if s.job.Actors, err = backfill.ParseActors(tidy(s.dids)); err != nil {
 		return usage("--did: %w", err)
 	}
@@ -127,7 +122,7 @@ func (s *jobSettings) readActors(stdin io.Reader) (err error) {
 	if s.didsFile == "" {
 		return nil
 	}
-	file, err := openInput(s.didsFile, stdin)
+	file, err := openInput(ctx, s.didsFile, stdin)
 	if err != nil {
 		return usage("--dids-file: %w", err)
 	}
@@ -139,14 +134,6 @@ func (s *jobSettings) readActors(stdin io.Reader) (err error) {
 		slog.Warn("--dids-file names no account", "file", s.didsFile)
 	}
 	return nil
-}
-
-// openInput opens a file, or stdin for "-".
-func openInput(path string, stdin io.Reader) (io.ReadCloser, error) {
-	if path == "-" {
-		return io.NopCloser(stdin), nil
-	}
-	return os.Open(path)
 }
 
 // progress draws a bar on a terminal until end, and logs a line now and then elsewhere.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/spf13/cobra"
 
 	"endorsed/internal/node"
@@ -31,9 +30,9 @@ func blockVerb(blocked bool) *cobra.Command {
 	verb.RunE = func(verb *cobra.Command, args []string) error {
 		var changes []record.Change
 		for _, arg := range args {
-			did, err := syntax.ParseDID(arg)
+			did, err := parseDID(arg)
 			if err != nil {
-				return usage("%q: %w", arg, err)
+				return err
 			}
 			changes = append(changes, record.Block{DID: did, Blocked: blocked})
 		}

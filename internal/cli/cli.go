@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -33,6 +34,11 @@ const (
 // errFinding is a verb's bad news, already printed.
 var errFinding = errors.New("see the report")
 
+var errInterrupted = errors.New("interrupted")
+
+// password finds one in an argument that an error quotes.
+var password = regexp.MustCompile(`(://[^:/@\s]*:)\S+@`)
+
 // A usageError is a mistake that only the operator can mend.
 type usageError struct{ error }
 
@@ -49,16 +55,21 @@ func Main(args []string) int {
 	root := newRoot(func() { started = true })
 	root.SetArgs(args)
 	verb, err := root.ExecuteContextC(ctx)
-	switch {
-	case err == nil:
+	if err == nil {
 		return exitOK
+	}
+	if ctx.Err() != nil && !errors.Is(err, errInterrupted) {
+		err = errInterrupted // whatever failed, the signal is why
+	}
+	message := password.ReplaceAllString(err.Error(), "${1}PASSWORD@")
+	switch {
 	case errors.Is(err, errFinding):
 		return exitFinding
 	case !started || errors.As(err, new(usageError)) || errors.Is(err, store.ErrUnusable):
-		fmt.Fprintf(os.Stderr, "endorsed: %v\nRun '%s --help' for usage.\n", err, verb.CommandPath())
+		fmt.Fprintf(os.Stderr, "endorsed: %s\nRun '%s --help' for usage.\n", message, verb.CommandPath())
 		return exitUsage
 	}
-	fmt.Fprintln(os.Stderr, "endorsed:", err)
+	fmt.Fprintln(os.Stderr, "endorsed:", message)
 	return exitBroken
 }
 
@@ -92,6 +103,11 @@ or setting, 3 the command could not finish.`,
 		serveVerb(), countVerb(), statusVerb(), backfillVerb(), verifyVerb(), blockVerb(true), blockVerb(false),
 		doctorVerb(), exportVerb(), importVerb(), schemaVerb(), versionVerb(),
 	)
+	// Left to itself, it prints its help and succeeds for a shell that it does not know.
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(*cobra.Command, []string) error { return usage("name a shell: bash, zsh, fish or powershell") }
 	return root
 }
 

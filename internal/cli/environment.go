@@ -19,6 +19,7 @@ var plainNames = map[string]string{
 // readEnvironment sets each flag that the command line left alone.
 func readEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
+	typedDir := flags.Changed("data-dir")
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed || flag.Name == "help" || flag.Name == "version" {
 			return
@@ -42,5 +43,9 @@ func readEnvironment(flags *pflag.FlagSet) error {
 			errs = append(errs, usage("%s is not a valid %s for --%s", name, flag.Value.Type(), flag.Name))
 		}
 	})
+	// A REDIS_URL left in the shell must not send an experiment to the real store.
+	if redisURL, _ := flags.GetString("redis-url"); typedDir && redisURL != "" {
+		errs = append(errs, usage("--data-dir and --redis-url (REDIS_URL) name two stores; drop --data-dir to use Redis, or add --redis-url= not to"))
+	}
 	return errors.Join(errs...)
 }

@@ -49,11 +49,12 @@ func importVerb() *cobra.Command {
 		Use:   "import [FILE]",
 		Short: "Read an export into the store",
 		Long: `Read an export from FILE, or from standard input, and build the public sets
-from it. Whatever the store holds that is newer is kept, so it is safe to repeat.`,
+from it. Whatever the store holds that is newer is kept, so it is safe to repeat.
+Every block in the export is restored, even one that has been lifted since.`,
 		Example: "  REDIS_URL=redis://localhost:6379 endorsed import backup.jsonl",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(verb *cobra.Command, args []string) error {
-			file, err := openInput(fileArg(args), verb.InOrStdin())
+			file, err := openInput(verb.Context(), fileArg(args), verb.InOrStdin())
 			if err != nil {
 				return usage("%w", err)
 			}
@@ -81,6 +82,27 @@ func fileArg(args []string) string {
 		return "-"
 	}
 	return args[0]
+}
+
+// openInput opens a file, or stdin for "-". Reading fails once ctx ends, since a
+// terminal or a pipe may never answer.
+func openInput(ctx context.Context, path string, stdin io.Reader) (io.ReadCloser, error) {
+	source := io.NopCloser(stdin)
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		source = file
+	}
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		defer source.Close()
+		_, err := io.Copy(writer, source)
+		writer.CloseWithError(err)
+	}()
+	return reader, nil
 }
 
 // writeOutput replaces a file only once write has succeeded, so a failed export

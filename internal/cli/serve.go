@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -36,7 +35,12 @@ func serveVerb() *cobra.Command {
 		Example: `  endorsed serve
   REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed serve --listen :8080
   endorsed serve --replay examples/stream.jsonl --data-dir endorsed-data/example`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usage("unexpected argument %q: serve takes only flags, and a switch is turned off as in --auto-backfill=false", args[0])
+			}
+			return nil
+		},
 		RunE: func(verb *cobra.Command, _ []string) error {
 			if err := s.check(verb.Flags()); err != nil {
 				return err
@@ -72,8 +76,8 @@ func (s *serveSettings) check(flags *pflag.FlagSet) (err error) {
 		return usage("--rate-limit and --backfill-every cannot be negative")
 	}
 	if s.serviceDID != "" {
-		if s.api.ServiceDID, err = syntax.ParseDID(s.serviceDID); err != nil {
-			return usage("--service-did %q: %w", s.serviceDID, err)
+		if s.api.ServiceDID, err = parseDID(s.serviceDID); err != nil {
+			return usage("--service-did: %w", err)
 		}
 	}
 	for _, reason := range tidy(s.reasons) {

@@ -70,6 +70,14 @@ func checkURL(flag, address string, schemes ...string) error {
 	return nil
 }
 
+func parseDID(text string) (syntax.DID, error) {
+	did, err := syntax.ParseDID(text)
+	if err != nil {
+		return "", usage("%q is not a DID, which begins with did:plc: or did:web:", text)
+	}
+	return did, nil
+}
+
 // streamSettings say which streams to follow.
 type streamSettings struct {
 	jetstreamURLs, labelerDIDs []string
@@ -92,9 +100,9 @@ func (s *streamSettings) check() ([]syntax.DID, error) {
 	}
 	var labelers []syntax.DID
 	for _, text := range tidy(s.labelerDIDs) {
-		did, err := syntax.ParseDID(text)
+		did, err := parseDID(text)
 		if err != nil {
-			return nil, usage("--labeler %q: %w", text, err)
+			return nil, usage("--labeler: %w", err)
 		}
 		labelers = append(labelers, did)
 	}

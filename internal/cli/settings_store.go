@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -113,8 +115,12 @@ func (c *catalogSettings) catalog() (*record.Catalog, error) {
 type nodeSettings struct {
 	storeSettings
 	catalogSettings
-	limits ingest.Limits
+	limits   ingest.Limits
+	patience time.Duration // if not usualPatience
 }
+
+// usualPatience outlasts a failover, and keeps cron's runs from piling up.
+const usualPatience = time.Minute
 
 func (n *nodeSettings) flags(f *pflag.FlagSet) {
 	n.storeSettings.flags(f)
@@ -133,7 +139,8 @@ func (n *nodeSettings) config() (node.Config, error) {
 	return node.Config{Catalog: catalog, Limits: n.limits}, err
 }
 
-// run loads a node, calls work and stores what work has queued.
+// run loads a node, calls work and stores what work has queued. A node waits for
+// its store for ever, so run gives up in its place.
 func (n *nodeSettings) run(ctx context.Context, work func(context.Context, *node.Node) error) error {
 	config, err := n.config()
 	if err != nil {
@@ -141,6 +148,26 @@ func (n *nodeSettings) run(ctx context.Context, work func(context.Context, *node
 	}
 	return n.use(ctx, func(s *store.Store) error {
 		loaded := node.Open(s, config)
-		return loaded.Run(ctx, func(ctx context.Context) error { return work(ctx, loaded) })
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		go func() { cancel(watch(ctx, loaded, cmp.Or(n.patience, usualPatience))) }()
+		if err := loaded.Run(ctx, func(ctx context.Context) error { return work(ctx, loaded) }); err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		return nil
 	})
+}
+
+// watch returns when ctx ends, or with the reason why a node has waited past patience.
+func watch(ctx context.Context, n *node.Node, patience time.Duration) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(patience / 10):
+		}
+		if status := n.Status(); status.Reason != "" && time.Since(status.Since) > patience {
+			return fmt.Errorf("gave up after waiting for %s: %s", patience, status.Reason)
+		}
+	}
 }

@@ -2,7 +2,11 @@
 package cli
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -39,9 +43,9 @@ func expect(t *testing.T, env []string, args []string, code int, texts ...string
 
 var words = strings.Fields
 
-func replayed(t *testing.T, env []string, file string, args ...string) *testkit.Daemon {
+func replayed(t *testing.T, env []string) *testkit.Daemon {
 	t.Helper()
-	daemon := testkit.Serve(t, env, append([]string{"--replay", file}, args...)...)
+	daemon := testkit.Serve(t, env, "--replay", example)
 	testkit.Eventually(t, func() error {
 		var health status.Health
 		if err := daemon.Get("/health", &health); err != nil || health.Stream.State != "done" {
@@ -57,7 +61,7 @@ func TestCountAndStatusFindTheDaemonOrReadTheStore(t *testing.T) {
 		"file": {"ENDORSED_DATA_DIR=" + t.TempDir()}, "redis": {"REDIS_URL=" + testkit.StartRedis(t).URL},
 	} {
 		t.Run(name, func(t *testing.T) {
-			daemon := replayed(t, env, example)
+			daemon := replayed(t, env)
 			beside := append(env, "ENDORSED_LISTEN="+strings.TrimPrefix(daemon.URL, "http://")) //nolint:gocritic // env has no room to share
 			expect(t, beside, words("count https://Fern.example/about"), 0, "2\n")
 			expect(t, env, words("count fern.example"), 0, "2\n")
@@ -102,7 +106,12 @@ func TestBadSettingsFailAtOnceAndAreNamed(t *testing.T) {
 		{"", "count fern.example", "no store"},
 		{"", "export", "no store"},
 		{"", "count", "1 arg"},
-		{"", "block fern.example", "fern.example"},
+		{"", "block fern.example", `"fern.example" is not a DID`},
+		{"", "serve --auto-backfill false", "=false"},
+		{"", "completion bsh", "bash"},
+		{"", "serve redis://u:hunter2@127.0.0.1", "redis://u:"},
+		{"", "import rediss://:a@hunter2/x@127.0.0.1", "rediss://:"},
+		{"", `serve --jetstream-url ws://u:"hunter2@127.0.0.1`, "--jetstream-url"},
 		{"", "serv", "serve"},
 	} {
 		expect(t, words(c.env), words(c.args), 2, c.says)
@@ -131,7 +140,7 @@ func TestEveryVerbHasExamplesAndEveryFlagIsDocumented(t *testing.T) {
 func TestABlockFromTheTerminalReachesTheDaemon(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	env := []string{"REDIS_URL=" + redis.URL}
-	daemon := replayed(t, env, example)
+	daemon := replayed(t, env)
 	expect(t, env, words("block did:web:river-trust.example"), 0)
 	expect(t, env, words("block"), 0, "did:web:river-trust.example\n")
 	expectCount(t, daemon, "fern.example", 1)
@@ -192,4 +201,58 @@ func expectData(t *testing.T, daemon *testkit.Daemon, query, want string) {
 		}
 		return nil
 	})
+}
+
+func TestALabelerThatCannotBeResolvedDoesNotEndTheDaemon(t *testing.T) {
+	network := pdsnet.New(t)
+	// The last of a request's attempts is the one that gets a lasting answer.
+	network.PLC.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if network.PLC.Requests("") < 3 {
+			return pdsnet.Reply("", http.StatusBadGateway, "")(w, r)
+		}
+		return pdsnet.Reply("", http.StatusForbidden, "")(w, r)
+	})
+	daemon := testkit.Serve(t, nil, append(network.Flags(), "--labeler", simnet.DID(1))...)
+	testkit.Eventually(t, func() error {
+		if !strings.Contains(daemon.Log(), "HTTP 403") {
+			return errors.New("the labeler has not failed yet")
+		}
+		return nil
+	})
+	if code := daemon.Stop(); code != 0 || !strings.Contains(daemon.Log(), "retrying") {
+		t.Errorf("exited %d", code)
+	}
+}
+
+func TestADataDirOnTheCommandLineNeverMeansRedis(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	env := []string{"REDIS_URL=" + redis.URL}
+	export := fixture(t, "export.jsonl")
+	expect(t, env, []string{"import", export, "--data-dir", t.TempDir()}, 2, "--data-dir", "REDIS_URL")
+	expect(t, env, []string{"import", export, "--data-dir", t.TempDir(), "--redis-url="}, 0)
+	if keys := redis.DBSize(t.Context()).Val(); keys != 0 {
+		t.Errorf("Redis got %d keys", keys)
+	}
+	// The image sets the variable, whichever store is used.
+	expect(t, append(env, "ENDORSED_DATA_DIR="+t.TempDir()), []string{"import", export}, 0)
+	expect(t, env, words("count fern.example"), 0, "2\n")
+}
+
+func TestASignalEndsAVerbThatWaitsForInput(t *testing.T) {
+	for _, args := range []string{"import", "backfill --dids-file -"} {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var stderr strings.Builder
+		cmd := testkit.Command(ctx, t, nil, words(args)...)
+		cmd.Stderr = &stderr
+		stdin, err := cmd.StdinPipe()
+		check(t, err)
+		check(t, cmd.Start())
+		// A pipe holds less than this, so the verb is reading once it is written.
+		_, err = stdin.Write(bytes.Repeat([]byte("\n"), 1<<20))
+		check(t, errors.Join(err, cmd.Process.Signal(os.Interrupt)))
+		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 3 || !strings.Contains(stderr.String(), "interrupted") {
+			t.Errorf("%s: %s: %s", args, cmd.ProcessState, &stderr)
+		}
+	}
 }

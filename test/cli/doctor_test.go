@@ -69,7 +69,7 @@ func TestDoctorTellsWhatIsWrongWithTheStore(t *testing.T) {
 	if files, _ := os.ReadDir(dir); len(files) > 0 {
 		t.Errorf("doctor made %v", files)
 	}
-	daemon := replayed(t, env, example)
+	daemon := replayed(t, env)
 	expect(t, env, words("doctor"), 0, "in use by a daemon")
 	daemon.Stop()
 	expect(t, env, words("doctor"), 0, "can be read as format 1")

@@ -119,6 +119,7 @@ func TestABrokenExportIsRefusedAndMovesNoCursor(t *testing.T) {
 		"rows of":          strings.Replace(text, strings.SplitAfter(text, "\n")[3], "", 1),
 		"upgrade endorsed": strings.Replace(text, `"endorsedExport":1`, `"endorsedExport":99`, 1),
 		"row ":             strings.Replace(text, `"uri":"at://`, `"uri":"https://`, 1),
+		"goes on after":    text + text,
 		"not a file":       `{"did":"did:web:a.example"}`,
 	} {
 		if report := importing(content, 3, says); !strings.Contains(report, "none yet") {
@@ -165,4 +166,17 @@ func TestWriteFixture(t *testing.T) {
 		check(t, writer.Close())
 		check(t, os.WriteFile(filepath.Join(*writeFixture, filepath.Base(path)+".gz"), packed.Bytes(), 0o600))
 	}
+}
+
+func TestAnImportRestoresTheBlockOfAnAccountFoundAgain(t *testing.T) {
+	lost, rebuilt := []string{"ENDORSED_DATA_DIR=" + t.TempDir()}, []string{"ENDORSED_DATA_DIR=" + t.TempDir()}
+	backup := filepath.Join(t.TempDir(), "backup.jsonl")
+	replayed(t, lost).Stop()
+	expect(t, lost, []string{"block", river}, 0)
+	expect(t, lost, []string{"export", backup}, 0)
+
+	replayed(t, rebuilt).Stop()
+	expect(t, rebuilt, []string{"import", backup}, 0)
+	expect(t, rebuilt, words("block"), 0, river)
+	expect(t, rebuilt, words("count fern.example"), 0, "1\n")
 }
