@@ -67,7 +67,7 @@ func (s *server) changes(c echo.Context) error {
 		if errOpen := out.open(place); errOpen != nil || err != nil {
 			return cmp.Or(errOpen, out.explain(err))
 		}
-		if err := out.changes(batch, wanted); err != nil {
+		if err := s.sendChanges(out, batch, wanted); err != nil {
 			return err
 		}
 		if place = next; wait == nil {
@@ -158,14 +158,17 @@ func (out eventStream) explain(err error) error {
 	return out.send(": the store is unavailable; reconnect to resume\n\n")
 }
 
-func (out eventStream) changes(batch []changes.Change, wanted map[syntax.NSID]bool) error {
+func (s *server) sendChanges(out eventStream, batch []changes.Change, wanted map[syntax.NSID]bool) error {
 	for _, e := range batch {
 		if !wanted[e.Collection()] {
 			continue
 		}
 		c := change{Op: e.Op, URI: e.URI, DID: e.DID(), Collection: e.Collection(), RKey: e.RKey(), Rev: e.Rev, CID: e.CID, Subject: e.Subject}
 		if removed := jsontext.Value(e.Removed); removed.IsValid(asWritten) {
-			c.Removed = removed
+			// The log may hold a body from before its account was erased.
+			if author, _ := s.Node.Actor(e.DID()); author.Status != record.Deleted {
+				c.Removed = removed
+			}
 		}
 		// Marshalling takes out every line break, so a record cannot forge an event.
 		data, err := json.Marshal(c, asWritten)

@@ -75,6 +75,17 @@ func TestTheFeedGivesEachEffectOnceAndResumesAnywhere(t *testing.T) {
 	}
 }
 
+func TestTheFeedWithholdsWhatAnAccountDeletedBeforeItWasErased(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(simnet.Create(second(1), didA, cards, "k", cardBody))
+	head, _ := r.Head()
+	r.Feed(simnet.Delete(second(2), didA, cards, "k"))
+	r.Feed(simnet.Account(second(3), didA, "deleted"))
+	if _, data := r.follow("", head.String())(); !strings.Contains(data, `"op":"delete"`) || strings.Contains(data, "removed") {
+		t.Errorf("got %s", data)
+	}
+}
+
 func TestTheFeedSaysWhenItCannotResume(t *testing.T) {
 	r := newRig(t, api.Config{})
 	r.Store.LogBytes = 1000
