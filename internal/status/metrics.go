@@ -49,7 +49,7 @@ func (r Report) measure() *readings {
 		m.source("labeler", labeler, labels{"labeler": string(did)})
 	}
 	for nsid, count := range r.Records {
-		m.gauge("records", "Records served.", float64(count), labels{"collection": string(nsid)})
+		m.gauge("records", "Valid records of active accounts.", float64(count), labels{"collection": string(nsid)})
 	}
 	for cause, count := range r.Skipped {
 		m.counter("skipped_total", "Input passed over.", float64(count), labels{"cause": string(cause)})
