@@ -45,7 +45,7 @@ func readEnvironment(flags *pflag.FlagSet) error {
 	})
 	// A REDIS_URL left in the shell must not send an experiment to the real store.
 	if redisURL, _ := flags.GetString("redis-url"); typedDir && redisURL != "" {
-		errs = append(errs, usage("--data-dir and --redis-url (REDIS_URL) name two stores; drop --data-dir to use Redis, or add --redis-url= not to"))
+		errs = append(errs, usage("--data-dir and --redis-url (REDIS_URL) name two stores: drop --data-dir for Redis, or unset the URL for the embedded store"))
 	}
 	return errors.Join(errs...)
 }
