@@ -3,7 +3,6 @@ package api_test
 import (
 	"fmt"
 	"net/http"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -80,16 +79,16 @@ func TestAReplicaRefusesSeenMarks(t *testing.T) {
 
 func TestLongListsAreRefusedBeforeTheyAreDecoded(t *testing.T) {
 	r := newRig(t, api.Config{})
-	for _, c := range []struct{ path, name, item string }{
-		{"/records/resolve", "records", "{}"}, {"/endorsements/counts", "subjects", `""`}, {"/endorsements/counts", "follows", `""`},
+	for _, c := range []struct {
+		path, name string
+		limit      int
+	}{
+		{"/records/resolve", "records", 1000}, {"/endorsements/counts", "subjects", 1000}, {"/endorsements/counts", "follows", 20_000},
 	} {
-		body := fmt.Sprintf(`{%q:[%s%s]}`, c.name, strings.Repeat(c.item+",", 690_000), c.item)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		r.ask("POST "+c.path, body).says(http.StatusBadRequest, c.name)
-		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > uint64(8*len(body)) {
-			t.Errorf("%d bytes of %s took %d", len(body), c.name, after.TotalAlloc-before.TotalAlloc)
-		}
+		// No list takes numbers, so the message shows whether decoding began.
+		numbers := func(n int) string { return fmt.Sprintf(`{%q:[%s0]}`, c.name, strings.Repeat("0,", n-1)) }
+		r.ask("POST "+c.path, numbers(c.limit)).says(http.StatusBadRequest, "wrong type")
+		r.ask("POST "+c.path, numbers(c.limit+1)).says(http.StatusBadRequest, fmt.Sprintf("%s has %d items", c.name, c.limit+1))
 	}
 }
 
