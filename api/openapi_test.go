@@ -22,7 +22,7 @@ import (
 // A contract is the served OpenAPI document.
 type contract struct {
 	gjson.Result
-	t       *testing.T
+	t       testing.TB
 	schemas *jsonschema.Compiler
 }
 

@@ -31,12 +31,12 @@ func endorsing(n int, did, subject string) []byte {
 // A rig is the API on a real socket, over a real node and a stand-in network.
 type rig struct {
 	*nodetest.Node
-	t   *testing.T
+	t   testing.TB
 	net *pdsnet.Net
 	url string
 }
 
-func newRig(t *testing.T, config api.Config) *rig {
+func newRig(t testing.TB, config api.Config) *rig {
 	return serveRig(t, nodetest.Start(t, node.Config{}), config)
 }
 
@@ -45,7 +45,7 @@ func (r *rig) restart(config api.Config) *rig {
 	return serveRig(r.t, nodetest.Join(r.t, r.Redis, node.Config{}), config)
 }
 
-func serveRig(t *testing.T, n *nodetest.Node, config api.Config, adjust ...func(*api.Config)) *rig {
+func serveRig(t testing.TB, n *nodetest.Node, config api.Config, adjust ...func(*api.Config)) *rig {
 	r := &rig{Node: n, t: t, net: pdsnet.New(t)}
 	config.Node = r.Node.Node
 	config.Network = network.New(network.Config{PLCURL: r.net.PLC.URL, AllowPrivate: true, Resolver: r.net.Resolver})
@@ -70,7 +70,7 @@ func serveRig(t *testing.T, n *nodetest.Node, config api.Config, adjust ...func(
 }
 
 type answer struct {
-	t      *testing.T
+	t      testing.TB
 	status int
 	header http.Header
 	body   string
