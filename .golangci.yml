@@ -13,7 +13,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/normalize/*.go", "**/internal/{auth,memory,skip,web}/*.go", "**/internal/graphql/engine/*.go", "**/internal/simnet/**", "!$test"]
+          files: ["**/normalize/*.go", "**/internal/{web/auth,base/memory,base/skip,web}/*.go", "**/internal/graphql/engine/*.go", "**/internal/testing/simnet/**", "!$test"]
           deny: [{ pkg: endorsed/, desc: it stands alone }]
         records:
           list-mode: lax
@@ -28,7 +28,7 @@ linters:
         sources:
           list-mode: lax
           files: ["**/{collector,backfill}/*.go", "**/internal/network/*.go", "!$test"]
-          allow: [endorsed/normalize, endorsed/internal/network, endorsed/internal/record, endorsed/internal/skip]
+          allow: [endorsed/normalize, endorsed/internal/network, endorsed/internal/record, endorsed/internal/base/skip]
           deny: [{ pkg: endorsed/, desc: a source knows only its sink }]
         store:
           list-mode: lax
@@ -39,8 +39,8 @@ linters:
           list-mode: lax
           files: ["**/internal/{view,ingest,retry,node}/*.go", "!$test"]
           allow:
-            [endorsed/store, endorsed/internal/index, endorsed/internal/ingest, endorsed/internal/memory, endorsed/internal/record,
-             endorsed/internal/retry, endorsed/internal/skip, endorsed/internal/view]
+            [endorsed/store, endorsed/internal/index, endorsed/internal/ingest, endorsed/internal/base/memory, endorsed/internal/record,
+             endorsed/internal/view/retry, endorsed/internal/base/skip, endorsed/internal/view]
           deny: [{ pkg: endorsed/, desc: a node knows neither its sources nor its readers }]
         readers:
           list-mode: lax
@@ -48,14 +48,14 @@ linters:
           deny: [{ pkg: endorsed/store, desc: read through the view }, { pkg: endorsed/internal/ingest, desc: write through a sink }]
         backends:
           list-mode: lax
-          files: ["$all", "!**/store/*.go", "!**/internal/testkit/*.go", "!$test"]
+          files: ["$all", "!**/store/*.go", "!**/internal/testing/testkit/*.go", "!$test"]
           deny: [{ pkg: github.com/redis/go-redis, desc: only the store names keys }, { pkg: go.etcd.io/bbolt, desc: only the store names keys }]
         product:
           list-mode: lax
           files: ["$all", "!**/internal/{nodetest,simnet,testkit}/**", "!$test"]
           deny:
-            - { pkg: endorsed/internal/nodetest, desc: it is for tests }
-            - { pkg: endorsed/internal/simnet, desc: it is for tests }
-            - { pkg: endorsed/internal/testkit, desc: it is for tests }
+            - { pkg: endorsed/internal/testing/nodetest, desc: it is for tests }
+            - { pkg: endorsed/internal/testing/simnet, desc: it is for tests }
+            - { pkg: endorsed/internal/testing/testkit, desc: it is for tests }
 formatters:
   enable: [gofmt]

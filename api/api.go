@@ -19,13 +19,13 @@ import (
 
 	"endorsed/backfill"
 	"endorsed/collector"
-	"endorsed/internal/auth"
-	"endorsed/internal/changes"
 	"endorsed/internal/graphql"
 	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
-	"endorsed/internal/status"
+	"endorsed/internal/view/changes"
+	"endorsed/internal/web/auth"
+	"endorsed/internal/web/status"
 )
 
 // Config is what a server shows and guards. Node and Network are required.

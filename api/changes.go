@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
-	"endorsed/internal/changes"
 	"endorsed/internal/record"
+	"endorsed/internal/view/changes"
 )
 
 const (

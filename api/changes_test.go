@@ -12,9 +12,9 @@ import (
 
 	"endorsed/api"
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
-	"endorsed/internal/simnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"endorsed/api"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/simnet/pdsnet"
 )
 
 var didA, didB, didC = simnet.DID(1), simnet.DID(2), simnet.DID(3)

@@ -12,7 +12,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
+	"endorsed/internal/testing/nodetest"
 )
 
 func TestTheRateLimit(t *testing.T) {

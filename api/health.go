@@ -5,8 +5,8 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"endorsed/collector"
-	"endorsed/internal/memory"
-	"endorsed/internal/status"
+	"endorsed/internal/base/memory"
+	"endorsed/internal/web/status"
 )
 
 // health is 200 whatever it says: a platform that saw a failure would stop

@@ -12,7 +12,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/collector"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 func TestMetricsCostNoCommand(t *testing.T) {

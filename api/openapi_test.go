@@ -16,7 +16,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/collector"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 // A contract is the served OpenAPI document.

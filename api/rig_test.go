@@ -15,9 +15,9 @@ import (
 	"endorsed/backfill"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
-	"endorsed/internal/simnet"
-	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/simnet/pdsnet"
 )
 
 const endorsements = "fund.at.graph.endorse"

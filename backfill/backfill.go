@@ -15,9 +15,9 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/network"
 	"endorsed/internal/record"
-	"endorsed/internal/skip"
 )
 
 // An Index is what gets reconciled. Its reads reflect every finished Commit,

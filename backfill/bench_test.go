@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
 // BenchmarkBackfill has the real binary read 1,000 repos of 20 records from 20

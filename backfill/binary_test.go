@@ -15,9 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
 func (r *rig) env() []string { return []string{"REDIS_URL=" + r.redis.URL} }

@@ -12,7 +12,7 @@ import (
 
 	"endorsed/backfill"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/testing/simnet/pdsnet"
 )
 
 var repos = backfill.HealOptions{Repos: true}

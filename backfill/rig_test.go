@@ -15,14 +15,14 @@ import (
 	"github.com/tidwall/gjson"
 
 	"endorsed/backfill"
+	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/skip"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
 const (

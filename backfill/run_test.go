@@ -15,7 +15,7 @@ import (
 	"endorsed/backfill"
 	"endorsed/internal/network"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/testing/simnet/pdsnet"
 )
 
 type report = backfill.Report

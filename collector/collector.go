@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
-	"endorsed/internal/skip"
 )
 
 // A Sink takes changes and remembers positions.

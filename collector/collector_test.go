@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 const endorse = "fund.at.endorse"

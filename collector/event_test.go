@@ -7,9 +7,9 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/skip"
+	"endorsed/internal/testing/simnet"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
-	"endorsed/internal/skip"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/skip"
+	"endorsed/internal/testing/simnet"
 )
 
 func jetstreamTo(sink Sink, urls ...string) *Jetstream {

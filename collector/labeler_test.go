@@ -15,10 +15,10 @@ import (
 	"github.com/bluesky-social/indigo/atproto/labeling"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/skip"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"endorsed/internal/skip"
+	"endorsed/internal/base/skip"
 )
 
 var errLongLine = fmt.Errorf("longer than %d bytes", maxFrame)

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/skip"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 	"endorsed/normalize"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/record"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
 

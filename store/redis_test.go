@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"endorsed/internal/record"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
 

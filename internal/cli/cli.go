@@ -19,7 +19,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"endorsed/internal/memory"
+	"endorsed/internal/base/memory"
 	"endorsed/store"
 )
 

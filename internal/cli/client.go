@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/pflag"
 
-	"endorsed/internal/status"
+	"endorsed/internal/web/status"
 )
 
 // addressFile is where a daemon that has the embedded store locked says how to reach it.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"endorsed/internal/backup"
 	"endorsed/internal/node"
+	"endorsed/internal/node/backup"
 	"endorsed/store"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"endorsed/internal/node"
 	"endorsed/internal/record"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"endorsed/collector"
 	"endorsed/internal/node"
-	"endorsed/internal/status"
+	"endorsed/internal/web/status"
 )
 
 func statusVerb() *cobra.Command {

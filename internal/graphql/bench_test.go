@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 func TestEveryEarlierOperationRuns(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
 	"endorsed/internal/record"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
 )
 
 func catalogOf(t *testing.T, dir string) *record.Catalog {

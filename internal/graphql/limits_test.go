@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 func repeat(n int, format string) string {

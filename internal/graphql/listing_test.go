@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 func TestArguments(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 const blob = `{"$type":"blob","ref":{"$link":"@cid"},"mimeType":"image/png","size":5000000000}`

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"endorsed/internal/nodetest"
+	"endorsed/internal/testing/nodetest"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden schema")

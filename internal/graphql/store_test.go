@@ -7,8 +7,8 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
 	"endorsed/store"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"endorsed/internal/index"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 func search(edges []*doc, viewer string, degree int) (reached []index.Reached) {

@@ -8,7 +8,7 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 // BenchmarkLopsided reads repos that have very much of one thing.

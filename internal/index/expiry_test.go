@@ -10,7 +10,7 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 	"endorsed/store"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 func (w *world) setHandle(did string, handle syntax.Handle) {

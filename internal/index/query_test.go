@@ -13,7 +13,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 var (

@@ -12,7 +12,7 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 // A library is a world with Semble's collections under one prefix.

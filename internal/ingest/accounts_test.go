@@ -8,9 +8,9 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
 )
 
 func actor(n *nodetest.Node, did string) record.Actor {

@@ -4,10 +4,10 @@ import (
 	"runtime"
 	"testing"
 
-	"endorsed/internal/memory"
+	"endorsed/internal/base/memory"
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
 )
 
 // BenchmarkIngest is for profiles of the write path. scripts/bench has the figures.

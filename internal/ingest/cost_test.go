@@ -10,10 +10,10 @@ import (
 
 	"endorsed/collector"
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 // following runs a node on a stream, and returns a function that sends frames

@@ -8,9 +8,9 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/skip"
 	"endorsed/store"
 )
 

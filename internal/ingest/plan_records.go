@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
-	"endorsed/internal/skip"
 )
 
 // A record may claim to be this far in the future before its sortAt is held back.

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 	"endorsed/normalize"
 	"endorsed/store"
 )

@@ -17,11 +17,11 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/sync/semaphore"
 
+	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/retry"
-	"endorsed/internal/skip"
 	"endorsed/internal/view"
+	"endorsed/internal/view/retry"
 	"endorsed/store"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
-	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/testing/simnet/pdsnet"
 )
 
 const notes syntax.NSID = "org.example.note"

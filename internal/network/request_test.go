@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
 // setup returns a client that can reach nothing but a simulated network.

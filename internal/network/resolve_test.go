@@ -10,7 +10,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
-	"endorsed/internal/simnet/pdsnet"
+	"endorsed/internal/testing/simnet/pdsnet"
 )
 
 func resolved(t *testing.T, c *Client, a *pdsnet.Account) Account {

@@ -14,13 +14,13 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"golang.org/x/sync/errgroup"
 
+	"endorsed/internal/base/memory"
+	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/ingest"
-	"endorsed/internal/memory"
 	"endorsed/internal/record"
-	"endorsed/internal/retry"
-	"endorsed/internal/skip"
 	"endorsed/internal/view"
+	"endorsed/internal/view/retry"
 	"endorsed/store"
 )
 

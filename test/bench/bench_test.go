@@ -18,9 +18,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"endorsed/internal/simnet"
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 const seed, actors = 1, 5000

@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 // The selections are those of a feed of cards: some fields need the record's body.

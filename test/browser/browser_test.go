@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 type tab struct {

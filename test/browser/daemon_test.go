@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"endorsed/collector"
-	"endorsed/internal/simnet"
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 // await returns once the daemon's report passes a check.

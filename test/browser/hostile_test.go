@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"endorsed/internal/simnet"
+	"endorsed/internal/testing/simnet"
 )
 
 const hostile = `</title><img src=x onerror=alert(1)><script>alert(2)</script>'&amp;`

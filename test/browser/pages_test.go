@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"endorsed/internal/simnet"
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 func TestTheStatusPage(t *testing.T) {

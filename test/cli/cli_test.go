@@ -17,10 +17,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"endorsed/internal/simnet"
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 var example = filepath.Join(testkit.Root(), "examples", "stream.jsonl")

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"endorsed/internal/simnet"
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
 func TestDoctorPassesASoundInstallAndStoresNothing(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/node"
-	"endorsed/internal/nodetest"
 	"endorsed/internal/record"
-	"endorsed/internal/simnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 // testdata/format1 has one store as format 1 wrote it: a Redis snapshot, an

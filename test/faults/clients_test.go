@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 // stall sends the start of a request, and then neither writes nor reads.

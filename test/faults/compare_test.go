@@ -8,7 +8,7 @@ import (
 	"reflect"
 	"slices"
 
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 	"endorsed/normalize"
 )
 

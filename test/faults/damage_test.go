@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 func TestRedisRestartsFromAnOlderSnapshot(t *testing.T) {

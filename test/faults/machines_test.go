@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 func TestReplicasFollowTheLogAndReportTheirLag(t *testing.T) {

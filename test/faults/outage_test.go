@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"endorsed/internal/simnet"
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 // stalled sends more of the history to a daemon that cannot store it. The daemon

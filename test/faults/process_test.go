@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 func TestKillsAtRandomPoints(t *testing.T) {

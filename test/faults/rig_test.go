@@ -13,9 +13,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"endorsed/internal/simnet"
-	"endorsed/internal/status"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 // These tests mostly wait, so more of them than cores can run at once.

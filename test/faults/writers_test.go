@@ -11,9 +11,9 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 
-	"endorsed/internal/simnet"
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
 // A crowd is accounts on a PDS, who endorse and withdraw at random.

@@ -20,7 +20,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"endorsed/backfill"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 const endorsements, legacy = "fund.at.graph.endorse", "fund.at.endorse"

@@ -20,7 +20,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 //go:embed servers.mjs

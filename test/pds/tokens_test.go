@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 )
 
 func (a account) serviceToken(audience, method string) string {

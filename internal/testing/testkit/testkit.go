@@ -13,7 +13,7 @@ import (
 // Root returns the directory of the checkout.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
 // Shared returns the path of a file among the outside data sets, which live in

@@ -9,9 +9,9 @@ import (
 
 	"endorsed/backfill"
 	"endorsed/collector"
-	"endorsed/internal/memory"
+	"endorsed/internal/base/memory"
+	"endorsed/internal/base/skip"
 	"endorsed/internal/node"
-	"endorsed/internal/skip"
 )
 
 // Health is the short report.

@@ -12,7 +12,7 @@ import (
 	"endorsed/collector"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"endorsed/internal/simnet/pdsnet"
-	"endorsed/internal/testkit"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
 func TestPDSRepliesAsTheReferenceDid(t *testing.T) {
