@@ -14,18 +14,19 @@ import (
 
 	"endorsed/backfill"
 	"endorsed/internal/record"
+	"endorsed/internal/web/reply"
 )
 
 func (s *server) needAdmin(next echo.HandlerFunc) echo.HandlerFunc {
 	want := sha256.Sum256([]byte(s.AdminToken))
 	return func(c echo.Context) error {
 		if s.AdminToken == "" || s.readOnly() {
-			return problem(http.StatusNotFound, "the admin routes are off: they need --admin-token, on a daemon that is not read-only")
+			return reply.Problem(http.StatusNotFound, "the admin routes are off: they need --admin-token, on a daemon that is not read-only")
 		}
 		scheme, token, _ := strings.Cut(c.Request().Header.Get(echo.HeaderAuthorization), " ")
 		if got := sha256.Sum256([]byte(token)); !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) == 0 {
 			c.Response().Header().Set(echo.HeaderWWWAuthenticate, "Bearer")
-			return problem(http.StatusUnauthorized, "this route needs the admin token as a bearer token")
+			return reply.Problem(http.StatusUnauthorized, "this route needs the admin token as a bearer token")
 		}
 		return next(c)
 	}
@@ -43,29 +44,29 @@ type backfillRequest struct {
 func (s *server) backfill(c echo.Context) error {
 	var request backfillRequest
 	if c.Request().ContentLength != 0 {
-		if err := readJSON(c, &request, nil); err != nil {
+		if err := reply.ReadJSON(c, &request, nil); err != nil {
 			return err
 		}
 	}
 	actors, errActors := backfill.ParseActors(request.DIDs)
 	followsOf, errFollows := backfill.ParseActors(request.FollowsOf)
 	if err := cmp.Or(errActors, errFollows); err != nil {
-		return badRequest("%v", err)
+		return reply.BadRequest("%v", err)
 	}
 	select {
 	case s.job <- struct{}{}:
 		defer func() { <-s.job }()
 	default:
-		return problem(http.StatusConflict, "a backfill is already running")
+		return reply.Problem(http.StatusConflict, "a backfill is already running")
 	}
 	report, err := s.Backfill.Run(s.lifetime, backfill.Job{
 		Actors: actors, FollowsOf: followsOf, Discover: request.Discover, DryRun: request.DryRun, Verify: request.Verify,
 	})
 	_ = http.NewResponseController(c.Response().Writer).SetWriteDeadline(time.Now().Add(requestTimeout))
 	if err != nil {
-		return problem(http.StatusServiceUnavailable, "the backfill ended early: %v", err)
+		return reply.Problem(http.StatusServiceUnavailable, "the backfill ended early: %v", err)
 	}
-	return reply(c, report)
+	return reply.JSON(c, report)
 }
 
 func (s *server) block(c echo.Context) error {
@@ -74,10 +75,10 @@ func (s *server) block(c echo.Context) error {
 		did, err = syntax.ParseDID(unescaped)
 	}
 	if err != nil {
-		return badRequest("did %.100q: %v", c.Param("did"), err)
+		return reply.BadRequest("did %.100q: %v", c.Param("did"), err)
 	}
 	if err := s.Node.Commit(c.Request().Context(), record.Block{DID: did, Blocked: c.Request().Method == http.MethodPut}); err != nil {
-		return problem(http.StatusServiceUnavailable, "%v", err)
+		return reply.Problem(http.StatusServiceUnavailable, "%v", err)
 	}
 	return c.NoContent(http.StatusNoContent)
 }

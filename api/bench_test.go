@@ -24,7 +24,8 @@ func BenchmarkRefusingALongList(b *testing.B) {
 				var before, after runtime.MemStats
 				runtime.ReadMemStats(&before)
 				r.ask("POST "+c.path, body).says(http.StatusBadRequest, c.name)
-				if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > uint64(8*len(body)) {
+				runtime.ReadMemStats(&after)
+				if after.TotalAlloc-before.TotalAlloc > uint64(8*len(body)) {
 					b.Fatalf("%d bytes of %s took %d", len(body), c.name, after.TotalAlloc-before.TotalAlloc)
 				}
 			}

@@ -16,6 +16,7 @@ import (
 
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
+	"endorsed/internal/web/reply"
 )
 
 const (
@@ -52,16 +53,16 @@ func (s *server) changes(c echo.Context) error {
 		defer func() { <-s.readers }()
 	default:
 		c.Response().Header().Set(echo.HeaderRetryAfter, "10")
-		return problem(http.StatusServiceUnavailable, "the feed already has %d readers", maxReaders)
+		return reply.Problem(http.StatusServiceUnavailable, "the feed already has %d readers", maxReaders)
 	}
 	ctx, cancel := context.WithCancel(c.Request().Context())
 	defer cancel()
 	defer context.AfterFunc(s.lifetime, cancel)()
 	beats := time.Tick(heartbeat)
 	for out := (eventStream{c.Response()}); ctx.Err() == nil; {
-		batch, next, wait, err := s.feed.Next(ctx, place)
+		batch, next, wait, err := s.Node.Changes().Next(ctx, place)
 		if errors.Is(err, changes.ErrTooOld) && !out.Committed {
-			return problem(http.StatusGone, "%v", err)
+			return reply.Problem(http.StatusGone, "%v", err)
 		}
 		// Any other failure goes into the stream, so that an EventSource tries again.
 		if errOpen := out.open(place); errOpen != nil || err != nil {
@@ -70,7 +71,8 @@ func (s *server) changes(c echo.Context) error {
 		if err := s.sendChanges(out, batch, wanted); err != nil {
 			return err
 		}
-		if place = next; wait == nil {
+		place = next
+		if wait == nil {
 			continue
 		}
 		out.Flush()
@@ -105,28 +107,25 @@ func keepTrying(next echo.HandlerFunc) echo.HandlerFunc {
 func (s *server) placeParam(c echo.Context) (changes.Place, error) {
 	id := cmp.Or(c.Request().Header.Get("Last-Event-ID"), c.QueryParam("after"))
 	if id == "" {
-		return s.feed.Now(), nil
+		return s.Node.Changes().Now(), nil
 	}
 	place, err := changes.ParsePlace(id)
 	if err != nil {
-		return place, badRequest("%v", err)
+		return place, reply.BadRequest("%v", err)
 	}
 	return place, nil
 }
 
-// collectionsParam takes NSIDs and prefixes such as network.cosmik.*. None means all.
+// collectionsParam takes NSIDs and prefixes such as com.example.*. None means all.
 func (s *server) collectionsParam(c echo.Context) (map[syntax.NSID]bool, error) {
 	wanted := map[syntax.NSID]bool{}
 	for pattern := range strings.SplitSeq(cmp.Or(strings.Join(c.QueryParams()["collection"], ","), "*"), ",") {
-		prefix, wild := strings.CutSuffix(strings.TrimSpace(pattern), "*")
-		matched := false
-		for _, nsid := range s.Node.Catalog.Streamed() {
-			if string(nsid) == prefix || wild && strings.HasPrefix(string(nsid), prefix) {
-				wanted[nsid], matched = true, true
-			}
+		matched := record.Matching(pattern, s.index.Catalog.Streamed())
+		if matched == nil && pattern != "*" {
+			return nil, reply.BadRequest("collection %.100q is not indexed", pattern)
 		}
-		if !matched {
-			return nil, badRequest("collection %.100q is not indexed", pattern)
+		for _, nsid := range matched {
+			wanted[nsid] = true
 		}
 	}
 	return wanted, nil
@@ -166,7 +165,7 @@ func (s *server) sendChanges(out eventStream, batch []changes.Change, wanted map
 		c := change{Op: e.Op, URI: e.URI, DID: e.DID(), Collection: e.Collection(), RKey: e.RKey(), Rev: e.Rev, CID: e.CID, Subject: e.Subject}
 		if removed := jsontext.Value(e.Removed); removed.IsValid(asWritten) {
 			// The log may hold a body from before its account was erased.
-			if author, _ := s.Node.Actor(e.DID()); author.Status != record.Deleted {
+			if author, _ := s.index.Actor(e.DID()); author.Status != record.Deleted {
 				c.Removed = removed
 			}
 		}
@@ -182,4 +181,4 @@ func (s *server) sendChanges(out eventStream, batch []changes.Change, wanted map
 	return nil
 }
 
-var asWritten = json.JoinOptions(encoding, jsontext.AllowDuplicateNames(true))
+var asWritten = json.JoinOptions(reply.Encoding, jsontext.AllowDuplicateNames(true))

@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"endorsed/api"
+	"endorsed/internal/app"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
@@ -159,6 +162,20 @@ func TestResolve(t *testing.T) {
 	}
 }
 
+func TestResolveQuotesWhateverALooserLexiconLetsIn(t *testing.T) {
+	dir := t.TempDir()
+	looser := `{"lexicon":1,"id":"com.atproto.repo.strongRef","defs":{"main":{"type":"object","properties":{"uri":{"type":"string"}}}}}`
+	if err := os.WriteFile(filepath.Join(dir, "strongRef.json"), []byte(looser), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	catalog := nodetest.CatalogOf(app.Choice{Lexicons: []string{dir}})
+	r := serveRig(t, nodetest.Start(t, node.Config{Catalog: catalog}), api.Config{})
+	ends := `"collectionUri":"a\u0007b","cardUri":"c\"d"`
+	link := `{"collection":{"uri":"a\u0007b"},"card":{"uri":"c\"d"},"addedBy":"x","addedAt":"2026-01-01T00:00:00Z"}`
+	r.Feed(simnet.Create(second(1), didA, links, "k", link))
+	r.ask("GET /records/resolve?uri=at://"+didA+"/"+links+"/k", "").says(http.StatusOK, ends)
+}
+
 func TestAFilteredReaderHearsHeartbeatsWhileOthersCommit(t *testing.T) {
 	api.SetHeartbeat(t, 500*time.Millisecond)
 	r := newRig(t, api.Config{})
@@ -175,7 +192,8 @@ func TestAFilteredReaderHearsHeartbeatsWhileOthersCommit(t *testing.T) {
 	commits := 0
 	testkit.Eventually(t, func() error {
 		commits++
-		if r.Feed(endorsing(commits, didA, "fern.example")); ids.Load() < 3 {
+		r.Feed(endorsing(commits, didA, "fern.example"))
+		if ids.Load() < 3 {
 			return fmt.Errorf("%d IDs in %d commits", ids.Load(), commits)
 		}
 		return nil

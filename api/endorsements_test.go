@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"endorsed/api"
-	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 )
@@ -98,7 +97,7 @@ func TestAViewerAndAMergeAskTheNetwork(t *testing.T) {
 	pds := r.net.NewPDS()
 	viewer, fern, liar := r.net.NewAccount(pds, "viewer.test"), r.net.NewAccount(pds, "fern.test"), r.net.NewAccount(pds, "liar.test")
 	liar.ClaimHandle("fern.test")
-	viewer.Put(record.BlueskyFollow, "k", fmt.Sprintf(`{"subject":%q}`, didB))
+	viewer.Put("app.bsky.graph.follow", "k", fmt.Sprintf(`{"subject":%q}`, didB))
 	r.Feed(endorsing(1, didA, "fern.test"), endorsing(2, didA, string(fern.DID)), endorsing(3, didB, string(fern.DID)))
 
 	r.ask("GET /endorsements?subject=fern.test&viewer=viewer.test", "").

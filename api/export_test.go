@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 
 // Routes lists what a server registers.
 func Routes(config Config) ([]*echo.Route, error) {
-	e, err := (&server{Config: config}).routes()
+	e, err := newServer(context.Background(), config).routes()
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,8 @@ func TestTheRateLimit(t *testing.T) {
 	r := newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1, Bypass: "secret"}})
 	r.ask(line, "").says(http.StatusOK, "")
 	refused := r.ask(line, "", from, "192.0.2.1", "X-RateLimit-Bypass", "guess") // an untrusted header changes nothing
-	if refused.says(http.StatusTooManyRequests, "a minute"); refused.header.Get("Retry-After") == "" {
+	refused.says(http.StatusTooManyRequests, "a minute")
+	if refused.header.Get("Retry-After") == "" {
 		t.Error("no Retry-After")
 	}
 	r.ask(line, "", "X-RateLimit-Bypass", "secret").says(http.StatusOK, "")

@@ -5,20 +5,22 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"endorsed/collector"
+	"endorsed/internal/app"
 	"endorsed/internal/base/memory"
+	"endorsed/internal/web/reply"
 	"endorsed/internal/web/status"
 )
 
 // health is 200 whatever it says: a platform that saw a failure would stop
 // routing to a daemon that can still answer.
-func (s *server) health(c echo.Context) error { return reply(c, s.currentHealth()) }
+func (s *server) health(c echo.Context) error { return reply.JSON(c, s.currentHealth()) }
 
-func (s *server) ready(c echo.Context) error { return reply(c, map[string]bool{"ready": true}) }
+func (s *server) ready(c echo.Context) error { return reply.JSON(c, map[string]bool{"ready": true}) }
 
-func (s *server) status(c echo.Context) error { return reply(c, s.currentReport()) }
+func (s *server) status(c echo.Context) error { return reply.JSON(c, s.currentReport()) }
 
 func (s *server) recentHistory(c echo.Context) error {
-	return reply(c, map[string][]status.Sample{"samples": s.history.Samples()})
+	return reply.JSON(c, map[string][]status.Sample{"samples": s.history.Samples()})
 }
 
 func (s *server) metrics(c echo.Context) error {
@@ -26,7 +28,7 @@ func (s *server) metrics(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return tagged(c, status.MetricsType, text)
+	return reply.Tagged(c, status.MetricsType, text)
 }
 
 func (s *server) currentHealth() status.Health {
@@ -45,7 +47,7 @@ func (s *server) currentHealth() status.Health {
 func (s *server) currentReport() status.Report {
 	report := status.Report{
 		Health: s.currentHealth(), Version: s.Version, Started: s.started, StoreID: s.StoreID,
-		ReadOnly: s.readOnly(), Records: s.Node.Counts(), Memory: memory.Read(),
+		ReadOnly: s.readOnly(), Apps: app.Names(s.Apps), Records: s.index.Counts(), Memory: memory.Read(),
 	}
 	if s.Backfill != nil {
 		progress := s.Backfill.Status()

@@ -32,7 +32,8 @@ func TestMetricsCostNoCommand(t *testing.T) {
 	testkit.Eventually(t, func() error {
 		sent = r.Store.Commands()
 		billed := r.Redis.Billed()
-		if got = r.ask("GET /metrics", ""); r.Redis.Billed() != billed || r.Store.Commands() != sent {
+		got = r.ask("GET /metrics", "")
+		if r.Redis.Billed() != billed || r.Store.Commands() != sent {
 			return errors.New("a scrape sent a command")
 		}
 		return nil

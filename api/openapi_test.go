@@ -16,6 +16,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/collector"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 )
 
@@ -96,7 +97,8 @@ func (c contract) check(operation, body string, got answer) {
 		status = "default"
 	}
 	response := responses[status]
-	if pointer += "/responses/" + status; response.Get("$ref").Exists() {
+	pointer += "/responses/" + status
+	if response.Get("$ref").Exists() {
 		pointer = response.Get("$ref").Str
 		response = c.Get(strings.ReplaceAll(pointer[len("#/"):], "/", "."))
 	}
@@ -112,7 +114,7 @@ func (c contract) check(operation, body string, got answer) {
 
 func TestTheDocumentHasEveryRouteAndNoOther(t *testing.T) {
 	r := newRig(t, api.Config{})
-	routes, err := api.Routes(api.Config{Node: r.Node.Node})
+	routes, err := api.Routes(api.Config{Node: r.Node.Node, Apps: nodetest.Apps()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -147,7 +149,8 @@ func TestRepliesMatchTheDocument(t *testing.T) {
 		t.Helper()
 		line := strings.NewReplacer("{did}", didC, "{name}", "style.css").Replace(operation) + "?" + query
 		got := r.ask(line, body, "Authorization", "Bearer secret")
-		if tried[operation] = true; got.status != status {
+		tried[operation] = true
+		if got.status != status {
 			t.Errorf("%s gave %d %s", line, got.status, got.body)
 		}
 		c.check(operation, body, got)

@@ -7,12 +7,13 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/labstack/echo/v4"
 	"golang.org/x/time/rate"
+
+	"endorsed/internal/base/lru"
+	"endorsed/internal/web/reply"
 )
 
 // RateLimit caps each client's requests. The zero value is off.
@@ -33,31 +34,22 @@ func (r RateLimit) middleware() echo.MiddlewareFunc {
 		return func(next echo.HandlerFunc) echo.HandlerFunc { return next }
 	}
 	perSecond := float64(r.PerMinute) / time.Minute.Seconds()
-	var mu sync.Mutex
-	buckets, _ := simplelru.NewLRU[netip.Prefix, *rate.Limiter](trackedClients, nil)
-	bucketOf := func(client netip.Prefix) *rate.Limiter {
-		mu.Lock()
-		defer mu.Unlock()
-		bucket, ok := buckets.Get(client)
-		if !ok {
-			bucket = rate.NewLimiter(rate.Limit(perSecond), r.PerMinute)
-			buckets.Add(client, bucket)
-		}
-		return bucket
-	}
+	buckets := lru.New[netip.Prefix, *rate.Limiter](trackedClients)
+	newBucket := func() *rate.Limiter { return rate.NewLimiter(rate.Limit(perSecond), r.PerMinute) }
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			offered := c.Request().Header.Get("X-RateLimit-Bypass")
 			if r.Bypass != "" && subtle.ConstantTimeCompare([]byte(offered), []byte(r.Bypass)) == 1 {
 				return next(c)
 			}
-			bucket := bucketOf(r.client(c.Request()))
-			if bucket.Allow() {
+			bucket := buckets.Obtain(r.client(c.Request()), 1, newBucket)
+			allowed := bucket.Allow()
+			if allowed {
 				return next(c)
 			}
 			seconds := max(1, math.Ceil((1-bucket.Tokens())/perSecond))
 			c.Response().Header().Set(echo.HeaderRetryAfter, strconv.Itoa(int(seconds)))
-			return problem(http.StatusTooManyRequests, "the limit is %d requests a minute", r.PerMinute)
+			return reply.Problem(http.StatusTooManyRequests, "the limit is %d requests a minute", r.PerMinute)
 		}
 	}
 }

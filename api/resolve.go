@@ -1,19 +1,52 @@
 package api
 
 import (
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/internal/web/reply"
 )
 
 const maxResolved = 1000
 
-func (s *server) resolve(c echo.Context) error {
-	resolution, err := s.Node.Resolve(c.QueryParam("uri"), c.QueryParam("cid"))
+// A resolution has the record's ends as members of its own.
+type resolution struct {
+	index.Resolution
+	Ends jsontext.Value `json:",embed"`
+}
+
+func (s *server) resolution(uri, cid string) (resolution, error) {
+	resolved, err := s.index.Resolve(uri, cid)
 	if err != nil {
-		return badRequest("%v", err)
+		return resolution{}, err
 	}
-	return reply(c, resolution)
+	var ends []string // not a map, which would lose their order
+	for _, end := range s.index.Catalog.Rules(record.Ref{URI: uri}.Collection()).Ends {
+		target := resolved.Ends[end.Name]
+		if target == "" {
+			continue
+		}
+		quoted, err := json.Marshal(target, reply.Encoding)
+		if err != nil {
+			return resolution{}, err
+		}
+		ends = append(ends, fmt.Sprintf("%q:%s", end.Name, quoted))
+	}
+	return resolution{resolved, jsontext.Value("{" + strings.Join(ends, ",") + "}")}, nil
+}
+
+func (s *server) resolve(c echo.Context) error {
+	resolved, err := s.resolution(c.QueryParam("uri"), c.QueryParam("cid"))
+	if err != nil {
+		return reply.BadRequest("%v", err)
+	}
+	return reply.JSON(c, resolved)
 }
 
 func (s *server) resolveMany(c echo.Context) error {
@@ -23,18 +56,19 @@ func (s *server) resolveMany(c echo.Context) error {
 			CID string `json:"cid"`
 		} `json:"records"`
 	}
-	if err := readJSON(c, &request, listLimits{"records": maxResolved}); err != nil {
+	if err := reply.ReadJSON(c, &request, reply.ListLimits{"records": maxResolved}); err != nil {
 		return err
 	}
 	if request.Records == nil {
-		return badRequest("records must be a list")
+		return reply.BadRequest("records must be a list")
 	}
-	resolutions := make([]index.Resolution, len(request.Records))
+	resolutions := make([]resolution, len(request.Records))
 	for i, ref := range request.Records {
 		var err error
-		if resolutions[i], err = s.Node.Resolve(ref.URI, ref.CID); err != nil {
-			return badRequest("records[%d]: %v", i, err)
+		resolutions[i], err = s.resolution(ref.URI, ref.CID)
+		if err != nil {
+			return reply.BadRequest("records[%d]: %v", i, err)
 		}
 	}
-	return reply(c, map[string][]index.Resolution{"records": resolutions})
+	return reply.JSON(c, map[string][]resolution{"records": resolutions})
 }

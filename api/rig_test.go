@@ -47,7 +47,7 @@ func (r *rig) restart(config api.Config) *rig {
 
 func serveRig(t testing.TB, n *nodetest.Node, config api.Config, adjust ...func(*api.Config)) *rig {
 	r := &rig{Node: n, t: t, net: pdsnet.New(t)}
-	config.Node = r.Node.Node
+	config.Node, config.Apps = r.Node.Node, nodetest.Apps()
 	config.Network = network.New(network.Config{PLCURL: r.net.PLC.URL, AllowPrivate: true, Resolver: r.net.Resolver})
 	config.Backfill = &backfill.Runner{Index: r.Node, Network: config.Network, Collections: r.Catalog.Listed(), Scope: r.Catalog.Scope()}
 	for _, change := range adjust {
@@ -62,7 +62,8 @@ func serveRig(t testing.TB, n *nodetest.Node, config api.Config, adjust ...func(
 	ended := make(chan error)
 	go func() { ended <- api.Serve(ctx, listener, config) }()
 	t.Cleanup(func() {
-		if cancel(); <-ended != nil {
+		cancel()
+		if <-ended != nil {
 			t.Error("the server ended with an error")
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"endorsed/api"
-	"endorsed/internal/web"
+	"endorsed/internal/web/pages"
 )
 
 func TestTheBadge(t *testing.T) {
@@ -33,7 +33,8 @@ func TestTheBadge(t *testing.T) {
 
 	tag := r.ask(line+"moss.example", "").header.Get("ETag")
 	held := r.ask(line+"moss.example", "", "If-None-Match", tag)
-	if held.says(http.StatusNotModified, ""); held.header.Get("Cache-Control") != "public, max-age=60" {
+	held.says(http.StatusNotModified, "")
+	if held.header.Get("Cache-Control") != "public, max-age=60" {
 		t.Errorf("headers %v", held.header)
 	}
 	r.Feed(endorsing(10, didB, "moss.example"))
@@ -43,7 +44,7 @@ func TestTheBadge(t *testing.T) {
 func TestThePagesAreServedUnderAPolicy(t *testing.T) {
 	r := newRig(t, api.Config{})
 	for _, path := range []string{"/", "/explorer", "/assets/status.js", "/endorsements/badge.svg?subject=a"} {
-		if got := r.ask("GET "+path, ""); got.status != http.StatusOK || got.header.Get("Content-Security-Policy") != web.Policy {
+		if got := r.ask("GET "+path, ""); got.status != http.StatusOK || got.header.Get("Content-Security-Policy") != pages.Policy {
 			t.Errorf("%s gave %d %v", path, got.status, got.header)
 		}
 	}

@@ -39,7 +39,9 @@ func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	if words := []string{}; json.Unmarshal(text, &words) == nil {
+	words := []string{}
+	err = json.Unmarshal(text, &words)
+	if err == nil {
 		return ParseActors(words)
 	}
 	rows := rowsOf(bullet.ReplaceAllString(newlines.Replace(string(text)), ""))
@@ -59,7 +61,8 @@ func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 		case err != nil:
 			return nil, err
 		}
-		if row = withoutComment(row); strings.Join(row, "") == "" {
+		row = withoutComment(row)
+		if strings.Join(row, "") == "" {
 			continue
 		}
 		if isHeader(row) {
@@ -166,7 +169,8 @@ func accountsIn(row []string, columns []int) ([]syntax.AtIdentifier, error) {
 	if slices.ContainsFunc(accounts, syntax.AtIdentifier.IsDID) {
 		accounts = slices.DeleteFunc(accounts, syntax.AtIdentifier.IsHandle)
 	}
-	if accounts = slices.Compact(accounts); len(accounts) > 1 {
+	accounts = slices.Compact(accounts)
+	if len(accounts) > 1 {
 		return nil, fmt.Errorf(`either %s or %s could be the account; add a header line that calls its column "did" or "handle"`, accounts[0], accounts[1])
 	}
 	return accounts, nil

@@ -29,7 +29,7 @@ type Index interface {
 	Actors() []record.Actor
 	// Debtors returns unblocked actors who owe any of debts and are due.
 	Debtors(debts record.Debts, limit int, skip func(syntax.DID) bool) []record.Actor
-	// Held returns a repo's rows, tombstones too, without the Bluesky profile.
+	// Held returns a repo's rows, tombstones too, without those of Runner.Singles.
 	Held(syntax.DID) map[record.Ref]record.Held
 	Mark(record.MarkName) int64
 	// Unwanted reports whether the writer would refuse a listed record on purpose.
@@ -42,10 +42,12 @@ type Index interface {
 type Runner struct {
 	Index   Index
 	Network *network.Client
-	// Collections are listed and discovered. Scope is a hash of that list.
-	Collections []syntax.NSID
-	Scope       uint64
-	// Profiles makes Run fetch the Bluesky profiles that are owed.
+	// Collections are listed and discovered. KnownOnly are listed for those who are
+	// known by then. Of Singles, such as a profile, one record is fetched.
+	Collections, KnownOnly, Singles []syntax.NSID
+	// Scope is a hash of those lists.
+	Scope uint64
+	// Profiles makes Run fetch each account's Singles once.
 	Profiles bool
 	// Skips, if set, counts the records that were refused.
 	Skips *skip.Counter
@@ -74,6 +76,19 @@ func (r *Runner) Status() Status {
 	status := r.status
 	status.Running = r.jobs > 0
 	return status
+}
+
+const oweSingles = record.OweProfile | record.OweRefetch
+
+// singleDebts returns the debts to pay by fetching Singles. With none, those stay owed.
+func (r *Runner) singleDebts(profiles bool) record.Debts {
+	switch {
+	case len(r.Singles) == 0:
+		return 0
+	case profiles:
+		return oweSingles
+	}
+	return record.OweRefetch
 }
 
 func (r *Runner) update(change func(*Status)) {

@@ -94,7 +94,8 @@ func TestASignalledRunResumes(t *testing.T) {
 			silent.Intercept(nil)
 			pages := r.pds.Requests("listRecords")
 			r.command(0, "backfill", "--discover")
-			if r.wantCounts(counts{"fern.example": 1, "moss.example": 1}); r.pds.Requests("listRecords") != pages {
+			r.wantCounts(counts{"fern.example": 1, "moss.example": 1})
+			if r.pds.Requests("listRecords") != pages {
 				t.Error("a finished repo was listed again")
 			}
 		})

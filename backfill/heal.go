@@ -25,7 +25,7 @@ type HealOptions struct {
 	// Repos reconciles the repos that are owed, and all of them on an empty
 	// store, after a gap in the stream and when the collections change.
 	Repos bool
-	// Profiles fetches each actor's Bluesky profile once.
+	// Profiles fetches each actor's Runner.Singles once.
 	Profiles bool
 	// Every is the interval of a full Job with discovery. It needs Repos; zero is never.
 	Every time.Duration
@@ -38,8 +38,8 @@ func (r *Runner) Heal(ctx context.Context, options HealOptions) error {
 	h := &healer{session: r.newSession(ctx), debts: record.OweIdentity, busy: map[syntax.DID]bool{}, holds: map[syntax.DID]*hold{}}
 	defer h.cancel()
 	var chores sync.WaitGroup
-	if options.Profiles {
-		h.debts |= record.OweProfile
+	if options.Profiles || options.Repos {
+		h.debts |= r.singleDebts(options.Profiles)
 	}
 	if options.Repos {
 		h.debts |= record.OweRepo
@@ -111,7 +111,7 @@ func (h *healer) claim() []record.Actor {
 	defer h.claims.Unlock()
 	resting := 0
 	for did, hold := range h.holds {
-		if actor, _ := h.Index.Actor(did); actor.Due != hold.due || actor.Blocked || actor.Owed&h.debts == 0 {
+		if actor, _ := h.Index.Actor(did); actor.Due != hold.due || !actor.Owes(h.debts) {
 			delete(h.holds, did)
 		} else if !h.busy[did] {
 			resting++

@@ -11,6 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/backfill"
+	"endorsed/internal/apps/bsky"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet/pdsnet"
 )
@@ -176,7 +177,7 @@ func TestHealRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
 func TestAProfileIsRetriedAndNeverReplacesANewerOne(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "unlisted.example")
-	old := a.Put(record.BlueskyProfile, "self", `{"displayName":"Old"}`)
+	old := a.Put(bsky.Profile, "self", `{"displayName":"Old"}`)
 	r.live(endorse(a, "k", "fern.example"))
 	r.pds.Intercept(pdsnet.Reply("getRecord", 400, ""))
 	r.heal(backfill.HealOptions{Profiles: true})
@@ -189,7 +190,7 @@ func TestAProfileIsRetriedAndNeverReplacesANewerOne(t *testing.T) {
 		if pdsnet.Method(req) != "getRecord" {
 			return false
 		}
-		r.live(a.Put(record.BlueskyProfile, "self", `{"displayName":"New"}`))
+		r.live(a.Put(bsky.Profile, "self", `{"displayName":"New"}`))
 		fmt.Fprintf(w, `{"uri":"at://%s/%s/self","cid":%q,"value":%s}`, a.DID, old.Collection, old.CID, old.Body)
 		return true
 	})

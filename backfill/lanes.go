@@ -45,13 +45,18 @@ func (ls *lanes) work(host string, l *lane) {
 	}
 }
 
-func (ls *lanes) next(host string, l *lane) (task func()) {
+func (ls *lanes) next(host string, l *lane) func() {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if len(l.tasks) > 0 {
-		task, l.tasks[0], l.tasks = l.tasks[0], nil, l.tasks[1:]
-	} else if l.workers--; l.workers == 0 {
+		task := l.tasks[0]
+		l.tasks[0] = nil
+		l.tasks = l.tasks[1:]
+		return task
+	}
+	l.workers--
+	if l.workers == 0 {
 		delete(ls.byHost, host)
 	}
-	return task
+	return nil
 }

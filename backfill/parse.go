@@ -12,7 +12,8 @@ func ParseActors(words []string) ([]syntax.AtIdentifier, error) {
 	actors := make([]syntax.AtIdentifier, len(words))
 	for i, word := range words {
 		var err error
-		if actors[i], err = parseAccount(strings.TrimSpace(word)); err != nil || actors[i] == "" {
+		actors[i], err = parseAccount(strings.TrimSpace(word))
+		if err != nil || actors[i] == "" {
 			return nil, fmt.Errorf("%.100q is neither a DID nor a handle", word)
 		}
 	}

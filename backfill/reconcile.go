@@ -21,6 +21,7 @@ const maxRecords = 250_000
 // read before it began, so whatever the stream has stored since outranks it.
 type listing struct {
 	*visit
+	collections []syntax.NSID // those that make an author known come first
 	// unseen holds the rows that the PDS has not listed yet.
 	unseen   map[record.Ref]record.Held
 	digest   uint64
@@ -32,13 +33,14 @@ func (v *visit) reconcile(ctx context.Context) error {
 	if v.unavailable() {
 		return nil
 	}
-	l := listing{visit: v, unseen: map[record.Ref]record.Held{}, digest: v.Scope}
+	l := listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: map[record.Ref]record.Held{}, digest: v.Scope}
 	held, occupied := record.Sync{Rev: v.head.Rev, Digest: v.Scope}, map[syntax.NSID]bool{}
 	for ref, row := range v.Index.Held(v.before.DID) {
-		if !slices.Contains(v.Collections, ref.Collection()) {
+		if !slices.Contains(l.collections, ref.Collection()) {
 			continue
 		}
-		if l.unseen[ref] = row; row.CID != "" {
+		l.unseen[ref] = row
+		if row.CID != "" {
 			held.Digest += record.Fingerprint(ref, row.CID)
 			occupied[ref.Collection()] = true
 		}
@@ -48,7 +50,11 @@ func (v *visit) reconcile(ctx context.Context) error {
 	}
 	if err := l.listAll(ctx, occupied); err != nil {
 		// An account that goes inactive meanwhile shows only as a refused page.
-		if _, refused := errors.AsType[*network.Refusal](err); refused && v.readHead(ctx) == nil && v.unavailable() {
+		if _, refused := errors.AsType[*network.Refusal](err); !refused {
+			return err
+		}
+		headErr := v.readHead(ctx)
+		if headErr == nil && v.unavailable() {
 			return nil
 		}
 		return err
@@ -66,12 +72,16 @@ func (l *listing) listAll(ctx context.Context, occupied map[syntax.NSID]bool) er
 	repo := l.Network.Repo(l.account)
 	described, describeErr := repo.Collections(ctx)
 	var refused error
-	for _, collection := range l.Collections {
+	for _, collection := range l.collections {
+		if l.stranger() && slices.Contains(l.KnownOnly, collection) {
+			break
+		}
 		if describeErr == nil && !occupied[collection] && !slices.Contains(described, string(collection)) {
 			continue
 		}
 		for write, err := range repo.Records(ctx, collection) {
-			switch l.records++; {
+			l.records++
+			switch {
 			case l.records > maxRecords:
 				return fmt.Errorf("the repo has over %d records", maxRecords)
 			case errors.Is(err, network.ErrBadRecord):

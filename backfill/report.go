@@ -62,7 +62,8 @@ type Failure struct {
 }
 
 func (r *Report) addDifference(d Difference) {
-	if r.DifferenceCount++; len(r.Differences) < listed {
+	r.DifferenceCount++
+	if len(r.Differences) < listed {
 		r.Differences = append(r.Differences, d)
 	}
 	switch d.Kind {
@@ -79,7 +80,8 @@ func (r *Report) addDifference(d Difference) {
 
 func (r *Report) addFailure(subject string, err error) {
 	r.Repos++
-	if r.Failed++; len(r.Failures) < listed {
+	r.Failed++
+	if len(r.Failures) < listed {
 		r.Failures = append(r.Failures, Failure{subject, err.Error()})
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"endorsed/backfill"
+	"endorsed/internal/apps/bsky"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/network"
@@ -52,7 +53,8 @@ type countingIndex struct {
 var errRefused = errors.New("the store is full")
 
 func (c *countingIndex) Commit(ctx context.Context, changes ...record.Change) error {
-	if c.commits.Add(1); c.refuse.Swap(false) {
+	c.commits.Add(1)
+	if c.refuse.Swap(false) {
 		return errRefused
 	}
 	return c.Index.Commit(ctx, changes...)
@@ -82,7 +84,10 @@ func (r *rig) restart() {
 	r.node = nodetest.Join(r.t, r.redis, node.Config{})
 	r.index = &countingIndex{Index: r.node}
 	catalog := r.node.Catalog
-	r.runner = &backfill.Runner{Index: r.index, Network: network.New(r.config), Collections: catalog.Listed(), Scope: catalog.Scope(), Skips: &skip.Counter{}}
+	r.runner = &backfill.Runner{
+		Index: r.index, Network: network.New(r.config), Skips: &skip.Counter{},
+		Collections: catalog.Listed(), KnownOnly: catalog.KnownOnly(), Singles: catalog.Singles(), Scope: catalog.Scope(),
+	}
 }
 
 func endorse(a *pdsnet.Account, rkey syntax.RecordKey, subject string) pdsnet.Commit {
@@ -120,7 +125,7 @@ func (r *rig) actor(a *pdsnet.Account) record.Actor {
 }
 
 func (r *rig) storesProfile(a *pdsnet.Account, name string) bool {
-	entry := r.node.Entry(record.NewRef(a.DID, record.BlueskyProfile, "self").URI)
+	entry := r.node.Entry(record.NewRef(a.DID, bsky.Profile, "self").URI)
 	if entry == nil {
 		return false
 	}

@@ -144,10 +144,7 @@ func (j *run) reconcileAll(dids []syntax.DID) error {
 		}
 	}
 	progress()
-	ifOwed := record.OweIdentity
-	if j.Profiles {
-		ifOwed |= record.OweProfile
-	}
+	ifOwed := record.OweIdentity | j.singleDebts(j.Profiles)
 	for _, did := range dids {
 		j.start(did, record.OweRepo, ifOwed, func(v *visit) {
 			if !v.interrupted() {

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/backfill"
+	"endorsed/internal/apps/bsky"
 	"endorsed/internal/network"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet/pdsnet"
@@ -84,7 +85,7 @@ func TestRunFindsEveryoneNamed(t *testing.T) {
 	r.author(r.pds, "unnamed", "fern.example")
 	viewer, quiet := r.author(r.pds, "viewer"), r.author(r.pds, "quiet")
 	for i, followed := range []*pdsnet.Account{friend, quiet, blocked} {
-		viewer.Put(record.BlueskyFollow, syntax.RecordKey(fmt.Sprint(i)), fmt.Sprintf(`{"subject":%q}`, followed.DID))
+		viewer.Put("app.bsky.graph.follow", syntax.RecordKey(fmt.Sprint(i)), fmt.Sprintf(`{"subject":%q}`, followed.DID))
 	}
 	r.commit(record.Block{DID: blocked.DID, Blocked: true})
 
@@ -179,7 +180,8 @@ func TestAnInactiveAccountIsUnavailableAndKeepsItsRecords(t *testing.T) {
 			r.run(known, report{Changed: 1, Unchanged: 1, Added: 1}) // fern.example was never lost
 			r.wantCounts(counts{"fern.example": 2, "moss.example": 1, "reed.example": 1})
 			commits = r.index.commits.Load()
-			if r.run(known, report{Unchanged: 2}); r.index.commits.Load() != commits {
+			r.run(known, report{Unchanged: 2})
+			if r.index.commits.Load() != commits {
 				t.Error("a run after the reactivation committed")
 			}
 		})
@@ -197,7 +199,8 @@ func TestRunFollowsAMoveThatSlingshotMissed(t *testing.T) {
 	r.run(known, report{Changed: 1, Removed: 1})
 	r.restart() // with an empty cache, Slingshot's stale answer must not win
 	r.run(known, report{Unchanged: 1})
-	if r.wantCounts(counts{"k2.example": 1}); r.actor(a).Handle != "b.test" {
+	r.wantCounts(counts{"k2.example": 1})
+	if r.actor(a).Handle != "b.test" {
 		t.Errorf("got the actor %+v", r.actor(a))
 	}
 }
@@ -296,7 +299,8 @@ func TestAHandleSurvivesAnOutageOfDNS(t *testing.T) {
 	r.config.SlingshotURL = ""
 	r.restart()
 	r.BreakDNS(true)
-	if r.run(known, report{Unchanged: 1}); r.actor(a).Handle != "a.test" {
+	r.run(known, report{Unchanged: 1})
+	if r.actor(a).Handle != "a.test" {
 		t.Errorf("got the actor %+v", r.actor(a))
 	}
 }
@@ -318,7 +322,8 @@ func TestASilentPDSDelaysOnlyItsOwnReposAndARunResumes(t *testing.T) {
 			interrupt()
 		}
 	}})
-	if interrupt(); !errors.Is(err, context.Canceled) || got.Changed != others || got.Failed != 0 {
+	interrupt()
+	if !errors.Is(err, context.Canceled) || got.Changed != others || got.Failed != 0 {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	r.wantCounts(counts{"fern.example": others})
@@ -400,7 +405,7 @@ func TestRunFetchesEachProfileOnce(t *testing.T) {
 	r := newRig(t)
 	r.runner.Profiles = true
 	a := r.author(r.pds, "a", "fern.example")
-	a.Put(record.BlueskyProfile, "self", `{"displayName":"Alice"}`)
+	a.Put(bsky.Profile, "self", `{"displayName":"Alice"}`)
 	r.run(discover, report{Changed: 1, Added: 1})
 	r.run(discover, report{Unchanged: 1})
 	if got := r.pds.Requests("getRecord"); got != 1 || !r.storesProfile(a, "Alice") {

@@ -77,7 +77,8 @@ func (s *session) start(did syntax.DID, always, ifOwed record.Debts, done func(*
 			before = record.Actor{DID: did, Owed: record.OweRepo | record.OweProfile}
 		}
 		v := &visit{session: s, before: before, known: known, work: always | ifOwed&before.Owed, mayList: (always|ifOwed)&record.OweRepo != 0}
-		if v.err = v.resolve(); v.err != nil || v.work&^record.OweIdentity == 0 {
+		v.err = v.resolve()
+		if v.err != nil || v.work&^record.OweIdentity == 0 {
 			finish(v)
 			return
 		}

@@ -17,12 +17,16 @@ type sweep struct {
 	gap   int64
 	owed  map[syntax.DID]bool // for that gap; nil between sweeps
 	retry retry
+	// scoped is set once our scope is covered. It is not looked at again, or two
+	// daemons with different ones would sweep in turn for ever.
+	scoped bool
 }
 
 func (s *sweep) step() {
 	gap := s.Index.Mark(record.Gap)
 	scope := int64(s.Scope)
-	if s.Index.Mark(record.Discovered) == scope && gap <= s.Index.Mark(record.GapCovered) {
+	s.scoped = s.scoped || s.Index.Mark(record.Discovered) == scope
+	if s.scoped && gap <= s.Index.Mark(record.GapCovered) {
 		return
 	}
 	if s.owed == nil || gap != s.gap {
@@ -44,7 +48,7 @@ func (s *sweep) step() {
 			return
 		}
 	}
-	s.owed = nil
+	s.owed, s.scoped = nil, true
 	s.send(record.Progress{Mark: record.Mark{Name: record.Discovered, Value: scope}, Reset: true})
 	s.send(record.Progress{Mark: record.Mark{Name: record.GapCovered, Value: gap}})
 	_ = s.batch.flush() // an error ends the session

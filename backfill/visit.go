@@ -32,6 +32,9 @@ func (v *visit) interrupted() bool { return v.err != nil && v.ctx.Err() != nil }
 
 func (v *visit) unavailable() bool { return v.head != nil && v.head.Status != record.Active }
 
+// stranger reports whether the account is unknown, and the visit has not changed that.
+func (v *visit) stranger() bool { return !v.known && !v.wrote }
+
 func (v *visit) moved() bool { return v.before.PDS != "" && v.account.PDS != v.before.PDS }
 
 func (v *visit) note(d Difference) {
@@ -86,18 +89,22 @@ func (v *visit) readRepo(ctx context.Context) error {
 		}
 		v.paid |= record.OweRepo
 	}
-	if v.work&record.OweProfile == 0 || v.unavailable() || !v.known && !v.wrote || v.dryRun {
+	if v.work&oweSingles == 0 || v.unavailable() || v.stranger() || v.dryRun {
 		return nil
 	}
-	profile, err := v.Network.Repo(v.account).Record(ctx, record.BlueskyProfile, "self")
-	if err != nil {
-		return fmt.Errorf("fetching the profile: %w", err)
+	return v.fetchSingles(ctx)
+}
+
+func (v *visit) fetchSingles(ctx context.Context) error {
+	for _, collection := range v.Singles {
+		write, err := v.Network.Repo(v.account).Record(ctx, collection, record.Self)
+		if err != nil {
+			return fmt.Errorf("fetching the profile: %w", err)
+		}
+		write.Rev = v.head.Rev
+		v.send(write)
 	}
-	if profile.CID != "" {
-		profile.Rev = v.head.Rev
-		v.send(profile)
-	}
-	v.paid |= record.OweProfile
+	v.paid |= oweSingles
 	return nil
 }
 
@@ -122,7 +129,7 @@ func (v *visit) readHead(ctx context.Context) error {
 
 // conclude sends what was learned of the actor, if any of it is news.
 func (v *visit) conclude() {
-	if v.account.DID == "" || !v.known && !v.wrote {
+	if v.account.DID == "" || v.stranger() {
 		return
 	}
 	did, news := v.before.DID, record.Visit{Before: v.before, Paid: v.paid & v.before.Owed}

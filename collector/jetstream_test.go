@@ -289,7 +289,8 @@ type countingSink struct {
 }
 
 func (s *countingSink) Submit(context.Context, ...record.Change) error {
-	if s.left--; s.left == 0 {
+	s.left--
+	if s.left == 0 {
 		s.done()
 	}
 	return nil

@@ -71,7 +71,8 @@ func decodeLabel(raw []byte) (*labeling.Label, record.Label, error) {
 		label.CID = *signed.CID
 	}
 	var ok bool
-	if label.At, ok = normalize.Time(label.CTS); !ok {
+	label.At, ok = normalize.Time(label.CTS)
+	if !ok {
 		return nil, record.Label{}, errors.New("its cts is not a time")
 	}
 	if signed.ExpiresAt != nil {

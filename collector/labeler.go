@@ -75,7 +75,8 @@ func (r *labelerRun) resolve(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("resolving the labeler: %w", err)
 	}
-	if r.key, err = found.GetPublicKey("atproto_label"); err != nil {
+	r.key, err = found.GetPublicKey("atproto_label")
+	if err != nil {
 		return "", fmt.Errorf("reading the labeler's #atproto_label key: %w", err)
 	}
 	return found.GetServiceEndpoint("atproto_labeler"), nil

@@ -57,7 +57,8 @@ func (r *Replay) replay(ctx context.Context) error {
 	decoder, valid := newDecoder(), false
 	for number, more := 1, true; more; number++ {
 		line, long, err := readLine(lines)
-		if more = err == nil; !more && !errors.Is(err, io.EOF) {
+		more = err == nil
+		if !more && !errors.Is(err, io.EOF) {
 			return err
 		}
 		if !long && len(bytes.TrimSpace(line)) == 0 {
@@ -111,7 +112,8 @@ func (n *newlines) Read(p []byte) (kept int, err error) {
 	count, err := n.Reader.Read(p)
 	for _, b := range p[:count] {
 		repeated := n.afterCR && b == '\n'
-		if n.afterCR = b == '\r'; n.afterCR {
+		n.afterCR = b == '\r'
+		if n.afterCR {
 			b = '\n'
 		}
 		if !repeated {

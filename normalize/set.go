@@ -24,7 +24,8 @@ var (
 )
 
 func (p *setPool[T]) get() *set[T] {
-	if s, ok := p.pool.Get().(*set[T]); ok {
+	s, ok := p.pool.Get().(*set[T])
+	if ok {
 		return s
 	}
 	return &set[T]{seen: map[T]struct{}{}}

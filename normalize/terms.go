@@ -78,7 +78,8 @@ func analyze(terms []string, chunk string) []string {
 	for spaced := range spacedRuns(fold(chunk), add) {
 		for segments := words.FromString(spaced); segments.Next(); {
 			for word := range strings.FieldsFuncSeq(strings.TrimSuffix(segments.Value(), "'s"), isJoiner) {
-				if word = cut(word, maxWordBytes); strings.IndexFunc(word, inWord) == 0 && !isStopWord(word) {
+				word = cut(word, maxWordBytes)
+				if strings.IndexFunc(word, inWord) == 0 && !isStopWord(word) {
 					add(stem(word))
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -128,13 +129,19 @@ func (f *fileBackend) get(_ context.Context, keys []string) ([]string, error) {
 	})
 }
 
-func (f *fileBackend) scan(ctx context.Context, visit func(keys, values []string) error) error {
-	for from := ""; ctx.Err() == nil; {
+func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit func(keys, values []string) error) error {
+	for from := prefix; ctx.Err() == nil; {
 		var keys, values []string
 		err := f.db.View(func(tx *bolt.Tx) error {
 			cursor := tx.Bucket(rowsBucket).Cursor()
 			for key, value := cursor.Seek([]byte(from)); key != nil && len(keys) < scanPage; key, value = cursor.Next() {
-				keys, values = append(keys, string(key)), append(values, string(value))
+				name := string(key)
+				if !strings.HasPrefix(name, prefix) {
+					break
+				}
+				if wanted(name) {
+					keys, values = append(keys, name), append(values, string(value))
+				}
 			}
 			return nil
 		})

@@ -65,17 +65,21 @@ func (r *redisBackend) mget(ctx context.Context, keys []string) ([]string, error
 	return values, explain(err)
 }
 
-// scanPage trades boot commands (two a page) against the size of a reply.
-const scanPage = 1000
+const (
+	// scanPage trades the commands of a boot against the size of a reply with rows in it.
+	scanPage = 1000
+	// keysPage is the same for a reply with keys alone.
+	keysPage = 10_000
+)
 
 // scan fetches the next page while visit works on this one.
-func (r *redisBackend) scan(ctx context.Context, visit func(keys, values []string) error) error {
+func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit func(keys, values []string) error) error {
 	type page struct{ keys, values []string }
 	pages := make(chan page)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(pages)
-		return r.scanKeys(ctx, r.keys.rows, scanPage, func(keys []string) error {
+		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error {
 			values, err := r.get(ctx, keys)
 			if err != nil {
 				return err
@@ -99,16 +103,40 @@ func (r *redisBackend) scan(ctx context.Context, visit func(keys, values []strin
 	return group.Wait()
 }
 
+// scanRowKeys gathers the wanted keys into full pages, so the rest cost no fetch.
+func (r *redisBackend) scanRowKeys(ctx context.Context, prefix string, wanted func(string) bool, visit func([]string) error) error {
+	var page []string
+	err := r.scanKeys(ctx, r.keys.rows+prefix, func(found []string) error {
+		for _, rest := range found {
+			if key := prefix + rest; wanted(key) {
+				page = append(page, key)
+			}
+			if len(page) < scanPage {
+				continue
+			}
+			if err := visit(page); err != nil {
+				return err
+			}
+			page = nil
+		}
+		return nil
+	})
+	if err != nil || page == nil {
+		return err
+	}
+	return visit(page)
+}
+
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
 // scanKeys visits the keys under a prefix, without it.
-func (r *redisBackend) scanKeys(ctx context.Context, prefix string, count int64, visit func([]string) error) error {
+func (r *redisBackend) scanKeys(ctx context.Context, prefix string, visit func([]string) error) error {
 	node, err := r.node(ctx)
 	if err != nil {
 		return err
 	}
 	for cursor := uint64(0); ; {
-		keys, next, err := node.Scan(ctx, cursor, globEscaper.Replace(prefix)+"*", count).Result()
+		keys, next, err := node.Scan(ctx, cursor, globEscaper.Replace(prefix)+"*", keysPage).Result()
 		if err != nil {
 			return explain(err)
 		}
@@ -120,7 +148,8 @@ func (r *redisBackend) scanKeys(ctx context.Context, prefix string, count int64,
 				return err
 			}
 		}
-		if cursor = next; cursor == 0 {
+		cursor = next
+		if cursor == 0 {
 			return nil
 		}
 	}

@@ -57,8 +57,9 @@ func (ws *watchers) read(ctx context.Context, args *redis.XReadArgs) ([]redis.XS
 	}
 	stop := context.AfterFunc(ctx, func() { _ = w.Close() })
 	streams, err := w.XRead(ctx, args).Result()
+	stillOpen := stop()
 	switch {
-	case !stop():
+	case !stillOpen:
 		return nil, ctx.Err()
 	case err == nil || errors.Is(err, redis.Nil):
 		ws.keep(w)
@@ -69,7 +70,8 @@ func (ws *watchers) read(ctx context.Context, args *redis.XReadArgs) ([]redis.XS
 }
 
 func (ws *watchers) keep(w *watcher) {
-	if old := ws.idle.Swap(w); old != nil {
+	old := ws.idle.Swap(w)
+	if old != nil {
 		_ = old.Close()
 	}
 }

@@ -32,7 +32,8 @@ func OpenRedis(rawURL, prefix string) (*Store, error) {
 		return nil, errors.New("a cluster needs every key in one slot: give the key prefix a tag, as in {endorse}: ")
 	}
 	r := &redisBackend{keys: newRedisKeys(prefix)}
-	if r.client, err = newClient(*u, meter{&r.commands}, true); err != nil {
+	r.client, err = newClient(*u, meter{&r.commands}, true)
+	if err != nil {
 		return nil, err
 	}
 	r.watchers.open = func() (redis.UniversalClient, error) { return newClient(*u, meter{&r.commands}, false) }

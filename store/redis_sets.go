@@ -28,7 +28,7 @@ func (s *Store) AuditSets(ctx context.Context, want map[string][]string) ([]reco
 		return nil, nil
 	}
 	subjects := slices.Collect(maps.Keys(want))
-	err := s.redis.scanKeys(ctx, s.redis.keys.sets, 10*scanPage, func(found []string) error {
+	err := s.redis.scanKeys(ctx, s.redis.keys.sets, func(found []string) error {
 		subjects = append(subjects, found...)
 		return nil
 	})

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/record"
 )
 
@@ -32,8 +34,8 @@ type backend interface {
 	commit(ctx context.Context, c encodedCommit) error
 	// get returns "" for a missing row.
 	get(ctx context.Context, keys []string) ([]string, error)
-	// scan may repeat a row, and may miss one that changes meanwhile.
-	scan(ctx context.Context, visit func(keys, values []string) error) error
+	// scan reads the wanted rows under a prefix. It may repeat one, and may miss one that changes meanwhile.
+	scan(ctx context.Context, prefix string, wanted func(key string) bool, visit func(keys, values []string) error) error
 	log(ctx context.Context, from Position, limit int) ([]Entry, error)
 	await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error)
 	claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
@@ -65,12 +67,14 @@ func (s *Store) Head(ctx context.Context) (head Position, cursor int64, err erro
 			ErrUnusable, stamp.format, Format)
 	}
 	if stamp.cursor != "" {
-		if cursor, err = strconv.ParseInt(stamp.cursor, 10, 64); err != nil {
+		cursor, err = strconv.ParseInt(stamp.cursor, 10, 64)
+		if err != nil {
 			return Position{}, 0, fmt.Errorf("%w: its cursor %.30q is not a time in microseconds", ErrUnusable, stamp.cursor)
 		}
 	}
 	if stamp.head != "" {
-		if head, err = ParsePosition(stamp.head); err != nil {
+		head, err = ParsePosition(stamp.head)
+		if err != nil {
 			return Position{}, 0, fmt.Errorf("%w: its head is damaged: %w", ErrUnusable, err)
 		}
 	}
@@ -97,7 +101,25 @@ func (s *Store) Get(ctx context.Context, keys []record.Key) ([]record.Row, error
 // Scan visits every row, a page at a time. It is no snapshot: note Head first,
 // and read the log from there afterwards.
 func (s *Store) Scan(ctx context.Context, visit func([]record.Row) error) error {
-	return s.backend.scan(ctx, func(keys, values []string) error {
+	return s.ScanOnly(ctx, Selection{}, visit)
+}
+
+// A Selection narrows a scan. The zero Selection is every row.
+type Selection struct {
+	// Repo, if set, keeps to one account's records.
+	Repo syntax.DID
+	// Wanted, if set, is asked about each key before its row is fetched.
+	Wanted func(record.Key) bool
+}
+
+// ScanOnly is Scan for some of the rows.
+func (s *Store) ScanOnly(ctx context.Context, only Selection, visit func([]record.Row) error) error {
+	prefix := ""
+	if only.Repo != "" {
+		prefix = encodeKey(record.Key{Space: record.Records, ID: "at://" + string(only.Repo) + "/"})
+	}
+	wanted := func(name string) bool { return only.Wanted == nil || only.Wanted(decodeKey(name)) }
+	return s.backend.scan(ctx, prefix, wanted, func(keys, values []string) error {
 		rows := decodeRows(keys, values)
 		return visit(slices.DeleteFunc(rows, func(row record.Row) bool { return row == nil }))
 	})

@@ -113,10 +113,12 @@ func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill
 }
 
 func (s *jobSettings) readActors(ctx context.Context, stdin io.Reader) (err error) {
-	if s.job.Actors, err = backfill.ParseActors(tidy(s.dids)); err != nil {
+	s.job.Actors, err = backfill.ParseActors(tidy(s.dids))
+	if err != nil {
 		return usage("--did: %w", err)
 	}
-	if s.job.FollowsOf, err = backfill.ParseActors(tidy(s.followsOf)); err != nil {
+	s.job.FollowsOf, err = backfill.ParseActors(tidy(s.followsOf))
+	if err != nil {
 		return usage("--follows-of: %w", err)
 	}
 	if s.didsFile == "" {
@@ -127,7 +129,8 @@ func (s *jobSettings) readActors(ctx context.Context, stdin io.Reader) (err erro
 		return usage("--dids-file: %w", err)
 	}
 	defer file.Close()
-	if s.job.Roster, err = backfill.ReadActors(file); err != nil {
+	s.job.Roster, err = backfill.ReadActors(file)
+	if err != nil {
 		return usage("--dids-file %s: %w", s.didsFile, err)
 	}
 	if len(s.job.Roster) == 0 {

@@ -57,7 +57,8 @@ func (c *clientSettings) daemon(ctx context.Context, flags *pflag.FlagSet) (stri
 	}
 	base := "http://" + net.JoinHostPort(host, port)
 	storeNamed := c.redisURL != "" || flags.Changed("data-dir")
-	if err := getJSON(ctx, base+"/status", &report); err != nil || storeNamed && report.StoreID != c.id() {
+	err = getJSON(ctx, base+"/status", &report)
+	if err != nil || storeNamed && report.StoreID != c.id() {
 		return "", status.Report{}, c.mustExist()
 	}
 	return base, report, nil

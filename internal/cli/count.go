@@ -4,10 +4,15 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/spf13/cobra"
 
+	"endorsed/internal/apps/atfund"
+	"endorsed/internal/index"
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 	"endorsed/normalize"
 	"endorsed/store"
 )
@@ -29,25 +34,20 @@ func countVerb() *cobra.Command {
 			Count   int    `json:"count"`
 		}
 		var err error
-		if report.Subject, err = normalize.Subject(args[0]); err != nil {
+		report.Subject, err = normalize.Subject(args[0])
+		if err != nil {
 			return usage("subject %q: %w", args[0], err)
 		}
 		ctx := verb.Context()
-		daemon, _, err := c.daemon(ctx, verb.Flags())
+		daemon, running, err := c.daemon(ctx, verb.Flags())
 		switch {
 		case err != nil:
-		case daemon != "":
-			err = getJSON(ctx, daemon+"/endorsements?limit=1&subject="+url.QueryEscape(args[0]), &report)
-		case c.redisURL != "":
-			err = c.use(ctx, func(s *store.Store) (err error) {
-				report.Count, err = s.CountEndorsers(ctx, report.Subject)
-				return err
-			})
+		case daemon == "":
+			report.Count, err = c.countInStore(ctx, report.Subject)
+		case running.Apps != nil && !slices.Contains(running.Apps, atfund.Name): // an earlier release lists none, and runs all
+			err = usage("the daemon at %s runs without the %s app, so it has no counts", daemon, atfund.Name)
 		default:
-			err = c.run(ctx, func(_ context.Context, n *node.Node) error {
-				report.Count = n.Tally([]string{report.Subject}, nil, "", 0).Count
-				return nil
-			})
+			err = getJSON(ctx, daemon+"/endorsements?limit=1&subject="+url.QueryEscape(args[0]), &report)
 		}
 		if err != nil {
 			return err
@@ -59,4 +59,61 @@ func countVerb() *cobra.Command {
 		return err
 	}
 	return verb
+}
+
+func (c *clientSettings) countInStore(ctx context.Context, subject string) (count int, err error) {
+	selection, err := c.selection()
+	switch {
+	case err != nil:
+		return 0, err
+	case !selection.Catalog.HasSets():
+		return 0, usage("counts need %s among --apps", atfund.Name)
+	}
+	catalog := selection.Catalog
+	if c.redisURL == "" {
+		err = c.run(ctx, func(_ context.Context, n *node.Node) error {
+			count = n.Tally([]string{subject}, nil, "", 0).Count
+			return refuseStaleSets(catalog, n.Unfollowed())
+		})
+		return count, err
+	}
+	err = c.use(ctx, func(s *store.Store) error {
+		unfollowed, err := readUnfollowed(ctx, s, catalog)
+		if err != nil {
+			return err
+		}
+		if err := refuseStaleSets(catalog, unfollowed); err != nil {
+			return err
+		}
+		count, err = s.CountEndorsers(ctx, subject)
+		return err
+	})
+	return count, err
+}
+
+// readUnfollowed costs one command, where a node would load the whole store.
+func readUnfollowed(ctx context.Context, s *store.Store, catalog *index.Catalog) ([]syntax.NSID, error) {
+	keys := []record.Key{record.Mark{Name: record.Followed}.Key(), record.Mark{Name: record.SetsBehind}.Key()}
+	for _, collection := range catalog.All {
+		keys = append(keys, collection.Coverage().Key())
+	}
+	rows, err := s.Get(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	marks := map[record.MarkName]int64{}
+	for _, row := range rows {
+		mark, _ := row.(record.Mark)
+		marks[mark.Name] = mark.Value
+	}
+	return catalog.Unfollowed(func(name record.MarkName) int64 { return marks[name] }), nil
+}
+
+func refuseStaleSets(catalog *index.Catalog, unfollowed []syntax.NSID) error {
+	for _, nsid := range unfollowed {
+		if catalog.Get(nsid).Set != nil {
+			return usage("a process that does not keep the counts of %s has written to this store; start its daemon with the %s app", nsid, atfund.Name)
+		}
+	}
+	return nil
 }

@@ -44,17 +44,19 @@ func (s *serveSettings) serve(ctx context.Context) error {
 
 	config.Labelers = labelers
 	n := node.Open(opened, config)
-	s.api.Node, s.api.Network, s.api.Version, s.api.StoreID = n, client, version(), s.node.id()
-	var loops []loop
+	s.api.Node, s.api.Apps, s.api.Network = n, s.node.selected.Apps, client
+	s.api.Version, s.api.StoreID = version(), s.node.id()
+	work := together(nil)
 	if !s.readOnly {
-		loops = s.writerLoops(n, labelers)
+		work = s.writing(n, labelers)
 	}
 	slog.Info("listening", "url", "http://"+listener.Addr().String(), "version", version())
 
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return api.Serve(running, listener, s.api) })
-	group.Go(func() error { return n.Run(running, together(loops)) })
-	if err = group.Wait(); err != nil && ctx.Err() != nil {
+	group.Go(func() error { return n.Run(running, work) })
+	err = group.Wait()
+	if err != nil && ctx.Err() != nil {
 		// Asked to stop while the store was away. The cursor has not passed what was left.
 		slog.Warn("stopped", "reason", err)
 		return nil
@@ -62,14 +64,14 @@ func (s *serveSettings) serve(ctx context.Context) error {
 	return err
 }
 
-// writerLoops returns all that writes, and shows each one's state to the API.
-func (s *serveSettings) writerLoops(n *node.Node, labelers []syntax.DID) []loop {
+// writing returns all that writes, and shows each part's state to the API.
+func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
 	loops := []loop{n.Tend}
 	switch {
 	case s.replay != "":
 		replay := &collector.Replay{Path: s.replay, Sink: n, Skips: n.Skips}
 		loops, s.api.Stream = append(loops, replay.Run), replay.Status
-	case len(s.streams.jetstreamURLs) > 0:
+	case len(s.streams.jetstreamURLs) > 0 && len(n.Catalog.All) > 0: // to ask for no collection is to ask for all
 		stream := jetstream(n.Catalog, s.streams.jetstreamURLs...)
 		stream.Sink, stream.Skips = n, n.Skips
 		loops, s.api.Stream = append(loops, stream.Run), stream.Status
@@ -79,11 +81,17 @@ func (s *serveSettings) writerLoops(n *node.Node, labelers []syntax.DID) []loop 
 		labeler.Sink, labeler.Skips = n, n.Skips
 		loops, s.api.Labelers = append(loops, labeler.Run), append(s.api.Labelers, labeler)
 	}
-	if s.api.Backfill = s.network.runner(n, s.api.Network); !s.offline {
+	s.api.Backfill = s.network.runner(n, s.api.Network)
+	if !s.offline {
 		options := backfill.HealOptions{Repos: s.autoBackfill, Profiles: s.network.profiles, Every: s.backfillEvery}
 		loops = append(loops, func(ctx context.Context) error { return s.api.Backfill.Heal(ctx, options) })
 	}
-	return loops
+	return func(ctx context.Context) error {
+		if err := n.NoteScope(ctx); err != nil {
+			return err
+		}
+		return together(loops)(ctx)
+	}
 }
 
 // together runs loops until ctx ends or one of them fails.

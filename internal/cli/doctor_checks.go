@@ -26,7 +26,7 @@ func (d *doctorSettings) flags(f *pflag.FlagSet) {
 }
 
 func (d *doctorSettings) examinations() ([]examination, error) {
-	catalog, errCatalog := d.catalog()
+	selection, errCatalog := d.selection()
 	labelers, errStreams := d.streams.check()
 	client, errNetwork := d.network.client()
 	if err := errors.Join(errCatalog, errStreams, errNetwork); err != nil {
@@ -44,11 +44,14 @@ func (d *doctorSettings) examinations() ([]examination, error) {
 			return []finding{judge(check, nil, place+" answers", "")}
 		})
 	}
+	if len(selection.Catalog.All) == 0 {
+		d.streams.jetstreamURLs = nil // as in serve
+	}
 	if len(d.streams.jetstreamURLs) == 0 {
 		probe("jetstream", "", nil, "")
 	}
 	for _, address := range d.streams.jetstreamURLs {
-		probe("jetstream", hostOf(address), jetstream(catalog, address).Probe,
+		probe("jetstream", hostOf(address), jetstream(selection.Catalog, address).Probe,
 			"check that this --jetstream-url ends in /subscribe and can be reached from here, or replace it")
 	}
 	probe("slingshot", hostOf(d.network.SlingshotURL), client.ProbeSlingshot,
@@ -58,7 +61,7 @@ func (d *doctorSettings) examinations() ([]examination, error) {
 	probe("relay", hostOf(d.network.RelayURL), client.ProbeRelay,
 		"set --relay-url to a relay that has listReposByCollection, or make it empty and name authors with backfill --did")
 	for _, did := range labelers {
-		probe("labeler", string(did), d.network.labeler(client, catalog, did).Probe,
+		probe("labeler", string(did), d.network.labeler(client, selection.Catalog, did).Probe,
 			"check that the DID is a labeler's, with an #atproto_labeler service that is up, or drop this --labeler")
 	}
 	return all, nil

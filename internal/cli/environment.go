@@ -30,7 +30,8 @@ func readEnvironment(flags *pflag.FlagSet) error {
 			name, value, set = plain, os.Getenv(plain), true
 		}
 		// An empty URL turns a service off. Any other empty variable is as good as unset.
-		if value = strings.TrimSpace(value); !set || value == "" && !strings.HasSuffix(flag.Name, "-url") {
+		value = strings.TrimSpace(value)
+		if !set || value == "" && !strings.HasSuffix(flag.Name, "-url") {
 			return
 		}
 		if name == "PORT" {
@@ -39,7 +40,8 @@ func readEnvironment(flags *pflag.FlagSet) error {
 			}
 			value = ":" + value
 		}
-		if flags.Set(flag.Name, value) != nil {
+		err := flags.Set(flag.Name, value)
+		if err != nil {
 			errs = append(errs, usage("%s is not a valid %s for --%s", name, flag.Value.Type(), flag.Name))
 		}
 	})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"endorsed/internal/app"
 	"endorsed/internal/graphql"
 )
 
@@ -13,16 +14,16 @@ func schemaVerb() *cobra.Command {
 	verb := &cobra.Command{
 		Use:     "schema",
 		Short:   "Print the GraphQL schema",
-		Example: "  endorsed schema > schema.graphql\n  endorsed schema --lexicons ./lexicons",
+		Example: "  endorsed schema > schema.graphql\n  endorsed schema --apps none --lexicons ./lexicons",
 		Args:    cobra.NoArgs,
 		RunE: func(verb *cobra.Command, _ []string) error {
-			catalog, err := s.catalog()
+			selection, err := s.selection()
 			if err != nil {
 				return err
 			}
-			sdl, err := graphql.SDL(catalog)
+			schema, err := graphql.Schema(selection.Catalog, app.Extensions(selection.Apps))
 			if err == nil {
-				_, err = fmt.Fprint(verb.OutOrStdout(), sdl)
+				_, err = fmt.Fprint(verb.OutOrStdout(), schema.SDL)
 			}
 			return err
 		},

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"endorsed/api"
-	"endorsed/internal/index"
+	"endorsed/internal/apps/certified"
 )
 
 const defaultListen = "127.0.0.1:8080"
@@ -33,6 +33,7 @@ func serveVerb() *cobra.Command {
 		Use:   "serve",
 		Short: "Follow the network and answer over HTTP",
 		Example: `  endorsed serve
+  endorsed serve --apps atfund
   REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed serve --listen :8080
   endorsed serve --replay examples/stream.jsonl --data-dir endorsed-data/example`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -76,18 +77,16 @@ func (s *serveSettings) check(flags *pflag.FlagSet) (err error) {
 		return usage("--rate-limit and --backfill-every cannot be negative")
 	}
 	if s.serviceDID != "" {
-		if s.api.ServiceDID, err = parseDID(s.serviceDID); err != nil {
+		s.api.ServiceDID, err = parseDID(s.serviceDID)
+		if err != nil {
 			return usage("--service-did: %w", err)
 		}
 	}
-	for _, reason := range tidy(s.reasons) {
-		if !slices.Contains(index.Reasons, index.Reason(reason)) {
-			return usage("--notification-reasons: %q is not one of %v", reason, index.Reasons)
+	s.api.Reasons = tidy(s.reasons)
+	for _, reason := range s.api.Reasons {
+		if !slices.Contains(certified.Reasons, certified.Reason(reason)) {
+			return usage("--notification-reasons: %q is not one of %v", reason, certified.Reasons)
 		}
-		s.api.Reasons = append(s.api.Reasons, index.Reason(reason))
-	}
-	if s.api.Reasons == nil {
-		s.api.Reasons = index.Reasons
 	}
 	if s.replay == "" {
 		return nil

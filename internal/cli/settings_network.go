@@ -10,9 +10,9 @@ import (
 
 	"endorsed/backfill"
 	"endorsed/collector"
+	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
-	"endorsed/internal/record"
 )
 
 // networkSettings are those of every verb that dials.
@@ -47,18 +47,19 @@ func (n *networkSettings) client() (*network.Client, error) {
 func (n *networkSettings) runner(loaded *node.Node, client *network.Client) *backfill.Runner {
 	return &backfill.Runner{
 		Index: loaded, Network: client, Profiles: n.profiles, Skips: loaded.Skips,
-		Collections: loaded.Catalog.Listed(), Scope: loaded.Catalog.Scope(),
+		Collections: loaded.Catalog.Listed(), KnownOnly: loaded.Catalog.KnownOnly(), Singles: loaded.Catalog.Singles(),
+		Scope: loaded.Catalog.Scope(),
 	}
 }
 
-func (n *networkSettings) labeler(client *network.Client, catalog *record.Catalog, did syntax.DID) *collector.Labeler {
+func (n *networkSettings) labeler(client *network.Client, catalog *index.Catalog, did syntax.DID) *collector.Labeler {
 	return &collector.Labeler{
 		DID: did, Directory: client.Directory(), Dial: client.DialContext, AllowHTTP: n.AllowPrivate, UserAgent: userAgent(),
 		Wanted: func(nsid syntax.NSID) bool { return catalog.Get(nsid) != nil },
 	}
 }
 
-func jetstream(catalog *record.Catalog, urls ...string) *collector.Jetstream {
+func jetstream(catalog *index.Catalog, urls ...string) *collector.Jetstream {
 	return &collector.Jetstream{URLs: urls, Collections: catalog.Streamed(), UserAgent: userAgent()}
 }
 
@@ -112,7 +113,8 @@ func (s *streamSettings) check() ([]syntax.DID, error) {
 // tidy drops the spaces, blanks and repeats of a list as people type it.
 func tidy(list []string) (kept []string) {
 	for _, item := range list {
-		if item = strings.TrimSpace(item); item != "" && !slices.Contains(kept, item) {
+		item = strings.TrimSpace(item)
+		if item != "" && !slices.Contains(kept, item) {
 			kept = append(kept, item)
 		}
 	}

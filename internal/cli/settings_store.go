@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -9,13 +8,9 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/pflag"
 
-	"endorsed/internal/ingest"
-	"endorsed/internal/node"
-	"endorsed/internal/record"
 	"endorsed/store"
 )
 
@@ -93,81 +88,4 @@ func (s *storeSettings) id() string {
 	}
 	sum := sha256.Sum256([]byte(place))
 	return hex.EncodeToString(sum[:4])
-}
-
-// catalogSettings say what is indexed.
-type catalogSettings struct{ lexicons, semblePrefix string }
-
-func (c *catalogSettings) flags(f *pflag.FlagSet) {
-	f.StringVar(&c.lexicons, "lexicons", "", "`directory` of lexicons that add or replace collections")
-	f.StringVar(&c.semblePrefix, "semble-prefix", record.SemblePrefix, "start of Semble's NSIDs, such as "+record.SemblePrefix+".dev")
-}
-
-func (c *catalogSettings) catalog() (*record.Catalog, error) {
-	catalog, err := record.NewCatalog(c.lexicons, c.semblePrefix)
-	if err != nil {
-		return nil, usage("--%w", err)
-	}
-	return catalog, nil
-}
-
-// nodeSettings are those of every verb that loads the index.
-type nodeSettings struct {
-	storeSettings
-	catalogSettings
-	limits   ingest.Limits
-	patience time.Duration // if not usualPatience
-}
-
-// usualPatience outlasts a failover, and keeps cron's runs from piling up.
-const usualPatience = time.Minute
-
-func (n *nodeSettings) flags(f *pflag.FlagSet) {
-	n.storeSettings.flags(f)
-	n.catalogSettings.flags(f)
-	f.IntVar(&n.limits.Records, "author-max-records", ingest.DefaultLimits.Records, "most records of one author; 0 for no limit")
-	f.IntVar(&n.limits.Bytes, "author-max-bytes", ingest.DefaultLimits.Bytes, "most bytes of one author's records; 0 for no limit")
-	f.IntVar(&n.limits.Commands, "author-max-commands", ingest.DefaultLimits.Commands,
-		"most Redis commands that one author's live events may cause in a month; 0 for no limit")
-}
-
-func (n *nodeSettings) config() (node.Config, error) {
-	if min(n.limits.Records, n.limits.Bytes, n.limits.Commands) < 0 {
-		return node.Config{}, usage("the --author-max limits cannot be negative")
-	}
-	catalog, err := n.catalog()
-	return node.Config{Catalog: catalog, Limits: n.limits}, err
-}
-
-// run loads a node, calls work and stores what work has queued. A node waits for
-// its store for ever, so run gives up in its place.
-func (n *nodeSettings) run(ctx context.Context, work func(context.Context, *node.Node) error) error {
-	config, err := n.config()
-	if err != nil {
-		return err
-	}
-	return n.use(ctx, func(s *store.Store) error {
-		loaded := node.Open(s, config)
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		go func() { cancel(watch(ctx, loaded, cmp.Or(n.patience, usualPatience))) }()
-		if err := loaded.Run(ctx, func(ctx context.Context) error { return work(ctx, loaded) }); err != nil {
-			return cmp.Or(context.Cause(ctx), err)
-		}
-		return nil
-	})
-}
-
-// watch returns when ctx ends, or with the reason why a node has waited past patience.
-func watch(ctx context.Context, n *node.Node, patience time.Duration) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(patience / 10):
-		}
-		if status := n.Status(); status.Reason != "" && time.Since(status.Since) > patience {
-			return fmt.Errorf("gave up after waiting for %s: %s", patience, status.Reason)
-		}
-	}
 }

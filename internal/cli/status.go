@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"endorsed/collector"
+	"endorsed/internal/app"
 	"endorsed/internal/node"
 	"endorsed/internal/web/status"
 )
@@ -33,7 +34,8 @@ func statusVerb() *cobra.Command {
 		if err == nil && daemon == "" {
 			err = c.run(verb.Context(), func(_ context.Context, n *node.Node) error {
 				report = status.Report{
-					Health: status.Of(n, collector.Status{State: status.Off}), Version: version(), StoreID: c.id(), Records: n.Counts(),
+					Health: status.Of(n, collector.Status{State: status.Off}), Version: version(), StoreID: c.id(),
+					Apps: app.Names(c.selected.Apps), Records: n.Counts(),
 				}
 				return nil
 			})
@@ -58,6 +60,7 @@ func printStatus(out io.Writer, daemon string, r status.Report) error {
 		row("daemon", "none found here; this is what the store holds")
 	} else {
 		row("daemon", r.Status, "version "+r.Version, "up "+time.Since(r.Started).Round(time.Second).String())
+		row("apps", r.Apps...)
 		row("stream", string(r.Stream.State), r.Stream.Host, lastError(r.Stream))
 	}
 	row("store", r.Store.State, r.Store.Reason, fmt.Sprintf("%d commands this month", r.Store.CommandsThisMonth))
@@ -78,6 +81,9 @@ func printStatus(out io.Writer, daemon string, r status.Report) error {
 		if count := r.Records[nsid]; count > 0 {
 			row("records", fmt.Sprintf("%d %s", count, nsid))
 		}
+	}
+	for _, nsid := range r.Unfollowed {
+		row("unfollowed", string(nsid))
 	}
 	for _, cause := range slices.Sorted(maps.Keys(r.Skipped)) {
 		row("skipped", fmt.Sprintf("%d %s", r.Skipped[cause], cause))

@@ -1,4 +1,4 @@
-package graphql
+package graphql_test
 
 import (
 	"bytes"
@@ -58,11 +58,7 @@ func web(random *rand.Rand, name string, accounts, each int) (frames [][]byte) {
 func BenchmarkRequests(b *testing.B) {
 	n := nodetest.Start(b, node.Config{})
 	n.Feed(simnet.Generate(1, 100_000, benchActors)...)
-	server, err := New(Config{View: n.View})
-	if err != nil {
-		b.Fatal(err)
-	}
-	handler, random := server.Records(), rand.New(rand.NewPCG(1, 1))
+	handler, random := newServer(b, n), rand.New(rand.NewPCG(1, 1))
 	actors := func(count, among int) (list []string) {
 		for _, i := range random.Perm(among)[:count] {
 			list = append(list, simnet.Actor(1, i))

@@ -2,16 +2,17 @@ package graphql
 
 import "endorsed/internal/graphql/engine"
 
-// A page is the parent of a connection's fields.
-type page[T any] struct {
-	nodes         []T
-	cursor        func(T) string
-	more, resumed bool
+// A Page is the parent of a connection's fields.
+type Page[T any] struct {
+	Nodes  []T
+	Cursor func(T) string
+	// More says that others follow, and Resumed that a cursor was given.
+	More, Resumed bool
 	total         int
 }
 
 type edge[T any] struct {
-	page *page[T]
+	page *Page[T]
 	node T
 }
 
@@ -20,7 +21,8 @@ type pageInfo struct {
 	start, end    string
 }
 
-func definePageInfo(b *engine.Builder) {
+// DefinePageInfo defines the type that every connection of a schema shares.
+func DefinePageInfo(b *engine.Builder) {
 	info := engine.Define[pageInfo](b, "PageInfo", "")
 	info.Get("hasNextPage: Boolean!", "", func(p pageInfo) engine.Value { return engine.Bool(p.more) })
 	info.Get("hasPreviousPage: Boolean!", "Whether a cursor was given.", func(p pageInfo) engine.Value { return engine.Bool(p.resumed) })
@@ -28,20 +30,21 @@ func definePageInfo(b *engine.Builder) {
 	info.Get("endCursor: String", "", func(p pageInfo) engine.Value { return engine.Optional(p.end) })
 }
 
-func defineConnection[T any](b *engine.Builder, name, edgeName, nodeName string) engine.Object[*page[T]] {
-	connection := engine.Define[*page[T]](b, name, "")
-	connection.Get("edges: ["+edgeName+"!]!", "", func(p *page[T]) engine.Value {
-		return engine.List(p.nodes, func(node T) engine.Value { return engine.Of(edge[T]{p, node}) })
+// DefineConnection defines a connection and its edge, whose parent is a *Page[T].
+func DefineConnection[T any](b *engine.Builder, name, edgeName, nodeName string) engine.Object[*Page[T]] {
+	connection := engine.Define[*Page[T]](b, name, "")
+	connection.Get("edges: ["+edgeName+"!]!", "", func(p *Page[T]) engine.Value {
+		return engine.List(p.Nodes, func(node T) engine.Value { return engine.Of(edge[T]{p, node}) })
 	})
-	connection.Get("pageInfo: PageInfo!", "", func(p *page[T]) engine.Value {
-		info := pageInfo{more: p.more, resumed: p.resumed}
-		if len(p.nodes) > 0 {
-			info.start, info.end = p.cursor(p.nodes[0]), p.cursor(p.nodes[len(p.nodes)-1])
+	connection.Get("pageInfo: PageInfo!", "", func(p *Page[T]) engine.Value {
+		info := pageInfo{more: p.More, resumed: p.Resumed}
+		if len(p.Nodes) > 0 {
+			info.start, info.end = p.Cursor(p.Nodes[0]), p.Cursor(p.Nodes[len(p.Nodes)-1])
 		}
 		return engine.Of(info)
 	})
 	edges := engine.Define[edge[T]](b, edgeName, "")
-	edges.Get("cursor: String!", "", func(e edge[T]) engine.Value { return engine.String(e.page.cursor(e.node)) })
+	edges.Get("cursor: String!", "", func(e edge[T]) engine.Value { return engine.String(e.page.Cursor(e.node)) })
 	edges.Get("node: "+nodeName+"!", "", func(e edge[T]) engine.Value { return engine.Of(e.node) })
 	return connection
 }

@@ -15,7 +15,8 @@ const (
 	maxCursorURI = 4096
 )
 
-var errCursor = engine.Errorf(invalidCursor, "the cursor is malformed, or belongs to another list or order")
+// ErrCursor refuses a cursor.
+var ErrCursor = engine.Errorf(invalidCursor, "the cursor is malformed, or belongs to another list or order")
 
 func orderTag(order index.Order) string {
 	if order.Ascending {
@@ -24,9 +25,9 @@ func orderTag(order index.Order) string {
 	return "-" + order.Field
 }
 
-// encodeCursor writes a place in the order that tag names. The text goes last,
+// EncodeCursor writes a place in the order that tag names. The text goes last,
 // as only it may hold a line break.
-func encodeCursor(tag string, place index.Cursor) string {
+func EncodeCursor(tag string, place index.Cursor) string {
 	plain := append(make([]byte, 0, 256), tag...)
 	plain = strconv.AppendInt(append(plain, '\n'), place.Number, 36)
 	plain = append(append(plain, '\n'), place.URI...)
@@ -34,45 +35,30 @@ func encodeCursor(tag string, place index.Cursor) string {
 	return string(base64.RawURLEncoding.AppendEncode(make([]byte, 0, 384), plain))
 }
 
-// decodeCursor takes only what encodeCursor writes with the same tag. No cursor is nil.
-func decodeCursor(cursor, tag string, validURI func(string) bool) (*index.Cursor, error) {
+// DecodeCursor takes only what EncodeCursor writes with the same tag. No cursor is nil.
+func DecodeCursor(cursor, tag string, validURI func(string) bool) (*index.Cursor, error) {
 	if cursor == "" {
 		return nil, nil
 	}
 	if len(cursor) > maxCursor {
-		return nil, errCursor
+		return nil, ErrCursor
 	}
 	// Whatever fails to parse will also fail to encode the same.
 	plain, _ := base64.RawURLEncoding.DecodeString(cursor)
 	parts := strings.SplitN(string(plain), "\n", 4)
 	if len(parts) < 4 {
-		return nil, errCursor
+		return nil, ErrCursor
 	}
 	place := index.Cursor{URI: parts[2], Text: parts[3]}
 	place.Number, _ = strconv.ParseInt(parts[1], 36, 64)
-	if encodeCursor(tag, place) != cursor || len(place.URI) > maxCursorURI || !validURI(place.URI) {
-		return nil, errCursor
+	if EncodeCursor(tag, place) != cursor || len(place.URI) > maxCursorURI || !validURI(place.URI) {
+		return nil, ErrCursor
 	}
 	return &place, nil
 }
 
-func isRecordURI(uri string) bool {
+// IsRecordURI is the check of a cursor that may name any record.
+func IsRecordURI(uri string) bool {
 	_, err := record.ParseRef(uri)
 	return err == nil
-}
-
-// A feed's cursor shows its mode and time, and ends in an ordinary cursor.
-func encodeFeedCursor(mode string, place index.Cursor) string {
-	return "v1:" + mode + ":" + timestamp(place.Number) + ":" + encodeCursor("", place)
-}
-
-func decodeFeedCursor(cursor, mode string) (*index.Cursor, error) {
-	if cursor == "" {
-		return nil, nil
-	}
-	place, _ := decodeCursor(cursor[strings.LastIndexByte(cursor, ':')+1:], "", isRecordURI)
-	if place == nil || encodeFeedCursor(mode, *place) != cursor {
-		return nil, errCursor
-	}
-	return place, nil
 }

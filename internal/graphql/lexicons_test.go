@@ -1,4 +1,4 @@
-package graphql
+package graphql_test
 
 import (
 	"fmt"
@@ -7,23 +7,21 @@ import (
 	"strings"
 	"testing"
 
+	"endorsed/internal/app"
+	"endorsed/internal/graphql"
+	"endorsed/internal/index"
 	"endorsed/internal/node"
-	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 )
 
-func catalogOf(t *testing.T, dir string) *record.Catalog {
+func catalogOf(t *testing.T, dir string) *index.Catalog {
 	t.Helper()
-	catalog, err := record.NewCatalog(dir, record.SemblePrefix)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return catalog
+	return nodetest.CatalogOf(app.Choice{Lexicons: []string{dir}})
 }
 
 func TestAnAwkwardLexiconIsServed(t *testing.T) {
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, "testdata/lexicons")}), func(*Config) {})
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, "testdata/lexicons")}), func(*app.Host) {})
 	const things = "example.my-app.thing"
 	r.put(ana, things, "small", `"count":-1,"done":false,"null":"z","edge":{"$type":"example.my-app.thing#nothing"}`)
 	big := r.put(ana, things, "big",
@@ -55,11 +53,11 @@ func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	extended, err := SDL(catalogOf(t, dir))
+	extended, err := printSchema(catalogOf(t, dir))
 	if err != nil {
 		t.Fatal(err)
 	}
-	builtIn, _ := SDL(nodetest.Catalog())
+	builtIn, _ := printSchema(nodetest.Catalog())
 	for _, definition := range strings.Split(builtIn, "\n\n")[1:] { // the first is Query
 		if !strings.Contains(extended, definition) {
 			t.Errorf("lost:\n%s", definition)
@@ -69,9 +67,9 @@ func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
 
 func TestThePublishedLexiconsAreServed(t *testing.T) {
 	catalog := catalogOf(t, testkit.Shared(t, "lexicons"))
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalog}), func(*Config) {})
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalog}), func(*app.Host) {})
 	for _, c := range catalog.All {
-		name := pascal(string(c.NSID))
+		name := graphql.Pascal(string(c.NSID))
 		r.ask(`{ `+strings.ToLower(name[:1])+name[1:]+` { totalCount edges { node { uri } } } }`, nil).has("*.totalCount", `0`)
 	}
 }

@@ -1,4 +1,4 @@
-package graphql
+package graphql_test
 
 import (
 	"fmt"

@@ -8,18 +8,19 @@ import (
 	"endorsed/internal/record"
 )
 
+// The limits of a list.
 const (
 	defaultPage = 20
-	maxPage     = 100
+	MaxPage     = 100  // the most that a page holds
 	maxValues   = 1000 // of authors, in and ini
 	maxLabels   = 50
 )
 
 // defineListing defines a collection's connection and its arguments.
-func (b *builder) defineListing(c *collection, props []property) {
+func (b *Builder) defineListing(c *Collection, props []property) {
 	c.connection = b.typeNames.claim(c.name+"Connection", "")
-	connection := defineConnection[*index.Entry](&b.Builder, c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
-	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(p *page[*index.Entry]) engine.Value {
+	connection := DefineConnection[*index.Entry](b.Builder, c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
+	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(p *Page[*index.Entry]) engine.Value {
 		return engine.Int(p.total)
 	})
 	c.arguments = []engine.Input{
@@ -35,7 +36,7 @@ func (b *builder) defineListing(c *collection, props []property) {
 		{Signature: "sortBy: " + b.defineSorts(c, props)},
 		{Signature: "sortDirection: SortDirection = DESC"},
 	}
-	for _, filter := range index.Filters(c.Collection) {
+	for _, filter := range c.rules.Filters {
 		if operand := "String"; filter.Argument {
 			if filter.Type == index.ByBoolean {
 				operand = "Boolean"
@@ -45,11 +46,11 @@ func (b *builder) defineListing(c *collection, props []property) {
 	}
 }
 
-func (b *builder) defineSorts(c *collection, props []property) string {
+func (b *Builder) defineSorts(c *Collection, props []property) string {
 	c.sorts = map[string]string{}
 	values, taken := []string{"sortAt"}, reserve("sortAt", "true", "false", "null")
 	for _, p := range props {
-		if isScalar(p.Type) {
+		if p.Type.IsScalar() {
 			value := taken.claim(p.name, "")
 			values, c.sorts[value] = append(values, value), p.Name
 		}
@@ -60,12 +61,13 @@ func (b *builder) defineSorts(c *collection, props []property) string {
 }
 
 // list answers a connection field, within any conditions that its parent sets.
-func (c *collection) list(call *engine.Call, within ...index.Condition) engine.Value {
+func (c *Collection) list(call *engine.Call, within ...index.Condition) engine.Value {
 	q, err := c.query(call.Args)
 	if err != nil {
 		return engine.Fail(err)
 	}
-	if !call.Spend(listCost) {
+	afforded := call.Spend(ListCost)
+	if !afforded {
 		return engine.Null
 	}
 	q.Where.All = append(q.Where.All, within...)
@@ -74,30 +76,31 @@ func (c *collection) list(call *engine.Call, within ...index.Condition) engine.V
 		return engine.Fail(err)
 	}
 	order, tag := q.Order, orderTag(q.Order)
-	return engine.Of(&page[*index.Entry]{
-		nodes: found.Entries, more: found.More, resumed: q.After != nil, total: found.Total,
-		cursor: func(e *index.Entry) string { return encodeCursor(tag, e.Cursor(order)) },
+	return engine.Of(&Page[*index.Entry]{
+		Nodes: found.Entries, More: found.More, Resumed: q.After != nil, total: found.Total,
+		Cursor: func(e *index.Entry) string { return EncodeCursor(tag, e.Cursor(order)) },
 	})
 }
 
-func (c *collection) query(args engine.Args) (q index.Query, err error) {
+func (c *Collection) query(args engine.Args) (q index.Query, err error) {
 	q = index.Query{
-		Collection: c.NSID, First: pageSize(args, maxPage), Authors: args.Texts("authors"), Search: args.Text("search"),
+		Collection: c.NSID, First: PageSize(args, MaxPage), Authors: args.Texts("authors"), Search: args.Text("search"),
 		Labels: args.Texts("labels"), ExcludeLabels: args.Texts("excludeLabels"),
 		AuthorLabels: args.Texts("authorLabels"), ExcludeAuthorLabels: args.Texts("excludeAuthorLabels"),
 		Order: index.Order{Field: c.sorts[args.Text("sortBy")], Ascending: args.Text("sortDirection") == "ASC"},
 	}
 	if len(q.Authors) > maxValues {
-		return q, engine.Errorf(tooManyAuthors, "authors takes at most %d values", maxValues)
+		return q, engine.Errorf(TooManyAuthors, "authors takes at most %d values", maxValues)
 	}
 	if max(len(q.Labels), len(q.ExcludeLabels), len(q.AuthorLabels), len(q.ExcludeAuthorLabels)) > maxLabels {
-		return q, engine.Errorf(filterTooLarge, "a label filter takes at most %d values", maxLabels)
+		return q, engine.Errorf(FilterTooLarge, "a label filter takes at most %d values", maxLabels)
 	}
-	if q.After, err = decodeCursor(args.Text("after"), orderTag(q.Order), c.holds); err != nil {
+	q.After, err = DecodeCursor(args.Text("after"), orderTag(q.Order), c.holds)
+	if err != nil {
 		return q, err
 	}
 	q.Where, err = (&whereReader{filters: c.filters}).read(args.Object("where"), 0)
-	for _, filter := range index.Filters(c.Collection) {
+	for _, filter := range c.rules.Filters {
 		if filter.Argument && args.Has(filter.Name) {
 			q.Where.All = append(q.Where.All, equal(filter.Name, args.Text(filter.Name)))
 		}
@@ -105,14 +108,15 @@ func (c *collection) query(args engine.Args) (q index.Query, err error) {
 	return q, err
 }
 
-func (c *collection) holds(uri string) bool {
-	return isRecordURI(uri) && record.Ref{URI: uri}.Collection() == c.NSID
+func (c *Collection) holds(uri string) bool {
+	return IsRecordURI(uri) && record.Ref{URI: uri}.Collection() == c.NSID
 }
 
 func equal(field, value string) index.Condition {
 	return index.Condition{Field: field, Op: index.Equal, Values: []string{value}}
 }
 
-func pageSize(args engine.Args, limit int) int {
+// PageSize reads the argument "first".
+func PageSize(args engine.Args, limit int) int {
 	return min(cmp.Or(max(args.Int("first"), 0), defaultPage), limit)
 }

@@ -1,4 +1,4 @@
-package graphql
+package graphql_test
 
 import (
 	"net/http"
@@ -8,12 +8,15 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/index"
+	"endorsed/internal/app"
+	"endorsed/internal/graphql"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 )
+
+const queryMethod, markSeenMethod syntax.NSID = "com.hypergoat.notification.query", "com.hypergoat.notification.markSeen"
 
 const inbox = `
 	query List($first: Int, $after: String, $reasons: [String!]) {
@@ -55,7 +58,7 @@ func TestNotifications(t *testing.T) {
 	}
 	r.as(ana, "See", vars{"at": "yesterday"}).fails(http.StatusBadRequest, "BAD_USER_INPUT")
 
-	replica := serve(t, nodetest.Join(t, r.Redis, node.Config{}), func(c *Config) { c.Sink, c.Reasons = nil, []index.Reason{index.Contributed, index.Endorsed} })
+	replica := serve(t, nodetest.Join(t, r.Redis, node.Config{}), func(c *app.Host) { c.Sink, c.Reasons = nil, []string{"activity-contributor", "endorsement"} })
 	replica.as(ana, "List", nil).has("list.edges.#.node.isRead", `[false,true]`).has("unread.count", `1`)
 	replica.as(ana, "List", vars{"reasons": []string{"follow"}}).has("list.edges", `[]`)
 	replica.as(ana, "See", nil).fails(http.StatusBadRequest, "READ_ONLY")
@@ -63,7 +66,7 @@ func TestNotifications(t *testing.T) {
 	r.as(ana, "See", vars{"at": "2999-01-01T00:00:00Z"}).has("updateNotificationsSeen", `true`)
 	r.as(ana, "List", nil).has("unread.count", `0`)
 	if mark := r.Mark(record.Seen(syntax.DID(ana))); mark > time.Now().UnixMicro() {
-		t.Errorf("the mark is in the future: %s", timestamp(mark))
+		t.Errorf("the mark is in the future: %s", graphql.Timestamp(mark))
 	}
 }
 
@@ -101,5 +104,5 @@ func TestTheTokenMustFitTheOperationThatRuns(t *testing.T) {
 		}
 	}
 	r.send(http.MethodGet, "/notifications/graphql", reader, nil).fails(http.StatusMethodNotAllowed, "BAD_REQUEST")
-	serve(t, r.Node, func(c *Config) { c.Authenticate = nil }).as(ana, "List", nil).fails(http.StatusNotImplemented, "NOTIFICATIONS_DISABLED")
+	serve(t, r.Node, func(c *app.Host) { c.Authenticate = nil }).as(ana, "List", nil).fails(http.StatusNotImplemented, "NOTIFICATIONS_DISABLED")
 }

@@ -1,7 +1,7 @@
 package graphql
 
 import (
-	"slices"
+	"cmp"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -12,10 +12,11 @@ import (
 	"endorsed/internal/record"
 )
 
-// A collection is a record.Collection with its part of the schema.
-type collection struct {
+// A Collection is a record.Collection with its part of the schema.
+type Collection struct {
 	*record.Collection
 	index *index.Index
+	rules index.Rules
 
 	name, connection string // of types
 	object           engine.Object[*index.Entry]
@@ -24,14 +25,22 @@ type collection struct {
 	arguments []engine.Input
 	// filters and sorts map GraphQL's names to the index's.
 	filters, sorts map[string]string
+
+	// What extensions have asked for.
+	lists    []List
+	retyped  map[string]*lexicon.Type
+	withheld map[string]func(*index.Entry) bool
 }
 
-func (b *builder) defineCollections(sources []*record.Collection) {
-	collections := make([]*collection, len(sources))
+func (b *Builder) defineCollections(sources []*record.Collection) {
+	collections := make([]*Collection, len(sources))
 	for i, source := range sources {
 		name := b.typeNames.claim(legal(pascal(string(source.NSID))), "Record")
-		collections[i] = &collection{Collection: source, index: b.index, name: name, own: reserve()}
-		b.ofKind[source.Kind] = collections[i]
+		collections[i] = &Collection{
+			Collection: source, index: b.Index, rules: b.Index.Catalog.Rules(source.NSID), name: name, own: reserve(),
+			retyped: map[string]*lexicon.Type{}, withheld: map[string]func(*index.Entry) bool{},
+		}
+		b.collections[source.NSID] = collections[i]
 	}
 	seen := map[*lexicon.Type]bool{}
 	for _, c := range collections {
@@ -40,9 +49,12 @@ func (b *builder) defineCollections(sources []*record.Collection) {
 		}
 	}
 	for _, c := range collections {
-		c.object = engine.Define[*index.Entry](&b.Builder, c.name, c.Schema.Description)
+		c.object = engine.Define[*index.Entry](b.Builder, c.name, c.Schema.Description)
 		c.addCommonFields()
-		c.addJoins()
+		c.addLabels()
+		for _, extend := range b.extenders[c.NSID] {
+			extend(c)
+		}
 		props := properties(c.Schema, c.own)
 		for _, p := range props {
 			b.addProperty(c, p)
@@ -52,51 +64,32 @@ func (b *builder) defineCollections(sources []*record.Collection) {
 	}
 }
 
-func (c *collection) add(signature, description string, get func(*index.Entry) engine.Value) {
-	name, _, _ := strings.Cut(signature, ":")
-	c.own[name] = true
-	c.object.Get(signature, description, get)
-}
-
-func (c *collection) addCommonFields() {
-	c.add("uri: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.URI()) })
-	c.add("cid: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.CID())) })
-	c.add("did: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.DID()) })
-	c.add("rkey: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.RKey())) })
-	c.add("pds: String", "", func(e *index.Entry) engine.Value {
+func (c *Collection) addCommonFields() {
+	c.Add("uri: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.URI()) })
+	c.Add("cid: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.CID())) })
+	c.Add("did: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.DID()) })
+	c.Add("rkey: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.RKey())) })
+	c.Add("pds: String", "", func(e *index.Entry) engine.Value {
 		author, _ := c.index.Actor(syntax.DID(e.DID()))
 		return engine.Optional(author.PDS)
 	})
-	c.add("labels: [String!]!", "", func(e *index.Entry) engine.Value {
-		distinct := slices.CompactFunc(c.index.Labels(e), func(a, b record.Label) bool { return a.Val == b.Val })
-		return engine.List(distinct, func(label record.Label) engine.Value { return engine.String(label.Val) })
-	})
-	c.add("externalLabels: [ExternalLabel!]!", "", func(e *index.Entry) engine.Value {
-		return engine.List(c.index.Labels(e), engine.Of[record.Label])
-	})
 }
 
-func (b *builder) addProperty(c *collection, p property) {
-	if c.Column(p.Name) >= 0 && isScalar(p.Type) {
+func (b *Builder) addProperty(c *Collection, p property) {
+	if c.Column(p.Name) >= 0 && p.Type.IsScalar() {
 		c.object.Get(p.signature(scalarType(p.Type)), p.Description, column(c.Collection, p.Name, p.Type.Kind))
 		return
 	}
-	if b.dialect == earlier && c.Kind == record.Award && p.Name == "badge" {
-		p.Type = &lexicon.Type{Kind: lexicon.Unknown}
-	}
+	p.Type = cmp.Or(c.retyped[p.Name], p.Type)
 	signature, read := b.propertyType(c.name, p)
 	then := func(body string) engine.Value { return read(cleaned(body)) }
-	mayCollapse := c.Kind == record.Receipt && p.Name == "matchingReceipt" && !p.Required
+	withheld := c.withheld[p.Name]
 	c.object.Get(signature, p.Description, func(e *index.Entry) engine.Value {
-		if mayCollapse && (e.Link(record.Matches) == "" || collapsed(c.index, e)) {
+		if withheld != nil && !p.Required && withheld(e) {
 			return engine.Null
 		}
 		return engine.Later(e, then)
 	})
-}
-
-func isScalar(t *lexicon.Type) bool {
-	return t.Kind == lexicon.String || t.Kind == lexicon.Integer || t.Kind == lexicon.Boolean
 }
 
 // column reads a top-level scalar, which the index holds.
@@ -114,12 +107,12 @@ func column(c *record.Collection, name string, kind lexicon.Kind) func(*index.En
 	}
 }
 
-func (b *builder) addRoots(c *collection) {
+func (b *Builder) addRoots(c *Collection) {
 	name := b.rootNames.claim(strings.ToLower(c.name[:1])+c.name[1:], "Records")
-	b.query.Field(name+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call, _ root) engine.Value {
+	b.Root(name+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call) engine.Value {
 		return c.list(call)
 	}, c.arguments...)
-	b.query.Field(b.rootNames.claim(name+"ByUri", "")+": "+c.name, "", func(call *engine.Call, _ root) engine.Value {
+	b.Root(b.rootNames.claim(name+"ByUri", "")+": "+c.name, "", func(call *engine.Call) engine.Value {
 		if e := c.index.Get(call.Args.Text("uri")); e != nil && e.Collection() == c.Collection {
 			return engine.Of(e)
 		}

@@ -1,4 +1,4 @@
-package graphql
+package graphql_test
 
 import (
 	"bytes"
@@ -15,8 +15,13 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/labstack/echo/v4"
 	"github.com/tidwall/gjson"
 
+	"endorsed/internal/app"
+	"endorsed/internal/apps/certified"
+	"endorsed/internal/graphql"
+	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
@@ -53,23 +58,40 @@ type rig struct {
 
 func start(t *testing.T) *rig {
 	t.Helper()
-	return serve(t, nodetest.Start(t, node.Config{Labelers: []syntax.DID{syntax.DID(labeler)}}), func(*Config) {})
+	return serve(t, nodetest.Start(t, node.Config{Labelers: []syntax.DID{syntax.DID(labeler)}}), func(*app.Host) {})
 }
 
-func serve(t *testing.T, n *nodetest.Node, adjust func(*Config)) *rig {
+func serve(t *testing.T, n *nodetest.Node, adjust func(*app.Host)) *rig {
 	t.Helper()
-	config := Config{View: n.View, Sink: n.Node, Authenticate: authenticate}
-	adjust(&config)
-	server, err := New(config)
+	host := app.Host{Index: n.Index, Sink: n.Node, Authenticate: authenticate}
+	adjust(&host)
+	routes, err := certified.App().Routes(host)
 	if err != nil {
 		t.Fatal(err)
 	}
-	mux := http.NewServeMux()
-	mux.Handle("/graphql", server.Records())
-	mux.Handle("/notifications/graphql", server.Notifications())
+	mux := echo.New()
+	mux.Any("/graphql", echo.WrapHandler(newServer(t, n)))
+	mux.Any(routes[0].Path, routes[0].Handle)
 	listener := httptest.NewServer(mux)
 	t.Cleanup(listener.Close)
 	return &rig{Node: n, t: t, url: listener.URL, time: time.Now().Add(-time.Hour).Truncate(time.Second)}
+}
+
+func newServer(t testing.TB, n *nodetest.Node) *graphql.Server {
+	t.Helper()
+	server, err := graphql.New(graphql.Config{Index: n.Index, Bodies: n.Bodies, Extensions: app.Extensions(nodetest.Apps())})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
+
+func printSchema(catalog *index.Catalog) (string, error) {
+	schema, err := graphql.Schema(catalog, app.Extensions(nodetest.Apps()))
+	if err != nil {
+		return "", err
+	}
+	return schema.SDL, nil
 }
 
 type unavailable struct{ error }

@@ -1,8 +1,9 @@
 package graphql
 
 import (
-	"slices"
 	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
@@ -10,65 +11,86 @@ import (
 	"endorsed/internal/record"
 )
 
-// A dialect is one generation of clients' queries.
-type dialect uint8
-
-const (
-	current dialect = iota
-	// earlier has a String for the feed's sortBy, a flat closure and a bare badge.
-	earlier
-)
-
-// root is the parent of the anonymous endpoint's top fields.
+// root is the parent of the top fields.
 type root struct{}
 
-// A builder makes the schema of one dialect.
-type builder struct {
-	engine.Builder
-	index   *index.Index
-	dialect dialect
-	query   engine.Object[root]
+// A Builder makes one schema.
+type Builder struct {
+	*engine.Builder
+	// Index is what the resolvers read.
+	Index *index.Index
+	// Earlier is set for the schema of older clients.
+	Earlier bool
+	// ResolvedType describes the type field of a resolution, for an app with index.Rules.Type.
+	ResolvedType string
 
+	query                engine.Object[root]
 	typeNames, rootNames namespace
 	// names has the objects within records, and defined those that are built.
-	names   map[*lexicon.Type]string
-	defined map[*lexicon.Type]bool
-	ofKind  map[record.Kind]*collection
+	names       map[*lexicon.Type]string
+	defined     map[*lexicon.Type]bool
+	collections map[syntax.NSID]*Collection
+	extenders   map[syntax.NSID][]func(*Collection)
+	rootLists   []func() // waiting for their collections
 }
 
-// The names that no lexicon may take.
-var (
-	fixedTypes = []string{
-		"Query", "Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID", "DateTime", "JSON", "Int64", "Blob",
-		"PageInfo", "SortDirection", "ExternalLabel", "Issuer", "AwardResponse", "Attestation", "RecordResolution",
-		"FeedEvent", "FeedEventConnection", "FeedEventEdge", "FollowerEventsSort", "EndorsementClosure", "EndorsedAccount",
-		stringFilter, integerFilter, dateTimeFilter, booleanFilter, didFilter, keyFilter,
+func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine.Schema, error) {
+	b := &Builder{
+		Builder: new(engine.Builder), Index: x, Earlier: earlier, ResolvedType: "The record's NSID.",
+		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID"), rootNames: reserve(),
+		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
+		collections: map[syntax.NSID]*Collection{}, extenders: map[syntax.NSID][]func(*Collection){},
 	}
-	fixedRoots = []string{"actorProfile", "actorProfileByHandle", "followerEvents", "endorsementClosure", "resolveRecord", "cardsForUrl"}
-)
-
-func recordSchema(catalog *record.Catalog, x *index.Index, d dialect) (*engine.Schema, error) {
-	b := &builder{
-		index: x, dialect: d, typeNames: reserve(fixedTypes...), rootNames: reserve(fixedRoots...),
-		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{}, ofKind: map[record.Kind]*collection{},
-	}
-	b.query = engine.Define[root](&b.Builder, "Query", "")
+	b.query = engine.Define[root](b.Builder, "Query", "")
 	b.defineScalars()
 	b.defineFilters()
-	definePageInfo(&b.Builder)
-	b.defineJoins()
-	b.defineFeed()
-	b.defineClosure()
+	DefinePageInfo(b.Builder)
+	b.defineLabels()
+	b.extend(extensions)
 	b.defineResolution()
-	// The built-in collections go first, so that no added lexicon takes their names.
-	added := func(c *record.Collection) bool { return c.Kind == record.Plain }
-	b.defineCollections(slices.DeleteFunc(slices.Clone(catalog.All), added))
-	b.defineCollections(slices.DeleteFunc(slices.Clone(catalog.All), func(c *record.Collection) bool { return !added(c) }))
-	b.linkSemble()
+
+	// What is built in takes its names first, so that no added lexicon changes them.
+	for _, name := range b.Names() {
+		b.typeNames[name] = true
+	}
+	var builtIn, added []*record.Collection
+	for _, c := range x.Catalog.All {
+		if c.BuiltIn {
+			builtIn = append(builtIn, c)
+		} else {
+			added = append(added, c)
+		}
+	}
+	b.defineCollections(builtIn)
+	b.defineCollections(added)
+	for _, c := range builtIn {
+		b.defineLists(b.collections[c.NSID])
+	}
+	for _, define := range b.rootLists {
+		define()
+	}
 	return b.Build()
 }
 
-// timestamp has a fixed width, so that it sorts as text.
-func timestamp(micros int64) string {
+func (b *Builder) extend(extensions []Extension) {
+	for _, extension := range extensions {
+		if extension.Fields != nil {
+			extension.Fields(b)
+		}
+	}
+	for _, extension := range extensions {
+		if extension.Roots != nil {
+			extension.Roots(b)
+		}
+	}
+}
+
+// Schema returns the schema that a server would have for a catalog, to be read and not run.
+func Schema(catalog *index.Catalog, extensions []Extension) (*engine.Schema, error) {
+	return recordSchema(index.New(catalog, nil, time.Now), extensions, false)
+}
+
+// Timestamp has a fixed width, so that it sorts as text.
+func Timestamp(micros int64) string {
 	return time.UnixMicro(micros).UTC().Format("2006-01-02T15:04:05.000000Z")
 }

@@ -1,4 +1,4 @@
-package graphql
+package graphql_test
 
 import (
 	"flag"
@@ -14,7 +14,7 @@ var update = flag.Bool("update", false, "rewrite the golden schema")
 
 func TestSDLIsGolden(t *testing.T) {
 	const golden = "testdata/schema.graphql"
-	sdl, err := SDL(nodetest.Catalog())
+	sdl, err := printSchema(nodetest.Catalog())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,10 +1,11 @@
-package graphql
+package graphql_test
 
 import (
 	"net/http"
 	"strings"
 	"testing"
 
+	"endorsed/internal/app"
 	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
@@ -32,7 +33,7 @@ func (r *rig) idle() *rig {
 	if err := n.Load(r.t.Context(), func() error { return nil }); err != nil {
 		r.t.Fatal(err)
 	}
-	return serve(r.t, &nodetest.Node{Node: n, Redis: r.Redis}, func(*Config) {})
+	return serve(r.t, &nodetest.Node{Node: n, Redis: r.Redis}, func(*app.Host) {})
 }
 
 func TestARequestCostsAtMostOneCommand(t *testing.T) {

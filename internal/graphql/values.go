@@ -26,11 +26,11 @@ func (read reader) in(name string) reader {
 	}
 }
 
-func (b *builder) defineScalars() {
+func (b *Builder) defineScalars() {
 	b.Scalar("DateTime", "An ISO 8601 time. A record's own is given as it was written.")
 	b.Scalar("Int64", "A whole number of up to 64 bits.")
 	b.Scalar("JSON", "Any JSON value.")
-	blob := engine.Define[cleaned](&b.Builder, "Blob", "A file on the author's PDS.")
+	blob := engine.Define[cleaned](b.Builder, "Blob", "A file on the author's PDS.")
 	blob.Get("ref: String!", "The bare CID.", reader(readScalar).in("ref"))
 	blob.Get("mimeType: String!", "", reader(readScalar).in("mimeType"))
 	blob.Get("size: Int64!", "", reader(readScalar).in("size"))
@@ -38,7 +38,7 @@ func (b *builder) defineScalars() {
 
 // nameObjects names the defined objects within t, ahead of the unions and
 // inline objects whose made-up names must give way to theirs.
-func (b *builder) nameObjects(t *lexicon.Type, seen map[*lexicon.Type]bool) {
+func (b *Builder) nameObjects(t *lexicon.Type, seen map[*lexicon.Type]bool) {
 	if t == nil || seen[t] {
 		return
 	}
@@ -57,7 +57,7 @@ func (b *builder) nameObjects(t *lexicon.Type, seen map[*lexicon.Type]bool) {
 }
 
 // propertyType returns the signature of a property of the type named owner, and its reader.
-func (b *builder) propertyType(owner string, p property) (signature string, read reader) {
+func (b *Builder) propertyType(owner string, p property) (signature string, read reader) {
 	name, read := b.valueType(p.Type, owner+pascal(p.Name))
 	return p.signature(name), read.in(p.Name)
 }
@@ -70,7 +70,7 @@ func (p property) signature(typeName string) string {
 }
 
 // valueType defines what t needs. A type with no name of its own is named for its place.
-func (b *builder) valueType(t *lexicon.Type, place string) (name string, read reader) {
+func (b *Builder) valueType(t *lexicon.Type, place string) (name string, read reader) {
 	switch t.Kind {
 	case lexicon.Array:
 		item, readItem := b.valueType(t.Items, place+"Items")
@@ -103,13 +103,13 @@ func scalarType(t *lexicon.Type) string {
 	return "String"
 }
 
-func (b *builder) objectType(t *lexicon.Type, place string) string {
+func (b *Builder) objectType(t *lexicon.Type, place string) string {
 	if b.names[t] == "" {
 		b.names[t] = b.typeNames.claim(place, "Object")
 	}
 	if name := b.names[t]; !b.defined[t] {
 		b.defined[t] = true
-		object := engine.Define[cleaned](&b.Builder, name, t.Description)
+		object := engine.Define[cleaned](b.Builder, name, t.Description)
 		for _, p := range properties(t, nil) {
 			signature, read := b.propertyType(name, p)
 			object.Get(signature, p.Description, read)
@@ -121,7 +121,7 @@ func (b *builder) objectType(t *lexicon.Type, place string) string {
 	return b.names[t]
 }
 
-func (b *builder) unionType(t *lexicon.Type, place string) (string, reader) {
+func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
 	name := b.typeNames.claim(place, "Union")
 	var members []string
 	byID := map[string]string{}

@@ -26,17 +26,18 @@ const (
 var (
 	scalarFilters   = map[string]string{"String": stringFilter, "Int64": integerFilter, "DateTime": dateTimeFilter, "Boolean": booleanFilter}
 	promotedFilters = map[index.FilterType]string{
-		index.ByDID: didFilter, index.ByKey: keyFilter, index.BySubject: keyFilter, index.ByText: stringFilter, index.ByBoolean: booleanFilter,
+		index.ByDID: didFilter, index.ByKey: keyFilter, index.ByText: stringFilter, index.ByBoolean: booleanFilter,
 	}
 )
 
 func takesList(op index.Op) bool { return op == index.In || op == index.InFold }
 
-func (b *builder) defineFilters() {
+func (b *Builder) defineFilters() {
 	define := func(name, operand, description string, ops ...index.Op) {
 		fields := make([]engine.Input, len(ops))
 		for i, op := range ops {
-			switch fields[i].Signature = string(op) + ": "; {
+			fields[i].Signature = string(op) + ": "
+			switch {
 			case op == index.IsNull:
 				fields[i].Signature += "Boolean"
 			case takesList(op):
@@ -58,7 +59,7 @@ func (b *builder) defineFilters() {
 	b.Enum("SortDirection", "", "ASC", "DESC")
 }
 
-func (b *builder) defineWhere(c *collection, props []property) string {
+func (b *Builder) defineWhere(c *Collection, props []property) string {
 	name, taken := b.typeNames.claim(c.name+"WhereInput", ""), reserve("_and", "_or")
 	c.filters = map[string]string{}
 	var fields []engine.Input
@@ -68,11 +69,11 @@ func (b *builder) defineWhere(c *collection, props []property) string {
 	}
 	add("uri", "uri", stringFilter, "")
 	add("did", "did", didFilter, "")
-	for _, filter := range index.Filters(c.Collection) {
+	for _, filter := range c.rules.Filters {
 		add(filter.Name, filter.Name, promotedFilters[filter.Type], filter.Description)
 	}
 	for _, p := range props {
-		if isScalar(p.Type) && c.filters[p.Name] != p.Name {
+		if p.Type.IsScalar() && c.filters[p.Name] != p.Name {
 			add(p.name, p.Name, scalarFilters[scalarType(p.Type)], "")
 		}
 	}
@@ -88,7 +89,7 @@ type whereReader struct {
 
 func (r *whereReader) read(where engine.Args, depth int) (c index.Condition, err error) {
 	if depth > maxWhereDepth {
-		return c, engine.Errorf(filterTooLarge, "_and and _or nest at most %d deep", maxWhereDepth)
+		return c, engine.Errorf(FilterTooLarge, "_and and _or nest at most %d deep", maxWhereDepth)
 	}
 	before := r.conditions
 	for _, name := range slices.Sorted(maps.Keys(where)) {
@@ -101,13 +102,15 @@ func (r *whereReader) read(where engine.Args, depth int) (c index.Condition, err
 		default:
 			parts, err = r.comparisons(r.filters[name], where.Object(name))
 		}
-		if c.All = append(c.All, parts...); err != nil {
+		c.All = append(c.All, parts...)
+		if err != nil {
 			return c, err
 		}
 	}
 	// An empty branch is work for the index too.
-	if r.conditions = max(r.conditions, before+1); r.conditions > maxConditions {
-		return c, engine.Errorf(filterTooLarge, "where takes at most %d conditions", maxConditions)
+	r.conditions = max(r.conditions, before+1)
+	if r.conditions > maxConditions {
+		return c, engine.Errorf(FilterTooLarge, "where takes at most %d conditions", maxConditions)
 	}
 	return c, nil
 }
@@ -130,7 +133,7 @@ func (r *whereReader) comparisons(field string, operators engine.Args) (parts []
 	for _, op := range slices.Sorted(maps.Keys(operators)) {
 		values := operators.Texts(op)
 		if len(values) > maxValues {
-			return nil, engine.Errorf(filterTooLarge, "%s takes at most %d values", op, maxValues)
+			return nil, engine.Errorf(FilterTooLarge, "%s takes at most %d values", op, maxValues)
 		}
 		if values != nil {
 			parts = append(parts, index.Condition{Field: field, Op: index.Op(op), Values: values})

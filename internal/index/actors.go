@@ -17,8 +17,8 @@ type actor struct {
 	stored    bool   // false while only its records have been loaded
 	usage     Usage
 	timelines []timeline
-	// The sound records under the key "self", which nearly every page joins.
-	certified, bluesky, organization *Entry
+	// selves has its sound records under record.Self, which nearly every page joins. Profiles come first.
+	selves []*Entry
 }
 
 const scheme = "at://"
@@ -42,14 +42,14 @@ const postingBytes = 128
 
 func (a *actor) add(e *Entry) {
 	a.count(e, +1)
-	a.addToFeed(e)
-	a.setSelf(e, e)
+	a.addToTimeline(e)
+	a.addSelf(e)
 }
 
 func (a *actor) remove(e *Entry) {
 	a.count(e, -1)
-	a.removeFromFeed(e)
-	a.setSelf(e, nil)
+	a.removeFromTimeline(e)
+	a.removeSelf(e)
 }
 
 func (a *actor) count(e *Entry, sign int) {
@@ -83,18 +83,20 @@ func (x *Index) putActor(a *actor, row record.Actor, stored bool) {
 	if row.Handle != a.Handle {
 		x.moveHandle(a, row.Handle)
 	}
-	if delete(x.debtors, a); row.Owed != 0 && !row.Blocked {
+	delete(x.debtors, a)
+	if row.Owed != 0 && !row.Blocked {
 		x.debtors[a] = struct{}{}
 	}
 	wasVisible := a.Visible()
 	row.DID = a.DID // the copy that pins nothing else
-	if a.Actor, a.stored = row, stored; a.Visible() == wasVisible {
+	a.Actor, a.stored = row, stored
+	if a.Visible() == wasVisible {
 		return
 	}
 	for e := range x.authored(a.DID) {
 		e.table.shown.SetTo(uint(e.slot), e.shown())
 	}
-	x.recountEndorser(a)
+	x.recountMember(a)
 }
 
 func (x *Index) moveHandle(a *actor, handle syntax.Handle) {
@@ -123,7 +125,7 @@ func (x *Index) withHandle(handle string) *actor {
 func (x *Index) authored(did syntax.DID) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		for _, t := range x.tables {
-			for e := range t.holding(record.Author, string(did)) {
+			for e := range t.holding(t.authors.slots(string(did))) {
 				if !yield(e) {
 					return
 				}
@@ -143,7 +145,7 @@ func (x *Index) Authored(did syntax.DID) []*Entry {
 func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
 	held := map[record.Ref]record.Held{}
 	for _, e := range x.Authored(did) {
-		if e.table.Kind != record.Companion {
+		if !e.Collection().Single {
 			held[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID()}
 		}
 	}
@@ -192,7 +194,7 @@ func (x *Index) Debtors(debts record.Debts, limit int, skip func(syntax.DID) boo
 		if len(due) == limit {
 			break
 		}
-		if a.Owed&debts != 0 && a.Due <= now && (skip == nil || !skip(a.DID)) {
+		if a.Owes(debts) && a.Due <= now && (skip == nil || !skip(a.DID)) {
 			due = append(due, a.Actor)
 		}
 	}

@@ -6,19 +6,21 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/apps/certified"
+	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
-	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
+	. "endorsed/internal/testing/world"
 )
 
 // BenchmarkLopsided reads repos that have very much of one thing.
 func BenchmarkLopsided(b *testing.B) {
 	const (
 		size                 = 5000
-		card, shelves, links = record.SemblePrefix + ".card", record.SemblePrefix + ".collection", record.SemblePrefix + ".collectionLink"
+		card, shelves, links = semble.Prefix + ".card", semble.Prefix + ".collection", semble.Prefix + ".collectionLink"
 	)
-	count := func(nsid syntax.NSID, c index.Condition) func(direct) {
-		return func(x direct) {
+	count := func(nsid syntax.NSID, c index.Condition) func(Direct) {
+		return func(x Direct) {
 			if page, err := x.Query(b.Context(), index.Query{Collection: nsid, Where: c}); err != nil || page.Total == 0 {
 				b.Fatal(page, err)
 			}
@@ -30,32 +32,32 @@ func BenchmarkLopsided(b *testing.B) {
 	}
 	for _, c := range []struct {
 		name  string
-		write func(x direct, rkey string)
-		read  func(direct)
+		write func(x Direct, rkey string)
+		read  func(Direct)
 	}{
-		{"one card in many collections", func(x direct, rkey string) {
-			x.put(alder, links, rkey, link(uriOf(alder, card, "0"), x.put(alder, shelves, rkey, shelf("OPEN"))))
+		{"one card in many collections", func(x Direct, rkey string) {
+			x.Put(Alder, links, rkey, Link(URIOf(Alder, card, "0"), x.Put(Alder, shelves, rkey, Shelf("OPEN"))))
 		}, count(links, index.Condition{})},
-		{"links by the last collaborator", func(x direct, rkey string) {
-			x.put(birch, links, rkey, link(x.put(birch, card, rkey, urlCard("https://fern.example")), uriOf(alder, shelves, "team")))
+		{"links by the last collaborator", func(x Direct, rkey string) {
+			x.Put(Birch, links, rkey, Link(x.Put(Birch, card, rkey, URLCard("https://fern.example")), URIOf(Alder, shelves, "team")))
 		}, count(links, index.Condition{})},
-		{"cards", func(x direct, rkey string) {
-			x.put(birch, card, rkey, urlCard("https://fern.example"))
+		{"cards", func(x Direct, rkey string) {
+			x.Put(Birch, card, rkey, URLCard("https://fern.example"))
 		}, count(card, index.Condition{})},
-		{"lone receipts", func(x direct, rkey string) { x.put(alder, receipt, rkey, nil) }, count(receipt, index.Condition{})},
-		{"profiles under other keys", func(x direct, rkey string) {
-			x.put(alder, profile, rkey, nil)
-			x.put(alder, organization, rkey, nil)
-		}, count(profile, where("isOrganization", index.Equal, "false"))},
-		{"a feed past other awards", func(x direct, rkey string) {
-			x.put(alder, award, rkey, object{"badge": ref(uriOf(alder, definition, "prize")), "subject": birch})
-		}, func(x direct) { x.Feed(index.FeedQuery{Authors: []string{alder}, First: 20}) }},
+		{"lone receipts", func(x Direct, rkey string) { x.Put(Alder, Receipt, rkey, nil) }, count(Receipt, index.Condition{})},
+		{"profiles under other keys", func(x Direct, rkey string) {
+			x.Put(Alder, Profile, rkey, nil)
+			x.Put(Alder, Organization, rkey, nil)
+		}, count(Profile, Where("isOrganization", index.Equal, "false"))},
+		{"a feed past other awards", func(x Direct, rkey string) {
+			x.Put(Alder, Award, rkey, Object{"badge": Ref(URIOf(Alder, Definition, "prize")), "subject": Birch})
+		}, func(x Direct) { certified.Feed(x.Index, certified.FeedQuery{Authors: []string{Alder}, First: 20}) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			x := newDirect()
-			x.put(alder, card, "0", urlCard("https://fern.example"))
-			x.put(alder, shelves, "team", shelf("CLOSED", everyone...))
-			x.put(alder, definition, "prize", object{"badgeType": "award"})
+			x := NewDirect()
+			x.Put(Alder, card, "0", URLCard("https://fern.example"))
+			x.Put(Alder, shelves, "team", Shelf("CLOSED", everyone...))
+			x.Put(Alder, Definition, "prize", Object{"badgeType": "award"})
 			for n := range size {
 				c.write(x, fmt.Sprint(n))
 			}

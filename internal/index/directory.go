@@ -15,7 +15,7 @@ var uriSeed = maphash.MakeSeed()
 func hashURI(uri string) uint32 { return uint32(maphash.String(uriSeed, uri)) }
 
 // seat gives the next slot to an entry that the table does not hold.
-func (t *table) seat(e *Entry) {
+func (t *Table) seat(e *Entry) {
 	e.slot, t.slots = uint32(len(t.slots)), append(t.slots, e)
 	for hash := hashURI(e.URI()); ; hash++ {
 		if slot, taken := t.directory[hash]; !taken || t.slots[slot] == nil {
@@ -26,7 +26,7 @@ func (t *table) seat(e *Entry) {
 }
 
 // find returns the entry at a URI, hidden ones and tombstones included, or nil.
-func (t *table) find(uri string) *Entry {
+func (t *Table) find(uri string) *Entry {
 	for hash := hashURI(uri); ; hash++ {
 		slot, taken := t.directory[hash]
 		if !taken {

@@ -2,8 +2,9 @@ package index
 
 import (
 	"cmp"
+	"errors"
 	"iter"
-	"slices"
+	"sort"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -13,15 +14,19 @@ import (
 
 const revLength = 13
 
+// ErrStale means that a record changed between a query and the fetch of an entry's
+// body. The index has been corrected, so the query should run again.
+var ErrStale = errors.New("a record changed while it was being read")
+
 // An Entry is one version of a record, without its body. What its exported
 // methods return never changes, so it may be read without the index's lock.
 type Entry struct {
 	// data is the record key, rev, packed CID and values end to end: one allocation
 	// a record. The author and the table hold the rest of the URI.
 	data   string
-	links  []*posting
+	links  []*posting // in the order of record.Facts.Links
 	author *actor
-	table  *table
+	table  *Table
 
 	sortAt, indexedAt int64
 	createdAt         int64 // zero if the record has none
@@ -34,7 +39,7 @@ type Entry struct {
 	listed         bool
 }
 
-func newEntry(r record.Record, facts record.Facts, t *table, author *actor) *Entry {
+func newEntry(r record.Record, facts record.Facts, t *Table, author *actor) *Entry {
 	rkey, cid := string(r.RKey()), packCID(r.CID)
 	return &Entry{
 		data:   rkey + string(r.Rev) + cid + string(facts.Values),
@@ -49,7 +54,7 @@ func newEntry(r record.Record, facts record.Facts, t *table, author *actor) *Ent
 func standIn(uri string) *Entry {
 	ref := record.Ref{URI: uri}
 	rkey := string(ref.RKey())
-	return &Entry{data: rkey, keyEnd: uint16(len(rkey)), author: newActor(ref.DID()), table: &table{path: pathOf(ref.Collection())}}
+	return &Entry{data: rkey, keyEnd: uint16(len(rkey)), author: newActor(ref.DID()), table: &Table{path: pathOf(ref.Collection())}}
 }
 
 // URI builds the record's AT-URI.
@@ -74,13 +79,25 @@ func (e *Entry) Rev() syntax.TID { return syntax.TID(e.data[e.keyEnd : e.keyEnd+
 func (e *Entry) CID() syntax.CID { return unpackCID(e.data[e.keyEnd+revLength : e.cidEnd]) }
 
 // Collection is the record's collection.
-func (e *Entry) Collection() *record.Collection { return e.table.Collection }
+func (e *Entry) Collection() *record.Collection { return e.table.collection }
+
+// Is reports whether the record is in a collection.
+func (e *Entry) Is(nsid syntax.NSID) bool { return e.table.collection.NSID == nsid }
 
 // SortAt is createdAt, held back to soon after the record was indexed.
 func (e *Entry) SortAt() int64 { return e.sortAt }
 
 // CreatedAt is the record's own time, or SortAt if it has none.
 func (e *Entry) CreatedAt() int64 { return cmp.Or(e.createdAt, e.sortAt) }
+
+// Dated reports whether the record has a time of its own.
+func (e *Entry) Dated() bool { return e.createdAt != 0 }
+
+// IndexedAt is when this version was first stored.
+func (e *Entry) IndexedAt() int64 { return e.indexedAt }
+
+// Listed reports whether a backfill found this version before the stream did.
+func (e *Entry) Listed() bool { return e.listed }
 
 // Size is the length of the stored body.
 func (e *Entry) Size() int { return int(e.size) }
@@ -90,21 +107,46 @@ func (e *Entry) Value(column int) (text string, present bool) {
 	return record.Values(e.data[e.cidEnd:]).Get(column)
 }
 
-// Link returns the first value that the record links by a facet, or "".
-func (e *Entry) Link(facet record.Facet) string {
-	if p := e.posting(facet); p != nil {
-		return p.value
+// Text implements record.Summary. A nil entry has no text.
+func (e *Entry) Text(column string) string {
+	if e == nil {
+		return ""
+	}
+	text, _ := e.Value(e.table.collection.Column(column))
+	return text
+}
+
+// Link implements record.Summary.
+func (e *Entry) Link(path record.Path) string {
+	const few = 8 // up to here a scan beats a search
+	links := e.links
+	if len(links) > few {
+		links = e.linksAt(path)
+	}
+	for _, p := range links {
+		if p.within.path == path {
+			return p.target
+		}
 	}
 	return ""
 }
 
-func (e *Entry) posting(facet record.Facet) *posting {
-	for _, p := range e.links {
-		if p.facet == facet {
-			return p
+// Links yields the targets at a path, in the record's order.
+func (e *Entry) Links(path record.Path) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, p := range e.linksAt(path) {
+			if !yield(p.target) {
+				return
+			}
 		}
 	}
-	return nil
+}
+
+// linksAt searches, so that a record with very many links slows no join that passes it.
+func (e *Entry) linksAt(path record.Path) []*posting {
+	start := sort.Search(len(e.links), func(i int) bool { return e.links[i].within.path >= path })
+	rest := e.links[start:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].within.path != path })]
 }
 
 // Header is the stored row, less its body.
@@ -120,41 +162,16 @@ func (e *Entry) deleted() bool { return e.cidEnd == e.keyEnd+revLength }
 // shown reports whether e, which may be nil, is a sound record of an active account.
 func (e *Entry) shown() bool { return e != nil && e.conforms && e.author.Visible() }
 
-// text returns a value by name; e may be nil.
-func (e *Entry) text(name string) string {
-	if e == nil {
-		return ""
-	}
-	text, _ := e.Value(e.table.Column(name))
-	return text
-}
-
-func (e *Entry) linked(facet record.Facet) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, p := range e.links {
-			if p.facet == facet && !yield(p.value) {
-				return
-			}
-		}
-	}
-}
-
-// permits reports whether a badge's definition or a Semble collection lists an account.
-func (e *Entry) permits(did string) bool {
-	_, found := slices.BinarySearchFunc(e.links, did, func(p *posting, did string) int { return strings.Compare(p.value, did) })
-	return found
-}
-
-// byAge orders entries by sortAt, then URI.
-func byAge(a, b *Entry) int {
+// ByAge orders entries by sortAt, then URI.
+func ByAge(a, b *Entry) int {
 	if a.sortAt != b.sortAt {
 		return cmp.Compare(a.sortAt, b.sortAt)
 	}
-	return byURI(a, b)
+	return ByURI(a, b)
 }
 
-// byURI orders entries as their URIs do, without building them.
-func byURI(a, b *Entry) int {
+// ByURI orders entries as their URIs do, without building them.
+func ByURI(a, b *Entry) int {
 	if order := strings.Compare(a.author.repo, b.author.repo); order != 0 {
 		return order
 	}

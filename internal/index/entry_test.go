@@ -38,7 +38,7 @@ func TestEntriesAreOrderedAsTheirURIs(t *testing.T) {
 	}
 	for _, a := range uris {
 		for _, b := range uris {
-			if e := standIn(a); e.URI() != a || e.isAt(b) != (a == b) || byURI(e, standIn(b)) != strings.Compare(a, b) {
+			if e := standIn(a); e.URI() != a || e.isAt(b) != (a == b) || ByURI(e, standIn(b)) != strings.Compare(a, b) {
 				t.Fatalf("%s is misplaced beside %s", a, b)
 			}
 		}
@@ -52,7 +52,7 @@ func TestURIsThatHashAlikeStayApart(t *testing.T) {
 		second = record.NewRef(did, nsid, syntax.RecordKey(fmt.Sprint(n))).URI
 		first, seen[hashURI(second)] = seen[hashURI(second)], second
 	}
-	table := newTable(&record.Collection{NSID: nsid})
+	table := newTable(&record.Collection{NSID: nsid}, Rules{})
 	held := map[string]*Entry{}
 	for step, uri := range []string{first, second, first, first, second, first, second, second, first} {
 		if e := held[uri]; e != nil {

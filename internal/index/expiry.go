@@ -51,16 +51,27 @@ func (x *Index) entryExpired(e *Entry, horizon int64) bool {
 	case e.author.Status == record.Deleted:
 		return true
 	case e.deleted():
-		// A removal's tombstone lasts as long as the link that it hides.
-		return !x.live(e.Link(record.Removes))
+		target := e.Link(e.Collection().Outlasts)
+		return !x.live(target) && !x.mayBeDormant(target)
 	}
-	return slices.ContainsFunc(e.links, func(link *posting) bool {
-		if !link.facet.IsTarget() {
-			return false
-		}
-		target := x.entry(link.value)
+	return slices.ContainsFunc(needed(e.Collection(), e), func(uri string) bool {
+		target := x.entry(uri)
 		return target == nil || target.deleted() && target.indexedAt <= horizon
 	})
+}
+
+// needed returns the URIs that a record is of no use without.
+func needed(c *record.Collection, summary record.Summary) []string {
+	if c.Needs == nil {
+		return nil
+	}
+	var uris []string
+	for _, path := range c.Needs(summary) {
+		if uri := summary.Link(path); uri != "" {
+			uris = append(uris, uri)
+		}
+	}
+	return uris
 }
 
 func (x *Index) live(uri string) bool {
@@ -68,20 +79,22 @@ func (x *Index) live(uri string) bool {
 	return e != nil && !e.deleted()
 }
 
+// actorExpired holds once all that an account has left is kept for known authors only.
 func (x *Index) actorExpired(a *actor, horizon int64) bool {
-	if a.Blocked || len(a.Shed) > 0 || a.Since > horizon {
+	if a.Blocked || len(a.Shed) > 0 || a.Since > horizon || x.dormant[a.DID] {
 		return false
 	}
-	rows := a.usage.Rows
-	for range x.ofKind[record.Companion].holding(record.Author, string(a.DID)) {
-		rows--
+	for e := range x.authored(a.DID) {
+		if !e.Collection().KnownOnly {
+			return false
+		}
 	}
-	return rows == 0
+	return true
 }
 
-// Orphaned reports whether a record with these facts lacks something that it depends on.
-func (x *Index) Orphaned(facts record.Facts) bool {
+// Orphaned reports whether a record with these facts lacks something that it needs.
+func (x *Index) Orphaned(c *record.Collection, facts record.Facts) bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.ContainsFunc(facts.Links, func(link record.Link) bool { return link.Facet.IsTarget() && !x.live(link.Value) })
+	return slices.ContainsFunc(needed(c, facts), func(uri string) bool { return !x.live(uri) })
 }

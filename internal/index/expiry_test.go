@@ -8,107 +8,115 @@ import (
 	"testing"
 	"time"
 
+	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
+	. "endorsed/internal/testing/world"
 	"endorsed/store"
 )
 
-func (w *world) sweepAfter(d time.Duration) {
-	w.t.Helper()
-	w.pass(d)
-	if err := w.Sweep(w.t.Context()); err != nil {
-		w.t.Fatal(err)
+type library struct{ *Library }
+
+func newLibrary(t *testing.T, seed uint64, prefix string) library {
+	return library{NewLibrary(t, seed, prefix)}
+}
+
+func (w library) sweepAfter(d time.Duration) {
+	w.T.Helper()
+	w.Pass(d)
+	if err := w.Sweep(w.T.Context()); err != nil {
+		w.T.Fatal(err)
 	}
 }
 
-func (w *world) resolves(want index.Absence, docs ...*doc) {
-	w.t.Helper()
+func (w library) resolves(want index.Absence, docs ...*Doc) {
+	w.T.Helper()
 	for _, d := range docs {
-		if got, err := w.Resolve(d.uri, ""); err != nil || got.Reason != want {
-			w.t.Errorf("%s is %q, %v; want %q", d.uri, got.Reason, err, want)
+		if got, err := w.Resolve(d.URI, ""); err != nil || got.Reason != want {
+			w.T.Errorf("%s is %q, %v; want %q", d.URI, got.Reason, err, want)
 		}
 	}
 }
 
 func TestOrphansAreShedAndRefusedWhileOrphaned(t *testing.T) {
 	t.Parallel()
-	l := newLibrary(t, 0, record.SemblePrefix)
-	collection := l.put(alder, l.shelf, "1", shelf("OPEN"))
-	card, kept := l.put(birch, l.card, "1", urlCard("https://fern.example")), l.put(birch, l.card, "2", urlCard("https://moss.example"))
-	orphans := []*doc{l.put(birch, l.card, "3", note(ref(card.uri))), l.put(birch, l.link, "1", link(card.uri, collection.uri))}
-	removed := l.put(birch, l.link, "2", link(kept.uri, collection.uri))
-	l.remove(l.put(alder, l.removal, "1", removal(removed.uri, collection.uri)).uri)
-	l.pass(time.Hour)
-	l.remove(card.uri)
+	l := newLibrary(t, 0, semble.Prefix)
+	collection := l.Put(Alder, l.Shelf, "1", Shelf("OPEN"))
+	card, kept := l.Put(Birch, l.Card, "1", URLCard("https://fern.example")), l.Put(Birch, l.Card, "2", URLCard("https://moss.example"))
+	orphans := []*Doc{l.Put(Birch, l.Card, "3", Note(Ref(card.URI))), l.Put(Birch, l.Link, "1", Link(card.URI, collection.URI))}
+	removed := l.Put(Birch, l.Link, "2", Link(kept.URI, collection.URI))
+	l.Remove(l.Put(Alder, l.Removal, "1", Removal(removed.URI, collection.URI)).URI)
+	l.Pass(time.Hour)
+	l.Remove(card.URI)
 
 	l.sweepAfter(record.Retention - time.Second)
 	l.resolves(index.Deleted, card)
-	same(t, "rows while a replay may need them", l.Footprint().Rows, 7)
+	Same(t, "rows while a replay may need them", l.Footprint().Rows, 7)
 
 	l.sweepAfter(time.Second)
-	same(t, "rows after that", l.Footprint().Rows, 4)
-	l.reboot()
+	Same(t, "rows after that", l.Footprint().Rows, 4)
+	l.Reboot()
 	l.resolves(index.NeverSeen, card)
 	l.resolves(index.Cascade, orphans...)
-	l.resolves(index.Removed, removed)
+	l.resolves(semble.Removed, removed)
 	for _, d := range orphans {
-		same(t, "an orphan is unwanted", l.Unwanted(l.listed(d)), true)
+		Same(t, "an orphan is unwanted", l.Unwanted(l.Listed(d)), true)
 	}
 
-	l.put(birch, l.card, "1", urlCard("https://fern.example"))
-	l.flush()
+	l.Put(Birch, l.Card, "1", URLCard("https://fern.example"))
+	l.Flush()
 	for _, d := range orphans {
-		same(t, "it is unwanted though its card is back", l.Unwanted(l.listed(d)), false)
-		l.MustCommit(l.listed(d))
+		Same(t, "it is unwanted though its card is back", l.Unwanted(l.Listed(d)), false)
+		l.MustCommit(l.Listed(d))
 	}
 	l.resolves("", orphans...)
-	actor, _ := l.Actor(record.Ref{URI: card.uri}.DID())
-	same(t, "marks of shed records", len(actor.Shed), 0)
+	actor, _ := l.Actor(record.Ref{URI: card.URI}.DID())
+	Same(t, "marks of shed records", len(actor.Shed), 0)
 }
 
 // stored returns the keys in Redis, and the bytes of their strings and log entries.
-func (w *world) stored() (keys []string, bytes int) {
-	ctx := w.t.Context()
-	keys = w.Redis.Keys(ctx, "*").Val()
-	for _, key := range keys {
+func (w library) stored() (names []string, bytes int) {
+	ctx := w.T.Context()
+	names = w.Redis.Keys(ctx, "*").Val()
+	for _, key := range names {
 		bytes += int(w.Redis.StrLen(ctx, key).Val())
 		for _, entry := range w.Redis.XRange(ctx, key, "-", "+").Val() {
 			bytes += len(fmt.Sprint(entry.Values))
 		}
 	}
-	return slices.Sorted(slices.Values(keys)), bytes
+	return slices.Sorted(slices.Values(names)), bytes
 }
 
 func TestAllReturnsToItsFloorOnceDeleted(t *testing.T) {
 	t.Parallel()
-	l := newLibrary(t, 4, record.SemblePrefix)
-	l.remove(uriOf(alder, activity, "0"))
+	l := newLibrary(t, 4, semble.Prefix)
+	l.Remove(URIOf(Alder, Activity, "0"))
 	l.sweepAfter(record.Retention)
 	l.sweepAfter(record.Retention)
 	floorKeys, floorBytes := l.stored()
 
 	for range 100 {
-		l.step()
+		l.Step()
 	}
-	l.churn(200, append(slices.Sorted(maps.Keys(keys)), profile, organization, bluesky)...)
-	l.setHandle(alder, "alder.test")
+	l.Churn(200, append(slices.Sorted(maps.Keys(Keys)), Profile, Organization, Bluesky)...)
+	l.SetHandle(Alder, "alder.test")
 	l.sweepAfter(record.Retention)
 	if _, bytes := l.stored(); bytes < 50*floorBytes {
 		t.Fatalf("a weak test: %d bytes stored, over a floor of %d", bytes, floorBytes)
 	}
-	l.setStatus(cedar, "deleted")
-	for _, uri := range slices.Sorted(maps.Keys(l.docs)) {
-		if l.docs[uri].nsid != bluesky { // it goes with its account
-			l.remove(uri)
+	l.SetStatus(Cedar, "deleted")
+	for _, uri := range slices.Sorted(maps.Keys(l.Docs)) {
+		if l.Docs[uri].NSID != Bluesky { // it goes with its account
+			l.Remove(uri)
 		}
 	}
 	l.sweepAfter(record.Retention)
-	same(t, "the index", l.Footprint(), index.Footprint{})
+	Same(t, "the index", l.Footprint(), index.Footprint{})
 
 	l.sweepAfter(record.Retention) // the log still told of the first sweep
-	keys, bytes := l.stored()
-	same(t, "the keys", keys, floorKeys)
+	names, bytes := l.stored()
+	Same(t, "the keys", names, floorKeys)
 	if log, err := l.Store.Log(t.Context(), store.Position{}, 10); err != nil || len(log) != 1 || bytes > floorBytes+32 {
 		t.Errorf("%d bytes over a floor of %d, and %d log entries: %v", bytes, floorBytes, len(log), err)
 	}
@@ -117,16 +125,16 @@ func TestAllReturnsToItsFloorOnceDeleted(t *testing.T) {
 func TestRewritesLeaveNoWordsBehind(t *testing.T) {
 	t.Parallel()
 	const others, words = 300, 300
-	x := newDirect()
+	x := NewDirect()
 	for n := range others {
-		x.put(simnet.DID(n%3), activity, fmt.Sprint(n), nil)
+		x.Put(simnet.DID(n%3), Activity, fmt.Sprint(n), nil)
 	}
 	for version := range 60 {
 		var text strings.Builder
 		for n := range words {
 			fmt.Fprintf(&text, "w%dx%d ", version, n)
 		}
-		x.put(alder, activity, "busy", object{"description": text.String()})
+		x.Put(Alder, Activity, "busy", Object{"description": text.String()})
 		if f := x.Footprint(); f.Postings > 5*words {
 			t.Fatalf("%d postings after %d rewrites of one record of %d words", f.Postings, version, words)
 		}

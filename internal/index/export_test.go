@@ -6,7 +6,7 @@ type Footprint struct{ Rows, Slots, Ordered, Postings, LabelSets, Actors, Timeli
 func (x *Index) Footprint() Footprint {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	f := Footprint{Actors: len(x.actors) + len(x.byHandle) + len(x.debtors), Subjects: len(x.subjects)}
+	f := Footprint{Actors: len(x.actors) + len(x.byHandle) + len(x.debtors), Subjects: len(x.sets)}
 	for _, t := range x.tables {
 		for _, e := range t.slots {
 			if e != nil {
@@ -15,15 +15,14 @@ func (x *Index) Footprint() Footprint {
 		}
 		f.Slots += max(len(t.slots), len(t.directory))
 		f.Ordered += t.order.Len()
-		f.Postings += t.postings()
+		f.Postings += len(t.terms) + len(t.authors.byTarget) + len(t.links)
+		for _, atPath := range t.links {
+			f.Postings += len(atPath.byTarget)
+		}
 		f.LabelSets += len(t.labelled) + len(t.authorLabelled)
 	}
 	for _, a := range x.actors {
 		f.Timelines += len(a.timelines)
 	}
 	return f
-}
-
-func (x *Index) ClosureWithin(viewer string, degree, fanOut int) ([]Reached, bool) {
-	return x.closure(viewer, degree, fanOut)
 }

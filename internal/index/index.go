@@ -3,11 +3,14 @@
 // facts that span records are joined when they are read, so the order in which
 // rows arrive cannot show in an answer.
 //
-// Exported methods lock; unexported ones expect the lock to be held.
+// It names no app. An app gives Rules for its collections, and reads through a Snapshot.
+//
+// The exported methods of Index take its lock if they need it; all others expect it to be held.
 package index
 
 import (
 	"iter"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,15 +22,15 @@ import (
 
 // An Index is safe for concurrent use.
 type Index struct {
-	Catalog *record.Catalog
+	Catalog *Catalog
 
 	mu       sync.RWMutex
-	tables   map[syntax.NSID]*table
-	ofKind   map[record.Kind]*table
+	tables   map[syntax.NSID]*Table
 	actors   map[syntax.DID]*actor
 	byHandle map[syntax.Handle][]*actor
 	debtors  map[*actor]struct{}
-	subjects map[string]*subject
+	dormant  map[syntax.DID]bool
+	sets     map[string]*set
 	labels   map[string][]record.Label // by the URI or DID that they are on
 	labelers []syntax.DID
 	marks    map[record.MarkName]int64
@@ -37,16 +40,15 @@ type Index struct {
 }
 
 // New returns an empty index in which only the labels of labelers count.
-func New(catalog *record.Catalog, labelers []syntax.DID, now func() time.Time) *Index {
+func New(catalog *Catalog, labelers []syntax.DID, now func() time.Time) *Index {
 	x := &Index{
 		Catalog: catalog, labelers: labelers, now: now,
-		tables: map[syntax.NSID]*table{}, ofKind: map[record.Kind]*table{},
+		tables: map[syntax.NSID]*Table{}, dormant: map[syntax.DID]bool{},
 		actors: map[syntax.DID]*actor{}, byHandle: map[syntax.Handle][]*actor{}, debtors: map[*actor]struct{}{},
-		subjects: map[string]*subject{}, labels: map[string][]record.Label{}, marks: map[record.MarkName]int64{},
+		sets: map[string]*set{}, labels: map[string][]record.Label{}, marks: map[record.MarkName]int64{},
 	}
 	for _, collection := range catalog.All {
-		t := newTable(collection)
-		x.tables[collection.NSID], x.ofKind[collection.Kind] = t, t
+		x.tables[collection.NSID] = newTable(collection, catalog.Rules(collection.NSID))
 	}
 	return x
 }
@@ -60,11 +62,8 @@ type Put struct {
 // Prepare works out the facts of a stored row. It takes no lock.
 func (x *Index) Prepare(row record.Row) Put {
 	if r, ok := row.(record.Record); ok {
-		switch collection := x.Catalog.Get(r.Collection()); {
-		case collection != nil && !r.Deleted():
-			return Put{row, collection.Read(r.Ref, r.Body)}
-		case r.Deleted() && r.Body != "":
-			return Put{row, record.Facts{Links: []record.Link{{Facet: record.Removes, Value: r.Body}}}}
+		if collection := x.Catalog.Get(r.Collection()); collection != nil {
+			return Put{row, collection.Facts(r)}
 		}
 	}
 	return Put{Row: row}
@@ -116,7 +115,8 @@ func (x *Index) drop(key record.Key) {
 func (x *Index) putRecord(r record.Record, facts record.Facts) {
 	t := x.tables[r.Collection()]
 	if t == nil {
-		return // stored by a process with more lexicons
+		x.noteDormant(r.Key())
+		return
 	}
 	if old := t.find(r.URI); old != nil {
 		x.removeEntry(old)
@@ -124,12 +124,12 @@ func (x *Index) putRecord(r record.Record, facts record.Facts) {
 	e := newEntry(r, facts, t, x.actor(r.DID()))
 	t.add(e, facts)
 	e.author.add(e)
-	x.countEndorsement(e, +1)
+	x.countMember(e, +1)
 	x.relabel(e)
 }
 
 func (x *Index) removeEntry(e *Entry) {
-	x.countEndorsement(e, -1)
+	x.countMember(e, -1)
 	e.author.remove(e)
 	e.table.remove(e)
 }
@@ -153,6 +153,19 @@ func (x *Index) Mark(name record.MarkName) int64 {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.marks[name]
+}
+
+// MarkNames lists the stored marks whose names have a prefix.
+func (x *Index) MarkNames(prefix record.MarkName) []record.MarkName {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var names []record.MarkName
+	for name := range x.marks {
+		if strings.HasPrefix(string(name), string(prefix)) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // Counts returns the number of visible records in each collection.

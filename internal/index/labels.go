@@ -3,7 +3,6 @@ package index
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -41,6 +40,9 @@ func bySourceAndValue(a, b record.Label) int {
 }
 
 func (x *Index) putLabel(label record.Label) {
+	if x.Catalog.IsDormant(label.Key()) {
+		return
+	}
 	labels := x.labels[label.URI]
 	if i, found := slices.BinarySearchFunc(labels, label, bySourceAndValue); found {
 		labels[i] = label
@@ -52,8 +54,7 @@ func (x *Index) putLabel(label record.Label) {
 }
 
 func (x *Index) dropLabel(key record.Key) {
-	_, rest, _ := strings.Cut(key.ID, " ")
-	uri, _, _ := strings.Cut(rest, " ")
+	uri := key.Labelled()
 	x.labels[uri] = slices.DeleteFunc(x.labels[uri], func(label record.Label) bool { return label.Key() == key })
 	if len(x.labels[uri]) == 0 {
 		delete(x.labels, uri)
@@ -78,10 +79,9 @@ func (x *Index) relabel(e *Entry) {
 	}
 }
 
-// labelsOf counts an account's labels as its organization record's own.
 func (x *Index) labelsOf(e *Entry) []record.Label {
 	labels := x.active(nil, e.URI())
-	if e.table.Kind == record.Organization {
+	if e.table.rules.AccountLabels {
 		labels = x.active(labels, e.DID())
 	}
 	return labels

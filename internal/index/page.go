@@ -44,7 +44,7 @@ func (e *Entry) Cursor(order Order) Cursor {
 }
 
 // placer returns what gives an entry's cursor less its URI, which only ties need.
-func (t *table) placer(order Order) (place func(*Entry) Cursor, ok bool) {
+func (t *Table) placer(order Order) (place func(*Entry) Cursor, ok bool) {
 	if order.Field == "" {
 		return func(e *Entry) Cursor { return Cursor{Number: e.sortAt} }, true
 	}
@@ -64,11 +64,11 @@ func (s scalar) place(e *Entry) Cursor {
 	return Cursor{Text: text[:min(len(text), sortText)]}
 }
 
-func (t *table) page(bits *bitset.BitSet, q Query) (Page, error) {
+func (t *Table) page(bits *bitset.BitSet, q Query) (Page, error) {
 	page := Page{Total: int(bits.Count())}
 	place, ok := t.placer(q.Order)
 	if !ok {
-		return Page{}, fmt.Errorf("%s cannot be sorted by %q", t.NSID, q.Order.Field)
+		return Page{}, fmt.Errorf("%s cannot be sorted by %q", t.collection.NSID, q.Order.Field)
 	}
 	// Walking the order meets a match every len/Total steps; sorting looks at
 	// each match once. The cheaper of the two grows with the root of the table.
@@ -81,13 +81,14 @@ func (t *table) page(bits *bitset.BitSet, q Query) (Page, error) {
 	default:
 		page.Entries = t.sort(bits, q, want, place)
 	}
-	if page.More = len(page.Entries) > q.First; page.More {
+	page.More = len(page.Entries) > q.First
+	if page.More {
 		page.Entries = page.Entries[:q.First]
 	}
 	return page, nil
 }
 
-func (t *table) walk(bits *bitset.BitSet, q Query, want int) []*Entry {
+func (t *Table) walk(bits *bitset.BitSet, q Query, want int) []*Entry {
 	entries := make([]*Entry, 0, want)
 	visit := func(m moment) bool {
 		if bits.Test(uint(m.entry.slot)) && (q.After == nil || m.at != q.After.Number || !m.entry.isAt(q.After.URI)) {
@@ -108,7 +109,7 @@ func (t *table) walk(bits *bitset.BitSet, q Query, want int) []*Entry {
 	return entries
 }
 
-func (t *table) sort(bits *bitset.BitSet, q Query, want int, place func(*Entry) Cursor) []*Entry {
+func (t *Table) sort(bits *bitset.BitSet, q Query, want int, place func(*Entry) Cursor) []*Entry {
 	type placed struct {
 		Cursor
 		entry *Entry
@@ -121,7 +122,7 @@ func (t *table) sort(bits *bitset.BitSet, q Query, want int, place func(*Entry) 
 		if order := a.Compare(b.Cursor); order != 0 {
 			return direction * order
 		}
-		return direction * byURI(a.entry, b.entry)
+		return direction * ByURI(a.entry, b.entry)
 	}
 	var after placed
 	if q.After != nil {

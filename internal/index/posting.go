@@ -35,7 +35,8 @@ func (l slotList) all() iter.Seq[uint32] {
 			if gap >= 0x80 {
 				gap, width = binary.Uvarint(rest)
 			}
-			if slot, rest = slot+uint32(gap), rest[width:]; !yield(slot) {
+			slot, rest = slot+uint32(gap), rest[width:]
+			if !yield(slot) {
 				return
 			}
 		}
@@ -60,39 +61,61 @@ func (l slotList) renumbered(old []*Entry) (moved slotList) {
 
 // A posting is a link, held once for all the entries that have it.
 type posting struct {
-	value string
-	slots slotList
-	facet record.Facet
+	target string
+	slots  slotList
+	within *postings
 }
 
-// postings finds a posting by its value.
-type postings map[string]*posting
+// postings has the links at one path of a table. Nil has none.
+type postings struct {
+	path     record.Path
+	byTarget map[string]*posting
+}
 
-func (ps postings) slots(value string) slotList {
-	if p := ps[value]; p != nil {
+func newPostings(path record.Path) *postings {
+	return &postings{path, map[string]*posting{}}
+}
+
+func (ps *postings) all() map[string]*posting {
+	if ps == nil {
+		return nil
+	}
+	return ps.byTarget
+}
+
+func (ps *postings) slots(target string) slotList {
+	if p := ps.all()[target]; p != nil {
 		return p.slots
 	}
 	return nil
 }
 
-func (ps postings) add(facet record.Facet, value string, slot uint32) *posting {
-	p := ps[value]
-	if p == nil {
-		p = &posting{value: strings.Clone(value), facet: facet} // value may be a slice of a whole body
-		ps[p.value] = p
+func (ps *postings) addTo(bits *bitset.BitSet, targets []string) {
+	for _, target := range targets {
+		ps.slots(target).addTo(bits)
 	}
-	p.slots = p.slots.with(slot)
-	return p
 }
 
-func (ps postings) renumbered(old []*Entry) postings {
-	kept := postings{}
-	for value, p := range ps {
-		if p.slots = p.slots.renumbered(old); p.slots != nil {
-			kept[value] = p
+// add reports whether the posting is new.
+func (ps *postings) add(target string, slot uint32) (p *posting, coined bool) {
+	p, known := ps.byTarget[target]
+	if !known {
+		p = &posting{target: strings.Clone(target), within: ps} // target may be a slice of a whole body
+		ps.byTarget[p.target] = p
+	}
+	p.slots = p.slots.with(slot)
+	return p, !known
+}
+
+func (ps *postings) renumber(old []*Entry) {
+	kept := map[string]*posting{}
+	for target, p := range ps.byTarget {
+		p.slots = p.slots.renumbered(old)
+		if p.slots != nil {
+			kept[target] = p
 		}
 	}
-	return kept
+	ps.byTarget = kept
 }
 
 // termLists is the inverted index of a table's text.
@@ -101,7 +124,8 @@ type termLists map[normalize.Term]slotList
 func (ls termLists) renumbered(old []*Entry) termLists {
 	kept := termLists{}
 	for term, list := range ls {
-		if list = list.renumbered(old); list != nil {
+		list = list.renumbered(old)
+		if list != nil {
 			kept[term] = list
 		}
 	}

@@ -2,10 +2,17 @@ package index
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
+)
+
+// The derived columns of a collection with Rules.Profile: bare CIDs.
+const (
+	AvatarCID = "#avatar"
+	BannerCID = "#banner"
 )
 
 // A Profile is how an account is shown. An empty field is unknown.
@@ -15,7 +22,7 @@ type Profile struct {
 	AvatarCID, BannerCID     string
 }
 
-// Issuer returns the Certified profile, with each missing field from Bluesky.
+// Issuer takes each field from the highest of an account's profiles that has it.
 // An unknown or hidden account has only its DID.
 func (x *Index) Issuer(did string) Profile {
 	x.mu.RLock()
@@ -24,11 +31,11 @@ func (x *Index) Issuer(did string) Profile {
 	if a == nil || !a.Visible() {
 		return Profile{DID: did}
 	}
-	return a.profile(a.certified, a.bluesky)
+	return a.profile(a.profiles())
 }
 
-// ActorProfile returns the Bluesky profile of a DID or handle, or the Certified
-// one if there is none. It reports false for an unknown or hidden account.
+// ActorProfile returns the lowest profile of a DID or handle, whole. It reports
+// false for an unknown or hidden account.
 func (x *Index) ActorProfile(identifier string) (Profile, bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
@@ -36,34 +43,42 @@ func (x *Index) ActorProfile(identifier string) (Profile, bool) {
 	if a == nil || !a.Visible() {
 		return Profile{}, false
 	}
-	return a.profile(cmp.Or(a.bluesky, a.certified), nil), true
+	profiles := a.profiles()
+	return a.profile(profiles[max(len(profiles)-1, 0):]), true
 }
 
-// setSelf fills or empties e's place on its author, if it has one.
-func (a *actor) setSelf(e, to *Entry) {
-	if !e.conforms || e.RKey() != "self" {
-		return
+// profiles returns an account's profiles, highest first.
+func (a *actor) profiles() []*Entry {
+	count := 0
+	for count < len(a.selves) && a.selves[count].table.rules.Profile > 0 {
+		count++
 	}
-	switch e.table.Kind {
-	case record.CertifiedProfile:
-		a.certified = to
-	case record.Companion:
-		a.bluesky = to
-	case record.Organization:
-		a.organization = to
+	return a.selves[:count]
+}
+
+func (a *actor) addSelf(e *Entry) {
+	if e.conforms && e.RKey() == record.Self {
+		a.selves = append(a.selves, e)
+		slices.SortFunc(a.selves, func(a, b *Entry) int { return b.table.rules.Profile - a.table.rules.Profile })
 	}
 }
 
-func (a *actor) profile(first, fallback *Entry) Profile {
+func (a *actor) removeSelf(e *Entry) {
+	a.selves = slices.DeleteFunc(a.selves, func(self *Entry) bool { return self == e })
+}
+
+func (a *actor) profile(sources []*Entry) Profile {
 	field := func(name string) string {
-		if text := first.text(name); text != "" {
-			return text
+		for _, source := range sources {
+			if text := source.Text(name); text != "" {
+				return text
+			}
 		}
-		return fallback.text(name)
+		return ""
 	}
 	return Profile{
 		DID: string(a.DID), Handle: string(a.Handle), PDS: a.PDS,
 		DisplayName: field("displayName"), Description: field("description"),
-		AvatarCID: field(record.AvatarCID), BannerCID: field(record.BannerCID),
+		AvatarCID: field(AvatarCID), BannerCID: field(BannerCID),
 	}
 }

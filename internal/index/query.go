@@ -6,8 +6,6 @@ import (
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"endorsed/internal/record"
 )
 
 // A Query selects records of one collection. Its filters combine by AND.
@@ -46,7 +44,7 @@ func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
 	bits := t.all()
 	defer release(bits)
 	if q.Authors != nil {
-		intersect(bits, t.linking(record.Author, q.Authors))
+		intersect(bits, t.by(q.Authors...))
 	}
 	narrowByLabels(bits, t.labelled, q.Labels, q.ExcludeLabels)
 	narrowByLabels(bits, t.authorLabelled, q.AuthorLabels, q.ExcludeAuthorLabels)
@@ -54,7 +52,7 @@ func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
 	if err := x.narrow(ctx, t, bits, q.Where); err != nil {
 		return Page{}, err
 	}
-	x.narrowToServed(t, bits)
+	x.narrowToListed(t, bits)
 	return t.page(bits, q)
 }
 
@@ -67,16 +65,13 @@ func narrowByLabels(bits *bitset.BitSet, sets labelSets, include, exclude []stri
 	}
 }
 
-// narrowToServed drops the sound records that other records keep out of a list.
-func (x *Index) narrowToServed(t *table, bits *bitset.BitSet) {
-	switch t.Kind {
-	case record.Card:
-		t.keep(bits, func(e *Entry) bool { return x.noteAbsence(e) == "" })
-	case record.CardLink:
-		x.narrowToServedLinks(t, bits)
-	case record.Receipt:
-		known := payments{}
-		t.keep(bits, func(e *Entry) bool { return unmatched(e) || known.of(e).representative == e })
+// narrowToListed drops the shown records that their rules keep out of a list.
+func (x *Index) narrowToListed(t *Table, bits *bitset.BitSet) {
+	switch s := (Snapshot{x}); {
+	case t.rules.Listed != nil:
+		t.keep(bits, t.rules.Listed(s))
+	case t.rules.Absence != nil:
+		t.keep(bits, func(e *Entry) bool { return t.rules.Absence(s, e) == "" })
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/testing/simnet"
+	. "endorsed/internal/testing/world"
 )
 
 var (
@@ -24,41 +25,42 @@ var (
 
 // ownFields has what each collection is filtered by, beside uri, did and createdAt.
 var ownFields = map[string][]string{
-	activity: {"title", "startDate", "contributor", "contributor"}, project: {"type", "itemUri"}, award: {"note", "subject", "badgeType"},
-	attachment: {"subjectUri"}, evaluation: {"subjectUri"}, measurement: {"subjectUri"}, follow: {"subject"}, legacy: {"subject"},
-	profile: {"isOrganization"}, fund: {"endorsedSubject"},
+	Activity: {"title", "startDate", "contributor", "contributor"}, Project: {"type", "itemUri"}, Award: {"note", "subject", "badgeType"},
+	Attachment: {"subjectUri"}, Evaluation: {"subjectUri"}, Measurement: {"subjectUri"}, Follow: {"subject"}, Legacy: {"subject"},
+	Profile: {"isOrganization"}, Fund: {"endorsedSubject"},
 }
 
 func isTime(field string) bool { return field == "createdAt" || field == "startDate" }
 
 func (w *world) anyCondition(nsid string, depth int) (c index.Condition) {
-	if depth > 0 && w.oneIn(2) {
+	if depth > 0 && w.OneIn(2) {
 		parts := []index.Condition{w.anyCondition(nsid, depth-1), w.anyCondition(nsid, depth-1)}
-		return pick(w, index.Condition{All: parts}, index.Condition{Any: parts}, index.Condition{All: parts[:1], Any: parts[1:]})
+		return Pick(w.World, index.Condition{All: parts}, index.Condition{Any: parts}, index.Condition{All: parts[:1], Any: parts[1:]})
 	}
-	c.Field = pick(w, pick(w, "uri", "did", "createdAt"), pick(w, ownFields[nsid]...), pick(w, ownFields[nsid]...))
+	c.Field = Pick(w.World, Pick(w.World, "uri", "did", "createdAt"), Pick(w.World, ownFields[nsid]...), Pick(w.World, ownFields[nsid]...))
 	ops, value := textOps, func() string {
-		return pick(w, "forest", "FOR", "river", "iver", "CAFÉ", "project", "Endorsement", "endorsement", "award")
+		return Pick(w.World, "forest", "FOR", "river", "iver", "CAFÉ", "project", "Endorsement", "endorsement", "award")
 	}
 	switch c.Field {
 	case "uri":
-		ops, value = textOps[:3], func() string { return w.anyURI(nsid, 3) }
+		ops, value = textOps[:3], func() string { return w.AnyURI(nsid, 3) }
 	case "did", "contributor", "subject":
-		ops, value = keyOps, w.anyDID
+		ops, value = keyOps, w.AnyDID
 	case "itemUri", "subjectUri":
-		ops, value = keyOps, func() string { return w.anyURI(activity, 2) }
+		ops, value = keyOps, func() string { return w.AnyURI(Activity, 2) }
 	case "endorsedSubject":
-		ops, value = keyOps, func() string { return pick(w, "FERN.example", "https://moss.example") }
+		ops, value = keyOps, func() string { return Pick(w.World, "FERN.example", "https://moss.example") }
 	case "createdAt", "startDate":
-		ops, value = timeOps, w.anyTime
+		ops, value = timeOps, w.AnyTime
 	case "isOrganization":
-		ops, value = keyOps[:1], func() string { return pick(w, "true", "false") }
+		ops, value = keyOps[:1], func() string { return Pick(w.World, "true", "false") }
 	}
-	switch c.Op = pick(w, ops...); c.Op {
+	c.Op = Pick(w.World, ops...)
+	switch c.Op {
 	case index.IsNull:
-		c.Values = []string{pick(w, "true", "false")}
+		c.Values = []string{Pick(w.World, "true", "false")}
 	case index.In, index.InFold:
-		c.Values = some(w, 6, value)
+		c.Values = Some(w.World, 6, value)
 	default:
 		c.Values = []string{value()}
 	}
@@ -66,24 +68,24 @@ func (w *world) anyCondition(nsid string, depth int) (c index.Condition) {
 }
 
 func (w *world) anyQuery() index.Query {
-	nsid := pick(w, activity, activity, activity, activity, project, award, award, attachment, evaluation, measurement, follow, legacy, profile, fund)
-	q := index.Query{Collection: syntax.NSID(nsid), First: pick(w, 1, 2, 3, 7, 100), Order: index.Order{Ascending: w.oneIn(2)}}
-	if w.oneIn(3) {
-		q.Order.Field = pick(w, "createdAt", "uri", "did", map[string]string{activity: pick(w, "title", "startDate"), project: "type"}[nsid])
+	nsid := Pick(w.World, Activity, Activity, Activity, Activity, Project, Award, Award, Attachment, Evaluation, Measurement, Follow, Legacy, Profile, Fund)
+	q := index.Query{Collection: syntax.NSID(nsid), First: Pick(w.World, 1, 2, 3, 7, 100), Order: index.Order{Ascending: w.OneIn(2)}}
+	if w.OneIn(3) {
+		q.Order.Field = Pick(w.World, "createdAt", "uri", "did", map[string]string{Activity: Pick(w.World, "title", "startDate"), Project: "type"}[nsid])
 	}
-	if !w.oneIn(4) {
+	if !w.OneIn(4) {
 		q.Where = w.anyCondition(nsid, 2)
 	}
-	if w.oneIn(5) {
-		q.Authors = some(w, 8, w.anyDID)
+	if w.OneIn(5) {
+		q.Authors = Some(w.World, 8, w.AnyDID)
 	}
 	for _, labels := range []*[]string{&q.Labels, &q.ExcludeLabels, &q.AuthorLabels, &q.ExcludeAuthorLabels} {
-		if w.oneIn(8) {
-			*labels = some(w, 2, func() string { return pick(w, labelValues...) })
+		if w.OneIn(8) {
+			*labels = Some(w.World, 2, func() string { return Pick(w.World, labelValues...) })
 		}
 	}
-	if (nsid == activity || nsid == project) && w.oneIn(2) {
-		q.Search = w.anyText(2)
+	if (nsid == Activity || nsid == Project) && w.OneIn(2) {
+		q.Search = w.AnyText(2)
 	}
 	return q
 }
@@ -96,49 +98,49 @@ func hostOf(subject string) string {
 }
 
 // valuesOf gives times in a form that sorts as text.
-func (w *world) valuesOf(d *doc, field string) []string {
+func (w *world) valuesOf(d *Doc, field string) []string {
 	switch field {
 	case "uri":
-		return []string{d.uri}
+		return []string{d.URI}
 	case "did":
-		return []string{d.did}
+		return []string{d.DID}
 	case "subject":
-		return []string{subjectOf(d)}
+		return []string{SubjectOf(d)}
 	case "subjectUri":
-		return d.texts("subject.uri", "subjects.#.uri")
+		return d.Texts("subject.uri", "subjects.#.uri")
 	case "itemUri":
-		return d.texts("items.#.itemIdentifier.uri")
+		return d.Texts("items.#.itemIdentifier.uri")
 	case "endorsedSubject":
 		return []string{hostOf(d.Get("subject").Str)}
 	case "isOrganization":
-		return []string{fmt.Sprint(w.shown(uriOf(d.did, organization, "self")) != nil)}
+		return []string{fmt.Sprint(w.Shown(URIOf(d.DID, Organization, "self")) != nil)}
 	case "badgeType":
-		if badge := w.shown(d.Get("badge.uri").Str); badge != nil {
-			return badge.texts("badgeType")
+		if badge := w.Shown(d.Get("badge.uri").Str); badge != nil {
+			return badge.Texts("badgeType")
 		}
 		return nil
 	case "contributor":
-		dids := d.texts("contributors.#.contributorIdentity", "contributors.#.contributorIdentity.identity")
-		for _, uri := range d.texts("contributors.#.contributorIdentity.uri") {
-			if info := w.shown(uri); info != nil {
-				dids = append(dids, info.texts("identifier")...)
+		dids := d.Texts("contributors.#.contributorIdentity", "contributors.#.contributorIdentity.identity")
+		for _, uri := range d.Texts("contributors.#.contributorIdentity.uri") {
+			if info := w.Shown(uri); info != nil {
+				dids = append(dids, info.Texts("identifier")...)
 			}
 		}
 		return dids
 	case "createdAt", "startDate":
 		return inUTC(d.Get(field).Str)
 	}
-	return d.texts(field)
+	return d.Texts(field)
 }
 
 func inUTC(text string) []string {
 	if at, err := time.Parse(time.RFC3339, text); err == nil {
-		return []string{stamp(at.UTC())}
+		return []string{Stamp(at.UTC())}
 	}
 	return nil
 }
 
-func (w *world) satisfies(d *doc, c index.Condition) bool {
+func (w *world) satisfies(d *Doc, c index.Condition) bool {
 	holds := func(part index.Condition) bool { return w.satisfies(d, part) }
 	if c.Field == "" {
 		return !slices.ContainsFunc(c.All, func(part index.Condition) bool { return !holds(part) }) && (c.Any == nil || slices.ContainsFunc(c.Any, holds))
@@ -186,29 +188,29 @@ func compares(value string, op index.Op, asked string) bool {
 
 func stemsOf(texts ...string) (found []string) {
 	for word := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(texts, " "), ",", " ")) {
-		if stems[word] != "" {
-			found = append(found, stems[word])
+		if Stems[word] != "" {
+			found = append(found, Stems[word])
 		}
 	}
 	return found
 }
 
-func mentions(d *doc, search string) bool {
+func mentions(d *Doc, search string) bool {
 	if search == "" {
 		return true
 	}
-	has := stemsOf(d.texts("title", "shortDescription", "description", "description.value", "description.blocks.#.block.plaintext", "workScope", "workScope.scope")...)
+	has := stemsOf(d.Texts("title", "shortDescription", "description", "description.value", "description.blocks.#.block.plaintext", "workScope", "workScope.scope")...)
 	return stemsOf(search) != nil && !slices.ContainsFunc(stemsOf(search), func(stem string) bool { return !slices.Contains(has, stem) })
 }
 
-func (w *world) scan(q index.Query) []*doc {
-	found := slices.DeleteFunc(w.all(string(q.Collection)), func(d *doc) bool {
-		return q.Authors != nil && !slices.Contains(q.Authors, d.did) || !w.satisfies(d, q.Where) || !mentions(d, q.Search) ||
-			!w.passes(d.uri, q.Labels, q.ExcludeLabels) || !w.passes(d.did, q.AuthorLabels, q.ExcludeAuthorLabels)
+func (w *world) scan(q index.Query) []*Doc {
+	found := slices.DeleteFunc(w.All(string(q.Collection)), func(d *Doc) bool {
+		return q.Authors != nil && !slices.Contains(q.Authors, d.DID) || !w.satisfies(d, q.Where) || !mentions(d, q.Search) ||
+			!w.passes(d.URI, q.Labels, q.ExcludeLabels) || !w.passes(d.DID, q.AuthorLabels, q.ExcludeAuthorLabels)
 	})
 	if q.Order.Field != "" {
-		slices.SortFunc(found, func(a, b *doc) int {
-			return cmp.Or(slices.Compare(w.valuesOf(a, q.Order.Field), w.valuesOf(b, q.Order.Field)), cmp.Compare(a.uri, b.uri))
+		slices.SortFunc(found, func(a, b *Doc) int {
+			return cmp.Or(slices.Compare(w.valuesOf(a, q.Order.Field), w.valuesOf(b, q.Order.Field)), cmp.Compare(a.URI, b.URI))
 		})
 	}
 	if !q.Order.Ascending {
@@ -223,21 +225,22 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 	w := newWorld(t, 1)
 	var answered, walked, sorted int
 	for round := range rounds {
-		w.churn(400, activity, activity, activity, activity, contributor, project, attachment, evaluation, measurement,
-			definition, award, award, follow, legacy, profile, organization, fund)
-		w.changeStatuses()
-		w.flush()
+		w.Churn(400, Activity, Activity, Activity, Activity, Contributor, Project, Attachment, Evaluation, Measurement,
+			Definition, Award, Award, Follow, Legacy, Profile, Organization, Fund)
+		w.ChangeStatuses()
+		w.Flush()
 		w.labelAtRandom(150)
-		if w.pass(time.Minute); round == rounds-1 {
-			w.reboot()
+		w.Pass(time.Minute)
+		if round == rounds-1 {
+			w.Reboot()
 		}
 		for range queries {
 			q := w.anyQuery()
 			want := w.scan(q)
-			same(t, fmt.Sprintf("round %d: %+v", round, q), w.list(q), urisOf(want))
+			Same(t, fmt.Sprintf("round %d: %+v", round, q), w.List(q), URIsOf(want))
 			answered += min(len(want), 1)
 			if q.Order.Field == "" && len(want) > q.First { // several pages, of a dense result or a sparse one
-				if len(want)*len(want) > (q.First+1)*len(w.all(string(q.Collection))) {
+				if len(want)*len(want) > (q.First+1)*len(w.All(string(q.Collection))) {
 					walked++
 				} else {
 					sorted++
@@ -246,11 +249,11 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 		}
 		for _, subject := range []string{"fern.example", "moss.example"} {
 			var want []string
-			for _, d := range w.scan(index.Query{Collection: fund, Where: where("endorsedSubject", index.Equal, subject)}) {
-				want = append(want, d.did)
+			for _, d := range w.scan(index.Query{Collection: Fund, Where: Where("endorsedSubject", index.Equal, subject)}) {
+				want = append(want, d.DID)
 			}
 			want = slices.Compact(slices.Sorted(slices.Values(want)))
-			same(t, subject, w.Tally([]string{subject}, nil, "", accounts), index.Tally{Count: len(want), Endorsers: want})
+			Same(t, subject, w.Tally([]string{subject}, nil, "", Accounts), index.Tally{Count: len(want), Members: want})
 		}
 		if f := w.Footprint(); round == rounds-2 && f.Slots > 2*f.Rows {
 			t.Errorf("%d slots for %d rows: the tables were not compacted", f.Slots, f.Rows)
@@ -262,24 +265,16 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 }
 
 func TestAnActivityMatchesUpTo200Contributors(t *testing.T) {
-	x := newDirect()
+	x := NewDirect()
 	for _, count := range []int{200, 201} {
-		x.put(alder, activity, fmt.Sprint(count), object{"contributors": contributors(count)})
+		x.Put(Alder, Activity, fmt.Sprint(count), Object{"contributors": Contributors(count)})
 	}
 	for _, n := range []int{0, 199, 200} {
-		page, err := x.Query(t.Context(), index.Query{Collection: activity, Where: where("contributor", index.Equal, simnet.DID(n)), First: 5})
+		page, err := x.Query(t.Context(), index.Query{Collection: Activity, Where: Where("contributor", index.Equal, simnet.DID(n)), First: 5})
 		if err != nil || page.Total != min(200-n, 1) || page.Total == 1 && page.Entries[0].Ref().RKey() != "200" {
 			t.Errorf("contributor %d: %+v, %v", n, page, err)
 		}
 	}
-}
-
-func contributors(count int) []object {
-	list := make([]object, count)
-	for i := range list {
-		list[i] = object{"contributorIdentity": object{"identity": simnet.DID(i)}}
-	}
-	return list
 }
 
 func TestBackdatingHasNoLimit(t *testing.T) {
@@ -287,25 +282,25 @@ func TestBackdatingHasNoLimit(t *testing.T) {
 	w := newWorld(t, 0)
 	var want []string
 	for i, createdAt := range []string{"2020-01-01T00:00:00", "1970-01-01T00:00:00Z", "1969-01-01T00:00:00Z"} {
-		want = append(want, w.put(alder, activity, fmt.Sprint(i), object{"createdAt": createdAt}).uri)
+		want = append(want, w.Put(Alder, Activity, fmt.Sprint(i), Object{"createdAt": createdAt}).URI)
 	}
-	w.flush()
-	same(t, "newest first", w.list(index.Query{Collection: activity, First: 1}), want)
+	w.Flush()
+	Same(t, "newest first", w.List(index.Query{Collection: Activity, First: 1}), want)
 }
 
 func TestBadQueriesNameTheirFault(t *testing.T) {
-	x := newDirect()
+	x := NewDirect()
 	for why, q := range map[string]index.Query{
 		"not indexed":          {Collection: "com.example.nothing"},
-		"sorted by":            {Collection: receipt, Order: index.Order{Field: "#terms"}},
-		"filtered by colour":   {Collection: activity, Where: where("colour", index.Equal, "red")},
-		"with neq":             {Collection: activity, Where: where("contributor", index.NotEqual, alder)},
-		`contributor "a.test"`: {Collection: activity, Where: where("contributor", index.In, alder, "a.test")},
-		`subject "a.test"`:     {Collection: award, Where: index.Condition{Any: []index.Condition{{}, where("subject", index.Equal, "a.test")}}},
-		"at least 3":           {Collection: activity, Where: where("title", index.Contains, "éé")},
-		"one value":            {Collection: activity, Where: where("title", index.IsNull)},
-		"not a value":          {Collection: activity, Where: where("createdAt", index.Less, "noon")},
-		"apply to text":        {Collection: activity, Where: where("title", index.Less, "m")},
+		"sorted by":            {Collection: Receipt, Order: index.Order{Field: "#terms"}},
+		"filtered by colour":   {Collection: Activity, Where: Where("colour", index.Equal, "red")},
+		"with neq":             {Collection: Activity, Where: Where("contributor", index.NotEqual, Alder)},
+		`contributor "a.test"`: {Collection: Activity, Where: Where("contributor", index.In, Alder, "a.test")},
+		`subject "a.test"`:     {Collection: Award, Where: index.Condition{Any: []index.Condition{{}, Where("subject", index.Equal, "a.test")}}},
+		"at least 3":           {Collection: Activity, Where: Where("title", index.Contains, "éé")},
+		"one value":            {Collection: Activity, Where: Where("title", index.IsNull)},
+		"not a value":          {Collection: Activity, Where: Where("createdAt", index.Less, "noon")},
+		"apply to text":        {Collection: Activity, Where: Where("title", index.Less, "m")},
 	} {
 		if _, err := x.Query(t.Context(), q); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("got %v, want %q", err, why)
@@ -313,7 +308,7 @@ func TestBadQueriesNameTheirFault(t *testing.T) {
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := x.Query(ended, index.Query{Collection: activity}); !errors.Is(err, context.Canceled) {
+	if _, err := x.Query(ended, index.Query{Collection: Activity}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v from an ended context", err)
 	}
 }

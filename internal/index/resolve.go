@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,17 +13,13 @@ import (
 // An Absence says why no live entity stands behind a URI.
 type Absence string
 
-// The absences.
+// The absences of any collection. Rules.Absence may add others.
 const (
-	NeverSeen    Absence = "never_seen" // or deleted so long ago that its tombstone is gone
-	Deleted      Absence = "deleted"
-	Cascade      Absence = "cascade" // its card or collection is gone
-	Waiting      Absence = "waiting" // its card or collection has not been seen
-	Removed      Absence = "removed" // by a removal record
-	NotPermitted Absence = "not_permitted"
-	Superseded   Absence = "superseded" // an older link joins the same card and collection
-	Inactive     Absence = "inactive"
-	Invalid      Absence = "invalid"
+	NeverSeen Absence = "never_seen" // or deleted so long ago that its tombstone is gone
+	Deleted   Absence = "deleted"
+	Cascade   Absence = "cascade" // a record that it needs is gone
+	Inactive  Absence = "inactive"
+	Invalid   Absence = "invalid"
 )
 
 // A Resolution is what stands behind a URI.
@@ -34,9 +31,9 @@ type Resolution struct {
 	Deleted bool        `json:"deleted"`
 	Reason  Absence     `json:"reason,omitempty"`
 	// Duplicate says that the CID asked about is the one held.
-	Duplicate     bool   `json:"duplicate"`
-	CollectionURI string `json:"collectionUri,omitempty"`
-	CardURI       string `json:"cardUri,omitempty"`
+	Duplicate bool `json:"duplicate"`
+	// Ends has the target of each of Rules.Ends, by its name, while CID is set.
+	Ends map[string]string `json:"-"`
 }
 
 // Resolve fails only for a malformed URI or a collection that is not indexed. cid may be empty.
@@ -51,7 +48,7 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	}
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	r := Resolution{URI: uri, Type: t.EntityType(), Deleted: true, Reason: NeverSeen}
+	r := Resolution{URI: uri, Type: cmp.Or(t.rules.Type, string(t.collection.NSID)), Deleted: true, Reason: NeverSeen}
 	e := t.find(uri)
 	if e == nil {
 		if a := x.actors[ref.DID()]; a != nil && a.Status == record.Deleted {
@@ -65,8 +62,11 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	r.Deleted = r.Reason != ""
 	if held := e.CID(); held != "" && e.author.Visible() {
 		r.CID, r.Duplicate = &held, string(held) == cid
-		if t.Kind == record.CardLink {
-			r.CollectionURI, r.CardURI = e.Link(record.InCollection), e.Link(record.OfCard)
+		if t.rules.Ends != nil {
+			r.Ends = map[string]string{}
+		}
+		for _, end := range t.rules.Ends {
+			r.Ends[end.Name] = e.Link(end.Path)
 		}
 	}
 	return r, nil
@@ -81,10 +81,8 @@ func (x *Index) absence(e *Entry) Absence {
 		return Inactive
 	case !e.conforms:
 		return Invalid
-	case e.table.Kind == record.Card:
-		return x.noteAbsence(e)
-	case e.table.Kind == record.CardLink:
-		return x.linkAbsence(e)
+	case e.table.rules.Absence != nil:
+		return e.table.rules.Absence(Snapshot{x}, e)
 	}
 	return ""
 }

@@ -25,20 +25,20 @@ func parseInteger(text string) (int64, bool) {
 	return n, err == nil
 }
 
-func (t *table) scalar(name string) (scalar, bool) {
+func (t *Table) scalar(name string) (scalar, bool) {
 	switch name {
 	case "uri":
 		return scalar{read: func(e *Entry) (string, bool) { return e.URI(), true }}, true
 	case "did":
 		return scalar{read: func(e *Entry) (string, bool) { return e.DID(), true }}, true
 	}
-	column := t.Column(name)
-	i := slices.IndexFunc(t.Schema.Fields, func(f lexicon.Field) bool { return f.Name == name })
+	column := t.collection.Column(name)
+	i := slices.IndexFunc(t.collection.Schema.Fields, func(f lexicon.Field) bool { return f.Name == name })
 	if column < 0 || i < 0 {
 		return scalar{}, false
 	}
 	s := scalar{read: func(e *Entry) (string, bool) { return e.Value(column) }}
-	if kind := t.Schema.Fields[i].Type; kind.Kind == lexicon.Integer {
+	if kind := t.collection.Schema.Fields[i].Type; kind.Kind == lexicon.Integer {
 		s.number = parseInteger
 	} else if kind.Format == "datetime" {
 		s.number = normalize.Time
@@ -99,7 +99,8 @@ func (s scalar) matchNumber(op Op, values []string) (func(string) bool, error) {
 	set, bound := map[int64]bool{}, int64(0)
 	for _, value := range values {
 		var ok bool
-		if bound, ok = s.number(value); !ok {
+		bound, ok = s.number(value)
+		if !ok {
 			return nil, fmt.Errorf("%.60q is not a value of its type", value)
 		}
 		set[bound] = true

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"endorsed/internal/app"
 	"endorsed/internal/index"
-	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
+	. "endorsed/internal/testing/world"
 )
 
 func TestIntegersAndBooleansOfAnAddedCollection(t *testing.T) {
@@ -20,27 +22,23 @@ func TestIntegersAndBooleansOfAnAddedCollection(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "tree.json"), []byte(lexicon), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	catalog, err := record.NewCatalog(dir, record.SemblePrefix)
-	if err != nil {
-		t.Fatal(err)
-	}
-	w := newWorldOf(t, 0, catalog)
-	w.put(alder, tree, "a", object{"height": 10, "native": true})
-	w.put(alder, tree, "b", object{"height": 9, "native": false})
-	w.put(alder, tree, "c", object{"height": "tall"})
-	w.put(alder, tree, "d", object{"height": -1})
-	w.flush()
+	w := NewWorldOf(t, 0, nodetest.CatalogOf(app.Choice{Lexicons: []string{dir}}))
+	w.Put(Alder, tree, "a", Object{"height": 10, "native": true})
+	w.Put(Alder, tree, "b", Object{"height": 9, "native": false})
+	w.Put(Alder, tree, "c", Object{"height": "tall"})
+	w.Put(Alder, tree, "d", Object{"height": -1})
+	w.Flush()
 	for want, c := range map[string]index.Condition{
 		"cdba": {},
-		"a":    where("height", index.Greater, "9"),
-		"db":   where("height", index.AtMost, "9"),
-		"da":   where("height", index.In, "-1", "10", "0"),
-		"cda":  where("height", index.NotEqual, "9"),
-		"c":    where("height", index.IsNull, "true"),
-		"b":    where("native", index.Equal, "false"),
-		"ba":   where("native", index.IsNull, "false"),
+		"a":    Where("height", index.Greater, "9"),
+		"db":   Where("height", index.AtMost, "9"),
+		"da":   Where("height", index.In, "-1", "10", "0"),
+		"cda":  Where("height", index.NotEqual, "9"),
+		"c":    Where("height", index.IsNull, "true"),
+		"b":    Where("native", index.Equal, "false"),
+		"ba":   Where("native", index.IsNull, "false"),
 	} {
-		uris := w.list(index.Query{Collection: tree, Where: c, Order: index.Order{Field: "height", Ascending: true}, First: 1})
-		same(t, fmt.Sprint(c), strings.ReplaceAll(strings.Join(uris, ""), uriOf(alder, tree, ""), ""), want)
+		uris := w.List(index.Query{Collection: tree, Where: c, Order: index.Order{Field: "height", Ascending: true}, First: 1})
+		Same(t, fmt.Sprint(c), strings.ReplaceAll(strings.Join(uris, ""), URIOf(Alder, tree, ""), ""), want)
 	}
 }

@@ -13,11 +13,12 @@ const maxTypeahead = 500 // bytes, as for any other search
 
 // narrowBySearch keeps the entries that have every term. A query with no term
 // in it, such as stop words alone, matches nothing; a blank one is no filter.
-func (x *Index) narrowBySearch(t *table, bits *bitset.BitSet, query string) {
-	if query = strings.TrimSpace(query); query == "" {
+func (x *Index) narrowBySearch(t *Table, bits *bitset.BitSet, query string) {
+	query = strings.TrimSpace(query)
+	if query == "" {
 		return
 	}
-	if t.Typeahead() {
+	if t.collection.Typeahead {
 		x.narrowByTypeahead(t, bits, query)
 		return
 	}
@@ -28,7 +29,8 @@ func (x *Index) narrowBySearch(t *table, bits *bitset.BitSet, query string) {
 	for _, term := range terms {
 		having := t.none()
 		t.terms[term].addTo(having)
-		if intersect(bits, having); bits.None() {
+		intersect(bits, having)
+		if bits.None() {
 			return
 		}
 	}
@@ -36,9 +38,9 @@ func (x *Index) narrowBySearch(t *table, bits *bitset.BitSet, query string) {
 
 // narrowByTypeahead keeps the profile of a handle, or else those in which each
 // word of the query begins a word of the text or of the account's handle.
-func (x *Index) narrowByTypeahead(t *table, bits *bitset.BitSet, query string) {
+func (x *Index) narrowByTypeahead(t *Table, bits *bitset.BitSet, query string) {
 	if a := x.withHandle(query); a != nil {
-		intersect(bits, t.linking(record.Author, []string{string(a.DID)}))
+		intersect(bits, t.by(string(a.DID)))
 		return
 	}
 	prefixes := normalize.Words(strings.ToValidUTF8(query[:min(len(query), maxTypeahead)], ""))
@@ -47,10 +49,11 @@ func (x *Index) narrowByTypeahead(t *table, bits *bitset.BitSet, query string) {
 	}
 	having := t.none()
 	for _, prefix := range prefixes {
-		if having.ClearAll(); bits.None() {
+		having.ClearAll()
+		if bits.None() {
 			return
 		}
-		for word, p := range t.links[record.Word] {
+		for word, p := range t.links[record.Word].all() {
 			if strings.HasPrefix(word, prefix) {
 				p.slots.addTo(having)
 			}

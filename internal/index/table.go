@@ -11,18 +11,20 @@ import (
 	"endorsed/internal/record"
 )
 
-// A table holds one collection. Each entry has a slot, and a set of entries is
+// A Table holds one collection. Each entry has a slot, and a set of entries is
 // a bitset of slots: filters are set algebra, and a count is a popcount.
-type table struct {
-	*record.Collection
-	path      string // its part of a URI
-	directory directory
-	slots     []*Entry // nil where an entry was removed
-	shown     *bitset.BitSet
+type Table struct {
+	collection *record.Collection
+	rules      Rules
+	path       string // its part of a URI
+	directory  directory
+	slots      []*Entry // nil where an entry was removed
+	shown      *bitset.BitSet
 	// order has the conforming entries, by age.
-	order *btree.BTreeG[moment]
-	links [record.Facets]postings
-	terms termLists
+	order   *btree.BTreeG[moment]
+	authors *postings
+	links   map[record.Path]*postings
+	terms   termLists
 	// labelled and authorLabelled have the entries under each active label value.
 	labelled, authorLabelled labelSets
 	// held and freed weigh the entries in the slots, and those removed from them.
@@ -31,6 +33,9 @@ type table struct {
 
 // slotWeight gives an entry without a body a weight too.
 const slotWeight = 256
+
+// pathPostings is about what a new path costs, in postings. A lexicon that nests itself has endless paths.
+const pathPostings = 4
 
 // A moment places an entry in time. The time sits beside the pointer so that
 // comparing two rarely has to follow it.
@@ -43,7 +48,7 @@ func (m moment) before(other moment) bool {
 	if m.at != other.at {
 		return m.at < other.at
 	}
-	return byURI(m.entry, other.entry) < 0
+	return ByURI(m.entry, other.entry) < 0
 }
 
 // moment places a cursor of an order by time.
@@ -51,47 +56,51 @@ func (c Cursor) moment() moment { return moment{c.Number, standIn(c.URI)} }
 
 func pathOf(collection syntax.NSID) string { return string(collection) + "/" }
 
-func newTable(collection *record.Collection) *table {
+func newTable(collection *record.Collection, rules Rules) *Table {
 	const degree = 32
-	t := &table{
-		Collection: collection, path: pathOf(collection.NSID), directory: directory{}, shown: bitset.New(0),
-		order: btree.NewG(degree, moment.before), terms: termLists{},
+	return &Table{
+		collection: collection, rules: rules, path: pathOf(collection.NSID), directory: directory{}, shown: bitset.New(0),
+		order: btree.NewG(degree, moment.before), authors: newPostings(""), links: map[record.Path]*postings{}, terms: termLists{},
 		labelled: labelSets{}, authorLabelled: labelSets{},
 	}
-	for facet := range t.links {
-		t.links[facet] = postings{}
-	}
-	return t
 }
 
-func (t *table) add(e *Entry, facts record.Facts) {
+func (t *Table) add(e *Entry, facts record.Facts) {
 	t.seat(e)
 	t.shown.SetTo(uint(e.slot), e.shown())
-	t.links[record.Author].add(record.Author, e.DID(), e.slot)
-	before := t.postings()
-	e.links = make([]*posting, len(facts.Links))
-	for i, link := range facts.Links {
-		e.links[i] = t.links[link.Facet].add(link.Facet, link.Value, e.slot)
-	}
+	t.authors.add(e.DID(), e.slot)
+	terms := len(t.terms)
 	for _, term := range facts.Terms {
 		t.terms[term] = t.terms[term].with(e.slot)
 	}
-	e.coined = uint16(min(t.postings()-before, math.MaxUint16))
+	coined := len(t.terms) - terms + t.addLinks(e, facts.Links)
+	e.coined = uint16(min(coined, math.MaxUint16))
 	t.held += slotWeight + e.weight()
 	if e.conforms {
 		t.order.ReplaceOrInsert(moment{e.sortAt, e})
 	}
 }
 
-func (t *table) postings() int {
-	count := len(t.terms)
-	for _, links := range t.links {
-		count += len(links)
+// addLinks returns how many postings it had to make.
+func (t *Table) addLinks(e *Entry, links []record.Link) (coined int) {
+	e.links = make([]*posting, len(links))
+	for i, link := range links {
+		atPath := t.links[link.Path]
+		if atPath == nil {
+			atPath = newPostings(link.Path)
+			t.links[link.Path] = atPath
+			coined += pathPostings
+		}
+		p, isNew := atPath.add(link.Target, e.slot)
+		e.links[i] = p
+		if isNew {
+			coined++
+		}
 	}
-	return count
+	return coined
 }
 
-func (t *table) remove(e *Entry) {
+func (t *Table) remove(e *Entry) {
 	t.slots[e.slot] = nil
 	t.shown.Clear(uint(e.slot))
 	t.held, t.freed = t.held-slotWeight-e.weight(), t.freed+slotWeight+e.weight()
@@ -102,7 +111,7 @@ func (t *table) remove(e *Entry) {
 
 // compact closes up the empty slots once they weigh a third of all, which keeps
 // the cost of a removal in step with its size, on average, and lets memory return.
-func (t *table) compact() {
+func (t *Table) compact() {
 	if 2*t.freed <= t.held {
 		return
 	}
@@ -114,13 +123,18 @@ func (t *table) compact() {
 			t.seat(e)
 		}
 	}
-	for facet, links := range t.links {
-		t.links[facet] = links.renumbered(old)
+	for path, links := range t.links {
+		links.renumber(old)
+		if len(links.byTarget) == 0 {
+			delete(t.links, path)
+		}
 	}
+	t.authors.renumber(old)
 	t.terms, t.shown = t.terms.renumbered(old), renumbered(t.shown, old)
 	for _, sets := range []labelSets{t.labelled, t.authorLabelled} {
 		for value, bits := range sets {
-			if sets[value] = renumbered(bits, old); sets[value].None() {
+			sets[value] = renumbered(bits, old)
+			if sets[value].None() {
 				delete(sets, value)
 			}
 		}
@@ -137,10 +151,10 @@ func renumbered(bits *bitset.BitSet, old []*Entry) *bitset.BitSet {
 	return moved
 }
 
-// holding yields every entry that links a value, hidden ones and tombstones included.
-func (t *table) holding(facet record.Facet, value string) iter.Seq[*Entry] {
+// holding yields the entries in some slots, hidden ones and tombstones included.
+func (t *Table) holding(slots slotList) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
-		for slot := range t.links[facet].slots(value).all() {
+		for slot := range slots.all() {
 			if e := t.slots[slot]; e != nil && !yield(e) {
 				return
 			}
@@ -148,21 +162,13 @@ func (t *table) holding(facet record.Facet, value string) iter.Seq[*Entry] {
 	}
 }
 
-// showing yields the shown entries that link a value.
-func (t *table) showing(facet record.Facet, value string) iter.Seq[*Entry] {
+// showing yields the shown entries in some slots.
+func (t *Table) showing(slots slotList) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
-		for slot := range t.links[facet].slots(value).all() {
+		for slot := range slots.all() {
 			if t.shown.Test(uint(slot)) && !yield(t.slots[slot]) {
 				return
 			}
 		}
 	}
-}
-
-// get returns the shown entry at a URI, or nil.
-func (t *table) get(uri string) *Entry {
-	if e := t.find(uri); e.shown() {
-		return e
-	}
-	return nil
 }

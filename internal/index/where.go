@@ -3,11 +3,8 @@ package index
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/bits-and-blooms/bitset"
-
-	"endorsed/internal/record"
 )
 
 // A Condition holds when all of its parts do. The zero Condition always holds.
@@ -46,7 +43,7 @@ const (
 func (c Condition) isLookup() bool { return c.Op == Equal || c.Op == In }
 
 // narrow removes from bits the entries that fail c.
-func (x *Index) narrow(ctx context.Context, t *table, bits *bitset.BitSet, c Condition) error {
+func (x *Index) narrow(ctx context.Context, t *Table, bits *bitset.BitSet, c Condition) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -81,30 +78,21 @@ func (x *Index) narrow(ctx context.Context, t *table, bits *bitset.BitSet, c Con
 	return nil
 }
 
-func (t *table) filter(name string) (Filter, bool) {
-	filters := Filters(t.Collection)
-	if i := slices.IndexFunc(filters, func(f Filter) bool { return f.Name == name }); i >= 0 {
-		return filters[i], true
-	}
-	return Filter{}, false
+func (t *Table) indexed(c Condition) bool {
+	return c.isLookup() && (c.Field == "uri" || c.Field == "did" || t.filter(c.Field).canLookUp())
 }
 
-func (t *table) indexed(c Condition) bool {
-	filter, _ := t.filter(c.Field)
-	return c.isLookup() && (c.Field == "uri" || c.Field == "did" || filter.lookup != nil)
-}
-
-func (x *Index) narrowByField(t *table, bits *bitset.BitSet, c Condition) error {
-	filter, promoted := t.filter(c.Field)
+func (x *Index) narrowByField(t *Table, bits *bitset.BitSet, c Condition) error {
+	filter := t.filter(c.Field)
 	switch {
-	case promoted && c.isLookup() && filter.lookup != nil:
-		values, err := filter.check(c.Values)
+	case c.isLookup() && filter.canLookUp():
+		keys, err := filter.keys(c.Values)
 		if err != nil {
 			return err
 		}
-		intersect(bits, filter.lookup(x, t, values))
+		intersect(bits, x.lookUp(t, filter, keys))
 	case c.Field == "did" && c.isLookup():
-		intersect(bits, t.linking(record.Author, c.Values))
+		intersect(bits, t.by(c.Values...))
 	case c.Field == "uri" && c.isLookup():
 		named := t.none()
 		for _, uri := range c.Values {
@@ -115,11 +103,11 @@ func (x *Index) narrowByField(t *table, bits *bitset.BitSet, c Condition) error 
 		intersect(bits, named)
 	default:
 		s, ok := t.scalar(c.Field)
-		if filter.join != nil {
-			s, ok = scalar{read: func(e *Entry) (string, bool) { return filter.join(x, e) }, joined: true}, true
+		if filter.Join != nil {
+			s, ok = scalar{read: func(e *Entry) (string, bool) { return filter.Join(Snapshot{x}, e) }, joined: true}, true
 		}
 		if !ok {
-			return fmt.Errorf("%s cannot be filtered by %s with %s", t.NSID, c.Field, c.Op)
+			return fmt.Errorf("%s cannot be filtered by %s with %s", t.collection.NSID, c.Field, c.Op)
 		}
 		test, err := s.test(c.Op, c.Values)
 		if err != nil {

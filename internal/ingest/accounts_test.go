@@ -11,6 +11,7 @@ import (
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 func actor(n *nodetest.Node, did string) record.Actor {
@@ -30,7 +31,7 @@ func TestAnInactiveAccountIsHiddenUntilItReturns(t *testing.T) {
 	expectSets(t, n, sets{fern: {b}})
 	n.Feed(simnet.Account(at(5), a, ""))
 	expectSets(t, n, sets{fern: {a, b}, moss: {a}})
-	equal(t, "debts after the return", actor(n, a).Owed, record.OweRepo)
+	testkit.Equal(t, "debts after the return", actor(n, a).Owed, record.OweRepo)
 
 	n.Feed(simnet.Arriving(at(60), simnet.Account(at(3), a, "deactivated"))) // replayed by another host
 	expectSets(t, n, sets{fern: {a, b}, moss: {a}})
@@ -46,7 +47,7 @@ func TestDeletionErasesAnAccountInPiecesAndForGood(t *testing.T) {
 	n.MustCommit(record.Progress{Mark: record.Mark{Name: record.Seen(syntax.DID(a)), Value: 1}})
 	n.Feed(simnet.Account(at(3), a, "deleted"))
 	n.Feed(frames[0])
-	equal(t, "keys", n.Redis.Keys(t.Context(), "*"+a+"*").Val(), []string{"endorse:db:row:a:" + a})
+	testkit.Equal(t, "keys", n.Redis.Keys(t.Context(), "*"+a+"*").Val(), []string{"endorse:db:row:a:" + a})
 
 	n.Feed(simnet.Account(at(4), a, ""), frames[1], endorse(5, a, "new", fern), simnet.Account(at(3), a, "deleted"))
 	expectSets(t, n, sets{fern: {a}})
@@ -55,7 +56,7 @@ func TestDeletionErasesAnAccountInPiecesAndForGood(t *testing.T) {
 func TestAVisitKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
 	n := nodetest.Start(t, node.Config{})
 	n.Feed(endorse(1, a, "k", fern))
-	equal(t, "debts of a new author", actor(n, a).Owed, record.OweRepo|record.OweProfile)
+	testkit.Equal(t, "debts of a new author", actor(n, a).Owed, record.OweRepo|record.OweProfile)
 	before := actor(n, a)
 	n.Feed(simnet.Account(at(2), a, "takendown"), simnet.Identity(at(3), a))
 	n.MustCommit(record.Visit{
@@ -67,7 +68,7 @@ func TestAVisitKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
 	}
 	settle(n, a)
 	n.Feed(simnet.Identity(at(3), a))
-	equal(t, "debts after a replay", actor(n, a).Owed, 0)
+	testkit.Equal(t, "debts after a replay", actor(n, a).Owed, 0)
 }
 
 func TestOnlyKnownAccountsKeepABlueskyProfile(t *testing.T) {
@@ -76,7 +77,7 @@ func TestOnlyKnownAccountsKeepABlueskyProfile(t *testing.T) {
 		return simnet.Update(at(seconds), did, profile, "self", fmt.Sprintf(`{"displayName":%q}`, name))
 	}
 	n.Feed(endorse(1, a, "k", fern), named(3, a, "Newer"), named(2, a, "Older"), named(4, b, "Stranger"))
-	equal(t, "name", n.Issuer(a).DisplayName, "Newer")
+	testkit.Equal(t, "name", n.Issuer(a).DisplayName, "Newer")
 	for _, key := range n.Redis.Keys(t.Context(), "*").Val() {
 		if strings.Contains(key, b) {
 			t.Errorf("a stranger left %s", key)

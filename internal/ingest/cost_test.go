@@ -56,10 +56,11 @@ func TestALoneEndorsementCostsFewCommands(t *testing.T) {
 	n, send := following(t, node.Config{})
 	for i, frame := range [][]byte{endorse(2, b, "k", fern), endorse(3, b, "k", moss), simnet.Delete(at(4), b, current, "k")} {
 		cost := send(at(2+i), frame)
-		if t.Logf("change %d: %d commands", i, cost); cost > 15 {
+		t.Logf("change %d: %d commands", i, cost)
+		if cost > 15 {
 			t.Errorf("%s cost %d commands", frame, cost)
 		}
-		equal(t, "stored cursor", n.Redis.Get(t.Context(), "endorse:cursor").Val(), strconv.FormatInt(at(2+i), 10))
+		testkit.Equal(t, "stored cursor", n.Redis.Get(t.Context(), "endorse:cursor").Val(), strconv.FormatInt(at(2+i), 10))
 	}
 }
 
@@ -70,10 +71,10 @@ func TestStrangersAndReplaysCostNothing(t *testing.T) {
 		did := simnet.DID(100 + i)
 		frames = append(frames, simnet.Identity(at(i), did), simnet.Account(at(i), did, "deactivated"), simnet.Create(at(i), did, profile, "self", `{}`))
 	}
-	equal(t, "commands", send(at(3500), append(frames, simnet.Identity(at(3500), b))...), 0)
-	equal(t, "stored cursor", n.Mark(record.Cursor), at(1))
+	testkit.Equal(t, "commands", send(at(3500), append(frames, simnet.Identity(at(3500), b))...), 0)
+	testkit.Equal(t, "stored cursor", n.Mark(record.Cursor), at(1))
 	n.Stop()
-	equal(t, "cursor saved on shutdown", n.Redis.Get(t.Context(), "endorse:cursor").Val(), strconv.FormatInt(at(3500), 10))
+	testkit.Equal(t, "cursor saved on shutdown", n.Redis.Get(t.Context(), "endorse:cursor").Val(), strconv.FormatInt(at(3500), 10))
 }
 
 func TestAnIdleDayCostsFewCommands(t *testing.T) {
@@ -91,7 +92,8 @@ func TestAnIdleDayCostsFewCommands(t *testing.T) {
 	}
 	// A day has a save every five minutes, and four sweeps that may each trim the log.
 	day := (288+4)*perSave/saves + 4*(n.Redis.Billed()-before+1)
-	if t.Logf("an idle day: %d commands", day); day > 3000 {
+	t.Logf("an idle day: %d commands", day)
+	if day > 3000 {
 		t.Fail()
 	}
 }

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/time/rate"
 
+	"endorsed/internal/base/lru"
 	"endorsed/internal/index"
 )
 
@@ -39,12 +39,11 @@ func (l Limits) reached(u index.Usage) bool {
 // budgets has a token bucket for each recent author. It starts full with the process.
 type budgets struct {
 	burst   int
-	buckets *simplelru.LRU[syntax.DID, *rate.Limiter]
+	buckets *lru.Cache[syntax.DID, *rate.Limiter]
 }
 
 func newBudgets(burst int) *budgets {
-	buckets, _ := simplelru.NewLRU[syntax.DID, *rate.Limiter](remembered, nil)
-	return &budgets{burst, buckets}
+	return &budgets{burst, lru.New[syntax.DID, *rate.Limiter](remembered)}
 }
 
 func (b *budgets) spent(did syntax.DID, now time.Time) bool {
@@ -55,13 +54,14 @@ func (b *budgets) spent(did syntax.DID, now time.Time) bool {
 // charge bills each author for their set changes, and for the commit if they were alone in it.
 func (b *budgets) charge(setChanges map[syntax.DID]int, now time.Time) {
 	for did, cost := range setChanges {
-		if cost += commitCommands / len(setChanges); cost == 0 || b.burst == 0 {
+		cost += commitCommands / len(setChanges)
+		if cost == 0 || b.burst == 0 {
 			continue
 		}
 		bucket, ok := b.buckets.Get(did)
 		if !ok {
 			bucket = rate.NewLimiter(rate.Limit(float64(b.burst)/refill.Seconds()), b.burst)
-			b.buckets.Add(syntax.DID(strings.Clone(string(did))), bucket)
+			b.buckets.Add(syntax.DID(strings.Clone(string(did))), bucket, 1)
 		}
 		bucket.ReserveN(now, min(cost, b.burst))
 	}

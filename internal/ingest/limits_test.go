@@ -13,6 +13,7 @@ import (
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 func TestABlockErasesAndRefusesUntilLifted(t *testing.T) {
@@ -22,11 +23,11 @@ func TestABlockErasesAndRefusesUntilLifted(t *testing.T) {
 	n.MustCommit(record.Block{DID: syntax.DID(a), Blocked: true})
 	n.Feed(endorse(3, a, "m", moss))
 	expectSets(t, n, sets{fern: {b}})
-	equal(t, "rows", len(n.Held(syntax.DID(a))), 0)
-	equal(t, "unwanted", n.Unwanted(listed(4, "k", fern)), true)
+	testkit.Equal(t, "rows", len(n.Held(syntax.DID(a))), 0)
+	testkit.Equal(t, "unwanted", n.Unwanted(listed(4, "k", fern)), true)
 
 	n.MustCommit(record.Block{DID: syntax.DID(a)})
-	equal(t, "debts", actor(n, a).Owed, record.OweRepo|record.OweProfile)
+	testkit.Equal(t, "debts", actor(n, a).Owed, record.OweRepo|record.OweProfile)
 	n.MustCommit(listed(4, "k", fern))
 	expectSets(t, n, sets{fern: {a, b}})
 }
@@ -36,8 +37,8 @@ func TestAFullAuthorCanStillEditAndDelete(t *testing.T) {
 	n.Feed(endorse(1, a, "k1", "1.example"), endorse(2, a, "k2", "2.example"), endorse(3, a, "k3", "3.example"), endorse(4, b, "k", fern))
 	n.Feed(endorse(5, a, "k1", moss), simnet.Delete(at(6), a, current, "k2"))
 	expectSets(t, n, sets{moss: {a}, fern: {b}})
-	equal(t, "skips", n.Skips.Counts()["author_over_size_limit"], 1)
-	equal(t, "unwanted", n.Unwanted(listed(7, "k3", fern)), true)
+	testkit.Equal(t, "skips", n.Skips.Counts()["author_over_size_limit"], 1)
+	testkit.Equal(t, "unwanted", n.Unwanted(listed(7, "k3", fern)), true)
 }
 
 func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
@@ -53,7 +54,7 @@ func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
 		}
 		n.Feed(activity(a, i, strings.Join(invented, " ")), activity(b, i, strings.Repeat("plain ", 40)))
 	}
-	equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{4, 10})
+	testkit.Equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{4, 10})
 }
 
 func TestABusyAuthorWaitsForABackfill(t *testing.T) {
@@ -62,11 +63,11 @@ func TestABusyAuthorWaitsForABackfill(t *testing.T) {
 	for i := range 10 {
 		n.Feed(endorse(i, a, fmt.Sprint("k", i), fmt.Sprint(i, ".example")))
 	}
-	equal(t, "records within the budget", len(n.Held(syntax.DID(a))), 4)
-	equal(t, "due now", len(n.Debtors(record.OweRepo, 10, nil)), 0)
+	testkit.Equal(t, "records within the budget", len(n.Held(syntax.DID(a))), 4)
+	testkit.Equal(t, "due now", len(n.Debtors(record.OweRepo, 10, nil)), 0)
 	c.advance(25 * time.Hour)
-	equal(t, "due the next day", len(n.Debtors(record.OweRepo, 10, nil)), 1)
+	testkit.Equal(t, "due the next day", len(n.Debtors(record.OweRepo, 10, nil)), 1)
 	n.MustCommit(listed(20, "k9", "9.example"))
 	n.Feed(endorse(21, b, "k", "9.example"))
-	equal(t, "endorsers", n.Sets()["9.example"], []string{a, b})
+	testkit.Equal(t, "endorsers", n.Sets()["9.example"], []string{a, b})
 }

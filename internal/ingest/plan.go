@@ -4,10 +4,11 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"endorsed/internal/base/lru"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -17,12 +18,13 @@ import (
 // A plan works out what some changes do to the rows that the index holds. It
 // does no I/O and leaves the index alone, so it can be thrown away and made again.
 type plan struct {
-	index  *index.Index
-	now    int64
-	limits Limits
+	index   *index.Index
+	dormant *dormant
+	now     int64
+	limits  Limits
 	// strangers has the latest status of accounts that are not known, in case a
 	// record of theirs was overtaken by it.
-	strangers  *simplelru.LRU[syntax.DID, record.AccountEvent]
+	strangers  *lru.Cache[syntax.DID, record.AccountEvent]
 	overBudget func(syntax.DID) bool
 
 	records  map[string]*version // by URI; nil for a dropped row
@@ -61,18 +63,6 @@ func (s skipped) attrs() []slog.Attr {
 	return []slog.Attr{slog.String("uri", s.uri), slog.Any("error", s.err)}
 }
 
-func newPlan(
-	x *index.Index, now int64, limits Limits,
-	strangers *simplelru.LRU[syntax.DID, record.AccountEvent], overBudget func(syntax.DID) bool,
-) *plan {
-	return &plan{
-		index: x, now: now, limits: limits, strangers: strangers, overBudget: overBudget,
-		accounts: map[syntax.DID]*account{}, labels: map[record.Key]record.Label{},
-		marks: map[record.MarkName]int64{}, support: map[membership]int{}, rewrites: map[string]bool{},
-		charges: map[syntax.DID]int{},
-	}
-}
-
 func (p *plan) full() bool { return p.weight >= batchBytes }
 
 // take plans items from the first, until the commit is full.
@@ -86,7 +76,11 @@ func (p *plan) take(items []item) {
 	writes = min(writes, batchBytes/changeBytes)
 	p.records, p.order, p.events = make(map[string]*version, writes), make([]string, 0, writes), make([]record.Event, 0, writes)
 	for i := range items {
-		if p.full() && items[i].weight > 0 || !p.apply(&items[i]) {
+		if p.full() && items[i].weight > 0 {
+			return
+		}
+		whole := p.apply(&items[i])
+		if !whole {
 			return
 		}
 		p.taken, p.weight = p.taken+1, p.weight+items[i].weight
@@ -128,7 +122,11 @@ func (p *plan) apply(it *item) bool {
 
 func (p *plan) label(label record.Label) {
 	old, held := p.labels[label.Key()]
-	if !held {
+	switch {
+	case held:
+	case p.index.Catalog.IsDormant(label.Key()):
+		old, held = p.dormant.row(label.Key()).(record.Label)
+	default:
 		old, held = p.index.StoredLabel(label)
 	}
 	if !held || label.Supersedes(old) {
@@ -158,7 +156,7 @@ func (p *plan) restore(row record.Row, facts record.Facts) {
 	switch row := row.(type) {
 	case record.Record:
 		if old := p.held(row.URI); old == nil || row.Rev > old.Rev {
-			p.replace(p.know(row.DID()), old, newVersion(row, facts))
+			p.replace(p.know(row.DID()), old, p.newVersion(row, facts))
 		}
 	case record.Actor:
 		if a := p.account(row.DID); !a.known || row.StatusStamp.After(a.StatusStamp) {
@@ -167,15 +165,30 @@ func (p *plan) restore(row record.Row, facts record.Facts) {
 	case record.Label:
 		p.label(row)
 	case record.Mark:
-		p.progress(record.Progress{Mark: row, Reset: p.mark(row.Name) == 0})
+		p.restoreMark(row)
 	}
 }
 
-func (p *plan) worthCommitting() bool {
-	// Another writer may have passed a mark that was waiting to be saved.
+// restoreMark keeps a store's own word on what its daemon follows. If the export's
+// followed something else, its cursor may have passed over records of ours.
+func (p *plan) restoreMark(mark record.Mark) {
+	followed := p.index.Mark(record.Followed)
+	switch {
+	case followed == 0 || !strings.HasPrefix(string(mark.Name), string(record.Followed)):
+		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
+	case mark.Name == record.Followed && mark.Value != followed:
+		p.progress(record.Progress{Mark: record.Mark{Name: record.Gap, Value: p.now}})
+	}
+}
+
+// dropPassedMarks forgets the marks, waiting to be saved, that another writer has passed.
+func (p *plan) dropPassedMarks() {
 	maps.DeleteFunc(p.marks, func(name record.MarkName, value int64) bool {
 		return value <= p.index.Mark(name) && !slices.Contains(p.reset, name)
 	})
+}
+
+func (p *plan) worthCommitting() bool {
 	if len(p.records)+len(p.labels)+len(p.drops)+len(p.rewrites) > 0 || p.trimLog != 0 {
 		return true
 	}
@@ -189,6 +202,9 @@ func (p *plan) worthCommitting() bool {
 
 // finish returns the commit, less its rows, and the rows for the index.
 func (p *plan) finish() (*store.Commit, []index.Put) {
+	if p.leavesSetsBehind() {
+		p.marks[record.SetsBehind] = 1
+	}
 	commit := &store.Commit{At: p.now, Drops: p.drops, Sets: p.setChanges(), Events: p.events, TrimLog: p.trimLog}
 	puts := make([]index.Put, 0, len(p.records)+len(p.accounts)+len(p.labels)+len(p.marks))
 	for _, a := range p.accounts {

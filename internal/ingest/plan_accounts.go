@@ -28,7 +28,8 @@ func (a *account) owe(debts record.Debts, now int64) {
 
 // postpone changes nothing when repeated, so a flood costs one commit.
 func (a *account) postpone(debts record.Debts, now int64) {
-	if a.Owed |= debts; a.Due <= now {
+	a.Owed |= debts
+	if a.Due <= now {
 		a.Due = now + postponement.Microseconds()
 	}
 }
@@ -69,7 +70,7 @@ func (p *plan) accountEvent(e record.AccountEvent) bool {
 	a := p.account(e.DID)
 	if !a.known {
 		if old, ok := p.strangers.Peek(e.DID); !ok || e.Stamp.After(old.Stamp) {
-			p.strangers.Add(e.DID, e)
+			p.strangers.Add(e.DID, e, 1)
 		}
 		return true
 	}
@@ -95,7 +96,8 @@ func (p *plan) setStatus(a *account, status record.Status) {
 	if status == a.Status {
 		return
 	}
-	if a.Status, a.Since = status, p.now; status != record.Deleted {
+	a.Status, a.Since = status, p.now
+	if status != record.Deleted {
 		return
 	}
 	// The held revs count too, in case the PDS's clock ran ahead.

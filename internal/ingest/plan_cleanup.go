@@ -11,19 +11,26 @@ import (
 // everything is above every rev.
 const everything syntax.TID = "zzzzzzzzzzzzz"
 
-// erase drops an account's rows up to a rev, and returns false if some are left
-// for the next commit.
-func (p *plan) erase(a *account, upTo syntax.TID) bool {
-	var uris []string
-	for _, e := range p.index.Authored(a.DID) {
+// repo returns the URIs that an account has had rows at, in any collection.
+func (p *plan) repo(did syntax.DID) (uris []string) {
+	for _, e := range p.index.Authored(did) {
 		uris = append(uris, e.URI())
 	}
 	for _, uri := range p.order {
-		if (record.Ref{URI: uri}).DID() == a.DID {
+		if (record.Ref{URI: uri}).DID() == did {
 			uris = append(uris, uri)
 		}
 	}
-	for _, uri := range uris {
+	if p.index.HasDormant(did) {
+		uris = append(uris, p.dormant.repo(did)...)
+	}
+	return uris
+}
+
+// erase drops an account's rows up to a rev, and returns false if some are left
+// for the next commit.
+func (p *plan) erase(a *account, upTo syntax.TID) bool {
+	for _, uri := range p.repo(a.DID) {
 		old := p.held(uri)
 		if old == nil || old.Rev > upTo {
 			continue
@@ -39,11 +46,8 @@ func (p *plan) erase(a *account, upTo syntax.TID) bool {
 
 // newestRev returns the highest rev held of a repo.
 func (p *plan) newestRev(did syntax.DID) (rev syntax.TID) {
-	for _, e := range p.index.Authored(did) {
-		rev = max(rev, e.Rev())
-	}
-	for _, v := range p.records {
-		if v != nil && v.DID() == did {
+	for _, uri := range p.repo(did) {
+		if v := p.held(uri); v != nil {
 			rev = max(rev, v.Rev)
 		}
 	}
@@ -55,12 +59,16 @@ func (p *plan) expire(key record.Key) bool {
 	if p.taken > p.expired {
 		return false
 	}
-	if p.expired++; !p.index.IsExpired(key) {
+	p.expired++
+	if !p.index.IsExpired(key) {
 		return true
 	}
 	if key.Space == record.Actors {
 		a := p.account(syntax.DID(key.ID))
-		p.erase(a, everything) // at most a Bluesky profile
+		erased := p.erase(a, everything) // what was kept because it was known
+		if !erased {
+			return false
+		}
 		a.known, p.drops = false, append(p.drops, key)
 		return true
 	}
@@ -69,7 +77,8 @@ func (p *plan) expire(key record.Key) bool {
 		return true
 	}
 	a := p.account(old.DID())
-	if p.replace(a, old, nil); old.live() && a.Status != record.Deleted {
+	p.replace(a, old, nil)
+	if old.live() && a.Status != record.Deleted {
 		a.shed(old.Ref)
 	}
 	return true
@@ -89,24 +98,23 @@ func (a *account) unshed(ref record.Ref) {
 	}
 }
 
-// keepRemoval makes the tombstone of a Semble removal name the link that it
-// hid, since deleting a removal restores nothing. It reports whether it has
-// dealt with w.
-func (p *plan) keepRemoval(a *account, w record.Write, old *version, facts record.Facts) bool {
+// outlast keeps a record's lasting link in its tombstone. target is w's own. It
+// reports whether it has dealt with w.
+func (p *plan) outlast(a *account, w record.Write, old *version, target string) bool {
 	switch {
 	case old == nil:
 		return false
 	case w.CID == "" && supersedes(w, old):
-		p.replace(a, old, p.removalTombstone(record.Record{Ref: w.Ref, Rev: w.Rev, IndexedAt: p.now}, old.removes))
+		p.replace(a, old, p.tombstone(record.Record{Ref: w.Ref, Rev: w.Rev, IndexedAt: p.now}, old.lasting))
 		return true
-	case old.Deleted() && old.removes == "" && facts.Link(record.Removes) != "" && !supersedes(w, old):
-		p.replace(a, old, p.removalTombstone(old.Record, facts.Link(record.Removes))) // the delete overtook it
+	case old.Deleted() && old.lasting == "" && target != "" && !supersedes(w, old):
+		p.replace(a, old, p.tombstone(old.Record, target)) // the delete overtook it
 		return true
 	}
 	return false
 }
 
-func (p *plan) removalTombstone(r record.Record, link string) *version {
-	r.Body = link
-	return newVersion(r, p.index.Prepare(r).Facts)
+func (p *plan) tombstone(r record.Record, lasting string) *version {
+	r.Body = lasting
+	return p.newVersion(r, p.index.Prepare(r).Facts)
 }

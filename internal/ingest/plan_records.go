@@ -24,14 +24,18 @@ const (
 type version struct {
 	record.Record
 	facts   record.Facts
-	subject string // that it endorses
-	removes string // the Semble link that it hides
+	subject string // the public set that it supports
+	lasting string // the target of record.Traits.Outlasts
 	size    int
-	stored  bool // it comes from the index, so Body and facts are empty
+	stored  bool // it was held before this plan, so Body and facts are empty
 }
 
-func newVersion(r record.Record, facts record.Facts) *version {
-	return &version{Record: r, facts: facts, subject: facts.Link(record.Endorses), removes: facts.Link(record.Removes), size: len(r.Body)}
+func (p *plan) newVersion(r record.Record, facts record.Facts) *version {
+	v := &version{Record: r, facts: facts, size: len(r.Body)}
+	if collection := p.index.Catalog.Get(r.Collection()); collection != nil {
+		v.subject, v.lasting = facts.Link(record.Member), facts.Link(collection.Outlasts)
+	}
+	return v
 }
 
 func (v *version) live() bool { return v != nil && !v.Deleted() }
@@ -42,7 +46,12 @@ func (p *plan) held(uri string) *version {
 		return v
 	}
 	if e := p.index.Entry(uri); e != nil {
-		return &version{Record: e.Header(), subject: e.Link(record.Endorses), removes: e.Link(record.Removes), size: e.Size(), stored: true}
+		return &version{Record: e.Header(), subject: e.Link(record.Member), lasting: e.Link(e.Collection().Outlasts), size: e.Size(), stored: true}
+	}
+	if key := (record.Key{Space: record.Records, ID: uri}); p.index.Catalog.IsDormant(key) {
+		if r, ok := p.dormant.row(key).(record.Record); ok {
+			return &version{Record: r, stored: true}
+		}
 	}
 	return nil
 }
@@ -58,19 +67,26 @@ func (p *plan) write(w record.Write, facts record.Facts) {
 		return
 	}
 	a := p.account(w.DID())
-	if collection.Kind == record.Companion && !a.known {
+	if collection.KnownOnly && !a.known {
 		return
 	}
 	old := p.held(w.URI)
-	if !p.admit(a, w, old) {
+	if w.Listed && w.CID == "" && !old.live() {
+		return // a repo lacks what we lack too
+	}
+	admitted := p.admit(a, w, old)
+	if !admitted {
 		return
 	}
 	p.sawOurs = !w.Listed
 	if !a.known {
 		p.introduce(a, w.Listed)
 	}
-	if collection.Kind == record.LinkRemoval && p.keepRemoval(a, w, old, facts) {
-		return
+	if collection.Outlasts != "" {
+		dealtWith := p.outlast(a, w, old, facts.Link(collection.Outlasts))
+		if dealtWith {
+			return
+		}
 	}
 	if !supersedes(w, old) || old == nil && a.outdates(w, collection) {
 		return
@@ -115,7 +131,7 @@ func supersedes(w record.Write, old *version) bool {
 // outdates reports whether a streamed record that has no row is known to be
 // gone: erased with the account, or missing from a later listing.
 func (a *account) outdates(w record.Write, collection *record.Collection) bool {
-	return !w.Listed && (w.Rev <= a.Erased || w.Rev <= a.Sync.Rev && collection.Kind != record.Companion)
+	return !w.Listed && (w.Rev <= a.Erased || w.Rev <= a.Sync.Rev && !collection.Single)
 }
 
 func (p *plan) version(a *account, w record.Write, old *version, facts record.Facts) *version {
@@ -136,7 +152,7 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 		r.Body = ""
 		facts = p.index.Prepare(r).Facts
 	}
-	return newVersion(r, facts)
+	return p.newVersion(r, facts)
 }
 
 // replace puts next in the place of old. Either may be nil.
@@ -162,7 +178,8 @@ func (p *plan) replace(a *account, old, next *version) {
 		if next == nil {
 			return // erased, not deleted: the body is withheld
 		}
-		if event.Rev, event.Removed = next.Rev, old.Body; old.stored {
+		event.Rev, event.Removed = next.Rev, old.Body
+		if old.stored {
 			p.unread, p.weight = append(p.unread, len(p.events)-1), p.weight+old.size
 		}
 	}

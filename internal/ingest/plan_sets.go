@@ -6,6 +6,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/record"
 	"endorsed/store"
 )
 
@@ -16,11 +17,28 @@ type membership struct {
 	did     syntax.DID
 }
 
+// leavesSetsBehind reports whether a process without public sets is the first to change
+// what those of another may rest on: an account's visibility, or a record of none of its apps.
+func (p *plan) leavesSetsBehind() bool {
+	if p.index.Catalog.HasSets() || p.index.Mark(record.SetsBehind) != 0 {
+		return false
+	}
+	for _, a := range p.accounts {
+		if a.Visible() != a.before.Visible() {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.order, func(uri string) bool {
+		collection := p.index.Catalog.Get(record.Ref{URI: uri}.Collection())
+		return collection == nil || !collection.BuiltIn
+	})
+}
+
 // setChanges returns the memberships that the plan begins or ends.
 func (p *plan) setChanges() []store.SetChange {
 	for did, a := range p.accounts {
 		if a.Visible() != a.before.Visible() {
-			subjects, _ := p.index.EndorsedBy(did)
+			subjects, _ := p.index.SetsOf(did)
 			for _, subject := range subjects {
 				p.support[membership{subject, did}] += 0
 			}
@@ -28,7 +46,7 @@ func (p *plan) setChanges() []store.SetChange {
 	}
 	sets := map[string]*store.SetChange{}
 	for subject := range p.rewrites {
-		members := p.index.Tally([]string{subject}, nil, "", math.MaxInt).Endorsers
+		members := p.index.Tally([]string{subject}, nil, "", math.MaxInt).Members
 		sets[subject] = &store.SetChange{Subject: subject, Clear: true, Add: members}
 	}
 	for m, change := range p.support {

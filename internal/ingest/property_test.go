@@ -93,7 +93,7 @@ func TestAnyOrderFromTwoWritersEndsAsTheModel(t *testing.T) {
 			for _, n := range []*nodetest.Node{first, second, nodetest.Join(t, first.Redis, node.Config{})} {
 				testkit.Eventually(t, func() error { return n.CatchUp(t.Context()) })
 				expectSets(t, n, want)
-				equal(t, "records", liveRecords(n), model.Records())
+				testkit.Equal(t, "records", liveRecords(n), model.Records())
 			}
 			expectEachEventOnce(t, first)
 		})
@@ -108,7 +108,8 @@ func expectEachEventOnce(t *testing.T, n *nodetest.Node) {
 		if (held == "") != (event.Op == record.Create) || (held == string(event.CID)) != (event.Op == record.Delete) {
 			t.Fatalf("%+v does not follow from %q", event, held)
 		}
-		if replayed[event.URI] = string(event.CID); event.Op == record.Delete {
+		replayed[event.URI] = string(event.CID)
+		if event.Op == record.Delete {
 			delete(replayed, event.URI)
 		}
 	}
@@ -120,7 +121,7 @@ func expectEachEventOnce(t *testing.T, n *nodetest.Node) {
 			}
 		}
 	}
-	equal(t, "records by the log", replayed, stored)
+	testkit.Equal(t, "records by the log", replayed, stored)
 }
 
 func TestTheEmbeddedStoreEndsAsTheModel(t *testing.T) {
@@ -135,8 +136,8 @@ func TestTheEmbeddedStoreEndsAsTheModel(t *testing.T) {
 		}
 		n := nodetest.On(t, s, node.Config{})
 		n.Feed(feed...)
-		equal(t, "sets", n.Sets(), model.Endorsements(normalize.Subject))
-		equal(t, "records", liveRecords(n), model.Records())
+		testkit.Equal(t, "sets", n.Sets(), model.Endorsements(normalize.Subject))
+		testkit.Equal(t, "records", liveRecords(n), model.Records())
 		n.Stop()
 	}
 }

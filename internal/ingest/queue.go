@@ -104,12 +104,14 @@ func (q *queue) prepare(change record.Change) item {
 			it.facts, it.weight = q.index.Prepare(r).Facts, changeBytes+len(r.Body)
 		}
 	case record.Write:
-		if len(c.Body) > maxBody || c.CID == "" && c.Body != "" {
+		collection := q.index.Catalog.Get(c.Collection())
+		if c.Body != "" && (collection == nil || c.CID == "" || len(c.Body) > maxBody) {
 			c.Body = ""
 			it.change = c
 		}
-		if collection := q.index.Catalog.Get(c.Collection()); collection != nil && c.CID != "" {
-			it.facts, it.weight = collection.Read(c.Ref, c.Body), changeBytes+len(c.Body)
+		if collection != nil {
+			it.facts = collection.Facts(record.Record{Ref: c.Ref, CID: c.CID, Body: c.Body})
+			it.weight += len(c.Body)
 		}
 	}
 	return it

@@ -12,6 +12,7 @@ import (
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 func TestAnUpdateMovesAnEndorsementAndADeleteEndsIt(t *testing.T) {
@@ -45,7 +46,7 @@ func TestAnEditThatIsUndoneOutranksTheEditBetween(t *testing.T) {
 		n.Feed(frame)
 	}
 	expectSets(t, n, sets{fern: {a}})
-	equal(t, "events", len(loggedEvents(t, n)), 1)
+	testkit.Equal(t, "events", len(loggedEvents(t, n)), 1)
 }
 
 func TestABadVersionReplacesAGoodOne(t *testing.T) {
@@ -54,7 +55,7 @@ func TestABadVersionReplacesAGoodOne(t *testing.T) {
 		n := nodetest.Start(t, node.Config{})
 		n.Feed(endorse(1, a, "k", fern), simnet.Update(at(2), a, current, "k", body), endorse(3, b, "k", moss))
 		expectSets(t, n, sets{moss: {b}})
-		equal(t, fmt.Sprint("skips of body ", i), n.Skips.Counts()["invalid_record"], 1)
+		testkit.Equal(t, fmt.Sprint("skips of body ", i), n.Skips.Counts()["invalid_record"], 1)
 	}
 }
 
@@ -68,7 +69,7 @@ func TestSortAtIsHeldBackAndStored(t *testing.T) {
 	c.advance(time.Hour)
 	booted := nodetest.Join(t, n.Redis, node.Config{Now: c.now})
 	for rkey, want := range map[string]int64{"past": 1_577_836_800_000_000, "future": at(300), "junk": at(0)} {
-		equal(t, rkey, booted.Entry(uri(a, current, rkey)).SortAt(), want)
+		testkit.Equal(t, rkey, booted.Entry(uri(a, current, rkey)).SortAt(), want)
 	}
 }
 
@@ -110,5 +111,5 @@ func TestATombstoneOutlastsAnyReplayAndThenGoes(t *testing.T) {
 	n.Feed(endorse(1, a, "k", fern))
 	expectSets(t, n, nil)
 	sweepAfter(2 * time.Minute)
-	equal(t, "rows", n.Redis.Keys(t.Context(), "endorse:db:row:[ra]:*").Val(), nil)
+	testkit.Equal(t, "rows", n.Redis.Keys(t.Context(), "endorse:db:row:[ra]:*").Val(), nil)
 }

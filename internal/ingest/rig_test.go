@@ -7,12 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
 
@@ -45,17 +43,10 @@ func expectSets(t *testing.T, n *nodetest.Node, want sets) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "public sets", public, want)
-	equal(t, "indexed sets", n.Sets(), want)
+	testkit.Equal(t, "public sets", public, want)
+	testkit.Equal(t, "indexed sets", n.Sets(), want)
 	for subject, members := range want {
-		equal(t, "count of "+subject, n.Tally([]string{subject}, nil, "", 0).Count, len(members))
-	}
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
+		testkit.Equal(t, "count of "+subject, n.Tally([]string{subject}, nil, "", 0).Count, len(members))
 	}
 }
 

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/sync/semaphore"
 
+	"endorsed/internal/base/lru"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -54,7 +54,7 @@ type Writer struct {
 	// The rest belongs to Run.
 	unsaved   map[record.MarkName]int64 // lazy progress
 	suspects  map[string]bool           // subjects whose set a failed commit may have half changed
-	strangers *simplelru.LRU[syntax.DID, record.AccountEvent]
+	strangers *lru.Cache[syntax.DID, record.AccountEvent]
 	budgets   *budgets
 	reported  int64 // store commands already added to the month's mark
 	lastSave  time.Time
@@ -62,13 +62,12 @@ type Writer struct {
 
 // New returns a writer into s, which v must be a view of.
 func New(s *store.Store, v *view.View, config Config) *Writer {
-	w := &Writer{
+	return &Writer{
 		queue:  queue{index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes)},
 		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing"},
 		suspects: map[string]bool{}, budgets: newBudgets(config.Limits.Commands),
+		strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
 	}
-	w.strangers, _ = simplelru.NewLRU[syntax.DID, record.AccountEvent](remembered, nil)
-	return w
 }
 
 // Trouble returns why the writer is waiting, or nil.
@@ -93,7 +92,8 @@ func (w *Writer) Run(ctx context.Context) error {
 				return nil
 			}
 		}
-		if !w.gather() {
+		full := w.gather()
+		if !full {
 			time.Sleep(spacing - time.Since(w.lastSave))
 			w.gather()
 		}
@@ -113,9 +113,10 @@ func (w *Writer) commit(ctx context.Context) error {
 	var commit *store.Commit
 	started, commands := time.Now(), w.store.Commands()
 	err := w.view.Advance(ctx, func() (_ *store.Commit, puts []index.Put, err error) {
-		p = w.plan()
-		if commit = nil; !p.worthCommitting() {
-			return nil, nil, nil
+		commit = nil
+		p, err = w.plan(ctx)
+		if err != nil || !p.worthCommitting() {
+			return nil, nil, err
 		}
 		if p.grows {
 			if err := w.config.Room(); err != nil {
@@ -136,7 +137,8 @@ func (w *Writer) commit(ctx context.Context) error {
 		}
 		return err
 	}
-	if w.unsaved = p.marks; commit != nil {
+	w.unsaved = p.marks
+	if commit != nil {
 		w.unsaved, w.reported, w.lastSave = map[record.MarkName]int64{}, commands, started
 		clear(w.suspects)
 		w.budgets.charge(p.charges, w.config.Now())
@@ -148,15 +150,31 @@ func (w *Writer) commit(ctx context.Context) error {
 	return nil
 }
 
-func (w *Writer) plan() *plan {
+// plan works out the next commit, with the dormant rows that it turns out to need.
+func (w *Writer) plan(ctx context.Context) (*plan, error) {
+	rows := newDormant()
+	for {
+		p := w.newPlan(rows)
+		p.take(w.pending)
+		if !rows.lacking() {
+			p.dropPassedMarks()
+			return p, nil
+		}
+		if err := w.readDormant(ctx, rows); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (w *Writer) newPlan(rows *dormant) *plan {
 	now := w.config.Now()
-	p := newPlan(w.view.Index, now.UnixMicro(), w.config.Limits, w.strangers, func(did syntax.DID) bool {
-		return w.budgets.spent(did, now)
-	})
-	maps.Copy(p.rewrites, w.suspects)
-	maps.Copy(p.marks, w.unsaved)
-	p.take(w.pending)
-	return p
+	return &plan{
+		index: w.view.Index, dormant: rows, now: now.UnixMicro(), limits: w.config.Limits, strangers: w.strangers,
+		overBudget: func(did syntax.DID) bool { return w.budgets.spent(did, now) },
+		marks:      maps.Clone(w.unsaved), rewrites: maps.Clone(w.suspects),
+		accounts: map[syntax.DID]*account{}, labels: map[record.Key]record.Label{},
+		support: map[membership]int{}, charges: map[syntax.DID]int{},
+	}
 }
 
 // fillRemoved reads the bodies that the plan deletes, so that the log can say what was removed.
@@ -183,7 +201,7 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	case write.CID == "" || w.view.Entry(write.URI) != nil:
 		return false
 	case slices.Contains(actor.Shed, write.ShedMark()):
-		return w.view.Orphaned(w.prepare(write).facts)
+		return w.view.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)
 	}
 	return w.config.Limits.reached(w.view.Usage(actor.DID))
 }

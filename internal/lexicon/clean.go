@@ -19,6 +19,7 @@ var (
 	errMissing    = errors.New("is missing")
 	errTooDeep    = fmt.Errorf("is nested more than %d levels deep", maxDepth)
 	errNotObject  = errors.New("is not an object")
+	errNotJSON    = errors.New("is not JSON")
 	errNotArray   = errors.New("is not an array")
 	errNotInteger = errors.New("is not an integer")
 	errNotBoolean = errors.New("is not a boolean")
@@ -119,7 +120,8 @@ func (c *cleaner) array(t *Type, v gjson.Result, depth int) error {
 	v.ForEach(func(_, item gjson.Result) bool {
 		mark := len(c.out)
 		c.separate()
-		if c.value(t.Items, item, depth+1) != nil {
+		err := c.value(t.Items, item, depth+1)
+		if err != nil {
 			c.out = c.out[:mark]
 			return true
 		}
@@ -173,6 +175,8 @@ func (c *cleaner) unknown(v gjson.Result, depth int) (err error) {
 	case c.probing:
 	case v.Type == gjson.String:
 		c.quote(unquote(v))
+	case v.Type != gjson.JSON && !gjson.Valid(v.Raw): // an edited export may hold anything
+		return errNotJSON
 	case v.Type != gjson.JSON:
 		c.write(v.Raw)
 	case depth > maxDepth:

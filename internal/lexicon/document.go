@@ -55,8 +55,8 @@ func parseDocument(text []byte) (document, error) {
 		return doc, errNotLexicon
 	case doc.Version != 1:
 		return doc, errors.New(`"lexicon" must be 1`)
-	case len(doc.Defs) == 0:
-		return doc, errors.New(`"defs" is missing or empty`)
+	case doc.Defs == nil:
+		return doc, errors.New(`"defs" is missing`)
 	}
 	if _, err := syntax.ParseNSID(doc.ID); err != nil {
 		return doc, fmt.Errorf("id %q: %w", doc.ID, err)

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	lru "github.com/hashicorp/golang-lru/v2"
 
+	"endorsed/internal/base/lru"
 	"endorsed/normalize"
 )
 
@@ -60,16 +60,16 @@ func isATURI(text string) bool {
 }
 
 // collections remembers a few valid NSIDs.
-var collections, _ = lru.New[string, struct{}](256) // fails only for a size below one
+var collections = lru.New[string, bool](256)
 
 func isCollection(text string) bool {
-	if collections.Contains(text) {
+	if valid, _ := collections.Peek(text); valid {
 		return true
 	}
 	if _, err := syntax.ParseNSID(text); err != nil {
 		return false
 	}
-	collections.Add(strings.Clone(text), struct{}{})
+	collections.Add(strings.Clone(text), true, 1)
 	return true
 }
 

@@ -5,34 +5,73 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
+	"reflect"
+	"slices"
 	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
+// protocol has the documents that any lexicon may refer to.
+//
 //go:embed builtin
-var builtin embed.FS
+var protocol embed.FS
 
-// Load returns the type of every record, sorted by NSID. The built-in documents
-// come first, with each NSID in them passed through rename unless that is nil.
-// Unless dir is empty, every .json file under it then adds or replaces a document.
-func Load(dir string, rename func(nsid string) string) ([]*Type, error) {
-	documents, err := readDocuments(builtin)
+// A Folder is the documents of one app or directory.
+type Folder struct{ sources []source }
+
+// Read parses every .json file among files. Each NSID in them is passed through
+// rename, unless that is nil.
+func Read(files fs.FS, rename func(nsid string) string) (Folder, error) {
+	documents, err := readDocuments(files)
 	if err != nil {
-		return nil, fmt.Errorf("built-in lexicons: %w", err)
+		return Folder{}, err
+	}
+	var folder Folder
+	for _, doc := range documents {
+		if len(doc.Defs) > 0 { // a placeholder replaces nothing
+			folder.sources = append(folder.sources, source{doc, rename})
+		}
+	}
+	return folder, nil
+}
+
+// Records lists the NSIDs of the folder's record types.
+func (f Folder) Records() []syntax.NSID {
+	var nsids []syntax.NSID
+	for _, src := range f.sources {
+		if src.isRecord() {
+			nsids = append(nsids, syntax.NSID(src.nsid()))
+		}
+	}
+	return nsids
+}
+
+// Differing lists the NSIDs of which another folder has another document.
+func (f Folder) Differing(other Folder) []string {
+	var nsids []string
+	for _, ours := range f.sources {
+		differs := func(theirs source) bool { return theirs.ID == ours.ID && !reflect.DeepEqual(theirs.Defs, ours.Defs) }
+		if slices.ContainsFunc(other.sources, differs) {
+			nsids = append(nsids, ours.ID)
+		}
+	}
+	return nsids
+}
+
+// Resolve returns the type of every record, sorted by NSID. A document replaces
+// one of the same NSID in an earlier folder.
+func Resolve(folders ...Folder) ([]*Type, error) {
+	common, err := Read(protocol, nil)
+	if err != nil {
+		return nil, err
 	}
 	sources := map[string]source{}
-	for _, doc := range documents {
-		src := source{doc, rename}
-		sources[src.absolute("#main")] = src
-	}
-	if dir != "" {
-		if documents, err = readDocuments(os.DirFS(dir)); err != nil {
-			return nil, fmt.Errorf("lexicons in %s: %w", dir, err)
-		}
-		for _, doc := range documents {
-			keepUnpublished(sources[doc.ID].Defs["main"].Record, doc.Defs["main"].Record)
-			sources[doc.ID] = source{document: doc}
+	for _, folder := range slices.Concat([]Folder{common}, folders) {
+		for _, src := range folder.sources {
+			keepUnpublished(sources[src.nsid()].Defs["main"].Record, src.Defs["main"].Record)
+			sources[src.nsid()] = src
 		}
 	}
 	return link(sources), nil

@@ -28,9 +28,29 @@ func writeFiles(t testing.TB, files map[string]string) (dir string) {
 	return dir
 }
 
+// loadAll reads the built-in apps' documents, and then any in dir.
+func loadAll(dir string, rename func(string) string) ([]*Type, error) {
+	apps, _ := filepath.Glob(filepath.Join(testkit.Root(), "internal", "apps", "*", "lexicons"))
+	var folders []Folder
+	for _, path := range append(apps, dir) {
+		switch path {
+		case "":
+			continue
+		case dir:
+			rename = nil
+		}
+		folder, err := Read(os.DirFS(path), rename)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		folders = append(folders, folder)
+	}
+	return Resolve(folders...)
+}
+
 func load(t testing.TB, dir string, rename func(string) string) map[string]*Type {
 	t.Helper()
-	records, err := Load(dir, rename)
+	records, err := loadAll(dir, rename)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -200,14 +220,14 @@ func TestLoadErrorsNameTheFileAndCause(t *testing.T) {
 		recordWith("a.b.c", `'p':{'type':'string','maxLength':'9'}`):                "maxLength",
 		recordWith("a.b.c", `'p':`+nest(`{'type':'array','items':`, "{}", "}", 40)): "32 levels",
 	} {
-		_, err := Load(writeFiles(t, map[string]string{"ok.json": recordWith("com.example.ok", ""), "sub/bad.json": text}), nil)
+		_, err := loadAll(writeFiles(t, map[string]string{"ok.json": recordWith("com.example.ok", ""), "sub/bad.json": text}), nil)
 		if message := fmt.Sprint(err); !strings.Contains(message, "sub/bad.json") || !strings.Contains(message, cause) {
 			t.Errorf("%s: got %v; want %s", text, err, cause)
 		}
 	}
 	empty := t.TempDir()
 	for dir, cause := range map[string]string{empty: "no .json file is a lexicon", filepath.Join(empty, "absent"): "no such file"} {
-		if _, err := Load(dir, nil); !strings.Contains(fmt.Sprint(err), dir) || !strings.Contains(fmt.Sprint(err), cause) {
+		if _, err := loadAll(dir, nil); !strings.Contains(fmt.Sprint(err), dir) || !strings.Contains(fmt.Sprint(err), cause) {
 			t.Errorf("got %v; want %s", err, cause)
 		}
 	}

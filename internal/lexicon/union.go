@@ -48,7 +48,8 @@ func (c *cleaner) bareString(t *Type, v gjson.Result) error {
 	mark := len(c.out)
 	for _, formatted := range [...]bool{true, false} {
 		for _, member := range t.Members {
-			if c.wrap(member, v, formatted) {
+			wrapped := c.wrap(member, v, formatted)
+			if wrapped {
 				return nil
 			}
 			c.out = c.out[:mark]

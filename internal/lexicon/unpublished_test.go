@@ -14,7 +14,7 @@ func TestAReplacedLexiconKeepsItsUnpublishedProperties(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "receipt.json"), []byte(document), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	types, err := Load(dir, nil)
+	types, err := loadAll(dir, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

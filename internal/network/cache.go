@@ -3,11 +3,10 @@ package network
 import (
 	"context"
 	"errors"
-	"math"
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"endorsed/internal/base/lru"
 )
 
 const (
@@ -31,9 +30,9 @@ type cache[K ~string, V any] struct {
 	load   func(context.Context, K) (V, error)
 	size   func(V) int
 
-	mu           sync.Mutex
-	entries      *simplelru.LRU[K, *entry[V]]
-	bytes, loads int
+	mu      sync.Mutex
+	entries *lru.Cache[K, *entry[V]]
+	loads   int
 }
 
 type entry[V any] struct {
@@ -41,13 +40,10 @@ type entry[V any] struct {
 	value   V
 	err     error
 	expires time.Time // zero while loading
-	bytes   int
 }
 
 func newCache[K ~string, V any](policy cachePolicy, load func(context.Context, K) (V, error), size func(V) int) *cache[K, V] {
-	c := &cache[K, V]{policy: policy, load: load, size: size}
-	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ K, e *entry[V]) { c.bytes -= e.bytes })
-	return c
+	return &cache[K, V]{policy: policy, load: load, size: size, entries: lru.New[K, *entry[V]](policy.bytes)}
 }
 
 func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
@@ -77,8 +73,7 @@ func (c *cache[K, V]) begin(ctx context.Context, key K) (*entry[V], error) {
 	}
 	e := &entry[V]{loaded: make(chan struct{})}
 	c.loads++
-	c.entries.Remove(key)
-	c.entries.Add(key, e)
+	c.entries.Add(key, e, 0)
 	go func() {
 		defer close(e.loaded)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
@@ -99,10 +94,8 @@ func (c *cache[K, V]) keep(key K, e *entry[V]) {
 	if e.err != nil && !errors.Is(e.err, ErrNotFound) {
 		life = c.policy.keepFailure
 	}
-	e.expires, e.bytes = time.Now().Add(life), entryPadding+2*len(key)+c.size(e.value)
-	for c.bytes += e.bytes; c.bytes > c.policy.bytes; {
-		c.entries.RemoveOldest()
-	}
+	e.expires = time.Now().Add(life)
+	c.entries.Add(key, e, entryPadding+2*len(key)+c.size(e.value))
 }
 
 // put replaces whatever is held or being loaded for key.
@@ -111,8 +104,6 @@ func (c *cache[K, V]) put(key K, value V) {
 	close(e.loaded)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.entries.Remove(key)
-	c.entries.Add(key, e)
 	c.keep(key, e)
 }
 

@@ -8,9 +8,10 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
-
-	"endorsed/internal/record"
 )
+
+// blueskyFollow is read on demand, and not indexed.
+const blueskyFollow syntax.NSID = "app.bsky.graph.follow"
 
 // MaxFollows is how many of an account's follow records are read, newest first.
 const MaxFollows = 20_000
@@ -32,7 +33,8 @@ func (c *Client) listFollows(ctx context.Context, did syntax.DID) ([]syntax.DID,
 	}
 	follows, err := c.Repo(account).follows(ctx)
 	if err != nil {
-		if fresh, freshErr := c.ResolveFresh(ctx, did); freshErr == nil && fresh.PDS != account.PDS {
+		fresh, freshErr := c.ResolveFresh(ctx, did)
+		if freshErr == nil && fresh.PDS != account.PDS {
 			return c.Repo(fresh).follows(ctx)
 		}
 	}
@@ -43,7 +45,7 @@ func (r Repo) follows(ctx context.Context) ([]syntax.DID, error) {
 	const longestResolvable = len("did:web:") + 253
 	var follows []syntax.DID
 	read := 0
-	for follow, err := range r.Records(ctx, record.BlueskyFollow) {
+	for follow, err := range r.Records(ctx, blueskyFollow) {
 		if err != nil && !errors.Is(err, ErrBadRecord) {
 			return nil, err
 		}
@@ -51,7 +53,8 @@ func (r Repo) follows(ctx context.Context) ([]syntax.DID, error) {
 		if did, err := syntax.ParseDID(strings.Clone(subject)); err == nil && len(did) <= longestResolvable {
 			follows = append(follows, did)
 		}
-		if read++; read == MaxFollows {
+		read++
+		if read == MaxFollows {
 			break
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"endorsed/internal/base/lru"
 )
 
 const (
@@ -27,29 +27,16 @@ const (
 )
 
 // hosts remembers the hosts that were used last.
-type hosts struct {
-	mu     sync.Mutex
-	recent *simplelru.LRU[string, *host]
-}
+type hosts struct{ recent *lru.Cache[string, *host] }
 
-func newHosts() *hosts {
-	recent, _ := simplelru.NewLRU[string, *host](trackedHosts, nil) // fails only for a size below one
-	return &hosts{recent: recent}
-}
+func newHosts() *hosts { return &hosts{lru.New[string, *host](trackedHosts)} }
 
 func (hs *hosts) get(name string, service bool) *host {
 	key, width := strings.ToLower(name), strangerWidth
 	if service {
 		key, width = "service "+key, serviceWidth
 	}
-	hs.mu.Lock()
-	defer hs.mu.Unlock()
-	h, ok := hs.recent.Get(key)
-	if !ok {
-		h = &host{slots: make(chan struct{}, width)}
-		hs.recent.Add(key, h)
-	}
-	return h
+	return hs.recent.Obtain(key, 1, func() *host { return &host{slots: make(chan struct{}, width)} })
 }
 
 // A host paces the requests to one server.

@@ -90,7 +90,7 @@ func TestFollows(t *testing.T) {
 	c, n, pds := setup(t)
 	a := n.NewAccount(pds, "a.test")
 	for i, subject := range []string{`"did:plc:b"`, `"did:plc:a"`, `"did:plc:b"`, `"b.test"`, `42`} {
-		a.Put(record.BlueskyFollow, syntax.RecordKey(strconv.Itoa(i)), `{"subject":`+subject+`}`)
+		a.Put("app.bsky.graph.follow", syntax.RecordKey(strconv.Itoa(i)), `{"subject":`+subject+`}`)
 	}
 	n.FreezeSlingshot()
 	home := n.NewPDS()
@@ -126,7 +126,8 @@ func TestAuthors(t *testing.T) {
 	}
 	n.Relay.Intercept(pdsnet.Reply("", 200, `{"repos":[{"did":"junk"},{"did":"did:plc:a"}],"cursor":"same"}`))
 	got, err := c.Authors(t.Context(), notes)
-	if wantError(t, err, "repeats a cursor"); !slices.Equal(slices.Compact(got), []syntax.DID{"did:plc:a"}) {
+	wantError(t, err, "repeats a cursor")
+	if !slices.Equal(slices.Compact(got), []syntax.DID{"did:plc:a"}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -55,7 +55,8 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 	c, _, pds := setup(t)
 	arrivals := make(chan time.Time, attempts)
 	pds.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-		if arrivals <- time.Now(); len(arrivals) == 1 {
+		arrivals <- time.Now()
+		if len(arrivals) == 1 {
 			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(http.StatusTooManyRequests)
 		}

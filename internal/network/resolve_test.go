@@ -73,7 +73,8 @@ func TestAHandleMustHoldBothWays(t *testing.T) {
 					t.Errorf("aliases of %s: got %q, %v; want %q", subject, got, err, want)
 				}
 				asked := n.PLC.Requests("") + n.Slingshot.Requests("")
-				if _, _ = c.Aliases(t.Context(), subject); n.PLC.Requests("")+n.Slingshot.Requests("") != asked {
+				_, _ = c.Aliases(t.Context(), subject)
+				if n.PLC.Requests("")+n.Slingshot.Requests("") != asked {
 					t.Errorf("aliases of %s were not cached", subject)
 				}
 			}
@@ -169,10 +170,12 @@ func TestDirectoryServesKeysFromTheSource(t *testing.T) {
 	if !current() {
 		t.Error("got the wrong key")
 	}
-	if a.RotateKey(); current() {
+	a.RotateKey()
+	if current() {
 		t.Error("the document was not cached")
 	}
-	if _ = dir.Purge(ctx, a.DID.AtIdentifier()); !current() {
+	_ = dir.Purge(ctx, a.DID.AtIdentifier())
+	if !current() {
 		t.Error("the document was not purged")
 	}
 	if doc, err := dir.Lookup(ctx, "A.test"); err != nil || doc.DID != a.DID || doc.Handle != "a.test" {

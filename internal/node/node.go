@@ -18,15 +18,15 @@ import (
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/ingest"
-	"endorsed/internal/record"
 	"endorsed/internal/view"
+	"endorsed/internal/view/changes"
 	"endorsed/internal/view/retry"
 	"endorsed/store"
 )
 
 // Config describes a node. Only Catalog is required.
 type Config struct {
-	Catalog  *record.Catalog
+	Catalog  *index.Catalog
 	Labelers []syntax.DID
 	Limits   ingest.Limits
 	Now      func() time.Time
@@ -52,6 +52,7 @@ type Node struct {
 	Skips *skip.Counter
 	Now   func() time.Time
 
+	feed     *changes.Feed
 	reading  retry.Loop
 	reloads  atomic.Int64
 	eviction atomic.Pointer[string]
@@ -64,11 +65,23 @@ func Open(s *store.Store, config Config) *Node {
 		n.Now = time.Now
 	}
 	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
+	n.feed = changes.New(s, n.View)
 	n.Writer = ingest.New(s, n.View, ingest.Config{
 		Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave),
 		Room: func() error { return memory.Room(growBelow, n.DropCache) },
 	})
 	return n
+}
+
+// Indexed returns the index, which is whole once the node is Ready.
+func (n *Node) Indexed() *index.Index { return n.Index }
+
+// Changes returns the feed of what is committed.
+func (n *Node) Changes() *changes.Feed { return n.feed }
+
+// Claim reports whether this is the first use of name within ttl, in any process.
+func (n *Node) Claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {
+	return n.Store.Claim(ctx, name, ttl)
 }
 
 // Run loads the index and calls work, keeping the index current meanwhile. When
@@ -78,7 +91,8 @@ func Open(s *store.Store, config Config) *Node {
 func (n *Node) Run(ctx context.Context, work func(context.Context) error) error {
 	for {
 		err := n.session(ctx, work)
-		if n.Discard(); !errors.Is(err, view.ErrDiverged) || ctx.Err() != nil {
+		n.Discard()
+		if !errors.Is(err, view.ErrDiverged) || ctx.Err() != nil {
 			return err
 		}
 		n.reloads.Add(1)
@@ -97,7 +111,8 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 	group, running := errgroup.WithContext(running)
 	background := func(loop func() error) {
 		group.Go(func() error {
-			if err := loop(); running.Err() == nil {
+			err := loop()
+			if running.Err() == nil {
 				return err
 			}
 			return nil

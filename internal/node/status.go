@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 )
 
@@ -41,4 +44,21 @@ func (n *Node) Status() StoreStatus {
 		status.State = "loading"
 	}
 	return status
+}
+
+// Vitals are a node's part of a health report.
+type Vitals struct {
+	Ready bool
+	// Cursor is the Position, and Lag how far it is behind the clock.
+	Cursor     int64
+	Lag        time.Duration
+	Store      StoreStatus
+	Skipped    map[skip.Cause]int64
+	Unfollowed []syntax.NSID
+}
+
+// Vitals costs no command.
+func (n *Node) Vitals() Vitals {
+	cursor := n.Position()
+	return Vitals{n.Ready(), cursor, n.Now().Sub(time.UnixMicro(cursor)), n.Status(), n.Skips.Counts(), n.Unfollowed()}
 }

@@ -43,7 +43,8 @@ func (n *Node) Tend(ctx context.Context) error {
 // checkEviction never fails: a server that hides its policy is no reason to wait.
 func (n *Node) checkEviction(ctx context.Context) error {
 	policy, _ := n.Store.Eviction(ctx)
-	if n.eviction.Store(&policy); policy != "" {
+	n.eviction.Store(&policy)
+	if policy != "" {
 		slog.Warn("Redis eviction is on, and may drop keys of the index; turn it off", "maxmemory-policy", policy)
 	}
 	return nil
@@ -71,17 +72,17 @@ func (n *Node) Sweep(ctx context.Context) error {
 	// Dropping one row can free another: a link its removal, a record its actor.
 	const rounds = 4
 	for range rounds {
-		var changes []record.Change
+		var drops []record.Change
 		for _, key := range n.Expired() {
-			changes = append(changes, record.Expire{Key: key})
+			drops = append(drops, record.Expire{Key: key})
 		}
 		if old != 0 {
-			changes, old = append(changes, record.TrimLog{Offset: old}), 0
+			drops, old = append(drops, record.TrimLog{Offset: old}), 0
 		}
-		if len(changes) == 0 {
+		if len(drops) == 0 {
 			break
 		}
-		if err := n.Commit(ctx, changes...); err != nil {
+		if err := n.Commit(ctx, drops...); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,9 @@ package record
 
 import (
 	"cmp"
+	"fmt"
 	"hash/fnv"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
@@ -33,6 +35,14 @@ func (a Actor) Key() Key { return Key{Actors, string(a.DID)} }
 
 // Visible reports whether the account's records are served.
 func (a *Actor) Visible() bool { return a.Status == Active && !a.Blocked }
+
+// Owes reports whether any of debts can be worked on. A refetch waits for an active account.
+func (a *Actor) Owes(debts Debts) bool {
+	if a.Status != Active {
+		debts &^= OweRefetch
+	}
+	return a.Owed&debts != 0 && !a.Blocked
+}
 
 // An Identity is where a DID points.
 type Identity struct {
@@ -80,8 +90,24 @@ func (s Stamp) After(other Stamp) bool {
 // the held records still add up to Digest, listing it again would find nothing.
 type Sync struct {
 	Rev syntax.TID `json:"rev"`
-	// Digest is Catalog.Scope plus the Fingerprint of each listed record.
+	// Digest is the Scope plus the Fingerprint of each listed record.
 	Digest uint64 `json:"digest"`
+}
+
+// Scope identifies what a process indexes. It is part of the stored format, where
+// the usual choice is a hash of the listed collections alone.
+func Scope(listed, knownOnly []syntax.NSID, singles int) uint64 {
+	var text strings.Builder
+	for _, nsid := range listed {
+		text.WriteString(string(nsid) + " ")
+	}
+	for _, nsid := range knownOnly {
+		text.WriteString("known:" + string(nsid) + " ")
+	}
+	if singles != 1 {
+		fmt.Fprintf(&text, "singles:%d", singles)
+	}
+	return hash(text.String())
 }
 
 // Fingerprint identifies one version of a record. It is part of the stored format.
@@ -100,7 +126,8 @@ type Debts uint8
 const (
 	OweIdentity Debts = 1 << iota // resolve the DID afresh, past every cache
 	OweRepo                       // reconcile with the PDS
-	OweProfile                    // fetch the Bluesky profile
+	OweProfile                    // fetch the records of the Single collections, if that is asked for
+	OweRefetch                    // fetch them even if it is not, since their collection was off for a time
 )
 
 // A Held is the index's version of one record of a repo, without its body.

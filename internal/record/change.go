@@ -1,6 +1,6 @@
 // Package record is the vocabulary of the daemon: the changes that sources
-// hand to the writer, the rows that the store keeps, and what each collection
-// means. It is the only package that names collections, and it does no I/O.
+// hand to the writer, the rows that the store keeps, and the facts that are read
+// from a record's body. It does no I/O.
 //
 // All times are Unix microseconds.
 package record
@@ -86,6 +86,13 @@ type Restore struct{ Row Row }
 
 // A Rewrite replaces a subject's public set with its true members.
 type Rewrite struct{ Subject string }
+
+// A SetDrift is how a public set differs from the index.
+type SetDrift struct {
+	Subject string   `json:"subject"`
+	Missing []string `json:"missing,omitempty"`
+	Extra   []string `json:"extra,omitempty"`
+}
 
 // An Expire drops a row if nothing can need it any more.
 type Expire struct{ Key Key }

@@ -9,7 +9,7 @@ type Event struct {
 	Rev syntax.TID `json:"rev"`
 	// CID and Subject describe the new version, or the one that a delete removed.
 	CID     syntax.CID `json:"cid"`
-	Subject string     `json:"subject,omitzero"` // of an endorsement, normalised
+	Subject string     `json:"subject,omitzero"` // the public set that it supports
 	// Removed is the body that a delete removed. An erased account's is withheld.
 	Removed string `json:"removed,omitzero"`
 }

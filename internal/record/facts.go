@@ -14,48 +14,54 @@ type Facts struct {
 	Flaw      error
 	CreatedAt int64 // zero if absent or unparseable
 	Values    Values
-	Links     []Link // distinct; in the record's order, but for Permits, which are sorted
+	Links     []Link // distinct; by path, and then in the record's order
 	Terms     []normalize.Term
+
+	collection *Collection
+}
+
+// A Summary is a record without its body: its Facts, or the index's entry.
+type Summary interface {
+	// Link returns the first target at a path, or "".
+	Link(Path) string
+	// Text returns a column by its name, or "".
+	Text(column string) string
 }
 
 // A Link is something that a record points at, and can be found by.
 type Link struct {
-	Facet Facet
-	Value string
+	Path   Path
+	Target string
 }
 
-// A Facet says in what way a record points at something.
-type Facet uint8
+// A Path says where in a record a link is, as lexicon.Type.Links spells it:
+// "subject.uri". A link that the lexicon does not declare has a path that begins with "#".
+type Path string
 
-// The facets, with what their values are.
+// The paths that the engine adds.
 const (
-	Author         Facet = iota // DID; the index adds it to every record
-	Endorses                    // normalised subject
-	Subject                     // DID that the record is about, or whose record it is about
-	About                       // URI of the record that it is about
-	Contributor                 // DID
-	ContributorRef              // URI of a ContributorInfo
-	Item                        // URI
-	Wraps                       // Version of the author's own activity
-	Badge                       // URI of a Definition
-	Permits                     // DID that may issue the badge, or link into the collection
-	Matches                     // URI of a Receipt
-	CardURL                     // URL
-	OfCard                      // URI of a Card
-	InCollection                // URI of a CardCollection
-	Removes                     // URI of a CardLink
-	Word                        // a word of a profile, to be found by its start
-	Facets                      // how many there are
+	Member Path = "#set"   // the public set that Traits.Set named
+	Owner  Path = "#owner" // the author of a linked record; see Reading.AddOwners
+	Word   Path = "#word"  // a word to be found by its start; see Traits.Typeahead
 )
 
-// Link returns the first value of a facet, or "".
-func (f Facts) Link(facet Facet) string {
+// Link implements Summary.
+func (f Facts) Link(path Path) string {
 	for _, link := range f.Links {
-		if link.Facet == facet {
-			return link.Value
+		if link.Path == path {
+			return link.Target
 		}
 	}
 	return ""
+}
+
+// Text implements Summary.
+func (f Facts) Text(column string) string {
+	if f.Values == "" {
+		return ""
+	}
+	text, _ := f.Values.Get(f.collection.Column(column))
+	return text
 }
 
 // Values packs a record's scalars into one string: for each column, its length

@@ -30,8 +30,12 @@ const (
 	Gap MarkName = "gap"
 	// GapCovered is the Gap for which every repo has been put in debt.
 	GapCovered MarkName = "gap-covered"
-	// Discovered is the Catalog.Scope for which the relay was last searched.
+	// Discovered is the Scope for which the relay was last searched.
 	Discovered MarkName = "discovered"
+	// Followed is the Scope of the last daemon. It also begins the name of each Collection.Coverage.
+	Followed MarkName = "followed"
+	// SetsBehind is 1 once a process that keeps no public sets may have made them wrong.
+	SetsBehind = Followed + " without sets"
 	// Scheduled is when the slow backfill last ran.
 	Scheduled MarkName = "scheduled"
 )

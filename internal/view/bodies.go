@@ -3,29 +3,23 @@ package view
 import (
 	"cmp"
 	"context"
-	"errors"
-	"math"
-	"sync"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
-// ErrStale means that a record changed between the query and the fetch of its
-// body. The index has been corrected, so the query should run again.
-var ErrStale = errors.New("a record changed while it was being read")
+const cacheOverhead = 160 // bytes for each body
 
 // Bodies returns the cleaned JSON of served entries, in order. It costs one
-// store command, or none if all are cached.
+// store command, or none if all are cached. It may fail with index.ErrStale.
 func (v *View) Bodies(ctx context.Context, entries []*index.Entry) ([]string, error) {
 	bodies := make([]string, len(entries))
 	var keys []record.Key
 	missing := map[*index.Entry]string{}
 	var wanted []*index.Entry
 	for i, e := range entries {
-		if bodies[i] = v.bodies.get(e); bodies[i] != "" {
+		bodies[i], _ = v.bodies.Get(e)
+		if bodies[i] != "" {
 			continue
 		}
 		if _, asked := missing[e]; !asked {
@@ -45,12 +39,12 @@ func (v *View) Bodies(ctx context.Context, entries []*index.Entry) ([]string, er
 			continue
 		}
 		missing[e] = body
-		v.bodies.add(e, body)
+		v.bodies.Add(e, body, len(body)+cacheOverhead)
 	}
 	if len(stale) > 0 {
 		v.advancing.Lock()
 		defer v.advancing.Unlock()
-		return nil, cmp.Or(v.refresh(ctx, stale), ErrStale)
+		return nil, cmp.Or(v.refresh(ctx, stale), index.ErrStale)
 	}
 	for i, e := range entries {
 		bodies[i] = cmp.Or(bodies[i], missing[e])
@@ -59,43 +53,4 @@ func (v *View) Bodies(ctx context.Context, entries []*index.Entry) ([]string, er
 }
 
 // DropCache gives up the cached bodies.
-func (v *View) DropCache() {
-	v.bodies.mu.Lock()
-	defer v.bodies.mu.Unlock()
-	v.bodies.lru.Purge()
-}
-
-// A cache keeps the most recently used bodies, up to a size. An entry is one
-// version of a record, so nothing in it goes stale.
-type cache struct {
-	mu   sync.Mutex
-	lru  *simplelru.LRU[*index.Entry, string]
-	room int
-}
-
-const cacheOverhead = 160 // bytes for each body
-
-func newCache(size int) *cache {
-	c := &cache{room: size}
-	c.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ *index.Entry, body string) { c.room += len(body) + cacheOverhead })
-	return c
-}
-
-func (c *cache) get(e *index.Entry) string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	body, _ := c.lru.Get(e)
-	return body
-}
-
-func (c *cache) add(e *index.Entry, body string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.lru.Contains(e) {
-		return
-	}
-	c.lru.Add(e, body)
-	for c.room -= len(body) + cacheOverhead; c.room < 0 && c.lru.Len() > 0; {
-		c.lru.RemoveOldest()
-	}
-}
+func (v *View) DropCache() { v.bodies.Clear() }

@@ -50,11 +50,13 @@ func (v *View) take(ctx context.Context, entries []store.Entry) error {
 	defer v.advancing.Unlock()
 	before := v.head()
 	if before != (store.Position{}) {
-		if err := v.replay(ctx, entries); !errors.Is(err, ErrDiverged) {
+		err := v.replay(ctx, entries)
+		if !errors.Is(err, ErrDiverged) {
 			return err
 		}
 	}
-	if err := v.catchUp(ctx); err != nil || v.head() != before {
+	err := v.catchUp(ctx)
+	if err != nil || v.head() != before {
 		return err
 	}
 	return errStrayEntries
@@ -105,7 +107,10 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 			return fmt.Errorf("%w: %s does not follow %s", ErrDiverged, entry.Position, head)
 		}
 		for _, key := range summary.Keys {
-			changed[key] = struct{}{}
+			indexed := v.indexes(key)
+			if indexed {
+				changed[key] = struct{}{}
+			}
 		}
 		head, cursor = entry.Position, max(cursor, summary.Cursor)
 	}
@@ -144,8 +149,12 @@ func (v *View) refresh(ctx context.Context, keys []record.Key) error {
 	return nil
 }
 
-// AuditSets returns the public sets that differ from the index.
+// AuditSets returns the public sets that differ from the index. An index that
+// makes no sets has no opinion on them.
 func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
+	if !v.Catalog.HasSets() {
+		return nil, nil
+	}
 	// A set that a commit changes during the audit only seems to differ.
 	const tries = 5
 	var drifts []record.SetDrift
@@ -160,10 +169,12 @@ func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
 				return !slices.ContainsFunc(drifts, func(old record.SetDrift) bool { return reflect.DeepEqual(old, d) })
 			})
 		}
-		if drifts = again; len(drifts) == 0 {
+		drifts = again
+		if len(drifts) == 0 {
 			break
 		}
-		if err := v.CatchUp(ctx); err != nil || v.head() == before {
+		err = v.CatchUp(ctx)
+		if err != nil || v.head() == before {
 			return drifts, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"endorsed/internal/base/lru"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/store"
@@ -24,8 +25,9 @@ var ErrDiverged = errors.New("the change log does not continue from the index")
 // A View is an index at a known position of a store. It is safe for concurrent use.
 type View struct {
 	*index.Index
-	store  *store.Store
-	bodies *cache
+	store *store.Store
+	// bodies never goes stale, since an entry is one version of a record.
+	bodies *lru.Cache[*index.Entry, string]
 
 	// advancing is held by whoever changes the index, so that a commit is planned
 	// against exactly the rows at head.
@@ -43,7 +45,7 @@ type standing struct {
 
 // New returns a view that is empty until Load. It caches up to cacheBytes of bodies.
 func New(s *store.Store, x *index.Index, cacheBytes int) *View {
-	v := &View{Index: x, store: s, bodies: newCache(cacheBytes)}
+	v := &View{Index: x, store: s, bodies: lru.New[*index.Entry, string](cacheBytes)}
 	v.at.Store(&standing{left: make(chan struct{})})
 	return v
 }
@@ -77,7 +79,7 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 	for key := range v.Keys() {
 		unseen[key] = struct{}{}
 	}
-	err = v.store.Scan(ctx, func(rows []record.Row) error {
+	err = v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
 		for _, row := range rows {
 			delete(unseen, row.Key())
 		}
@@ -98,6 +100,9 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 	v.ready.Store(true)
 	return nil
 }
+
+// indexes reports whether a row is worth reading.
+func (v *View) indexes(key record.Key) bool { return !v.NoteDormant(key) }
 
 func cursorPut(cursor int64) index.Put {
 	return index.Put{Row: record.Mark{Name: record.Cursor, Value: cursor}}
@@ -147,7 +152,8 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		}
 		head, err := v.store.Commit(ctx, *commit)
 		if errors.Is(err, store.ErrConflict) {
-			if err = v.catchUp(ctx); err == nil {
+			err = v.catchUp(ctx)
+			if err == nil {
 				continue
 			}
 		}

@@ -150,9 +150,9 @@ type run struct {
 	stream *simnet.Jetstream
 }
 
-func start(b *testing.B, redisURL string) run {
+func start(b *testing.B, redisURL string, args ...string) run {
 	stream := simnet.StartJetstream(b)
-	daemon := testkit.Serve(b, []string{"GOMEMLIMIT=" + *limit}, "--redis-url", redisURL, "--jetstream-url", stream.URL)
+	daemon := testkit.Serve(b, []string{"GOMEMLIMIT=" + *limit}, append(args, "--redis-url", redisURL, "--jetstream-url", stream.URL)...)
 	return run{daemon.Ready(), b, stream}
 }
 

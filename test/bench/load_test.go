@@ -55,10 +55,14 @@ func (c *client) do(request []byte) error {
 			length, _ = strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
 		}
 	}
-	if c.body.Reset(); length >= 0 {
+	c.body.Reset()
+	if length >= 0 {
 		_, err = io.CopyN(&c.body, c.in, length)
-	} else if _, err = c.body.ReadFrom(httputil.NewChunkedReader(c.in)); err == nil {
-		_, err = c.in.Discard(len("\r\n"))
+	} else {
+		_, err = c.body.ReadFrom(httputil.NewChunkedReader(c.in))
+		if err == nil {
+			_, err = c.in.Discard(len("\r\n"))
+		}
 	}
 	if text := c.body.Bytes(); bytes.Contains(text, []byte(`"errors":`)) {
 		return fmt.Errorf("%.300s", text)
@@ -109,7 +113,8 @@ func load(b *testing.B, host string, requests [][]byte, going func() bool) (s sa
 		})
 	}
 	clients.Wait()
-	if s.elapsed = time.Since(start); b.Failed() {
+	s.elapsed = time.Since(start)
+	if b.Failed() {
 		b.FailNow()
 	}
 	return s

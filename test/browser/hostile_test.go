@@ -17,7 +17,8 @@ const hostile = `</title><img src=x onerror=alert(1)><script>alert(2)</script>'&
 // hasNoInjection looks for the elements that hostile would make.
 func (b *tab) hasNoInjection() {
 	b.t.Helper()
-	if b.isSound(); eval[bool](b, `!!document.querySelector("[onerror], script:not([src])")`) {
+	b.isSound()
+	if eval[bool](b, `!!document.querySelector("[onerror], script:not([src])")`) {
 		b.t.Error("users' text became markup")
 	}
 }

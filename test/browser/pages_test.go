@@ -39,7 +39,8 @@ func TestTheStatusPage(t *testing.T) {
 	b.isSound()
 	light := eval[string](b, "getComputedStyle(document.body).backgroundColor")
 	b.device(375, "dark")
-	if b.isSound(); eval[string](b, "getComputedStyle(document.body).backgroundColor") == light {
+	b.isSound()
+	if eval[string](b, "getComputedStyle(document.body).backgroundColor") == light {
 		t.Error("dark mode looks the same")
 	}
 
@@ -95,5 +96,29 @@ func TestLongListsAreCut(t *testing.T) {
 	b.shows("#endorsers", "Grower 0", "Grower 5")
 	b.click(".pages button")
 	b.shows("#endorsers", "Grower 6", "Grower 8", "First page")
+	b.isSound()
+}
+
+func TestThePagesShowOnlyTheAppsThatAreOn(t *testing.T) {
+	b := newTab(t)
+	const visible = `[...document.querySelectorAll("form")].filter((form) => form.checkVisibility()).map((form) => form.id).join()`
+	const examples = `[...document.querySelectorAll("option")].map((option) => option.value).join()`
+
+	d := serveExample(t, "ENDORSED_APPS=atfund")
+	b.open(d.URL)
+	b.shows("#endorsers", "fern.example", "did:web:river-trust.example")
+	if got := eval[string](b, visible); got != "endorsers-form" {
+		t.Errorf("with atfund the page has %q", got)
+	}
+	b.isSound()
+
+	d = serveExample(t, "ENDORSED_APPS=semble")
+	b.open(d.URL + "/explorer")
+	b.shows("#result", "cardsForUrl", "collections")
+	if got := eval[string](b, examples); got != "Who saved a URL" {
+		t.Errorf("with semble the examples are %q", got)
+	}
+	b.open(serveExample(t, "ENDORSED_APPS=none").URL + "/explorer")
+	b.shows("#result", "resolveRecord")
 	b.isSound()
 }

@@ -95,6 +95,12 @@ func TestBadSettingsFailAtOnceAndAreNamed(t *testing.T) {
 		{"", "serve --read-only", "--redis-url"},
 		{"", "serve --replay missing.jsonl", "--replay"},
 		{"", "serve --lexicons missing", "--lexicons"},
+		{"", "serve --apps atfund,fund", `"fund" is not an app; choose from atfund, bsky, certified, semble, or none`},
+		{"ENDORSED_APPS=hypercerts", "backfill", "choose from"},
+		{"", "serve --apps none,semble", "none cannot go with an app"},
+		{"", "serve --apps=", "the list is empty"},
+		{"", "serve --collections fund.at.*", "no record type in a --lexicons folder"},
+		{"ENDORSED_KNOWN_ONLY=network.*", "schema --apps atfund", "choose from fund.at.endorse, fund.at.graph.endorse"},
 		{"", "serve --semble-prefix !", "--semble-prefix"},
 		{"", "serve --author-max-bytes -1", "--author-max"},
 		{"", "serve --log-level loud", "--log-level"},
@@ -246,12 +252,13 @@ func TestASignalEndsAVerbThatWaitsForInput(t *testing.T) {
 		cmd := testkit.Command(ctx, t, nil, words(args)...)
 		cmd.Stderr = &stderr
 		stdin, err := cmd.StdinPipe()
-		check(t, err)
-		check(t, cmd.Start())
+		testkit.Must(t, err)
+		testkit.Must(t, cmd.Start())
 		// A pipe holds less than this, so the verb is reading once it is written.
 		_, err = stdin.Write(bytes.Repeat([]byte("\n"), 1<<20))
-		check(t, errors.Join(err, cmd.Process.Signal(os.Interrupt)))
-		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 3 || !strings.Contains(stderr.String(), "interrupted") {
+		testkit.Must(t, errors.Join(err, cmd.Process.Signal(os.Interrupt)))
+		_ = cmd.Wait()
+		if cmd.ProcessState.ExitCode() != 3 || !strings.Contains(stderr.String(), "interrupted") {
 			t.Errorf("%s: %s: %s", args, cmd.ProcessState, &stderr)
 		}
 	}

@@ -28,28 +28,21 @@ var writeFixture = flag.String("write-fixture", "", "write a store in the curren
 
 const river = "did:web:river-trust.example"
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func fixture(t *testing.T, name string) string {
 	path, err := filepath.Abs(filepath.Join("testdata", "format1", name))
-	check(t, err)
+	testkit.Must(t, err)
 	return path
 }
 
 func unpack(t *testing.T, name, dir string) {
 	packed, err := os.Open(fixture(t, name+".gz"))
-	check(t, err)
+	testkit.Must(t, err)
 	defer packed.Close()
 	reader, err := gzip.NewReader(packed)
-	check(t, err)
+	testkit.Must(t, err)
 	data, err := io.ReadAll(reader)
-	check(t, err)
-	check(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 }
 
 func sortedLines(text string) []string {
@@ -90,7 +83,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			env := []string{prepare(t)}
 			want, err := os.ReadFile(export)
-			check(t, err)
+			testkit.Must(t, err)
 			if diff := cmp.Diff(sortedLines(string(want)), sortedLines(expect(t, env, words("export"), 0).Stdout)); diff != "" {
 				t.Errorf("rows (-want +got):\n%s", diff)
 			}
@@ -106,11 +99,11 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 func TestABrokenExportIsRefusedAndMovesNoCursor(t *testing.T) {
 	whole, err := os.ReadFile(fixture(t, "export.jsonl"))
-	check(t, err)
+	testkit.Must(t, err)
 	text := string(whole)
 	importing := func(content string, code int, says string) string {
 		path, env := filepath.Join(t.TempDir(), "export.jsonl"), []string{"ENDORSED_DATA_DIR=" + t.TempDir()}
-		check(t, os.WriteFile(path, []byte(content), 0o600))
+		testkit.Must(t, os.WriteFile(path, []byte(content), 0o600))
 		expect(t, env, []string{"import", path}, code, says)
 		return expect(t, env, words("status"), 0).Stdout
 	}
@@ -135,10 +128,10 @@ func TestWriteFixture(t *testing.T) {
 	if *writeFixture == "" {
 		t.Skip("only with -write-fixture")
 	}
-	check(t, os.Mkdir(*writeFixture, 0o750))
+	testkit.Must(t, os.Mkdir(*writeFixture, 0o750))
 	redis, dir := testkit.StartRedis(t), t.TempDir()
 	stream, err := os.ReadFile(example)
-	check(t, err)
+	testkit.Must(t, err)
 	const later = 1_767_259_500_000_000
 	n := nodetest.Join(t, redis, node.Config{})
 	n.Feed(stream, simnet.Create(later, simnet.DID(1), "fund.at.endorse", "k", `{"uri":"fern.example"}`), simnet.Account(later+1, simnet.DID(1), "deactivated"))
@@ -153,18 +146,18 @@ func TestWriteFixture(t *testing.T) {
 	)
 	n.Stop()
 	export, err := filepath.Abs(filepath.Join(*writeFixture, "export.jsonl"))
-	check(t, err)
+	testkit.Must(t, err)
 	expect(t, nil, []string{"export", export, "--redis-url", redis.URL}, 0)
 	expect(t, nil, []string{"import", export, "--data-dir", dir}, 0)
 	redis.Stop()
 	for _, path := range []string{filepath.Join(redis.Dir, "dump.rdb"), filepath.Join(dir, "endorsed.db")} {
 		data, err := os.ReadFile(path)
-		check(t, err)
+		testkit.Must(t, err)
 		var packed bytes.Buffer
 		writer := gzip.NewWriter(&packed)
 		_, _ = writer.Write(data)
-		check(t, writer.Close())
-		check(t, os.WriteFile(filepath.Join(*writeFixture, filepath.Base(path)+".gz"), packed.Bytes(), 0o600))
+		testkit.Must(t, writer.Close())
+		testkit.Must(t, os.WriteFile(filepath.Join(*writeFixture, filepath.Base(path)+".gz"), packed.Bytes(), 0o600))
 	}
 }
 

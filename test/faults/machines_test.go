@@ -81,7 +81,8 @@ func TestSentinelFailsOverToAReplicaThatIsBehind(t *testing.T) {
 	r.send(300)
 	r.caughtUp(daemon)
 	r.redis.Kill()
-	if r.redis = standby; r.storedCursor() >= r.last {
+	r.redis = standby
+	if r.storedCursor() >= r.last {
 		t.Fatal("the standby has lost nothing")
 	}
 	r.send(300)

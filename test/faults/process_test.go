@@ -23,7 +23,8 @@ func TestKillsAtRandomPoints(t *testing.T) {
 		r.send(len(burst))
 		r.await(daemon, "the point of the kill", func(h status.Health) bool { return h.Stream.Cursor >= point })
 		r.send(50) // so that even a kill that comes late finds work under way
-		if daemon.Kill(); r.storedCursor() < r.last {
+		daemon.Kill()
+		if r.storedCursor() < r.last {
 			interrupted++
 		}
 		daemon = r.writer()

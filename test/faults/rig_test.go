@@ -140,7 +140,8 @@ func (r *rig) health(d *testkit.Daemon) (health status.Health) {
 func (r *rig) await(d *testkit.Daemon, what string, holds func(status.Health) bool) (health status.Health) {
 	r.Helper()
 	testkit.Eventually(r, func() error {
-		if health = r.health(d); !holds(health) {
+		health = r.health(d)
+		if !holds(health) {
 			return fmt.Errorf("want %s, and /health has %+v", what, health)
 		}
 		return nil

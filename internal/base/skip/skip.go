@@ -25,7 +25,8 @@ func (c *Counter) Note(cause Cause, attrs ...slog.Attr) {
 	if c.counts == nil {
 		c.counts = map[Cause]int64{}
 	}
-	if c.counts[cause]++; c.counts[cause] == 1 {
+	c.counts[cause]++
+	if c.counts[cause] == 1 {
 		slog.Warn("skipped bad input; more of this kind is only counted",
 			slog.String("cause", string(cause)), slog.GroupAttrs("", attrs...))
 	}

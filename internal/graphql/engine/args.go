@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/vektah/gqlparser/v2/ast"
 )
@@ -77,10 +76,12 @@ func (o *Operation) evaluate(field *ast.Field) (Args, error) {
 		if value == nil && err == nil {
 			value, err = definition.DefaultValue.Value(nil)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, fmt.Errorf("argument %s: %w", definition.Name, err)
-		case !o.weigh(value):
+		}
+		o.weigh(value)
+		switch {
+		case o.argumentBytes > maxArguments:
 			return nil, Errorf(tooComplex, "with their variables in place, the arguments take more than %d MiB", maxArguments>>20)
 		case value != nil:
 			args[definition.Name] = value
@@ -92,8 +93,11 @@ func (o *Operation) evaluate(field *ast.Field) (Args, error) {
 }
 
 // weigh counts a value against maxArguments, since a large variable can be used many times.
-func (o *Operation) weigh(v any) bool {
+func (o *Operation) weigh(v any) {
 	const overhead = 16
+	if o.argumentBytes > maxArguments {
+		return
+	}
 	o.argumentBytes += overhead
 	switch v := v.(type) {
 	case string:
@@ -103,13 +107,12 @@ func (o *Operation) weigh(v any) bool {
 			o.argumentBytes += overhead + len(item)
 		}
 	case []any:
-		return !slices.ContainsFunc(v, func(item any) bool { return !o.weigh(item) })
+		for _, item := range v {
+			o.weigh(item)
+		}
 	case map[string]any:
 		for _, field := range v {
-			if !o.weigh(field) {
-				break
-			}
+			o.weigh(field)
 		}
 	}
-	return o.argumentBytes <= maxArguments
 }

@@ -50,7 +50,8 @@ func (c *Call) release() {
 // Spend charges the operation for work that a resolver is about to do. If it
 // reports false the operation is over, and the resolver should answer Null.
 func (c *Call) Spend(cost int) bool {
-	if c.cost += cost; c.cost > maxCost {
+	c.cost += cost
+	if c.cost > maxCost {
 		c.fatal = Errorf(tooComplex, "the operation costs more than %d; ask for fewer lists, or shorter ones", maxCost)
 	}
 	return c.inTime()

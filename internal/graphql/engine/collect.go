@@ -88,7 +88,8 @@ func (c *collector) add(field *ast.Field) {
 	}
 	n := &node{key: field.Alias, fields: []*ast.Field{field}, resolve: c.schema.resolvers[coordinate{c.typeName, field.Name}]}
 	var err error
-	if n.args, err = c.evaluate(field); err != nil {
+	n.args, err = c.evaluate(field)
+	if err != nil {
 		n.resolve = always(Fail(err))
 	} else if field.Name == "__typename" {
 		n.resolve = always(String(c.typeName))

@@ -1,24 +1,22 @@
 package engine
 
 import (
-	"math"
 	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/parser"
 	"github.com/vektah/gqlparser/v2/validator"
 	"github.com/vektah/gqlparser/v2/validator/core"
 	"github.com/vektah/gqlparser/v2/validator/rules"
+
+	"endorsed/internal/base/lru"
 )
 
 // A document is a valid query, with the schema that it is valid in. It never changes.
 type document struct {
 	*ast.QueryDocument
 	schema *Schema
-	size   int // roughly, in memory
 }
 
 const (
@@ -57,7 +55,8 @@ func intsFit(events *validator.Events, addError validator.AddErrFunc) {
 
 // document finds the first schema that query is valid in, or what the first has against it.
 func (e *Endpoint) document(query string) (*document, []*Error) {
-	if doc := e.documents.get(query); doc != nil {
+	e.prepared.Do(func() { e.documents = lru.New[string, *document](cacheBytes) })
+	if doc, ok := e.documents.Get(query); ok {
 		return doc, nil
 	}
 	source := &ast.Source{Input: strings.Clone(query)} // or the cache would pin the whole request
@@ -76,8 +75,10 @@ func (e *Endpoint) document(query string) (*document, []*Error) {
 		}
 		faults := validator.ValidateWithRules(schema.types, parsed, validation)
 		if len(faults) == 0 {
-			doc := &document{parsed, schema, 2*len(query) + tokens*tokenBytes}
-			e.documents.add(source.Input, doc)
+			doc := &document{parsed, schema}
+			if size := 2*len(query) + tokens*tokenBytes; size <= cacheBytes/8 {
+				e.documents.Add(source.Input, doc, size)
+			}
 			return doc, nil
 		}
 		if i == 0 {
@@ -87,33 +88,4 @@ func (e *Endpoint) document(query string) (*document, []*Error) {
 		}
 	}
 	return nil, errs
-}
-
-// A documentCache keeps the most recently used documents, up to cacheBytes.
-type documentCache struct {
-	mu   sync.Mutex
-	lru  *simplelru.LRU[string, *document]
-	size int
-}
-
-func (c *documentCache) get(query string) *document {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.lru == nil {
-		c.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ string, doc *document) { c.size -= doc.size })
-	}
-	doc, _ := c.lru.Get(query)
-	return doc
-}
-
-func (c *documentCache) add(query string, doc *document) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.lru.Contains(query) || doc.size > cacheBytes/8 {
-		return
-	}
-	c.lru.Add(query, doc)
-	for c.size += doc.size; c.size > cacheBytes; {
-		c.lru.RemoveOldest()
-	}
 }

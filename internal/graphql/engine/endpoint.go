@@ -13,6 +13,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 	"github.com/vektah/gqlparser/v2/ast"
+
+	"endorsed/internal/base/lru"
 )
 
 // An Endpoint answers requests. It is safe for concurrent use.
@@ -25,7 +27,8 @@ type Endpoint struct {
 	// ErrorStatus is the HTTP status of a response with GraphQL errors; 200 if zero.
 	ErrorStatus int
 
-	documents documentCache
+	prepared  sync.Once
+	documents *lru.Cache[string, *document]
 }
 
 // An Operation is a request that has been read: ready to run, or else to be refused.
@@ -73,7 +76,8 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request, *Error) {
 	}
 	body := bodies.Get().(*bytes.Buffer)
 	defer func() {
-		if body.Reset(); body.Cap() <= pooledBody {
+		body.Reset()
+		if body.Cap() <= pooledBody {
 			bodies.Put(body)
 		}
 	}()
@@ -114,7 +118,8 @@ func (o *Operation) prepare(req request) (err *Error) {
 		return refusal(BadRequest, "the request has no query")
 	}
 	var doc *document
-	if doc, o.errs = o.endpoint.document(req.query); doc == nil {
+	doc, o.errs = o.endpoint.document(req.query)
+	if doc == nil {
 		return nil
 	}
 	o.schema, o.definition = doc.schema, doc.Operations.ForName(req.operationName)

@@ -66,7 +66,8 @@ func body(query, variables string) string {
 // outcome is the status, the data, and the code and path of each error.
 func outcome(e *Endpoint, body string) string {
 	w := httptest.NewRecorder()
-	if post(e, w, body); !json.Valid(w.Body.Bytes()) {
+	post(e, w, body)
+	if !json.Valid(w.Body.Bytes()) {
 		return "not JSON: " + w.Body.String()
 	}
 	answer := gjson.Parse(w.Body.String())
@@ -275,8 +276,10 @@ func TestTheDocumentCacheIsBounded(t *testing.T) {
 	for i := range 50 {
 		outcome(e, body(query(i), ""))
 	}
-	if e.documents.size > cacheBytes || e.documents.get(query(0)) != nil || e.documents.get(query(49)) == nil {
-		t.Errorf("%d documents take %d bytes", e.documents.lru.Len(), e.documents.size)
+	oldest, _ := e.documents.Get(query(0))
+	newest, _ := e.documents.Get(query(49))
+	if e.documents.Weight() > cacheBytes || oldest != nil || newest == nil {
+		t.Errorf("%d documents take %d bytes", e.documents.Len(), e.documents.Weight())
 	}
 }
 

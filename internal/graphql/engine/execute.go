@@ -65,11 +65,13 @@ func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
 		c.holes = append(c.holes, hole{written, n, t, v})
 		return true
 	case objectValue:
-		if c.object(c.operation.children(n, cmp.Or(v.text, t.NamedType)), v.ref) {
+		whole := c.object(c.operation.children(n, cmp.Or(v.text, t.NamedType)), v.ref)
+		if whole {
 			return true
 		}
 	case listValue:
-		if c.list(n, t.Elem, v.ref.(iter.Seq[Value])) {
+		whole := c.list(n, t.Elem, v.ref.(iter.Seq[Value]))
+		if whole {
 			return true
 		}
 	case failedValue:
@@ -92,7 +94,8 @@ func (c *Call) object(nodes []*node, parent any) bool {
 		}
 		c.out = append(append(append(c.out, '"'), n.key...), '"', ':')
 		c.Args, c.path = n.args, append(c.path[:depth], step{key: n.key})
-		if !c.complete(n, n.fields[0].Definition.Type, n.resolve(c, parent)) || !c.withinLimits() {
+		completed := c.complete(n, n.fields[0].Definition.Type, n.resolve(c, parent))
+		if !completed || !c.withinLimits() {
 			return false
 		}
 	}
@@ -108,7 +111,8 @@ func (c *Call) list(n *node, of *ast.Type, items iter.Seq[Value]) bool {
 			c.out = append(c.out, ',')
 		}
 		c.path = append(c.path[:depth], step{index: i})
-		if !c.complete(n, of, item) || !c.withinLimits() {
+		completed := c.complete(n, of, item)
+		if !completed || !c.withinLimits() {
 			return false
 		}
 		i++
@@ -153,7 +157,8 @@ func (c *Call) fillHoles() {
 	copied := 0
 	for i, h := range holes {
 		c.out, c.path, copied = append(c.out, draft[copied:h.at]...), c.path[:0], h.at
-		if c.complete(h.node, h.of, h.value.then(loaded[i])); !c.withinLimits() {
+		c.complete(h.node, h.of, h.value.then(loaded[i]))
+		if !c.withinLimits() {
 			return
 		}
 	}

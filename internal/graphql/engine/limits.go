@@ -108,7 +108,8 @@ func (g *gauge) selections(set ast.SelectionSet, depth int) *Error {
 		if err != nil {
 			return err
 		}
-		if g.nodes++; g.nodes > maxNodes {
+		g.nodes++
+		if g.nodes > maxNodes {
 			return refusal(tooComplex, "with its fragments spread, the query has more than %d parts", maxNodes)
 		}
 	}

@@ -27,6 +27,7 @@ type resolver func(c *Call, parent any) Value
 
 // A definition is the SDL of one type.
 type definition struct {
+	name    string
 	head    string
 	members []string
 }
@@ -37,10 +38,19 @@ type Input struct {
 	Description string
 }
 
-func (b *Builder) define(head, description string) *definition {
-	d := &definition{head: describe("", description) + head}
+func (b *Builder) define(keyword, name, description string) *definition {
+	d := &definition{name: name, head: describe("", description) + keyword + " " + name}
 	b.definitions = append(b.definitions, d)
 	return d
+}
+
+// Names lists the types that are defined so far.
+func (b *Builder) Names() []string {
+	names := make([]string, len(b.definitions))
+	for i, d := range b.definitions {
+		names[i] = d.name
+	}
+	return names
 }
 
 // describe relies on every JSON string being a GraphQL string.
@@ -52,16 +62,17 @@ func describe(indent, description string) string {
 }
 
 // Scalar defines a scalar. As an input it is a string or an int64.
-func (b *Builder) Scalar(name, description string) { b.define("scalar "+name, description) }
+func (b *Builder) Scalar(name, description string) { b.define("scalar", name, description) }
 
 // Union defines a union of objects.
 func (b *Builder) Union(name, description string, members []string) {
-	b.define("union "+name+" = "+strings.Join(members, " | "), description)
+	d := b.define("union", name, description)
+	d.head += " = " + strings.Join(members, " | ")
 }
 
 // Enum defines an enumeration.
 func (b *Builder) Enum(name, description string, values ...string) {
-	d := b.define("enum "+name, description)
+	d := b.define("enum", name, description)
 	for _, value := range values {
 		d.members = append(d.members, "  "+value)
 	}
@@ -69,7 +80,7 @@ func (b *Builder) Enum(name, description string, values ...string) {
 
 // Input defines an input object.
 func (b *Builder) Input(name, description string, fields ...Input) {
-	d := b.define("input "+name, description)
+	d := b.define("input", name, description)
 	for _, field := range fields {
 		d.members = append(d.members, describe("  ", field.Description)+field.Signature)
 	}
@@ -84,7 +95,7 @@ type Object[T any] struct {
 
 // Define adds an object type.
 func Define[T any](b *Builder, name, description string) Object[T] {
-	return Object[T]{name, b, b.define("type "+name, description)}
+	return Object[T]{name, b, b.define("type", name, description)}
 }
 
 // Field adds a field, whose signature is "name: Type".
@@ -126,7 +137,8 @@ type Schema struct {
 func (b *Builder) Build() (*Schema, error) {
 	blocks := make([]string, len(b.definitions))
 	for i, d := range b.definitions {
-		if blocks[i] = d.head; d.members != nil {
+		blocks[i] = d.head
+		if d.members != nil {
 			blocks[i] += " {\n" + strings.Join(d.members, "\n") + "\n}"
 		}
 	}

@@ -51,7 +51,8 @@ func locate(p *ast.Position) gqlerror.Location {
 }
 
 func (c *coercion) value(t *ast.Type, v gjson.Result, depth int) (any, error) {
-	switch c.nodes++; {
+	c.nodes++
+	switch {
 	case c.nodes > maxNodes:
 		return nil, refusal(tooComplex, "the variables hold more than %d values", maxNodes)
 	case depth > maxNesting:
@@ -139,7 +140,8 @@ func (c *coercion) object(t *ast.Definition, v gjson.Result, depth int) (any, er
 			return nil, fmt.Errorf("%s has no field %.60q", t.Name, name.Str)
 		}
 		var err error
-		if fields[field.Name], err = c.value(field.Type, value, depth+1); err != nil {
+		fields[field.Name], err = c.value(field.Type, value, depth+1)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", field.Name, err)
 		}
 	}

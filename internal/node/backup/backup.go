@@ -92,7 +92,8 @@ func Export(ctx context.Context, s *store.Store, w io.Writer) (rows int, err err
 func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err error) {
 	decoder := jsontext.NewDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	var header line
-	if err := json.UnmarshalDecode(decoder, &header); err != nil || header.Version == 0 {
+	err = json.UnmarshalDecode(decoder, &header)
+	if err != nil || header.Version == 0 {
 		return 0, fmt.Errorf(`not a file that endorsed export wrote: it must begin with {"endorsedExport":%d}`, version)
 	}
 	if header.Version > version {
@@ -109,7 +110,8 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 			if *l.Rows != rows {
 				return rows, fmt.Errorf("the export has %d rows of %d; its cursors were not restored", rows, *l.Rows)
 			}
-			if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
+			_, err = decoder.ReadToken()
+			if !errors.Is(err, io.EOF) {
 				return rows, errors.New("the file goes on after the export's end, as if another were appended; its cursors were not restored")
 			}
 			return rows, sink.Commit(ctx, marks...)

@@ -10,20 +10,36 @@ import (
 	"testing"
 
 	"endorsed/collector"
+	"endorsed/internal/app"
+	"endorsed/internal/apps"
+	"endorsed/internal/apps/semble"
+	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
 
-// Catalog returns the built-in collections.
-var Catalog = sync.OnceValue(func() *record.Catalog {
-	catalog, err := record.NewCatalog("", record.SemblePrefix)
+// Apps returns the built-in apps.
+func Apps() []app.App { return apps.All(semble.Prefix) }
+
+// Catalog returns their collections.
+var Catalog = sync.OnceValue(func() *index.Catalog { return CatalogOf(app.Choice{}) })
+
+// CatalogOf returns the collections of a valid choice, in which nil Apps means all.
+func CatalogOf(choice app.Choice, available ...app.App) *index.Catalog {
+	if available == nil {
+		available = Apps()
+	}
+	if choice.Apps == nil {
+		choice.Apps = app.Names(available)
+	}
+	selection, err := choice.Select(available)
 	if err != nil {
 		panic(err)
 	}
-	return catalog
-})
+	return selection.Catalog
+}
 
 // A Node is a running node that stops with its test.
 type Node struct {

@@ -110,7 +110,8 @@ func (f *feed) serve(w http.ResponseWriter, r *http.Request, talk func(c *client
 		return
 	}
 	c := &client{wake: make(chan struct{}, 1)}
-	if c.socket, err = new(websocket.Upgrader).Upgrade(hijacker{w, c}, r, nil); err != nil {
+	c.socket, err = new(websocket.Upgrader).Upgrade(hijacker{w, c}, r, nil)
+	if err != nil {
 		return // Upgrade has replied
 	}
 	// The handshake is still in the buffer, so a client that is connected is listed.
@@ -136,7 +137,8 @@ func (f *feed) send(c *client, kind int, selected func(message) bool) {
 			if c.silent.Load() || !selected(m) {
 				continue
 			}
-			if sent++; c.socket.WriteMessage(kind, m.data) != nil || sent == c.dropAfter {
+			sent++
+			if c.socket.WriteMessage(kind, m.data) != nil || sent == c.dropAfter {
 				return
 			}
 		}

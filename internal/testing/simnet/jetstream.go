@@ -16,6 +16,8 @@ import (
 type Jetstream struct {
 	feed
 	URL string // of /subscribe; set by StartJetstream
+	// Unfiltered sends every collection, whichever are asked for. Set it before the first dial.
+	Unfiltered bool
 }
 
 // StartJetstream serves frames on loopback until the test ends.
@@ -45,7 +47,7 @@ func (j *Jetstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	j.serve(w, r, func(c *client, cursor int64) {
 		j.send(c, websocket.TextMessage, func(m message) bool {
-			return (m.position == 0 || m.position >= cursor) && wanted(filters, m.collection)
+			return (m.position == 0 || m.position >= cursor) && (j.Unfiltered || wanted(filters, m.collection))
 		})
 	})
 }

@@ -103,7 +103,8 @@ func Serve(t testing.TB, env []string, args ...string) *Daemon {
 		close(d.done)
 	}()
 	t.Cleanup(func() {
-		if d.Kill(); t.Failed() {
+		d.Kill()
+		if t.Failed() {
 			t.Logf("the log of the daemon at %s:\n%s", d.URL, d.Log())
 		}
 	})

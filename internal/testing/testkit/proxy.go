@@ -107,7 +107,8 @@ func readCommand(in *bufio.Reader, out *bytes.Buffer) error {
 	count, err := length()
 	for ; count > 0 && err == nil; count-- {
 		var size int
-		if size, err = length(); err == nil {
+		size, err = length()
+		if err == nil {
 			out.Grow(size + len("\r\n"))
 			rest := out.AvailableBuffer()[:size+len("\r\n")]
 			_, err = io.ReadFull(in, rest)

@@ -1,5 +1,5 @@
 // Package testkit holds what tests in several packages need: real servers,
-// the outside data sets, and a way to wait. No product code imports it.
+// the outside data sets, two checks and a way to wait. No product code imports it.
 package testkit
 
 import (
@@ -8,6 +8,9 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 // Root returns the directory of the checkout.
@@ -25,6 +28,22 @@ func Shared(t testing.TB, name string) string {
 		t.Skipf("needs the outside data set ../shared/%s", name)
 	}
 	return path
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Equal ends the test on a difference. It takes nil and empty for the same.
+func Equal[T any](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
 }
 
 // Eventually polls until check returns nil, and fails with its last error if

@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
+	"endorsed/internal/base/lru"
 	"endorsed/internal/record"
 	"endorsed/internal/view"
 	"endorsed/store"
@@ -63,9 +61,8 @@ type Feed struct {
 	view  *view.View
 	store *store.Store
 
-	mu     sync.Mutex
-	recent *simplelru.LRU[store.Position, commit] // by the position before
-	bytes  uint64
+	mu     sync.Mutex                         // held through a read of the log, which the other readers then find cached
+	recent *lru.Cache[store.Position, commit] // by the position before
 }
 
 type commit struct {
@@ -75,9 +72,7 @@ type commit struct {
 
 // New returns the feed of the store behind a view.
 func New(s *store.Store, v *view.View) *Feed {
-	f := &Feed{view: v, store: s}
-	f.recent, _ = simplelru.NewLRU(math.MaxInt, func(before store.Position, c commit) { f.bytes -= c.at.Offset - before.Offset })
-	return f
+	return &Feed{view: v, store: s, recent: lru.New[store.Position, commit](cacheBytes)}
 }
 
 // Now returns the place after all that the view holds.
@@ -149,11 +144,7 @@ func (f *Feed) following(ctx context.Context, before store.Position) (commit, er
 		if err != nil {
 			return commit{}, err
 		}
-		f.recent.Remove(summary.Previous)
-		f.recent.Add(summary.Previous, commit{entry.Position, summary.Events})
-		for f.bytes += entry.Offset - summary.Previous.Offset; f.bytes > cacheBytes && f.recent.Len() > 1; {
-			f.recent.RemoveOldest()
-		}
+		f.recent.Add(summary.Previous, commit{entry.Position, summary.Events}, int(entry.Offset-summary.Previous.Offset))
 	}
 	if c, ok := f.recent.Get(before); ok {
 		return c, nil

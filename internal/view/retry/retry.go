@@ -86,7 +86,8 @@ func (l *Loop) failed(err error) time.Duration {
 
 // Recovered ends the trouble, for a try that goes on running once it works.
 func (l *Loop) Recovered() {
-	if old := l.trouble.Swap(nil); old != nil {
+	old := l.trouble.Swap(nil)
+	if old != nil {
 		l.recovered = time.Now()
 		slog.Info("recovered", "while", l.Doing, "after", time.Since(old.Since).Round(time.Millisecond))
 	}

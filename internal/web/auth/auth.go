@@ -17,7 +17,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atcrypto"
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"endorsed/internal/base/lru"
 )
 
 const (
@@ -41,7 +42,7 @@ type Verifier struct {
 	Now func() time.Time
 
 	mu        sync.Mutex
-	refreshed *simplelru.LRU[[sha256.Size]byte, time.Time] // by the DID's hash, as a DID may be 2 KiB
+	refreshed *lru.Cache[[sha256.Size]byte, time.Time] // by the DID's hash, as a DID may be 2 KiB
 }
 
 // An outage leaves a token neither accepted nor refused.
@@ -63,7 +64,8 @@ func (v *Verifier) Verify(ctx context.Context, bearer string, lxm ...syntax.NSID
 	}
 	err = v.checkSignature(ctx, t)
 	if errors.Is(err, errSignature) { // the key may have been rotated, or another request may be refetching it
-		if err = v.refresh(ctx, t.issuer); err == nil {
+		err = v.refresh(ctx, t.issuer)
+		if err == nil {
 			err = v.checkSignature(ctx, t)
 		}
 	}
@@ -74,7 +76,8 @@ func (v *Verifier) Verify(ctx context.Context, bearer string, lxm ...syntax.NSID
 	if left <= 0 { // a slow look-up must not outlast the memory of an earlier use
 		return "", errExpired
 	}
-	switch first, err := v.Claim(ctx, t.name(), left+clockSkew); {
+	first, err := v.Claim(ctx, t.name(), left+clockSkew)
+	switch {
 	case err != nil:
 		return "", outage{fmt.Errorf("cannot record the token's use: %w", err)}
 	case !first:
@@ -112,13 +115,13 @@ func (v *Verifier) refresh(ctx context.Context, did syntax.DID) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.refreshed == nil {
-		v.refreshed, _ = simplelru.NewLRU[[sha256.Size]byte, time.Time](refreshesKnown, nil)
+		v.refreshed = lru.New[[sha256.Size]byte, time.Time](refreshesKnown)
 	}
 	key, now := sha256.Sum256([]byte(did)), v.now()
 	if last, ok := v.refreshed.Get(key); ok && now.Sub(last) < refreshEvery {
 		return nil
 	}
-	v.refreshed.Add(key, now)
+	v.refreshed.Add(key, now, 1)
 	if err := v.Directory.Purge(ctx, did.AtIdentifier()); err != nil {
 		return outage{fmt.Errorf("cannot refresh the issuer's key: %w", err)}
 	}

@@ -61,7 +61,8 @@ func parseToken(text string) (*token, error) {
 	if kid, ok := parsed.Header["kid"]; ok && kid != "#atproto" {
 		return nil, errors.New("the token's kid is not #atproto")
 	}
-	if t.issuer, err = syntax.ParseDID(t.Issuer); err != nil {
+	t.issuer, err = syntax.ParseDID(t.Issuer)
+	if err != nil {
 		return nil, fmt.Errorf("the token's iss is not a bare DID: %w", err)
 	}
 	return &t, nil

@@ -16,7 +16,7 @@ import (
 
 // Health is the short report.
 type Health struct {
-	// Status is "ok", or "degraded" while the store or the stream is not as it should be.
+	// Status is "ok", or "degraded" while the store or the stream is not as it should be, or a collection is unfollowed.
 	Status string `json:"status"`
 	Ready  bool   `json:"ready"`
 	// Cursor is the time_us up to which the stream is dealt with, and zero before the first event.
@@ -27,6 +27,8 @@ type Health struct {
 
 	Labelers map[syntax.DID]collector.Status `json:"labelers,omitempty"`
 	Skipped  map[skip.Cause]int64            `json:"skipped"`
+	// Unfollowed has the collections that are served here, and that a writer of the store leaves out.
+	Unfollowed []syntax.NSID `json:"unfollowed,omitempty"`
 }
 
 // Off is the stream's state in a process that follows none.
@@ -39,20 +41,25 @@ type Report struct {
 	Started  time.Time           `json:"started,omitzero"`
 	StoreID  string              `json:"storeId"`
 	ReadOnly bool                `json:"readOnly"`
+	Apps     []string            `json:"apps"`
 	Records  map[syntax.NSID]int `json:"records"`
 	Backfill *backfill.Status    `json:"backfill,omitzero"`
 	Memory   memory.Usage        `json:"memory"`
 }
 
+// A Source is a node, as a report sees it.
+type Source interface{ Vitals() node.Vitals }
+
 // Of reports on a node that is fed by a stream.
-func Of(n *node.Node, stream collector.Status) Health {
-	h := Health{Status: "ok", Ready: n.Ready(), Cursor: n.Position(), Stream: stream, Store: n.Status(), Skipped: n.Skips.Counts()}
+func Of(source Source, stream collector.Status) Health {
+	v := source.Vitals()
+	h := Health{Status: "ok", Ready: v.Ready, Cursor: v.Cursor, Stream: stream, Store: v.Store, Skipped: v.Skipped, Unfollowed: v.Unfollowed}
 	h.Store.Reason = WithoutAddresses(h.Store.Reason)
 	if h.Cursor != 0 {
-		lag := max(0, n.Now().Sub(time.UnixMicro(h.Cursor))).Round(time.Millisecond).Seconds()
+		lag := max(0, v.Lag).Round(time.Millisecond).Seconds()
 		h.LagSeconds = &lag
 	}
-	if h.Store.State != "ok" || stream.State == collector.Connecting || stream.State == collector.Stopped {
+	if h.Store.State != "ok" || h.Unfollowed != nil || stream.State == collector.Connecting || stream.State == collector.Stopped {
 		h.Status = "degraded"
 	}
 	return h

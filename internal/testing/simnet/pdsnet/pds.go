@@ -100,7 +100,8 @@ func (n *Net) relay(r *http.Request) (int, any) {
 	repos, reply := []object{}, object{}
 	for _, did := range slices.Sorted(maps.Keys(n.accounts)) {
 		if did > cursor && n.accounts[did].collection[collection] != nil {
-			if repos = append(repos, object{"did": did}); len(repos) == limit {
+			repos = append(repos, object{"did": did})
+			if len(repos) == limit {
 				reply["cursor"] = did
 				break
 			}

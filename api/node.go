@@ -1,0 +1,33 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/internal/view/changes"
+	"endorsed/internal/web/status"
+)
+
+// A Node is all that a server asks of the process behind it.
+type Node interface {
+	reader
+	writer
+	status.Source
+}
+
+type reader interface {
+	// Ready reports whether the index is loaded.
+	Ready() bool
+	Indexed() *index.Index
+	// Bodies returns the cleaned JSON of entries, in order.
+	Bodies(context.Context, []*index.Entry) ([]string, error)
+	Changes() *changes.Feed
+}
+
+type writer interface {
+	record.Sink
+	// Claim reports whether this is the first use of name within ttl, in any process.
+	Claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
+}

@@ -1,0 +1,143 @@
+package app_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"endorsed/internal/app"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
+)
+
+var words = strings.Fields
+
+func recordType(nsid, properties string) string {
+	return fmt.Sprintf(`{"lexicon":1,"id":%q,"defs":{"main":{"type":"record","record":{"type":"object","properties":{%s}}}}}`, nsid, properties)
+}
+
+func folder(t *testing.T, documents ...string) string {
+	dir := t.TempDir()
+	for i, text := range documents {
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".json")), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func choose(t *testing.T, choice app.Choice) app.Selection {
+	t.Helper()
+	selection, err := choice.Select(nodetest.Apps())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return selection
+}
+
+func same(t *testing.T, what string, got any, want string) {
+	t.Helper()
+	if diff := cmp.Diff(want, fmt.Sprint(got)); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func TestAnAppBringsItsCollectionsAndTheAppsThatItNeeds(t *testing.T) {
+	for typed, want := range map[string]struct {
+		names       string
+		collections int
+	}{
+		"atfund": {"[atfund]", 2}, "Semble ATFUND": {"[atfund semble]", 6}, "certified": {"[bsky certified]", 16},
+		"atfund bsky": {"[atfund bsky]", 3}, "none": {"[]", 0},
+	} {
+		selection := choose(t, app.Choice{Apps: words(typed)})
+		same(t, typed, app.Names(selection.Apps), want.names)
+		same(t, typed+", collections", len(selection.Catalog.All), fmt.Sprint(want.collections))
+	}
+}
+
+func TestCollectionsNarrowTheFoldersAndNotTheApps(t *testing.T) {
+	first := folder(t, recordType("com.example.post", ""), recordType("com.example.like", ""), recordType("com.examples.post", ""))
+	second := folder(t, recordType("org.example.a", ""), recordType("org.example.b", ""), recordType("fund.at.endorse", `"own":{"type":"string"}`))
+	catalog := choose(t, app.Choice{
+		Apps: words("atfund"), Lexicons: []string{first, second},
+		Collections: words("com.example.* org.example.b"), KnownOnly: words("com.example.like"),
+	}).Catalog
+	same(t, "listed", catalog.Listed(), "[com.example.post fund.at.endorse fund.at.graph.endorse org.example.b]")
+	same(t, "known only", catalog.KnownOnly(), "[com.example.like]")
+	same(t, "the replaced lexicon's column", catalog.Get("fund.at.endorse").Column("own"), "0")
+
+	_, err := app.Choice{Apps: words("atfund"), Lexicons: []string{first}, Collections: words("com.example.post fund.at.*")}.Select(nodetest.Apps())
+	same(t, "a pattern that matches nothing", err,
+		`--collections: "fund.at.*" matches no record type in a --lexicons folder; choose from com.example.like, com.example.post, com.examples.post`)
+}
+
+func TestAFolderMayUseTheLexiconsOfAnAppThatIsOff(t *testing.T) {
+	dir := folder(t, recordType("com.example.vote", `"for":{"type":"ref","ref":"app.certified.defs#did"}`), recordType("fund.at.endorse", ""))
+	catalog := choose(t, app.Choice{Apps: words("none"), Lexicons: []string{dir}}).Catalog
+	same(t, "collections", catalog.Streamed(), "[com.example.vote fund.at.endorse]")
+	same(t, "the reference", catalog.Get("com.example.vote").Schema.Fields[0].Type.ID, "app.certified.defs#did")
+	same(t, "public sets without their app", catalog.HasSets(), "false")
+}
+
+func TestEachChoiceHasAScopeOfItsOwn(t *testing.T) {
+	seen := map[uint64]app.Choice{}
+	for _, choice := range []app.Choice{
+		{Apps: words("atfund")}, {Apps: words("atfund bsky")}, {Apps: words("atfund semble")}, {Apps: words("none")}, {Apps: words("bsky")},
+		{Apps: words("atfund semble"), KnownOnly: words("network.*")},
+	} {
+		scope := choose(t, choice).Catalog.Scope()
+		if other, taken := seen[scope]; taken {
+			t.Errorf("%v has the scope of %v", choice, other)
+		}
+		seen[scope] = choice
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	own := recordType("app.example.post", "")
+	vendoring := []string{folder(t, own, recordType("app.bsky.feed.post", ""), recordType("app.bsky.feed.like", ""))}
+	retyping := []string{folder(t, recordType("fund.at.graph.endorse", `"subject":{"type":"integer"}`))}
+	placeholder := []string{folder(t, `{"lexicon":1,"id":"fund.at.endorse","defs":{}}`)}
+	versions := []string{folder(t, own), folder(t, recordType("app.example.post", `"text":{"type":"string"}`))}
+	atfund := words("atfund")
+	for _, c := range []struct {
+		name   string
+		choice app.Choice
+		want   string // in the only warning; empty for none
+	}{
+		{"an app alone", app.Choice{Apps: atfund}, ""},
+		{"nothing", app.Choice{Apps: words("none")}, "nothing is indexed"},
+		{"nobody to know", app.Choice{Apps: words("bsky")}, "no new author can become known"},
+		{"vendored", app.Choice{Apps: atfund, Lexicons: vendoring}, "app.bsky.feed.like, app.bsky.feed.post; choose the collections to index with --collections"},
+		{"vendored, under a wide pattern", app.Choice{Apps: atfund, Lexicons: vendoring, Collections: words("app.*")}, "all of Bluesky's"},
+		{"vendored and left out", app.Choice{Apps: atfund, Lexicons: vendoring, Collections: words("app.example.*")}, ""},
+		{"vendored and asked for", app.Choice{Apps: atfund, Lexicons: vendoring, Collections: words("app.bsky.feed.like")}, ""},
+		{"vendored for known authors", app.Choice{Apps: atfund, Lexicons: vendoring, KnownOnly: words("app.bsky.*")}, ""},
+		{"retyped", app.Choice{Apps: atfund, Lexicons: retyping}, "FundAtGraphEndorse.createdAt is gone; FundAtGraphEndorse.subject goes from String! to Int64"},
+		{"retyped, of an app that is off", app.Choice{Apps: words("semble"), Lexicons: retyping}, ""},
+		{"empty defs replace nothing", app.Choice{Apps: atfund, Lexicons: placeholder}, ""},
+		{"two versions", app.Choice{Apps: atfund, Lexicons: versions}, "replaces other versions, in " + versions[0] + ", of app.example.post"},
+		{"two copies", app.Choice{Apps: atfund, Lexicons: []string{versions[0], folder(t, own)}}, ""},
+	} {
+		got := choose(t, c.choice).Warnings
+		if len(got) != min(len(c.want), 1) || !strings.Contains(strings.Join(got, ""), c.want) {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestTheRealAppsFoldersLoadTogether(t *testing.T) {
+	folders := []string{testkit.Shared(t, "lexicons"), testkit.Shared(t, "lexicons-more")}
+	selection := choose(t, app.Choice{Apps: app.Names(nodetest.Apps()), Lexicons: folders})
+	if selection.Catalog.Get("fund.at.funding.plan") == nil || selection.Catalog.Get("app.certified.location") == nil {
+		t.Errorf("got %v", selection.Catalog.Streamed())
+	}
+	if got := selection.Warnings; len(got) != 1 || !strings.Contains(got[0], "PubLeafletPagesLinearDocumentBlock.block goes from JSON!") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,0 +1,96 @@
+// Package atfund indexes at.fund's endorsements. Each puts its author in the
+// public set of its subject, and the routes answer from those sets.
+package atfund
+
+import (
+	"embed"
+	"fmt"
+	"net/http"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/tidwall/gjson"
+
+	"endorsed/internal/app"
+	"endorsed/internal/graphql"
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/normalize"
+)
+
+// Name is the app's name in --apps.
+const Name = "atfund"
+
+// The first collection of endorsements, and the current one.
+const (
+	legacy  syntax.NSID = "fund.at.endorse"
+	current syntax.NSID = "fund.at.graph.endorse"
+)
+
+//go:embed lexicons
+var lexicons embed.FS
+
+//go:embed openapi.json
+var openAPI []byte
+
+// App describes the app.
+func App() app.App {
+	rules := index.Rules{Filters: []index.Filter{{
+		Name: "endorsedSubject", Description: "The endorsed subject, in any spelling.",
+		Type: index.ByKey, Key: normalize.Subject, Paths: []record.Path{record.Member},
+	}}}
+	return app.App{
+		Name: Name, Lexicons: lexicons,
+		Traits: map[syntax.NSID]record.Traits{
+			legacy:  {Set: subjectOf, Search: []string{"uri"}},
+			current: {Set: subjectOf, Search: []string{"subject"}},
+		},
+		Rules:   map[syntax.NSID]index.Rules{legacy: rules, current: rules},
+		GraphQL: graphql.Extension{Fields: addFields},
+		Routes:  routes, OpenAPI: openAPI,
+	}
+}
+
+// subjectOf takes `subject`, else `uri`, in either collection, as at.fund does.
+func subjectOf(raw string) (string, error) {
+	written := gjson.Get(raw, "subject")
+	if written.Type == gjson.Null {
+		written = gjson.Get(raw, "uri")
+	}
+	subject, err := normalize.Subject(written.Str)
+	if err != nil {
+		return "", fmt.Errorf("endorsed subject: %w", err)
+	}
+	return subject, nil
+}
+
+func addFields(b *graphql.Builder) {
+	extend := func(c *graphql.Collection) {
+		c.Add("endorsedSubject: String!", "The endorsed DID or hostname, normalised.", func(e *index.Entry) engine.Value {
+			return engine.String(e.Link(record.Member))
+		})
+		if c.Column("subject") < 0 {
+			c.Add("subject: String", "The record's own uri property, as written.", func(e *index.Entry) engine.Value {
+				if written, present := e.Value(c.Column("uri")); present {
+					return engine.String(written)
+				}
+				return engine.Null
+			})
+		}
+	}
+	b.Extend(legacy, extend)
+	b.Extend(current, extend)
+}
+
+type server struct{ app.Host }
+
+func routes(host app.Host) ([]app.Route, error) {
+	s := &server{host}
+	return []app.Route{
+		{Method: http.MethodGet, Path: "/endorsements", Handle: s.endorsers},
+		{Method: http.MethodGet, Path: "/endorsements/by", Handle: s.endorsedBy},
+		{Method: http.MethodGet, Path: "/endorsements/top", Handle: s.mostEndorsed},
+		{Method: http.MethodGet, Path: "/endorsements/badge.svg", Handle: s.badge},
+		{Method: http.MethodPost, Path: "/endorsements/counts", Handle: s.counts},
+	}, nil
+}

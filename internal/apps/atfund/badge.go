@@ -1,0 +1,38 @@
+package atfund
+
+import (
+	"encoding/xml"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"endorsed/internal/web/pages"
+	"endorsed/internal/web/reply"
+)
+
+// textLength fits the words to their boxes, whatever font the reader has.
+const badgeSVG = `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="20" role="img"><title>%[2]s: endorsed by %[3]s</title>` +
+	`<clipPath id="c"><rect width="%[1]d" height="20" rx="3"/></clipPath>` +
+	`<g clip-path="url(#c)"><rect width="80" height="20" fill="#444d49"/><rect x="80" width="%[1]d" height="20" fill="#17795a"/></g>` +
+	`<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">` +
+	`<text x="6" y="14" textLength="68">endorsed by</text><text x="86" y="14" textLength="%[4]d">%[3]s</text></g></svg>` + "\n"
+
+func (s *server) badge(c echo.Context) error {
+	subject, err := subjectParam(c)
+	if err != nil {
+		return err
+	}
+	c.Response().Header().Set(echo.HeaderCacheControl, "public, max-age=60")
+	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pages.Policy)
+	return reply.Tagged(c, "image/svg+xml", drawBadge(subject, s.Index.Tally([]string{subject}, nil, "", 0).Count))
+}
+
+func drawBadge(subject string, count int) []byte {
+	const widthOfRest, widthOfDigit = 92, 7
+	var title strings.Builder
+	_ = xml.EscapeText(&title, []byte(subject)) // it also replaces what XML cannot hold
+	digits := strconv.Itoa(count)
+	return fmt.Appendf(nil, badgeSVG, widthOfRest+widthOfDigit*len(digits), title.String(), digits, widthOfDigit*len(digits))
+}

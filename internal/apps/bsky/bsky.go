@@ -1,0 +1,65 @@
+// Package bsky keeps the Bluesky profiles of known authors, and shows accounts by them.
+package bsky
+
+import (
+	"embed"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/app"
+	"endorsed/internal/graphql"
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+// Name is the app's name in --apps.
+const Name = "bsky"
+
+// Profile is its one collection. The whole network writes it.
+const Profile syntax.NSID = "app.bsky.actor.profile"
+
+//go:embed lexicons
+var lexicons embed.FS
+
+// App describes the app.
+func App() app.App {
+	return app.App{
+		Name: Name, Lexicons: lexicons,
+		Traits: map[syntax.NSID]record.Traits{Profile: {
+			KnownOnly: true, Single: true, Typeahead: true, Search: []string{"displayName", "description"},
+			Derived: []record.Derived{
+				{Name: index.AvatarCID, Read: record.At("avatar.ref")},
+				{Name: index.BannerCID, Read: record.At("banner.ref")},
+			},
+		}},
+		Rules:   map[syntax.NSID]index.Rules{Profile: {Profile: 1}},
+		GraphQL: graphql.Extension{Roots: defineProfiles},
+	}
+}
+
+// Issuer is an account as a value of the GraphQL type of that name.
+func Issuer(x *index.Index, did string) engine.Value { return engine.Of(new(x.Issuer(did))) }
+
+func defineProfiles(b *graphql.Builder) {
+	profile := engine.Define[*index.Profile](b.Builder, "Issuer", "How an account is shown.")
+	profile.Get("did: String!", "", func(p *index.Profile) engine.Value { return engine.String(p.DID) })
+	profile.Get("handle: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Handle) })
+	profile.Get("displayName: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.DisplayName) })
+	profile.Get("description: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Description) })
+	profile.Get("avatarCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.AvatarCID) })
+	profile.Get("bannerCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.BannerCID) })
+	profile.Get("pds: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.PDS) })
+
+	lookUp := func(field, argument string) {
+		b.Root(field+": Issuer", "The Bluesky profile, or else the Certified one. Null for an unknown or inactive account.",
+			func(c *engine.Call) engine.Value {
+				if found, ok := b.Index.ActorProfile(c.Args.Text(argument)); ok {
+					return engine.Of(&found)
+				}
+				return engine.Null
+			}, engine.Input{Signature: argument + ": String!"})
+	}
+	lookUp("actorProfile", "did")
+	lookUp("actorProfileByHandle", "handle")
+}

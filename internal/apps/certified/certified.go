@@ -1,0 +1,104 @@
+// Package certified indexes Certified's profiles, badges and follows. Over them
+// and Hypercerts it answers for the feed, the endorsement graph and notifications.
+package certified
+
+import (
+	"embed"
+	"strconv"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/tidwall/gjson"
+
+	"endorsed/internal/app"
+	"endorsed/internal/apps/bsky"
+	"endorsed/internal/apps/hypercerts"
+	"endorsed/internal/graphql"
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+// The collections.
+const (
+	profile      syntax.NSID = "app.certified.actor.profile"
+	organization syntax.NSID = "app.certified.actor.organization"
+	definition   syntax.NSID = "app.certified.badge.definition"
+	award        syntax.NSID = "app.certified.badge.award"
+	response     syntax.NSID = "app.certified.badge.response"
+	follow       syntax.NSID = "app.certified.graph.follow"
+	legacy       syntax.NSID = "app.certified.temp.graph.endorsement"
+)
+
+// The links that the joins read.
+const (
+	allowedIssuer record.Path = "allowedIssuers.did"
+	badge         record.Path = "badge.uri"
+	subjectDID    record.Path = "subject.did"
+	subjectURI    record.Path = "subject.uri"
+	answered      record.Path = "badgeAward.uri"
+	followed      record.Path = "subject"
+	legacyURI     record.Path = "#record" // outside the lexicon, but notifications group by it
+)
+
+//go:embed lexicons
+var lexicons embed.FS
+
+//go:embed openapi.json
+var openAPI []byte
+
+// App describes the app.
+func App() app.App {
+	return app.App{
+		Name: "certified", With: []string{hypercerts.Name, bsky.Name}, Lexicons: lexicons,
+		Traits: traits, Rules: rules,
+		// Earlier clients have a String for the feed's sortBy, a flat closure and a bare badge.
+		GraphQL: graphql.Extension{Fields: addAwardFields, Roots: addRoots, Earlier: true},
+		Routes:  routes, OpenAPI: openAPI,
+	}
+}
+
+var traits = map[syntax.NSID]record.Traits{
+	profile: {
+		Typeahead: true, Search: []string{"displayName", "description"},
+		Derived: []record.Derived{
+			{Name: index.AvatarCID, Read: record.At("avatar.image.ref")},
+			{Name: index.BannerCID, Read: record.At("banner.image.ref")},
+		},
+	},
+	organization: {Search: []string{"longDescription.value", "organizationType"}},
+	definition:   {Relies: []record.Path{allowedIssuer}},
+	follow:       {Relies: []record.Path{followed}},
+	award:        {Relies: []record.Path{badge, subjectDID, subjectURI}, Read: func(r *record.Reading) { r.AddOwners(subjectURI) }},
+	response:     {Relies: []record.Path{answered}, Read: func(r *record.Reading) { r.AddOwners(answered) }},
+	legacy: {Relies: []record.Path{subjectDID}, Read: func(r *record.Reading) {
+		if ref, err := record.ParseRef(gjson.Get(r.Raw, "subject.uri").Str); err == nil {
+			r.Add(legacyURI, ref.URI)
+		}
+	}},
+}
+
+var rules = map[syntax.NSID]index.Rules{
+	profile: {Profile: 2, Filters: []index.Filter{{
+		Name: "isOrganization", Description: "Whether the account has an organization record.",
+		Type: index.ByBoolean, Argument: true, Join: isOrganization,
+	}}},
+	organization: {AccountLabels: true},
+	award: {Lane: awardLane, Filters: []index.Filter{
+		bySubject(subjectDID, record.Owner),
+		{Name: "badgeType", Description: "The type of its badge's definition.", Type: index.ByText, Join: badgeType},
+	}},
+	follow: {Filters: []index.Filter{bySubject(followed)}},
+	legacy: {Filters: []index.Filter{bySubject(subjectDID)}},
+}
+
+func bySubject(paths ...record.Path) index.Filter {
+	return index.Filter{Name: "subject", Description: "The account that it is about, or whose record it is about.", Type: index.ByDID, Paths: paths}
+}
+
+func isOrganization(s index.Snapshot, e *index.Entry) (string, bool) {
+	return strconv.FormatBool(s.Self(e.DID(), organization) != nil), true
+}
+
+func addRoots(b *graphql.Builder) {
+	defineFeed(b)
+	defineClosure(b)
+}

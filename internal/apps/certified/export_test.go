@@ -1,0 +1,3 @@
+package certified
+
+var ClosureWithin = closureWithin

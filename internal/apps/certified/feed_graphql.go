@@ -1,0 +1,108 @@
+package certified
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"endorsed/internal/apps/bsky"
+	"endorsed/internal/graphql"
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+)
+
+const (
+	maxFeedPage    = 50
+	maxFeedAuthors = 500
+	maxKinds       = 50
+)
+
+// feedOrders has the spellings of both dialects.
+var feedOrders = map[string]index.TimeOrder{
+	"": index.BySortAt, "SORT_AT": index.BySortAt, "feed-lw": index.BySortAt,
+	"CREATED_AT": index.ByCreatedAt, "created_at": index.ByCreatedAt,
+}
+
+// feedModes names each order in cursors.
+var feedModes = [...]string{index.BySortAt: "feed-lw", index.ByCreatedAt: "created_at"}
+
+func defineFeed(b *graphql.Builder) {
+	uri := func(e FeedEvent) engine.Value { return engine.String(e.Entry.URI()) }
+	o := engine.Define[FeedEvent](b.Builder, "FeedEvent", "A live record, as the feed shows it.")
+	o.Get("id: String!", "", uri)
+	o.Get("kind: String!", "", func(e FeedEvent) engine.Value { return engine.String(string(e.Kind)) })
+	o.Get("subjectUri: String!", "", uri)
+	o.Get("uri: String!", "", uri)
+	o.Get("cid: String!", "", func(e FeedEvent) engine.Value { return engine.String(string(e.Entry.CID())) })
+	o.Get("did: String!", "", func(e FeedEvent) engine.Value { return engine.String(e.Entry.DID()) })
+	o.Get("sortAt: DateTime!", "createdAt, held back to five minutes after the record was indexed.", func(e FeedEvent) engine.Value {
+		return engine.String(graphql.Timestamp(e.Entry.SortAt()))
+	})
+	o.Get("createdAt: DateTime!", "", func(e FeedEvent) engine.Value {
+		return engine.String(cmp.Or(e.Entry.Text("createdAt"), graphql.Timestamp(e.Entry.SortAt())))
+	})
+	o.Get("actor: Issuer!", issuerDescription, func(e FeedEvent) engine.Value { return bsky.Issuer(b.Index, e.Entry.DID()) })
+	graphql.DefineConnection[FeedEvent](b.Builder, "FeedEventConnection", "FeedEventEdge", "FeedEvent")
+
+	sortBy := "sortBy: String"
+	if !b.Earlier {
+		b.Enum("FollowerEventsSort", "", "SORT_AT", "CREATED_AT")
+		sortBy = "sortBy: FollowerEventsSort = SORT_AT"
+	}
+	resolve := func(c *engine.Call) engine.Value { return resolveFeed(b.Index, c) }
+	b.Root("followerEvents: FeedEventConnection", "What some accounts have published, newest first.", resolve,
+		engine.Input{Signature: "authors: [String!]!"}, engine.Input{Signature: "first: Int = 20"}, engine.Input{Signature: "after: String"},
+		engine.Input{Signature: "kinds: [String!]"}, engine.Input{Signature: sortBy})
+}
+
+func resolveFeed(x *index.Index, c *engine.Call) engine.Value {
+	q, err := feedQuery(c.Args)
+	if err != nil {
+		return engine.Fail(err)
+	}
+	afforded := c.Spend(graphql.ListCost)
+	if !afforded {
+		return engine.Null
+	}
+	events, more := Feed(x, q)
+	return engine.Of(&graphql.Page[FeedEvent]{Nodes: events, More: more, Resumed: q.After != nil, Cursor: func(e FeedEvent) string {
+		return encodeFeedCursor(feedModes[q.Order], index.Cursor{Number: q.Order.At(e.Entry), URI: e.Entry.URI()})
+	}})
+}
+
+func feedQuery(args engine.Args) (q FeedQuery, err error) {
+	order, known := feedOrders[args.Text("sortBy")]
+	q = FeedQuery{Authors: args.Texts("authors"), Order: order, First: graphql.PageSize(args, maxFeedPage)}
+	for _, kind := range args.Texts("kinds") {
+		q.Kinds = append(q.Kinds, FeedKind(kind))
+	}
+	if len(q.Authors) > maxFeedAuthors { // the limit is on distinct ones
+		q.Authors = slices.Compact(slices.Sorted(slices.Values(q.Authors)))
+	}
+	switch {
+	case !known:
+		return q, engine.Errorf(engine.BadInput, "sortBy must be feed-lw or created_at")
+	case len(q.Authors) > maxFeedAuthors:
+		return q, engine.Errorf(graphql.TooManyAuthors, "the feed takes at most %d distinct authors", maxFeedAuthors)
+	case len(q.Kinds) > maxKinds:
+		return q, engine.Errorf(graphql.FilterTooLarge, "kinds takes at most %d values", maxKinds)
+	}
+	q.After, err = decodeFeedCursor(args.Text("after"), feedModes[order])
+	return q, err
+}
+
+// A feed's cursor shows its mode and time, and ends in an ordinary cursor.
+func encodeFeedCursor(mode string, place index.Cursor) string {
+	return "v1:" + mode + ":" + graphql.Timestamp(place.Number) + ":" + graphql.EncodeCursor("", place)
+}
+
+func decodeFeedCursor(cursor, mode string) (*index.Cursor, error) {
+	if cursor == "" {
+		return nil, nil
+	}
+	place, _ := graphql.DecodeCursor(cursor[strings.LastIndexByte(cursor, ':')+1:], "", graphql.IsRecordURI)
+	if place == nil || encodeFeedCursor(mode, *place) != cursor {
+		return nil, graphql.ErrCursor
+	}
+	return place, nil
+}

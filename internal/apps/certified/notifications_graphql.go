@@ -1,0 +1,131 @@
+package certified
+
+import (
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/graphql"
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/record"
+	"endorsed/normalize"
+)
+
+const (
+	defaultNotifications = 50
+	maxUnread            = 50
+	notificationOrder    = "notifications"
+	notificationCost     = 25
+	writeCost            = 300 // so one write a request
+)
+
+type notification struct {
+	Notification
+	read bool
+}
+
+type unread int
+
+// schema has the acting DID as the parent of its top fields.
+func (s *inbox) schema() (*engine.Schema, error) {
+	b := new(engine.Builder)
+	query := engine.Define[syntax.DID](b, "Query", "")
+	query.Field("notifications: NotificationConnection!", "Newest first.", s.listNotifications,
+		engine.Input{Signature: "first: Int = 50"}, engine.Input{Signature: "after: String"}, engine.Input{Signature: "reasons: [String!]"})
+	query.Field("unreadNotificationCount: UnreadCount!", "", s.countUnread)
+	engine.Define[syntax.DID](b, "Mutation", "").Field("updateNotificationsSeen: Boolean!",
+		"Marks as read all up to a time, by default now. The mark never moves back.", s.markSeen, engine.Input{Signature: "seenAt: String"})
+
+	o := engine.Define[*notification](b, "Notification", "The live records that share a reason and a subject.")
+	o.Get("id: String!", "", func(n *notification) engine.Value { return engine.String(n.ID) })
+	o.Get("reason: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Reason)) })
+	o.Get("reasonSubject: String", "", func(n *notification) engine.Value { return engine.Optional(n.Subject) })
+	o.Get("sortAt: String!", "", func(n *notification) engine.Value { return engine.String(graphql.Timestamp(n.SortAt)) })
+	o.Get("count: Int!", "", func(n *notification) engine.Value { return engine.Int(n.Count) })
+	o.Get("latestRecordUri: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })
+	o.Get("latestRecordCid: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Latest.CID())) })
+	o.Get("latestAuthor: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.DID()) })
+	o.Get("isRead: Boolean!", "", func(n *notification) engine.Value { return engine.Bool(n.read) })
+	graphql.DefineConnection[*notification](b, "NotificationConnection", "NotificationEdge", "Notification")
+	graphql.DefinePageInfo(b)
+
+	count := engine.Define[unread](b, "UnreadCount", "")
+	count.Get("count: Int!", "At most 50.", func(n unread) engine.Value { return engine.Int(min(int(n), maxUnread)) })
+	count.Get("more: Boolean!", "", func(n unread) engine.Value { return engine.Bool(n > maxUnread) })
+	return b.Build()
+}
+
+// among narrows reasons to those that are asked for, if any are.
+func among(reasons []Reason, asked []string) []Reason {
+	if len(asked) == 0 {
+		return reasons
+	}
+	return slices.DeleteFunc(slices.Clone(reasons), func(r Reason) bool { return !slices.Contains(asked, string(r)) })
+}
+
+func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
+	after, err := graphql.DecodeCursor(c.Args.Text("after"), notificationOrder, func(id string) bool { return id != "" })
+	if err != nil {
+		return engine.Fail(err)
+	}
+	afforded := c.Spend(notificationCost)
+	if !afforded {
+		return engine.Null
+	}
+	first, reasons := c.Args.Int("first"), among(s.reasons, c.Args.Texts("reasons"))
+	if first < 1 || first > graphql.MaxPage {
+		first = defaultNotifications
+	}
+	seen := s.Index.Mark(record.Seen(did))
+	p := &graphql.Page[*notification]{Resumed: after != nil, Cursor: func(n *notification) string { return graphql.EncodeCursor(notificationOrder, n.Cursor()) }}
+	for _, n := range Notifications(s.Index, string(did), reasons) {
+		p.More = len(p.Nodes) == first
+		if p.More {
+			break
+		}
+		if after == nil || n.Cursor().Compare(*after) < 0 {
+			p.Nodes = append(p.Nodes, &notification{n, n.SortAt <= seen})
+		}
+	}
+	return engine.Of(p)
+}
+
+func (s *inbox) countUnread(c *engine.Call, did syntax.DID) engine.Value {
+	afforded := c.Spend(notificationCost)
+	if !afforded {
+		return engine.Null
+	}
+	seen, count := s.Index.Mark(record.Seen(did)), unread(0)
+	for _, n := range Notifications(s.Index, string(did), s.reasons) {
+		if n.SortAt > seen {
+			count++
+		}
+	}
+	return engine.Of(count)
+}
+
+func (s *inbox) markSeen(c *engine.Call, did syntax.DID) engine.Value {
+	mark := record.Mark{Name: record.Seen(did), Value: time.Now().UnixMicro()}
+	if c.Args.Has("seenAt") {
+		at, ok := normalize.Time(c.Args.Text("seenAt"))
+		if !ok {
+			return engine.Fail(engine.Errorf(engine.BadInput, "seenAt %.60q is not a datetime", c.Args.Text("seenAt")))
+		}
+		mark.Value = min(mark.Value, at)
+	}
+	switch {
+	case mark.Value <= s.Index.Mark(mark.Name):
+		return engine.Bool(true)
+	case s.Sink == nil:
+		return engine.Fail(engine.Errorf(readOnly, "this server is a read-only replica"))
+	}
+	afforded := c.Spend(writeCost)
+	if !afforded {
+		return engine.Null
+	}
+	if err := s.Sink.Commit(c.Context, record.Progress{Mark: mark}); err != nil {
+		return engine.Fail(graphql.Outage(c.Context, err))
+	}
+	return engine.Bool(true)
+}

@@ -1,0 +1,51 @@
+package hypercerts
+
+import (
+	"strings"
+	"time"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+const item record.Path = "items.itemIdentifier.uri"
+
+// wraps links a project to the very version of each of its author's own activities that it lists.
+const wraps record.Path = "#wraps"
+
+func version(uri, cid string) string { return uri + " " + cid }
+
+func readWrapped(r *record.Reading) {
+	for _, listed := range r.Get("items").ForEach {
+		ref := record.Ref{URI: listed.Get("itemIdentifier.uri").Str}
+		if ref.DID() == r.Ref.DID() && ref.Collection() == Activity {
+			r.Add(wraps, version(ref.URI, listed.Get("itemIdentifier.cid").Str))
+		}
+	}
+}
+
+// Wrapped reports whether a project of an activity's author lists this version
+// of it, less than a gap away in time.
+func Wrapped(s index.Snapshot, activity *index.Entry, gap time.Duration) bool {
+	for project := range s.Table(Project).Linking(wraps, version(activity.URI(), string(activity.CID()))) {
+		if near(project, activity, gap) {
+			return true
+		}
+	}
+	return false
+}
+
+// Wraps reports whether a project is the other half of such a pair.
+func Wraps(s index.Snapshot, project *index.Entry, gap time.Duration) bool {
+	for listed := range project.Links(wraps) {
+		uri, cid, _ := strings.Cut(listed, " ")
+		if activity := s.Table(Activity).Get(uri); activity != nil && string(activity.CID()) == cid && near(project, activity, gap) {
+			return true
+		}
+	}
+	return false
+}
+
+func near(a, b *index.Entry, gap time.Duration) bool {
+	return max(a.SortAt()-b.SortAt(), b.SortAt()-a.SortAt()) < gap.Microseconds()
+}

@@ -1,0 +1,142 @@
+package hypercerts
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+const (
+	sender    record.Path = "from.did"
+	recipient record.Path = "to.did"
+	paidFor   record.Path = "for.uri"
+	matches   record.Path = "matchingReceipt.uri"
+
+	// terms is the column that is equal for receipts that may describe one payment.
+	terms = "#terms"
+)
+
+var receiptTraits = record.Traits{
+	Relies:  []record.Path{sender, recipient, paidFor, matches},
+	Derived: []record.Derived{{Name: terms, Read: readTerms}},
+}
+
+var receiptRules = index.Rules{
+	Listed: onePerPayment,
+	Filters: []index.Filter{
+		{Name: "for", Description: "The record that the payment is for.", Type: index.ByKey, Paths: []record.Path{paidFor}},
+		{Name: "confirmedBy", Description: "A third party who attests the payment.", Type: index.ByDID, Argument: true, Find: confirmedBy},
+	},
+}
+
+func readTerms(r *record.Reading) string {
+	var values []string
+	for _, path := range []string{
+		"amount", "currency", "transactionId", "for.uri",
+		"from.did", "from.value", "from.uri", "to.did", "to.value", "to.uri",
+	} {
+		values = append(values, r.Get(path).Str)
+	}
+	return fmt.Sprintf("%q", values)
+}
+
+// An Attestation is one account's word that a payment took place.
+type Attestation struct {
+	Role string // sender, recipient or third-party
+	DID  string
+}
+
+// roles is in order of who represents a payment.
+var roles = []string{"recipient", "sender", thirdParty}
+
+const thirdParty = "third-party"
+
+func role(e *index.Entry) string {
+	switch e.DID() {
+	case e.Link(recipient):
+		return roles[0]
+	case e.Link(sender):
+		return roles[1]
+	}
+	return thirdParty
+}
+
+func byRole(a, b string) int { return cmp.Compare(slices.Index(roles, a), slices.Index(roles, b)) }
+
+// A payment is the receipts with equal terms that matchingReceipt connects, in either direction.
+type payment struct {
+	receipts       []*index.Entry
+	representative *index.Entry
+}
+
+// A ledger remembers the payments that one query has traced.
+type ledger struct {
+	receipts *index.Table
+	traced   map[*index.Entry]*payment
+}
+
+func newLedger(s index.Snapshot) ledger { return ledger{s.Table(receipt), map[*index.Entry]*payment{}} }
+
+// unmatched spares most receipts the tracing of a payment.
+func (l ledger) unmatched(e *index.Entry) bool {
+	for range l.receipts.Linking(matches, e.URI()) {
+		return false
+	}
+	return e.Link(matches) == ""
+}
+
+func (l ledger) paymentOf(e *index.Entry) *payment {
+	if p := l.traced[e]; p != nil {
+		return p
+	}
+	p, agreed := &payment{receipts: []*index.Entry{e}}, e.Text(terms)
+	l.traced[e] = p
+	join := func(other *index.Entry) {
+		if other != nil && l.traced[other] == nil && other.Text(terms) == agreed {
+			l.traced[other], p.receipts = p, append(p.receipts, other)
+		}
+	}
+	for i := 0; i < len(p.receipts); i++ { //nolint:intrange // join lengthens the list
+		join(l.receipts.Get(p.receipts[i].Link(matches)))
+		for other := range l.receipts.Linking(matches, p.receipts[i].URI()) {
+			join(other)
+		}
+	}
+	p.representative = slices.MinFunc(p.receipts, func(a, b *index.Entry) int { return cmp.Or(byRole(role(a), role(b)), index.ByAge(a, b)) })
+	return p
+}
+
+func onePerPayment(s index.Snapshot) func(*index.Entry) bool {
+	l := newLedger(s)
+	return func(e *index.Entry) bool { return l.unmatched(e) || l.paymentOf(e).representative == e }
+}
+
+func confirmedBy(s index.Snapshot, dids []string) iter.Seq[*index.Entry] {
+	return func(yield func(*index.Entry) bool) {
+		l := newLedger(s)
+		for _, did := range dids {
+			for e := range l.receipts.By(did) {
+				if role(e) == thirdParty && !yield(l.paymentOf(e).representative) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Payment returns the attestations of the payment that a receipt belongs to, one
+// for each author, and whether the receipt stands for other receipts too.
+func Payment(x *index.Index, e *index.Entry) (attestations []Attestation, collapsed bool) {
+	s := x.Snapshot()
+	defer s.Release()
+	p := newLedger(s).paymentOf(e)
+	for _, e := range p.receipts {
+		attestations = append(attestations, Attestation{role(e), e.DID()})
+	}
+	slices.SortFunc(attestations, func(a, b Attestation) int { return cmp.Or(byRole(a.Role, b.Role), cmp.Compare(a.DID, b.DID)) })
+	return slices.Compact(attestations), len(p.receipts) > 1 && p.representative == e
+}

@@ -1,0 +1,27 @@
+package hypercerts
+
+import (
+	"endorsed/internal/graphql"
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+)
+
+func addReceiptFields(b *graphql.Builder) {
+	o := engine.Define[Attestation](b.Builder, "Attestation", "One account's word that a payment took place.")
+	o.Get("role: String!", "sender, recipient or third-party.", func(a Attestation) engine.Value { return engine.String(a.Role) })
+	o.Get("did: String!", "", func(a Attestation) engine.Value { return engine.String(a.DID) })
+
+	b.Extend(receipt, func(c *graphql.Collection) {
+		c.Add("attestations: [Attestation!]!", "One for each author of a receipt for this payment.", func(e *index.Entry) engine.Value {
+			attestations, _ := Payment(b.Index, e)
+			return engine.List(attestations, engine.Of[Attestation])
+		})
+		c.Withhold("matchingReceipt", func(e *index.Entry) bool {
+			if e.Link(matches) == "" {
+				return true // without fetching the body to find that out
+			}
+			_, collapsed := Payment(b.Index, e)
+			return collapsed
+		})
+	})
+}

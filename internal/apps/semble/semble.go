@@ -1,0 +1,143 @@
+// Package semble indexes Semble's cards and collections. A note or a link is
+// served only while the records that it hangs from are.
+package semble
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/app"
+	"endorsed/internal/graphql"
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+// Prefix begins Semble's NSIDs in production. Its other environments add a segment.
+const Prefix = "network.cosmik"
+
+// The links that the joins read.
+const (
+	cardURL      record.Path = "#url"
+	parentCard   record.Path = "parentCard.uri"
+	collaborator record.Path = "#collaborator" // the lexicon takes any text
+	ofCard       record.Path = "card.uri"
+	inCollection record.Path = "collection.uri"
+	removedLink  record.Path = "removedLink.uri"
+)
+
+//go:embed lexicons
+var lexicons embed.FS
+
+// An environment has the NSIDs under one prefix.
+type environment struct{ card, collection, link, removal syntax.NSID }
+
+// ParsePrefix checks the prefix of an environment.
+func ParsePrefix(text string) (string, error) {
+	prefix := strings.TrimSuffix(text, ".")
+	if _, err := syntax.ParseNSID(prefix + ".card"); err != nil {
+		return "", fmt.Errorf("%q does not begin an NSID, as %s.dev does", prefix, Prefix)
+	}
+	return prefix, nil
+}
+
+// App describes the app in the environment of a prefix.
+func App(prefix string) app.App {
+	named := func(name string) syntax.NSID { return syntax.NSID(prefix + "." + name) }
+	env := environment{named("card"), named("collection"), named("collectionLink"), named("collectionLinkRemoval")}
+	return app.App{
+		Name: "semble", Lexicons: lexicons,
+		Rename: func(nsid string) string {
+			if name, ours := strings.CutPrefix(nsid, Prefix+"."); ours {
+				return string(named(name))
+			}
+			return nsid
+		},
+		Traits: env.traits(), Rules: env.rules(),
+		GraphQL: graphql.Extension{Fields: env.addLists},
+	}
+}
+
+func (env environment) traits() map[syntax.NSID]record.Traits {
+	return map[syntax.NSID]record.Traits{
+		env.card: {
+			Search: []string{"content.text", "content.metadata.title", "content.metadata.description"},
+			Relies: []record.Path{parentCard}, Read: readCard, Needs: noteNeeds,
+		},
+		env.collection: {Search: []string{"name", "description"}, Read: readCollaborators},
+		env.link:       {Relies: []record.Path{ofCard, inCollection}, Needs: always(ofCard, inCollection)},
+		// Deleting a removal restores nothing.
+		env.removal: {Relies: []record.Path{removedLink}, Needs: always(removedLink), Outlasts: removedLink},
+	}
+}
+
+var errNoParent = errors.New("a note needs a parentCard")
+
+func readCard(r *record.Reading) {
+	r.Add(cardURL, cmp.Or(r.Get("content.url").Str, r.Get("url").Str))
+	if isNote(r) && r.Link(parentCard) == "" {
+		r.Flaw = errNoParent
+	}
+}
+
+func readCollaborators(r *record.Reading) {
+	r.Each("collaborators", func(did string) { r.Add(collaborator, did) })
+}
+
+func isNote(card record.Summary) bool { return card.Text("type") == "NOTE" }
+
+func noteNeeds(card record.Summary) []record.Path {
+	if isNote(card) {
+		return []record.Path{parentCard}
+	}
+	return nil
+}
+
+func always(paths ...record.Path) func(record.Summary) []record.Path {
+	return func(record.Summary) []record.Path { return paths }
+}
+
+func (env environment) rules() map[syntax.NSID]index.Rules {
+	return map[syntax.NSID]index.Rules{
+		env.card: {
+			Type:    "card",
+			Absence: env.noteAbsence,
+			Filters: []index.Filter{
+				{Name: "cardUrl", Description: "The URL that the card saves or annotates.", Type: index.ByKey, Paths: []record.Path{cardURL}},
+				{Name: "collectionUri", Description: "A collection that it is linked into.", Type: index.ByKey, Find: env.across(inCollection, ofCard, env.card)},
+			},
+		},
+		env.collection: {
+			Type: "collection",
+			Filters: []index.Filter{
+				{Name: "cardUri", Description: "A card that is linked into it.", Type: index.ByKey, Find: env.across(ofCard, inCollection, env.collection)},
+			},
+		},
+		env.link: {
+			Type:    "collection_link",
+			Absence: func(s index.Snapshot, e *index.Entry) index.Absence { return env.at(s).linkAbsence(e) },
+			Listed:  func(s index.Snapshot) func(*index.Entry) bool { return env.at(s).servedLinks() },
+			Ends:    []index.End{{Name: "collectionUri", Path: inCollection}, {Name: "cardUri", Path: ofCard}},
+			Filters: []index.Filter{
+				{Name: "cardUri", Description: "The linked card.", Type: index.ByKey, Paths: []record.Path{ofCard}},
+				{Name: "collectionUri", Description: "The collection that it links into.", Type: index.ByKey, Paths: []record.Path{inCollection}},
+			},
+		},
+	}
+}
+
+// addLists lets cards and their collections list each other.
+func (env environment) addLists(b *graphql.Builder) {
+	b.ResolvedType = "card, collection or collection_link for Semble's records, and the NSID for others."
+	b.Extend(env.collection, func(c *graphql.Collection) {
+		c.AddList(graphql.List{Name: "cards", Description: "The cards that are linked into it.", Of: env.card, Filter: "collectionUri"})
+	})
+	b.Extend(env.card, func(c *graphql.Collection) {
+		c.AddList(graphql.List{Name: "collections", Description: "The collections that it is linked into.", Of: env.collection, Filter: "cardUri"})
+	})
+	b.RootList(graphql.List{Name: "cardsForUrl", Description: "The cards that save or annotate a URL.", Of: env.card, Filter: "cardUrl"}, "url")
+}

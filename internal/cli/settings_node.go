@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"endorsed/internal/ingest"
+	"endorsed/internal/node"
+	"endorsed/store"
+)
+
+// nodeSettings are those of every verb that loads the index.
+type nodeSettings struct {
+	storeSettings
+	catalogSettings
+	limits   ingest.Limits
+	patience time.Duration // if not usualPatience
+}
+
+// usualPatience outlasts a failover, and keeps cron's runs from piling up.
+const usualPatience = time.Minute
+
+func (n *nodeSettings) flags(f *pflag.FlagSet) {
+	n.storeSettings.flags(f)
+	n.catalogSettings.flags(f)
+	f.IntVar(&n.limits.Records, "author-max-records", ingest.DefaultLimits.Records, "most records of one author; 0 for no limit")
+	f.IntVar(&n.limits.Bytes, "author-max-bytes", ingest.DefaultLimits.Bytes, "most bytes of one author's records; 0 for no limit")
+	f.IntVar(&n.limits.Commands, "author-max-commands", ingest.DefaultLimits.Commands,
+		"most Redis commands that one author's live events may cause in a month; 0 for no limit")
+}
+
+func (n *nodeSettings) config() (node.Config, error) {
+	if min(n.limits.Records, n.limits.Bytes, n.limits.Commands) < 0 {
+		return node.Config{}, usage("the --author-max limits cannot be negative")
+	}
+	selection, err := n.selection()
+	return node.Config{Catalog: selection.Catalog, Limits: n.limits}, err
+}
+
+// run loads a node, calls work and stores what work has queued. A node waits for
+// its store for ever, so run gives up in its place.
+func (n *nodeSettings) run(ctx context.Context, work func(context.Context, *node.Node) error) error {
+	config, err := n.config()
+	if err != nil {
+		return err
+	}
+	return n.use(ctx, func(s *store.Store) error {
+		loaded := node.Open(s, config)
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		go func() { cancel(watch(ctx, loaded, cmp.Or(n.patience, usualPatience))) }()
+		err := loaded.Run(ctx, func(ctx context.Context) error {
+			if loaded.FollowedOtherwise() {
+				slog.Warn("this store's daemon indexes other collections than this run; give both the same --apps, --lexicons, --collections and --known-only")
+			}
+			return work(ctx, loaded)
+		})
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		return nil
+	})
+}
+
+// watch returns when ctx ends, or with the reason why a node has waited past patience.
+func watch(ctx context.Context, n *node.Node, patience time.Duration) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(patience / 10):
+		}
+		if status := n.Status(); status.Reason != "" && time.Since(status.Since) > patience {
+			return fmt.Errorf("gave up after waiting for %s: %s", patience, status.Reason)
+		}
+	}
+}

@@ -1,0 +1,3 @@
+package graphql
+
+var Pascal = pascal

@@ -1,0 +1,35 @@
+package graphql
+
+import (
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+)
+
+func (b *Builder) defineResolution() {
+	type resolved = *index.Resolution
+	o := engine.Define[resolved](b.Builder, "RecordResolution", "What stands behind a URI.")
+	o.Get("uri: String!", "", func(r resolved) engine.Value { return engine.String(r.URI) })
+	o.Get("type: String!", b.ResolvedType, func(r resolved) engine.Value { return engine.String(r.Type) })
+	o.Get("cid: String", "That of the version held.", func(r resolved) engine.Value {
+		if r.CID == nil {
+			return engine.Null
+		}
+		return engine.String(string(*r.CID))
+	})
+	o.Get("deleted: Boolean!", "True when no live entity stands behind the URI.", func(r resolved) engine.Value { return engine.Bool(r.Deleted) })
+	o.Get("reason: String", "Why it counts as deleted.", func(r resolved) engine.Value { return engine.Optional(string(r.Reason)) })
+	o.Get("duplicate: Boolean!", "Whether the CID asked about is the one held.", func(r resolved) engine.Value { return engine.Bool(r.Duplicate) })
+	for _, c := range b.Index.Catalog.All {
+		for _, end := range b.Index.Catalog.Rules(c.NSID).Ends {
+			o.Get(end.Name+": String", "Of a link.", func(r resolved) engine.Value { return engine.Optional(r.Ends[end.Name]) })
+		}
+	}
+
+	b.Root("resolveRecord: RecordResolution", "Resolves a URI in any indexed collection.", func(c *engine.Call) engine.Value {
+		resolution, err := b.Index.Resolve(c.Args.Text("uri"), c.Args.Text("cid"))
+		if err != nil {
+			return engine.Fail(err)
+		}
+		return engine.Of(&resolution)
+	}, engine.Input{Signature: "uri: String!"}, engine.Input{Signature: "cid: String"})
+}

@@ -1,0 +1,86 @@
+package index
+
+import (
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+// A Catalog is the indexed collections, with their rules. It must not change once an index has it.
+type Catalog struct {
+	// All is sorted by NSID.
+	All    []*record.Collection
+	byNSID map[syntax.NSID]*record.Collection
+	rules  map[syntax.NSID]Rules
+}
+
+// NewCatalog holds collections, which must be sorted by NSID.
+func NewCatalog(collections []*record.Collection, rules map[syntax.NSID]Rules) *Catalog {
+	c := &Catalog{All: collections, byNSID: map[syntax.NSID]*record.Collection{}, rules: rules}
+	for _, collection := range collections {
+		c.byNSID[collection.NSID] = collection
+	}
+	return c
+}
+
+// Get returns a collection, or nil if it is not indexed.
+func (c *Catalog) Get(nsid syntax.NSID) *record.Collection { return c.byNSID[nsid] }
+
+// Rules returns a collection's rules, which are zero if no app gave any.
+func (c *Catalog) Rules(nsid syntax.NSID) Rules { return c.rules[nsid] }
+
+func (c *Catalog) having(trait func(*record.Collection) bool) []syntax.NSID {
+	var nsids []syntax.NSID
+	for _, collection := range c.All {
+		if trait(collection) {
+			nsids = append(nsids, collection.NSID)
+		}
+	}
+	return nsids
+}
+
+// Streamed lists every collection.
+func (c *Catalog) Streamed() []syntax.NSID {
+	return c.having(func(*record.Collection) bool { return true })
+}
+
+// Listed lists the collections whose authors become known.
+func (c *Catalog) Listed() []syntax.NSID {
+	return c.having(func(collection *record.Collection) bool { return !collection.KnownOnly && !collection.Single })
+}
+
+// KnownOnly lists the collections that are listed for known authors alone.
+func (c *Catalog) KnownOnly() []syntax.NSID {
+	return c.having(func(collection *record.Collection) bool { return collection.KnownOnly && !collection.Single })
+}
+
+// Singles lists the collections whose one record is fetched, not listed.
+func (c *Catalog) Singles() []syntax.NSID {
+	return c.having(func(collection *record.Collection) bool { return collection.Single })
+}
+
+// HasSets reports whether any collection makes public sets. If none does, the
+// sets in the store are not this process's to touch.
+func (c *Catalog) HasSets() bool {
+	return slices.ContainsFunc(c.All, func(collection *record.Collection) bool { return collection.Set != nil })
+}
+
+// Unfollowed lists the collections that a store's last daemon did not keep as
+// fully as c does, or whose public sets another process has left behind.
+func (c *Catalog) Unfollowed(stored func(record.MarkName) int64) []syntax.NSID {
+	noted := stored(record.Followed) != 0 // an earlier release leaves no word, and follows all
+	return c.having(func(collection *record.Collection) bool {
+		if collection.Set != nil && stored(record.SetsBehind) != 0 {
+			return true
+		}
+		needed := collection.Coverage()
+		return noted && needed.Value&^stored(needed.Name) != 0
+	})
+}
+
+// Scope identifies what is indexed, so that a change of it is noticed.
+func (c *Catalog) Scope() uint64 {
+	return record.Scope(c.Listed(), c.KnownOnly(), len(c.Singles()))
+}

@@ -1,0 +1,139 @@
+package lexicon
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A source is a document with the renaming that applies to the NSIDs in it.
+type source struct {
+	document
+	rename func(nsid string) string
+}
+
+func (s source) nsid() string { return s.absolute("#main") }
+
+func (s source) isRecord() bool { return s.Defs["main"].Type == "record" }
+
+// absolute turns a reference made in s into the ID of its target.
+func (s source) absolute(ref string) string {
+	nsid, def, _ := strings.Cut(ref, "#")
+	nsid = cmp.Or(nsid, s.ID)
+	if s.rename != nil {
+		nsid = s.rename(nsid)
+	}
+	if def == "" || def == "main" {
+		return nsid
+	}
+	return nsid + "#" + def
+}
+
+// A linker follows references. It fills in an object's fields only after naming
+// the object, so every cycle in the result passes through an object.
+type linker struct {
+	sources  map[string]source
+	named    map[string]*Type
+	unfilled []func()
+	objects  []*Type
+}
+
+// link returns the record types of sources, sorted by NSID.
+func link(sources map[string]source) []*Type {
+	l := linker{sources: sources, named: map[string]*Type{}}
+	var records []*Type
+	for _, nsid := range slices.Sorted(maps.Keys(sources)) {
+		if sources[nsid].isRecord() {
+			records = append(records, l.resolve(nsid))
+		}
+	}
+	for len(l.unfilled) > 0 {
+		fill := l.unfilled[0]
+		l.unfilled = l.unfilled[1:]
+		fill() // may add more
+	}
+	for _, object := range l.objects {
+		for _, field := range object.Fields {
+			if field.Type.mayLink(map[*Type]bool{}) {
+				object.linking = append(object.linking, field)
+			}
+		}
+	}
+	return records
+}
+
+func (l *linker) resolve(id string) *Type {
+	if known := l.named[id]; known != nil {
+		return known
+	}
+	nsid, name, _ := strings.Cut(id, "#")
+	src := l.sources[nsid]
+	l.named[id] = &Type{Kind: Unknown} // what an array or alias of itself will find
+	l.named[id] = l.build(src, src.Defs[cmp.Or(name, "main")], id)
+	return l.named[id]
+}
+
+// build makes the type of s, which is the definition id or, if that is empty, inline.
+func (l *linker) build(src source, s schema, id string) *Type {
+	t := &Type{Description: s.Description}
+	switch s.Type {
+	case "ref":
+		return l.resolve(src.absolute(s.Ref))
+	case "record":
+		t = l.build(src, *s.Record, id)
+		t.Description = cmp.Or(s.Description, t.Description)
+	case "object":
+		t.Kind, t.ID = Object, id
+		l.objects = append(l.objects, t)
+		l.unfilled = append(l.unfilled, func() { l.fill(t, src, s) })
+	case "array":
+		t.Kind, t.MaxLength, t.Items = Array, s.MaxLength, l.build(src, *s.Items, "")
+	case "union":
+		l.union(t, src, s.Refs)
+	case "string":
+		t.Kind, t.Format, t.MaxLength, t.MaxGraphemes = String, s.Format, s.MaxLength, s.MaxGraphemes
+	default:
+		t.Kind = cmp.Or(scalarKinds[s.Type], Unresolved)
+	}
+	return t
+}
+
+// union makes t a Union if all of its members are objects, and otherwise an Unknown.
+func (l *linker) union(t *Type, src source, refs []string) {
+	var objects []*Type
+	mixed := false
+	for _, ref := range refs {
+		member := l.resolve(src.absolute(ref))
+		mixed = mixed || member.Kind != Object
+		if member.isLink() {
+			t.forms = append(t.forms, member)
+		}
+		if member.Kind == Object && !slices.Contains(objects, member) {
+			objects = append(objects, member)
+		}
+	}
+	if mixed || objects == nil {
+		t.Kind = Unknown
+		t.forms = append(t.forms, &Type{Kind: Union, Members: objects})
+		return
+	}
+	t.Kind, t.Members = Union, objects
+}
+
+func (l *linker) fill(object *Type, src source, s schema) {
+	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
+		if name == typeKey {
+			continue
+		}
+		object.Fields = append(object.Fields, Field{
+			Name:        name,
+			Description: s.Properties[name].Description,
+			Required:    slices.Contains(s.Required, name) && !slices.Contains(s.Nullable, name),
+			Type:        l.build(src, s.Properties[name], ""),
+		})
+	}
+	if len(s.Required) > 0 {
+		object.primary = s.Required[0]
+	}
+}

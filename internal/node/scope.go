@@ -1,0 +1,75 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+// NoteScope must come before a stream or a labeler is followed, since their
+// cursors pass over whatever is not indexed. It stores which collections are, and
+// first asks for the repair of those that the last daemon left out.
+func (n *Node) NoteScope(ctx context.Context) error {
+	var notes []record.Change
+	if lapsed := n.Unfollowed(); lapsed != nil {
+		slog.Warn("the last daemon left out some collections, which are behind until a backfill; without --auto-backfill, run endorsed backfill --discover",
+			"collections", lapsed)
+		notes = n.repairs(lapsed)
+	}
+	// The scope goes behind its repairs, so that a crash repeats them.
+	scope := map[record.MarkName]int64{}
+	for _, name := range n.MarkNames(record.Followed) {
+		scope[name] = 0
+	}
+	scope[record.Followed] = int64(n.Catalog.Scope())
+	if !n.Catalog.HasSets() {
+		scope[record.SetsBehind] = 1
+	}
+	for _, collection := range n.Catalog.All {
+		coverage := collection.Coverage()
+		scope[coverage.Name] = coverage.Value
+	}
+	for name, value := range scope {
+		if n.Mark(name) != value {
+			notes = append(notes, set(name, value))
+		}
+	}
+	if notes == nil {
+		return nil
+	}
+	return n.Commit(ctx, notes...)
+}
+
+func set(name record.MarkName, value int64) record.Change {
+	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Reset: true}
+}
+
+// repairs notes a gap, sends each labeler back to its start, and owes the records that no listing reads.
+func (n *Node) repairs(lapsed []syntax.NSID) []record.Change {
+	repairs := []record.Change{set(record.Gap, n.Now().UnixMicro())}
+	for _, name := range n.MarkNames(record.LabelCursor("")) {
+		repairs = append(repairs, set(name, 0))
+	}
+	if !slices.ContainsFunc(lapsed, func(nsid syntax.NSID) bool { return n.Catalog.Get(nsid).Single }) {
+		return repairs
+	}
+	for _, actor := range n.Actors() {
+		if !actor.Blocked {
+			repairs = append(repairs, record.Owe{DID: actor.DID, Debts: record.OweRefetch})
+		}
+	}
+	return repairs
+}
+
+// Unfollowed lists the indexed collections that the store's last daemon did not keep current.
+func (n *Node) Unfollowed() []syntax.NSID { return n.Catalog.Unfollowed(n.Mark) }
+
+// FollowedOtherwise reports whether that daemon indexed anything else than this node does.
+func (n *Node) FollowedOtherwise() bool {
+	followed := n.Mark(record.Followed)
+	return followed != 0 && followed != int64(n.Catalog.Scope())
+}

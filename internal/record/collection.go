@@ -1,0 +1,108 @@
+package record
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/lexicon"
+)
+
+// Traits say how a collection's records are kept, and what is read from a body
+// beyond what its lexicon declares. Every part is optional.
+type Traits struct {
+	// KnownOnly keeps a record only if its author is known through another collection.
+	KnownOnly bool
+	// Single says that an account has one such record, under the key Self. A
+	// backfill fetches it on request, and does not list the collection.
+	Single bool
+
+	// Search lists the searched text, as gjson paths into the cleaned record.
+	// Nil means the usual titles and descriptions.
+	Search []string
+	// Typeahead makes a search match the beginnings of words, and handles.
+	Typeahead bool
+	// Derived adds columns to the top-level scalars.
+	Derived []Derived
+	// Relies has the declared links that the app's joins read. They are read even if a
+	// lexicon that replaces the app's own declares them as something else.
+	Relies []Path
+	// Read adds further links, or a flaw, once the declared links are read.
+	Read func(*Reading)
+
+	// Set names the public set that a record puts its author in. It reads the body
+	// as it came, and counts whatever else is wrong with the record.
+	Set func(raw string) (string, error)
+	// Needs names the links whose targets a record is of no use without. Once one
+	// has been gone for Retention, the record is shed.
+	Needs func(Summary) []Path
+	// Outlasts names a link that stays when its record is deleted. The tombstone
+	// holds it for as long as the target lives.
+	Outlasts Path
+}
+
+// Self is the key of a record that describes its account.
+const Self syntax.RecordKey = "self"
+
+// A Derived is a column that is worked out from a cleaned record. Its name begins
+// with "#". An empty value is absent.
+type Derived struct {
+	Name string
+	Read func(*Reading) string
+}
+
+// At derives the text at a gjson path.
+func At(path string) func(*Reading) string {
+	return func(r *Reading) string { return r.Get(path).Str }
+}
+
+var usualSearch = []string{
+	"title", "shortDescription", "description", "description.value", "description.blocks.#.block.plaintext",
+	"workScope", "workScope.scope",
+}
+
+// A Collection is one indexed NSID.
+type Collection struct {
+	Traits
+	NSID   syntax.NSID
+	Schema *lexicon.Type
+	// BuiltIn is false for a collection that only a folder of lexicons brought.
+	BuiltIn bool
+	// columns names the entries of Facts.Values: the top-level scalars, then the derived ones.
+	columns  []string
+	coverage MarkName
+}
+
+// NewCollection describes the records of a lexicon.
+func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
+	if traits.Search == nil {
+		traits.Search = usualSearch
+	}
+	c := &Collection{Traits: traits, NSID: syntax.NSID(schema.ID), Schema: schema}
+	c.coverage = Followed + MarkName(" "+strconv.FormatUint(hash(schema.ID), 36))
+	for _, field := range schema.Fields {
+		if field.Type.IsScalar() {
+			c.columns = append(c.columns, field.Name)
+		}
+	}
+	for _, derived := range traits.Derived {
+		c.columns = append(c.columns, derived.Name)
+	}
+	return c
+}
+
+// Column returns the position in Facts.Values of a top-level string, integer or
+// boolean property, or of a derived value. It is -1 for any other name.
+func (c *Collection) Column(name string) int { return slices.Index(c.columns, name) }
+
+// Coverage is the mark by which a daemon says that it keeps the collection current,
+// and how fully. Its bits are part of the stored format.
+func (c *Collection) Coverage() Mark {
+	const kept, forEveryone = 1, 2
+	mark := Mark{c.coverage, kept}
+	if !c.KnownOnly {
+		mark.Value |= forEveryone
+	}
+	return mark
+}
