@@ -1,0 +1,289 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/go-cmp/cmp"
+
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
+	"endorsed/normalize"
+)
+
+var everyApp = []string{"fundAtGraphEndorse", "networkCosmikCard", "orgHypercertsClaimActivity", "appBskyActorProfile"}
+
+func TestAtFundAloneFollowsAMixedStream(t *testing.T) {
+	s, frames := newSite(t), simnet.Generate(1, 3000, 100)
+	var model simnet.Model
+	model.Apply(frames...)
+	d := s.serve("--apps", "atfund")
+	s.stream.Append(frames...)
+	s.settle(d)
+	sets, err := s.redis.Sets()
+	testkit.Must(t, err)
+	if diff := cmp.Diff(model.Endorsements(normalize.Subject), sets); diff != "" || len(sets) == 0 {
+		t.Errorf("the public sets (-want +got):\n%s", diff)
+	}
+	if got := s.stream.Dials()[0]["wantedCollections"]; !slices.Equal(got, []string{"fund.at.endorse", endorsements}) {
+		t.Errorf("the stream was asked for %v", got)
+	}
+	for _, key := range s.redis.Keys(t.Context(), "endorse:db:row:r:*").Val() {
+		if !strings.Contains(key, "/fund.at.") {
+			t.Fatalf("it stored %s", key)
+		}
+	}
+}
+
+func TestAnAppThatIsOffCostsNothingEvenIfItsRecordsAreSent(t *testing.T) {
+	s := newSite(t)
+	known := simnet.DID(1)
+	s.stream.Unfiltered = true
+	d := s.serve("--apps", "atfund")
+	s.stream.Append(simnet.Create(s.tick(), known, endorsements, "k", endorsementBody))
+	s.settle(d)
+	head := s.redis.Get(t.Context(), "endorse:db:head").Val()
+	for _, did := range []string{known, simnet.DID(2)} {
+		s.stream.Append(
+			simnet.Create(s.tick(), did, cards, "k", cardBody), simnet.Delete(s.tick(), did, activities, "k"),
+			simnet.Create(s.tick(), did, profiles, "self", `{}`),
+		)
+	}
+	s.settle(d)
+	s.await(d, func(r status.Report) bool { return r.Skipped["collection_not_indexed"] == 6 && len(r.Records) == 2 })
+	if now := s.redis.Get(t.Context(), "endorse:db:head").Val(); now != head {
+		t.Errorf("the head went from %s to %s", head, now)
+	}
+}
+
+func TestAnAppThatIsOffIsNotAskedOfAPDSOrTheRelay(t *testing.T) {
+	s := newSite(t)
+	a := s.author("alder")
+	var mu sync.Mutex
+	asked := map[string]bool{}
+	note := func(_ http.ResponseWriter, r *http.Request) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		asked[r.URL.Query().Get("collection")] = true
+		return false
+	}
+	s.pds.Intercept(note)
+	s.Relay.Intercept(note)
+	s.job(words("backfill --discover --bsky-profile-backfill --apps atfund"), 0, "1 added")
+	mu.Lock()
+	defer mu.Unlock()
+	if diff := cmp.Diff(map[string]bool{"": true, "fund.at.endorse": true, endorsements: true}, asked); diff != "" || s.rows(a.DID) != 1 {
+		t.Errorf("%d rows; the collections asked for (-want +got):\n%s", s.rows(a.DID), diff)
+	}
+}
+
+func TestAnAppThatIsOffHasNoRoutesOrFields(t *testing.T) {
+	t.Parallel()
+	marks := map[string][]string{
+		"atfund":    {"/endorsements/top", "fundAtEndorse", "endorsedSubject"},
+		"bsky":      {"appBskyActorProfile", "actorProfileByHandle", "Issuer"},
+		"certified": {"/notifications/graphql", "appCertified", "orgHypercerts", "followerEvents", "endorsementClosure", "Attestation"},
+		"semble":    {"networkCosmikCard", "cardsForUrl", "collectionUri: String", "Semble"},
+	}
+	for typed, on := range map[string]string{"atfund": "atfund", "semble,bsky": "bsky semble", "certified": "bsky certified", "none": ""} {
+		d := testkit.Serve(t, nil, "--apps", typed).Ready()
+		var document struct{ Paths jsontext.Value }
+		testkit.Must(t, d.Get("/openapi.json", &document))
+		described := string(document.Paths) + expect(t, []string{"ENDORSED_APPS=" + typed}, words("schema"), 0).Stdout
+		for name, texts := range marks {
+			for _, text := range texts {
+				want := strings.Contains(on, name)
+				absent := text[0] == '/' && strings.HasPrefix(fmt.Sprint(d.Get(text, &struct{}{})), "404")
+				if strings.Contains(described, text) != want || text[0] == '/' && absent == want {
+					t.Errorf("with --apps %s, %s should be there: %v", typed, text, want)
+				}
+			}
+		}
+		var report status.Report
+		testkit.Must(t, d.Get("/status", &report))
+		if got := strings.Join(report.Apps, " "); got != on {
+			t.Errorf("with --apps %s, /status lists %q", typed, got)
+		}
+		if typed != "atfund" {
+			expect(t, nil, words("count fern.example --url "+d.URL), 2, "runs without the atfund app")
+		}
+	}
+	expect(t, []string{"REDIS_URL=" + testkit.StartRedis(t).URL}, words("count fern.example --apps semble"), 2, "atfund among --apps")
+}
+
+func TestWithNothingToIndexTheStreamIsNotDialled(t *testing.T) {
+	s := newSite(t)
+	d := s.serve("--apps", "none")
+	s.await(d, func(r status.Report) bool { return r.Status == "ok" && r.Stream.State == status.Off })
+	d.Stop()
+	if len(s.stream.Dials()) > 0 || !strings.Contains(d.Log(), "nothing is indexed") {
+		t.Errorf("dialled %v, and logged:\n%s", s.stream.Dials(), d.Log())
+	}
+}
+
+func TestAnAppThatWasOffLosesNothingAndCatchesUp(t *testing.T) {
+	for name, catchUp := range map[string]func(*site, []string) *testkit.Daemon{
+		"unaided": func(s *site, flags []string) *testkit.Daemon { return s.serve(append(flags, "--auto-backfill")...) },
+		"by cron": func(s *site, flags []string) *testkit.Daemon {
+			d := s.serve(flags...)
+			s.settle(d)
+			s.job(words("backfill --discover"), 0)
+			return d
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			labeler := declaredLabeler(t, s.Net)
+			labelled := []string{"--labeler", labeler.DID}
+			stays, leaves := s.author("stays"), s.author("leaves")
+			d := s.serve(append(labelled, "--auto-backfill")...)
+			expectTotals(t, d, 2, everyApp...)
+			s.await(d, func(r status.Report) bool { return r.Backfill.Done >= 2 && r.Backfill.Owed == 0 })
+			d.Stop()
+
+			// This daemon does not backfill, so only its own note can tell the next of the gap.
+			d = s.serve(append(labelled, "--apps", "semble")...)
+			s.publish(leaves.Delete(endorsements, "k"), leaves.Delete(activities, "k"), leaves.Delete(profiles, "self"))
+			s.publish(stays.Put(profiles, "self", `{"displayName":"renamed"}`))
+			joins := s.author("joins")
+			seq := labeler.Emit(simnet.Label{URI: "at://" + string(stays.DID) + "/" + activities + "/k", Val: "standard"})
+			s.settle(d)
+			s.await(d, func(r status.Report) bool { return r.Labelers[syntax.DID(labeler.DID)].Cursor == seq })
+			d.Stop()
+			s.job(words("verify --apps semble"), 0)
+			s.expectEndorsers(stays, leaves)
+			expect(t, s.env, words("export"), 0, string(leaves.DID)+"/"+endorsements, string(leaves.DID)+"/"+profiles)
+
+			d = catchUp(s, labelled)
+			s.expectEndorsers(stays, joins)
+			expectTotals(t, d, 2, "fundAtGraphEndorse", "orgHypercertsClaimActivity")
+			expectTotals(t, d, 1, `orgHypercertsClaimActivity(labels: ["standard"])`)
+			expectData(t, d, `{ appBskyActorProfile(sortBy: displayName) { edges { node { displayName } } } }`,
+				`{"appBskyActorProfile":{"edges":[{"node":{"displayName":"renamed"}},{"node":{"displayName":"joins"}}]}}`)
+			if !strings.Contains(d.Log(), "backfill --discover") {
+				t.Errorf("the log does not tell of the gap:\n%s", d.Log())
+			}
+		})
+	}
+}
+
+func TestWhatBefellAnAccountWhileAnAppWasOffHolds(t *testing.T) {
+	s := newSite(t)
+	stays, deleted, returned := s.author("stays"), s.author("deleted"), s.author("returned")
+	blocked, unblocked, paused := s.author("blocked"), s.author("unblocked"), s.author("paused")
+	d := s.serve()
+	expectTotals(t, d, 6, everyApp...)
+	d.Stop()
+
+	d = s.serve("--apps", "semble")
+	s.stream.Append(
+		simnet.Account(s.tick(), string(deleted.DID), "deleted"), simnet.Account(s.tick(), string(paused.DID), "deactivated"),
+		simnet.Account(s.tick(), string(returned.DID), "deleted"), simnet.Account(s.tick(), string(returned.DID), ""),
+	)
+	s.settle(d)
+	expect(t, s.env, words("block --apps semble "+string(blocked.DID)+" "+string(unblocked.DID)), 0)
+	expect(t, s.env, words("unblock --apps semble "+string(unblocked.DID)), 0)
+	d.Stop()
+	s.expectEndorsers(stays, deleted, returned, blocked, unblocked, paused)
+	rows := []int{s.rows(stays.DID), s.rows(paused.DID), s.rows(deleted.DID), s.rows(returned.DID), s.rows(blocked.DID), s.rows(unblocked.DID)}
+	if !slices.Equal(rows, []int{4, 4, 0, 0, 0, 0}) {
+		t.Errorf("the accounts have %v rows", rows)
+	}
+
+	d = s.serve()
+	expectTotals(t, d, 1, everyApp...)
+	s.expectEndorsers(stays)
+}
+
+func TestAnImportWithAnAppOffKeepsItsRowsAndWhatIsNewer(t *testing.T) {
+	s := newSite(t)
+	a, backup := s.author("alder"), filepath.Join(t.TempDir(), "backup.jsonl")
+	d := s.serve()
+	s.settle(d)
+	expect(t, s.env, []string{"export", backup}, 0)
+	s.publish(a.Delete(cards, "k"))
+	s.settle(d)
+	d.Stop()
+	expect(t, s.env, []string{"import", backup, "--apps", "atfund"}, 0)
+	expectTotals(t, s.serve(), 0, "networkCosmikCard")
+
+	empty := []string{"ENDORSED_DATA_DIR=" + t.TempDir()}
+	expect(t, empty, []string{"import", backup, "--apps", "atfund"}, 0)
+	expectTotals(t, testkit.Serve(t, empty).Ready(), 1, everyApp...)
+}
+
+func TestAVerbWithOtherAppsThanTheDaemonsSaysSo(t *testing.T) {
+	s := newSite(t)
+	s.settle(s.serve("--apps", "atfund"))
+	const warning = "indexes other collections than this run"
+	s.job(words("backfill"), 0, warning)
+	expect(t, s.env, words("block --apps semble "+simnet.DID(1)), 0, warning)
+	if same := s.job(words("backfill --apps atfund"), 0); strings.Contains(same.Stderr, warning) {
+		t.Error(same.Stderr)
+	}
+}
+
+func TestCountRefusesAnEmbeddedStoreWhoseDaemonLeftAtfundOut(t *testing.T) {
+	s := newSite(t)
+	s.env = []string{"ENDORSED_DATA_DIR=" + t.TempDir()}
+	s.author("alder")
+	d := s.serve()
+	s.settle(d)
+	d.Stop()
+	expect(t, s.env, words("count fern.example --json"), 0, `"count": 1`)
+	d = s.serve("--apps", "semble")
+	s.settle(d)
+	d.Stop()
+	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
+}
+
+func TestNobodyVouchesForSetsThatAVerbWithoutTheirAppLeftBehind(t *testing.T) {
+	s := newSite(t)
+	alder, birch, cedar := s.author("alder"), s.author("birch"), s.author("cedar")
+	d := s.serve()
+	s.settle(d)
+	d.Stop()
+	backup := filepath.Join(t.TempDir(), "backup.jsonl")
+	expect(t, s.env, []string{"export", backup}, 0)
+
+	birch.Put(cards, "another", cardBody)
+	s.job(words("backfill --apps semble"), 0, "1 added")
+	expect(t, s.env, words("count fern.example"), 0, "3") // a card is in no set
+
+	d = s.serve()
+	expect(t, s.env, words("block --apps semble "+string(cedar.DID)), 0)
+	s.await(d, func(r status.Report) bool { return r.Status == "degraded" && len(r.Unfollowed) == 2 })
+	d.Stop()
+	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
+	d = s.serve()
+	s.expectEndorsers(alder, birch)
+	s.await(d, func(r status.Report) bool { return r.Status == "ok" })
+	d.Stop()
+	expect(t, s.env, words("count fern.example"), 0, "2")
+
+	testkit.Must(t, s.redis.FlushAll(t.Context()).Err())
+	expect(t, s.env, []string{"import", "--apps", "semble", backup}, 0)
+	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
+}
+
+func TestNobodyVouchesForWhatTheWriterLeavesOut(t *testing.T) {
+	s := newSite(t)
+	s.author("alder")
+	d := s.serve()
+	s.settle(d)
+	d.Stop()
+	s.settle(s.serve("--apps", "semble,bsky"))
+	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
+	s.await(s.serve("--read-only", "--apps", "atfund,semble"), func(r status.Report) bool {
+		return r.Status == "degraded" && fmt.Sprint(r.Unfollowed) == "[fund.at.endorse fund.at.graph.endorse]"
+	})
+	s.await(s.serve("--read-only", "--apps", "semble"), func(r status.Report) bool { return r.Status == "ok" })
+}
