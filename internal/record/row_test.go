@@ -1,0 +1,122 @@
+package record_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
+)
+
+const (
+	someDID = "did:plc:abcdefghijklmnopqrstuvwx"
+	someCID = "bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku"
+)
+
+var someRef = record.NewRef(someDID, "com.example.note", "one")
+
+// The code of commit f206b93 gave these values, and stores in service hold them.
+// Another Scope or Fingerprint would have every repo listed again.
+func TestStoredValuesAreThoseOfTheRelease(t *testing.T) {
+	testkit.Equal(t, "fingerprint", record.Fingerprint(someRef, someCID), 0xbfdb37942ed5551f)
+	testkit.Equal(t, "shed mark", someRef.ShedMark(), 0xe848a549f0e8df27)
+	testkit.Equal(t, "default scope", nodetest.Catalog().Scope(), 0x635510bef9c2fa91)
+	testkit.Equal(t, "debts", []record.Debts{record.OweIdentity, record.OweRepo, record.OweProfile}, []record.Debts{1, 2, 4})
+}
+
+func TestEachChoiceOfCollectionsHasItsOwnScope(t *testing.T) {
+	both := []syntax.NSID{"a.b.one", "a.b.two"}
+	scopes := map[uint64]bool{
+		record.Scope(both, nil, 1):          true,
+		record.Scope(both, nil, 0):          true,
+		record.Scope(both, nil, 2):          true,
+		record.Scope(both[:1], nil, 1):      true,
+		record.Scope(both[:1], both[1:], 1): true,
+	}
+	testkit.Equal(t, "distinct scopes", len(scopes), 5)
+}
+
+func TestARefNamesOneRecordOfADID(t *testing.T) {
+	ref, err := record.ParseRef(someRef.URI)
+	testkit.Equal(t, "error", err, nil)
+	testkit.Equal(t, "DID", ref.DID(), someDID)
+	testkit.Equal(t, "collection", ref.Collection(), "com.example.note")
+	testkit.Equal(t, "key", ref.RKey(), "one")
+	for uri, want := range map[string]string{
+		"https://a.example/a.b.c/one":  "not an AT-URI",
+		someRef.URI + "/more":          "not an AT-URI",
+		"at://a.example/a.b.c/one":     "must be a DID",
+		"at://" + someDID:              "needs a collection and a record key",
+		"at://" + someDID + "/a.b.cde": "needs a collection and a record key",
+	} {
+		if _, err := record.ParseRef(uri); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", uri, err, want)
+		}
+	}
+}
+
+func TestAKeyKnowsTheRecordThatItIsAbout(t *testing.T) {
+	onRecord := record.Label{Src: "did:web:labeler.example", URI: someRef.URI, Val: "two words"}
+	onAccount := record.Label{Src: "did:web:labeler.example", URI: someDID, Val: "a/b"}
+	testkit.Equal(t, "labelled record", onRecord.Key().Labelled(), someRef.URI)
+	testkit.Equal(t, "labelled account", onAccount.Key().Labelled(), someDID)
+	for _, row := range []record.Row{record.Record{Ref: someRef}, onRecord} {
+		if ref, ok := row.Key().Record(); !ok || ref != someRef {
+			t.Errorf("%v is about %v, %v", row, ref, ok)
+		}
+	}
+	for _, row := range []record.Row{onAccount, record.Actor{DID: someDID}, record.Mark{Name: "a/b"}} {
+		if ref, ok := row.Key().Record(); ok {
+			t.Errorf("%v is about %v", row, ref)
+		}
+	}
+}
+
+// expectOrder checks every pair both ways, which is what makes every order of arrival end alike.
+func expectOrder[T any](t *testing.T, beats func(T, T) bool, rising ...T) {
+	t.Helper()
+	for i, x := range rising {
+		for j, y := range rising {
+			testkit.Equal(t, fmt.Sprintf("whether %+v beats %+v", x, y), beats(x, y), i > j)
+		}
+	}
+}
+
+func TestALabelWinsByTimeThenByNegationThenByLasting(t *testing.T) {
+	expectOrder(t, record.Label.Supersedes,
+		record.Label{At: 1, Neg: true},
+		record.Label{At: 2, Exp: 10},
+		record.Label{At: 2, Exp: 20},
+		record.Label{At: 2},
+		record.Label{At: 2, Neg: true, Exp: 10},
+		record.Label{At: 2, Neg: true},
+		record.Label{At: 3, Exp: 5})
+}
+
+func TestStampsGoByTimeThenBySequenceThenByArrival(t *testing.T) {
+	expectOrder(t, record.Stamp.After,
+		record.Stamp{},
+		record.Stamp{At: 1, Seq: 9, Arrived: 9},
+		record.Stamp{At: 2, Seq: 1, Arrived: 9},
+		record.Stamp{At: 2, Seq: 2, Arrived: 2},
+		record.Stamp{At: 2, Seq: 2, Arrived: 3})
+}
+
+func TestAPatternIsAnNSIDOrAPrefixAndAStar(t *testing.T) {
+	all := []syntax.NSID{"com.example.note", "com.example.notebook", "com.examples.note"}
+	for pattern, want := range map[string][]syntax.NSID{
+		"com.example.note": all[:1],
+		"com.example.*":    all[:2],
+		"*":                all,
+		"com.example":      nil,
+		"com.*.note":       nil,
+		"":                 nil,
+	} {
+		testkit.Equal(t, "matches of "+pattern, record.Matching(pattern, all), want)
+		testkit.Equal(t, "matches of padded "+pattern, record.Matching(" "+pattern+" ", all), want)
+	}
+}

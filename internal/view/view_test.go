@@ -1,0 +1,187 @@
+package view_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/app"
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/view"
+	"endorsed/store"
+)
+
+func TestAReloadCorrectsTheIndexInPlace(t *testing.T) {
+	kept := endorsement(a, fern)
+	r := start(t, nodetest.Catalog(), kept, endorsement(b, fern), endorsement(c, fern))
+	testkit.Equal(t, "loaded sets", r.Sets(), sets{fern: {a, b, c}})
+	entry := r.Entry(kept.URI)
+
+	testkit.Must(t, r.redis.FlushAll(t.Context()).Err())
+	head := r.commit(store.Commit{Puts: []record.Row{kept, endorsement(b, moss)}, Cursor: 7})
+	r.load()
+	testkit.Equal(t, "reloaded sets", r.Sets(), sets{fern: {a}, moss: {b}})
+	testkit.Equal(t, "head", r.head(), head)
+	testkit.Equal(t, "cursor", r.Mark(record.Cursor), 7)
+	testkit.Equal(t, "whether the unchanged entry is kept", r.Entry(kept.URI) == entry, true)
+}
+
+func TestAViewIsReadyOnlyAfterAWholeLoad(t *testing.T) {
+	r := start(t, nodetest.Catalog(), endorsement(a, fern))
+	r.View = view.New(r.open(), index.New(r.Catalog, nil, time.Now), 1<<20)
+	full := errors.New("no room")
+	expectError(t, r.Load(t.Context(), func() error { return full }), full)
+	testkit.Equal(t, "readiness without room", r.Ready(), false)
+	testkit.Equal(t, "sets without room", r.Sets(), nil)
+
+	meanwhile := store.Commit{After: r.storeHead(), Puts: []record.Row{endorsement(b, fern)}}
+	testkit.Must(t, r.Load(t.Context(), func() error {
+		_, err := r.other.Commit(t.Context(), meanwhile)
+		return err
+	}))
+	testkit.Equal(t, "readiness", r.Ready(), true)
+	testkit.Equal(t, "sets, with the commit that the scan missed", r.Sets(), sets{fern: {a, b}})
+}
+
+func TestAViewFollowsAnotherWriter(t *testing.T) {
+	r := start(t, nodetest.Catalog(), endorsement(a, fern))
+	r.put(endorsement(b, fern))
+	ended := r.follow()
+	testkit.Equal(t, "sets once in step", r.Sets(), sets{fern: {a, b}})
+
+	_, moved := r.Head()
+	r.await(r.commit(store.Commit{Puts: []record.Row{endorsement(a, moss)}, Drops: []record.Key{endorsement(b, fern).Key()}, Cursor: 7}))
+	testkit.Equal(t, "sets", r.Sets(), sets{moss: {a}})
+	testkit.Equal(t, "cursor", r.Mark(record.Cursor), 7)
+	select {
+	case <-moved:
+	case err := <-ended:
+		t.Errorf("the old head's channel never closed: %v", err)
+	}
+}
+
+func TestAViewDivergesWhenTheLogNoLongerLeadsFromIt(t *testing.T) {
+	for name, mishap := range map[string]func(*rig){
+		"the store goes back": func(r *rig) { r.redis.FlushAll(r.t.Context()) },
+		"another history overtakes it": func(r *rig) {
+			r.redis.FlushAll(r.t.Context())
+			r.put(endorsement(b, moss), endorsement(c, moss))
+		},
+		"the log is trimmed": func(r *rig) {
+			missed := r.put(endorsement(b, moss))
+			r.commit(store.Commit{TrimLog: missed.Offset})
+		},
+		"the log is lost": func(r *rig) {
+			r.put(endorsement(b, moss))
+			r.redis.Del(r.t.Context(), "endorse:db:log")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, nodetest.Catalog(), endorsement(a, fern))
+			mishap(r)
+			expectError(t, r.CatchUp(t.Context()), view.ErrDiverged)
+			testkit.Equal(t, "sets until a load", r.Sets(), sets{fern: {a}})
+			r.load()
+			testkit.Must(t, r.CatchUp(t.Context()))
+		})
+	}
+}
+
+func TestAWaitingViewWakesToAStoreThatWentBack(t *testing.T) {
+	r := start(t, nodetest.Catalog(), endorsement(a, fern))
+	ended := r.follow()
+	testkit.Must(t, r.redis.FlushAll(t.Context()).Err())
+	r.commit(store.Commit{Beyond: r.head().Offset})
+	expectError(t, <-ended, view.ErrDiverged)
+}
+
+func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
+	r := start(t, nodetest.Catalog())
+	r.put(endorsement(a, fern))
+	ours := endorsement(b, fern)
+	var seen []sets
+	testkit.Must(t, r.Advance(t.Context(), func() (*store.Commit, []index.Put, error) {
+		seen = append(seen, r.Sets())
+		return &store.Commit{Cursor: 7}, []index.Put{r.Prepare(ours)}, nil
+	}))
+	testkit.Equal(t, "what each plan saw", seen, []sets{{}, {fern: {a}}})
+	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
+	testkit.Equal(t, "cursor", r.Mark(record.Cursor), 7)
+	testkit.Equal(t, "head", r.head(), r.storeHead())
+	stored, err := r.other.Get(t.Context(), []record.Key{ours.Key()})
+	testkit.Must(t, err)
+	testkit.Equal(t, "stored rows", stored, []record.Row{ours})
+}
+
+func TestBodiesCostOneCommandAndThenNone(t *testing.T) {
+	first, second := endorsement(a, fern), endorsement(b, moss)
+	r := start(t, nodetest.Catalog(), first, second)
+	clean := func(subject string) string { return `{"createdAt":"2026-01-01T00:00:00Z","subject":"` + subject + `"}` }
+	read := func() {
+		bodies, err := r.Bodies(t.Context(), []*index.Entry{r.Entry(second.URI), r.Entry(first.URI), r.Entry(second.URI)})
+		testkit.Must(t, err)
+		testkit.Equal(t, "bodies", bodies, []string{clean(moss), clean(fern), clean(moss)})
+	}
+	testkit.Equal(t, "cold commands", r.cost(read), 1)
+	testkit.Equal(t, "warm commands", r.cost(read), 0)
+	r.DropCache()
+	testkit.Equal(t, "commands after the cache is dropped", r.cost(read), 1)
+}
+
+func TestStaleEntriesAreRefusedAndMended(t *testing.T) {
+	updated, dropped := endorsement(a, fern), endorsement(b, fern)
+	r := start(t, nodetest.Catalog(), updated, dropped)
+	r.commit(store.Commit{Puts: []record.Row{endorsement(a, moss)}, Drops: []record.Key{dropped.Key()}})
+	_, err := r.Bodies(t.Context(), []*index.Entry{r.Entry(updated.URI), r.Entry(dropped.URI)})
+	expectError(t, err, index.ErrStale)
+	testkit.Equal(t, "sets for the next try", r.Sets(), sets{moss: {a}})
+}
+
+func TestAnAuditFindsDriftButNotACommitThatTheViewLacked(t *testing.T) {
+	r := start(t, nodetest.Catalog(), endorsement(a, fern))
+	testkit.Must(t, r.redis.SAdd(t.Context(), "endorse:dids:"+fern, c).Err())
+	r.commit(store.Commit{Puts: []record.Row{endorsement(b, moss)}, Sets: []store.SetChange{{Subject: moss, Add: []string{b}}}})
+	drifts, err := r.AuditSets(t.Context())
+	testkit.Must(t, err)
+	testkit.Equal(t, "drifts", drifts, []record.SetDrift{{Subject: fern, Missing: []string{a}, Extra: []string{c}}})
+}
+
+func TestACatalogWithoutSetsAuditsNothing(t *testing.T) {
+	r := start(t, nodetest.CatalogOf(app.Choice{Apps: []string{"semble"}}))
+	testkit.Must(t, r.redis.SAdd(t.Context(), "endorse:dids:"+fern, a).Err())
+	commands := r.cost(func() {
+		drifts, err := r.AuditSets(t.Context())
+		testkit.Must(t, err)
+		testkit.Equal(t, "drifts", drifts, nil)
+	})
+	testkit.Equal(t, "commands", commands, 0)
+}
+
+func TestRowsOutsideTheCatalogAreNotedButNeverFetched(t *testing.T) {
+	// A body that was fetched would show in what Redis has sent.
+	const size = 1 << 20
+	body := `{"title":"` + strings.Repeat("x", size) + `"}`
+	early, late := row(b, "org.hypercerts.claim.activity", body), row(c, "org.hypercerts.claim.activity", body)
+	r := start(t, nodetest.CatalogOf(app.Choice{Apps: []string{"atfund"}}), endorsement(a, fern), early)
+	dormant := func() []bool {
+		return []bool{r.HasDormant(syntax.DID(a)), r.HasDormant(syntax.DID(b)), r.HasDormant(syntax.DID(c))}
+	}
+	testkit.Equal(t, "dormant accounts after the load", dormant(), []bool{false, true, false})
+
+	r.follow()
+	label := record.Label{Src: "did:web:labeler.example", URI: late.URI, Val: "spam"}
+	r.await(r.put(late, label, endorsement(c, fern)))
+	testkit.Equal(t, "dormant accounts after a commit", dormant(), []bool{false, true, true})
+	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, c}})
+	_, held := r.StoredLabel(label)
+	testkit.Equal(t, "whether a label on a dormant record is held", held, false)
+	if sent := r.sentBytes(); sent > size {
+		t.Errorf("Redis sent %d bytes", sent)
+	}
+}
