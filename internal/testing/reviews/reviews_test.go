@@ -1,0 +1,80 @@
+package reviews_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"endorsed/api"
+	"endorsed/internal/app"
+	"endorsed/internal/apps/atfund"
+	"endorsed/internal/network"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/reviews"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestTheManualShowsThisApp(t *testing.T) {
+	manual := must(os.ReadFile(filepath.Join(testkit.Root(), "docs", "architecture.md")))
+	_, code, _ := strings.Cut(string(must(os.ReadFile("reviews.go"))), "\n)\n\n")
+	if code == "" || !strings.Contains(string(manual), "```go\n"+code+"```") {
+		t.Error("docs/architecture.md must show reviews.go from below its imports")
+	}
+}
+
+func TestAnAppIsOneFolderAndALineInTheList(t *testing.T) {
+	listed := []app.App{atfund.App(), reviews.App()}
+	selection := must(app.Choice{Apps: []string{"reviews"}}.Select(listed))
+	n := nodetest.Start(t, node.Config{Catalog: selection.Catalog})
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() {
+		ended <- api.Serve(ctx, listener, api.Config{Node: n, Apps: selection.Apps, Network: network.New(network.Config{})})
+	}()
+	defer func() {
+		stop()
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	}()
+
+	const book, film = "at://did:web:shop.example/com.example.book/1", "at://did:web:shop.example/com.example.film/1"
+	review := func(n int, uri, text string) []byte {
+		body := fmt.Sprintf(`{"subject":{"uri":%q,"cid":%q},"text":%q}`, uri, simnet.CID(nil), text)
+		return simnet.Create(int64(n), simnet.DID(n), "com.example.review", "k", body)
+	}
+	n.Feed(review(1, book, "Gripping"), review(2, book, "Dull"), review(3, film, "Gripping"))
+
+	query := fmt.Sprintf(`{ comExampleReview(search: "grip", where: {about: {eq: %q}}) { edges { node { text ofSubject } } } }`, book)
+	for path, want := range map[string]string{
+		"/graphql?query=" + url.QueryEscape(query): `{"data":{"comExampleReview":{"edges":[{"node":{"text":"Gripping","ofSubject":2}}]}}}`,
+		"/reviews/count?uri=" + film:               `1`,
+	} {
+		response, err := http.Get("http://" + listener.Addr().String() + path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := strings.TrimSpace(string(must(io.ReadAll(response.Body))))
+		response.Body.Close()
+		if got != want {
+			t.Errorf("%s gave %s, want %s", path, got, want)
+		}
+	}
+}
