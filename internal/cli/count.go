@@ -106,7 +106,7 @@ func readUnfollowed(ctx context.Context, s *store.Store, catalog *index.Catalog)
 		mark, _ := row.(record.Mark)
 		marks[mark.Name] = mark.Value
 	}
-	return catalog.Unfollowed(func(name record.MarkName) int64 { return marks[name] }), nil
+	return catalog.Unfollowed(marks), nil
 }
 
 func refuseStaleSets(catalog *index.Catalog, unfollowed []syntax.NSID) error {

@@ -69,14 +69,14 @@ func (c *Catalog) HasSets() bool {
 
 // Unfollowed lists the collections that a store's last daemon did not keep as
 // fully as c does, or whose public sets another process has left behind.
-func (c *Catalog) Unfollowed(stored func(record.MarkName) int64) []syntax.NSID {
-	noted := stored(record.Followed) != 0 // an earlier release leaves no word, and follows all
+func (c *Catalog) Unfollowed(marks map[record.MarkName]int64) []syntax.NSID {
+	noted := marks[record.Followed] != 0 // an earlier release leaves no word, and follows all
 	return c.having(func(collection *record.Collection) bool {
-		if collection.Set != nil && stored(record.SetsBehind) != 0 {
+		if collection.Set != nil && marks[record.SetsBehind] != 0 {
 			return true
 		}
 		needed := collection.Coverage()
-		return noted && needed.Value&^stored(needed.Name) != 0
+		return noted && needed.Value&^marks[needed.Name] != 0
 	})
 }
 

@@ -168,6 +168,13 @@ func (x *Index) MarkNames(prefix record.MarkName) []record.MarkName {
 	return names
 }
 
+// Unfollowed lists the indexed collections that the store's last daemon did not keep current.
+func (x *Index) Unfollowed() []syntax.NSID {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.Catalog.Unfollowed(x.marks)
+}
+
 // Counts returns the number of visible records in each collection.
 func (x *Index) Counts() map[syntax.NSID]int {
 	x.mu.RLock()

@@ -65,10 +65,7 @@ func (n *Node) repairs(lapsed []syntax.NSID) []record.Change {
 	return repairs
 }
 
-// Unfollowed lists the indexed collections that the store's last daemon did not keep current.
-func (n *Node) Unfollowed() []syntax.NSID { return n.Catalog.Unfollowed(n.Mark) }
-
-// FollowedOtherwise reports whether that daemon indexed anything else than this node does.
+// FollowedOtherwise reports whether the store's last daemon indexed anything else than this node does.
 func (n *Node) FollowedOtherwise() bool {
 	followed := n.Mark(record.Followed)
 	return followed != 0 && followed != int64(n.Catalog.Scope())
