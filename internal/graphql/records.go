@@ -77,7 +77,7 @@ func (c *Collection) addCommonFields() {
 
 func (b *Builder) addProperty(c *Collection, p property) {
 	if c.Column(p.Name) >= 0 && p.Type.IsScalar() {
-		c.object.Get(p.signature(scalarType(p.Type)), p.Description, column(c.Collection, p.Name, p.Type.Kind))
+		c.object.Get(p.signature(scalarType(p.Type)), p.Description, c.Scalar(p.Name, p.Type.Kind))
 		return
 	}
 	p.Type = cmp.Or(c.retyped[p.Name], p.Type)
@@ -92,8 +92,8 @@ func (b *Builder) addProperty(c *Collection, p property) {
 	})
 }
 
-// column reads a top-level scalar, which the index holds.
-func column(c *record.Collection, name string, kind lexicon.Kind) func(*index.Entry) engine.Value {
+// Scalar reads a top-level scalar, which the index holds.
+func (c *Collection) Scalar(name string, kind lexicon.Kind) func(*index.Entry) engine.Value {
 	at := c.Column(name)
 	return func(e *index.Entry) engine.Value {
 		switch text, present := e.Value(at); {

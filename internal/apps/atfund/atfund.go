@@ -14,6 +14,7 @@ import (
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
+	"endorsed/internal/lexicon"
 	"endorsed/internal/record"
 	"endorsed/normalize"
 )
@@ -70,12 +71,7 @@ func addFields(b *graphql.Builder) {
 			return engine.String(e.Link(record.Member))
 		})
 		if c.Column("subject") < 0 {
-			c.Add("subject: String", "The record's own uri property, as written.", func(e *index.Entry) engine.Value {
-				if written, present := e.Value(c.Column("uri")); present {
-					return engine.String(written)
-				}
-				return engine.Null
-			})
+			c.Add("subject: String", "The record's own uri property, as written.", c.Scalar("uri", lexicon.String))
 		}
 	}
 	b.Extend(legacy, extend)
