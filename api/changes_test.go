@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -163,11 +161,8 @@ func TestResolve(t *testing.T) {
 }
 
 func TestResolveQuotesWhateverALooserLexiconLetsIn(t *testing.T) {
-	dir := t.TempDir()
 	looser := `{"lexicon":1,"id":"com.atproto.repo.strongRef","defs":{"main":{"type":"object","properties":{"uri":{"type":"string"}}}}}`
-	if err := os.WriteFile(filepath.Join(dir, "strongRef.json"), []byte(looser), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	dir := testkit.Lexicons(t, looser)
 	catalog := nodetest.CatalogOf(app.Choice{Lexicons: []string{dir}})
 	r := serveRig(t, nodetest.Start(t, node.Config{Catalog: catalog}), api.Config{})
 	ends := `"collectionUri":"a\u0007b","cardUri":"c\"d"`

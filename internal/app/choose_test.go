@@ -2,8 +2,6 @@ package app_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -18,16 +16,6 @@ var words = strings.Fields
 
 func recordType(nsid, properties string) string {
 	return fmt.Sprintf(`{"lexicon":1,"id":%q,"defs":{"main":{"type":"record","record":{"type":"object","properties":{%s}}}}}`, nsid, properties)
-}
-
-func folder(t *testing.T, documents ...string) string {
-	dir := t.TempDir()
-	for i, text := range documents {
-		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".json")), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return dir
 }
 
 func choose(t *testing.T, choice app.Choice) app.Selection {
@@ -61,8 +49,8 @@ func TestAnAppBringsItsCollectionsAndTheAppsThatItNeeds(t *testing.T) {
 }
 
 func TestCollectionsNarrowTheFoldersAndNotTheApps(t *testing.T) {
-	first := folder(t, recordType("com.example.post", ""), recordType("com.example.like", ""), recordType("com.examples.post", ""))
-	second := folder(t, recordType("org.example.a", ""), recordType("org.example.b", ""), recordType("fund.at.endorse", `"own":{"type":"string"}`))
+	first := testkit.Lexicons(t, recordType("com.example.post", ""), recordType("com.example.like", ""), recordType("com.examples.post", ""))
+	second := testkit.Lexicons(t, recordType("org.example.a", ""), recordType("org.example.b", ""), recordType("fund.at.endorse", `"own":{"type":"string"}`))
 	catalog := choose(t, app.Choice{
 		Apps: words("atfund"), Lexicons: []string{first, second},
 		Collections: words("com.example.* org.example.b"), KnownOnly: words("com.example.like"),
@@ -77,7 +65,7 @@ func TestCollectionsNarrowTheFoldersAndNotTheApps(t *testing.T) {
 }
 
 func TestAFolderMayUseTheLexiconsOfAnAppThatIsOff(t *testing.T) {
-	dir := folder(t, recordType("com.example.vote", `"for":{"type":"ref","ref":"app.certified.defs#did"}`), recordType("fund.at.endorse", ""))
+	dir := testkit.Lexicons(t, recordType("com.example.vote", `"for":{"type":"ref","ref":"app.certified.defs#did"}`), recordType("fund.at.endorse", ""))
 	catalog := choose(t, app.Choice{Apps: words("none"), Lexicons: []string{dir}}).Catalog
 	same(t, "collections", catalog.Streamed(), "[com.example.vote fund.at.endorse]")
 	same(t, "the reference", catalog.Get("com.example.vote").Schema.Fields[0].Type.ID, "app.certified.defs#did")
@@ -100,10 +88,10 @@ func TestEachChoiceHasAScopeOfItsOwn(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	own := recordType("app.example.post", "")
-	vendoring := []string{folder(t, own, recordType("app.bsky.feed.post", ""), recordType("app.bsky.feed.like", ""))}
-	retyping := []string{folder(t, recordType("fund.at.graph.endorse", `"subject":{"type":"integer"}`))}
-	placeholder := []string{folder(t, `{"lexicon":1,"id":"fund.at.endorse","defs":{}}`)}
-	versions := []string{folder(t, own), folder(t, recordType("app.example.post", `"text":{"type":"string"}`))}
+	vendoring := []string{testkit.Lexicons(t, own, recordType("app.bsky.feed.post", ""), recordType("app.bsky.feed.like", ""))}
+	retyping := []string{testkit.Lexicons(t, recordType("fund.at.graph.endorse", `"subject":{"type":"integer"}`))}
+	placeholder := []string{testkit.Lexicons(t, `{"lexicon":1,"id":"fund.at.endorse","defs":{}}`)}
+	versions := []string{testkit.Lexicons(t, own), testkit.Lexicons(t, recordType("app.example.post", `"text":{"type":"string"}`))}
 	atfund := words("atfund")
 	for _, c := range []struct {
 		name   string
@@ -122,7 +110,7 @@ func TestWarnings(t *testing.T) {
 		{"retyped, of an app that is off", app.Choice{Apps: words("semble"), Lexicons: retyping}, ""},
 		{"empty defs replace nothing", app.Choice{Apps: atfund, Lexicons: placeholder}, ""},
 		{"two versions", app.Choice{Apps: atfund, Lexicons: versions}, "replaces other versions, in " + versions[0] + ", of app.example.post"},
-		{"two copies", app.Choice{Apps: atfund, Lexicons: []string{versions[0], folder(t, own)}}, ""},
+		{"two copies", app.Choice{Apps: atfund, Lexicons: []string{versions[0], testkit.Lexicons(t, own)}}, ""},
 	} {
 		got := choose(t, c.choice).Warnings
 		if len(got) != min(len(c.want), 1) || !strings.Contains(strings.Join(got, ""), c.want) {
@@ -139,5 +127,15 @@ func TestTheRealAppsFoldersLoadTogether(t *testing.T) {
 	}
 	if got := selection.Warnings; len(got) != 1 || !strings.Contains(got[0], "PubLeafletPagesLinearDocumentBlock.block goes from JSON!") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAFolderThatCannotBeReadIsNamed(t *testing.T) {
+	good, empty := testkit.Lexicons(t, recordType("com.example.post", "")), testkit.Lexicons(t)
+	for dir, cause := range map[string]string{empty: "no .json file is a lexicon", empty + "/absent": "no such file"} {
+		_, err := app.Choice{Apps: words("none"), Lexicons: []string{good, dir}}.Select(nodetest.Apps())
+		if message := fmt.Sprint(err); !strings.HasPrefix(message, "--lexicons: lexicons in "+dir+": ") || !strings.Contains(message, cause) {
+			t.Errorf("%s: got %v; want %s", dir, err, cause)
+		}
 	}
 }

@@ -3,8 +3,6 @@ package apps_test
 import (
 	"io/fs"
 	"maps"
-	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,27 +15,23 @@ import (
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
 	. "endorsed/internal/testing/world"
 )
 
 // looseFolder has every app's lexicons, with plain strings where they declare links.
 func looseFolder(t *testing.T) string {
-	dir, formats := t.TempDir(), regexp.MustCompile(`"format": *"(did|at-uri)"`)
-	documents := map[string][]byte{"strongRef.json": []byte(`{"lexicon":1,"id":"com.atproto.repo.strongRef","defs":{"main":
-		{"type":"object","required":["uri","cid"],"properties":{"uri":{"type":"string"},"cid":{"type":"string"}}}}}`)}
+	formats := regexp.MustCompile(`"format": *"(did|at-uri)"`)
+	documents := []string{`{"lexicon":1,"id":"com.atproto.repo.strongRef","defs":{"main":
+		{"type":"object","required":["uri","cid"],"properties":{"uri":{"type":"string"},"cid":{"type":"string"}}}}}`}
 	for _, a := range nodetest.Apps() {
 		names, _ := fs.Glob(a.Lexicons, "lexicons/*")
 		for _, name := range names {
 			text, _ := fs.ReadFile(a.Lexicons, name)
-			documents[path.Base(name)] = formats.ReplaceAll(text, []byte(`"format": "other"`))
+			documents = append(documents, formats.ReplaceAllString(string(text), `"format": "other"`))
 		}
 	}
-	for name, text := range documents {
-		if err := os.WriteFile(filepath.Join(dir, name), text, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return dir
+	return testkit.Lexicons(t, documents...)
 }
 
 func TestJoinsSurviveLexiconsThatDeclareNoLinks(t *testing.T) {

@@ -2,8 +2,6 @@ package graphql_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -43,17 +41,15 @@ func TestAnAwkwardLexiconIsServed(t *testing.T) {
 }
 
 func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
-	dir := t.TempDir()
-	for i, nsid := range []string{
+	var documents []string
+	for _, nsid := range []string{
 		"app.certified.badge.award.edge", "app.certified.badgeAward", "app.certified.badge.award.byUri", "com.atproto.repo.strong.ref",
 		"feed.event.edge", "cards.for.url", "string.filter.input", "example.a-b.c", "example.a.b.c",
 	} {
 		doc := fmt.Sprintf(`{"lexicon":1,"id":%q,"defs":{"main":{"type":"record","record":{"type":"object","properties":{}}}}}`, nsid)
-		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".json")), []byte(doc), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		documents = append(documents, doc)
 	}
-	extended, err := printSchema(catalogOf(t, dir))
+	extended, err := printSchema(catalogOf(t, testkit.Lexicons(t, documents...)))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,26 +2,22 @@ package index_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"endorsed/internal/app"
 	"endorsed/internal/index"
 	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
 	. "endorsed/internal/testing/world"
 )
 
 func TestIntegersAndBooleansOfAnAddedCollection(t *testing.T) {
 	t.Parallel()
 	const tree = "com.example.tree"
-	dir := t.TempDir()
 	lexicon := `{"lexicon":1,"id":"` + tree + `","defs":{"main":{"type":"record","key":"any","record":
 		{"type":"object","properties":{"height":{"type":"integer"},"native":{"type":"boolean"}}}}}}`
-	if err := os.WriteFile(filepath.Join(dir, "tree.json"), []byte(lexicon), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	dir := testkit.Lexicons(t, lexicon)
 	w := NewWorldOf(t, 0, nodetest.CatalogOf(app.Choice{Lexicons: []string{dir}}))
 	w.Put(Alder, tree, "a", Object{"height": 10, "native": true})
 	w.Put(Alder, tree, "b", Object{"height": 9, "native": false})

@@ -1,20 +1,16 @@
 package lexicon
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
+
+	"endorsed/internal/testing/testkit"
 )
 
 func TestAReplacedLexiconKeepsItsUnpublishedProperties(t *testing.T) {
 	const receipt = "org.hypercerts.funding.receipt"
-	dir := t.TempDir()
 	document := `{"lexicon":1,"id":"` + receipt + `","defs":{"main":{"type":"record","record":{"type":"object","properties":{"amount":{"type":"string"}}}}}}`
-	if err := os.WriteFile(filepath.Join(dir, "receipt.json"), []byte(document), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	types, err := loadAll(dir, nil)
+	types, err := loadAll(testkit.Lexicons(t, document), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

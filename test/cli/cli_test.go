@@ -173,11 +173,8 @@ func TestANewInstallFindsItsHistoryAndLabelsUnaided(t *testing.T) {
 	old, late := network.NewAccount(pds, "old.test"), network.NewAccount(pds, "late.test")
 	old.Put("fund.at.endorse", "k", `{"uri":"fern.example"}`)
 	old.Put("example.garden.plant", "k", `{"name":"Royal fern","height":120}`)
-	lexicons := t.TempDir()
-	if err := os.WriteFile(filepath.Join(lexicons, "plant.json"), []byte(`{"lexicon":1,"id":"example.garden.plant","defs":{"main":{"type":"record",
-		"key":"any","record":{"type":"object","properties":{"name":{"type":"string"},"height":{"type":"integer"}}}}}}`), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	lexicons := testkit.Lexicons(t, `{"lexicon":1,"id":"example.garden.plant","defs":{"main":{"type":"record",
+		"key":"any","record":{"type":"object","properties":{"name":{"type":"string"},"height":{"type":"integer"}}}}}}`)
 	labeler := declaredLabeler(t, network)
 	labeler.Emit(simnet.Label{URI: string(old.DID), Val: "high-quality"})
 	stream := simnet.StartJetstream(t)

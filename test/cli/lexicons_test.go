@@ -2,8 +2,6 @@ package cli
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -28,9 +26,8 @@ func TestSeveralFoldersAreNamedAsPeopleTypeThem(t *testing.T) {
 
 func TestTheLastFolderCountsEvenIfItWasNamedBefore(t *testing.T) {
 	t.Parallel()
-	withText, bare := lexiconFolder(t, "with-text", "com.example.post"), t.TempDir()
 	const document = `{"lexicon":1,"id":"com.example.post","defs":{"main":{"type":"record","record":{"type":"object","properties":{}}}}}`
-	testkit.Must(t, os.WriteFile(filepath.Join(bare, "post.json"), []byte(document), 0o600))
+	withText, bare := lexiconFolder(t, "with-text", "com.example.post"), testkit.Lexicons(t, document)
 	env := []string{"ENDORSED_LEXICONS=" + withText + "," + bare + "," + withText}
 	expect(t, env, words("schema --apps none"), 0, "text: String")
 }

@@ -1,11 +1,12 @@
 // Package testkit holds what tests in several packages need: real servers,
-// the outside data sets, two checks and a way to wait. No product code imports it.
+// data sets and folders, two checks and a way to wait. No product code imports it.
 package testkit
 
 import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
@@ -28,6 +29,16 @@ func Shared(t testing.TB, name string) string {
 		t.Skipf("needs the outside data set ../shared/%s", name)
 	}
 	return path
+}
+
+// Lexicons writes documents into a new folder, one to a file.
+func Lexicons(t testing.TB, documents ...string) (dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	for i, text := range documents {
+		Must(t, os.WriteFile(filepath.Join(dir, strconv.Itoa(i)+".json"), []byte(text), 0o600))
+	}
+	return dir
 }
 
 // Must ends the test on an error.
