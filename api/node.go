@@ -22,7 +22,7 @@ type reader interface {
 	Ready() bool
 	Indexed() *index.Index
 	// Bodies returns the cleaned JSON of entries, in order.
-	Bodies(context.Context, []*index.Entry) ([]string, error)
+	Bodies(context.Context, []index.Entry) ([]string, error)
 	Changes() *changes.Feed
 }
 

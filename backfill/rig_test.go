@@ -126,10 +126,10 @@ func (r *rig) actor(a *pdsnet.Account) record.Actor {
 
 func (r *rig) storesProfile(a *pdsnet.Account, name string) bool {
 	entry := r.node.Entry(record.NewRef(a.DID, bsky.Profile, "self").URI)
-	if entry == nil {
+	if !entry.Exists() {
 		return false
 	}
-	bodies, err := r.node.Bodies(r.t.Context(), []*index.Entry{entry})
+	bodies, err := r.node.Bodies(r.t.Context(), []index.Entry{entry})
 	return err == nil && gjson.Get(bodies[0], "displayName").Str == name
 }
 

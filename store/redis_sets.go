@@ -3,9 +3,11 @@ package store
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -17,34 +19,78 @@ const (
 	// each, add up exactly in a float64.
 	auditChunk = 2048
 	auditBits  = 40
+	// auditMembers ends a chunk of large sets sooner.
+	auditMembers = 50_000
 	// notASet stands for the content of a set's key that holds something else.
 	notASet = "(a value that is not a set)"
 )
 
-// AuditSets compares the public sets with want, which maps each subject to its
-// members. A file store has no public sets, so it never differs.
+// Sets is what the public sets must hold.
+type Sets interface {
+	// Subjects yields those that have members.
+	Subjects(yield func(string) bool)
+	Count(subject string) int
+	Members(subject string) []string
+}
+
+type listedSets map[string][]string
+
+func (l listedSets) Subjects(yield func(string) bool) { maps.Keys(l)(yield) }
+func (l listedSets) Count(subject string) int         { return len(l[subject]) }
+func (l listedSets) Members(subject string) []string  { return l[subject] }
+
+// AuditSets is AuditEach for a map of each subject to its members.
 func (s *Store) AuditSets(ctx context.Context, want map[string][]string) ([]record.SetDrift, error) {
+	return s.AuditEach(ctx, listedSets(want))
+}
+
+// AuditEach compares the public sets with want, of which it holds only a part at a
+// time. A file store has no public sets, so it never differs.
+func (s *Store) AuditEach(ctx context.Context, want Sets) ([]record.SetDrift, error) {
 	if s.redis == nil {
 		return nil, nil
 	}
-	subjects := slices.Collect(maps.Keys(want))
+	var unwanted []string
 	err := s.redis.scanKeys(ctx, s.redis.keys.sets, func(found []string) error {
-		subjects = append(subjects, found...)
+		unwanted = append(unwanted, slices.DeleteFunc(found, func(subject string) bool { return want.Count(subject) > 0 })...)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	slices.Sort(subjects)
 	var drifts []record.SetDrift
-	for chunk := range slices.Chunk(slices.Compact(subjects), auditChunk) {
-		found, err := s.redis.audit(ctx, chunk, want)
+	for chunk := range chunks(want, unwanted) {
+		found, err := s.redis.audit(ctx, slices.Sorted(maps.Keys(chunk)), chunk)
 		if err != nil {
 			return nil, err
 		}
 		drifts = append(drifts, found...)
 	}
-	return drifts, nil
+	slices.SortFunc(drifts, func(a, b record.SetDrift) int { return strings.Compare(a.Subject, b.Subject) })
+	return slices.CompactFunc(drifts, func(a, b record.SetDrift) bool { return a.Subject == b.Subject }), nil
+}
+
+// chunks yields the members of want's subjects and of some others, as many as one command checks.
+func chunks(want Sets, others []string) iter.Seq[listedSets] {
+	return func(yield func(listedSets) bool) {
+		chunk, members := listedSets{}, 0
+		for _, subjects := range []iter.Seq[string]{want.Subjects, slices.Values(others)} {
+			for subject := range subjects {
+				chunk[subject] = want.Members(subject)
+				members += len(chunk[subject])
+				if len(chunk) < auditChunk && members < auditMembers {
+					continue
+				}
+				if !yield(chunk) {
+					return
+				}
+				chunk, members = listedSets{}, 0
+			}
+		}
+		if len(chunk) > 0 {
+			yield(chunk)
+		}
+	}
 }
 
 // audit halves subjects until it has the ones that differ.

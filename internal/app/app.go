@@ -30,6 +30,8 @@ type App struct {
 	// Traits apply when a record is written, and Rules when it is read.
 	Traits map[syntax.NSID]record.Traits
 	Rules  map[syntax.NSID]index.Rules
+	// Timelines may also list the collections of the apps that this one turns on.
+	Timelines []*index.Timeline
 
 	GraphQL graphql.Extension
 	// Routes are served behind the rate limit, once the index is loaded.

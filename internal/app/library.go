@@ -1,6 +1,7 @@
 package app
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -47,6 +48,11 @@ func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID
 			}
 		}
 	}
+	for _, a := range on {
+		for _, timeline := range a.Timelines {
+			list(timeline, rules)
+		}
+	}
 	schemas, err := lexicon.Resolve(append(documents, folders...)...)
 	if err != nil {
 		return nil, err
@@ -65,5 +71,32 @@ func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID
 			collections = append(collections, collection)
 		}
 	}
-	return index.NewCatalog(collections, rules), nil
+	catalog := index.NewCatalog(collections, rules)
+	catalog.Digest, err = digest(on, folders, catalog.Streamed())
+	return catalog, err
+}
+
+// list tells the rules of a timeline's collections about it.
+func list(timeline *index.Timeline, rules map[syntax.NSID]index.Rules) {
+	for _, nsid := range timeline.Of {
+		if own, isOn := rules[nsid]; isOn {
+			own.Timelines = append(own.Timelines, timeline)
+			rules[nsid] = own
+		}
+	}
+}
+
+// digest leaves out the apps' own documents, which are part of the program.
+func digest(on []App, folders []lexicon.Folder, nsids []syntax.NSID) ([sha256.Size]byte, error) {
+	sum := sha256.New()
+	for _, a := range on {
+		fmt.Fprintln(sum, a.Name)
+	}
+	fmt.Fprintln(sum, nsids)
+	for _, folder := range folders {
+		if err := folder.Print(sum); err != nil {
+			return [sha256.Size]byte{}, err
+		}
+	}
+	return [sha256.Size]byte(sum.Sum(nil)), nil
 }

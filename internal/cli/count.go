@@ -72,7 +72,7 @@ func (c *clientSettings) countInStore(ctx context.Context, subject string) (coun
 	catalog := selection.Catalog
 	if c.redisURL == "" {
 		err = c.run(ctx, func(_ context.Context, n *node.Node) error {
-			count = n.Tally([]string{subject}, nil, "", 0).Count
+			count = n.Count(subject)
 			return refuseStaleSets(catalog, n.Unfollowed())
 		})
 		return count, err
@@ -106,7 +106,7 @@ func readUnfollowed(ctx context.Context, s *store.Store, catalog *index.Catalog)
 		mark, _ := row.(record.Mark)
 		marks[mark.Name] = mark.Value
 	}
-	return catalog.Unfollowed(marks), nil
+	return catalog.Unfollowed(func(name record.MarkName) int64 { return marks[name] }), nil
 }
 
 func refuseStaleSets(catalog *index.Catalog, unfollowed []syntax.NSID) error {

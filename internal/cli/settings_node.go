@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -19,6 +20,9 @@ type nodeSettings struct {
 	storeSettings
 	catalogSettings
 	limits   ingest.Limits
+	cacheDir string
+	// recheck is for the verbs that look for damage, which a cache would hide.
+	recheck  bool
 	patience time.Duration // if not usualPatience
 }
 
@@ -28,6 +32,7 @@ const usualPatience = time.Minute
 func (n *nodeSettings) flags(f *pflag.FlagSet) {
 	n.storeSettings.flags(f)
 	n.catalogSettings.flags(f)
+	f.StringVar(&n.cacheDir, "cache-dir", "", "`directory` for the index's files, which save memory and speed up a start (default: none with Redis, else in --data-dir)")
 	f.IntVar(&n.limits.Records, "author-max-records", ingest.DefaultLimits.Records, "most records of one author; 0 for no limit")
 	f.IntVar(&n.limits.Bytes, "author-max-bytes", ingest.DefaultLimits.Bytes, "most bytes of one author's records; 0 for no limit")
 	f.IntVar(&n.limits.Commands, "author-max-commands", ingest.DefaultLimits.Commands,
@@ -39,7 +44,11 @@ func (n *nodeSettings) config() (node.Config, error) {
 		return node.Config{}, usage("the --author-max limits cannot be negative")
 	}
 	selection, err := n.selection()
-	return node.Config{Catalog: selection.Catalog, Limits: n.limits}, err
+	config := node.Config{Catalog: selection.Catalog, Limits: n.limits, CacheDir: n.cacheDir, Recheck: n.recheck}
+	if n.cacheDir == "" && n.redisURL == "" {
+		config.CacheDir = filepath.Join(n.dataDir, "cache")
+	}
+	return config, err
 }
 
 // run loads a node, calls work and stores what work has queued. A node waits for

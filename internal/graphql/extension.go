@@ -58,7 +58,7 @@ func (b *Builder) RootList(list List, argument string) {
 }
 
 // Add gives a record a field that is no property. It hides a property of the same name.
-func (c *Collection) Add(signature, description string, get func(*index.Entry) engine.Value) {
+func (c *Collection) Add(signature, description string, get func(index.Entry) engine.Value) {
 	name, _, _ := strings.Cut(signature, ":")
 	c.own[name] = true
 	c.object.Get(signature, description, get)
@@ -76,7 +76,7 @@ func (b *Builder) defineLists(c *Collection) {
 		if listed == nil {
 			continue
 		}
-		c.object.Field(list.Name+": "+listed.connection+"!", list.Description, func(call *engine.Call, e *index.Entry) engine.Value {
+		c.object.Field(list.Name+": "+listed.connection+"!", list.Description, func(call *engine.Call, e index.Entry) engine.Value {
 			return listed.list(call, equal(list.Filter, e.URI()))
 		}, listed.arguments...)
 	}
@@ -86,6 +86,6 @@ func (b *Builder) defineLists(c *Collection) {
 func (c *Collection) Retype(property string, as *lexicon.Type) { c.retyped[property] = as }
 
 // Withhold makes an optional nested property null for the records that when picks.
-func (c *Collection) Withhold(property string, when func(*index.Entry) bool) {
+func (c *Collection) Withhold(property string, when func(index.Entry) bool) {
 	c.withheld[property] = when
 }

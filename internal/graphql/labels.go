@@ -18,11 +18,11 @@ func (b *Builder) defineLabels() {
 }
 
 func (c *Collection) addLabels() {
-	c.Add("labels: [String!]!", "", func(e *index.Entry) engine.Value {
+	c.Add("labels: [String!]!", "", func(e index.Entry) engine.Value {
 		distinct := slices.CompactFunc(c.index.Labels(e), func(a, b record.Label) bool { return a.Val == b.Val })
 		return engine.List(distinct, func(label record.Label) engine.Value { return engine.String(label.Val) })
 	})
-	c.Add("externalLabels: [ExternalLabel!]!", "", func(e *index.Entry) engine.Value {
+	c.Add("externalLabels: [ExternalLabel!]!", "", func(e index.Entry) engine.Value {
 		return engine.List(c.index.Labels(e), engine.Of[record.Label])
 	})
 }

@@ -19,8 +19,8 @@ const (
 // defineListing defines a collection's connection and its arguments.
 func (b *Builder) defineListing(c *Collection, props []property) {
 	c.connection = b.typeNames.claim(c.name+"Connection", "")
-	connection := DefineConnection[*index.Entry](b.Builder, c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
-	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(p *Page[*index.Entry]) engine.Value {
+	connection := DefineConnection[index.Entry](b.Builder, c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
+	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(p *Page[index.Entry]) engine.Value {
 		return engine.Int(p.total)
 	})
 	c.arguments = []engine.Input{
@@ -71,14 +71,15 @@ func (c *Collection) list(call *engine.Call, within ...index.Condition) engine.V
 		return engine.Null
 	}
 	q.Where.All = append(q.Where.All, within...)
+	q.Meter = call.Visit
 	found, err := c.index.Query(call.Context, q)
 	if err != nil {
 		return engine.Fail(err)
 	}
 	order, tag := q.Order, orderTag(q.Order)
-	return engine.Of(&Page[*index.Entry]{
+	return engine.Of(&Page[index.Entry]{
 		Nodes: found.Entries, More: found.More, Resumed: q.After != nil, total: found.Total,
-		Cursor: func(e *index.Entry) string { return EncodeCursor(tag, e.Cursor(order)) },
+		Cursor: func(e index.Entry) string { return EncodeCursor(tag, e.Cursor(order)) },
 	})
 }
 

@@ -19,7 +19,7 @@ type Collection struct {
 	rules index.Rules
 
 	name, connection string // of types
-	object           engine.Object[*index.Entry]
+	object           engine.Object[index.Entry]
 	// own has the fields that are not properties, and shadow any of the same name.
 	own       namespace
 	arguments []engine.Input
@@ -29,7 +29,7 @@ type Collection struct {
 	// What extensions have asked for.
 	lists    []List
 	retyped  map[string]*lexicon.Type
-	withheld map[string]func(*index.Entry) bool
+	withheld map[string]func(index.Entry) bool
 }
 
 func (b *Builder) defineCollections(sources []*record.Collection) {
@@ -38,7 +38,7 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 		name := b.typeNames.claim(legal(pascal(string(source.NSID))), "Record")
 		collections[i] = &Collection{
 			Collection: source, index: b.Index, rules: b.Index.Catalog.Rules(source.NSID), name: name, own: reserve(),
-			retyped: map[string]*lexicon.Type{}, withheld: map[string]func(*index.Entry) bool{},
+			retyped: map[string]*lexicon.Type{}, withheld: map[string]func(index.Entry) bool{},
 		}
 		b.collections[source.NSID] = collections[i]
 	}
@@ -49,7 +49,7 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 		}
 	}
 	for _, c := range collections {
-		c.object = engine.Define[*index.Entry](b.Builder, c.name, c.Schema.Description)
+		c.object = engine.Define[index.Entry](b.Builder, c.name, c.Schema.Description)
 		c.addCommonFields()
 		c.addLabels()
 		for _, extend := range b.extenders[c.NSID] {
@@ -65,11 +65,11 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 }
 
 func (c *Collection) addCommonFields() {
-	c.Add("uri: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.URI()) })
-	c.Add("cid: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.CID())) })
-	c.Add("did: String!", "", func(e *index.Entry) engine.Value { return engine.String(e.DID()) })
-	c.Add("rkey: String!", "", func(e *index.Entry) engine.Value { return engine.String(string(e.RKey())) })
-	c.Add("pds: String", "", func(e *index.Entry) engine.Value {
+	c.Add("uri: String!", "", func(e index.Entry) engine.Value { return engine.String(e.URI()) })
+	c.Add("cid: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.CID())) })
+	c.Add("did: String!", "", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
+	c.Add("rkey: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.RKey())) })
+	c.Add("pds: String", "", func(e index.Entry) engine.Value {
 		author, _ := c.index.Actor(syntax.DID(e.DID()))
 		return engine.Optional(author.PDS)
 	})
@@ -84,7 +84,7 @@ func (b *Builder) addProperty(c *Collection, p property) {
 	signature, read := b.propertyType(c.name, p)
 	then := func(body string) engine.Value { return read(cleaned(body)) }
 	withheld := c.withheld[p.Name]
-	c.object.Get(signature, p.Description, func(e *index.Entry) engine.Value {
+	c.object.Get(signature, p.Description, func(e index.Entry) engine.Value {
 		if withheld != nil && !p.Required && withheld(e) {
 			return engine.Null
 		}
@@ -93,9 +93,9 @@ func (b *Builder) addProperty(c *Collection, p property) {
 }
 
 // Scalar reads a top-level scalar, which the index holds.
-func (c *Collection) Scalar(name string, kind lexicon.Kind) func(*index.Entry) engine.Value {
+func (c *Collection) Scalar(name string, kind lexicon.Kind) func(index.Entry) engine.Value {
 	at := c.Column(name)
-	return func(e *index.Entry) engine.Value {
+	return func(e index.Entry) engine.Value {
 		switch text, present := e.Value(at); {
 		case !present:
 			return engine.Null
@@ -113,7 +113,7 @@ func (b *Builder) addRoots(c *Collection) {
 		return c.list(call)
 	}, c.arguments...)
 	b.Root(b.rootNames.claim(name+"ByUri", "")+": "+c.name, "", func(call *engine.Call) engine.Value {
-		if e := c.index.Get(call.Args.Text("uri")); e != nil && e.Collection() == c.Collection {
+		if e := c.index.Get(call.Args.Text("uri")); e.Exists() && e.Collection() == c.Collection {
 			return engine.Of(e)
 		}
 		return engine.Null

@@ -35,7 +35,7 @@ const ListCost = 1
 type Config struct {
 	Index *index.Index
 	// Bodies returns the cleaned JSON of entries, in order. It may fail with index.ErrStale.
-	Bodies     func(context.Context, []*index.Entry) ([]string, error)
+	Bodies     func(context.Context, []index.Entry) ([]string, error)
 	Extensions []Extension
 }
 
@@ -78,10 +78,10 @@ func RefuseMethod(w http.ResponseWriter, allowed string) {
 }
 
 func (s *Server) loadBodies(c *engine.Call, keys []any) ([]string, error) {
-	entries, size := make([]*index.Entry, len(keys)), 0
+	entries, size := make([]index.Entry, len(keys)), 0
 	for i, key := range keys {
 		// One record's fields come together.
-		entries[i] = key.(*index.Entry)
+		entries[i] = key.(index.Entry)
 		if i == 0 || entries[i] != entries[i-1] {
 			size += entries[i].Size()
 		}

@@ -63,7 +63,7 @@ func TestAStaleIndexIsCorrectedWithinTheRequest(t *testing.T) {
 	old.Body = `{"title":"Old","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z"}`
 	r.Feed(simnet.Update(r.time.UnixMicro()+1, ana, activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
 	r = r.idle()
-	r.Apply([]index.Put{r.Prepare(old)}, nil) // as a replica that lags
+	r.Apply(nil, r.Stage([]index.Put{r.Prepare(old)})) // as a replica that lags
 	r.ask(flat, nil).has("*.edges.0.node.title", `"Old"`)
 	r.ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).has("*.edges.#.node", `[{"title":"New","workScope":{"scope":"new"}}]`)
 }

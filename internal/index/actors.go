@@ -11,121 +11,91 @@ import (
 	"endorsed/internal/record"
 )
 
-type actor struct {
-	record.Actor
-	repo      string // its part of a URI; it never changes, so needs no lock
-	stored    bool   // false while only its records have been loaded
-	usage     Usage
-	timelines []timeline
-	// selves has its sound records under record.Self, which nearly every page joins. Profiles come first.
-	selves []*Entry
-}
-
-const scheme = "at://"
-
-func newActor(did syntax.DID) *actor {
-	a := &actor{repo: scheme + string(did) + "/"}
-	a.DID = syntax.DID(a.did())
-	return a
-}
-
-func (a *actor) did() string { return a.repo[len(scheme) : len(a.repo)-1] }
-
 // Usage is what an author's records take.
 type Usage struct {
 	Rows int // tombstones included
-	// Bytes counts their bodies, and the words and links that only they brought.
+	// Bytes counts each record's body, or what its words and links take in the index if that is more.
 	Bytes int
 }
 
-const postingBytes = 128
+// listBytes is what a word or a link takes at most.
+const listBytes = 16
 
-func (a *actor) add(e *Entry) {
-	a.count(e, +1)
-	a.addToTimeline(e)
-	a.addSelf(e)
+func (u Usage) with(e Entry, sign int) Usage {
+	p := e.table.partOf(e.slot)
+	return Usage{u.Rows + sign, u.Bytes + sign*max(e.Size(), listBytes*p.KeyCount(e.slot-p.base))}
 }
 
-func (a *actor) remove(e *Entry) {
-	a.count(e, -1)
-	a.removeFromTimeline(e)
-	a.removeSelf(e)
+// Usage returns what an author's records take.
+func (x *Index) Usage(did syntax.DID) Usage {
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	return x.usage[x.Snapshot().seed.hash(string(did))]
 }
 
-func (a *actor) count(e *Entry, sign int) {
-	a.usage.Rows += sign
-	a.usage.Bytes += sign * e.weight()
-}
+// hides reports whether an actor's entry, if any, is of an inactive or blocked account.
+func hides(actor Entry) bool { return actor.Exists() && !actor.Shown() }
 
-// actor finds or makes the actor of a DID.
-func (x *Index) actor(did syntax.DID) *actor {
-	a := x.actors[did]
-	if a == nil {
-		a = newActor(did)
-		x.actors[a.DID] = a
+func (s *Snapshot) actor(did string) Entry { return s.tables[actorTable].find(did) }
+
+// Hidden reports whether a DID is known to be inactive or blocked.
+func (s *Snapshot) Hidden(did string) bool { return hides(s.actor(did)) }
+
+func (d *draft) replaceActor(old, next Entry, wasShown bool) {
+	standing, did := next.standing(), cmp.Or(next, old).doc.Name()
+	visible := standing.Visible()
+	d.set(next, shown, visible)
+	if !next.Exists() {
+		d.unsure[did] = true
 	}
-	return a
-}
-
-func (x *Index) forgetIfUnused(a *actor) {
-	if !a.stored && a.usage.Rows == 0 {
-		delete(x.actors, a.DID)
-	}
-}
-
-// hidden reports whether a DID is known to be inactive or blocked.
-func (x *Index) hidden(did string) bool {
-	a := x.actors[syntax.DID(did)]
-	return a != nil && !a.Visible()
-}
-
-func (x *Index) putActor(a *actor, row record.Actor, stored bool) {
-	if row.Handle != a.Handle {
-		x.moveHandle(a, row.Handle)
-	}
-	delete(x.debtors, a)
-	if row.Owed != 0 && !row.Blocked {
-		x.debtors[a] = struct{}{}
-	}
-	wasVisible := a.Visible()
-	row.DID = a.DID // the copy that pins nothing else
-	a.Actor, a.stored = row, stored
-	if a.Visible() == wasVisible {
+	if visible == (wasShown || !old.Exists()) {
 		return
 	}
-	for e := range x.authored(a.DID) {
-		e.table.shown.SetTo(uint(e.slot), e.shown())
+	for e := range d.authored(did) {
+		d.set(e, shown, visible && e.conforms())
+		d.noteChange(e)
 	}
-	x.recountMember(a)
-}
-
-func (x *Index) moveHandle(a *actor, handle syntax.Handle) {
-	x.byHandle[a.Handle] = slices.DeleteFunc(x.byHandle[a.Handle], func(other *actor) bool { return other == a })
-	if len(x.byHandle[a.Handle]) == 0 {
-		delete(x.byHandle, a.Handle)
-	}
-	if handle != "" {
-		x.byHandle[handle] = append(x.byHandle[handle], a)
+	members := &d.tables[memberTable]
+	for e := range members.posted(members.key(authors, did), held) {
+		d.showMember(e, visible)
 	}
 }
 
-// withHandle returns the holder of a handle, or nil. When a handle has changed
+// settleActors keeps an entry for each account that has records but no stored row.
+func (d *draft) settleActors() {
+	blanks := newStager(&d.tables[actorTable])
+	for did := range d.unsure {
+		e, needed := d.actor(did), d.index.usage[d.seed.hash(did)].Rows > 0
+		switch {
+		case needed && !e.Exists():
+			blanks.addActor(record.Actor{DID: syntax.DID(did)}, false)
+		case !needed && e.Exists() && !e.row().is(storedBit):
+			d.drop(e)
+		}
+	}
+	d.seat(actorTable, blanks.finish())
+}
+
+// withHandle returns the holder of a handle, if any. When a handle has changed
 // hands and the old holder has not been resolved again, the latest claim wins.
-func (x *Index) withHandle(handle string) *actor {
-	claimants := x.byHandle[syntax.Handle(strings.TrimPrefix(handle, "@")).Normalize()]
+func (s *Snapshot) withHandle(handle string) Entry {
+	t := &s.tables[actorTable]
+	claimants := slices.Collect(t.posted(t.key(handles, string(syntax.Handle(strings.TrimPrefix(handle, "@")).Normalize())), held))
 	if len(claimants) == 0 {
-		return nil
+		return Entry{}
 	}
-	return slices.MaxFunc(claimants, func(a, b *actor) int {
+	return slices.MaxFunc(claimants, func(first, second Entry) int {
+		a, b := first.actor(), second.actor()
 		return cmp.Or(cmp.Compare(max(a.IdentityStamp.At, a.Since), max(b.IdentityStamp.At, b.Since)), cmp.Compare(a.DID, b.DID))
 	})
 }
 
 // authored yields every entry of a repo.
-func (x *Index) authored(did syntax.DID) iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) {
-		for _, t := range x.tables {
-			for e := range t.holding(t.authors.slots(string(did))) {
+func (s *Snapshot) authored(did string) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		key := s.seed.hash(did).in(authors)
+		for t := range s.collections {
+			for e := range t.posted(key, held) {
 				if !yield(e) {
 					return
 				}
@@ -135,67 +105,55 @@ func (x *Index) authored(did syntax.DID) iter.Seq[*Entry] {
 }
 
 // Authored returns every entry of a repo, hidden ones and tombstones included.
-func (x *Index) Authored(did syntax.DID) []*Entry {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	return slices.Collect(x.authored(did))
+func (x *Index) Authored(did syntax.DID) []Entry {
+	return slices.Collect(x.Snapshot().authored(string(did)))
 }
 
 // Held returns the versions held of a repo's listed collections.
 func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
-	held := map[record.Ref]record.Held{}
-	for _, e := range x.Authored(did) {
+	versions := map[record.Ref]record.Held{}
+	for e := range x.Snapshot().authored(string(did)) {
 		if !e.Collection().Single {
-			held[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID()}
+			versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID()}
 		}
 	}
-	return held
+	return versions
 }
 
 // Actor returns a known account.
 func (x *Index) Actor(did syntax.DID) (record.Actor, bool) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	if a := x.actors[did]; a != nil {
-		return a.Actor, true
+	if e := x.Snapshot().actor(string(did)); e.Exists() {
+		return e.actor(), true
 	}
 	return record.Actor{DID: did}, false
 }
 
-// Usage returns what an author's records take.
-func (x *Index) Usage(did syntax.DID) Usage {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	if a := x.actors[did]; a != nil {
-		return a.usage
-	}
-	return Usage{}
-}
-
 // Actors returns every known account.
 func (x *Index) Actors() []record.Actor {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	actors := make([]record.Actor, 0, len(x.actors))
-	for _, a := range x.actors {
-		actors = append(actors, a.Actor)
+	t := &x.Snapshot().tables[actorTable]
+	actors := make([]record.Actor, 0, t.flag(held).Count())
+	for e := range t.each(t.flag(held)) {
+		actors = append(actors, e.actor())
 	}
 	return actors
 }
 
-// Debtors returns up to limit accounts that owe any of debts by now. skip, which
-// may be nil, must not call the index.
-func (x *Index) Debtors(debts record.Debts, limit int, skip func(syntax.DID) bool) []record.Actor {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	now := x.now().UnixMicro()
-	var due []record.Actor
-	for a := range x.debtors {
-		if len(due) == limit {
+// Debtors returns up to limit accounts that owe any of owed by now, the longest due first.
+// skip may be nil, and must not keep its DID.
+func (x *Index) Debtors(owed record.Debts, limit int, skip func(syntax.DID) bool) (due []record.Actor) {
+	t, now := &x.Snapshot().tables[actorTable], x.now().UnixMicro()
+	lanes := newLanes(oldestFirst)
+	for debt := record.Debts(1); debt != 0; debt <<= 1 {
+		if owed&debt != 0 {
+			lanes.open(&source{t, t.flag(held), nil}, numbered(debts, int(debt)), nil)
+		}
+	}
+	for at, e := range lanes.all {
+		if at > now || len(due) == limit {
 			break
 		}
-		if a.Owes(debts) && a.Due <= now && (skip == nil || !skip(a.DID)) {
-			due = append(due, a.Actor)
+		if skip == nil || !skip(syntax.DID(e.doc.Name())) {
+			due = append(due, e.actor())
 		}
 	}
 	return due

@@ -1,45 +1,72 @@
 package index
 
 import (
+	"iter"
+	"math/bits"
 	"sync"
 
 	"github.com/bits-and-blooms/bitset"
+
+	"endorsed/internal/index/segment"
 )
 
 // spareSets lends the sets that each query needs for a moment.
 var spareSets = sync.Pool{New: func() any { return new(bitset.BitSet) }}
 
-// all returns a copy of the set of shown entries.
-func (t *Table) all() *bitset.BitSet {
-	bits := spareSets.Get().(*bitset.BitSet)
-	t.shown.CopyFull(bits)
-	return bits
+// none returns an empty set with room for every slot.
+func (t *Table) none() *bitset.BitSet {
+	set := spareSets.Get().(*bitset.BitSet)
+	set.SetBitsetFrom(append(set.Words()[:0], make([]uint64, t.size()/64)...))
+	return set
 }
 
-// none returns an empty set with room for the shown entries.
-func (t *Table) none() *bitset.BitSet { return t.all().ClearAll() }
+// all returns the set of shown entries, with room for every slot.
+func (t *Table) all() *bitset.BitSet {
+	set := t.none()
+	copy(set.Words(), t.flag(shown).Words())
+	return set
+}
 
-// intersect narrows bits, and ends the use of other.
-func intersect(bits, other *bitset.BitSet) {
-	bits.InPlaceIntersection(other)
+// intersect narrows set, and ends the use of other.
+func intersect(set, other *bitset.BitSet) {
+	set.InPlaceIntersection(other)
 	release(other)
 }
 
-// release clears a set first, since its next user may grow into the old words.
-func release(bits *bitset.BitSet) { spareSets.Put(bits.ClearAll()) }
+func release(set *bitset.BitSet) { spareSets.Put(set) }
 
-// by returns the entries of some authors, and some empty slots.
-func (t *Table) by(dids ...string) *bitset.BitSet {
-	bits := t.none()
-	t.authors.addTo(bits, dids)
-	return bits
+// addPosted adds to a set from all or none the slots under a key, held or not.
+func (t *Table) addPosted(set *bitset.BitSet, key segment.Key) {
+	for i := range t.parts {
+		t.parts[i].Posting(key).AddTo(t.parts[i].within(set))
+	}
 }
 
-// keep removes from bits the entries that fail a test.
-func (t *Table) keep(bits *bitset.BitSet, test func(*Entry) bool) {
-	for slot, ok := bits.NextSet(0); ok; slot, ok = bits.NextSet(slot + 1) {
-		if !test(t.slots[slot]) {
-			bits.Clear(slot)
+// under returns the slots under any of some texts, held or not.
+func (t *Table) under(in space, texts []string) *bitset.BitSet {
+	set := t.none()
+	for _, text := range texts {
+		t.addPosted(set, t.key(in, text))
+	}
+	return set
+}
+
+// each yields the entries of a set, from the last slot back. It may be cleared meanwhile.
+func (t *Table) each(set *bitset.BitSet) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		words := set.Words()
+		for i := min(len(words), int(t.size()/64)) - 1; i >= 0; i-- {
+			if words[i] == 0 {
+				continue
+			}
+			p := t.partOf(uint32(i * 64))
+			for word := words[i]; word != 0; {
+				bit := bits.Len64(word) - 1
+				word &^= 1 << bit
+				if !yield(t.entry(p, uint32(i*64+bit)-p.base)) {
+					return
+				}
+			}
 		}
 	}
 }

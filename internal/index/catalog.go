@@ -11,22 +11,36 @@ import (
 // A Catalog is the indexed collections, with their rules. It must not change once an index has it.
 type Catalog struct {
 	// All is sorted by NSID.
-	All    []*record.Collection
-	byNSID map[syntax.NSID]*record.Collection
+	All []*record.Collection
+	// Digest differs between two catalogs of one release that may index a row differently.
+	Digest [32]byte
+
+	places map[syntax.NSID]int // in All
 	rules  map[syntax.NSID]Rules
+	// profiles has the places of the collections with Rules.Profile, the highest first.
+	profiles []int
 }
 
 // NewCatalog holds collections, which must be sorted by NSID.
 func NewCatalog(collections []*record.Collection, rules map[syntax.NSID]Rules) *Catalog {
-	c := &Catalog{All: collections, byNSID: map[syntax.NSID]*record.Collection{}, rules: rules}
-	for _, collection := range collections {
-		c.byNSID[collection.NSID] = collection
+	c := &Catalog{All: collections, places: map[syntax.NSID]int{}, rules: rules}
+	for i, collection := range collections {
+		c.places[collection.NSID] = i
+		if rules[collection.NSID].Profile > 0 {
+			c.profiles = append(c.profiles, i)
+		}
 	}
+	slices.SortFunc(c.profiles, func(a, b int) int { return rules[collections[b].NSID].Profile - rules[collections[a].NSID].Profile })
 	return c
 }
 
 // Get returns a collection, or nil if it is not indexed.
-func (c *Catalog) Get(nsid syntax.NSID) *record.Collection { return c.byNSID[nsid] }
+func (c *Catalog) Get(nsid syntax.NSID) *record.Collection {
+	if place, indexed := c.places[nsid]; indexed {
+		return c.All[place]
+	}
+	return nil
+}
 
 // Rules returns a collection's rules, which are zero if no app gave any.
 func (c *Catalog) Rules(nsid syntax.NSID) Rules { return c.rules[nsid] }
@@ -69,14 +83,14 @@ func (c *Catalog) HasSets() bool {
 
 // Unfollowed lists the collections that a store's last daemon did not keep as
 // fully as c does, or whose public sets another process has left behind.
-func (c *Catalog) Unfollowed(marks map[record.MarkName]int64) []syntax.NSID {
-	noted := marks[record.Followed] != 0 // an earlier release leaves no word, and follows all
+func (c *Catalog) Unfollowed(mark func(record.MarkName) int64) []syntax.NSID {
+	noted := mark(record.Followed) != 0 // an earlier release leaves no word, and follows all
 	return c.having(func(collection *record.Collection) bool {
-		if collection.Set != nil && marks[record.SetsBehind] != 0 {
+		if collection.Set != nil && mark(record.SetsBehind) != 0 {
 			return true
 		}
 		needed := collection.Coverage()
-		return noted && needed.Value&^marks[needed.Name] != 0
+		return noted && needed.Value&^mark(needed.Name) != 0
 	})
 }
 

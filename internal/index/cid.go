@@ -16,20 +16,25 @@ const (
 
 var cidEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 
-func packCID(cid syntax.CID) string {
-	if digits, ok := strings.CutPrefix(string(cid), cidStart); ok && len(digits) == cidDigits {
-		if raw, err := cidEncoding.DecodeString(digits); err == nil && len(raw) == cidBytes {
-			return packedStart + string(raw)
+// appendCID appends a CID, packed, as a text.
+func appendCID(data []byte, cid syntax.CID) []byte {
+	digits, usual := strings.CutPrefix(string(cid), cidStart)
+	if usual && len(digits) == cidDigits {
+		packed := append(append(data, byte(len(packedStart)+cidBytes)), packedStart...)
+		whole, err := cidEncoding.AppendDecode(packed, bytesOf(digits))
+		if err == nil && len(whole)-len(packed) == cidBytes {
+			return whole
 		}
 	}
-	return string(cid)
+	return appendText(data, cid)
 }
 
+// unpackCID returns no view.
 func unpackCID(held string) syntax.CID {
 	raw, packed := strings.CutPrefix(held, packedStart)
 	if !packed {
-		return syntax.CID(held)
+		return syntax.CID(strings.Clone(held))
 	}
 	text := append(make([]byte, 0, len(cidStart)+cidDigits), cidStart...)
-	return syntax.CID(cidEncoding.AppendEncode(text, []byte(raw)))
+	return syntax.CID(cidEncoding.AppendEncode(text, bytesOf(raw)))
 }

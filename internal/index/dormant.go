@@ -20,13 +20,13 @@ func (c *Catalog) IsDormant(key record.Key) bool {
 
 // HasDormant reports whether an account may have dormant records.
 func (x *Index) HasDormant(did syntax.DID) bool {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
+	x.writing.Lock()
+	defer x.writing.Unlock()
 	return x.dormant[did]
 }
 
 func (x *Index) mayBeDormant(uri string) bool {
-	return x.dormant[record.Ref{URI: uri}.DID()] && x.Catalog.IsDormant(record.Key{Space: record.Records, ID: uri})
+	return x.Catalog.IsDormant(record.Key{Space: record.Records, ID: uri}) && x.HasDormant(record.Ref{URI: uri}.DID())
 }
 
 // NoteDormant is IsDormant for a key of the store, and remembers whose record it is.
@@ -34,8 +34,8 @@ func (x *Index) NoteDormant(key record.Key) bool {
 	if !x.Catalog.IsDormant(key) {
 		return false
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	x.writing.Lock()
+	defer x.writing.Unlock()
 	x.noteDormant(key)
 	return true
 }
@@ -48,7 +48,7 @@ func (x *Index) noteDormant(key record.Key) {
 
 // ForgetDormant notes that an account has no dormant record left.
 func (x *Index) ForgetDormant(did syntax.DID) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	x.writing.Lock()
+	defer x.writing.Unlock()
 	delete(x.dormant, did)
 }

@@ -4,112 +4,164 @@ import (
 	"cmp"
 	"errors"
 	"iter"
-	"sort"
+	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
 
-const revLength = 13
+const scheme = "at://"
 
 // ErrStale means that a record changed between a query and the fetch of an entry's
 // body. The index has been corrected, so the query should run again.
 var ErrStale = errors.New("a record changed while it was being read")
 
-// An Entry is one version of a record, without its body. What its exported
-// methods return never changes, so it may be read without the index's lock.
+// An Entry is one version of a record in one snapshot, without its body. The zero
+// Entry stands for none. Two of one snapshot are equal if they are the same record.
+//
+// An entry keeps its whole snapshot alive. What its exported methods return are
+// copies, which outlive it; all other strings here are views of a segment.
 type Entry struct {
-	// data is the record key, rev, packed CID and values end to end: one allocation
-	// a record. The author and the table hold the rest of the URI.
-	data   string
-	links  []*posting // in the order of record.Facts.Links
-	author *actor
-	table  *Table
-
-	sortAt, indexedAt int64
-	createdAt         int64 // zero if the record has none
-
-	slot           uint32 // its place in the table, until the next compaction
-	size           uint32
-	keyEnd, cidEnd uint16
-	coined         uint16 // the postings that it was the first to need
-	conforms       bool
-	listed         bool
+	table *Table
+	slot  uint32
+	doc   segment.Doc
 }
 
-func newEntry(r record.Record, facts record.Facts, t *Table, author *actor) *Entry {
-	rkey, cid := string(r.RKey()), packCID(r.CID)
-	return &Entry{
-		data:   rkey + string(r.Rev) + cid + string(facts.Values),
-		keyEnd: uint16(len(rkey)), cidEnd: uint16(len(rkey) + revLength + len(cid)),
-		author: author, table: t, size: uint32(len(r.Body)),
-		sortAt: r.SortAt, createdAt: facts.CreatedAt, indexedAt: r.IndexedAt,
-		conforms: facts.Flaw == nil && !r.Deleted(), listed: r.Listed,
-	}
-}
-
-// standIn takes the place of a record that may no longer be held, for byURI.
-func standIn(uri string) *Entry {
+// standIn takes the place of a record that may no longer be held, for ByURI.
+func standIn(uri string) Entry {
 	ref := record.Ref{URI: uri}
-	rkey := string(ref.RKey())
-	return &Entry{data: rkey, keyEnd: uint16(len(rkey)), author: newActor(ref.DID()), table: &Table{path: pathOf(ref.Collection())}}
+	return Entry{table: &Table{layout: &layout{path: pathOf(ref.Collection())}}, doc: segment.Named(nameOf(ref))}
+}
+
+func nameOf(ref record.Ref) string { return string(ref.DID()) + "/" + string(ref.RKey()) }
+
+// Exists reports whether e is a record.
+func (e Entry) Exists() bool { return e.table != nil }
+
+// Snapshot is the one that e came from, so that a join sees what its query saw.
+func (e Entry) Snapshot() *Snapshot { return e.table.snapshot }
+
+// Has reports whether there is a record, and it has a flag.
+func (e Entry) Has(flag Flag) bool { return e.Exists() && e.table.flag(flag).Test(uint(e.slot)) }
+
+// Shown reports whether there is a record that is live, fits its lexicon and is an active account's.
+func (e Entry) Shown() bool { return e.Has(shown) }
+
+func (e Entry) row() row { return row(e.doc.Value()) }
+
+// own copies a view of e.
+func (e Entry) own(view string) string {
+	text := strings.Clone(view)
+	runtime.KeepAlive(e.table)
+	return text
+}
+
+// copied returns e's doc, so that its views outlive the segment.
+func (e Entry) copied() segment.Doc { return segment.Doc(e.own(string(e.doc))) }
+
+// split returns the author, with the slash that follows it in a URI, and the record key.
+func (e Entry) split() (repo, rkey string) {
+	name := e.doc.Name()
+	end := strings.IndexByte(name, '/') + 1
+	return name[:end], name[end:]
+}
+
+func (e Entry) did() string {
+	repo, _ := e.split()
+	return strings.TrimSuffix(repo, "/")
+}
+
+// isAt reports whether id is a record's URI, or another row's ID.
+func (e Entry) isAt(id string) bool {
+	if e.table.path == "" {
+		return e.doc.Name() == id
+	}
+	repo, rkey := e.split()
+	rest, isURI := strings.CutPrefix(id, scheme)
+	rest, inRepo := strings.CutPrefix(rest, repo)
+	rest, inTable := strings.CutPrefix(rest, e.table.path)
+	return isURI && inRepo && inTable && rest == rkey
 }
 
 // URI builds the record's AT-URI.
-func (e *Entry) URI() string { return e.author.repo + e.table.path + string(e.RKey()) }
-
-// Ref is URI, as a record's name.
-func (e *Entry) Ref() record.Ref { return record.Ref{URI: e.URI()} }
-
-// Key names the record's row.
-func (e *Entry) Key() record.Key { return record.Key{Space: record.Records, ID: e.URI()} }
-
-// DID is the record's author.
-func (e *Entry) DID() string { return e.author.did() }
-
-// RKey is the record's key within its collection.
-func (e *Entry) RKey() syntax.RecordKey { return syntax.RecordKey(e.data[:e.keyEnd]) }
-
-// Rev is the revision that wrote this version.
-func (e *Entry) Rev() syntax.TID { return syntax.TID(e.data[e.keyEnd : e.keyEnd+revLength]) }
-
-// CID is empty for a tombstone.
-func (e *Entry) CID() syntax.CID { return unpackCID(e.data[e.keyEnd+revLength : e.cidEnd]) }
-
-// Collection is the record's collection.
-func (e *Entry) Collection() *record.Collection { return e.table.collection }
-
-// Is reports whether the record is in a collection.
-func (e *Entry) Is(nsid syntax.NSID) bool { return e.table.collection.NSID == nsid }
-
-// SortAt is createdAt, held back to soon after the record was indexed.
-func (e *Entry) SortAt() int64 { return e.sortAt }
-
-// CreatedAt is the record's own time, or SortAt if it has none.
-func (e *Entry) CreatedAt() int64 { return cmp.Or(e.createdAt, e.sortAt) }
-
-// Dated reports whether the record has a time of its own.
-func (e *Entry) Dated() bool { return e.createdAt != 0 }
-
-// IndexedAt is when this version was first stored.
-func (e *Entry) IndexedAt() int64 { return e.indexedAt }
-
-// Listed reports whether a backfill found this version before the stream did.
-func (e *Entry) Listed() bool { return e.listed }
-
-// Size is the length of the stored body.
-func (e *Entry) Size() int { return int(e.size) }
-
-// Value returns a cleaned top-level scalar, by its record.Collection.Column.
-func (e *Entry) Value(column int) (text string, present bool) {
-	return record.Values(e.data[e.cidEnd:]).Get(column)
+func (e Entry) URI() string {
+	repo, rkey := e.split()
+	return scheme + repo + e.table.path + rkey
 }
 
-// Text implements record.Summary. A nil entry has no text.
-func (e *Entry) Text(column string) string {
-	if e == nil {
+// Ref is URI, as a record's name.
+func (e Entry) Ref() record.Ref { return record.Ref{URI: e.URI()} }
+
+// Key names the record's row.
+func (e Entry) Key() record.Key { return record.Key{Space: record.Records, ID: e.URI()} }
+
+// Version tells this version of the record from any other, in any snapshot.
+func (e Entry) Version() string {
+	rev, cid, _ := e.row().version()
+	return e.table.path + e.doc.Name() + " " + string(rev) + cid
+}
+
+// DID is the record's author.
+func (e Entry) DID() string { return e.own(e.did()) }
+
+// RKey is the record's key within its collection.
+func (e Entry) RKey() syntax.RecordKey {
+	_, rkey := e.split()
+	return syntax.RecordKey(e.own(rkey))
+}
+
+// Rev is the revision that wrote this version.
+func (e Entry) Rev() syntax.TID {
+	rev, _, _ := e.row().version()
+	return syntax.TID(e.own(string(rev)))
+}
+
+// CID is empty for a tombstone.
+func (e Entry) CID() syntax.CID {
+	_, cid, _ := e.row().version()
+	return unpackCID(cid)
+}
+
+// Collection is the record's collection.
+func (e Entry) Collection() *record.Collection { return e.table.collection }
+
+// Is reports whether the record is in a collection.
+func (e Entry) Is(nsid syntax.NSID) bool { return e.table.collection.NSID == nsid }
+
+// SortAt is createdAt, held back to soon after the record was indexed.
+func (e Entry) SortAt() int64 { return e.row().number(sortAtPlace) }
+
+// CreatedAt is the record's own time, or SortAt if it has none.
+func (e Entry) CreatedAt() int64 { return cmp.Or(e.row().number(createdAtPlace), e.SortAt()) }
+
+// Dated reports whether the record has a time of its own.
+func (e Entry) Dated() bool { return e.row().number(createdAtPlace) != 0 }
+
+// IndexedAt is when this version was first stored.
+func (e Entry) IndexedAt() int64 { return e.row().number(indexedAtPlace) }
+
+// Listed reports whether a backfill found this version before the stream did.
+func (e Entry) Listed() bool { return e.row().is(listedBit) }
+
+// Size is the length of the stored body.
+func (e Entry) Size() int {
+	size, _ := e.row().size()
+	return size
+}
+
+// Value returns a cleaned top-level scalar, by its record.Collection.Column.
+func (e Entry) Value(column int) (text string, present bool) {
+	text, present = e.row().values().Get(column)
+	return e.own(text), present
+}
+
+// Text implements record.Summary. The zero Entry has no text.
+func (e Entry) Text(column string) string {
+	if !e.Exists() {
 		return ""
 	}
 	text, _ := e.Value(e.table.collection.Column(column))
@@ -117,63 +169,61 @@ func (e *Entry) Text(column string) string {
 }
 
 // Link implements record.Summary.
-func (e *Entry) Link(path record.Path) string {
-	const few = 8 // up to here a scan beats a search
-	links := e.links
-	if len(links) > few {
-		links = e.linksAt(path)
-	}
-	for _, p := range links {
-		if p.within.path == path {
-			return p.target
-		}
-	}
-	return ""
-}
+func (e Entry) Link(path record.Path) string { return e.own(e.row().link(path)) }
 
 // Links yields the targets at a path, in the record's order.
-func (e *Entry) Links(path record.Path) iter.Seq[string] {
+func (e Entry) Links(path record.Path) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, p := range e.linksAt(path) {
-			if !yield(p.target) {
+		for target := range e.row().targets(path).all {
+			if !yield(e.own(target)) {
 				return
 			}
 		}
 	}
 }
 
-// linksAt searches, so that a record with very many links slows no join that passes it.
-func (e *Entry) linksAt(path record.Path) []*posting {
-	start := sort.Search(len(e.links), func(i int) bool { return e.links[i].within.path >= path })
-	rest := e.links[start:]
-	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].within.path != path })]
+// LinksTo reports whether the record links a target at a path. It reads the
+// shorter of the record's links and the target's, as either may be long.
+func (e Entry) LinksTo(path record.Path, target string) bool {
+	const few = 512 // bytes of targets
+	targets := e.row().targets(path)
+	if len(targets) > few {
+		p := e.table.partOf(e.slot)
+		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/textBytes(target) {
+			return slices.Contains(slices.Collect(posting.All), e.slot-p.base)
+		}
+	}
+	for linked := range targets.all {
+		if linked == target {
+			return true
+		}
+	}
+	return false
 }
 
 // Header is the stored row, less its body.
-func (e *Entry) Header() record.Record {
-	return record.Record{Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), SortAt: e.sortAt, IndexedAt: e.indexedAt, Listed: e.listed}
+func (e Entry) Header() record.Record {
+	return record.Record{Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), SortAt: e.SortAt(), IndexedAt: e.IndexedAt(), Listed: e.Listed()}
 }
 
-// weight stands for the memory that e added to its table.
-func (e *Entry) weight() int { return e.Size() + postingBytes*int(e.coined) }
+func (e Entry) deleted() bool { return e.row().is(deletedBit) }
 
-func (e *Entry) deleted() bool { return e.cidEnd == e.keyEnd+revLength }
-
-// shown reports whether e, which may be nil, is a sound record of an active account.
-func (e *Entry) shown() bool { return e != nil && e.conforms && e.author.Visible() }
+func (e Entry) conforms() bool { return e.row().is(conformsBit) }
 
 // ByAge orders entries by sortAt, then URI.
-func ByAge(a, b *Entry) int {
-	if a.sortAt != b.sortAt {
-		return cmp.Compare(a.sortAt, b.sortAt)
+func ByAge(a, b Entry) int {
+	if order := cmp.Compare(a.SortAt(), b.SortAt()); order != 0 {
+		return order
 	}
 	return ByURI(a, b)
 }
 
 // ByURI orders entries as their URIs do, without building them.
-func ByURI(a, b *Entry) int {
-	if order := strings.Compare(a.author.repo, b.author.repo); order != 0 {
-		return order
+func ByURI(a, b Entry) int {
+	if a.table.path == b.table.path {
+		return strings.Compare(a.doc.Name(), b.doc.Name())
 	}
-	return cmp.Or(strings.Compare(a.table.path, b.table.path), cmp.Compare(a.RKey(), b.RKey()))
+	first, _ := a.split()
+	second, _ := b.split()
+	return cmp.Or(strings.Compare(first, second), strings.Compare(a.table.path, b.table.path))
 }

@@ -3,60 +3,67 @@ package index
 import (
 	"slices"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/record"
 )
 
-// Expired lists the rows that no replay can need any more: old tombstones,
+// An expiry judges the rows of one snapshot.
+type expiry struct {
+	*Snapshot
+	index   *Index
+	horizon int64
+}
+
+func (x *Index) expiry() expiry {
+	return expiry{x.Snapshot(), x, x.now().Add(-record.Retention).UnixMicro()}
+}
+
+// Expired yields the rows that no replay can need any more: old tombstones,
 // records long without their targets, and accounts with nothing left.
-func (x *Index) Expired() []record.Key {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	horizon := x.horizon()
-	var keys []record.Key
-	for _, t := range x.tables {
-		for _, e := range t.slots {
-			if e != nil && x.entryExpired(e, horizon) {
-				keys = append(keys, e.Key())
+func (x *Index) Expired(yield func(record.Key) bool) {
+	judge := x.expiry()
+	for t := range judge.collections {
+		for e := range t.each(t.flag(held)) {
+			if judge.recordExpired(e) && !yield(e.Key()) {
+				return
 			}
 		}
 	}
-	for _, a := range x.actors {
-		if x.actorExpired(a, horizon) {
-			keys = append(keys, a.Key())
+	actors := &judge.tables[actorTable]
+	for e := range actors.each(actors.flag(held)) {
+		if a := e.actor(); judge.actorExpired(a) && !yield(a.Key()) {
+			return
 		}
 	}
-	return keys
 }
 
 // IsExpired reports whether Expired would still list a key.
 func (x *Index) IsExpired(key record.Key) bool {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	if key.Space == record.Actors {
-		a := x.actors[syntax.DID(key.ID)]
-		return a != nil && x.actorExpired(a, x.horizon())
+	judge := x.expiry()
+	e := judge.row(key)
+	switch {
+	case !e.Exists():
+		return false
+	case key.Space == record.Actors:
+		return judge.actorExpired(e.actor())
 	}
-	e := x.entry(key.ID)
-	return e != nil && x.entryExpired(e, x.horizon())
+	return key.Space == record.Records && judge.recordExpired(e)
 }
 
-func (x *Index) horizon() int64 { return x.now().Add(-record.Retention).UnixMicro() }
-
-func (x *Index) entryExpired(e *Entry, horizon int64) bool {
+func (x expiry) recordExpired(e Entry) bool {
 	switch {
-	case e.indexedAt > horizon:
+	case e.IndexedAt() > x.horizon:
 		return false
-	case e.author.Status == record.Deleted:
+	case !e.Shown() && x.actor(e.did()).standing().Status == record.Deleted:
 		return true
 	case e.deleted():
 		target := e.Link(e.Collection().Outlasts)
-		return !x.live(target) && !x.mayBeDormant(target)
+		return !x.live(target) && !x.index.mayBeDormant(target)
+	case e.Collection().Needs == nil:
+		return false
 	}
 	return slices.ContainsFunc(needed(e.Collection(), e), func(uri string) bool {
 		target := x.entry(uri)
-		return target == nil || target.deleted() && target.indexedAt <= horizon
+		return !target.Exists() || target.deleted() && target.IndexedAt() <= x.horizon
 	})
 }
 
@@ -74,27 +81,26 @@ func needed(c *record.Collection, summary record.Summary) []string {
 	return uris
 }
 
-func (x *Index) live(uri string) bool {
-	e := x.entry(uri)
-	return e != nil && !e.deleted()
+func (s *Snapshot) live(uri string) bool {
+	e := s.entry(uri)
+	return e.Exists() && !e.deleted()
 }
 
 // actorExpired holds once all that an account has left is kept for known authors only.
-func (x *Index) actorExpired(a *actor, horizon int64) bool {
-	if a.Blocked || len(a.Shed) > 0 || a.Since > horizon || x.dormant[a.DID] {
+func (x expiry) actorExpired(a record.Actor) bool {
+	if a.Blocked || len(a.Shed) > 0 || a.Since > x.horizon {
 		return false
 	}
-	for e := range x.authored(a.DID) {
+	for e := range x.authored(string(a.DID)) {
 		if !e.Collection().KnownOnly {
 			return false
 		}
 	}
-	return true
+	return !x.index.HasDormant(a.DID)
 }
 
 // Orphaned reports whether a record with these facts lacks something that it needs.
 func (x *Index) Orphaned(c *record.Collection, facts record.Facts) bool {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	return slices.ContainsFunc(needed(c, facts), func(uri string) bool { return !x.live(uri) })
+	s := x.Snapshot()
+	return slices.ContainsFunc(needed(c, facts), func(uri string) bool { return !s.live(uri) })
 }

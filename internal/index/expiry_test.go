@@ -1,6 +1,7 @@
 package index_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,10 +53,10 @@ func TestOrphansAreShedAndRefusedWhileOrphaned(t *testing.T) {
 
 	l.sweepAfter(record.Retention - time.Second)
 	l.resolves(index.Deleted, card)
-	Same(t, "rows while a replay may need them", l.Footprint().Rows, 7)
+	Same(t, "rows while a replay may need them", l.Footprint().Records, 7)
 
 	l.sweepAfter(time.Second)
-	Same(t, "rows after that", l.Footprint().Rows, 4)
+	Same(t, "rows after that", l.Footprint().Records, 4)
 	l.Reboot()
 	l.resolves(index.NeverSeen, card)
 	l.resolves(index.Cascade, orphans...)
@@ -129,14 +130,17 @@ func TestRewritesLeaveNoWordsBehind(t *testing.T) {
 	for n := range others {
 		x.Put(simnet.DID(n%3), Activity, fmt.Sprint(n), nil)
 	}
+	first := 0
 	for version := range 60 {
 		var text strings.Builder
 		for n := range words {
 			fmt.Fprintf(&text, "w%dx%d ", version, n)
 		}
 		x.Put(Alder, Activity, "busy", Object{"description": text.String()})
-		if f := x.Footprint(); f.Postings > 5*words {
-			t.Fatalf("%d postings after %d rewrites of one record of %d words", f.Postings, version, words)
+		size := x.Footprint().Bytes
+		first = cmp.Or(first, size)
+		if size > 2*first {
+			t.Fatalf("%d bytes after %d rewrites of one record of %d words, and %d at first", size, version, words, first)
 		}
 	}
 }

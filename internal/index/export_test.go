@@ -1,28 +1,31 @@
 package index
 
-// A Footprint counts what an index holds, to show that memory returns.
-type Footprint struct{ Rows, Slots, Ordered, Postings, LabelSets, Actors, Timelines, Subjects int }
+import "context"
 
+// A Footprint counts what an index holds, to show that memory returns.
+type Footprint struct{ Records, OtherRows, Docs, Bytes, Flags, Authors int }
+
+// Footprint first merges all that it can. It leaves out the marks, which stay.
 func (x *Index) Footprint() Footprint {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	f := Footprint{Actors: len(x.actors) + len(x.byHandle) + len(x.debtors), Subjects: len(x.sets)}
-	for _, t := range x.tables {
-		for _, e := range t.slots {
-			if e != nil {
-				f.Rows++
-			}
-		}
-		f.Slots += max(len(t.slots), len(t.directory))
-		f.Ordered += t.order.Len()
-		f.Postings += len(t.terms) + len(t.authors.byTarget) + len(t.links)
-		for _, atPath := range t.links {
-			f.Postings += len(atPath.byTarget)
-		}
-		f.LabelSets += len(t.labelled) + len(t.authorLabelled)
+	for x.Merge(context.Background(), Thoroughly) {
+		continue
 	}
-	for _, a := range x.actors {
-		f.Timelines += len(a.timelines)
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	f := Footprint{Authors: len(x.usage)}
+	for _, t := range x.Snapshot().tables {
+		switch rows := int(t.flag(held).Count()); {
+		case t.place == markTable:
+			continue
+		case t.place >= firstCollection:
+			f.Records += rows
+		default:
+			f.OtherRows += rows
+		}
+		f.Flags += len(t.flags)
+		for _, p := range t.parts {
+			f.Docs, f.Bytes = f.Docs+p.Len(), f.Bytes+len(p.Bytes())
+		}
 	}
 	return f
 }

@@ -2,6 +2,7 @@ package index
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/bits-and-blooms/bitset"
@@ -17,8 +18,6 @@ func (t *Table) filter(name string) Filter {
 	}
 	return Filter{}
 }
-
-func (f Filter) canLookUp() bool { return f.Paths != nil || f.Find != nil }
 
 // keys returns values as the index holds them, each once.
 func (f Filter) keys(values []string) ([]string, error) {
@@ -39,15 +38,83 @@ func (f Filter) keys(values []string) ([]string, error) {
 	return slices.Compact(keys), nil
 }
 
-func (x *Index) lookUp(t *Table, f Filter, keys []string) *bitset.BitSet {
-	bits := t.none()
-	for _, path := range f.Paths {
-		t.links[path].addTo(bits, keys)
-	}
-	if f.Find != nil {
-		for e := range f.Find(Snapshot{x}, keys) {
-			bits.Set(uint(e.slot))
+// A lookup adds the matches of a comparison to a set, without reading the other entries.
+type lookup func(found *bitset.BitSet) error
+
+// lookup returns nil for a comparison that needs a scan.
+func (r *run) lookup(c Condition) lookup {
+	filter, exact := r.filter(c.Field), c.Op == In || c.Op == Equal
+	switch {
+	case c.Op == Equal && len(c.Values) == 1 && filter.Flags[c.Values[0]] != "":
+		return func(found *bitset.BitSet) error {
+			found.InPlaceUnion(r.flag(filter.Flags[c.Values[0]]))
+			return nil
+		}
+	case exact && (filter.Paths != nil || filter.Find != nil):
+		return func(found *bitset.BitSet) error { return r.addPromoted(found, filter, c.Values) }
+	case filter.Join != nil:
+		return nil
+	case exact && c.Field == "did":
+		return r.postedUnder(authors, c.Values)
+	case exact && c.Field == "uri":
+		return func(found *bitset.BitSet) error {
+			for _, uri := range c.Values {
+				addEntry(found, r.find(uri))
+			}
+			return nil
 		}
 	}
-	return bits
+	return r.columnLookup(c)
+}
+
+func addEntry(set *bitset.BitSet, e Entry) {
+	if e.Exists() {
+		set.Set(uint(e.slot))
+	}
+}
+
+func (r *run) postedUnder(in space, texts []string) lookup {
+	return func(found *bitset.BitSet) error {
+		for _, text := range texts {
+			r.addPosted(found, r.key(in, text))
+		}
+		return nil
+	}
+}
+
+func (r *run) columnLookup(c Condition) lookup {
+	column := r.collection.Column(c.Field)
+	isLong := func(text string) bool { return len(text) > shortValue }
+	if c.Field == "uri" || c.Field == "did" || !slices.Contains(r.textColumns, column) || slices.ContainsFunc(c.Values, isLong) {
+		return nil
+	}
+	switch one := len(c.Values) == 1; {
+	case c.Op == In || c.Op == Equal && one:
+		return r.postedUnder(columnSpace(column, false), c.Values)
+	case c.Op == InFold || c.Op == EqualFold && one:
+		return r.postedUnder(columnSpace(column, true), slices.Collect(maps.Keys(setOf(c.Values, lowerASCII))))
+	}
+	return nil
+}
+
+func (r *run) addPromoted(found *bitset.BitSet, f Filter, values []string) error {
+	keys, err := f.keys(values)
+	if err != nil {
+		return err
+	}
+	for _, path := range f.Paths {
+		for _, key := range keys {
+			r.addPosted(found, r.linkKey(path, key))
+		}
+	}
+	if f.Find == nil {
+		return nil
+	}
+	for e := range f.Find(r.snapshot, keys) {
+		if err := r.afford(1); err != nil {
+			return err
+		}
+		addEntry(found, e)
+	}
+	return nil
 }

@@ -2,145 +2,167 @@ package index
 
 import (
 	"cmp"
+	"iter"
 	"slices"
+	"strings"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
 
-// labelSets has a table's entries under each label value.
-type labelSets map[string]*bitset.BitSet
-
-func (sets labelSets) assign(e *Entry, labels []record.Label) {
-	for _, bits := range sets {
-		bits.Clear(uint(e.slot))
+// A label in force is a flag on the record that it is on, or on each record of its
+// account. The flag names its source, so the index is the same whichever labelers count.
+func labelFlag(onAccount bool, src syntax.DID, value string) Flag {
+	if onAccount {
+		return Flag("#account " + string(src) + " " + value)
 	}
-	for _, label := range labels {
-		if sets[label.Val] == nil {
-			sets[label.Val] = bitset.New(0)
-		}
-		sets[label.Val].Set(uint(e.slot))
+	return Flag("#label " + string(src) + " " + value)
+}
+
+// appendLabel leaves out what the row's ID has.
+func appendLabel(data []byte, l record.Label) []byte {
+	data = appendNumber(appendNumber(appendBits(data, l.Neg), l.At), l.Exp)
+	return appendText(appendText(data, l.CID), l.CTS)
+}
+
+func readLabel(id string, value unread) record.Label {
+	src, rest, _ := strings.Cut(id, " ")
+	uri, val, _ := strings.Cut(rest, " ")
+	l := record.Label{Src: syntax.DID(src), URI: uri, Val: val, Neg: value.bit(0)}
+	value.take(1)
+	l.At = value.number()
+	l.Exp = value.number()
+	l.CID = value.text()
+	l.CTS = value.text()
+	return l
+}
+
+// label returns views of the row that e is.
+func (e Entry) label() record.Label { return readLabel(e.doc.Name(), unread(e.doc.Value())) }
+
+func (e Entry) copiedLabel() record.Label {
+	doc := e.copied()
+	return readLabel(doc.Name(), unread(doc.Value()))
+}
+
+var byExpiry = numbered(orders, 0)
+
+func (s *stager) addLabel(l record.Label) {
+	id := l.Key().ID
+	s.add(id, id, appendLabel(s.value, l))
+	s.Post(s.seed.hash(l.URI).in(subjects))
+	if l.Exp != 0 && !l.Neg {
+		s.Place(byExpiry, l.Exp)
 	}
 }
 
-func (sets labelSets) any(values []string) *bitset.BitSet {
-	union := bitset.New(0)
-	for _, value := range values {
-		if bits := sets[value]; bits != nil {
-			union.InPlaceUnion(bits)
-		}
+func (x *Index) inForce(l record.Label) bool {
+	return !l.Neg && (l.Exp == 0 || l.Exp > x.now().UnixMicro())
+}
+
+func (s *Snapshot) labelsOn(subject hash) iter.Seq[Entry] {
+	return s.tables[labelTable].posted(subject.in(subjects), held)
+}
+
+func (d *draft) replaceLabel(old, next Entry) {
+	l := cmp.Or(next, old).label()
+	inForce := next.Exists() && d.index.inForce(l)
+	if inForce && l.Exp != 0 {
+		d.nextLapse = min(cmp.Or(d.nextLapse, l.Exp), l.Exp)
 	}
-	return union
+	if inForce || old.Exists() {
+		d.flagSubject(l, inForce)
+	}
 }
 
-func bySourceAndValue(a, b record.Label) int {
-	return cmp.Or(cmp.Compare(a.Val, b.Val), cmp.Compare(a.Src, b.Src))
-}
-
-func (x *Index) putLabel(label record.Label) {
-	if x.Catalog.IsDormant(label.Key()) {
+func (d *draft) flagSubject(l record.Label, on bool) {
+	if strings.HasPrefix(l.URI, scheme) {
+		d.set(d.entry(l.URI), labelFlag(false, l.Src, l.Val), on)
 		return
 	}
-	labels := x.labels[label.URI]
-	if i, found := slices.BinarySearchFunc(labels, label, bySourceAndValue); found {
-		labels[i] = label
-	} else {
-		x.labels[label.URI] = slices.Insert(labels, i, label)
-	}
-	x.watchExpiry(label, x.now().UnixMicro())
-	x.relabelSubject(label.URI)
-}
-
-func (x *Index) dropLabel(key record.Key) {
-	uri := key.Labelled()
-	x.labels[uri] = slices.DeleteFunc(x.labels[uri], func(label record.Label) bool { return label.Key() == key })
-	if len(x.labels[uri]) == 0 {
-		delete(x.labels, uri)
-	}
-	x.relabelSubject(uri)
-}
-
-func (x *Index) relabelSubject(uri string) {
-	if e := x.entry(uri); e != nil {
-		x.relabel(e)
-	} else if x.actors[syntax.DID(uri)] != nil {
-		for e := range x.authored(syntax.DID(uri)) {
-			x.relabel(e)
-		}
+	flag := labelFlag(true, l.Src, l.Val)
+	for e := range d.authored(l.URI) {
+		d.set(e, flag, on)
 	}
 }
 
-func (x *Index) relabel(e *Entry) {
-	if len(x.labelers) > 0 {
-		e.table.labelled.assign(e, x.labelsOf(e))
-		e.table.authorLabelled.assign(e, x.active(nil, e.DID()))
-	}
-}
-
-func (x *Index) labelsOf(e *Entry) []record.Label {
-	labels := x.active(nil, e.URI())
-	if e.table.rules.AccountLabels {
-		labels = x.active(labels, e.DID())
-	}
-	return labels
-}
-
-// active appends the labels in force on a URI or DID.
-func (x *Index) active(labels []record.Label, uri string) []record.Label {
-	for _, label := range x.labels[uri] {
-		if !label.Neg && slices.Contains(x.labelers, label.Src) && (label.Exp == 0 || label.Exp > x.now().UnixMicro()) {
-			labels = append(labels, label)
-		}
-	}
-	return labels
-}
-
-func (x *Index) watchExpiry(label record.Label, now int64) {
-	if next := x.nextLapse.Load(); label.Exp > now && (next == 0 || label.Exp < next) {
-		x.nextLapse.Store(label.Exp)
-	}
-}
-
-// lapse takes labels that have expired out of the sets, since no event will. It locks.
-func (x *Index) lapse() {
-	if next := x.nextLapse.Load(); next == 0 || next > x.now().UnixMicro() {
+// labelRecord gives a new entry the flags of the labels that came before it.
+func (d *draft) labelRecord(e Entry, author hash) {
+	if len(d.tables[labelTable].parts) == 0 {
 		return
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	since, now := x.nextLapse.Load(), x.now().UnixMicro()
-	var next int64
-	for uri, labels := range x.labels {
-		for _, label := range labels {
-			switch {
-			case label.Exp > now:
-				next = min(cmp.Or(next, label.Exp), label.Exp)
-			case label.Exp != 0 && label.Exp >= since:
-				x.relabelSubject(uri)
+	for i, subject := range []hash{d.seed.hash(e.URI()), author} {
+		for row := range d.labelsOn(subject) {
+			if l := row.label(); d.index.inForce(l) {
+				d.set(e, labelFlag(i == 1, l.Src, l.Val), true)
 			}
 		}
 	}
-	x.nextLapse.Store(next)
+}
+
+// lapse takes the flags of labels that have expired, since no event will.
+func (x *Index) lapse() {
+	if next := x.Snapshot().nextLapse; next == 0 || next > x.now().UnixMicro() {
+		return
+	}
+	x.change(func(d *draft) {
+		t, now := &d.tables[labelTable], x.now().UnixMicro()
+		lanes := newLanes(oldestFirst)
+		lanes.open(&source{t, t.flag(held), nil}, byExpiry, &moment{d.nextLapse, Entry{table: t, doc: segment.Named("")}})
+		d.nextLapse = 0
+		for at, e := range lanes.all {
+			if at > now {
+				d.nextLapse = at
+				break
+			}
+			d.flagSubject(e.label(), false)
+		}
+	})
+}
+
+// labelled returns the slots that any labeler has given any of some values, itself or by its account.
+func (x *Index) labelled(t *Table, values []string, itself, byAccount bool) *bitset.BitSet {
+	set := t.none()
+	for _, src := range x.labelers {
+		for _, value := range values {
+			if itself {
+				set.InPlaceUnion(t.flag(labelFlag(false, src, value)))
+			}
+			if byAccount {
+				set.InPlaceUnion(t.flag(labelFlag(true, src, value)))
+			}
+		}
+	}
+	return set
 }
 
 // Labels returns the labels in force on a record, by value and then source.
-func (x *Index) Labels(e *Entry) []record.Label {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	labels := x.labelsOf(e)
-	slices.SortStableFunc(labels, bySourceAndValue)
+func (x *Index) Labels(e Entry) (labels []record.Label) {
+	if len(x.labelers) == 0 {
+		return nil
+	}
+	s, about := e.Snapshot(), []string{e.URI()}
+	if e.table.rules.AccountLabels {
+		about = append(about, e.did())
+	}
+	for _, subject := range about {
+		for row := range s.labelsOn(s.seed.hash(subject)) {
+			if l := row.label(); x.inForce(l) && slices.Contains(x.labelers, l.Src) {
+				labels = append(labels, row.copiedLabel())
+			}
+		}
+	}
+	slices.SortStableFunc(labels, func(a, b record.Label) int { return cmp.Or(cmp.Compare(a.Val, b.Val), cmp.Compare(a.Src, b.Src)) })
 	return labels
 }
 
 // StoredLabel returns the statement held under the same key as label, in force or not.
 func (x *Index) StoredLabel(label record.Label) (record.Label, bool) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	labels := x.labels[label.URI]
-	if i, found := slices.BinarySearchFunc(labels, label, bySourceAndValue); found {
-		return labels[i], true
+	if e := x.Snapshot().row(label.Key()); e.Exists() {
+		return e.copiedLabel(), true
 	}
 	return record.Label{}, false
 }

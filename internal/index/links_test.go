@@ -58,10 +58,9 @@ func TestLinksAgreeWithAScan(t *testing.T) {
 // linking also checks that both ends of each link agree.
 func linking(w *World, nsid string, path record.Path, target string) (uris []string) {
 	s := w.Snapshot()
-	defer s.Release()
 	table := s.Table(syntax.NSID(nsid))
 	for e := range table.Linking(path, target) {
-		if !table.Links(e, path, target) || !slices.Contains(slices.Collect(e.Links(path)), target) {
+		if !e.LinksTo(path, target) || !slices.Contains(slices.Collect(e.Links(path)), target) {
 			w.T.Errorf("%s does not link %s", e.URI(), target)
 		}
 		uris = append(uris, e.URI())
@@ -85,10 +84,9 @@ func TestALinkIsFoundAmongManyOnEitherSide(t *testing.T) {
 	}
 	allow("other", 100, 101)
 	s := x.Snapshot()
-	defer s.Release()
 	table := s.Table(Definition)
 	for n, want := range map[int]bool{0: false, 1: true, 99: true, 100: false, 101: false} {
-		Same(t, fmt.Sprint("issuer ", n), table.Links(table.Get(long), issuers, simnet.DID(n)), want)
+		Same(t, fmt.Sprint("issuer ", n), table.Get(long).LinksTo(issuers, simnet.DID(n)), want)
 	}
-	Same(t, "a collection that is off", s.Table("com.example.nothing").Get(long) == nil, true)
+	Same(t, "a collection that is off", s.Table("com.example.nothing").Get(long).Exists(), false)
 }

@@ -3,6 +3,7 @@ package index
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -35,24 +36,32 @@ func (c Cursor) Compare(other Cursor) int {
 	return cmp.Or(strings.Compare(c.Text, other.Text), strings.Compare(c.URI, other.URI))
 }
 
+// moment places a cursor of an order by time. Nil stays nil.
+func (c *Cursor) moment() *moment {
+	if c == nil {
+		return nil
+	}
+	return &moment{c.Number, standIn(c.URI)}
+}
+
 // Cursor returns e's place in an order that Query has accepted.
-func (e *Entry) Cursor(order Order) Cursor {
+func (e Entry) Cursor(order Order) Cursor {
 	place, _ := e.table.placer(order)
 	cursor := place(e)
-	cursor.URI = e.URI()
+	cursor.Text, cursor.URI = e.own(cursor.Text), e.URI()
 	return cursor
 }
 
 // placer returns what gives an entry's cursor less its URI, which only ties need.
-func (t *Table) placer(order Order) (place func(*Entry) Cursor, ok bool) {
+func (t *Table) placer(order Order) (place func(Entry) Cursor, ok bool) {
 	if order.Field == "" {
-		return func(e *Entry) Cursor { return Cursor{Number: e.sortAt} }, true
+		return func(e Entry) Cursor { return Cursor{Number: e.SortAt()} }, true
 	}
 	s, ok := t.scalar(order.Field)
 	return s.place, ok
 }
 
-func (s scalar) place(e *Entry) Cursor {
+func (s scalar) place(e Entry) Cursor {
 	text, present := s.read(e)
 	switch {
 	case !present:
@@ -64,105 +73,133 @@ func (s scalar) place(e *Entry) Cursor {
 	return Cursor{Text: text[:min(len(text), sortText)]}
 }
 
-func (t *Table) page(bits *bitset.BitSet, q Query) (Page, error) {
-	page := Page{Total: int(bits.Count())}
-	place, ok := t.placer(q.Order)
-	if !ok {
-		return Page{}, fmt.Errorf("%s cannot be sorted by %q", t.collection.NSID, q.Order.Field)
+func (o Order) direction() direction {
+	if o.Ascending {
+		return oldestFirst
 	}
-	// Walking the order meets a match every len/Total steps; sorting looks at
-	// each match once. The cheaper of the two grows with the root of the table.
-	switch want := q.First + 1; {
-	case q.First == 0:
-		page.More = page.Total > 0
-		return page, nil
-	case q.Order.Field == "" && page.Total*page.Total > want*t.order.Len():
-		page.Entries = t.walk(bits, q, min(want, page.Total))
-	default:
-		page.Entries = t.sort(bits, q, want, place)
-	}
-	page.More = len(page.Entries) > q.First
-	if page.More {
-		page.Entries = page.Entries[:q.First]
-	}
-	return page, nil
+	return newestFirst
 }
 
-func (t *Table) walk(bits *bitset.BitSet, q Query, want int) []*Entry {
-	entries := make([]*Entry, 0, want)
-	visit := func(m moment) bool {
-		if bits.Test(uint(m.entry.slot)) && (q.After == nil || m.at != q.After.Number || !m.entry.isAt(q.After.URI)) {
-			entries = append(entries, m.entry)
-		}
-		return len(entries) < want
+const createdAtField = "createdAt"
+
+// Each table has a lane for these two orders. Any other is sorted when it is asked for.
+var bySortAt, byCreatedAt = numbered(orders, 0), numbered(orders, 1)
+
+func (s *stager) placeInOrders(e Entry) {
+	s.Place(bySortAt, e.SortAt())
+	if createdAt := s.table.createdAt; createdAt != nil {
+		s.Place(byCreatedAt, createdAt.place(e).Number)
 	}
+}
+
+// inOrder returns the entries of a set from the query's cursor on, or nil if its order has no lane.
+func (r *run) inOrder(set *bitset.BitSet) iter.Seq2[int64, Entry] {
+	key := bySortAt
 	switch {
-	case q.After == nil && q.Order.Ascending:
-		t.order.Ascend(visit)
-	case q.After == nil:
-		t.order.Descend(visit)
-	case q.Order.Ascending:
-		t.order.AscendGreaterOrEqual(q.After.moment(), visit)
-	default:
-		t.order.DescendLessOrEqual(q.After.moment(), visit)
+	case r.Order.Field == createdAtField && r.createdAt != nil:
+		key = byCreatedAt
+	case r.Order.Field != "":
+		return nil
 	}
-	return entries
+	return func(yield func(int64, Entry) bool) {
+		lanes := newLanes(r.Order.direction())
+		lanes.open(&source{table: r.Table, among: set}, key, r.After.moment())
+		lanes.all(yield)
+	}
 }
 
-func (t *Table) sort(bits *bitset.BitSet, q Query, want int, place func(*Entry) Cursor) []*Entry {
+// pageOf takes up to one entry more than the query asks for.
+func (r *run) pageOf(entries []Entry, total int) Page {
+	return Page{Entries: entries[:min(len(entries), r.First)], More: len(entries) > r.First, Total: total}
+}
+
+func (r *run) page(set *bitset.BitSet) (Page, error) {
+	total, want := int(set.Count()), r.First+1
+	place, ok := r.placer(r.Order)
+	if !ok {
+		return Page{}, fmt.Errorf("%s cannot be sorted by %q", r.collection.NSID, r.Order.Field)
+	}
+	if r.First == 0 {
+		return Page{More: total > 0, Total: total}, nil
+	}
+	// A walk meets a match every size/total steps, and sorting looks at each match
+	// once, at the price of many steps. The cheaper grows with the root of the table.
+	const stepsToSort = 16
+	ordered := r.inOrder(set)
+	if ordered == nil || total*total*stepsToSort <= want*int(r.size()) {
+		entries, err := r.sort(set, want, place)
+		return r.pageOf(entries, total), err
+	}
+	entries := make([]Entry, 0, min(want, total))
+	for _, e := range ordered {
+		entries = append(entries, e)
+		if len(entries) == cap(entries) {
+			break
+		}
+	}
+	return r.pageOf(entries, total), nil
+}
+
+// shortcut answers a query that is one filter with many matches, by testing the
+// table's first entries in turn. It gives up once finding them all would be as quick.
+func (r *run) shortcut(set *bitset.BitSet) (page Page, found bool) {
+	c := r.Where.sole()
+	filter, ordered := r.filter(c.Field), r.inOrder(set)
+	others := len(r.Labels) + len(r.ExcludeLabels) + len(r.AuthorLabels) + len(r.ExcludeAuthorLabels) + len(r.Search)
+	if filter.Probe == nil || c.Op != Equal || len(c.Values) != 1 || ordered == nil || r.Authors != nil || others > 0 {
+		return Page{}, false
+	}
+	total, matches := filter.Probe(r.snapshot, c.Values[0])
+	if total*total <= (r.First+1)*int(r.size()) {
+		return Page{}, false
+	}
+	var entries []Entry
+	tested := 0
+	for _, e := range ordered {
+		tested++
+		if tested > total || r.afford(1) != nil {
+			return Page{}, false
+		}
+		if matches(e) {
+			entries = append(entries, e)
+		}
+		if len(entries) > r.First {
+			break
+		}
+	}
+	return r.pageOf(entries, total), true
+}
+
+func (r *run) sort(set *bitset.BitSet, want int, place func(Entry) Cursor) ([]Entry, error) {
 	type placed struct {
 		Cursor
-		entry *Entry
+		entry Entry
 	}
-	direction := -1
-	if q.Order.Ascending {
-		direction = +1
-	}
+	sign := int(r.Order.direction())
 	compare := func(a, b placed) int {
 		if order := a.Compare(b.Cursor); order != 0 {
-			return direction * order
+			return sign * order
 		}
-		return direction * ByURI(a.entry, b.entry)
+		return sign * ByURI(a.entry, b.entry)
 	}
 	var after placed
-	if q.After != nil {
-		after = placed{Cursor{Number: q.After.Number, Text: q.After.Text}, standIn(q.After.URI)}
+	if r.After != nil {
+		after = placed{Cursor{Number: r.After.Number, Text: r.After.Text}, standIn(r.After.URI)}
 	}
-	best := newFirsts(want, compare)
-	// Late slots tend to be new, so going backwards rejects most at once.
-	for slot, ok := bits.PreviousSet(bits.Len() - 1); ok; slot, ok = bits.PreviousSet(slot - 1) {
-		e := t.slots[slot]
-		if item := (placed{place(e), e}); q.After == nil || compare(item, after) > 0 {
-			best.offer(item)
-		}
-		if slot == 0 {
-			break // one less would wrap round to the end
-		}
-	}
-	entries := make([]*Entry, len(best.items))
-	for i, item := range best.items {
-		entries[i] = item.entry
-	}
-	return entries
-}
-
-// firsts keeps the first few of the items offered, in order.
-type firsts[T any] struct {
-	items   []T
-	compare func(a, b T) int
-}
-
-func newFirsts[T any](limit int, compare func(a, b T) int) *firsts[T] {
-	return &firsts[T]{make([]T, 0, limit), compare}
-}
-
-func (f *firsts[T]) offer(item T) {
-	if last := len(f.items) - 1; len(f.items) == cap(f.items) {
-		if last < 0 || f.compare(item, f.items[last]) >= 0 {
+	best := make([]placed, 0, min(want, int(set.Count())))
+	// Late slots come first and tend to be new, which rejects most of the rest at once.
+	err := r.scan(r.Table, set, func(e Entry) {
+		item := placed{place(e), e}
+		if r.After != nil && compare(item, after) <= 0 || len(best) == want && compare(item, best[want-1]) >= 0 {
 			return
 		}
-		f.items = f.items[:last]
+		best = best[:min(len(best), want-1)]
+		i, _ := slices.BinarySearchFunc(best, item, compare)
+		best = slices.Insert(best, i, item)
+	})
+	entries := make([]Entry, len(best))
+	for i, item := range best {
+		entries[i] = item.entry
 	}
-	i, _ := slices.BinarySearchFunc(f.items, item, f.compare)
-	f.items = slices.Insert(f.items, i, item)
+	return entries, err
 }

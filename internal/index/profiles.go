@@ -1,13 +1,6 @@
 package index
 
-import (
-	"cmp"
-	"slices"
-
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"endorsed/internal/record"
-)
+import "cmp"
 
 // The derived columns of a collection with Rules.Profile: bare CIDs.
 const (
@@ -25,60 +18,55 @@ type Profile struct {
 // Issuer takes each field from the highest of an account's profiles that has it.
 // An unknown or hidden account has only its DID.
 func (x *Index) Issuer(did string) Profile {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	a := x.actors[syntax.DID(did)]
-	if a == nil || !a.Visible() {
+	s := x.Snapshot()
+	h := s.seed.hash(did)
+	actor := s.tables[actorTable].findHashed(h, did)
+	if !actor.Shown() {
 		return Profile{DID: did}
 	}
-	return a.profile(a.profiles())
+	p := identify(did, actor)
+	for _, place := range s.catalog.profiles {
+		p.fill(s.tables[firstCollection+place].self(h))
+	}
+	return p
 }
 
 // ActorProfile returns the lowest profile of a DID or handle, whole. It reports
 // false for an unknown or hidden account.
 func (x *Index) ActorProfile(identifier string) (Profile, bool) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	a := cmp.Or(x.actors[syntax.DID(identifier)], x.withHandle(identifier))
-	if a == nil || !a.Visible() {
+	s := x.Snapshot()
+	actor := cmp.Or(s.actor(identifier), s.withHandle(identifier))
+	if !actor.Shown() {
 		return Profile{}, false
 	}
-	profiles := a.profiles()
-	return a.profile(profiles[max(len(profiles)-1, 0):]), true
-}
-
-// profiles returns an account's profiles, highest first.
-func (a *actor) profiles() []*Entry {
-	count := 0
-	for count < len(a.selves) && a.selves[count].table.rules.Profile > 0 {
-		count++
+	p := identify(actor.own(actor.doc.Name()), actor)
+	var lowest Entry
+	for _, place := range s.catalog.profiles {
+		lowest = cmp.Or(s.tables[firstCollection+place].Self(p.DID), lowest)
 	}
-	return a.selves[:count]
+	p.fill(lowest)
+	return p, true
 }
 
-func (a *actor) addSelf(e *Entry) {
-	if e.conforms && e.RKey() == record.Self {
-		a.selves = append(a.selves, e)
-		slices.SortFunc(a.selves, func(a, b *Entry) int { return b.table.rules.Profile - a.table.rules.Profile })
+func identify(did string, actor Entry) Profile {
+	standing := actor.standing()
+	return Profile{DID: did, Handle: actor.own(string(standing.Handle)), PDS: actor.own(standing.PDS)}
+}
+
+// fill takes the fields that p lacks from a profile record, if any.
+func (p *Profile) fill(e Entry) {
+	if !e.Exists() {
+		return
 	}
-}
-
-func (a *actor) removeSelf(e *Entry) {
-	a.selves = slices.DeleteFunc(a.selves, func(self *Entry) bool { return self == e })
-}
-
-func (a *actor) profile(sources []*Entry) Profile {
-	field := func(name string) string {
-		for _, source := range sources {
-			if text := source.Text(name); text != "" {
-				return text
-			}
+	values := e.row().values()
+	take := func(field *string, column string) {
+		if *field == "" {
+			text, _ := values.Get(e.table.collection.Column(column))
+			*field = e.own(text)
 		}
-		return ""
 	}
-	return Profile{
-		DID: string(a.DID), Handle: string(a.Handle), PDS: a.PDS,
-		DisplayName: field("displayName"), Description: field("description"),
-		AvatarCID: field(AvatarCID), BannerCID: field(BannerCID),
-	}
+	take(&p.DisplayName, "displayName")
+	take(&p.Description, "description")
+	take(&p.AvatarCID, AvatarCID)
+	take(&p.BannerCID, BannerCID)
 }

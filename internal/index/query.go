@@ -2,11 +2,22 @@ package index
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
+
+// A Meter is told how many rows a read is about to visit one by one, and reports
+// whether it may go on. Sets and counts, which take 64 rows at a step, are not metered.
+type Meter func(rows int) bool
+
+// Allows asks m. Nil allows any read.
+func (m Meter) Allows(rows int) bool { return m == nil || m(rows) }
+
+// ErrRefused means that a query's meter stopped it.
+var ErrRefused = errors.New("the query would visit too many rows")
 
 // A Query selects records of one collection. Its filters combine by AND.
 type Query struct {
@@ -22,65 +33,100 @@ type Query struct {
 	Order Order
 	After *Cursor
 	First int // zero only counts
+	Meter Meter
 }
 
 // A Page is part of a query's result.
 type Page struct {
-	Entries []*Entry
+	Entries []Entry
 	More    bool
 	// Total counts all that match, whatever the cursor.
 	Total int
 }
 
-// Query runs q. It fails on an unknown field or an ill-typed value, or when ctx ends.
+// A run is a query at work on a table.
+type run struct {
+	*Table
+	Query
+	ctx context.Context
+}
+
+// Query runs q. It fails on an unknown field or an ill-typed value, and stops as
+// soon as ctx ends or q's meter refuses.
 func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
-	t := x.tables[q.Collection]
-	if t == nil {
+	x.lapse()
+	r := &run{x.Snapshot().Table(q.Collection), q, ctx}
+	if r.Table == noTable {
 		return Page{}, fmt.Errorf("collection %q is not indexed", q.Collection)
 	}
-	x.lapse()
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	bits := t.all()
-	defer release(bits)
-	if q.Authors != nil {
-		intersect(bits, t.by(q.Authors...))
+	set := r.all()
+	defer release(set)
+	if r.rules.Listed != "" {
+		set.InPlaceIntersection(r.flag(r.rules.Listed))
 	}
-	narrowByLabels(bits, t.labelled, q.Labels, q.ExcludeLabels)
-	narrowByLabels(bits, t.authorLabelled, q.AuthorLabels, q.ExcludeAuthorLabels)
-	x.narrowBySearch(t, bits, q.Search)
-	if err := x.narrow(ctx, t, bits, q.Where); err != nil {
+	if page, found := r.shortcut(set); found {
+		return page, nil
+	}
+	if q.Authors != nil {
+		intersect(set, r.under(authors, q.Authors))
+	}
+	x.narrowByLabels(r, set, q.Labels, q.ExcludeLabels, true, r.rules.AccountLabels)
+	x.narrowByLabels(r, set, q.AuthorLabels, q.ExcludeAuthorLabels, false, true)
+	if err := r.narrowBySearch(set); err != nil {
 		return Page{}, err
 	}
-	x.narrowToListed(t, bits)
-	return t.page(bits, q)
+	if err := r.narrow(set, q.Where); err != nil {
+		return Page{}, err
+	}
+	return r.page(set)
 }
 
-func narrowByLabels(bits *bitset.BitSet, sets labelSets, include, exclude []string) {
+func (x *Index) narrowByLabels(r *run, set *bitset.BitSet, include, exclude []string, itself, byAccount bool) {
 	if len(include) > 0 {
-		bits.InPlaceIntersection(sets.any(include))
+		intersect(set, x.labelled(r.Table, include, itself, byAccount))
 	}
 	if len(exclude) > 0 {
-		bits.InPlaceDifference(sets.any(exclude))
+		excluded := x.labelled(r.Table, exclude, itself, byAccount)
+		set.InPlaceDifference(excluded)
+		release(excluded)
 	}
 }
 
-// narrowToListed drops the shown records that their rules keep out of a list.
-func (x *Index) narrowToListed(t *Table, bits *bitset.BitSet) {
-	switch s := (Snapshot{x}); {
-	case t.rules.Listed != nil:
-		t.keep(bits, t.rules.Listed(s))
-	case t.rules.Absence != nil:
-		t.keep(bits, func(e *Entry) bool { return t.rules.Absence(s, e) == "" })
+// afford asks whether the query may visit some more rows.
+func (r *run) afford(rows int) error {
+	if !r.Meter.Allows(rows) {
+		return ErrRefused
 	}
+	return r.ctx.Err()
 }
 
-// Get returns the record that is served at a URI, or nil.
-func (x *Index) Get(uri string) *Entry {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	if e := x.entry(uri); e != nil && x.absence(e) == "" {
-		return e
+// scan visits the entries that a set has in a table, once it has paid for them all.
+func (r *run) scan(t *Table, set *bitset.BitSet, visit func(Entry)) error {
+	if err := r.afford(int(set.Count())); err != nil {
+		return err
+	}
+	for e := range t.each(set) {
+		if err := r.ctx.Err(); err != nil {
+			return err
+		}
+		visit(e)
 	}
 	return nil
+}
+
+// keep removes from a set the entries that fail a test.
+func (r *run) keep(t *Table, set *bitset.BitSet, test func(Entry) bool) error {
+	return r.scan(t, set, func(e Entry) {
+		if !test(e) {
+			set.Clear(uint(e.slot))
+		}
+	})
+}
+
+// Get returns the record that is served at a URI, if any.
+func (x *Index) Get(uri string) Entry {
+	if e := x.Entry(uri); e.Exists() && e.absence() == "" {
+		return e
+	}
+	return Entry{}
 }

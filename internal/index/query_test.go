@@ -253,10 +253,10 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 				want = append(want, d.DID)
 			}
 			want = slices.Compact(slices.Sorted(slices.Values(want)))
-			Same(t, subject, w.Tally([]string{subject}, nil, "", Accounts), index.Tally{Count: len(want), Members: want})
+			Same(t, subject, w.Circle(nil).Tally([]string{subject}, "", Accounts), index.Tally{Count: len(want), Members: want})
 		}
-		if f := w.Footprint(); round == rounds-2 && f.Slots > 2*f.Rows {
-			t.Errorf("%d slots for %d rows: the tables were not compacted", f.Slots, f.Rows)
+		if f := w.Footprint(); round == rounds-2 && f.Docs > 2*(f.Records+f.OtherRows) {
+			t.Errorf("%+v: the replaced rows were not merged away", f)
 		}
 	}
 	if answered < rounds*queries*6/10 || walked < 50 || sorted < 50 {

@@ -42,26 +42,25 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	if err != nil {
 		return Resolution{}, fmt.Errorf("uri %.200q: %w", uri, err)
 	}
-	t := x.tables[ref.Collection()]
-	if t == nil {
+	s := x.Snapshot()
+	t := s.Table(ref.Collection())
+	if t == noTable {
 		return Resolution{}, fmt.Errorf("collection %s is not indexed", ref.Collection())
 	}
-	x.mu.RLock()
-	defer x.mu.RUnlock()
 	r := Resolution{URI: uri, Type: cmp.Or(t.rules.Type, string(t.collection.NSID)), Deleted: true, Reason: NeverSeen}
-	e := t.find(uri)
-	if e == nil {
-		if a := x.actors[ref.DID()]; a != nil && a.Status == record.Deleted {
+	e, author := t.find(uri), s.actor(string(ref.DID()))
+	if !e.Exists() {
+		if author.standing().Status == record.Deleted {
 			r.Reason = Deleted
-		} else if a != nil && slices.Contains(a.Shed, ref.ShedMark()) {
+		} else if author.Exists() && slices.Contains(author.actor().Shed, ref.ShedMark()) {
 			r.Reason = Cascade
 		}
 		return r, nil
 	}
-	r.Reason = x.absence(e)
+	r.Reason = e.absence()
 	r.Deleted = r.Reason != ""
-	if held := e.CID(); held != "" && e.author.Visible() {
-		r.CID, r.Duplicate = &held, string(held) == cid
+	if version := e.CID(); version != "" && !hides(author) {
+		r.CID, r.Duplicate = &version, string(version) == cid
 		if t.rules.Ends != nil {
 			r.Ends = map[string]string{}
 		}
@@ -73,16 +72,16 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 }
 
 // absence is "" for an entry that is served.
-func (x *Index) absence(e *Entry) Absence {
+func (e Entry) absence() Absence {
 	switch {
 	case e.deleted():
 		return Deleted
-	case !e.author.Visible():
+	case e.Snapshot().Hidden(e.did()):
 		return Inactive
-	case !e.conforms:
+	case !e.conforms():
 		return Invalid
 	case e.table.rules.Absence != nil:
-		return e.table.rules.Absence(Snapshot{x}, e)
+		return e.table.rules.Absence(e)
 	}
 	return ""
 }

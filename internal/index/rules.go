@@ -2,23 +2,27 @@ package index
 
 import (
 	"iter"
+	"slices"
 
 	"endorsed/internal/record"
 )
 
-// Rules say how a collection's records are judged and found when they are read.
-// Every part is optional. A rule keeps nothing between calls: it works from the
-// snapshot that it is given, so the index stays a function of the rows.
+// Rules say how a collection's records are judged and found. Every part is optional.
+// A rule keeps nothing between calls: it works from the snapshot that it is given,
+// so the index stays a function of the rows.
 type Rules struct {
 	Filters []Filter
 	// Absence says why a shown record is not served, or "" if it is.
-	Absence func(Snapshot, *Entry) Absence
-	// Listed returns the test of whether a shown record belongs in a list. It is
-	// called once a query, so the test may remember its work. Nil means Absence.
-	Listed func(Snapshot) func(*Entry) bool
-	// Lane puts a record on its author's timeline. A reader can pass over a whole
-	// lane at once. It is called on writing, and may look at the entry alone.
-	Lane func(*Entry) (lane string, onTimeline bool)
+	Absence func(Entry) Absence
+	// Judge keeps the app's flags true, so that a count need not join. Once a batch's
+	// rows are in place, it is given each version of this collection that came or went,
+	// or was shown or hidden. It must set the flags of every shown record, in any
+	// collection, that those can have swayed. It may read no flag that an app sets.
+	Judge func(s *Snapshot, changed []Entry, set SetFlag)
+	// Listed is the flag that a shown record needs to be in a list, if any.
+	Listed Flag
+	// Timelines has those that list this collection, whichever app gave them.
+	Timelines []*Timeline
 
 	// Profile, if above zero, makes the record under record.Self describe its
 	// account. The higher of two comes first in Index.Issuer.
@@ -29,6 +33,23 @@ type Rules struct {
 	Type string
 	// Ends are the links that a Resolution reports.
 	Ends []End
+}
+
+// A Flag is a fact that an entry has or lacks. A new version has none. Those that
+// begin with "#" are the engine's.
+type Flag string
+
+// SetFlag gives a flag to an entry, or takes it. It passes over the zero Entry.
+type SetFlag func(e Entry, flag Flag, on bool)
+
+// Distinct returns each key that some entries have once, so that a judge does no work twice.
+func Distinct(entries []Entry, key func(Entry) string) []string {
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = key(e)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // An End names a link of a resolved record. No two may share a name.
@@ -50,9 +71,14 @@ type Filter struct {
 	// A filter has one of these. Paths matches the records that link a value at any of them.
 	Paths []record.Path
 	// Find yields the matches of some distinct values, in any order and maybe twice.
-	Find func(s Snapshot, values []string) iter.Seq[*Entry]
+	Find func(s *Snapshot, values []string) iter.Seq[Entry]
 	// Join reads a value to compare. While it is absent, the record matches nothing.
-	Join func(s Snapshot, e *Entry) (text string, present bool)
+	Join func(Entry) (text string, present bool)
+
+	// These two only spare work. Flags has the values that a record equals just if it has a flag.
+	Flags map[string]Flag
+	// Probe counts the listed records that equal one value, and returns a test for them.
+	Probe func(s *Snapshot, value string) (total int, matches func(Entry) bool)
 }
 
 // A FilterType says which values and operators a filter takes.

@@ -13,7 +13,7 @@ import (
 
 // A scalar is something that entries can be compared and sorted by.
 type scalar struct {
-	read func(*Entry) (text string, present bool)
+	read func(Entry) (text string, present bool)
 	// number parses an integer or a datetime; it is nil for text and booleans.
 	number func(text string) (int64, bool)
 	// joined values come from another record, and match nothing while it is missing.
@@ -25,20 +25,25 @@ func parseInteger(text string) (int64, bool) {
 	return n, err == nil
 }
 
-func (t *Table) scalar(name string) (scalar, bool) {
+func (l *layout) scalar(name string) (scalar, bool) {
 	switch name {
 	case "uri":
-		return scalar{read: func(e *Entry) (string, bool) { return e.URI(), true }}, true
+		return scalar{read: func(e Entry) (string, bool) { return e.URI(), true }}, true
 	case "did":
-		return scalar{read: func(e *Entry) (string, bool) { return e.DID(), true }}, true
+		return scalar{read: func(e Entry) (string, bool) { return e.did(), true }}, true
 	}
-	column := t.collection.Column(name)
-	i := slices.IndexFunc(t.collection.Schema.Fields, func(f lexicon.Field) bool { return f.Name == name })
+	return l.column(name)
+}
+
+// column returns a top-level scalar.
+func (l *layout) column(name string) (scalar, bool) {
+	column := l.collection.Column(name)
+	i := slices.IndexFunc(l.collection.Schema.Fields, func(f lexicon.Field) bool { return f.Name == name })
 	if column < 0 || i < 0 {
 		return scalar{}, false
 	}
-	s := scalar{read: func(e *Entry) (string, bool) { return e.Value(column) }}
-	if kind := t.collection.Schema.Fields[i].Type; kind.Kind == lexicon.Integer {
+	s := scalar{read: func(e Entry) (string, bool) { return e.row().values().Get(column) }}
+	if kind := l.collection.Schema.Fields[i].Type; kind.Kind == lexicon.Integer {
 		s.number = parseInteger
 	} else if kind.Format == "datetime" {
 		s.number = normalize.Time
@@ -46,12 +51,12 @@ func (t *Table) scalar(name string) (scalar, bool) {
 	return s, true
 }
 
-func (s scalar) test(op Op, values []string) (func(*Entry) bool, error) {
+func (s scalar) test(op Op, values []string) (func(Entry) bool, error) {
 	if len(values) != 1 && op != In && op != InFold {
 		return nil, fmt.Errorf("%s takes one value", op)
 	}
 	if op == IsNull {
-		return func(e *Entry) bool {
+		return func(e Entry) bool {
 			_, present := s.read(e)
 			return present != (values[0] == "true") && (present || !s.joined)
 		}, nil
@@ -60,7 +65,7 @@ func (s scalar) test(op Op, values []string) (func(*Entry) bool, error) {
 	if s.number != nil {
 		match, err = s.matchNumber(op, values)
 	}
-	return func(e *Entry) bool {
+	return func(e Entry) bool {
 		if text, present := s.read(e); present {
 			return match(text)
 		}

@@ -1,151 +1,142 @@
 package index
 
 import (
-	"cmp"
+	"iter"
+	"math"
 	"slices"
-	"strings"
 
+	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/record"
+	"endorsed/internal/index/segment"
 )
 
-// A set is a public set as it must be. It has the supporting records of each
-// member, so that a member leaves with their last one.
-type set struct {
-	members []member // by DID, hidden accounts included
-	count   int      // of the visible ones
+// members yields, in order, those under any of some keys that have a flag and come after an ID.
+func (s *Snapshot) members(keys []segment.Key, flag Flag, after string) iter.Seq2[int64, Entry] {
+	t := &s.tables[memberTable]
+	lanes, from := newLanes(oldestFirst), &source{table: t, among: t.flag(flag)}
+	for _, key := range keys {
+		lanes.open(from, key, &moment{0, Entry{table: t, doc: segment.Named(after)}})
+	}
+	return lanes.all
 }
 
-type member struct {
-	*actor
-	records int
+// SetsOf returns the sorted sets that an account has records for, visible or not.
+func (x *Index) SetsOf(did syntax.DID) (sets []string) {
+	s := x.Snapshot()
+	for _, e := range s.members([]segment.Key{s.seed.hash(string(did)).in(authors)}, held, "") {
+		_, set := e.member()
+		sets = append(sets, e.own(set))
+	}
+	return sets
 }
 
-func (s *set) find(did syntax.DID) (int, bool) {
-	return slices.BinarySearchFunc(s.members, did, func(e member, did syntax.DID) int { return cmp.Compare(e.DID, did) })
-}
-
-var nobody = &set{}
-
-func (x *Index) set(name string) *set { return cmp.Or(x.sets[name], nobody) }
-
-func (x *Index) countMember(e *Entry, sign int) {
-	name := e.Link(record.Member)
-	if name == "" {
-		return
+// Memberships counts the sets that an account is in, and lists up to limit after one.
+func (x *Index) Memberships(did syntax.DID, after string, limit int) (count int, sets []string, more bool) {
+	s := x.Snapshot()
+	t, key := &s.tables[memberTable], s.seed.hash(string(did)).in(authors)
+	visible := t.all()
+	defer release(visible)
+	count = t.count(key, visible)
+	for _, e := range s.members([]segment.Key{key}, shown, memberID(string(did), after)) {
+		if len(sets) == limit {
+			return count, sets, true
+		}
+		_, set := e.member()
+		sets = append(sets, e.own(set))
 	}
-	s := x.sets[name]
-	if s == nil {
-		s = &set{}
-		x.sets[name] = s
-	}
-	i, found := s.find(e.author.DID)
-	if !found {
-		s.members = slices.Insert(s.members, i, member{actor: e.author})
-	}
-	s.members[i].records += sign
-	gone := s.members[i].records == 0
-	if gone {
-		s.members = slices.Delete(s.members, i, i+1)
-	}
-	if (gone || !found) && e.author.Visible() {
-		s.count += sign
-	}
-	if len(s.members) == 0 {
-		delete(x.sets, name)
-	}
-}
-
-// recountMember follows an account that has just become visible or hidden.
-func (x *Index) recountMember(a *actor) {
-	sign := -1
-	if a.Visible() {
-		sign = +1
-	}
-	for _, name := range x.setsOf(a.DID) {
-		x.sets[name].count += sign
-	}
-}
-
-func (x *Index) setsOf(did syntax.DID) []string {
-	var names []string
-	for e := range x.authored(did) {
-		names = slices.AppendSeq(names, e.Links(record.Member))
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// SetsOf returns the sorted sets that an account has records for, and whether it is visible.
-func (x *Index) SetsOf(did syntax.DID) (names []string, visible bool) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	return x.setsOf(did), !x.hidden(string(did))
+	return count, sets, false
 }
 
 // Support counts an account's live records that put it in a set, visible or not.
-func (x *Index) Support(name string, did syntax.DID) int {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	s := x.set(name)
-	if i, found := s.find(did); found {
-		return s.members[i].records
-	}
-	return 0
-}
-
-// merged returns the sets as one, with each member once.
-func (x *Index) merged(names []string) *set {
-	if len(names) == 1 {
-		return x.set(names[0])
-	}
-	var all []member
-	for _, name := range names {
-		all = append(all, x.set(name).members...)
-	}
-	all = slices.DeleteFunc(all, func(e member) bool { return !e.Visible() })
-	slices.SortFunc(all, func(a, b member) int { return cmp.Compare(a.DID, b.DID) })
-	all = slices.CompactFunc(all, func(a, b member) bool { return a.actor == b.actor })
-	return &set{all, len(all)}
+func (x *Index) Support(set string, did syntax.DID) int {
+	return int(x.Snapshot().tables[memberTable].find(memberID(string(did), set)).number())
 }
 
 // A Tally is the members of one set, or of several taken as one.
 type Tally struct {
 	Count int
-	// Among counts those who are in the given set.
+	// Among counts those who are in the circle.
 	Among int
 	// Members is a page of DIDs, in order. More says that others follow.
 	Members []string
 	More    bool
 }
 
-// Tally counts the members of any of names, and lists up to limit after a DID.
-func (x *Index) Tally(names []string, among map[syntax.DID]bool, after syntax.DID, limit int) Tally {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	s := x.merged(names)
-	tally := Tally{Count: s.count, Members: make([]string, 0, min(limit, s.count))}
-	start, found := s.find(after)
-	if found {
-		start++
+// A Circle is some accounts, made ready to be counted in any number of sets. It is safe for concurrent use.
+type Circle struct {
+	snapshot *Snapshot
+	members  *bitset.BitSet // nil for no accounts
+}
+
+// Circle reads the memberships of some accounts.
+func (x *Index) Circle(dids []string) Circle {
+	c := Circle{snapshot: x.Snapshot()}
+	if t := &c.snapshot.tables[memberTable]; len(dids) > 0 {
+		c.members = t.under(authors, dids)
+		c.members.InPlaceIntersection(t.flag(shown))
 	}
-	for _, e := range s.members[start:] {
-		if !e.Visible() {
-			continue
+	return c
+}
+
+// Count returns the number of a set's members.
+func (x *Index) Count(set string) int { return x.Snapshot().setSize(set) }
+
+func (s *Snapshot) setSize(set string) int { return int(s.tables[tallyTable].find(set).number()) }
+
+// Tally counts the members of any of sets, and lists up to limit after a DID.
+func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
+	sets = slices.Clone(sets)
+	slices.SortFunc(sets, func(a, b string) int { return c.snapshot.setSize(b) - c.snapshot.setSize(a) })
+	t := &c.snapshot.tables[memberTable]
+	keys := make([]segment.Key, len(sets))
+	for i, set := range sets {
+		keys[i] = t.key(subjects, set)
+	}
+	tally := Tally{Count: c.snapshot.setSize(sets[0]), Members: []string{}}
+	if c.members != nil {
+		tally.Among = t.count(keys[0], c.members)
+	}
+	// Only the smaller sets are read, for those who are not in the largest.
+	for did, e := range c.distinct(keys[1:], "") {
+		if !t.find(memberID(did, sets[0])).Exists() {
+			tally.Count++
+			if c.members != nil && c.members.Test(uint(e.slot)) {
+				tally.Among++
+			}
 		}
+	}
+	if limit == 0 {
+		tally.More = tally.Count > 0
+		return tally
+	}
+	for did, e := range c.distinct(keys, string(after)+"!") { // past the space that follows it
 		tally.More = len(tally.Members) == limit
 		if tally.More {
 			break
 		}
-		tally.Members = append(tally.Members, string(e.DID))
-	}
-	for i := 0; i < len(s.members) && len(among) > 0; i++ {
-		if e := s.members[i]; among[e.DID] && e.Visible() {
-			tally.Among++
-		}
+		tally.Members = append(tally.Members, e.own(did))
 	}
 	return tally
+}
+
+// distinct yields each visible account that is in any of some sets, with one of its memberships.
+func (c Circle) distinct(keys []segment.Key, after string) iter.Seq2[string, Entry] {
+	return func(yield func(string, Entry) bool) {
+		last := ""
+		for _, e := range c.snapshot.members(keys, shown, after) {
+			did, _ := e.member()
+			if did != last && !yield(did, e) {
+				return
+			}
+			last = did
+		}
+	}
+}
+
+// Members returns what a public set must hold, in order.
+func (x *Index) Members(set string) []string {
+	return x.Circle(nil).Tally([]string{set}, "", math.MaxInt).Members
 }
 
 // A Ranked is a set with its number of members.
@@ -154,32 +145,14 @@ type Ranked struct {
 	Count   int    `json:"count"`
 }
 
-// LargestSets returns the limit sets with the most members; ties go by name.
-func (x *Index) LargestSets(limit int) []Ranked {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	best := newFirsts(limit, func(a, b Ranked) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Subject, b.Subject))
-	})
-	for name, s := range x.sets {
-		if s.count > 0 {
-			best.offer(Ranked{name, s.count})
+// LargestSets yields the sets that have members, the largest first; ties go by name.
+func (x *Index) LargestSets(yield func(Ranked) bool) {
+	t := &x.Snapshot().tables[tallyTable]
+	lanes := newLanes(oldestFirst)
+	lanes.open(&source{table: t, among: t.flag(held)}, bySize, nil)
+	for _, e := range lanes.all {
+		if !yield(Ranked{e.own(e.doc.Name()), int(e.number())}) {
+			return
 		}
 	}
-	return best.items
-}
-
-// Sets returns what the public sets must hold.
-func (x *Index) Sets() map[string][]string {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	sets := make(map[string][]string, len(x.sets))
-	for name, s := range x.sets {
-		for _, e := range s.members {
-			if e.Visible() {
-				sets[name] = append(sets[name], string(e.DID))
-			}
-		}
-	}
-	return sets
 }

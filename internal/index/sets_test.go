@@ -1,6 +1,7 @@
 package index_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -21,9 +22,9 @@ func TestTalliesCountEachVisibleEndorserOnce(t *testing.T) {
 	w.Put(Alder, "fund.at.endorse", "1", Object{"uri": "https://" + fern})
 	w.SetStatus(Daisy, "deactivated")
 	w.Flush()
-	both, among := []string{fern, moss}, map[syntax.DID]bool{syntax.DID(Cedar): true, syntax.DID(Daisy): true}
-	Same(t, "first page", w.Tally(both, among, "", 2), index.Tally{Count: 3, Among: 1, Members: []string{Alder, Birch}, More: true})
-	Same(t, "last page", w.Tally(both, nil, syntax.DID(Birch), 1), index.Tally{Count: 3, Members: []string{Cedar}})
-	Same(t, "ranking", w.LargestSets(5), []index.Ranked{{Subject: fern, Count: 2}, {Subject: moss, Count: 2}})
+	both, among := []string{fern, moss}, w.Circle([]string{Cedar, Daisy})
+	Same(t, "first page", among.Tally(both, "", 2), index.Tally{Count: 3, Among: 1, Members: []string{Alder, Birch}, More: true})
+	Same(t, "last page", w.Circle(nil).Tally(both, syntax.DID(Birch), 1), index.Tally{Count: 3, Members: []string{Cedar}})
+	Same(t, "ranking", slices.Collect(w.LargestSets), []index.Ranked{{Subject: fern, Count: 2}, {Subject: moss, Count: 2}})
 	Same(t, "sets", w.Sets(), map[string][]string{fern: {Alder, Birch}, moss: {Alder, Cedar}})
 }

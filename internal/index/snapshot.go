@@ -1,94 +1,79 @@
 package index
 
 import (
-	"iter"
-	"slices"
-
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
 )
 
-// A Snapshot is the index at one moment, and all that an app's joins see of it.
-// It holds the writer back, so release it soon, and call no method of the Index
-// meanwhile. Entries stay valid afterwards; tables and iterators do not.
-type Snapshot struct{ x *Index }
+// The places of the tables in a snapshot.
+const (
+	actorTable = iota
+	labelTable
+	markTable
+	memberTable
+	tallyTable
+	firstCollection
+)
 
-// Snapshot must be followed by Release.
-func (x *Index) Snapshot() Snapshot {
-	x.mu.RLock()
-	return Snapshot{x}
+// A Snapshot is the index at one moment, and all that an app's joins see of it. It never changes.
+type Snapshot struct {
+	catalog *Catalog
+	seed    seed
+	tables  []Table
+	// nextLapse is the earliest expiry of a label that has a flag; zero for none.
+	nextLapse int64
+	version   uint64
 }
 
-// Release ends the use of s.
-func (s Snapshot) Release() { s.x.mu.RUnlock() }
+func emptySnapshot(catalog *Catalog, seed seed) *Snapshot {
+	s := &Snapshot{catalog: catalog, seed: seed, tables: make([]Table, firstCollection+len(catalog.All))}
+	for place := range s.tables {
+		s.tables[place] = Table{layout: &layout{place: place}, snapshot: s}
+		if place >= firstCollection {
+			collection := catalog.All[place-firstCollection]
+			s.tables[place].layout = newLayout(place, collection, catalog.Rules(collection.NSID))
+		}
+	}
+	return s
+}
 
-var noTable = newTable(&record.Collection{}, Rules{})
+// Version differs between two snapshots of an index if their rows may.
+func (s *Snapshot) Version() uint64 { return s.version }
+
+var noTable = &Table{layout: &layout{}, snapshot: &Snapshot{}}
 
 // Table returns a collection's records. One that is not indexed has none.
-func (s Snapshot) Table(nsid syntax.NSID) *Table {
-	if t := s.x.tables[nsid]; t != nil {
-		return t
+func (s *Snapshot) Table(nsid syntax.NSID) *Table {
+	if place, indexed := s.catalog.places[nsid]; indexed {
+		return &s.tables[firstCollection+place]
 	}
 	return noTable
 }
 
-// Hidden reports whether a DID is known to be inactive or blocked.
-func (s Snapshot) Hidden(did string) bool { return s.x.hidden(did) }
-
-// Self returns an account's shown record under record.Self in a collection, or nil.
-func (s Snapshot) Self(did string, nsid syntax.NSID) *Entry {
-	a := s.x.actors[syntax.DID(did)]
-	if a == nil || !a.Visible() {
-		return nil
-	}
-	for _, e := range a.selves {
-		if e.Is(nsid) {
-			return e
+func (s *Snapshot) collections(yield func(*Table) bool) {
+	for place := firstCollection; place < len(s.tables); place++ {
+		if !yield(&s.tables[place]) {
+			return
 		}
 	}
-	return nil
 }
 
-// Get returns the shown entry at a URI, or nil. An entry is shown if it is live,
-// fits its lexicon and is an active account's.
-func (t *Table) Get(uri string) *Entry {
-	if e := t.find(uri); e.shown() {
-		return e
+func (s *Snapshot) entry(uri string) Entry {
+	return s.Table(record.Ref{URI: uri}.Collection()).find(uri)
+}
+
+// row returns the entry of any stored row.
+func (s *Snapshot) row(key record.Key) Entry {
+	switch key.Space {
+	case record.Records:
+		return s.entry(key.ID)
+	case record.Actors:
+		return s.tables[actorTable].find(key.ID)
+	case record.Labels:
+		return s.tables[labelTable].find(key.ID)
+	case record.Marks:
+		return s.tables[markTable].find(key.ID)
 	}
-	return nil
-}
-
-// Holds reports whether there is a row at a URI, even a hidden one or a tombstone.
-func (t *Table) Holds(uri string) bool { return t.find(uri) != nil }
-
-// By yields an account's shown entries.
-func (t *Table) By(did string) iter.Seq[*Entry] { return t.showing(t.authors.slots(did)) }
-
-// Linking yields the shown entries that link a target at a path.
-func (t *Table) Linking(path record.Path, target string) iter.Seq[*Entry] {
-	return t.showing(t.links[path].slots(target))
-}
-
-// AllLinking is Linking with the hidden entries and the tombstones too.
-func (t *Table) AllLinking(path record.Path, target string) iter.Seq[*Entry] {
-	return t.holding(t.links[path].slots(target))
-}
-
-// Links reports whether one of the table's entries links a target at a path. It
-// reads the shorter of the entry's links and the target's, as either may be long.
-func (t *Table) Links(e *Entry, path record.Path, target string) bool {
-	p, links := t.links[path].all()[target], e.linksAt(path)
-	switch {
-	case p == nil:
-		return false
-	case len(links) <= len(p.slots):
-		return slices.Contains(links, p)
-	}
-	for slot := range p.slots.all() {
-		if t.slots[slot] == e {
-			return true
-		}
-	}
-	return false
+	return Entry{}
 }

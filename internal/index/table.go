@@ -2,173 +2,184 @@ package index
 
 import (
 	"iter"
-	"math"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/google/btree"
 
+	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
 
-// A Table holds one collection. Each entry has a slot, and a set of entries is
-// a bitset of slots: filters are set algebra, and a count is a popcount.
+// A Table is one kind of row in one snapshot. Each entry has a slot, and a set of
+// entries is a bitset of slots: filters are set algebra, and a count is a popcount.
 type Table struct {
+	*layout
+	snapshot *Snapshot
+	parts    []part // oldest first
+	flags    map[Flag]*bitset.BitSet
+}
+
+// A layout is what a table has in every snapshot. Only a collection's has more than a place.
+type layout struct {
+	place      int
 	collection *record.Collection
 	rules      Rules
 	path       string // its part of a URI
-	directory  directory
-	slots      []*Entry // nil where an entry was removed
-	shown      *bitset.BitSet
-	// order has the conforming entries, by age.
-	order   *btree.BTreeG[moment]
-	authors *postings
-	links   map[record.Path]*postings
-	terms   termLists
-	// labelled and authorLabelled have the entries under each active label value.
-	labelled, authorLabelled labelSets
-	// held and freed weigh the entries in the slots, and those removed from them.
-	held, freed int
+	// textColumns has the columns that are compared as text.
+	textColumns []int
+	// createdAt reads that column, if it is a time.
+	createdAt *scalar
 }
-
-// slotWeight gives an entry without a body a weight too.
-const slotWeight = 256
-
-// pathPostings is about what a new path costs, in postings. A lexicon that nests itself has endless paths.
-const pathPostings = 4
-
-// A moment places an entry in time. The time sits beside the pointer so that
-// comparing two rarely has to follow it.
-type moment struct {
-	at    int64
-	entry *Entry
-}
-
-func (m moment) before(other moment) bool {
-	if m.at != other.at {
-		return m.at < other.at
-	}
-	return ByURI(m.entry, other.entry) < 0
-}
-
-// moment places a cursor of an order by time.
-func (c Cursor) moment() moment { return moment{c.Number, standIn(c.URI)} }
 
 func pathOf(collection syntax.NSID) string { return string(collection) + "/" }
 
-func newTable(collection *record.Collection, rules Rules) *Table {
-	const degree = 32
-	return &Table{
-		collection: collection, rules: rules, path: pathOf(collection.NSID), directory: directory{}, shown: bitset.New(0),
-		order: btree.NewG(degree, moment.before), authors: newPostings(""), links: map[record.Path]*postings{}, terms: termLists{},
-		labelled: labelSets{}, authorLabelled: labelSets{},
-	}
-}
-
-func (t *Table) add(e *Entry, facts record.Facts) {
-	t.seat(e)
-	t.shown.SetTo(uint(e.slot), e.shown())
-	t.authors.add(e.DID(), e.slot)
-	terms := len(t.terms)
-	for _, term := range facts.Terms {
-		t.terms[term] = t.terms[term].with(e.slot)
-	}
-	coined := len(t.terms) - terms + t.addLinks(e, facts.Links)
-	e.coined = uint16(min(coined, math.MaxUint16))
-	t.held += slotWeight + e.weight()
-	if e.conforms {
-		t.order.ReplaceOrInsert(moment{e.sortAt, e})
-	}
-}
-
-// addLinks returns how many postings it had to make.
-func (t *Table) addLinks(e *Entry, links []record.Link) (coined int) {
-	e.links = make([]*posting, len(links))
-	for i, link := range links {
-		atPath := t.links[link.Path]
-		if atPath == nil {
-			atPath = newPostings(link.Path)
-			t.links[link.Path] = atPath
-			coined += pathPostings
-		}
-		p, isNew := atPath.add(link.Target, e.slot)
-		e.links[i] = p
-		if isNew {
-			coined++
+func newLayout(place int, collection *record.Collection, rules Rules) *layout {
+	l := &layout{place: place, collection: collection, rules: rules, path: pathOf(collection.NSID)}
+	for _, field := range collection.Schema.Fields {
+		switch s, isScalar := l.column(field.Name); {
+		case isScalar && s.number == nil:
+			l.textColumns = append(l.textColumns, collection.Column(field.Name))
+		case isScalar && field.Name == createdAtField:
+			l.createdAt = &s
 		}
 	}
-	return coined
+	return l
 }
 
-func (t *Table) remove(e *Entry) {
-	t.slots[e.slot] = nil
-	t.shown.Clear(uint(e.slot))
-	t.held, t.freed = t.held-slotWeight-e.weight(), t.freed+slotWeight+e.weight()
-	if e.conforms {
-		t.order.Delete(moment{e.sortAt, e})
-	}
+// A part is a segment, whose docs have the slots from base on.
+type part struct {
+	*segment.Segment
+	base uint32 // at the start of a word, so that a bitmap can be laid over a set
+	// weight adds up that of its docs, and waste that of those which are no longer held.
+	weight, waste int
 }
 
-// compact closes up the empty slots once they weigh a third of all, which keeps
-// the cost of a removal in step with its size, on average, and lets memory return.
-func (t *Table) compact() {
-	if 2*t.freed <= t.held {
-		return
+// end is the base of the next part.
+func (p *part) end() uint32 { return p.base + (uint32(p.Len())+63)&^63 }
+
+// within returns the words of a set that begin with the part's.
+func (p *part) within(bits *bitset.BitSet) []uint64 { return bits.Words()[p.base/64:] }
+
+// size is past the highest slot.
+func (t *Table) size() uint32 {
+	if len(t.parts) == 0 {
+		return 0
 	}
-	t.freed = 0
-	old := t.slots
-	t.slots, t.directory = nil, directory{}
-	for _, e := range old {
-		if e != nil {
-			t.seat(e)
-		}
+	return t.parts[len(t.parts)-1].end()
+}
+
+func (t *Table) partOf(slot uint32) *part {
+	i := len(t.parts) - 1
+	for t.parts[i].base > slot {
+		i--
 	}
-	for path, links := range t.links {
-		links.renumber(old)
-		if len(links.byTarget) == 0 {
-			delete(t.links, path)
-		}
+	return &t.parts[i]
+}
+
+func (t *Table) entry(p *part, doc uint32) Entry { return Entry{t, p.base + doc, p.Doc(doc)} }
+
+// The engine's own flags. Any other is stale on a slot that is not held.
+const (
+	held  Flag = "#held"  // the current version of a row, even a hidden one or a tombstone
+	shown Flag = "#shown" // live, sound and an active account's
+)
+
+var noSlots = bitset.New(0)
+
+// flag returns the slots that have a flag. They must not be changed.
+func (t *Table) flag(flag Flag) *bitset.BitSet {
+	if bits := t.flags[flag]; bits != nil {
+		return bits
 	}
-	t.authors.renumber(old)
-	t.terms, t.shown = t.terms.renumbered(old), renumbered(t.shown, old)
-	for _, sets := range []labelSets{t.labelled, t.authorLabelled} {
-		for value, bits := range sets {
-			sets[value] = renumbered(bits, old)
-			if sets[value].None() {
-				delete(sets, value)
+	return noSlots
+}
+
+// posted yields the entries under a key that have a flag, the latest part first.
+func (t *Table) posted(key segment.Key, flag Flag) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		var among *bitset.BitSet
+		for i := len(t.parts) - 1; i >= 0; i-- {
+			p := &t.parts[i]
+			posting := p.Posting(key)
+			if posting.Len() == 0 {
+				continue
+			}
+			if among == nil { // most keys are in no part
+				among = t.flag(flag)
+			}
+			for doc := range posting.All {
+				if among.Test(uint(p.base+doc)) && !yield(t.entry(p, doc)) {
+					return
+				}
 			}
 		}
 	}
 }
 
-func renumbered(bits *bitset.BitSet, old []*Entry) *bitset.BitSet {
-	moved := bitset.New(0)
-	for slot := range bits.EachSet() {
-		if e := old[slot]; e != nil {
-			moved.Set(uint(e.slot))
-		}
-	}
-	return moved
+func (t *Table) key(in space, text string) segment.Key { return t.snapshot.seed.hash(text).in(in) }
+
+func (t *Table) linkKey(path record.Path, target string) segment.Key {
+	return t.key(t.snapshot.seed.space(string(path)), target)
 }
 
-// holding yields the entries in some slots, hidden ones and tombstones included.
-func (t *Table) holding(slots slotList) iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) {
-		for slot := range slots.all() {
-			if e := t.slots[slot]; e != nil && !yield(e) {
-				return
-			}
+// find returns the held entry of a record's URI, or of another row's ID.
+func (t *Table) find(id string) Entry { return t.findHashed(t.snapshot.seed.hash(id), id) }
+
+func (t *Table) findHashed(h hash, id string) Entry {
+	for e := range t.posted(h.in(names), held) {
+		if e.isAt(id) {
+			return e
 		}
 	}
+	return Entry{}
 }
 
-// showing yields the shown entries in some slots.
-func (t *Table) showing(slots slotList) iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) {
-		for slot := range slots.all() {
-			if t.shown.Test(uint(slot)) && !yield(t.slots[slot]) {
-				return
-			}
-		}
+// Get returns the shown entry at a URI, if any.
+func (t *Table) Get(uri string) Entry {
+	if e := t.find(uri); e.Shown() {
+		return e
 	}
+	return Entry{}
+}
+
+// Holds reports whether there is a row at a URI, even a hidden one or a tombstone.
+func (t *Table) Holds(uri string) bool { return t.find(uri).Exists() }
+
+// By yields an account's shown entries, in no order.
+func (t *Table) By(did string) iter.Seq[Entry] { return t.posted(t.key(authors, did), shown) }
+
+// Self returns an account's shown record under record.Self, if any.
+func (t *Table) Self(did string) Entry { return t.self(t.snapshot.seed.hash(did)) }
+
+func (t *Table) self(did hash) Entry {
+	for e := range t.posted(did.in(selves), shown) {
+		return e
+	}
+	return Entry{}
+}
+
+// Linking yields the shown entries that link a target at a path, in no order.
+func (t *Table) Linking(path record.Path, target string) iter.Seq[Entry] {
+	return t.posted(t.linkKey(path, target), shown)
+}
+
+// AllLinking is Linking with the hidden entries and the tombstones too.
+func (t *Table) AllLinking(path record.Path, target string) iter.Seq[Entry] {
+	return t.posted(t.linkKey(path, target), held)
+}
+
+// CountLinking counts those of Linking that have a flag, and reads none of them.
+func (t *Table) CountLinking(path record.Path, target string, flag Flag) int {
+	among := t.all()
+	defer release(among)
+	among.InPlaceIntersection(t.flag(flag))
+	return t.count(t.linkKey(path, target), among)
+}
+
+// count counts the entries under a key that are in a set from all or none.
+func (t *Table) count(key segment.Key, among *bitset.BitSet) (count int) {
+	for i := range t.parts {
+		count += t.parts[i].Posting(key).CountIn(t.parts[i].within(among))
+	}
+	return count
 }

@@ -1,7 +1,6 @@
 package index
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/bits-and-blooms/bitset"
@@ -40,25 +39,35 @@ const (
 	AtMost     Op = "lte"
 )
 
-func (c Condition) isLookup() bool { return c.Op == Equal || c.Op == In }
+// sole returns the one comparison that c comes to, or the zero Condition.
+func (c Condition) sole() Condition {
+	switch {
+	case c.Any != nil:
+	case c.Field == "" && len(c.All) == 1:
+		return c.All[0].sole()
+	case len(c.All) == 0:
+		return c
+	}
+	return Condition{}
+}
 
-// narrow removes from bits the entries that fail c.
-func (x *Index) narrow(ctx context.Context, t *Table, bits *bitset.BitSet, c Condition) error {
-	if err := ctx.Err(); err != nil {
+// narrow removes from a set the entries that fail c.
+func (r *run) narrow(set *bitset.BitSet, c Condition) error {
+	if err := r.ctx.Err(); err != nil {
 		return err
 	}
 	if c.Field != "" {
-		if err := x.narrowByField(t, bits, c); err != nil {
+		if err := r.narrowByField(set, c); err != nil {
 			return err
 		}
 	}
 	// Lookups go first, to leave the scans less to look at.
 	for _, indexed := range []bool{true, false} {
 		for _, part := range c.All {
-			if t.indexed(part) != indexed {
+			if (r.lookup(part) != nil) != indexed {
 				continue
 			}
-			if err := x.narrow(ctx, t, bits, part); err != nil {
+			if err := r.narrow(set, part); err != nil {
 				return err
 			}
 		}
@@ -66,54 +75,35 @@ func (x *Index) narrow(ctx context.Context, t *Table, bits *bitset.BitSet, c Con
 	if c.Any == nil {
 		return nil
 	}
-	unmatched := bits.Clone()
+	unmatched := set.Clone()
 	for _, part := range c.Any {
 		matched := unmatched.Clone()
-		if err := x.narrow(ctx, t, matched, part); err != nil {
+		if err := r.narrow(matched, part); err != nil {
 			return err
 		}
 		unmatched.InPlaceDifference(matched)
 	}
-	bits.InPlaceDifference(unmatched)
+	set.InPlaceDifference(unmatched)
 	return nil
 }
 
-func (t *Table) indexed(c Condition) bool {
-	return c.isLookup() && (c.Field == "uri" || c.Field == "did" || t.filter(c.Field).canLookUp())
-}
-
-func (x *Index) narrowByField(t *Table, bits *bitset.BitSet, c Condition) error {
-	filter := t.filter(c.Field)
-	switch {
-	case c.isLookup() && filter.canLookUp():
-		keys, err := filter.keys(c.Values)
-		if err != nil {
-			return err
-		}
-		intersect(bits, x.lookUp(t, filter, keys))
-	case c.Field == "did" && c.isLookup():
-		intersect(bits, t.by(c.Values...))
-	case c.Field == "uri" && c.isLookup():
-		named := t.none()
-		for _, uri := range c.Values {
-			if e := t.find(uri); e != nil {
-				named.Set(uint(e.slot))
-			}
-		}
-		intersect(bits, named)
-	default:
-		s, ok := t.scalar(c.Field)
-		if filter.Join != nil {
-			s, ok = scalar{read: func(e *Entry) (string, bool) { return filter.Join(Snapshot{x}, e) }, joined: true}, true
-		}
-		if !ok {
-			return fmt.Errorf("%s cannot be filtered by %s with %s", t.collection.NSID, c.Field, c.Op)
-		}
-		test, err := s.test(c.Op, c.Values)
-		if err != nil {
-			return fmt.Errorf("%s: %w", c.Field, err)
-		}
-		t.keep(bits, test)
+func (r *run) narrowByField(set *bitset.BitSet, c Condition) error {
+	if lookUp := r.lookup(c); lookUp != nil {
+		found := r.none()
+		err := lookUp(found)
+		intersect(set, found)
+		return err
 	}
-	return nil
+	s, ok := r.scalar(c.Field)
+	if join := r.filter(c.Field).Join; join != nil {
+		s, ok = scalar{read: join, joined: true}, true
+	}
+	if !ok {
+		return fmt.Errorf("%s cannot be filtered by %s with %s", r.collection.NSID, c.Field, c.Op)
+	}
+	test, err := s.test(c.Op, c.Values)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Field, err)
+	}
+	return r.keep(r.Table, set, test)
 }

@@ -42,7 +42,7 @@ func TestAFullAuthorCanStillEditAndDelete(t *testing.T) {
 }
 
 func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
-	n := nodetest.Start(t, node.Config{Limits: ingest.Limits{Bytes: 20_000}})
+	n := nodetest.Start(t, node.Config{Limits: ingest.Limits{Bytes: 5000}})
 	activity := func(did string, i int, title string) []byte {
 		return simnet.Create(at(i), did, "org.hypercerts.claim.activity", fmt.Sprint("k", i),
 			fmt.Sprintf(`{"title":"t","shortDescription":%q,"createdAt":"2026-01-01T00:00:00Z"}`, title))
@@ -54,7 +54,7 @@ func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
 		}
 		n.Feed(activity(a, i, strings.Join(invented, " ")), activity(b, i, strings.Repeat("plain ", 40)))
 	}
-	testkit.Equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{4, 10})
+	testkit.Equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{7, 10})
 }
 
 func TestABusyAuthorWaitsForABackfill(t *testing.T) {

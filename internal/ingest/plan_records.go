@@ -45,7 +45,7 @@ func (p *plan) held(uri string) *version {
 	if v, changed := p.records[uri]; changed {
 		return v
 	}
-	if e := p.index.Entry(uri); e != nil {
+	if e := p.index.Entry(uri); e.Exists() {
 		return &version{Record: e.Header(), subject: e.Link(record.Member), lasting: e.Link(e.Collection().Outlasts), size: e.Size(), stored: true}
 	}
 	if key := (record.Key{Space: record.Records, ID: uri}); p.index.Catalog.IsDormant(key) {

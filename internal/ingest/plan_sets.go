@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"math"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -38,16 +37,14 @@ func (p *plan) leavesSetsBehind() bool {
 func (p *plan) setChanges() []store.SetChange {
 	for did, a := range p.accounts {
 		if a.Visible() != a.before.Visible() {
-			subjects, _ := p.index.SetsOf(did)
-			for _, subject := range subjects {
+			for _, subject := range p.index.SetsOf(did) {
 				p.support[membership{subject, did}] += 0
 			}
 		}
 	}
 	sets := map[string]*store.SetChange{}
 	for subject := range p.rewrites {
-		members := p.index.Tally([]string{subject}, nil, "", math.MaxInt).Members
-		sets[subject] = &store.SetChange{Subject: subject, Clear: true, Add: members}
+		sets[subject] = &store.SetChange{Subject: subject, Clear: true, Add: p.index.Members(subject)}
 	}
 	for m, change := range p.support {
 		a, held := p.accounts[m.did], p.index.Support(m.subject, m.did)

@@ -46,7 +46,7 @@ func expectSets(t *testing.T, n *nodetest.Node, want sets) {
 	testkit.Equal(t, "public sets", public, want)
 	testkit.Equal(t, "indexed sets", n.Sets(), want)
 	for subject, members := range want {
-		testkit.Equal(t, "count of "+subject, n.Tally([]string{subject}, nil, "", 0).Count, len(members))
+		testkit.Equal(t, "count of "+subject, n.Count(subject), len(members))
 	}
 }
 

@@ -198,7 +198,7 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	switch {
 	case actor.Blocked:
 		return true
-	case write.CID == "" || w.view.Entry(write.URI) != nil:
+	case write.CID == "" || w.view.Entry(write.URI).Exists():
 		return false
 	case slices.Contains(actor.Shed, write.ShedMark()):
 		return w.view.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)

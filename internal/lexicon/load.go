@@ -4,6 +4,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"reflect"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
 )
 
 // protocol has the documents that any lexicon may refer to.
@@ -46,6 +48,15 @@ func (f Folder) Records() []syntax.NSID {
 		}
 	}
 	return nsids
+}
+
+// Print writes all that was read from the documents, the same way each time.
+func (f Folder) Print(w io.Writer) error {
+	documents := make([]document, len(f.sources))
+	for i, src := range f.sources {
+		documents[i] = src.document
+	}
+	return json.MarshalWrite(w, documents, json.Deterministic(true))
 }
 
 // Differing lists the NSIDs of which another folder has another document.

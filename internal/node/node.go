@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"endorsed/internal/index"
 	"endorsed/internal/ingest"
 	"endorsed/internal/view"
+	"endorsed/internal/view/cache"
 	"endorsed/internal/view/changes"
 	"endorsed/internal/view/retry"
 	"endorsed/store"
@@ -31,6 +33,9 @@ type Config struct {
 	Limits   ingest.Limits
 	Now      func() time.Time
 	IdleSave time.Duration
+	// CacheDir, if set, holds the index's files. With Recheck, a start compares them with every stored row.
+	CacheDir string
+	Recheck  bool
 }
 
 const (
@@ -65,6 +70,9 @@ func Open(s *store.Store, config Config) *Node {
 		n.Now = time.Now
 	}
 	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
+	if config.CacheDir != "" {
+		n.UseCache(cache.Open(config.CacheDir, config.Catalog.Digest), config.Recheck)
+	}
 	n.feed = changes.New(s, n.View)
 	n.Writer = ingest.New(s, n.View, ingest.Config{
 		Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave),
@@ -89,6 +97,12 @@ func (n *Node) Claim(ctx context.Context, name string, ttl time.Duration) (bool,
 // index falls off its log, Run cancels work, loads again and calls work anew:
 // work must then resume from the stored marks.
 func (n *Node) Run(ctx context.Context, work func(context.Context) error) error {
+	// The keeper outlives the writer, to save all that it stored.
+	keeping, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var keeper sync.WaitGroup
+	keeper.Go(func() { n.Keep(keeping) })
+	defer keeper.Wait()
+	defer stop()
 	for {
 		err := n.session(ctx, work)
 		n.Discard()

@@ -72,21 +72,36 @@ func (n *Node) Sweep(ctx context.Context) error {
 	// Dropping one row can free another: a link its removal, a record its actor.
 	const rounds = 4
 	for range rounds {
-		var drops []record.Change
-		for _, key := range n.Expired() {
-			drops = append(drops, record.Expire{Key: key})
-		}
-		if old != 0 {
-			drops, old = append(drops, record.TrimLog{Offset: old}), 0
-		}
-		if len(drops) == 0 {
-			break
-		}
-		if err := n.Commit(ctx, drops...); err != nil {
+		dropped, err := n.dropExpired(ctx, old)
+		if err != nil || dropped == 0 {
 			return err
 		}
+		old = 0
 	}
 	return nil
+}
+
+// dropExpired drops the expired rows, a page at a time, and the log up to an offset if that is not zero.
+func (n *Node) dropExpired(ctx context.Context, old uint64) (dropped int, err error) {
+	const page = 10_000
+	var drops []record.Change
+	for key := range n.Expired {
+		drops = append(drops, record.Expire{Key: key})
+		if len(drops) < page {
+			continue
+		}
+		if err := n.Commit(ctx, drops...); err != nil {
+			return dropped, err
+		}
+		dropped, drops = dropped+len(drops), nil
+	}
+	if old != 0 {
+		drops = append(drops, record.TrimLog{Offset: old})
+	}
+	if len(drops) == 0 {
+		return dropped, nil
+	}
+	return dropped + len(drops), n.Commit(ctx, drops...)
 }
 
 // lastOldEntry returns the offset of the last log entry past its retention, or zero.

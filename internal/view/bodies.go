@@ -12,18 +12,20 @@ const cacheOverhead = 160 // bytes for each body
 
 // Bodies returns the cleaned JSON of served entries, in order. It costs one
 // store command, or none if all are cached. It may fail with index.ErrStale.
-func (v *View) Bodies(ctx context.Context, entries []*index.Entry) ([]string, error) {
-	bodies := make([]string, len(entries))
+func (v *View) Bodies(ctx context.Context, entries []index.Entry) ([]string, error) {
+	bodies, versions := make([]string, len(entries)), make([]string, len(entries))
+	missing := map[string]string{} // by version
+	var wanted []int
 	var keys []record.Key
-	missing := map[*index.Entry]string{}
-	var wanted []*index.Entry
 	for i, e := range entries {
-		bodies[i], _ = v.bodies.Get(e)
-		if bodies[i] != "" {
+		if i > 0 && e == entries[i-1] {
+			bodies[i], versions[i] = bodies[i-1], versions[i-1]
 			continue
 		}
-		if _, asked := missing[e]; !asked {
-			missing[e], wanted, keys = "", append(wanted, e), append(keys, e.Key())
+		versions[i] = e.Version()
+		bodies[i], _ = v.bodies.Get(versions[i])
+		if _, asked := missing[versions[i]]; bodies[i] == "" && !asked {
+			missing[versions[i]], wanted, keys = "", append(wanted, i), append(keys, e.Key())
 		}
 	}
 	rows, err := v.store.Get(ctx, keys)
@@ -31,23 +33,23 @@ func (v *View) Bodies(ctx context.Context, entries []*index.Entry) ([]string, er
 		return nil, err
 	}
 	var stale []record.Key
-	for i, e := range wanted {
-		row, _ := rows[i].(record.Record)
-		body, err := e.Collection().Schema.Clean(row.Body)
-		if row.CID != e.CID() || err != nil {
-			stale = append(stale, keys[i])
+	for n, i := range wanted {
+		row, _ := rows[n].(record.Record)
+		body, err := entries[i].Collection().Schema.Clean(row.Body)
+		if row.CID != entries[i].CID() || err != nil {
+			stale = append(stale, keys[n])
 			continue
 		}
-		missing[e] = body
-		v.bodies.Add(e, body, len(body)+cacheOverhead)
+		missing[versions[i]] = body
+		v.bodies.Add(versions[i], body, len(versions[i])+len(body)+cacheOverhead)
 	}
 	if len(stale) > 0 {
 		v.advancing.Lock()
 		defer v.advancing.Unlock()
 		return nil, cmp.Or(v.refresh(ctx, stale), index.ErrStale)
 	}
-	for i, e := range entries {
-		bodies[i] = cmp.Or(bodies[i], missing[e])
+	for i, version := range versions {
+		bodies[i] = cmp.Or(bodies[i], missing[version])
 	}
 	return bodies, nil
 }

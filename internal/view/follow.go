@@ -124,7 +124,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 		}
 	}
 	if cursor != 0 {
-		v.Apply([]index.Put{cursorPut(cursor)}, nil)
+		v.putCursor(cursor)
 	}
 	v.moveTo(head)
 	return nil
@@ -145,7 +145,7 @@ func (v *View) refresh(ctx context.Context, keys []record.Key) error {
 			found = append(found, row)
 		}
 	}
-	v.Apply(v.prepare(found), gone)
+	v.put(found, gone)
 	return nil
 }
 
@@ -160,7 +160,7 @@ func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
 	var drifts []record.SetDrift
 	for try := range tries {
 		before := v.head()
-		again, err := v.store.AuditSets(ctx, v.Sets())
+		again, err := v.store.AuditEach(ctx, sets{v.Index})
 		if err != nil {
 			return nil, err
 		}
@@ -179,4 +179,15 @@ func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
 		}
 	}
 	return drifts, nil
+}
+
+// sets are an index's, as the store asks for them.
+type sets struct{ *index.Index }
+
+func (s sets) Subjects(yield func(string) bool) {
+	for set := range s.LargestSets {
+		if !yield(set.Subject) {
+			return
+		}
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/view"
@@ -68,6 +69,8 @@ func (r *rig) put(rows ...record.Row) store.Position {
 	r.t.Helper()
 	return r.commit(store.Commit{Puts: rows})
 }
+
+func (r *rig) Sets() sets { return nodetest.SetsOf(r.Index) }
 
 func (r *rig) head() store.Position {
 	head, _ := r.Head()

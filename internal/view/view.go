@@ -5,16 +5,12 @@ package view
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"endorsed/internal/base/lru"
 	"endorsed/internal/index"
-	"endorsed/internal/record"
+	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 
@@ -26,8 +22,13 @@ var ErrDiverged = errors.New("the change log does not continue from the index")
 type View struct {
 	*index.Index
 	store *store.Store
-	// bodies never goes stale, since an entry is one version of a record.
-	bodies *lru.Cache[*index.Entry, string]
+	// bodies never goes stale, since its keys are versions of records.
+	bodies *lru.Cache[string, string]
+	cache  *cache.Folder // or nil
+	// resume is set until Load has tried the cache. With recheck it reads the store even so.
+	resume, recheck bool
+	// applied wakes Keep.
+	applied chan struct{}
 
 	// advancing is held by whoever changes the index, so that a commit is planned
 	// against exactly the rows at head.
@@ -40,12 +41,14 @@ type View struct {
 // A standing is a head, with a channel that closes when the view leaves it.
 type standing struct {
 	head store.Position
-	left chan struct{}
+	// version is that of the index when it held exactly the rows at head.
+	version uint64
+	left    chan struct{}
 }
 
 // New returns a view that is empty until Load. It caches up to cacheBytes of bodies.
 func New(s *store.Store, x *index.Index, cacheBytes int) *View {
-	v := &View{Index: x, store: s, bodies: lru.New[*index.Entry, string](cacheBytes)}
+	v := &View{Index: x, store: s, bodies: lru.New[string, string](cacheBytes), applied: make(chan struct{}, 1)}
 	v.at.Store(&standing{left: make(chan struct{})})
 	return v
 }
@@ -63,76 +66,8 @@ func (v *View) head() store.Position { return v.at.Load().head }
 
 func (v *View) moveTo(head store.Position) {
 	v.furthest = max(v.furthest, head.Offset)
-	close(v.at.Swap(&standing{head, make(chan struct{})}).left)
-}
-
-// Load reads the whole store. It corrects the index in place, so a reload keeps
-// answering and needs no second copy. It stops as soon as room fails.
-func (v *View) Load(ctx context.Context, room func() error) error {
-	v.advancing.Lock()
-	defer v.advancing.Unlock()
-	head, cursor, err := v.store.Head(ctx)
-	if err != nil {
-		return err
-	}
-	unseen := map[record.Key]struct{}{}
-	for key := range v.Keys() {
-		unseen[key] = struct{}{}
-	}
-	err = v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
-		for _, row := range rows {
-			delete(unseen, row.Key())
-		}
-		if err := room(); err != nil {
-			return err
-		}
-		v.Apply(v.prepare(rows), nil)
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("loading the index: %w", err)
-	}
-	v.Apply([]index.Put{cursorPut(cursor)}, slices.Collect(maps.Keys(unseen)))
-	v.moveTo(head)
-	if err := v.catchUp(ctx); err != nil {
-		return err
-	}
-	v.ready.Store(true)
-	return nil
-}
-
-// indexes reports whether a row is worth reading.
-func (v *View) indexes(key record.Key) bool { return !v.NoteDormant(key) }
-
-func cursorPut(cursor int64) index.Put {
-	return index.Put{Row: record.Mark{Name: record.Cursor, Value: cursor}}
-}
-
-// prepare reads the facts of the rows that the index does not already hold, on every core.
-func (v *View) prepare(rows []record.Row) []index.Put {
-	rows = slices.DeleteFunc(rows, v.holds)
-	puts := make([]index.Put, len(rows))
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(rows)) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < len(rows); i = int(next.Add(1)) - 1 {
-				puts[i] = v.Prepare(rows[i])
-			}
-		})
-	}
-	workers.Wait()
-	return puts
-}
-
-func (v *View) holds(row record.Row) bool {
-	r, ok := row.(record.Record)
-	if !ok {
-		return false
-	}
-	e, size := v.Entry(r.URI), len(r.Body)
-	r.Body = ""
-	return e != nil && e.Header() == r && e.Size() == size
+	close(v.at.Swap(&standing{head, v.Snapshot().Version(), make(chan struct{})}).left)
+	v.wake()
 }
 
 // Advance calls plan while the index stands still, stores what it returns and
@@ -150,7 +85,13 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		for _, put := range puts {
 			commit.Puts = append(commit.Puts, put.Row)
 		}
+		if commit.Cursor != 0 {
+			puts = append(puts, cursorPut(commit.Cursor))
+		}
+		staged := make(chan *index.Batch, 1)
+		go func() { staged <- v.Stage(puts) }() // while the store works
 		head, err := v.store.Commit(ctx, *commit)
+		batch := <-staged
 		if errors.Is(err, store.ErrConflict) {
 			err = v.catchUp(ctx)
 			if err == nil {
@@ -160,10 +101,7 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		if err != nil {
 			return err
 		}
-		if commit.Cursor != 0 {
-			puts = append(puts, cursorPut(commit.Cursor))
-		}
-		v.Apply(puts, commit.Drops)
+		v.Apply(commit.Drops, batch)
 		v.moveTo(head)
 		return nil
 	}

@@ -21,7 +21,6 @@ func TestAReloadCorrectsTheIndexInPlace(t *testing.T) {
 	kept := endorsement(a, fern)
 	r := start(t, nodetest.Catalog(), kept, endorsement(b, fern), endorsement(c, fern))
 	testkit.Equal(t, "loaded sets", r.Sets(), sets{fern: {a, b, c}})
-	entry := r.Entry(kept.URI)
 
 	testkit.Must(t, r.redis.FlushAll(t.Context()).Err())
 	head := r.commit(store.Commit{Puts: []record.Row{kept, endorsement(b, moss)}, Cursor: 7})
@@ -29,7 +28,7 @@ func TestAReloadCorrectsTheIndexInPlace(t *testing.T) {
 	testkit.Equal(t, "reloaded sets", r.Sets(), sets{fern: {a}, moss: {b}})
 	testkit.Equal(t, "head", r.head(), head)
 	testkit.Equal(t, "cursor", r.Mark(record.Cursor), 7)
-	testkit.Equal(t, "whether the unchanged entry is kept", r.Entry(kept.URI) == entry, true)
+	testkit.Equal(t, "rows of the account that has none left", r.Usage(syntax.DID(c)), index.Usage{})
 }
 
 func TestAViewIsReadyOnlyAfterAWholeLoad(t *testing.T) {
@@ -124,7 +123,7 @@ func TestBodiesCostOneCommandAndThenNone(t *testing.T) {
 	r := start(t, nodetest.Catalog(), first, second)
 	clean := func(subject string) string { return `{"createdAt":"2026-01-01T00:00:00Z","subject":"` + subject + `"}` }
 	read := func() {
-		bodies, err := r.Bodies(t.Context(), []*index.Entry{r.Entry(second.URI), r.Entry(first.URI), r.Entry(second.URI)})
+		bodies, err := r.Bodies(t.Context(), []index.Entry{r.Entry(second.URI), r.Entry(first.URI), r.Entry(second.URI)})
 		testkit.Must(t, err)
 		testkit.Equal(t, "bodies", bodies, []string{clean(moss), clean(fern), clean(moss)})
 	}
@@ -138,7 +137,7 @@ func TestStaleEntriesAreRefusedAndMended(t *testing.T) {
 	updated, dropped := endorsement(a, fern), endorsement(b, fern)
 	r := start(t, nodetest.Catalog(), updated, dropped)
 	r.commit(store.Commit{Puts: []record.Row{endorsement(a, moss)}, Drops: []record.Key{dropped.Key()}})
-	_, err := r.Bodies(t.Context(), []*index.Entry{r.Entry(updated.URI), r.Entry(dropped.URI)})
+	_, err := r.Bodies(t.Context(), []index.Entry{r.Entry(updated.URI), r.Entry(dropped.URI)})
 	expectError(t, err, index.ErrStale)
 	testkit.Equal(t, "sets for the next try", r.Sets(), sets{moss: {a}})
 }

@@ -67,7 +67,7 @@ func subjectOf(raw string) (string, error) {
 
 func addFields(b *graphql.Builder) {
 	extend := func(c *graphql.Collection) {
-		c.Add("endorsedSubject: String!", "The endorsed DID or hostname, normalised.", func(e *index.Entry) engine.Value {
+		c.Add("endorsedSubject: String!", "The endorsed DID or hostname, normalised.", func(e index.Entry) engine.Value {
 			return engine.String(e.Link(record.Member))
 		})
 		if c.Column("subject") < 0 {

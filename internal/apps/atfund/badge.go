@@ -26,7 +26,7 @@ func (s *server) badge(c echo.Context) error {
 	}
 	c.Response().Header().Set(echo.HeaderCacheControl, "public, max-age=60")
 	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pages.Policy)
-	return reply.Tagged(c, "image/svg+xml", drawBadge(subject, s.Index.Tally([]string{subject}, nil, "", 0).Count))
+	return reply.Tagged(c, "image/svg+xml", drawBadge(subject, s.Index.Count(subject)))
 }
 
 func drawBadge(subject string, count int) []byte {

@@ -13,6 +13,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/sync/errgroup"
 
+	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/web/reply"
 	"endorsed/normalize"
@@ -60,6 +61,9 @@ func (s *server) counts(c echo.Context) error {
 	var lookups errgroup.Group
 	lookups.SetLimit(lookupsAtOnce)
 	for i, written := range request.Subjects {
+		if c.Request().Context().Err() != nil {
+			break
+		}
 		if !merge && !request.Merge {
 			counts[i] = s.count(ctx, written, false, follows)
 			continue
@@ -70,16 +74,19 @@ func (s *server) counts(c echo.Context) error {
 		})
 	}
 	_ = lookups.Wait()
+	if err := c.Request().Context().Err(); err != nil {
+		return err
+	}
 	return reply.JSON(c, map[string][]count{"counts": counts})
 }
 
-func (s *server) count(ctx context.Context, written string, merge bool, follows map[syntax.DID]bool) count {
+func (s *server) count(ctx context.Context, written string, merge bool, follows index.Circle) count {
 	subject, err := normalize.Subject(written)
 	if err != nil {
 		return count{Subject: written, Error: err.Error()}
 	}
 	names, err := s.names(ctx, subject, merge)
-	tally := s.Index.Tally(names, follows, "", 0)
+	tally := follows.Tally(names, "", 0)
 	result := count{Subject: subject, Aliases: names[1:], Count: tally.Count, NetworkCount: tally.Among}
 	if err != nil {
 		result.Error = err.Error()
@@ -101,31 +108,29 @@ func (s *server) names(ctx context.Context, subject string, merge bool) ([]strin
 }
 
 // follows returns the listed DIDs together with those that viewer, if any, follows.
-func (s *server) follows(ctx context.Context, viewer string, listed []string) (map[syntax.DID]bool, error) {
-	follows := make(map[syntax.DID]bool, len(listed))
+func (s *server) follows(ctx context.Context, viewer string, listed []string) (follows index.Circle, err error) {
 	for i, did := range listed {
 		// A full check of 20,000 would cost more than the answer, and a bad DID matches nobody.
 		if !strings.HasPrefix(did, "did:") {
-			return nil, reply.BadRequest("follows[%d] %.100q is not a DID", i, did)
+			return follows, reply.BadRequest("follows[%d] %.100q is not a DID", i, did)
 		}
-		follows[syntax.DID(did)] = true
 	}
 	if viewer == "" {
-		return follows, nil
+		return s.Index.Circle(listed), nil
 	}
 	actor, err := syntax.ParseAtIdentifier(strings.TrimPrefix(strings.TrimSpace(viewer), "@"))
 	if err != nil {
-		return nil, reply.BadRequest("viewer %.100q is neither a DID nor a handle", viewer)
+		return follows, reply.BadRequest("viewer %.100q is neither a DID nor a handle", viewer)
 	}
 	fetched, err := s.Network.Follows(ctx, actor)
 	if errors.Is(err, network.ErrNotFound) {
-		return nil, reply.Problem(http.StatusNotFound, "viewer %s: %v", actor, err)
+		return follows, reply.Problem(http.StatusNotFound, "viewer %s: %v", actor, err)
 	}
 	if err != nil {
-		return nil, reply.Problem(http.StatusBadGateway, "could not read the follows of %s: %v", actor, err)
+		return follows, reply.Problem(http.StatusBadGateway, "could not read the follows of %s: %v", actor, err)
 	}
 	for _, did := range fetched {
-		follows[did] = true
+		listed = append(listed, string(did))
 	}
-	return follows, nil
+	return s.Index.Circle(listed), nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -61,7 +60,7 @@ func (s *server) endorsers(c echo.Context) error {
 	if err != nil {
 		return reply.Problem(http.StatusBadGateway, "%v", err)
 	}
-	tally := s.Index.Tally(names, follows, after, limit)
+	tally := follows.Tally(names, after, limit)
 	page := endorsersPage{
 		Subject: subject, Aliases: names[1:], Count: tally.Count,
 		Endorsers: tally.Members, Cursor: nextCursor(tally.Members, tally.More),
@@ -88,17 +87,8 @@ func (s *server) endorsedBy(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	subjects, visible := s.Index.SetsOf(did)
-	if !visible {
-		subjects = nil
-	}
-	start, found := slices.BinarySearch(subjects, c.QueryParam("cursor"))
-	if found {
-		start++
-	}
-	end := min(start+limit, len(subjects))
-	page := subjects[start:end]
-	return reply.JSON(c, subjectsPage{did, len(subjects), page, nextCursor(page, end < len(subjects))})
+	count, page, more := s.Index.Memberships(did, c.QueryParam("cursor"), limit)
+	return reply.JSON(c, subjectsPage{did, count, page, nextCursor(page, more)})
 }
 
 func (s *server) mostEndorsed(c echo.Context) error {
@@ -106,5 +96,12 @@ func (s *server) mostEndorsed(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return reply.JSON(c, map[string][]index.Ranked{"subjects": s.Index.LargestSets(limit)})
+	var largest []index.Ranked
+	for set := range s.Index.LargestSets {
+		if len(largest) == limit {
+			break
+		}
+		largest = append(largest, set)
+	}
+	return reply.JSON(c, map[string][]index.Ranked{"subjects": largest})
 }

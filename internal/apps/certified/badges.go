@@ -5,65 +5,79 @@ import (
 	"endorsed/internal/record"
 )
 
+// The flags of an award.
+const (
+	ofEndorsement index.Flag = "ofEndorsement" // its badge is one
+	ofOtherBadge  index.Flag = "ofOtherBadge"  // or is anything else, or missing
+	// stands marks an endorsement of another account, by an allowed issuer, not rejected.
+	// It is an edge of the endorsement graph while that account is active.
+	stands index.Flag = "stands"
+)
+
+// endorsementType is the badgeType of an endorsement.
+const endorsementType = "endorsement"
+
 // subjectOf returns the account that an award is about, or whose record it is about.
-func subjectOf(e *index.Entry) string {
+func subjectOf(e index.Entry) string {
 	if did := e.Link(subjectDID); did != "" {
 		return did
 	}
 	return e.Link(record.Owner)
 }
 
-// awardLane has a lane for each badge, so that a feed need not read past the awards that endorse nothing.
-func awardLane(e *index.Entry) (string, bool) { return e.Link(badge), e.Link(subjectURI) == "" }
-
-func badgeType(s index.Snapshot, e *index.Entry) (string, bool) {
-	defined := s.Table(definition).Get(e.Link(badge))
-	return defined.Text("badgeType"), defined != nil
+func definitionOf(given index.Entry) index.Entry {
+	return given.Snapshot().Table(definition).Get(given.Link(badge))
 }
 
-// badges is the awards, their definitions and the responses to them, in one snapshot.
-type badges struct {
-	index.Snapshot
-	definitions, awards, responses *index.Table
+func badgeType(given index.Entry) (string, bool) {
+	defined := definitionOf(given)
+	return defined.Text("badgeType"), defined.Exists()
 }
 
-func badgesAt(s index.Snapshot) badges {
-	return badges{s, s.Table(definition), s.Table(award), s.Table(response)}
-}
-
-// endorsement returns the definition of an award's badge if it is an endorsement, or else nil.
-func (b badges) endorsement(e *index.Entry) *index.Entry {
-	if defined := b.definitions.Get(e.Link(badge)); defined.Text("badgeType") == "endorsement" {
-		return defined
-	}
-	return nil
-}
-
-// Response returns the newest response to an award by the award's subject, or nil.
-func Response(x *index.Index, e *index.Entry) *index.Entry {
-	s := x.Snapshot()
-	defer s.Release()
-	return badgesAt(s).response(e)
-}
-
-func (b badges) response(e *index.Entry) (newest *index.Entry) {
-	for answer := range b.responses.Linking(answered, e.URI()) {
-		if answer.DID() == subjectOf(e) && (newest == nil || index.ByAge(answer, newest) > 0) {
+// Response returns the newest response to an award by the award's subject, if any.
+func Response(given index.Entry) (newest index.Entry) {
+	for answer := range given.Snapshot().Table(response).Linking(answered, given.URI()) {
+		if answer.DID() == subjectOf(given) && (!newest.Exists() || index.ByAge(answer, newest) > 0) {
 			newest = answer
 		}
 	}
 	return newest
 }
 
-// endorses reports whether an award is an edge of the endorsement graph: an
-// endorsement of another active account, by an allowed issuer, not rejected.
-func (b badges) endorses(e *index.Entry) bool {
-	defined, subject := b.endorsement(e), e.Link(subjectDID)
-	return defined != nil && subject != "" && subject != e.DID() && !b.Hidden(subject) && b.stands(e, defined)
+func judgeAward(given, defined index.Entry, set index.SetFlag) {
+	isEndorsement := defined.Text("badgeType") == endorsementType
+	set(given, ofEndorsement, isEndorsement)
+	set(given, ofOtherBadge, !isEndorsement)
+	set(given, stands, isEndorsement && isStanding(given, defined))
 }
 
-// stands is what is left of endorses, given an endorsement badge and another active account.
-func (b badges) stands(e, defined *index.Entry) bool {
-	allowed := defined.Link(allowedIssuer) == "" || b.definitions.Links(defined, allowedIssuer, e.DID())
-	return allowed && b.response(e).Text("response") != "rejected"
+func isStanding(given, defined index.Entry) bool {
+	issuer, subject := given.DID(), given.Link(subjectDID)
+	allowed := defined.Link(allowedIssuer) == "" || defined.LinksTo(allowedIssuer, issuer)
+	return subject != "" && subject != issuer && allowed && Response(given).Text("response") != "rejected"
+}
+
+func judgeAwards(_ *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+	for _, given := range changed {
+		if given.Shown() {
+			judgeAward(given, definitionOf(given), set)
+		}
+	}
+}
+
+func judgeByDefinitions(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+	for _, uri := range index.Distinct(changed, index.Entry.URI) {
+		defined := s.Table(definition).Get(uri)
+		for given := range s.Table(award).Linking(badge, uri) {
+			judgeAward(given, defined, set)
+		}
+	}
+}
+
+func judgeByResponses(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+	for _, uri := range index.Distinct(changed, func(answer index.Entry) string { return answer.Link(answered) }) {
+		if given := s.Table(award).Get(uri); given.Exists() {
+			judgeAward(given, definitionOf(given), set)
+		}
+	}
 }

@@ -58,7 +58,7 @@ func TestClosuresAndResponsesAgreeWithASearch(t *testing.T) {
 		edges, responses := w.edges(), w.All(Response)
 		for n := range Accounts + 1 {
 			for degree := 1; degree <= certified.MaxDegree; degree++ {
-				got, truncated := certified.Closure(w.Index, simnet.DID(n), degree)
+				got, truncated := certified.Closure(w.Index, simnet.DID(n), degree, nil)
 				Same(t, fmt.Sprintf("account %d to degree %d", n, degree), got, search(edges, simnet.DID(n), degree))
 				Same(t, "truncated", truncated, false)
 				for _, account := range got {
@@ -68,10 +68,10 @@ func TestClosuresAndResponsesAgreeWithASearch(t *testing.T) {
 			}
 		}
 		for _, a := range w.All(Award) {
-			got, want := certified.Response(w.Index, w.Get(a.URI)), w.responseTo(a, responses)
-			if (got == nil) != (want == nil) || got != nil && got.URI() != want.URI {
+			got, want := certified.Response(w.Get(a.URI)), w.responseTo(a, responses)
+			if got.Exists() != (want != nil) || got.Exists() && got.URI() != want.URI {
 				t.Fatalf("the response to %s is %v, want %v", a.URI, got, want)
-			} else if got != nil {
+			} else if got.Exists() {
 				answered++
 			}
 		}
@@ -102,7 +102,7 @@ func TestAClosureIsCutAtItsOutermostRing(t *testing.T) {
 	}
 	check := func(degree int, wantTruncated bool) {
 		t.Helper()
-		got, truncated := certified.Closure(x.Index, Alder, degree)
+		got, truncated := certified.Closure(x.Index, Alder, degree, nil)
 		if len(got) != limit || got[limit-1].DID != simnet.DID(limit) || truncated != wantTruncated {
 			t.Fatalf("degree %d: %d accounts, truncated %v", degree, len(got), truncated)
 		}
@@ -124,7 +124,7 @@ func TestAClosureFollowsSoManyAwardsOfARing(t *testing.T) {
 		endorse(x, edge[0], edge[1])
 	}
 	for fanOut, want := range map[int]int{3: 6, 2: 4} {
-		got, truncated := certified.ClosureWithin(x.Index, Alder, 3, fanOut)
+		got, truncated := certified.ClosureWithin(x.Index, Alder, 3, fanOut, nil)
 		if len(got) != want || truncated != (want < 6) {
 			t.Errorf("following %d awards: %v, truncated %v", fanOut, got, truncated)
 		}

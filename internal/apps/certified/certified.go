@@ -50,6 +50,7 @@ func App() app.App {
 	return app.App{
 		Name: "certified", With: []string{hypercerts.Name, bsky.Name}, Lexicons: lexicons,
 		Traits: traits, Rules: rules,
+		Timelines: []*index.Timeline{feeds[BySortAt], feeds[ByCreatedAt], aboutAccount, aboutRecords},
 		// Earlier clients have a String for the feed's sortBy, a flat closure and a bare badge.
 		GraphQL: graphql.Extension{Fields: addAwardFields, Roots: addRoots, Earlier: true},
 		Routes:  routes, OpenAPI: openAPI,
@@ -77,14 +78,20 @@ var traits = map[syntax.NSID]record.Traits{
 }
 
 var rules = map[syntax.NSID]index.Rules{
-	profile: {Profile: 2, Filters: []index.Filter{{
+	profile: {Profile: 2, Judge: judgeProfiles, Filters: []index.Filter{{
 		Name: "isOrganization", Description: "Whether the account has an organization record.",
-		Type: index.ByBoolean, Argument: true, Join: isOrganization,
+		Type: index.ByBoolean, Argument: true, Flags: map[string]index.Flag{"true": ofOrganization, "false": ofPerson},
+		Join: func(e index.Entry) (string, bool) { return strconv.FormatBool(e.Has(ofOrganization)), true },
 	}}},
-	organization: {AccountLabels: true},
-	award: {Lane: awardLane, Filters: []index.Filter{
+	organization: {AccountLabels: true, Judge: judgeProfiles},
+	definition:   {Judge: judgeByDefinitions},
+	response:     {Judge: judgeByResponses},
+	award: {Judge: judgeAwards, Filters: []index.Filter{
 		bySubject(subjectDID, record.Owner),
-		{Name: "badgeType", Description: "The type of its badge's definition.", Type: index.ByText, Join: badgeType},
+		{
+			Name: "badgeType", Description: "The type of its badge's definition.",
+			Type: index.ByText, Join: badgeType, Flags: map[string]index.Flag{endorsementType: ofEndorsement},
+		},
 	}},
 	follow: {Filters: []index.Filter{bySubject(followed)}},
 	legacy: {Filters: []index.Filter{bySubject(subjectDID)}},
@@ -94,8 +101,17 @@ func bySubject(paths ...record.Path) index.Filter {
 	return index.Filter{Name: "subject", Description: "The account that it is about, or whose record it is about.", Type: index.ByDID, Paths: paths}
 }
 
-func isOrganization(s index.Snapshot, e *index.Entry) (string, bool) {
-	return strconv.FormatBool(s.Self(e.DID(), organization) != nil), true
+// The flags of a profile.
+const ofOrganization, ofPerson index.Flag = "ofOrganization", "ofPerson"
+
+func judgeProfiles(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+	for _, did := range index.Distinct(changed, index.Entry.DID) {
+		isOrganization := s.Table(organization).Self(did).Exists()
+		for e := range s.Table(profile).By(did) {
+			set(e, ofOrganization, isOrganization)
+			set(e, ofPerson, !isOrganization)
+		}
+	}
 }
 
 func addRoots(b *graphql.Builder) {

@@ -25,33 +25,27 @@ type Reached struct {
 }
 
 // Closure returns the accounts within degree endorsements of viewer, by degree
-// and then DID, and whether a limit cut it short.
-func Closure(x *index.Index, viewer string, degree int) (accounts []Reached, truncated bool) {
-	return closureWithin(x, viewer, degree, maxFanOut)
+// and then DID, and whether a limit cut it short. It ends early if the meter refuses.
+func Closure(x *index.Index, viewer string, degree int, meter index.Meter) (accounts []Reached, truncated bool) {
+	return closureWithin(x, viewer, degree, maxFanOut, meter)
 }
 
-func closureWithin(x *index.Index, viewer string, degree, fanOut int) (accounts []Reached, truncated bool) {
+func closureWithin(x *index.Index, viewer string, degree, fanOut int, meter index.Meter) (accounts []Reached, truncated bool) {
 	s := x.Snapshot()
-	defer s.Release()
-	w := walk{badges: badgesAt(s), seen: map[string]bool{viewer: true}, defined: map[string]*index.Entry{}}
+	w := walk{s.Table(award), map[string]*Reached{viewer: {}}, fanOut, meter}
 	ring := []Reached{{DID: viewer}}
 	for d := 1; d <= min(degree, MaxDegree) && !truncated; d++ {
-		var candidates []candidate
-		candidates, truncated = w.candidates(ring, fanOut)
+		var next []*Reached
+		next, truncated = w.beyond(ring, d)
 		start := len(accounts)
-		for _, c := range candidates {
-			via := w.endorsers(c)
-			if via == nil {
+		for _, account := range next {
+			if s.Hidden(account.DID) {
 				continue
 			}
 			if len(accounts) == maxReached {
 				return accounts, true
 			}
-			w.seen[c.subject] = true
-			if d == 1 {
-				via = nil
-			}
-			accounts = append(accounts, Reached{c.subject, d, via})
+			accounts = append(accounts, *account)
 		}
 		ring = accounts[start:]
 	}
@@ -60,67 +54,46 @@ func closureWithin(x *index.Index, viewer string, degree, fanOut int) (accounts 
 
 // A walk is one breadth-first search.
 type walk struct {
-	badges
-	seen    map[string]bool
-	defined map[string]*index.Entry // by badge; nil for one that is no endorsement
+	awards *index.Table
+	seen   map[string]*Reached
+	fanOut int
+	meter  index.Meter
 }
 
-// A candidate is an account with the awards that may bring it into the next ring.
-type candidate struct {
-	subject string
-	awards  []*index.Entry
-}
-
-// candidates returns the unseen accounts that ring has given an endorsement
-// badge, by DID. The ring is sorted too, so the cap always falls in one place.
-func (w *walk) candidates(ring []Reached, fanOut int) (found []candidate, truncated bool) {
-	places, read := map[string]int{}, 0
+// beyond returns the unseen accounts that a ring endorses, by DID. The ring is
+// sorted too, so the cap always falls in one place.
+func (w *walk) beyond(ring []Reached, degree int) (found []*Reached, truncated bool) {
+	read := 0
 	for _, issuer := range ring {
-		truncated = read >= fanOut
+		truncated = read >= w.fanOut
 		if truncated {
 			break
 		}
 		for e := range w.awards.By(issuer.DID) {
 			read++
-			subject := e.Link(subjectDID)
-			if subject == "" || w.seen[subject] || w.definitionOf(e) == nil {
+			if !w.meter.Allows(1) {
+				return nil, true
+			}
+			if !e.Has(stands) {
 				continue
 			}
-			place, ok := places[subject]
-			if !ok {
-				place, found = len(found), append(found, candidate{subject: subject})
-				places[subject] = place
+			subject := e.Link(subjectDID)
+			account := w.seen[subject]
+			if account == nil {
+				account = &Reached{DID: subject, Degree: degree}
+				w.seen[subject], found = account, append(found, account)
 			}
-			found[place].awards = append(found[place].awards, e)
+			if account.Degree == degree && degree > 1 {
+				account.addVia(issuer.DID)
+			}
 		}
 	}
-	slices.SortFunc(found, func(a, b candidate) int { return strings.Compare(a.subject, b.subject) })
+	slices.SortFunc(found, func(a, b *Reached) int { return strings.Compare(a.DID, b.DID) })
 	return found, truncated
 }
 
-func (w *walk) definitionOf(e *index.Entry) *index.Entry {
-	uri := e.Link(badge)
-	defined, known := w.defined[uri]
-	if !known {
-		defined = w.endorsement(e)
-		w.defined[uri] = defined
+func (r *Reached) addVia(did string) {
+	if count := len(r.Via); count == 0 || count < maxVia && r.Via[count-1] != did {
+		r.Via = append(r.Via, did)
 	}
-	return defined
-}
-
-// endorsers returns who endorses a candidate, in the ring's order.
-func (w *walk) endorsers(c candidate) (via []string) {
-	if w.Hidden(c.subject) {
-		return nil
-	}
-	for _, e := range c.awards {
-		if len(via) > 0 && via[len(via)-1] == e.DID() || !w.stands(e, w.definitionOf(e)) {
-			continue
-		}
-		via = append(via, e.DID())
-		if len(via) == maxVia {
-			break
-		}
-	}
-	return via
 }

@@ -58,7 +58,7 @@ func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
 		return engine.Null
 	}
 	var found closure
-	found.accounts, found.truncated = Closure(b.Index, viewer, degree)
+	found.accounts, found.truncated = Closure(b.Index, viewer, degree, c.Visit)
 	if !b.Earlier {
 		return engine.Of(found)
 	}

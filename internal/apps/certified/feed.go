@@ -1,6 +1,7 @@
 package certified
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -26,16 +27,52 @@ var feedKinds = map[syntax.NSID][]FeedKind{
 	award:                  {"endorsement.award"},
 }
 
+// feedFlags has the flag that a collection's records need, if any.
+var feedFlags = map[syntax.NSID]index.Flag{award: stands}
+
 // A collection folds with a cert that it wraps less than this far away in time.
 const foldWindow = time.Minute
+
+// A FeedOrder is the time that a feed is read by.
+type FeedOrder uint8
+
+// The orders of a feed.
+const (
+	BySortAt FeedOrder = iota
+	ByCreatedAt
+)
+
+// At returns e's time in an order.
+func (o FeedOrder) At(e index.Entry) int64 {
+	if o == ByCreatedAt {
+		return e.CreatedAt()
+	}
+	return e.SortAt()
+}
+
+// feeds has each author's records, in each order.
+var feeds = [...]*index.Timeline{BySortAt: feedBy("sortAt", BySortAt), ByCreatedAt: feedBy("createdAt", ByCreatedAt)}
+
+func feedBy(name string, order FeedOrder) *index.Timeline {
+	place := func(e index.Entry, on func(owner string, at int64)) {
+		switch {
+		case e.Is(award) && e.Link(subjectURI) != "":
+		case e.Is(hypercerts.Attachment) && e.Text("contentType") != "update":
+		default:
+			on(e.DID(), order.At(e))
+		}
+	}
+	return &index.Timeline{Name: "feed by " + name, Of: slices.Collect(maps.Keys(feedKinds)), Place: place}
+}
 
 // A FeedQuery asks for the events of some authors, newest first.
 type FeedQuery struct {
 	Authors []string
 	Kinds   []FeedKind // all when empty; an unknown one matches nothing
-	Order   index.TimeOrder
+	Order   FeedOrder
 	After   *index.Cursor
 	First   int
+	Meter   index.Meter
 }
 
 func (q FeedQuery) wants(kind FeedKind) bool {
@@ -45,26 +82,23 @@ func (q FeedQuery) wants(kind FeedKind) bool {
 // A FeedEvent is a live record, as the feed shows it.
 type FeedEvent struct {
 	Kind  FeedKind
-	Entry *index.Entry
+	Entry index.Entry
 }
 
-// Feed returns a page of events, and whether more follow.
+// Feed returns a page of events, and whether more follow. It ends early if the meter refuses.
 func Feed(x *index.Index, q FeedQuery) (events []FeedEvent, more bool) {
-	s := x.Snapshot()
-	defer s.Release()
-	b := badgesAt(s)
-	timeline := index.TimelineQuery{
-		Authors: q.Authors, Order: q.Order, After: q.After,
-		SkipLane: func(e *index.Entry) bool { return e.Is(award) && b.endorsement(e) == nil },
-	}
+	timeline := index.TimelineQuery{Timeline: feeds[q.Order], Owners: q.Authors, After: q.After, Sources: map[syntax.NSID]index.Flag{}}
 	for nsid, kinds := range feedKinds {
 		if slices.ContainsFunc(kinds, q.wants) {
-			timeline.Collections = append(timeline.Collections, nsid)
+			timeline.Sources[nsid] = feedFlags[nsid]
 		}
 	}
 	events = make([]FeedEvent, 0, q.First)
-	for e := range s.Timeline(timeline) {
-		kind := feedKind(b, e)
+	for _, e := range x.Snapshot().Timeline(timeline) {
+		if !q.Meter.Allows(1) {
+			break
+		}
+		kind := feedKind(e)
 		if kind == "" || !q.wants(kind) {
 			continue
 		}
@@ -77,13 +111,13 @@ func Feed(x *index.Index, q FeedQuery) (events []FeedEvent, more bool) {
 }
 
 // feedKind returns "" for a record that the feed leaves out.
-func feedKind(b badges, e *index.Entry) FeedKind {
+func feedKind(e index.Entry) FeedKind {
 	switch {
-	case e.Is(hypercerts.Activity) && hypercerts.Wrapped(b.Snapshot, e, foldWindow):
+	case e.Is(hypercerts.Activity) && hypercerts.Wrapped(e, foldWindow):
 		return ""
-	case e.Is(hypercerts.Project) && hypercerts.Wraps(b.Snapshot, e, foldWindow):
+	case e.Is(hypercerts.Project) && hypercerts.Wraps(e, foldWindow):
 		return projectWithCert
-	case e.Is(award) && !b.endorses(e):
+	case e.Is(award) && e.Snapshot().Hidden(e.Link(subjectDID)):
 		return ""
 	}
 	return feedKinds[e.Collection().NSID][0]

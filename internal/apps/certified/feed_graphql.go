@@ -18,13 +18,13 @@ const (
 )
 
 // feedOrders has the spellings of both dialects.
-var feedOrders = map[string]index.TimeOrder{
-	"": index.BySortAt, "SORT_AT": index.BySortAt, "feed-lw": index.BySortAt,
-	"CREATED_AT": index.ByCreatedAt, "created_at": index.ByCreatedAt,
+var feedOrders = map[string]FeedOrder{
+	"": BySortAt, "SORT_AT": BySortAt, "feed-lw": BySortAt,
+	"CREATED_AT": ByCreatedAt, "created_at": ByCreatedAt,
 }
 
 // feedModes names each order in cursors.
-var feedModes = [...]string{index.BySortAt: "feed-lw", index.ByCreatedAt: "created_at"}
+var feedModes = [...]string{BySortAt: "feed-lw", ByCreatedAt: "created_at"}
 
 func defineFeed(b *graphql.Builder) {
 	uri := func(e FeedEvent) engine.Value { return engine.String(e.Entry.URI()) }
@@ -64,6 +64,7 @@ func resolveFeed(x *index.Index, c *engine.Call) engine.Value {
 	if !afforded {
 		return engine.Null
 	}
+	q.Meter = c.Visit
 	events, more := Feed(x, q)
 	return engine.Of(&graphql.Page[FeedEvent]{Nodes: events, More: more, Resumed: q.After != nil, Cursor: func(e FeedEvent) string {
 		return encodeFeedCursor(feedModes[q.Order], index.Cursor{Number: q.Order.At(e.Entry), URI: e.Entry.URI()})

@@ -25,7 +25,7 @@ var kindOf = map[string]certified.FeedKind{
 const folded = "project.created_with_cert"
 
 // everyEvent returns the whole network's feed.
-func (w *world) everyEvent(order index.TimeOrder) []event {
+func (w *world) everyEvent(order certified.FeedOrder) []event {
 	kinds := map[*Doc]certified.FeedKind{}
 	for nsid, kind := range kindOf {
 		for _, d := range w.All(nsid) {
@@ -48,7 +48,7 @@ func (w *world) everyEvent(order index.TimeOrder) []event {
 	}
 	var events []event
 	for _, d := range slices.SortedFunc(maps.Keys(kinds), func(a, b *Doc) int {
-		if order == index.ByCreatedAt {
+		if order == certified.ByCreatedAt {
 			return ByTime(b.Get("createdAt").Time(), a.Get("createdAt").Time(), b, a)
 		}
 		return ByTime(b.SortAt, a.SortAt, b, a)
@@ -84,7 +84,7 @@ func TestTheFeedAgreesWithAScanAtEveryPageSize(t *testing.T) {
 		w.Shuffle()
 		w.ChangeStatuses()
 		w.Flush()
-		for _, order := range []index.TimeOrder{index.BySortAt, index.ByCreatedAt} {
+		for _, order := range []certified.FeedOrder{certified.BySortAt, certified.ByCreatedAt} {
 			events := w.everyEvent(order)
 			for first := 1; first <= 50; first++ {
 				q := certified.FeedQuery{Order: order, First: first, Authors: slices.Compact(slices.Sorted(slices.Values(Some(w.World, 12, w.AnyDID))))}

@@ -1,131 +1,129 @@
 package certified
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"iter"
+	"math"
 	"slices"
-	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/apps/hypercerts"
 	"endorsed/internal/index"
-	"endorsed/internal/record"
 )
-
-// A Reason says why an account is notified.
-type Reason string
-
-// The reasons, with what groups their records into one notification.
-const (
-	Endorsed    Reason = "endorsement"          // the endorsed record, if any
-	Contributed Reason = "activity-contributor" // the activity
-	Followed    Reason = "follow"               // nothing: one row
-	Awarded     Reason = "badge-award"          // the awarded record, if any
-	Answered    Reason = "badge-response"       // the award
-	Replied     Reason = "reply"                // the record that they are about
-)
-
-// Reasons lists every reason.
-var Reasons = []Reason{Endorsed, Contributed, Followed, Awarded, Answered, Replied}
-
-// A record that claims to be older than staleAfter is news as of when it was
-// streamed, and no news at all if a backfill found it.
-const staleAfter = 7 * 24 * time.Hour
 
 // A Notification stands for the live records that share a reason and a subject.
 type Notification struct {
-	ID      string
-	Reason  Reason
-	Subject string // a URI, or ""
-	SortAt  int64  // the newest record's
-	Count   int
-	Latest  *index.Entry
+	group
+	ID     string
+	SortAt int64 // the newest record's
+	Latest index.Entry
+}
+
+// A group is what the records of one notification share.
+type group struct {
+	recipient string
+	Reason    Reason
+	Subject   string // a URI, or ""
+}
+
+func (g group) notification(at int64, latest index.Entry) Notification {
+	id := sha256.Sum256([]byte(g.recipient + " " + string(g.Reason) + " " + g.Subject))
+	return Notification{g, hex.EncodeToString(id[:12]), at, latest}
 }
 
 // Cursor is the notification's place in the list.
 func (n Notification) Cursor() index.Cursor { return index.Cursor{Number: n.SortAt, URI: n.ID} }
 
-// Notifications returns all of an account's notifications for some reasons, newest first.
-func Notifications(x *index.Index, recipient string, reasons []Reason) []Notification {
-	s := x.Snapshot()
-	defer s.Release()
-	type group struct {
-		reason  Reason
-		subject string
-	}
-	groups := map[group]Notification{}
-	eachCause(s, recipient, func(e *index.Entry, reason Reason, subject string) {
-		at, news := notifiedAt(e)
-		if !news || e.DID() == recipient || !slices.Contains(reasons, reason) {
-			return
-		}
-		n := groups[group{reason, subject}]
-		n.Count++
-		if n.Latest == nil || cmp.Or(cmp.Compare(at, n.SortAt), index.ByURI(e, n.Latest)) > 0 {
-			n.SortAt, n.Latest = at, e
-		}
-		groups[group{reason, subject}] = n
-	})
-	list := make([]Notification, 0, len(groups))
-	for g, n := range groups {
-		id := sha256.Sum256([]byte(recipient + " " + string(g.reason) + " " + g.subject))
-		n.ID, n.Reason, n.Subject = hex.EncodeToString(id[:12]), g.reason, g.subject
-		list = append(list, n)
-	}
-	slices.SortFunc(list, func(a, b Notification) int { return b.Cursor().Compare(a.Cursor()) })
-	return list
+// ofAccount asks for the records of a group that has no subject.
+func (g group) ofAccount() index.TimelineQuery {
+	return index.TimelineQuery{Timeline: aboutAccount, Owners: []string{g.recipient}, Sources: sourcesOf(g.Reason)}
 }
 
-func notifiedAt(e *index.Entry) (at int64, news bool) {
-	if e.Dated() && e.CreatedAt() >= e.IndexedAt()-staleAfter.Microseconds() {
-		return min(e.CreatedAt(), e.IndexedAt()), true
-	}
-	return e.IndexedAt(), !e.Listed()
-}
-
-// eachCause visits each record that concerns an account, once.
-func eachCause(s index.Snapshot, did string, visit func(e *index.Entry, reason Reason, subject string)) {
-	for e := range s.Table(legacy).Linking(subjectDID, did) {
-		visit(e, Endorsed, e.Link(legacyURI))
-	}
-	for e := range s.Table(follow).Linking(followed, did) {
-		visit(e, Followed, "")
-	}
-	b := badgesAt(s)
-	for _, path := range []record.Path{subjectDID, record.Owner} {
-		for e := range b.awards.Linking(path, did) {
-			reason := Awarded
-			if b.endorsement(e) != nil {
-				reason = Endorsed
+// Notifications yields an account's notifications for some reasons, newest first.
+// It reads only as far as it is asked to, and ends early if the meter refuses.
+func Notifications(x *index.Index, recipient string, reasons []Reason, meter index.Meter) iter.Seq[Notification] {
+	return func(yield func(Notification) bool) {
+		s := x.Snapshot()
+		found := accountNotifications(s, recipient, reasons)
+		// Those of one time go by their IDs, so each waits until the reading has passed its time.
+		yieldAfter := func(at int64) bool {
+			slices.SortFunc(found, func(a, b Notification) int { return b.Cursor().Compare(a.Cursor()) })
+			for ; len(found) > 0 && found[0].SortAt > at; found = found[1:] {
+				if !yield(found[0]) {
+					return false
+				}
 			}
-			visit(e, reason, e.Link(subjectURI))
+			return true
 		}
-	}
-	for e := range b.responses.Linking(record.Owner, did) {
-		if given := b.awards.Get(e.Link(answered)); given != nil && subjectOf(given) == e.DID() {
-			visit(e, Answered, given.URI())
+		seen, last := map[group]bool{}, int64(math.MaxInt64)
+		q := index.TimelineQuery{Timeline: aboutRecords, Owners: hypercerts.NamesFor(s, recipient), Sources: sourcesOf(reasons...)}
+		for at, e := range s.Timeline(q) {
+			if !meter.Allows(1) || at < last && !yieldAfter(at) {
+				return
+			}
+			last = at
+			if g, notifies := groupOf(e, recipient); notifies && !seen[g] {
+				seen[g] = true
+				found = append(found, g.notification(at, e))
+			}
 		}
-	}
-	for nsid, path := range hypercerts.About {
-		for e := range s.Table(nsid).Linking(record.Owner, did) {
-			visit(e, Replied, firstOwnedBy(did, e.Links(path)))
-		}
-	}
-	visited := map[*index.Entry]bool{}
-	for e := range hypercerts.ContributedTo(s, []string{did}) {
-		if !visited[e] && hypercerts.Leads(s, e, did) {
-			visit(e, Contributed, e.URI())
-		}
-		visited[e] = true
+		yieldAfter(math.MinInt64)
 	}
 }
 
-func firstOwnedBy(did string, uris iter.Seq[string]) string {
-	for uri := range uris {
-		if string(record.Ref{URI: uri}.DID()) == did {
-			return uri
+func accountNotifications(s *index.Snapshot, recipient string, reasons []Reason) (found []Notification) {
+	for _, reason := range Reasons {
+		if !slices.Contains(reasons, reason) {
+			continue
+		}
+		g := group{recipient, reason, ""}
+		for at, e := range s.Timeline(g.ofAccount()) {
+			found = append(found, g.notification(at, e))
+			break
 		}
 	}
-	return ""
+	return found
+}
+
+// sourcesOf returns the records that can give any of some reasons.
+func sourcesOf(reasons ...Reason) map[syntax.NSID]index.Flag {
+	sources := map[syntax.NSID]index.Flag{}
+	for _, c := range causes {
+		if !slices.Contains(reasons, c.reason) {
+			continue
+		}
+		if _, either := sources[c.collection]; either {
+			sources[c.collection] = ""
+		} else {
+			sources[c.collection] = c.flag
+		}
+	}
+	return sources
+}
+
+// Count counts the notification's records. It ends early if the meter refuses.
+func (n Notification) Count(meter index.Meter) (count int) {
+	s := n.Latest.Snapshot()
+	switch {
+	case n.Subject == "":
+		return s.CountTimeline(n.ofAccount())
+	case n.Reason == Contributed:
+		return 1
+	}
+	for _, c := range causes {
+		if c.reason != n.Reason || c.subject == "" {
+			continue
+		}
+		for e := range s.Table(c.collection).Linking(c.subject, n.Subject) {
+			if !meter.Allows(1) {
+				return count
+			}
+			if g, notifies := groupOf(e, n.recipient); notifies && g == n.group && isFor(e, n.recipient) {
+				count++
+			}
+		}
+	}
+	return count
 }

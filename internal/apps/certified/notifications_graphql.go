@@ -42,7 +42,7 @@ func (s *inbox) schema() (*engine.Schema, error) {
 	o.Get("reason: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Reason)) })
 	o.Get("reasonSubject: String", "", func(n *notification) engine.Value { return engine.Optional(n.Subject) })
 	o.Get("sortAt: String!", "", func(n *notification) engine.Value { return engine.String(graphql.Timestamp(n.SortAt)) })
-	o.Get("count: Int!", "", func(n *notification) engine.Value { return engine.Int(n.Count) })
+	o.Field("count: Int!", "", func(c *engine.Call, n *notification) engine.Value { return engine.Int(n.Count(c.Visit)) })
 	o.Get("latestRecordUri: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })
 	o.Get("latestRecordCid: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Latest.CID())) })
 	o.Get("latestAuthor: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.DID()) })
@@ -79,7 +79,7 @@ func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
 	}
 	seen := s.Index.Mark(record.Seen(did))
 	p := &graphql.Page[*notification]{Resumed: after != nil, Cursor: func(n *notification) string { return graphql.EncodeCursor(notificationOrder, n.Cursor()) }}
-	for _, n := range Notifications(s.Index, string(did), reasons) {
+	for n := range Notifications(s.Index, string(did), reasons, c.Visit) {
 		p.More = len(p.Nodes) == first
 		if p.More {
 			break
@@ -97,10 +97,11 @@ func (s *inbox) countUnread(c *engine.Call, did syntax.DID) engine.Value {
 		return engine.Null
 	}
 	seen, count := s.Index.Mark(record.Seen(did)), unread(0)
-	for _, n := range Notifications(s.Index, string(did), s.reasons) {
-		if n.SortAt > seen {
-			count++
+	for n := range Notifications(s.Index, string(did), s.reasons, c.Visit) {
+		if n.SortAt <= seen || count > maxUnread {
+			break
 		}
+		count++
 	}
 	return engine.Of(count)
 }

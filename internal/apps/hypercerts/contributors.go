@@ -65,10 +65,29 @@ func readRoster(r *record.Reading) string {
 	return strings.Join(names, " ")
 }
 
-// ContributedTo yields the activities that name any of some DIDs as a contributor, maybe twice.
-func ContributedTo(s index.Snapshot, dids []string) iter.Seq[*index.Entry] {
+var contributorPaths = []record.Path{contributorDID, contributorRef}
+
+// ContributorPaths returns where an activity links the names of the contributors that count.
+func ContributorPaths(activity index.Entry) []record.Path {
+	if activity.Text(roster) == crowded {
+		return nil
+	}
+	return contributorPaths
+}
+
+// NamesFor returns all that an activity can name an account by: its DID, and the records that give that.
+func NamesFor(s *index.Snapshot, did string) []string {
+	names := []string{did}
+	for info := range s.Table(contributorInfo).Linking(contributorDID, did) {
+		names = append(names, info.URI())
+	}
+	return names
+}
+
+// contributedTo yields the activities that name any of some DIDs as a contributor, maybe twice.
+func contributedTo(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
 	activities := s.Table(Activity)
-	return func(yield func(*index.Entry) bool) {
+	return func(yield func(index.Entry) bool) {
 		for _, did := range dids {
 			for activity := range activities.Linking(contributorDID, did) {
 				if !yield(activity) {
@@ -87,10 +106,10 @@ func ContributedTo(s index.Snapshot, dids []string) iter.Seq[*index.Entry] {
 }
 
 // Leads reports whether one of an activity's contributors is among the first hundred accounts.
-func Leads(s index.Snapshot, activity *index.Entry, did string) bool {
+func Leads(activity index.Entry, did string) bool {
 	ahead := map[string]bool{}
 	for named := range strings.FieldsSeq(activity.Text(roster)) {
-		if info := s.Table(contributorInfo).Get(named); info != nil {
+		if info := activity.Snapshot().Table(contributorInfo).Get(named); info.Exists() {
 			named = info.Link(contributorDID)
 		}
 		if named == did {

@@ -45,29 +45,21 @@ func App() app.App {
 			receipt:         receiptTraits,
 		},
 		Rules: map[syntax.NSID]index.Rules{
-			Activity: {Lane: oneLane, Filters: []index.Filter{
-				{Name: "contributor", Description: "One of at most 200 contributors.", Type: index.ByDID, Find: ContributedTo},
+			Activity: {Filters: []index.Filter{
+				{Name: "contributor", Description: "One of at most 200 contributors.", Type: index.ByDID, Find: contributedTo},
 			}},
-			Project: {Lane: oneLane, Filters: []index.Filter{
+			Project: {Filters: []index.Filter{
 				{Name: "itemUri", Description: "One of its items.", Type: index.ByKey, Paths: []record.Path{item}},
 			}},
-			Board:   {Lane: oneLane},
 			receipt: receiptRules,
 		},
 		GraphQL: graphql.Extension{Fields: addReceiptFields},
 	}
 	for nsid, path := range About {
 		a.Traits[nsid] = record.Traits{Relies: []record.Path{path}, Read: func(r *record.Reading) { r.AddOwners(path) }}
-		a.Rules[nsid] = index.Rules{Lane: contextLane, Filters: []index.Filter{
+		a.Rules[nsid] = index.Rules{Filters: []index.Filter{
 			{Name: "subjectUri", Description: "A record that it is about.", Type: index.ByKey, Paths: []record.Path{path}},
 		}}
 	}
 	return a
-}
-
-func oneLane(*index.Entry) (string, bool) { return "", true }
-
-// contextLane leaves out the attachments that are not updates.
-func contextLane(e *index.Entry) (string, bool) {
-	return "", !e.Is(Attachment) || e.Text("contentType") == "update"
 }

@@ -26,8 +26,8 @@ func readWrapped(r *record.Reading) {
 
 // Wrapped reports whether a project of an activity's author lists this version
 // of it, less than a gap away in time.
-func Wrapped(s index.Snapshot, activity *index.Entry, gap time.Duration) bool {
-	for project := range s.Table(Project).Linking(wraps, version(activity.URI(), string(activity.CID()))) {
+func Wrapped(activity index.Entry, gap time.Duration) bool {
+	for project := range activity.Snapshot().Table(Project).Linking(wraps, version(activity.URI(), string(activity.CID()))) {
 		if near(project, activity, gap) {
 			return true
 		}
@@ -36,16 +36,17 @@ func Wrapped(s index.Snapshot, activity *index.Entry, gap time.Duration) bool {
 }
 
 // Wraps reports whether a project is the other half of such a pair.
-func Wraps(s index.Snapshot, project *index.Entry, gap time.Duration) bool {
+func Wraps(project index.Entry, gap time.Duration) bool {
 	for listed := range project.Links(wraps) {
 		uri, cid, _ := strings.Cut(listed, " ")
-		if activity := s.Table(Activity).Get(uri); activity != nil && string(activity.CID()) == cid && near(project, activity, gap) {
+		activity := project.Snapshot().Table(Activity).Get(uri)
+		if activity.Exists() && string(activity.CID()) == cid && near(project, activity, gap) {
 			return true
 		}
 	}
 	return false
 }
 
-func near(a, b *index.Entry, gap time.Duration) bool {
+func near(a, b index.Entry, gap time.Duration) bool {
 	return max(a.SortAt()-b.SortAt(), b.SortAt()-a.SortAt()) < gap.Microseconds()
 }

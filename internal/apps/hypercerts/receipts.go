@@ -20,13 +20,16 @@ const (
 	terms = "#terms"
 )
 
+// represents is the flag of the one receipt that is listed for its payment.
+const represents index.Flag = "represents"
+
 var receiptTraits = record.Traits{
 	Relies:  []record.Path{sender, recipient, paidFor, matches},
 	Derived: []record.Derived{{Name: terms, Read: readTerms}},
 }
 
 var receiptRules = index.Rules{
-	Listed: onePerPayment,
+	Listed: represents, Judge: judgeReceipts,
 	Filters: []index.Filter{
 		{Name: "for", Description: "The record that the payment is for.", Type: index.ByKey, Paths: []record.Path{paidFor}},
 		{Name: "confirmedBy", Description: "A third party who attests the payment.", Type: index.ByDID, Argument: true, Find: confirmedBy},
@@ -55,7 +58,7 @@ var roles = []string{"recipient", "sender", thirdParty}
 
 const thirdParty = "third-party"
 
-func role(e *index.Entry) string {
+func role(e index.Entry) string {
 	switch e.DID() {
 	case e.Link(recipient):
 		return roles[0]
@@ -69,34 +72,26 @@ func byRole(a, b string) int { return cmp.Compare(slices.Index(roles, a), slices
 
 // A payment is the receipts with equal terms that matchingReceipt connects, in either direction.
 type payment struct {
-	receipts       []*index.Entry
-	representative *index.Entry
+	receipts       []index.Entry
+	representative index.Entry
 }
 
-// A ledger remembers the payments that one query has traced.
+// A ledger remembers the payments that it has traced.
 type ledger struct {
 	receipts *index.Table
-	traced   map[*index.Entry]*payment
+	traced   map[index.Entry]*payment
 }
 
-func newLedger(s index.Snapshot) ledger { return ledger{s.Table(receipt), map[*index.Entry]*payment{}} }
+func newLedger(s *index.Snapshot) ledger { return ledger{s.Table(receipt), map[index.Entry]*payment{}} }
 
-// unmatched spares most receipts the tracing of a payment.
-func (l ledger) unmatched(e *index.Entry) bool {
-	for range l.receipts.Linking(matches, e.URI()) {
-		return false
-	}
-	return e.Link(matches) == ""
-}
-
-func (l ledger) paymentOf(e *index.Entry) *payment {
+func (l ledger) paymentOf(e index.Entry) *payment {
 	if p := l.traced[e]; p != nil {
 		return p
 	}
-	p, agreed := &payment{receipts: []*index.Entry{e}}, e.Text(terms)
+	p, agreed := &payment{receipts: []index.Entry{e}}, e.Text(terms)
 	l.traced[e] = p
-	join := func(other *index.Entry) {
-		if other != nil && l.traced[other] == nil && other.Text(terms) == agreed {
+	join := func(other index.Entry) {
+		if other.Exists() && l.traced[other] == nil && other.Text(terms) == agreed {
 			l.traced[other], p.receipts = p, append(p.receipts, other)
 		}
 	}
@@ -106,17 +101,36 @@ func (l ledger) paymentOf(e *index.Entry) *payment {
 			join(other)
 		}
 	}
-	p.representative = slices.MinFunc(p.receipts, func(a, b *index.Entry) int { return cmp.Or(byRole(role(a), role(b)), index.ByAge(a, b)) })
+	p.representative = slices.MinFunc(p.receipts, func(a, b index.Entry) int { return cmp.Or(byRole(role(a), role(b)), index.ByAge(a, b)) })
 	return p
 }
 
-func onePerPayment(s index.Snapshot) func(*index.Entry) bool {
+// judgeReceipts goes through the payments that the changed receipts are in, or were next to.
+func judgeReceipts(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
 	l := newLedger(s)
-	return func(e *index.Entry) bool { return l.unmatched(e) || l.paymentOf(e).representative == e }
+	judge := func(e index.Entry) {
+		if !e.Shown() || l.traced[e] != nil {
+			return
+		}
+		p := l.paymentOf(e)
+		for _, each := range p.receipts {
+			set(each, represents, each == p.representative)
+		}
+	}
+	for _, e := range changed {
+		judge(e)
+		if e.Shown() {
+			continue // it has only joined payments together
+		}
+		judge(l.receipts.Get(e.Link(matches)))
+		for other := range l.receipts.Linking(matches, e.URI()) {
+			judge(other)
+		}
+	}
 }
 
-func confirmedBy(s index.Snapshot, dids []string) iter.Seq[*index.Entry] {
-	return func(yield func(*index.Entry) bool) {
+func confirmedBy(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
+	return func(yield func(index.Entry) bool) {
 		l := newLedger(s)
 		for _, did := range dids {
 			for e := range l.receipts.By(did) {
@@ -130,10 +144,8 @@ func confirmedBy(s index.Snapshot, dids []string) iter.Seq[*index.Entry] {
 
 // Payment returns the attestations of the payment that a receipt belongs to, one
 // for each author, and whether the receipt stands for other receipts too.
-func Payment(x *index.Index, e *index.Entry) (attestations []Attestation, collapsed bool) {
-	s := x.Snapshot()
-	defer s.Release()
-	p := newLedger(s).paymentOf(e)
+func Payment(e index.Entry) (attestations []Attestation, collapsed bool) {
+	p := newLedger(e.Snapshot()).paymentOf(e)
 	for _, e := range p.receipts {
 		attestations = append(attestations, Attestation{role(e), e.DID()})
 	}

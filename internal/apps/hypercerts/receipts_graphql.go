@@ -12,15 +12,15 @@ func addReceiptFields(b *graphql.Builder) {
 	o.Get("did: String!", "", func(a Attestation) engine.Value { return engine.String(a.DID) })
 
 	b.Extend(receipt, func(c *graphql.Collection) {
-		c.Add("attestations: [Attestation!]!", "One for each author of a receipt for this payment.", func(e *index.Entry) engine.Value {
-			attestations, _ := Payment(b.Index, e)
+		c.Add("attestations: [Attestation!]!", "One for each author of a receipt for this payment.", func(e index.Entry) engine.Value {
+			attestations, _ := Payment(e)
 			return engine.List(attestations, engine.Of[Attestation])
 		})
-		c.Withhold("matchingReceipt", func(e *index.Entry) bool {
+		c.Withhold("matchingReceipt", func(e index.Entry) bool {
 			if e.Link(matches) == "" {
 				return true // without fetching the body to find that out
 			}
-			_, collapsed := Payment(b.Index, e)
+			_, collapsed := Payment(e)
 			return collapsed
 		})
 	})

@@ -56,7 +56,7 @@ func TestMatchedReceiptsAreOnePayment(t *testing.T) {
 			t.Fatalf("%s: %d payments, %v", name, page.Total, err)
 		}
 		for _, entry := range page.Entries {
-			attestations, collapsed := hypercerts.Payment(x.Index, entry)
+			attestations, collapsed := hypercerts.Payment(entry)
 			Same(t, name, attestations, e.want[int(entry.Ref().RKey()[0]-'0')])
 			Same(t, name+", collapsed", collapsed, len(e.want) < len(e.receipts))
 		}

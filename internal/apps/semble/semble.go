@@ -27,6 +27,7 @@ const (
 	collaborator record.Path = "#collaborator" // the lexicon takes any text
 	ofCard       record.Path = "card.uri"
 	inCollection record.Path = "collection.uri"
+	pair         record.Path = "#pair" // see pairOf
 	removedLink  record.Path = "removedLink.uri"
 )
 
@@ -69,7 +70,7 @@ func (env environment) traits() map[syntax.NSID]record.Traits {
 			Relies: []record.Path{parentCard}, Read: readCard, Needs: noteNeeds,
 		},
 		env.collection: {Search: []string{"name", "description"}, Read: readCollaborators},
-		env.link:       {Relies: []record.Path{ofCard, inCollection}, Needs: always(ofCard, inCollection)},
+		env.link:       {Relies: []record.Path{ofCard, inCollection}, Read: readPair, Needs: always(ofCard, inCollection)},
 		// Deleting a removal restores nothing.
 		env.removal: {Relies: []record.Path{removedLink}, Needs: always(removedLink), Outlasts: removedLink},
 	}
@@ -88,6 +89,8 @@ func readCollaborators(r *record.Reading) {
 	r.Each("collaborators", func(did string) { r.Add(collaborator, did) })
 }
 
+func readPair(r *record.Reading) { r.Add(pair, pairOf(r.Link(ofCard), r.Link(inCollection))) }
+
 func isNote(card record.Summary) bool { return card.Text("type") == "NOTE" }
 
 func noteNeeds(card record.Summary) []record.Path {
@@ -102,31 +105,32 @@ func always(paths ...record.Path) func(record.Summary) []record.Path {
 }
 
 func (env environment) rules() map[syntax.NSID]index.Rules {
+	linked := func(path record.Path) func(index.Entry) string {
+		return func(e index.Entry) string { return e.Link(path) }
+	}
 	return map[syntax.NSID]index.Rules{
 		env.card: {
-			Type:    "card",
-			Absence: env.noteAbsence,
+			Type: "card", Listed: served, Judge: env.judging(index.Entry.URI, judge.card),
+			Absence: func(e index.Entry) index.Absence { return env.at(e.Snapshot()).cardAbsence(e) },
 			Filters: []index.Filter{
 				{Name: "cardUrl", Description: "The URL that the card saves or annotates.", Type: index.ByKey, Paths: []record.Path{cardURL}},
-				{Name: "collectionUri", Description: "A collection that it is linked into.", Type: index.ByKey, Find: env.across(inCollection, ofCard, env.card)},
+				env.across(inCollection, ofCard, env.card, "collectionUri", "A collection that it is linked into."),
 			},
 		},
 		env.collection: {
-			Type: "collection",
-			Filters: []index.Filter{
-				{Name: "cardUri", Description: "A card that is linked into it.", Type: index.ByKey, Find: env.across(ofCard, inCollection, env.collection)},
-			},
+			Type: "collection", Judge: env.judging(index.Entry.URI, judge.collection),
+			Filters: []index.Filter{env.across(ofCard, inCollection, env.collection, "cardUri", "A card that is linked into it.")},
 		},
 		env.link: {
-			Type:    "collection_link",
-			Absence: func(s index.Snapshot, e *index.Entry) index.Absence { return env.at(s).linkAbsence(e) },
-			Listed:  func(s index.Snapshot) func(*index.Entry) bool { return env.at(s).servedLinks() },
+			Type: "collection_link", Listed: served, Judge: env.judging(linked(pair), judge.pair),
+			Absence: func(e index.Entry) index.Absence { return env.at(e.Snapshot()).linkAbsence(e) },
 			Ends:    []index.End{{Name: "collectionUri", Path: inCollection}, {Name: "cardUri", Path: ofCard}},
 			Filters: []index.Filter{
 				{Name: "cardUri", Description: "The linked card.", Type: index.ByKey, Paths: []record.Path{ofCard}},
 				{Name: "collectionUri", Description: "The collection that it links into.", Type: index.ByKey, Paths: []record.Path{inCollection}},
 			},
 		},
+		env.removal: {Judge: env.judging(linked(removedLink), judge.removal)},
 	}
 }
 

@@ -106,8 +106,8 @@ func (l *library) check(seen map[index.Absence]int) {
 		} else {
 			served[d.NSID] = append(served[d.NSID], d)
 		}
-		if err != nil || (l.Get(uri) == nil) != want.Deleted {
-			l.T.Fatalf("%s: %v; served %v, want reasons %v", uri, err, l.Get(uri) != nil, reasons)
+		if err != nil || l.Get(uri).Exists() == want.Deleted {
+			l.T.Fatalf("%s: %v; served %v, want reasons %v", uri, err, l.Get(uri).Exists(), reasons)
 		}
 		Same(l.T, uri, got, want)
 		seen[got.Reason]++

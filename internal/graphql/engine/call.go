@@ -19,8 +19,8 @@ type Call struct {
 	errs       []*Error
 	fatal      *Error // ends the operation with no data
 
-	cost, nextCheck int
-	heavy           bool
+	cost, rows, nextCheck int
+	heavy                 bool
 }
 
 var (
@@ -52,9 +52,17 @@ func (c *Call) release() {
 func (c *Call) Spend(cost int) bool {
 	c.cost += cost
 	if c.cost > maxCost {
-		c.fatal = Errorf(tooComplex, "the operation costs more than %d; ask for fewer lists, or shorter ones", maxCost)
+		c.fatal = Errorf(tooComplex, "the operation costs more than %d; ask for fewer lists or shorter ones, or narrow their filters", maxCost)
 	}
 	return c.inTime()
+}
+
+// Visit is Spend for rows that are read one by one. It is cheap enough to call for each.
+func (c *Call) Visit(rows int) bool {
+	c.rows += rows
+	cost := c.rows / rowsPerCost
+	c.rows %= rowsPerCost
+	return c.Spend(cost)
 }
 
 // Hold asks to keep size bytes in memory, and may wait for other large

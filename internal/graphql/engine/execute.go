@@ -32,7 +32,7 @@ func (c *Call) execute(root any) {
 	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
 	for range maxAttempts {
 		c.out, c.holes, c.path, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], c.path[:0], nil
-		c.cost, c.nextCheck, c.fatal = 0, 0, nil
+		c.cost, c.rows, c.nextCheck, c.fatal = 0, 0, 0, nil
 		c.complete(top, ast.NamedType(typeName, nil), Of(root))
 		if len(c.holes) > 0 && c.fatal == nil {
 			c.fillHoles()

@@ -127,3 +127,15 @@ func (n *Node) MustCommit(changes ...record.Change) {
 		n.t.Fatal(err)
 	}
 }
+
+// Sets returns what the public sets must hold, by the node's index.
+func (n *Node) Sets() map[string][]string { return SetsOf(n.Index) }
+
+// SetsOf is Sets for any index.
+func SetsOf(x *index.Index) map[string][]string {
+	sets := map[string][]string{}
+	for set := range x.LargestSets {
+		sets[set.Subject] = x.Members(set.Subject)
+	}
+	return sets
+}

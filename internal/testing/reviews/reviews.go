@@ -40,9 +40,7 @@ func App() app.App {
 }
 
 // count is a join: it reads links through a snapshot.
-func count(x *index.Index, uri string) (reviews int) {
-	s := x.Snapshot()
-	defer s.Release()
+func count(s *index.Snapshot, uri string) (reviews int) {
 	for range s.Table(review).Linking(subject, uri) {
 		reviews++
 	}
@@ -51,13 +49,13 @@ func count(x *index.Index, uri string) (reviews int) {
 
 func addFields(b *graphql.Builder) {
 	b.Extend(review, func(c *graphql.Collection) {
-		c.Add("ofSubject: Int!", "How many reviews its subject has.", func(e *index.Entry) engine.Value {
-			return engine.Int(count(b.Index, e.Link(subject)))
+		c.Add("ofSubject: Int!", "How many reviews its subject has.", func(e index.Entry) engine.Value {
+			return engine.Int(count(e.Snapshot(), e.Link(subject)))
 		})
 	})
 }
 
 func routes(host app.Host) ([]app.Route, error) {
-	handle := func(c echo.Context) error { return reply.JSON(c, count(host.Index, c.QueryParam("uri"))) }
+	handle := func(c echo.Context) error { return reply.JSON(c, count(host.Index.Snapshot(), c.QueryParam("uri"))) }
 	return []app.Route{{Method: http.MethodGet, Path: "/reviews/count", Handle: handle}}, nil
 }

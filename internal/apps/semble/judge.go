@@ -1,0 +1,69 @@
+package semble
+
+import (
+	"iter"
+	"slices"
+
+	"endorsed/internal/index"
+)
+
+// served is the flag of a card or a link that has no absence.
+const served index.Flag = "served"
+
+// A judge sets that flag on what one batch of changes can have swayed.
+type judge struct {
+	library
+	set index.SetFlag
+	// twins has the pairs with several links that it has dealt with.
+	twins map[string]bool
+}
+
+// judging calls follow with each distinct key of a batch's changed records.
+func (env environment) judging(key func(index.Entry) string, follow func(judge, string)) func(*index.Snapshot, []index.Entry, index.SetFlag) {
+	return func(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+		j := judge{env.at(s), set, map[string]bool{}}
+		for _, each := range index.Distinct(changed, key) {
+			follow(j, each)
+		}
+	}
+}
+
+func (j judge) card(uri string) {
+	if card := j.cards.Get(uri); card.Exists() {
+		j.set(card, served, j.cardAbsence(card) == "")
+	}
+	for note := range j.cards.Linking(parentCard, uri) {
+		j.set(note, served, j.cardAbsence(note) == "")
+	}
+	j.pairsOf(j.links.Linking(ofCard, uri))
+}
+
+func (j judge) collection(uri string) { j.pairsOf(j.links.Linking(inCollection, uri)) }
+
+func (j judge) removal(removed string) {
+	if link := j.links.Get(removed); link.Exists() {
+		j.pair(link.Link(pair))
+	}
+}
+
+func (j judge) pairsOf(links iter.Seq[index.Entry]) {
+	for link := range links {
+		j.pair(link.Link(pair))
+	}
+}
+
+// pair serves, of twin links, the sound one with the lowest key. Keys are times,
+// and unlike sortAt they do not depend on which link came here first.
+func (j judge) pair(target string) {
+	if j.twins[target] {
+		return
+	}
+	links := slices.SortedFunc(j.links.Linking(pair, target), index.ByURI)
+	if len(links) > 1 {
+		j.twins[target] = true
+	}
+	first := slices.IndexFunc(links, func(link index.Entry) bool { return j.linkFault(link) == "" })
+	for i, link := range links {
+		j.set(link, served, i == first)
+	}
+}

@@ -1,0 +1,93 @@
+package index
+
+import (
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+const (
+	storedBit = iota // false while only the account's records have been loaded
+	blockedBit
+)
+
+// appendActor begins with what readers ask for.
+func appendActor(data []byte, a record.Actor, stored bool) []byte {
+	data = append(appendBits(data, stored, a.Blocked), byte(a.Owed))
+	data = appendText(appendText(appendText(data, a.Status), a.Handle), a.PDS)
+	data = appendText(appendText(data, a.Erased), a.Sync.Rev)
+	for _, n := range [...]int64{
+		a.IdentityStamp.At, a.IdentityStamp.Seq, a.IdentityStamp.Arrived, a.StatusStamp.At, a.StatusStamp.Seq, a.StatusStamp.Arrived,
+		int64(a.Sync.Digest), a.Due, a.Since,
+	} {
+		data = appendNumber(data, n)
+	}
+	for _, mark := range a.Shed {
+		data = appendNumber(data, int64(mark))
+	}
+	return data
+}
+
+// readStanding reads an actor as far as its identity.
+func readStanding(value *unread) (a record.Actor) {
+	a.Blocked = value.bit(blockedBit)
+	if start := value.take(2); len(start) == 2 {
+		a.Owed = record.Debts(start[1])
+	}
+	a.Status = record.Status(value.text())
+	a.Handle = syntax.Handle(value.text())
+	a.PDS = value.text()
+	return a
+}
+
+func readActor(did syntax.DID, value unread) record.Actor {
+	a := readStanding(&value)
+	a.DID = did
+	a.Erased = syntax.TID(value.text())
+	a.Sync.Rev = syntax.TID(value.text())
+	a.IdentityStamp = record.Stamp{At: value.number(), Seq: value.number(), Arrived: value.number()}
+	a.StatusStamp = record.Stamp{At: value.number(), Seq: value.number(), Arrived: value.number()}
+	a.Sync.Digest = uint64(value.number())
+	a.Due = value.number()
+	a.Since = value.number()
+	for value != "" {
+		a.Shed = append(a.Shed, uint64(value.number()))
+	}
+	return a
+}
+
+// actor returns a copy of the row that e is.
+func (e Entry) actor() record.Actor {
+	doc := e.copied()
+	return readActor(syntax.DID(doc.Name()), unread(doc.Value()))
+}
+
+// standing returns views of an actor's status and identity. The zero Entry has none.
+func (e Entry) standing() record.Actor {
+	if !e.Exists() {
+		return record.Actor{}
+	}
+	value := unread(e.doc.Value())
+	return readStanding(&value)
+}
+
+func handleWords(handle syntax.Handle) []string {
+	return strings.FieldsFunc(string(handle), func(r rune) bool { return r == '.' || r == '-' })
+}
+
+func (s *stager) addActor(a record.Actor, stored bool) {
+	s.add(string(a.DID), string(a.DID), appendActor(s.value, a, stored))
+	if a.Handle != "" {
+		s.Post(s.seed.hash(string(a.Handle)).in(handles))
+	}
+	for _, word := range handleWords(a.Handle) {
+		s.postWord(word)
+	}
+	for debt := record.Debts(1); debt != 0; debt <<= 1 {
+		if a.Owes(debt) {
+			s.Place(numbered(debts, int(debt)), a.Due)
+		}
+	}
+}

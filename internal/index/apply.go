@@ -1,0 +1,72 @@
+package index
+
+import (
+	"context"
+
+	"endorsed/internal/record"
+)
+
+// Apply makes some drops and then some batches visible, all at once.
+func (x *Index) Apply(drops []record.Key, batches ...*Batch) {
+	x.change(func(d *draft) {
+		d.version++
+		for _, key := range drops {
+			d.drop(d.row(key))
+		}
+		for _, batch := range batches {
+			for _, key := range batch.dormant {
+				x.noteDormant(key)
+			}
+			for place, s := range batch.segments {
+				d.seat(place, s)
+			}
+		}
+	})
+	if x.overdue() {
+		x.Merge(context.Background(), Lightly)
+	}
+}
+
+func (d *draft) drop(e Entry) {
+	if e.Exists() {
+		d.replace(e.table, e, Entry{})
+	}
+}
+
+func (d *draft) replaceRecord(old, next Entry) {
+	if old.Exists() {
+		d.countRecord(old, -1)
+	}
+	if !next.Exists() {
+		return
+	}
+	author := d.countRecord(next, +1)
+	actor := d.tables[actorTable].findHashed(author, next.did())
+	if !actor.Exists() {
+		d.unsure[next.did()] = true
+	}
+	d.set(next, shown, next.conforms() && !hides(actor))
+	d.labelRecord(next, author)
+}
+
+// countRecord follows a record that comes or goes, and returns the hash of its author.
+func (d *draft) countRecord(e Entry, sign int) hash {
+	author := d.seed.hash(e.did())
+	usage := d.index.usage[author].with(e, sign)
+	d.index.usage[author] = usage
+	if usage.Rows == 0 {
+		delete(d.index.usage, author)
+		d.unsure[e.did()] = true
+	}
+	if e.table.collection.Set != nil {
+		d.countSupport(e, sign)
+	}
+	d.noteChange(e)
+	return author
+}
+
+func (d *draft) noteChange(e Entry) {
+	if t := e.table; t.rules.Judge != nil {
+		d.changed[t.place] = append(d.changed[t.place], e)
+	}
+}

@@ -1,0 +1,127 @@
+package index
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/bits-and-blooms/bitset"
+)
+
+// A draft is the next snapshot, while it is being made. It copies what it changes.
+type draft struct {
+	*Snapshot
+	index *Index
+	// What has been copied already.
+	ownTables []bool
+	ownFlags  map[*bitset.BitSet]bool
+
+	// What finish has left to do.
+	changed [][]Entry       // by table: the entries for Rules.Judge
+	unsure  map[string]bool // the DIDs that may need a row in the actors' table, or no longer
+	support map[string]int  // by member: the records gained
+	members map[string]int  // by set: the visible members gained
+}
+
+// change makes the next snapshot.
+func (x *Index) change(edit func(*draft)) {
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	next := *x.Snapshot()
+	next.tables = slices.Clone(next.tables)
+	for i := range next.tables {
+		next.tables[i].snapshot = &next
+	}
+	d := &draft{
+		Snapshot: &next, index: x, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
+		changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},
+	}
+	edit(d)
+	d.finish()
+	x.current.Store(&next)
+}
+
+// finish works out what follows from the rows, now that they are all in place.
+func (d *draft) finish() {
+	d.settleActors()
+	d.settleMembers()
+	d.settleTallies()
+	for place, changed := range d.changed {
+		if changed != nil {
+			d.tables[place].rules.Judge(d.Snapshot, changed, d.set)
+		}
+	}
+}
+
+func (d *draft) own(t *Table) {
+	if d.ownTables[t.place] {
+		return
+	}
+	d.ownTables[t.place] = true
+	flags := make(map[Flag]*bitset.BitSet, len(t.flags))
+	maps.Copy(flags, t.flags)
+	t.parts, t.flags = slices.Clone(t.parts), flags
+}
+
+// set is a SetFlag.
+func (d *draft) set(e Entry, flag Flag, on bool) {
+	if !e.Exists() {
+		return
+	}
+	t := e.table
+	bits := t.flag(flag)
+	if bits.Test(uint(e.slot)) == on {
+		return
+	}
+	if !d.ownFlags[bits] {
+		d.own(t)
+		words := make([]uint64, t.size()/64)
+		copy(words, bits.Words())
+		bits = bitset.From(words)
+		t.flags[flag], d.ownFlags[bits] = bits, true
+	}
+	bits.SetTo(uint(e.slot), on)
+}
+
+// seat adds a segment to a table, and puts each doc in the place of its row's last version.
+func (d *draft) seat(place int, s staged) {
+	if s.Segment == nil {
+		return
+	}
+	t := &d.tables[place]
+	d.own(t)
+	t.parts = append(t.parts, newPart(s.Segment, t.size(), nil))
+	p := &t.parts[len(t.parts)-1]
+	for doc, h := range s.hashes {
+		next := t.entry(p, uint32(doc))
+		var old Entry
+		for e := range t.posted(h.in(names), held) {
+			if e.doc.Name() == next.doc.Name() {
+				old = e
+			}
+		}
+		d.replace(t, old, next)
+	}
+}
+
+// replace puts next in the place of old. Either may be the zero Entry.
+func (d *draft) replace(t *Table, old, next Entry) {
+	wasShown := old.Shown()
+	if old.Exists() {
+		d.set(old, held, false)
+		d.set(old, shown, false)
+		p := t.partOf(old.slot)
+		p.waste += p.Weight(old.slot - p.base)
+	}
+	d.set(next, held, true)
+	switch t.place {
+	case actorTable:
+		d.replaceActor(old, next, wasShown)
+	case labelTable:
+		d.replaceLabel(old, next)
+	case memberTable:
+		d.replaceMember(old, next, wasShown)
+	case markTable, tallyTable:
+	default:
+		d.replaceRecord(old, next)
+	}
+}

@@ -1,0 +1,169 @@
+package index
+
+import (
+	"cmp"
+	"container/heap"
+	"sort"
+	"sync"
+
+	"github.com/bits-and-blooms/bitset"
+
+	"endorsed/internal/index/segment"
+)
+
+// A moment is a place in a lane.
+type moment struct {
+	at    int64
+	entry Entry
+}
+
+// A direction is the sign that puts moments in the order in which they are read.
+type direction int
+
+const (
+	oldestFirst direction = +1
+	newestFirst direction = -1
+)
+
+// A source is the entries of a table that are in among, and in also unless that is nil.
+type source struct {
+	table       *Table
+	among, also *bitset.BitSet
+}
+
+func (s *source) has(slot uint32) bool {
+	return s.among.Test(uint(slot)) && (s.also == nil || s.also.Test(uint(slot)))
+}
+
+// A head is the unread part of one lane of one segment.
+type head struct {
+	at     int64 // of its next entry
+	left   segment.Lane
+	part   *part
+	source *source
+}
+
+// lanes reads many lanes as one. It is a heap, with the head that comes next on top.
+type lanes struct {
+	heads []head
+	direction
+}
+
+// spareLanes saves each merge its largest allocation.
+var spareLanes = sync.Pool{New: func() any { return new(lanes) }}
+
+func newLanes(d direction) *lanes {
+	l := spareLanes.Get().(*lanes)
+	l.direction = d
+	return l
+}
+
+// open adds the lanes under a key, from beyond a moment if that is not nil.
+func (l *lanes) open(s *source, key segment.Key, after *moment) {
+	for i := range s.table.parts {
+		h := head{part: &s.table.parts[i], source: s}
+		h.left = h.part.Lane(key)
+		if after != nil && h.left != nil {
+			h.left = l.beyond(&h, *after)
+		}
+		if h.left.Len() > 0 {
+			h.at = h.left.At(l.next(&h))
+			l.heads = append(l.heads, h)
+		}
+	}
+}
+
+func (l *lanes) beyond(h *head, after moment) segment.Lane {
+	compare := func(i int) int {
+		if order := cmp.Compare(h.left.At(i), after.at); order != 0 {
+			return order
+		}
+		return ByURI(h.entry(i), after.entry)
+	}
+	size := h.left.Len()
+	if l.direction == oldestFirst {
+		return h.left.Slice(sort.Search(size, func(i int) bool { return compare(i) > 0 }), size)
+	}
+	return h.left.Slice(0, sort.Search(size, func(i int) bool { return compare(i) >= 0 }))
+}
+
+func (h *head) entry(i int) Entry { return h.source.table.entry(h.part, h.left.Doc(i)) }
+
+// next returns the place in a head that is read next.
+func (l *lanes) next(h *head) int {
+	if l.direction == oldestFirst {
+		return 0
+	}
+	return h.left.Len() - 1
+}
+
+// all yields each entry once, with its time. It reads only as far as it is asked to, and ends the use of l.
+func (l *lanes) all(yield func(int64, Entry) bool) {
+	defer l.release()
+	heap.Init(l)
+	var last Entry
+	for len(l.heads) > 0 {
+		top := &l.heads[0]
+		if i := l.next(top); top.source.has(top.part.base + top.left.Doc(i)) {
+			e := top.entry(i)
+			if e != last && !yield(top.at, e) { // two lanes may share an entry
+				return
+			}
+			last = e
+		}
+		l.advance(top)
+	}
+}
+
+// advance moves the top head to its next entry that is in its source.
+func (l *lanes) advance(top *head) {
+	i, size := l.next(top)+int(l.direction), top.left.Len()
+	for 0 <= i && i < size && !top.source.has(top.part.base+top.left.Doc(i)) {
+		i += int(l.direction)
+	}
+	switch last := len(l.heads) - 1; {
+	case i < 0 || i == size:
+		*top, l.heads[last] = l.heads[last], head{}
+		l.heads = l.heads[:last]
+	case l.direction == oldestFirst:
+		top.at, top.left = top.left.At(i), top.left.Slice(i, size)
+	default:
+		top.at, top.left = top.left.At(i), top.left.Slice(0, i+1)
+	}
+	if len(l.heads) > 0 {
+		heap.Fix(l, 0)
+	}
+}
+
+// count counts what all would yield, if no two lanes share an entry. It ends the use of l.
+func (l *lanes) count() (count int) {
+	defer l.release()
+	for _, h := range l.heads {
+		for i := range h.left.Len() {
+			if h.source.has(h.part.base + h.left.Doc(i)) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func (l *lanes) release() {
+	clear(l.heads) // or the pool would keep their snapshot alive
+	l.heads = l.heads[:0]
+	spareLanes.Put(l)
+}
+
+func (l *lanes) Len() int      { return len(l.heads) }
+func (l *lanes) Swap(i, j int) { l.heads[i], l.heads[j] = l.heads[j], l.heads[i] }
+func (l *lanes) Less(i, j int) bool {
+	a, b := &l.heads[i], &l.heads[j]
+	if a.at != b.at {
+		return a.at < b.at == (l.direction == oldestFirst)
+	}
+	return int(l.direction)*ByURI(a.entry(l.next(a)), b.entry(l.next(b))) < 0
+}
+
+// Push and Pop complete heap.Interface; Init and Fix call neither.
+func (*lanes) Push(any) {}
+func (*lanes) Pop() any { return nil }

@@ -1,0 +1,43 @@
+package index
+
+import (
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+func (s *stager) addMark(mark record.Mark) {
+	s.add(string(mark.Name), string(mark.Name), appendNumber(s.value, mark.Value))
+}
+
+// number reads a row that is one number. The zero Entry has zero.
+func (e Entry) number() int64 {
+	if !e.Exists() {
+		return 0
+	}
+	value := unread(e.doc.Value())
+	return value.number()
+}
+
+func (s *Snapshot) mark(name record.MarkName) int64 {
+	return s.tables[markTable].find(string(name)).number()
+}
+
+// Mark returns a stored mark, or zero.
+func (x *Index) Mark(name record.MarkName) int64 { return x.Snapshot().mark(name) }
+
+// MarkNames lists the stored marks whose names have a prefix.
+func (x *Index) MarkNames(prefix record.MarkName) (found []record.MarkName) {
+	t := &x.Snapshot().tables[markTable]
+	for e := range t.each(t.flag(held)) {
+		if strings.HasPrefix(e.doc.Name(), string(prefix)) {
+			found = append(found, record.MarkName(e.own(e.doc.Name())))
+		}
+	}
+	return found
+}
+
+// Unfollowed lists the indexed collections that the store's last daemon did not keep current.
+func (x *Index) Unfollowed() []syntax.NSID { return x.Catalog.Unfollowed(x.Snapshot().mark) }

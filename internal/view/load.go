@@ -1,0 +1,140 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/internal/view/cache"
+	"endorsed/store"
+)
+
+// UseCache must come before Load and Keep. With recheck, Load trusts the cache
+// only for the rows that it finds unchanged in the store.
+func (v *View) UseCache(folder *cache.Folder, recheck bool) {
+	v.cache, v.Shelf, v.resume, v.recheck = folder, folder, true, recheck
+}
+
+// Load brings the index to the store's head: the first time from the cache and the
+// log if it can, and otherwise by reading every row. That stops as soon as room fails.
+func (v *View) Load(ctx context.Context, room func() error) error {
+	v.advancing.Lock()
+	defer v.advancing.Unlock()
+	head, cursor, err := v.store.Head(ctx)
+	if err != nil {
+		return err
+	}
+	from, resumed, err := v.resumeFromCache(ctx, head)
+	if err == nil && (!resumed || v.recheck) {
+		from, err = head, v.readAll(ctx, room)
+	}
+	if err != nil {
+		return fmt.Errorf("loading the index: %w", err)
+	}
+	v.putCursor(cursor)
+	v.moveTo(from)
+	if err := v.catchUp(ctx); err != nil {
+		return err
+	}
+	if from != head && v.head() == head {
+		v.putCursor(cursor) // an operator may have set it, which the log does not show
+		v.moveTo(head)
+	}
+	v.ready.Store(true)
+	v.wake()
+	return nil
+}
+
+var errOtherHistory = errors.New("it is too old for the change log, or was made from another store")
+
+// resumeFromCache starts the index at a commit from which the log leads to head. It fails only if the store does.
+func (v *View) resumeFromCache(ctx context.Context, head store.Position) (at store.Position, resumed bool, err error) {
+	if !v.resume {
+		return at, false, nil
+	}
+	at, image, unusable := v.cache.Load(func(saved store.Position) error {
+		var leads bool
+		leads, err = v.leads(ctx, saved, head)
+		if !leads {
+			return errOtherHistory
+		}
+		return nil
+	})
+	if err != nil {
+		return at, false, err
+	}
+	v.resume = false
+	if unusable == nil {
+		unusable = v.Restore(image)
+	}
+	if unusable == nil {
+		return at, true, nil
+	}
+	if isNew := head == (store.Position{}); !isNew || !errors.Is(unusable, cache.ErrNone) {
+		slog.Info("rebuilding the index cache from the store", "reason", unusable)
+	}
+	v.cache.Discard()
+	return at, false, nil
+}
+
+// leads reports whether a commit is the head, or has its successor in the log.
+func (v *View) leads(ctx context.Context, from, head store.Position) (bool, error) {
+	if from.Offset >= head.Offset {
+		return from == head, nil
+	}
+	next, err := v.store.Log(ctx, store.Position{Offset: from.Offset + 1}, 1)
+	if err != nil || len(next) == 0 {
+		return false, err
+	}
+	summary, damaged := next[0].Summary()
+	return damaged == nil && summary.Previous == from, nil
+}
+
+// readAll corrects the index in place, so a reload keeps answering and needs no second copy.
+func (v *View) readAll(ctx context.Context, room func() error) error {
+	v.Doubt()
+	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
+		if err := room(); err != nil {
+			return err
+		}
+		v.put(rows, nil)
+		return nil
+	})
+	if err == nil {
+		v.DropDoubted()
+	}
+	return err
+}
+
+// indexes reports whether a row is worth reading.
+func (v *View) indexes(key record.Key) bool { return !v.NoteDormant(key) }
+
+func cursorPut(cursor int64) index.Put {
+	return index.Put{Row: record.Mark{Name: record.Cursor, Value: cursor}}
+}
+
+func (v *View) putCursor(cursor int64) { v.Apply(nil, v.Stage([]index.Put{cursorPut(cursor)})) }
+
+// put applies stored rows. It reads the facts of those that the index does not already hold, on every core.
+func (v *View) put(rows []record.Row, drops []record.Key) {
+	rows = v.Confirm(rows)
+	puts := make([]index.Put, len(rows))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(rows)) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < len(rows); i = int(next.Add(1)) - 1 {
+				puts[i] = v.Prepare(rows[i])
+			}
+		})
+	}
+	workers.Wait()
+	v.Apply(drops, v.Stage(puts))
+	v.wake()
+}
