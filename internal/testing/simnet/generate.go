@@ -27,7 +27,9 @@ type generator struct {
 	actors     []string
 	kinds      []kind
 	live       map[string][]entry // by NSID
-	hasProfile map[string]bool    // by DID
+	hasProfile map[string]bool    // by NSID and DID
+	library    library
+	unmatched  object // the terms of the last receipt, until another matches it
 
 	authorRank, subjectRank, wordRank *rand.Zipf
 }
@@ -43,7 +45,12 @@ func Generate(seed uint64, events, actors int) [][]byte {
 // others are written, and references to them dangle.
 func Stream(seed uint64, events, actors int, only ...string) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		g := newGenerator(seed, actors, only)
+		g := newGenerator(seed, actors)
+		for _, k := range kinds {
+			if len(only) == 0 || slices.Contains(only, k.nsid) {
+				g.kinds = append(g.kinds, k)
+			}
+		}
 		for range events {
 			if !yield(g.next().encode()) {
 				return
@@ -58,7 +65,7 @@ func Actor(seed uint64, n int) string {
 	return "did:plc:" + base32Lower.EncodeToString(sum[:15])
 }
 
-func newGenerator(seed uint64, actors int, only []string) *generator {
+func newGenerator(seed uint64, actors int) *generator {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	g := &generator{
 		rng: rng, nowUS: startUS,
@@ -66,11 +73,6 @@ func newGenerator(seed uint64, actors int, only []string) *generator {
 		authorRank:  rand.NewZipf(rng, 1.01, 50, uint64(actors-1)),
 		subjectRank: rand.NewZipf(rng, 1.1, 2, uint64(actors-1)),
 		wordRank:    rand.NewZipf(rng, 1.5, 8, vocabulary-1),
-	}
-	for _, k := range kinds {
-		if len(only) == 0 || slices.Contains(only, k.nsid) {
-			g.kinds = append(g.kinds, k)
-		}
 	}
 	for n := range actors {
 		g.actors = append(g.actors, Actor(seed, n))
@@ -86,27 +88,27 @@ func (g *generator) next() event {
 	c := commit{Rev: TID(g.nowUS), Collection: k.nsid}
 
 	roll, i := g.rng.Float64(), g.rng.IntN(max(len(live), 1))
+	deleting := len(live) > 0 && roll < deleteShare
+	updating := len(live) > 0 && !deleting && roll < deleteShare+updateShare
 	var e entry
 	switch {
-	case len(live) > 0 && roll < deleteShare:
+	case deleting && k.life != permanent:
 		c.Operation, e = "delete", live[i]
 		live[i] = live[len(live)-1]
 		live = live[:len(live)-1]
-		if k.nsid == profileNSID {
-			delete(g.hasProfile, e.did)
-		}
-	case len(live) > 0 && roll < deleteShare+updateShare,
-		k.nsid == profileNSID && len(live) == len(g.actors): // everyone has one
+		delete(g.hasProfile, k.nsid+e.did)
+	case updating && k.life != permanent && k.life != unedited,
+		k.life == single && len(live) == len(g.actors): // everyone has one
 		c.Operation, e = "update", live[i]
 		c.Record = g.fill(k, &e)
 		c.CID, live[i] = e.cid, e
 	default:
 		c.Operation, e = "create", entry{did: g.author(), rkey: TID(g.nowUS - 1)}
-		if k.nsid == profileNSID {
-			for g.hasProfile[e.did] {
+		if k.life == single {
+			for g.hasProfile[k.nsid+e.did] {
 				e.did = pick(g, g.actors)
 			}
-			e.rkey, g.hasProfile[e.did] = "self", true
+			e.rkey, g.hasProfile[k.nsid+e.did] = "self", true
 		}
 		c.Record = g.fill(k, &e)
 		c.CID, live = e.cid, append(live, e)
@@ -125,7 +127,7 @@ func (g *generator) fill(k kind, e *entry) json.RawMessage {
 	raw, _ := json.Marshal(body) // only strings, maps and slices: cannot fail
 	e.cid = CID(raw)
 	// Keep just what later events refer to, so long streams stay small.
-	e.body = object{"createdAt": body["createdAt"], "subject": body["subject"], "badgeAward": body["badgeAward"]}
+	e.body = object{"createdAt": body["createdAt"], "subject": body["subject"], "badgeAward": body["badgeAward"], "collection": body["collection"]}
 	return raw
 }
 

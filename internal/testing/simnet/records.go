@@ -22,17 +22,28 @@ type kind struct {
 	nsid   string
 	weight int
 	build  func(*generator, *entry) object
+	life   life
 }
 
+// A life is what may happen to a record once it is created.
+type life int
+
+const (
+	edited    life = iota // updated and deleted
+	single                // likewise, and an account has at most one
+	unedited              // only deleted
+	permanent             // neither, so its place among the live ones never changes
+)
+
 var kinds = []kind{
-	{activityNSID, 30, activity},
-	{"org.hypercerts.collection", 6, collection},
-	{definitionNSID, 1, definition},
-	{awardNSID, 14, award},
-	{"app.certified.badge.response", 7, response},
-	{profileNSID, 4, profile},
-	{"app.certified.graph.follow", 20, follow},
-	{"fund.at.endorse", 18, endorse},
+	{activityNSID, 30, activity, edited},
+	{"org.hypercerts.collection", 6, collection, edited},
+	{definitionNSID, 1, definition, edited},
+	{awardNSID, 14, award, edited},
+	{"app.certified.badge.response", 7, response, edited},
+	{profileNSID, 4, profile, single},
+	{"app.certified.graph.follow", 20, follow, edited},
+	{"fund.at.endorse", 18, endorse, edited},
 }
 
 func activity(g *generator, _ *entry) object {
@@ -80,7 +91,7 @@ func award(g *generator, _ *entry) object {
 	badge, _ := g.strongRef(definitionNSID)
 	return object{
 		"badge":   badge,
-		"subject": object{"$type": "app.certified.defs#did", "did": g.subject()},
+		"subject": account(g.subject()),
 		"note":    g.text(60),
 	}
 }
@@ -117,8 +128,14 @@ func (g *generator) strongRef(nsid string) (object, entry) {
 	if live := g.live[nsid]; len(live) > 0 {
 		e = pick(g, live)
 	}
-	return object{"uri": "at://" + e.did + "/" + nsid + "/" + e.rkey, "cid": e.cid}, e
+	return e.ref(nsid), e
 }
+
+func (e entry) uri(nsid string) string { return "at://" + e.did + "/" + nsid + "/" + e.rkey }
+
+func (e entry) ref(nsid string) object { return object{"uri": e.uri(nsid), "cid": e.cid} }
+
+func account(did string) object { return object{"$type": "app.certified.defs#did", "did": did} }
 
 func (g *generator) host() string { return fmt.Sprintf("project%d.example", g.subjectRank.Uint64()) }
 
