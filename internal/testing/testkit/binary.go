@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,6 +86,12 @@ type Daemon struct {
 // among args must be a loopback address of the form --listen=HOST:PORT.
 func Serve(t testing.TB, env []string, args ...string) *Daemon {
 	t.Helper()
+	return ServeBinary(t, "", env, args...)
+}
+
+// ServeBinary is Serve with another build of the daemon, unless path is empty.
+func ServeBinary(t testing.TB, path string, env []string, args ...string) *Daemon {
+	t.Helper()
 	address := "127.0.0.1:" + FreePort(t)
 	for _, arg := range args {
 		if chosen, ok := strings.CutPrefix(arg, "--listen="); ok {
@@ -93,6 +100,7 @@ func Serve(t testing.TB, env []string, args ...string) *Daemon {
 	}
 	d := &Daemon{URL: "http://" + address, t: t, done: make(chan struct{})}
 	d.cmd = Command(context.Background(), t, env, append([]string{"serve", "--listen", address}, args...)...)
+	d.cmd.Path = cmp.Or(path, d.cmd.Path)
 	d.cmd.Stderr = &d.log
 	if err := d.cmd.Start(); err != nil {
 		t.Fatal(err)
