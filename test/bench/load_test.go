@@ -7,24 +7,28 @@ import (
 	"io"
 	"net"
 	"net/http/httputil"
-	"net/url"
-	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"endorsed/internal/testing/testkit"
 )
 
 const connections = 8
 
-// request returns the bytes of a GET, or of a POST if it has a body.
-func request(target *url.URL, body string) []byte {
+// request returns the bytes of a GET, or of a POST if it has a body. Headers end in CRLF.
+func request(host, path, headers, body string) []byte {
 	if body == "" {
-		return fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target.RequestURI(), target.Host)
+		return fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", path, host, headers)
 	}
-	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
-		target.RequestURI(), target.Host, len(body), body)
+	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\n%sContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+		path, host, headers, len(body), body)
 }
+
+// A source returns the ith request of a query, for any i.
+type source func(i int) []byte
 
 // A client speaks just enough HTTP. net/http would cost as much as the server
 // that it measures, on the same cores, and so flatter every ratio to /health.
@@ -34,14 +38,31 @@ type client struct {
 	body bytes.Buffer
 }
 
+func dial(b *testing.B, host string) *client {
+	conn, err := net.Dial("tcp", host)
+	testkit.Must(b, err)
+	return &client{conn: conn, in: bufio.NewReaderSize(conn, 64<<10)}
+}
+
+func (c *client) close() { _ = c.conn.Close() }
+
+// timed returns how long the answer took, which is then in c.body.
+func (c *client) timed(request []byte) (time.Duration, error) {
+	_ = c.conn.SetDeadline(time.Now().Add(2 * time.Minute))
+	sent := time.Now()
+	err := c.do(request)
+	return time.Since(sent), err
+}
+
 func (c *client) do(request []byte) error {
 	if _, err := c.conn.Write(request); err != nil {
 		return err
 	}
 	status, err := c.in.ReadSlice('\n')
-	if err != nil || !bytes.Contains(status, []byte(" 200 ")) {
-		return fmt.Errorf("status %q: %w", status, err)
+	if err != nil {
+		return err
 	}
+	ok := bytes.Contains(status, []byte(" 200 "))
 	length := int64(-1)
 	for {
 		line, err := c.in.ReadSlice('\n')
@@ -64,8 +85,8 @@ func (c *client) do(request []byte) error {
 			_, err = c.in.Discard(len("\r\n"))
 		}
 	}
-	if text := c.body.Bytes(); bytes.Contains(text, []byte(`"errors":`)) {
-		return fmt.Errorf("%.300s", text)
+	if text := c.body.Bytes(); !ok || bytes.Contains(text, []byte(`"errors":`)) {
+		return fmt.Errorf("refused: %.300s", text)
 	}
 	return err
 }
@@ -78,34 +99,25 @@ type sample struct {
 
 func (s sample) rate() float64 { return float64(len(s.times)) / s.elapsed.Seconds() }
 
-func (s sample) p99() time.Duration {
-	slices.Sort(s.times)
-	return s.times[len(s.times)*99/100].Round(10 * time.Microsecond)
-}
+func (s sample) p99() time.Duration { return percentile(s.times, 99).Round(10 * time.Microsecond) }
 
 // load sends requests in turn, on every connection, while going returns true.
-func load(b *testing.B, host string, requests [][]byte, going func() bool) (s sample) {
+func load(b *testing.B, host string, next source, going func() bool) (s sample) {
 	var mu sync.Mutex
 	var clients sync.WaitGroup
 	start := time.Now()
 	for n := range connections {
+		c := dial(b, host)
 		clients.Go(func() {
-			conn, err := net.Dial("tcp", host)
-			if err != nil {
-				b.Error(err)
-				return
-			}
-			defer conn.Close()
-			c := client{conn: conn, in: bufio.NewReaderSize(conn, 64<<10)}
+			defer c.close()
 			var times []time.Duration
 			for i := n; len(times) == 0 || going(); i += connections {
-				sent := time.Now()
-				_ = conn.SetDeadline(sent.Add(time.Minute))
-				if err := c.do(requests[i%len(requests)]); err != nil {
+				took, err := c.timed(next(i))
+				if err != nil {
 					b.Error(err)
 					return
 				}
-				times = append(times, time.Since(sent))
+				times = append(times, took)
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -125,20 +137,31 @@ func lasting(d time.Duration) func() bool {
 	return func() bool { return time.Now().Before(end) }
 }
 
-// roundTrips is the reference for ingest: one small script for each event, one at a time.
-func roundTrips(b *testing.B, address string) float64 {
-	conn, err := net.Dial("tcp", address)
-	if err != nil {
-		b.Fatal(err)
+// alone times count requests from the ith, one after another on one connection.
+func alone(b *testing.B, host string, next source, i, count int) (times []time.Duration) {
+	c := dial(b, host)
+	defer c.close()
+	testkit.Must(b, c.do(request(host, "/ready", "", ""))) // so that no time includes the accept
+	for n := range count {
+		took, err := c.timed(next(i + n))
+		testkit.Must(b, err)
+		times = append(times, took)
 	}
-	defer conn.Close()
-	const script = `redis.call('SADD',KEYS[1],ARGV[1]) redis.call('SET',KEYS[2],ARGV[1]) return 1`
-	replies, start, count := bufio.NewReader(conn), time.Now(), 0
-	for going := lasting(2 * time.Second); going(); count++ {
-		fmt.Fprintf(conn, "EVAL %q 2 set%d cursor %d\r\n", script, count%5000, count)
-		if reply, err := replies.ReadString('\n'); reply != ":1\r\n" {
-			b.Fatalf("Redis answered %q, %v", reply, err)
+	return times
+}
+
+// every repeats step in the background, with a pause between. Its stop waits for the last step.
+func every(pause time.Duration, step func()) (stop func()) {
+	var stopped atomic.Bool
+	var loop sync.WaitGroup
+	loop.Go(func() {
+		for !stopped.Load() {
+			step()
+			time.Sleep(pause)
 		}
+	})
+	return func() {
+		stopped.Store(true)
+		loop.Wait()
 	}
-	return float64(count) / time.Since(start).Seconds()
 }

@@ -1,82 +1,125 @@
 package bench
 
 import (
+	"fmt"
 	"math/rand/v2"
-	"net/url"
+	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"endorsed/internal/testing/simnet"
 )
 
 // The selections are those of a feed of cards: some fields need the record's body.
 const (
-	activities = `query($first: Int!, $authors: [String!], $search: String) {
-		orgHypercertsClaimActivity(first: $first, authors: $authors, search: $search) {
-			totalCount pageInfo { hasNextPage endCursor }
-			edges { cursor node { uri cid did title shortDescription createdAt startDate endDate
-				workScope { ... on OrgHypercertsClaimActivityWorkScopeString { scope } } } } } }`
-	awards = `query($first: Int!, $did: String!) {
-		appCertifiedBadgeAward(first: $first, where: { subject: { eq: $did } }) {
-			totalCount pageInfo { hasNextPage endCursor }
-			edges { node { uri cid did createdAt note badge { uri cid } issuer { did handle displayName } response { state } } } } }`
-	feed = `query($first: Int!, $authors: [String!]!) {
-		followerEvents(first: $first, authors: $authors) {
-			pageInfo { hasNextPage endCursor }
-			edges { cursor node { id kind subjectUri sortAt actor { did handle displayName avatarCid } } } } }`
+	counted      = `totalCount pageInfo { hasNextPage endCursor }`
+	activityPage = counted + ` edges { cursor node { uri cid did title shortDescription createdAt startDate endDate
+		workScope { ... on OrgHypercertsClaimActivityWorkScopeString { scope } } } }`
+
+	activities = `query($authors: [String!], $search: String) {
+		orgHypercertsClaimActivity(first: 20, authors: $authors, search: $search) { ` + activityPage + ` } }`
+	labelled = `query($labels: [String!]) {
+		orgHypercertsClaimActivity(first: 20, labels: $labels, excludeAuthorLabels: ["likely-test"]) { ` + activityPage + ` } }`
+	awards = `query($did: String!) { appCertifiedBadgeAward(first: 20, where: { subject: { eq: $did } }) { ` + counted + `
+		edges { node { uri cid did createdAt note badge { uri cid } issuer { did handle displayName } response { state } } } } }`
+	feed = `query($authors: [String!]!) { followerEvents(first: 20, authors: $authors) { pageInfo { hasNextPage endCursor }
+		edges { cursor node { id kind subjectUri sortAt actor { did handle displayName avatarCid } } } } }`
+	links = `{ networkCosmikCollectionLink(first: 20) { ` + counted + `
+		edges { node { uri did addedAt card { uri } collection { uri } } } } }`
+	shelfCards = `query($uri: String!) { networkCosmikCollectionByUri(uri: $uri) { name cards(first: 20) { ` + counted + `
+		edges { node { uri did type createdAt content { ... on NetworkCosmikCardUrlContent { url metadata { title } } } } } } } }`
+	receipts = `{ orgHypercertsFundingReceipt(first: 20) { ` + counted + `
+		edges { node { uri did amount currency createdAt for { uri } attestations { role did } } } } }`
+	notifications = `{ notifications(first: 20) { pageInfo { hasNextPage endCursor }
+		edges { node { id reason reasonSubject sortAt count latestRecordUri latestAuthor isRead } } } }`
+	unread       = `{ unreadNotificationCount { count more } }`
+	wholeClosure = `query($did: String!) { endorsementClosure(viewer: $did, degree: 3) {
+		truncated accounts { did degree via issuer { did handle displayName description avatarCid pds } } } }`
+
+	anEdge = "data.*.edges.0"
 )
+
+var (
+	health    = query{"/health", "ready", always(call{path: "/health"})}
+	byAuthors = query{"200 authors", anEdge, withAuthors(activities, 200)}
+	// closure needs a web.
+	closure = query{"Closure at its cap", "data.*.accounts.2999", func(rng *rand.Rand) call {
+		return graphQL(wholeClosure, vars{"did": busy(rng, viewers)})
+	}}
+)
+
+// commonQueries are those that peers answer too.
+var commonQueries = []query{
+	{"Newest", anEdge, always(graphQL(activities, vars{}))},
+	byAuthors,
+	{"Search", anEdge, search},
+	{"Awards", anEdge, func(rng *rand.Rand) call { return graphQL(awards, vars{"did": busy(rng, 100)}) }},
+	{"Feed, 200 authors", anEdge, withAuthors(feed, 200)},
+	{"Feed, 500 authors", anEdge, withAuthors(feed, 500)},
+}
+
+// queries asks about the largest shelves and the busiest accounts, whose costs grow the most.
+func queries(shelves []string) []query {
+	return slices.Concat([]query{health}, commonQueries, []query{
+		{"Label filter", anEdge, func(rng *rand.Rand) call {
+			return graphQL(labelled, vars{"labels": []string{pick(rng, simnet.LabelValues)}})
+		}},
+		{"Semble's links", anEdge, always(graphQL(links, vars{}))},
+		{"A collection's cards", "data.*.cards.edges.0", func(rng *rand.Rand) call {
+			return graphQL(shelfCards, vars{"uri": pick(rng, shelves[:min(5, len(shelves))])})
+		}},
+		{"Receipts", anEdge, always(graphQL(receipts, vars{}))},
+		{"Notifications", anEdge, signed(notifications)},
+		{"Unread count", "data.[*].#(count>0)", signed(unread)},
+		{"/endorsements", "endorsers.0", about("/endorsements?limit=20&subject=")},
+		{"/endorsements/by", "subjects.0", about("/endorsements/by?limit=20&did=")},
+		{"/endorsements/top", "subjects.0", always(call{path: "/endorsements/top?limit=20"})},
+		{"/endorsements/counts, 50 subjects and 300 follows", "counts.#(networkCount>0)", networkCounts},
+	})
+}
+
+func pick(rng *rand.Rand, from []string) string { return from[rng.IntN(len(from))] }
+
+// busy returns one of the accounts that write most and are most written about.
+func busy(rng *rand.Rand, among int) string { return simnet.Actor(seed, rng.IntN(among)) }
+
+func someAccounts(rng *rand.Rand, count int) (dids []string) {
+	for _, n := range rng.Perm(actors)[:count] {
+		dids = append(dids, simnet.Actor(seed, n))
+	}
+	return dids
+}
+
+func withAuthors(document string, count int) func(*rand.Rand) call {
+	return func(rng *rand.Rand) call { return graphQL(document, vars{"authors": someAccounts(rng, count)}) }
+}
 
 var searchWords = strings.Fields(`mangrove reef forest water community soil carbon solar library wetland seeds
 	monitoring volunteers drought compost wildlife satellite canopy literacy biochar`)
 
-type variables struct {
-	First   int      `json:"first"`
-	Authors []string `json:"authors,omitzero"`
-	Search  string   `json:"search,omitzero"`
-	DID     string   `json:"did,omitzero"`
+func search(rng *rand.Rand) call {
+	words := make([]string, 1+rng.IntN(2))
+	for i := range words {
+		words[i] = pick(rng, searchWords)
+	}
+	return graphQL(activities, vars{"search": strings.Join(words, " ")})
 }
 
-type query struct {
-	name, document string
-	vary           func(*rand.Rand) variables
-}
-
-func someAuthors(count int) func(*rand.Rand) variables {
-	return func(rng *rand.Rand) (v variables) {
-		for _, n := range rng.Perm(actors)[:count] {
-			v.Authors = append(v.Authors, simnet.Actor(seed, n))
-		}
-		return v
+func signed(document string) func(*rand.Rand) call {
+	return func(rng *rand.Rand) call {
+		c := post("/notifications/graphql", vars{"query": document})
+		c.signer = busy(rng, 10)
+		return c
 	}
 }
 
-var queries = []query{
-	{"Newest", activities, func(*rand.Rand) variables { return variables{} }},
-	{"200 authors", activities, someAuthors(200)},
-	{"Search", activities, func(rng *rand.Rand) variables {
-		words := make([]string, 1+rng.IntN(2))
-		for i := range words {
-			words[i] = searchWords[rng.IntN(len(searchWords))]
-		}
-		return variables{Search: strings.Join(words, " ")}
-	}},
-	{"Awards", awards, func(rng *rand.Rand) variables { return variables{DID: simnet.Actor(seed, rng.IntN(100))} }},
-	{"Feed, 200 authors", feed, someAuthors(200)},
-	{"Feed, 500 authors", feed, someAuthors(500)},
+func about(path string) func(*rand.Rand) call {
+	return func(rng *rand.Rand) call { return call{path: path + busy(rng, 10)} }
 }
 
-// requests returns many forms of a query, the same ones in every run.
-func (q query) requests(target *url.URL) (requests [][]byte) {
-	rng := rand.New(rand.NewPCG(seed, 0))
-	for range 1001 {
-		v := q.vary(rng)
-		v.First = 20
-		body, _ := json.Marshal(struct {
-			Query     string    `json:"query"`
-			Variables variables `json:"variables"`
-		}{q.document, v})
-		requests = append(requests, request(target, string(body)))
+func networkCounts(rng *rand.Rand) call {
+	var subjects []string
+	for n := range 25 {
+		subjects = append(subjects, simnet.Actor(seed, n), fmt.Sprintf("project%d.example", n))
 	}
-	return requests
+	return post("/endorsements/counts", vars{"subjects": subjects, "follows": someAccounts(rng, 300)})
 }
