@@ -1,6 +1,8 @@
 package normalize
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"hash/maphash"
 	"math/rand/v2"
 	"slices"
@@ -14,13 +16,15 @@ import (
 
 const maxQueryBytes = 500
 
-// A Term stands for a stemmed word, by a hash with a seed that this process
-// drew. Among a million words, a search meets a false match once in 10^13.
+// A Term stands for a stemmed word: the first 8 bytes of its SHA-256, and never
+// zero. It is the same in every process, so it may be stored. Among a million
+// words, a search meets a false match once in 10^13.
 type Term uint64
 
-var termSeed = maphash.MakeSeed()
-
-func termOf(word string) Term { return Term(maphash.String(termSeed, word)) }
+func termOf(word string) Term {
+	sum := sha256.Sum256([]byte(word))
+	return Term(max(binary.BigEndian.Uint64(sum[:]), 1))
+}
 
 // Terms returns the distinct search terms of the texts: their words without case
 // or accents, stemmed as English, less English stop words. Scripts without
@@ -46,10 +50,13 @@ func QueryTerms(query string) []Term { return Terms(cut(query, maxQueryBytes)) }
 type analysis struct{ check, term atomic.Uint64 }
 
 // Stemming costs fifty times a look-up, and most words are common ones.
-var analyses [1 << 15][2]analysis
+var (
+	analyses  [1 << 15][2]analysis
+	chunkSeed = maphash.MakeSeed()
+)
 
 func addTerms(terms *set[Term], chunk string) {
-	hash := maphash.String(termSeed, chunk)
+	hash := maphash.String(chunkSeed, chunk)
 	bucket := &analyses[hash%uint64(len(analyses))]
 	for i := range bucket {
 		if term := bucket[i].term.Load(); bucket[i].check.Load()^term == hash {

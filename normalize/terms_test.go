@@ -40,6 +40,13 @@ func TestTerms(t *testing.T) {
 	}
 }
 
+func TestTermsAreTheSameInEveryProcess(t *testing.T) {
+	const tree = 0xdc9c5edb8b2d479e // printf tree | sha256sum
+	if got := Terms("Trees"); !slices.Equal(got, []Term{tree}) {
+		t.Errorf("got %x; stored terms would no longer match", got)
+	}
+}
+
 func TestSearch(t *testing.T) {
 	for _, c := range []struct {
 		text, query string
