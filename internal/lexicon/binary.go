@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/ipfs/go-cid"
-	"github.com/tidwall/gjson"
+
+	"endorsed/internal/base/jsontree"
 )
 
 var (
@@ -16,14 +17,14 @@ var (
 	errNotLink  = errors.New("does not hold a CID")
 )
 
-func (c *cleaner) bytes(v gjson.Result) error {
+func (c *cleaner) bytes(v jsontree.Value) error {
 	if v.IsObject() {
-		v = property(v, "$bytes")
+		v = v.Get("$bytes")
 	}
-	if _, err := decodeBase64(v.Str); err != nil || v.Type != gjson.String {
+	if _, err := decodeBase64(v.Str()); err != nil || !v.IsString() {
 		return errNotBytes
 	}
-	c.quote(v.Str)
+	c.quote(v.Str())
 	return nil
 }
 
@@ -33,31 +34,31 @@ func decodeBase64(text string) ([]byte, error) {
 
 // blob also takes the legacy form, which has a "cid" and no size. The CID alone
 // is enough to fetch a blob, so its other properties have defaults.
-func (c *cleaner) blob(v gjson.Result) error {
-	ref := property(v, "ref")
-	if ref.Type == gjson.Null {
-		ref = property(v, "cid")
+func (c *cleaner) blob(v jsontree.Value) error {
+	ref := v.Get("ref")
+	if ref.IsNull() {
+		ref = v.Get("cid")
 	}
 	c.write(`{"ref":`)
 	if err := c.link(ref); err != nil {
 		return err
 	}
 	c.key("mimeType")
-	c.quote(cmp.Or(property(v, "mimeType").Str, "application/octet-stream"))
+	c.quote(cmp.Or(v.Get("mimeType").Str(), "application/octet-stream"))
 	c.key("size")
-	c.out = strconv.AppendInt(c.out, max(0, property(v, "size").Int()), 10)
+	c.out = strconv.AppendInt(c.out, max(0, v.Get("size").Result().Int()), 10)
 	c.write("}")
 	return nil
 }
 
-func (c *cleaner) link(v gjson.Result) error {
-	link := v.Str
-	for key, value := range v.ForEach {
-		switch key.Str {
+func (c *cleaner) link(v jsontree.Value) error {
+	link := v.Str()
+	for name, value := range v.All {
+		switch name {
 		case "$link", "/":
-			link = value.Str
+			link = value.Str()
 		case "Content", "$bytes":
-			link = taggedCID(value.Str)
+			link = taggedCID(value.Str())
 		}
 	}
 	if !isCID(link) {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/tidwall/gjson"
+	"endorsed/internal/base/jsontree"
 )
 
 const (
@@ -19,7 +19,6 @@ var (
 	errMissing    = errors.New("is missing")
 	errTooDeep    = fmt.Errorf("is nested more than %d levels deep", maxDepth)
 	errNotObject  = errors.New("is not an object")
-	errNotJSON    = errors.New("is not JSON")
 	errNotArray   = errors.New("is not an array")
 	errNotInteger = errors.New("is not an integer")
 	errNotBoolean = errors.New("is not a boolean")
@@ -46,7 +45,8 @@ func (t *Type) Clean(body string) (string, error) {
 	c := cleaners.Get().(*cleaner)
 	defer cleaners.Put(c)
 	c.out = c.out[:0]
-	if err := c.value(t, gjson.Parse(body), 1); err != nil {
+	v, _ := c.scanner.Scan(body)
+	if err := c.value(t, v, 1); err != nil {
 		return "", fmt.Errorf("record %w", err)
 	}
 	return string(c.out), nil
@@ -57,18 +57,19 @@ var cleaners = sync.Pool{New: func() any { return new(cleaner) }}
 // A cleaner writes cleaned values to out. When a method fails, its caller
 // removes what it wrote.
 type cleaner struct {
-	out []byte
+	out     []byte
+	scanner jsontree.Scanner
 	// found is a stack with the value of each field of each open object.
-	found []gjson.Result
+	found []jsontree.Value
 	// probing limits the work to what tells the members of a union apart.
 	probing bool
 }
 
-func (c *cleaner) value(t *Type, v gjson.Result, depth int) error {
+func (c *cleaner) value(t *Type, v jsontree.Value, depth int) error {
 	switch {
-	case v.Type == gjson.Null:
+	case v.IsNull():
 		return errMissing
-	case depth > maxDepth && (v.Type == gjson.JSON || t.Kind == Union):
+	case depth > maxDepth && (v.IsObject() || v.IsArray() || t.Kind == Union):
 		return errTooDeep
 	}
 	switch t.Kind {
@@ -80,7 +81,7 @@ func (c *cleaner) value(t *Type, v gjson.Result, depth int) error {
 		if !v.IsBool() {
 			return errNotBoolean
 		}
-		c.out = strconv.AppendBool(c.out, v.Bool())
+		c.out = strconv.AppendBool(c.out, v.Result().Bool())
 		return nil
 	case Bytes:
 		return c.bytes(v)
@@ -95,11 +96,11 @@ func (c *cleaner) value(t *Type, v gjson.Result, depth int) error {
 	case Union:
 		return c.union(t, v, depth)
 	default:
-		return c.unknown(v, depth)
+		return c.unknown(v.Result(), depth)
 	}
 }
 
-func (c *cleaner) integer(v gjson.Result) error {
+func (c *cleaner) integer(v jsontree.Value) error {
 	n, err := strconv.ParseInt(v.Raw, 10, 64)
 	if err != nil {
 		return errNotInteger
@@ -108,7 +109,7 @@ func (c *cleaner) integer(v gjson.Result) error {
 	return nil
 }
 
-func (c *cleaner) array(t *Type, v gjson.Result, depth int) error {
+func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 	if !v.IsArray() {
 		return errNotArray
 	}
@@ -117,48 +118,49 @@ func (c *cleaner) array(t *Type, v gjson.Result, depth int) error {
 	}
 	c.write("[")
 	kept := 0
-	v.ForEach(func(_, item gjson.Result) bool {
+	for _, item := range v.All {
 		mark := len(c.out)
 		c.separate()
 		err := c.value(t.Items, item, depth+1)
 		if err != nil {
 			c.out = c.out[:mark]
-			return true
+			continue
 		}
 		kept++
-		return kept != t.MaxLength
-	})
+		if kept == t.MaxLength {
+			break
+		}
+	}
 	c.write("]")
 	return nil
 }
 
 // object writes t's ID as the first property if tagged.
-func (c *cleaner) object(t *Type, v gjson.Result, depth int, tagged bool) error {
+func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) error {
 	if !v.IsObject() {
 		return errNotObject
 	}
 	base := len(c.found)
-	c.found = append(c.found, make([]gjson.Result, len(t.Fields))...)
+	c.found = append(c.found, make([]jsontree.Value, len(t.Fields))...)
 	defer func() { c.found = slices.Delete(c.found, base, len(c.found)) }()
-	v.ForEach(func(key, value gjson.Result) bool {
+	for name, value := range v.All {
 		for i := range t.Fields {
-			if t.Fields[i].Name == key.Str {
+			if t.Fields[i].Name == name {
 				c.found[base+i] = value
 				break
 			}
 		}
-		return true
-	})
+	}
 
 	c.open(t, tagged)
 	for i := range t.Fields {
-		field, value := &t.Fields[i], &c.found[base+i]
-		if !field.Required && (c.probing || value.Type == gjson.Null) {
+		field, value := &t.Fields[i], c.found[base+i]
+		if !field.Required && (c.probing || value.IsNull()) {
 			continue
 		}
 		mark := len(c.out)
 		c.key(field.Name)
-		if err := c.value(field.Type, *value, depth+1); err != nil {
+		if err := c.value(field.Type, value, depth+1); err != nil {
 			if field.Required {
 				return propertyError{field.Name, err}
 			}
@@ -167,46 +169,6 @@ func (c *cleaner) object(t *Type, v gjson.Result, depth int, tagged bool) error 
 	}
 	c.write("}")
 	return nil
-}
-
-// unknown copies any JSON.
-func (c *cleaner) unknown(v gjson.Result, depth int) (err error) {
-	switch {
-	case c.probing:
-	case v.Type == gjson.String:
-		c.quote(unquote(v))
-	case v.Type != gjson.JSON && !gjson.Valid(v.Raw): // an edited export may hold anything
-		return errNotJSON
-	case v.Type != gjson.JSON:
-		c.write(v.Raw)
-	case depth > maxDepth:
-		return errTooDeep
-	case v.IsArray():
-		c.write("[")
-		v.ForEach(func(_, item gjson.Result) bool {
-			c.separate()
-			err = c.unknown(item, depth+1)
-			return err == nil
-		})
-		c.write("]")
-	default:
-		last := map[string]int{}
-		for key := range v.ForEach {
-			last[unquote(key)] = key.Index
-		}
-		c.write("{")
-		v.ForEach(func(key, value gjson.Result) bool {
-			if name := unquote(key); last[name] == key.Index {
-				c.separate()
-				c.quote(name)
-				c.write(":")
-				err = c.unknown(value, depth+1)
-			}
-			return err == nil
-		})
-		c.write("}")
-	}
-	return err
 }
 
 func (c *cleaner) write(json string) { c.out = append(c.out, json...) }

@@ -3,30 +3,30 @@ package lexicon
 import (
 	"slices"
 
-	"github.com/tidwall/gjson"
+	"endorsed/internal/base/jsontree"
 )
 
 // Links visits, in order, each at-uri and did of a cleaned value of type t. A
 // strongRef counts through its uri. The path has the names of the properties that
 // lead there, joined by dots; arrays and unions add nothing to it.
-func (t *Type) Links(clean string, visit func(path, target string)) {
-	t.walk(gjson.Parse(clean), "", visit)
+func (t *Type) Links(clean jsontree.Value, visit func(path, target string)) {
+	t.walk(clean, "", visit)
 }
 
-func (t *Type) walk(v gjson.Result, path string, visit func(path, target string)) {
+func (t *Type) walk(v jsontree.Value, path string, visit func(path, target string)) {
 	switch t.Kind {
 	case String:
-		if v.Str != "" { // a bare string in a union leaves its member's other properties empty
-			visit(path, v.Str)
+		if target := v.Str(); target != "" { // a bare string in a union leaves its member's other properties empty
+			visit(path, target)
 		}
 	case Array:
-		for _, item := range v.ForEach {
+		for _, item := range v.All {
 			t.Items.walk(item, path, visit)
 		}
 	case Object:
 		t.walkFields(v, path, visit)
 	case Union:
-		id := v.Get(typeKey).Str
+		id := v.Get(typeKey).Str()
 		for _, member := range t.Members {
 			if member.ID == id {
 				member.walk(v, path, visit)
@@ -35,25 +35,23 @@ func (t *Type) walk(v gjson.Result, path string, visit func(path, target string)
 	case Unknown:
 		for _, form := range t.forms {
 			if clean, err := form.Clean(v.Raw); err == nil {
-				form.walk(gjson.Parse(clean), path, visit)
+				cleaned, _ := new(jsontree.Scanner).Scan(clean)
+				form.walk(cleaned, path, visit)
 				return
 			}
 		}
 	}
 }
 
-func (t *Type) walkFields(object gjson.Result, path string, visit func(path, target string)) {
-	if len(t.linking) == 0 {
-		return
-	}
-	if path != "" {
-		path += "."
-	}
-	for name, value := range object.ForEach {
-		for _, field := range t.linking {
-			if field.Name == name.Str {
-				field.Type.walk(value, path+field.Name, visit)
-			}
+func (t *Type) walkFields(object jsontree.Value, path string, visit func(path, target string)) {
+	for _, field := range t.linking {
+		value := object.Get(field.Name)
+		switch {
+		case value.IsNull():
+		case path == "":
+			field.Type.walk(value, field.Name, visit)
+		default:
+			field.Type.walk(value, path+"."+field.Name, visit)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/base/jsontree"
 )
 
 const linkingLexicon = `{'lexicon':1, 'id':'com.example.links', 'defs':{
@@ -69,6 +71,11 @@ func loadLinking(t testing.TB) *Type {
 	return load(t, dir, nil)["com.example.links"]
 }
 
+func scan(clean string) jsontree.Value {
+	v, _ := new(jsontree.Scanner).Scan(clean)
+	return v
+}
+
 func TestLinksAreFoundWhereTheLexiconDeclaresThem(t *testing.T) {
 	record := loadLinking(t)
 	for _, c := range linkings {
@@ -77,7 +84,7 @@ func TestLinksAreFoundWhereTheLexiconDeclaresThem(t *testing.T) {
 			t.Fatalf("%s: %v", c.name, err)
 		}
 		var links []string
-		record.Links(clean, func(path, target string) { links = append(links, path+"="+target) })
+		record.Links(scan(clean), func(path, target string) { links = append(links, path+"="+target) })
 		if got := strings.Join(links, " "); got != expand(c.want) {
 			t.Errorf("%s:\n got %s\nwant %s", c.name, got, expand(c.want))
 		}
@@ -91,7 +98,7 @@ func countValidLinks(t *testing.T, record *Type, body string) (count int) {
 	if err != nil {
 		return 0
 	}
-	record.Links(clean, func(path, target string) {
+	record.Links(scan(clean), func(path, target string) {
 		_, errDID := syntax.ParseDID(target)
 		_, errURI := syntax.ParseATURI(target)
 		if errDID != nil && errURI != nil {

@@ -6,7 +6,8 @@ import (
 
 	"github.com/clipperhouse/uax29/v2/graphemes"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
+
+	"endorsed/internal/base/jsontree"
 )
 
 var (
@@ -19,11 +20,12 @@ type formatError string
 
 func (e formatError) Error() string { return "is not a valid " + string(e) }
 
-func (c *cleaner) text(t *Type, v gjson.Result) error {
-	if v.Type != gjson.String {
+func (c *cleaner) text(t *Type, v jsontree.Value) error {
+	if !v.IsString() {
 		return errNotString
 	}
-	whole := unquote(v)
+	written := v.Str()
+	whole := unquote(v.Raw, written)
 	text := shorten(whole, t.MaxLength, t.MaxGraphemes)
 	if valid := formats[t.Format]; valid != nil {
 		if len(text) < len(whole) { // a part of an identifier names something else
@@ -33,7 +35,7 @@ func (c *cleaner) text(t *Type, v gjson.Result) error {
 			return formatError(t.Format)
 		}
 	}
-	if len(text)+len(`""`) == len(v.Raw) && text == v.Str { // nothing was escaped, replaced or cut
+	if len(text)+len(`""`) == len(v.Raw) && text == written { // nothing was escaped, replaced or cut
 		c.write(v.Raw)
 	} else {
 		c.quote(text)
@@ -41,13 +43,13 @@ func (c *cleaner) text(t *Type, v gjson.Result) error {
 	return nil
 }
 
-// unquote returns the text of a JSON string, with U+FFFD for what is not Unicode.
-func unquote(v gjson.Result) string {
-	if len(v.Raw) == len(v.Str)+len(`""`) && utf8.ValidString(v.Str) {
-		return v.Str
+// unquote corrects gjson's reading of a JSON string, with U+FFFD for what is not Unicode.
+func unquote(raw, read string) string {
+	if len(raw) == len(read)+len(`""`) && utf8.ValidString(read) {
+		return read
 	}
 	// gjson would lose the character after a lone surrogate. The error only reports a replacement.
-	text, _ := jsontext.AppendUnquote(nil, v.Raw)
+	text, _ := jsontext.AppendUnquote(nil, raw)
 	return string(text)
 }
 
@@ -63,7 +65,7 @@ func shorten(text string, maxBytes, maxGraphemes int) string {
 	if maxGraphemes == 0 {
 		maxGraphemes = len(text)
 	}
-	if len(text) <= min(maxBytes, maxGraphemes) {
+	if len(text) <= maxBytes && (len(text) <= maxGraphemes || utf8.RuneCountInString(text) <= maxGraphemes) {
 		return text
 	}
 	end := 0

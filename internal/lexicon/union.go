@@ -4,21 +4,21 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"endorsed/internal/base/jsontree"
 )
 
 var errNoMember = errors.New("fits no member of its union")
 
-func (c *cleaner) union(t *Type, v gjson.Result, depth int) error {
+func (c *cleaner) union(t *Type, v jsontree.Value, depth int) error {
 	switch {
-	case v.Type == gjson.String:
+	case v.IsString():
 		return c.bareString(t, v)
 	case !v.IsObject():
 		return errNotObject
 	case c.probing:
 		return nil
 	}
-	id := strings.TrimSuffix(property(v, typeKey).Str, "#main")
+	id := strings.TrimSuffix(v.Get(typeKey).Str(), "#main")
 	for _, member := range t.Members {
 		if member.ID == id {
 			return c.object(member, v, depth, true)
@@ -34,7 +34,7 @@ func (c *cleaner) union(t *Type, v gjson.Result, depth int) error {
 
 // fits reports whether v has the required properties of member. It does not look
 // inside further unions: trying theirs for each of ours would take exponential time.
-func (c *cleaner) fits(member *Type, v gjson.Result, depth int) bool {
+func (c *cleaner) fits(member *Type, v jsontree.Value, depth int) bool {
 	mark := len(c.out)
 	c.probing = true
 	err := c.object(member, v, depth, false)
@@ -44,7 +44,7 @@ func (c *cleaner) fits(member *Type, v gjson.Result, depth int) bool {
 
 // bareString reads a string as the primary property of a member, as older apps
 // wrote them. A member with a format is the better match, so those go first.
-func (c *cleaner) bareString(t *Type, v gjson.Result) error {
+func (c *cleaner) bareString(t *Type, v jsontree.Value) error {
 	mark := len(c.out)
 	for _, formatted := range [...]bool{true, false} {
 		for _, member := range t.Members {
@@ -60,7 +60,7 @@ func (c *cleaner) bareString(t *Type, v gjson.Result) error {
 
 // wrap writes member with v as its primary property and its other required
 // properties, which must be strings too, empty.
-func (c *cleaner) wrap(member *Type, v gjson.Result, formatted bool) (ok bool) {
+func (c *cleaner) wrap(member *Type, v jsontree.Value, formatted bool) (ok bool) {
 	c.open(member, true)
 	for _, field := range member.Fields {
 		if !field.Required {
@@ -78,15 +78,4 @@ func (c *cleaner) wrap(member *Type, v gjson.Result, formatted bool) (ok bool) {
 	}
 	c.write("}")
 	return ok
-}
-
-// property returns the last value of name in v, or null if v is no object.
-func property(v gjson.Result, name string) (last gjson.Result) {
-	v.ForEach(func(key, value gjson.Result) bool {
-		if key.Str == name {
-			last = value
-		}
-		return true
-	})
-	return last
 }

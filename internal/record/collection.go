@@ -18,7 +18,7 @@ type Traits struct {
 	// backfill fetches it on request, and does not list the collection.
 	Single bool
 
-	// Search lists the searched text, as gjson paths into the cleaned record.
+	// Search lists the searched text, as paths that Reading.Each takes.
 	// Nil means the usual titles and descriptions.
 	Search []string
 	// Typeahead makes a search match the beginnings of words, and handles.
@@ -52,7 +52,7 @@ type Derived struct {
 	Read func(*Reading) string
 }
 
-// At derives the text at a gjson path.
+// At derives the text at a path that Reading.Get takes.
 func At(path string) func(*Reading) string {
 	return func(r *Reading) string { return r.Get(path).Str }
 }

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
 	"endorsed/normalize"
 )
 
@@ -32,12 +30,15 @@ func (c *Collection) Facts(row Record) Facts {
 	}
 	r := readings.Get().(*Reading)
 	defer readings.Put(r)
-	*r = Reading{Facts: Facts{collection: c}, Ref: row.Ref, Raw: row.Body, fields: r.fields[:0], packed: r.packed[:0]}
+	r.Facts = Facts{Links: r.Links[:0], collection: c}
+	r.Ref, r.Raw, r.packed, r.seen = row.Ref, row.Body, r.packed[:0], nil
 	if err := c.read(r); err != nil {
 		r.Flaw = err
 	}
 	slices.SortStableFunc(r.Links, func(a, b Link) int { return cmp.Compare(a.Path, b.Path) })
-	return r.Facts
+	facts := r.Facts
+	facts.Links = append([]Link(nil), r.Links...) // the next reading takes r's
+	return facts
 }
 
 func (c *Collection) read(r *Reading) error {
@@ -52,17 +53,15 @@ func (c *Collection) read(r *Reading) error {
 	if err != nil {
 		return err
 	}
-	for name, value := range gjson.Parse(clean).ForEach {
-		r.fields = append(r.fields, field{name.Str, value})
-	}
-	if at, ok := normalize.Time(r.Get("createdAt").Str); ok {
+	r.clean, _ = r.scanner.Scan(clean)
+	if at, ok := normalize.Time(r.clean.Get("createdAt").Str()); ok {
 		r.CreatedAt = cmp.Or(at, 1) // zero would mean absent, and so now
 	}
 	c.readValues(r)
 	c.readText(r)
-	c.Schema.Links(clean, func(path, target string) { r.Add(Path(path), target) })
+	c.Schema.Links(r.clean, func(path, target string) { r.Add(Path(path), target) })
 	for _, path := range c.Relies {
-		r.addWritten(path, gjson.Parse(clean), string(path))
+		r.addWritten(path, r.clean, string(path))
 	}
 	if c.Read != nil {
 		c.Read(r)
@@ -79,8 +78,12 @@ func (c *Collection) readValues(r *Reading) {
 		r.packed = append(binary.AppendUvarint(r.packed, uint64(len(text)+1)), text...)
 	}
 	for _, name := range c.columns[:len(c.columns)-len(c.Derived)] {
-		value := r.field(name)
-		add(value.String(), value.Exists())
+		value := r.clean.Get(name)
+		if value.IsString() {
+			add(value.Str(), true)
+		} else {
+			add(value.Raw, !value.IsNull())
+		}
 	}
 	for _, derived := range c.Derived {
 		text := derived.Read(r)

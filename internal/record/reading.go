@@ -2,9 +2,12 @@ package record
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"endorsed/internal/base/jsontree"
 )
 
 // A Reading is a record on its way to being Facts, as Traits see it.
@@ -14,47 +17,60 @@ type Reading struct {
 	// Raw is the body as it came.
 	Raw string
 
-	fields []field // of the cleaned record
-	packed []byte  // Values, so far
-	seen   map[Link]bool
+	clean   jsontree.Value
+	scanner jsontree.Scanner
+	packed  []byte // Values, so far
+	seen    map[Link]bool
 }
 
-type field struct {
-	name  string
-	value gjson.Result
-}
-
-func (r *Reading) field(name string) gjson.Result {
-	for i := range r.fields {
-		if r.fields[i].name == name {
-			return r.fields[i].value
-		}
+// descend follows a path through objects, and returns what is left of it.
+func descend(v jsontree.Value, path string) (reached jsontree.Value, rest string) {
+	for path != "" && v.IsObject() {
+		var name string
+		name, path, _ = strings.Cut(path, ".")
+		v = v.Get(name)
 	}
-	return gjson.Result{}
+	return v, path
 }
 
-// Get follows a gjson path into the cleaned record.
+// Get follows a path into the cleaned record: names joined by dots and, from the
+// first array on, gjson's syntax.
 func (r *Reading) Get(path string) gjson.Result {
-	name, rest, nested := strings.Cut(path, ".")
-	value := r.field(name)
+	v, rest := descend(r.clean, path)
 	switch {
-	case !nested:
-		return value
-	case value.Type != gjson.JSON:
+	case rest == "":
+		return v.Result()
+	case !v.IsArray():
 		return gjson.Result{}
+	case rest == "#":
+		return count(v)
 	}
-	return value.Get(rest)
+	return gjson.Get(v.Raw, rest)
 }
 
-// Each visits the string at a gjson path, or the strings of the array there.
+func count(array jsontree.Value) gjson.Result {
+	items := 0
+	for range array.All {
+		items++
+	}
+	return gjson.Result{Type: gjson.Number, Raw: strconv.Itoa(items), Num: float64(items)}
+}
+
+// Each visits the string at a path, or the strings of the array there. In this
+// path, "#" stands for each item of one array.
 func (r *Reading) Each(path string, visit func(string)) {
-	value := r.Get(path)
-	if value.Type != gjson.String && !value.IsArray() {
+	v, rest := descend(r.clean, path)
+	if text := v.Str(); text != "" && rest == "" {
+		visit(text)
+	}
+	within, everyItem := strings.CutPrefix(rest, "#.")
+	if !v.IsArray() || rest != "" && !everyItem {
 		return
 	}
-	for _, item := range value.ForEach {
-		if item.Str != "" {
-			visit(item.Str)
+	for _, item := range v.All {
+		found, left := descend(item, within)
+		if text := found.Str(); text != "" && left == "" {
+			visit(text)
 		}
 	}
 }
@@ -76,14 +92,14 @@ func (r *Reading) Add(path Path, target string) {
 }
 
 // addWritten links whatever text lies at the rest of a path, below a value.
-func (r *Reading) addWritten(path Path, value gjson.Result, rest string) {
+func (r *Reading) addWritten(path Path, value jsontree.Value, rest string) {
 	switch name, further, _ := strings.Cut(rest, "."); {
 	case value.IsArray():
-		for _, item := range value.ForEach {
+		for _, item := range value.All {
 			r.addWritten(path, item, rest)
 		}
 	case rest == "":
-		r.Add(path, value.Str)
+		r.Add(path, value.Str())
 	case value.IsObject():
 		r.addWritten(path, value.Get(name), further)
 	}

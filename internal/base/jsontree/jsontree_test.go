@@ -1,0 +1,72 @@
+package jsontree
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+// texts says of each text whether a scan checks it.
+var texts = map[string]bool{
+	` {"a" : [1, -2.5e3, true, null, {}, [ ]], "b":{"c":"d"}, "a":"again"} `: true,
+	`["more than eight bytes: é\n\"\\\u00e9\ud800", "\/", ""]`:               true,
+	"\"\xff\"": true,
+	`0`:        true,
+
+	``: false, `{`: false, `[1,]`: false, `{"a":1,}`: false, `{"a" 1}`: false, `{a:1}`: false, `[1}`: false, `{} x`: false,
+	`[01]`: false, `[tru]`: false, `[1"a"]`: false, `"a`: false, `"\x"`: false, `"\u12"`: false, `"\u1g34"`: false, `"\`: false,
+	"\"a tab\tin a long string\"": false,
+
+	`{"\u0061":{"b":1}}`: false,
+	strings.Repeat("[", maxDepth+1) + strings.Repeat("]", maxDepth+1): false,
+	"[" + strings.Repeat("1,", maxNodes) + "1]":                       false,
+}
+
+func TestOnlyJSONOfAUsualSizeIsChecked(t *testing.T) {
+	var scanner Scanner
+	for text, want := range texts {
+		if _, checked := scanner.Scan(text); checked != want {
+			t.Errorf("%.60q is checked: %t", text, checked)
+		}
+	}
+}
+
+func FuzzScanAgreesWithLibraries(f *testing.F) {
+	for text := range texts {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		v, checked := new(Scanner).Scan(text)
+		if checked && !jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+			t.Fatal("checked, but not JSON")
+		}
+		compare(t, v, gjson.Parse(text))
+	})
+}
+
+func compare(t *testing.T, got Value, want gjson.Result) {
+	if strings.TrimSpace(got.Raw) != strings.TrimSpace(want.Raw) || got.Str() != want.Str || got.Result().Type != want.Type {
+		t.Fatalf("got %q; want %q", got.Raw, want.Raw)
+	}
+	var parts []Value
+	for _, part := range got.All {
+		parts = append(parts, part)
+	}
+	last := map[string]string{}
+	if want.Type == gjson.JSON {
+		for name, part := range want.ForEach {
+			compare(t, parts[0], part)
+			parts, last[name.Str] = parts[1:], part.Raw
+		}
+	}
+	if len(parts) > 0 {
+		t.Fatalf("%q has too many parts", got.Raw)
+	}
+	for name, raw := range last {
+		if want.IsObject() && got.Get(name).Raw != raw {
+			t.Fatalf("%q of %q is %q", name, got.Raw, got.Get(name).Raw)
+		}
+	}
+}
