@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
+	"endorsed/internal/base/jsontree"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 	"endorsed/normalize"
@@ -19,9 +18,6 @@ import (
 const maxLead = time.Hour
 
 var errMalformed = errors.New("not a Jetstream event")
-
-// lenient lets through what only the writer should judge: the inside of a record.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // An event is one decoded Jetstream frame.
 type event struct {
@@ -42,53 +38,18 @@ func (e event) changes() []record.Change {
 	return []record.Change{e.change, e.progress()}
 }
 
-type envelope struct {
-	DID      string  `json:"did"`
-	TimeUS   int64   `json:"time_us"`
-	Kind     string  `json:"kind"`
-	Commit   commit  `json:"commit"`
-	Account  *notice `json:"account"`
-	Identity *notice `json:"identity"`
-}
-
-type commit struct {
-	Rev        string  `json:"rev"`
-	Operation  string  `json:"operation"`
-	Collection string  `json:"collection"`
-	RKey       string  `json:"rkey"`
-	Record     rawJSON `json:"record"`
-	CID        string  `json:"cid"`
-}
-
-// A notice is the inside of an account or identity event.
-type notice struct {
-	Seq    int64  `json:"seq"`
-	Time   string `json:"time"`
-	Active *bool  `json:"active"`
-	Status string `json:"status"`
-}
-
-// rawJSON is a value's own text, copied once out of the frame.
-type rawJSON string
-
-func (r *rawJSON) UnmarshalJSON(text []byte) error {
-	*r = rawJSON(text)
-	return nil
-}
-
 // A decoder reads the frames of one stream.
 type decoder struct {
 	collections knownCollections
-	scratch     envelope
+	scanner     jsontree.Scanner
 }
 
 func newDecoder() *decoder { return &decoder{collections: knownCollections{}} }
 
 // decode reads a frame that arrived at now. The event keeps no part of it.
 func (d *decoder) decode(frame []byte, now time.Time) (event, error) {
-	in := &d.scratch
-	*in = envelope{}
-	if err := json.Unmarshal(frame, in, lenient); err != nil {
+	in, err := d.open(frame)
+	if err != nil {
 		return event{}, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	did, err := syntax.ParseDID(in.DID)

@@ -110,6 +110,9 @@ type newlines struct {
 
 func (n *newlines) Read(p []byte) (kept int, err error) {
 	count, err := n.Reader.Read(p)
+	if !n.afterCR && bytes.IndexByte(p[:count], '\r') < 0 {
+		return count, err
+	}
 	for _, b := range p[:count] {
 		repeated := n.afterCR && b == '\n'
 		n.afterCR = b == '\r'

@@ -1,6 +1,10 @@
 package collector
 
-import "github.com/bluesky-social/indigo/atproto/syntax"
+import (
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
 
 // Indigo's regular expressions cost more than all the rest of a frame. These
 // shortcuts accept only the usual shapes, and leave any other to its verdict.
@@ -57,7 +61,7 @@ func (known knownCollections) parse(text string) (syntax.NSID, error) {
 	}
 	collection, err := syntax.ParseNSID(text)
 	if err == nil && len(known) < maxKnownCollections {
-		known[text] = true
+		known[strings.Clone(text)] = true // text is part of a frame
 	}
 	return collection, err
 }
