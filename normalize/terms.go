@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/blevesearch/snowballstem"
 	"github.com/blevesearch/snowballstem/english"
@@ -30,56 +29,66 @@ func termOf(word string) Term {
 // or accents, stemmed as English, less English stop words. Scripts without
 // spaces give each character and each adjacent pair. Words are cut at 64 bytes.
 func Terms(text ...string) []Term {
-	terms := termSets.get()
-	for _, rest := range text {
-		for rest != "" {
-			var chunk string
-			chunk, rest, _ = strings.Cut(rest, " ")
-			addTerms(terms, chunk)
+	terms := make([]Term, 0, usualWords)
+	for _, each := range text {
+		for chunk := range strings.SplitSeq(each, " ") {
+			hash := hashText(chunk)
+			switch term, found := analyses.get(hash); {
+			case !found:
+				terms = appendTerms(terms, chunk, hash)
+			case term != 0:
+				terms = append(terms, term)
+			}
 		}
 	}
-	return termSets.finish(terms)
+	return distinct(terms, scatter)
 }
+
+// scatter depends on a secret, so that nobody can choose words that collide.
+func scatter(term Term) uint64 { return uint64(term) * multiplier >> 32 }
+
+var multiplier = rand.Uint64() | 1
 
 // QueryTerms returns the terms that a text must all have to match query. Only
 // the first 500 bytes count. A query of stop words or punctuation has no terms.
 func QueryTerms(query string) []Term { return Terms(cut(query, maxQueryBytes)) }
 
-// An analysis is the one term, or zero for none, of a chunk: the text between two
-// spaces. check is the chunk's hash XOR the term, so a half-written one fits no chunk.
-type analysis struct{ check, term atomic.Uint64 }
-
-// Stemming costs fifty times a look-up, and most words are common ones.
+// analyses remembers chunks, the text between two spaces, that have at most one
+// word. It also remembers the words of other chunks, by a hash of their own.
 var (
-	analyses  [1 << 15][2]analysis
-	chunkSeed = maphash.MakeSeed()
+	analyses memo
+	wordSeed = maphash.MakeSeed()
 )
 
-func addTerms(terms *set[Term], chunk string) {
-	hash := maphash.String(chunkSeed, chunk)
-	bucket := &analyses[hash%uint64(len(analyses))]
-	for i := range bucket {
-		if term := bucket[i].term.Load(); bucket[i].check.Load()^term == hash {
-			if term != 0 {
-				terms.add(Term(term))
-			}
-			return
-		}
+// appendTerms works out the terms of a chunk that is not remembered.
+func appendTerms(terms []Term, chunk string, hash uint64) []Term {
+	words := analyze(make([]string, 0, 4), chunk)
+	switch len(words) {
+	case 0:
+		analyses.put(hash, 0)
+		return terms
+	case 1:
+		term := termOf(stem(words[0]))
+		analyses.put(hash, term)
+		return append(terms, term)
 	}
-	var last Term
-	words := analyze(make([]string, 0, 2), chunk)
 	for _, word := range words {
-		last = termOf(word)
-		terms.add(last)
+		terms = append(terms, termOfWord(word))
 	}
-	if len(words) <= 1 {
-		slot := &bucket[rand.IntN(len(bucket))]
-		slot.check.Store(hash ^ uint64(last))
-		slot.term.Store(uint64(last))
-	}
+	return terms
 }
 
-// analyze appends the stemmed words of chunk.
+func termOfWord(word string) Term {
+	hash := maphash.String(wordSeed, word)
+	term, found := analyses.get(hash)
+	if !found {
+		term = termOf(stem(word))
+		analyses.put(hash, term)
+	}
+	return term
+}
+
+// analyze appends the words of chunk, not yet stemmed.
 func analyze(terms []string, chunk string) []string {
 	add := func(term string) { terms = append(terms, term) }
 	for spaced := range spacedRuns(fold(chunk), add) {
@@ -87,7 +96,7 @@ func analyze(terms []string, chunk string) []string {
 			for word := range strings.FieldsFuncSeq(strings.TrimSuffix(segments.Value(), "'s"), isJoiner) {
 				word = cut(word, maxWordBytes)
 				if strings.IndexFunc(word, inWord) == 0 && !isStopWord(word) {
-					add(stem(word))
+					add(word)
 				}
 			}
 		}

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"hash/maphash"
 	"iter"
 	"strings"
 	"unicode"
@@ -17,16 +18,21 @@ const maxWordBytes = 64
 // separates, so a handle gives its labels. Use it for both text and query.
 // Words are cut at 64 bytes, and may share memory with the input.
 func Words(text ...string) []string {
-	words := wordSets.get()
+	words := make([]string, 0, usualWords)
+	add := func(word string) { words = append(words, word) }
 	for _, each := range text {
-		for spaced := range spacedRuns(fold(each), words.add) {
+		for spaced := range spacedRuns(fold(each), add) {
 			for word := range strings.FieldsFuncSeq(spaced, func(r rune) bool { return !inWord(r) }) {
-				words.add(cut(word, maxWordBytes))
+				add(cut(word, maxWordBytes))
 			}
 		}
 	}
-	return wordSets.finish(words)
+	return distinct(words, hashText)
 }
+
+func hashText(text string) uint64 { return maphash.String(textSeed, text) }
+
+var textSeed = maphash.MakeSeed()
 
 // spacedRuns yields the parts of text whose scripts put spaces between words.
 // Elsewhere a word may start at any character, so gram is given each character
