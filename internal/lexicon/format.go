@@ -1,8 +1,9 @@
 package lexicon
 
 import (
-	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -29,12 +30,25 @@ func parses[T any](parse func(string) (T, error)) func(string) bool {
 	}
 }
 
-// uriPattern is wider than indigo's, which refuses "s3:" and any letter beyond ASCII.
-var uriPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:[^\pZ\p{Cc}]+$`)
-
+// isURI is wider than indigo's check, which refuses "s3:" and any letter beyond ASCII.
 func isURI(text string) bool {
 	const maxBytes = 8192
-	return len(text) <= maxBytes && uriPattern.MatchString(text)
+	scheme, rest, _ := strings.Cut(text, ":")
+	return len(text) <= maxBytes && isScheme(scheme) && rest != "" && !strings.ContainsFunc(rest, isSpaceOrControl)
+}
+
+func isScheme(text string) bool {
+	for i, r := range text {
+		letter := r < utf8.RuneSelf && unicode.IsLetter(r)
+		if !letter && (i == 0 || !strings.ContainsRune("0123456789+.-", r)) {
+			return false
+		}
+	}
+	return text != ""
+}
+
+func isSpaceOrControl(r rune) bool {
+	return r <= ' ' || r > '~' && unicode.In(r, unicode.Z, unicode.Cc)
 }
 
 func isDatetime(text string) bool {
@@ -51,12 +65,12 @@ func isCID(text string) bool {
 }
 
 func isATURI(text string) bool {
-	const tidLength = 13
+	const maxKeyBytes = 512
 	path, hasScheme := strings.CutPrefix(text, "at://")
 	did, path, _ := strings.Cut(path, "/")
 	collection, key, _ := strings.Cut(path, "/")
-	return hasScheme && len(key) == tidLength && isPlain(key) && parses(syntax.ParseDID)(did) && isCollection(collection) ||
-		parses(syntax.ParseATURI)(text)
+	usualKey := key != "" && len(key) <= maxKeyBytes && isPlain(key)
+	return hasScheme && usualKey && parses(syntax.ParseDID)(did) && isCollection(collection) || parses(syntax.ParseATURI)(text)
 }
 
 // collections remembers a few valid NSIDs.
@@ -73,6 +87,19 @@ func isCollection(text string) bool {
 	return true
 }
 
+// plain is a table because a branch on a hash's characters cannot be predicted.
+var plain = func() (table [256]bool) {
+	for _, r := range "0123456789abcdefghijklmnopqrstuvwxyz" {
+		table[r] = true
+	}
+	return table
+}()
+
 func isPlain(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
+	for i := range len(text) {
+		if !plain[text[i]] {
+			return false
+		}
+	}
+	return true
 }

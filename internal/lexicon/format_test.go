@@ -62,6 +62,9 @@ func FuzzShortcutsAgreeWithIndigo(f *testing.F) {
 		f.Add(usual)
 	}
 	f.Add(strings.TrimPrefix(someURI, "at://"))
+	for _, key := range []string{"", "self", "..", strings.Repeat("k", 512), strings.Repeat("k", 513)} {
+		f.Add("at://" + someDID + "/com.example.note/" + key)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if isCID(text) != parses(syntax.ParseCID)(text) || isATURI(text) != parses(syntax.ParseATURI)(text) {
 			t.Errorf("they disagree on %q", text)
