@@ -6,20 +6,18 @@ import (
 	"endorsed/internal/record"
 )
 
-// Apply makes some drops and then some batches visible, all at once.
-func (x *Index) Apply(drops []record.Key, batches ...*Batch) {
+// Apply makes some drops and then a batch visible, all at once.
+func (x *Index) Apply(drops []record.Key, batch *Batch) {
 	x.change(func(d *draft) {
 		d.version++
 		for _, key := range drops {
 			d.drop(d.row(key))
 		}
-		for _, batch := range batches {
-			for _, key := range batch.dormant {
-				x.noteDormant(key)
-			}
-			for place, s := range batch.segments {
-				d.seat(place, s)
-			}
+		for _, key := range batch.dormant {
+			x.noteDormant(key)
+		}
+		for place, s := range batch.segments {
+			d.seat(place, s)
 		}
 	})
 	if x.overdue() {

@@ -38,7 +38,9 @@ func release(set *bitset.BitSet) { spareSets.Put(set) }
 // addPosted adds to a set from all or none the slots under a key, held or not.
 func (t *Table) addPosted(set *bitset.BitSet, key segment.Key) {
 	for i := range t.parts {
-		t.parts[i].Posting(key).AddTo(t.parts[i].within(set))
+		if p := &t.parts[i]; p.MayHave(key) {
+			p.Posting(key).AddTo(p.within(set))
+		}
 	}
 }
 

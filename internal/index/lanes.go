@@ -61,8 +61,11 @@ func newLanes(d direction) *lanes {
 // open adds the lanes under a key, from beyond a moment if that is not nil.
 func (l *lanes) open(s *source, key segment.Key, after *moment) {
 	for i := range s.table.parts {
-		h := head{part: &s.table.parts[i], source: s}
-		h.left = h.part.Lane(key)
+		p := &s.table.parts[i]
+		if !p.MayHave(key) {
+			continue
+		}
+		h := head{left: p.Lane(key), part: p, source: s}
 		if after != nil && h.left != nil {
 			h.left = l.beyond(&h, *after)
 		}

@@ -29,12 +29,13 @@ const (
 // An Effort trades the work of merging against the segments that each read looks in.
 type Effort struct {
 	// A run of at least fewest parts is merged, if its first weighs at most ratio times the rest.
-	ratio, fewest int
+	ratio  float64
+	fewest int
 }
 
 var (
-	// Lightly suits a flood: a row is written four or five times on its way to a million.
-	Lightly = Effort{ratio: 1, fewest: 8}
+	// Lightly suits a flood: a row is written three or four times on its way to a million.
+	Lightly = Effort{ratio: 0.25, fewest: 8}
 	// Thoroughly suits a quiet moment: each segment ends up several times all the later ones.
 	Thoroughly = Effort{ratio: 6, fewest: 2}
 )
@@ -68,7 +69,7 @@ func (t *Table) crowded(effort Effort, largest int) (from, to int) {
 			if later+weight > largest {
 				break
 			}
-			if weight <= effort.ratio*later {
+			if float64(weight) <= effort.ratio*float64(later) {
 				from = i
 			}
 			later += weight

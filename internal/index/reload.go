@@ -10,17 +10,19 @@ import (
 // confirms or replaces those that the store has, and drops the rest.
 const doubted Flag = "#doubted"
 
-// Doubt begins a reload.
-func (x *Index) Doubt() {
+// Doubt begins a reload, and reports whether there is any row to doubt.
+func (x *Index) Doubt() (some bool) {
 	x.change(func(d *draft) {
 		d.version++
 		for place := range d.tables {
 			if t := &d.tables[place]; place != memberTable && place != tallyTable {
 				d.own(t)
 				t.flags[doubted] = t.flag(held).Clone()
+				some = some || t.flag(held).Any()
 			}
 		}
 	})
+	return some
 }
 
 // Confirm returns rows without the records that the index holds just as they are.

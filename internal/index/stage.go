@@ -1,6 +1,8 @@
 package index
 
 import (
+	"slices"
+
 	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
@@ -11,6 +13,14 @@ type Batch struct {
 	dormant  []record.Key
 }
 
+// Len counts the rows.
+func (b *Batch) Len() (rows int) {
+	for _, s := range b.segments {
+		rows += len(s.hashes)
+	}
+	return rows
+}
+
 // staged is a new segment, with the hash of each doc's URI or ID.
 type staged struct {
 	*segment.Segment
@@ -19,62 +29,107 @@ type staged struct {
 
 // A stager makes one.
 type stager struct {
-	*segment.Builder
+	segment.Builder
 	table  *Table
 	seed   seed
 	hashes []hash
 	value  []byte // room to encode a row
 }
 
-func newStager(t *Table) *stager { return &stager{table: t, seed: t.snapshot.seed} }
+func newStager(t *Table) *stager {
+	s, reused := t.stagers.Get().(*stager)
+	if !reused {
+		s = new(stager)
+	}
+	s.table, s.seed = t, t.snapshot.seed
+	return s
+}
 
 // add begins the doc of a row. Its entry has no slot.
 func (s *stager) add(id, name string, value []byte) Entry {
-	if s.Builder == nil {
-		s.Builder = segment.NewBuilder()
-	}
 	doc, h := s.Add(name, value), s.seed.hash(id)
 	s.Post(h.in(names))
 	s.hashes, s.value = append(s.hashes, h), value[:0]
 	return Entry{table: s.table, doc: doc}
 }
 
-func (s *stager) finish() staged {
-	if s == nil || s.Builder == nil {
-		return staged{}
+// finish ends the use of s, which may be nil.
+func (s *stager) finish() (done staged) {
+	if s == nil {
+		return done
 	}
-	return staged{s.Finish(), s.hashes}
+	if len(s.hashes) > 0 {
+		done = staged{s.Finish(), slices.Clone(s.hashes)}
+	}
+	pool := &s.table.stagers
+	s.table, s.hashes = nil, s.hashes[:0]
+	pool.Put(s)
+	return done
 }
 
-// Stage does the part of applying rows that needs no lock. Of two with one key, the later wins.
-func (x *Index) Stage(puts []Put) *Batch {
+// A Staging gathers rows into a Batch, which is the part of applying them that needs no lock.
+type Staging struct {
+	snapshot *Snapshot
+	stagers  []*stager
+	dormant  []record.Key
+}
+
+// Staging returns one with no rows.
+func (x *Index) Staging() *Staging {
 	s := x.Snapshot()
-	batch, stagers := new(Batch), make([]*stager, len(s.tables))
-	to := func(place int) *stager {
-		if stagers[place] == nil {
-			stagers[place] = newStager(&s.tables[place])
-		}
-		return stagers[place]
+	return &Staging{snapshot: s, stagers: make([]*stager, len(s.tables))}
+}
+
+// Stage makes a batch of some rows.
+func (x *Index) Stage(puts []Put) *Batch {
+	staging := x.Staging()
+	staging.Add(puts)
+	return staging.Finish()
+}
+
+func (s *Staging) to(place int) *stager {
+	if s.stagers[place] == nil {
+		s.stagers[place] = newStager(&s.snapshot.tables[place])
 	}
+	return s.stagers[place]
+}
+
+// Add takes rows. Of two with one key, the later wins.
+func (s *Staging) Add(puts []Put) {
 	for i := range puts {
 		switch row := puts[i].Row.(type) {
 		case record.Record:
-			if t := s.Table(row.Collection()); t != noTable {
-				to(t.place).addRecord(row, puts[i].Facts)
+			if t := s.snapshot.Table(row.Collection()); t != noTable {
+				s.to(t.place).addRecord(row, puts[i].Facts)
 			} else {
-				batch.dormant = append(batch.dormant, row.Key())
+				s.dormant = append(s.dormant, row.Key())
 			}
 		case record.Actor:
-			to(actorTable).addActor(row, true)
+			s.to(actorTable).addActor(row, true)
 		case record.Label:
-			if !x.Catalog.IsDormant(row.Key()) {
-				to(labelTable).addLabel(row)
+			if !s.snapshot.catalog.IsDormant(row.Key()) {
+				s.to(labelTable).addLabel(row)
 			}
 		case record.Mark:
-			to(markTable).addMark(row)
+			s.to(markTable).addMark(row)
 		}
 	}
-	for _, stager := range stagers {
+}
+
+// Size is about the bytes that s holds.
+func (s *Staging) Size() (size int) {
+	for _, stager := range s.stagers {
+		if stager != nil {
+			size += stager.Size()
+		}
+	}
+	return size
+}
+
+// Finish ends the use of s.
+func (s *Staging) Finish() *Batch {
+	batch := &Batch{dormant: s.dormant}
+	for _, stager := range s.stagers {
 		batch.segments = append(batch.segments, stager.finish())
 	}
 	return batch

@@ -2,6 +2,7 @@ package index
 
 import (
 	"iter"
+	"sync"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -29,6 +30,8 @@ type layout struct {
 	textColumns []int
 	// createdAt reads that column, if it is a time.
 	createdAt *scalar
+	// stagers keeps each table's room apart, since their sizes differ.
+	stagers sync.Pool
 }
 
 func pathOf(collection syntax.NSID) string { return string(collection) + "/" }
@@ -97,17 +100,13 @@ func (t *Table) flag(flag Flag) *bitset.BitSet {
 // posted yields the entries under a key that have a flag, the latest part first.
 func (t *Table) posted(key segment.Key, flag Flag) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		var among *bitset.BitSet
 		for i := len(t.parts) - 1; i >= 0; i-- {
 			p := &t.parts[i]
-			posting := p.Posting(key)
-			if posting.Len() == 0 {
+			if !p.MayHave(key) {
 				continue
 			}
-			if among == nil { // most keys are in no part
-				among = t.flag(flag)
-			}
-			for doc := range posting.All {
+			among := t.flag(flag)
+			for doc := range p.Posting(key).All {
 				if among.Test(uint(p.base+doc)) && !yield(t.entry(p, doc)) {
 					return
 				}

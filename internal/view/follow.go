@@ -145,7 +145,7 @@ func (v *View) refresh(ctx context.Context, keys []record.Key) error {
 			found = append(found, row)
 		}
 	}
-	v.put(found, gone)
+	v.apply(gone, v.Stage(v.prepare(v.Confirm(found))))
 	return nil
 }
 

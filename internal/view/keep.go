@@ -6,17 +6,24 @@ import (
 	"weak"
 
 	"endorsed/internal/index"
+	"endorsed/internal/record"
 	"endorsed/store"
 )
 
 const (
-	// quietAfter is how long the index must go unchanged before it is merged thoroughly.
-	quietAfter = 250 * time.Millisecond
+	// The index is merged thoroughly once fewer than floodRows have come in a lull.
+	lull, floodRows = 250 * time.Millisecond, 250
 	// The cache is saved every saveEvery, or sooner once the log has grown by saveBytes.
 	// That is a quarter of what the log keeps, and bounds what a start after a crash reads.
 	saveEvery = 5 * time.Second
 	saveBytes = 4 << 20
 )
+
+func (v *View) apply(drops []record.Key, batch *index.Batch) {
+	v.inflow.Add(int64(len(drops) + batch.Len()))
+	v.Apply(drops, batch)
+	v.wake()
+}
 
 func (v *View) wake() {
 	select {
@@ -35,21 +42,25 @@ type keeper struct {
 // Keep merges the index's segments and saves its cache until ctx ends, and then saves once more.
 func (v *View) Keep(ctx context.Context) {
 	k := keeper{View: v}
-	quiet, due := time.NewTimer(quietAfter), time.NewTicker(saveEvery)
-	defer quiet.Stop()
+	due := time.NewTicker(saveEvery)
 	defer due.Stop()
+	var lulled <-chan time.Time // nil while there is nothing to merge
 	for {
 		select {
 		case <-v.applied:
 			k.merge(ctx, index.Lightly)
-			if head := v.head(); k.head == (store.Position{}) || head.Offset-k.head.Offset >= saveBytes {
+			if k.head == (store.Position{}) || v.head().Offset-k.head.Offset >= saveBytes {
 				k.save()
 			}
-			quiet.Reset(quietAfter)
-		case <-quiet.C:
-			merged := k.merge(ctx, index.Thoroughly)
-			if merged {
-				quiet.Reset(time.Millisecond)
+			if lulled == nil {
+				lulled = time.After(lull)
+			}
+		case <-lulled:
+			lulled = time.After(lull)
+			rows := v.inflow.Swap(0)
+			if rows < floodRows && v.Ready() {
+				k.mergeThoroughly(ctx)
+				lulled = nil
 			}
 		case <-due.C:
 			k.save()
@@ -60,6 +71,13 @@ func (v *View) Keep(ctx context.Context) {
 			}
 			return
 		}
+	}
+}
+
+// mergeThoroughly goes on until all is merged, or there is a new change to see to.
+func (k *keeper) mergeThoroughly(ctx context.Context) {
+	for merged := true; merged && len(k.applied) == 0; {
+		merged = k.merge(ctx, index.Thoroughly)
 	}
 }
 

@@ -96,20 +96,32 @@ func (v *View) leads(ctx context.Context, from, head store.Position) (bool, erro
 	return damaged == nil && summary.Previous == from, nil
 }
 
+// loadBytes is the size of a load's batches. The larger they are, the less is merged.
+const loadBytes = 8 << 20
+
 // readAll corrects the index in place, so a reload keeps answering and needs no second copy.
 func (v *View) readAll(ctx context.Context, room func() error) error {
-	v.Doubt()
+	reloading, staging := v.Doubt(), v.Staging()
 	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
 		if err := room(); err != nil {
 			return err
 		}
-		v.put(rows, nil)
+		if reloading {
+			rows = v.Confirm(rows)
+		}
+		staging.Add(v.prepare(rows))
+		if staging.Size() >= loadBytes {
+			v.apply(nil, staging.Finish())
+			staging = v.Staging()
+		}
 		return nil
 	})
-	if err == nil {
-		v.DropDoubted()
+	if err != nil {
+		return err
 	}
-	return err
+	v.apply(nil, staging.Finish())
+	v.DropDoubted()
+	return nil
 }
 
 // indexes reports whether a row is worth reading.
@@ -121,9 +133,8 @@ func cursorPut(cursor int64) index.Put {
 
 func (v *View) putCursor(cursor int64) { v.Apply(nil, v.Stage([]index.Put{cursorPut(cursor)})) }
 
-// put applies stored rows. It reads the facts of those that the index does not already hold, on every core.
-func (v *View) put(rows []record.Row, drops []record.Key) {
-	rows = v.Confirm(rows)
+// prepare reads the facts of some rows, on every core.
+func (v *View) prepare(rows []record.Row) []index.Put {
 	puts := make([]index.Put, len(rows))
 	var next atomic.Int64
 	var workers sync.WaitGroup
@@ -135,6 +146,5 @@ func (v *View) put(rows []record.Row, drops []record.Key) {
 		})
 	}
 	workers.Wait()
-	v.Apply(drops, v.Stage(puts))
-	v.wake()
+	return puts
 }

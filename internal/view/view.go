@@ -27,8 +27,9 @@ type View struct {
 	cache  *cache.Folder // or nil
 	// resume is set until Load has tried the cache. With recheck it reads the store even so.
 	resume, recheck bool
-	// applied wakes Keep.
+	// applied wakes Keep, and inflow counts the rows since it last looked.
 	applied chan struct{}
+	inflow  atomic.Int64
 
 	// advancing is held by whoever changes the index, so that a commit is planned
 	// against exactly the rows at head.
@@ -101,7 +102,7 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		if err != nil {
 			return err
 		}
-		v.Apply(commit.Drops, batch)
+		v.apply(commit.Drops, batch)
 		v.moveTo(head)
 		return nil
 	}

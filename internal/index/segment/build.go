@@ -11,23 +11,29 @@ import (
 // A mention puts a doc in the list of a key.
 type mention struct {
 	key Key
-	stop
+	doc uint32
+	at  uint32 // for a lane: the place of its time
 }
 
-// A Builder makes a segment in memory.
+// A Builder makes segments in memory, one after another. The zero Builder is ready.
 type Builder struct {
 	writer
-	mentions, sorted []mention
-	// The rest is room to work in.
-	starts  []uint32
-	posting []uint32
-	stops   []stop
+	mentions []mention
+	times    []int64
 }
 
-var builders = sync.Pool{New: func() any { return new(Builder) }}
+// A workbench is the room that finishing a segment needs.
+type workbench struct {
+	*Builder
+	sorted         []mention
+	starts, posted []uint32
+	stops          []stop
+}
 
-// NewBuilder returns a builder with no docs.
-func NewBuilder() *Builder { return builders.Get().(*Builder) }
+var workbenches = sync.Pool{New: func() any { return new(workbench) }}
+
+// Size is about the bytes that b holds.
+func (b *Builder) Size() int { return len(b.pending) + 16*len(b.mentions) }
 
 // Add begins a doc, and returns a view of it that lasts until Finish.
 func (b *Builder) Add(name string, value []byte) Doc {
@@ -38,85 +44,105 @@ func (b *Builder) Add(name string, value []byte) Doc {
 }
 
 // Post puts the last doc in a posting.
-func (b *Builder) Post(key Key) { b.mention(key.ofPosting(), 0) }
+func (b *Builder) Post(key Key) { b.mention(key.ofPosting()) }
 
 // Place puts the last doc in a lane.
-func (b *Builder) Place(key Key, at int64) { b.mention(key.ofLane(), at) }
+func (b *Builder) Place(key Key, at int64) {
+	b.mention(key.ofLane())
+	b.times = append(b.times, at)
+}
 
-func (b *Builder) mention(key Key, at int64) {
-	b.mentions = append(b.mentions, mention{key, stop{at, uint32(b.docs() - 1)}})
+func (b *Builder) mention(key Key) {
+	b.mentions = append(b.mentions, mention{key, uint32(b.docs() - 1), uint32(len(b.times))})
 	b.countKey()
 }
 
-// Finish ends the use of b.
+// Finish returns the segment, and leaves b empty.
 func (b *Builder) Finish() *Segment {
 	b.endDocs()
-	for rest := b.sortMentions(); len(rest) > 0; {
+	w := workbenches.Get().(*workbench)
+	w.Builder = b
+	for rest := w.sortMentions(); len(rest) > 0; {
 		count := 1
 		for count < len(rest) && rest[count].key == rest[0].key {
 			count++
 		}
-		b.list(rest[0].key, rest[:count])
+		w.list(rest[0].key, rest[:count])
 		rest = rest[count:]
 	}
+	w.Builder = nil
+	workbenches.Put(w)
 	_ = b.finish() // only writing can fail
 	s := Trust(slices.Clone(b.pending))
 	b.reset()
-	b.mentions = b.mentions[:0]
-	builders.Put(b)
+	b.mentions, b.times = b.mentions[:0], b.times[:0]
 	return s
 }
 
 // sortMentions orders them by key and then doc. Keys are spread evenly, so
 // dealing them out by their top bits does nearly all of it.
-func (b *Builder) sortMentions() []mention {
-	size := bits.Len(uint(len(b.mentions)))
+func (w *workbench) sortMentions() []mention {
+	size := min(bits.Len(uint(len(w.mentions))), 16)
 	shift := 64 - size
-	b.starts = append(b.starts[:0], make([]uint32, 1<<size+1)...)
-	for _, m := range b.mentions {
-		b.starts[m.key>>shift+1]++
+	starts := append(w.starts[:0], make([]uint32, 1<<size+1)...)
+	for _, m := range w.mentions {
+		starts[m.key>>shift+1]++
 	}
-	for i := 1; i < len(b.starts); i++ {
-		b.starts[i] += b.starts[i-1]
+	for i := 1; i < len(starts); i++ {
+		starts[i] += starts[i-1]
 	}
-	b.sorted = slices.Grow(b.sorted[:0], len(b.mentions))[:len(b.mentions)]
-	for _, m := range b.mentions {
-		b.sorted[b.starts[m.key>>shift]] = m
-		b.starts[m.key>>shift]++
+	sorted := slices.Grow(w.sorted[:0], len(w.mentions))[:len(w.mentions)]
+	for _, m := range w.mentions {
+		sorted[starts[m.key>>shift]] = m
+		starts[m.key>>shift]++
 	}
-	for i := 1; i < len(b.sorted); i++ {
-		if b.sorted[i].key >= b.sorted[i-1].key {
-			continue
+	start := uint32(0)
+	for _, end := range starts {
+		if end > start+1 {
+			sortBucket(sorted[start:end])
 		}
-		start, end := uint32(0), b.starts[b.sorted[i].key>>shift]
-		if bucket := b.sorted[i].key >> shift; bucket > 0 {
-			start = b.starts[bucket-1]
-		}
-		slices.SortFunc(b.sorted[start:end], func(a, b mention) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.doc, b.doc)) })
+		start = end
 	}
-	return b.sorted
+	w.starts, w.sorted = starts, sorted
+	return sorted
 }
 
-func (b *Builder) list(key Key, mentions []mention) {
-	if !key.isLane() {
-		b.posting = b.posting[:0]
-		for _, m := range mentions {
-			b.posting = append(b.posting, m.doc)
+// sortBucket takes mentions in the order of their docs. They seldom have more than
+// two keys, so it moves each back to its place unless that comes to many steps.
+func sortBucket(bucket []mention) {
+	steps := 0
+	for i := 1; i < len(bucket); i++ {
+		for j := i; j > 0 && bucket[j].key < bucket[j-1].key; j-- {
+			bucket[j], bucket[j-1] = bucket[j-1], bucket[j]
+			steps++
 		}
-		b.writer.posting(key, slices.Compact(b.posting))
+		if steps > 8*len(bucket) {
+			slices.SortFunc(bucket, func(a, b mention) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.doc, b.doc)) })
+			return
+		}
+	}
+}
+
+func (w *workbench) list(key Key, mentions []mention) {
+	if !key.isLane() {
+		w.posted = w.posted[:0]
+		for _, m := range mentions {
+			w.posted = append(w.posted, m.doc)
+		}
+		w.posting(key, slices.Compact(w.posted))
 		return
 	}
-	b.stops = b.stops[:0]
+	w.stops = w.stops[:0]
 	for _, m := range mentions {
-		b.stops = append(b.stops, m.stop)
+		w.stops = append(w.stops, stop{w.times[m.at], m.doc})
 	}
-	slices.SortFunc(b.stops, func(first, second stop) int {
+	slices.SortFunc(w.stops, func(first, second stop) int {
 		if first.at != second.at {
 			return cmp.Compare(first.at, second.at)
 		}
-		return strings.Compare(b.name(first.doc), b.name(second.doc))
+		return strings.Compare(w.name(first.doc), w.name(second.doc))
 	})
-	b.lane(key, slices.Compact(b.stops))
+	w.lane(key, slices.Compact(w.stops))
 }
 
 func (b *Builder) name(doc uint32) string {

@@ -7,7 +7,7 @@ import (
 
 // sound reports whether every offset, length and doc number is within its bounds.
 func (s *Segment) sound() bool {
-	if !rising(s.offsets, len(s.body)) || !rising(s.directory, s.keys()) {
+	if !rising(s.offsets, offsetBytes, len(s.body)) || !rising(s.directory, bucketBytes, s.keys()) {
 		return false
 	}
 	for doc := range uint32(s.Len()) {
@@ -25,10 +25,10 @@ func (s *Segment) sound() bool {
 	return true
 }
 
-func rising(offsets []byte, limit int) bool {
+func rising(offsets []byte, stride, limit int) bool {
 	last := 0
-	for i := range len(offsets) / offsetBytes {
-		next := offsetAt(offsets, i)
+	for i := range len(offsets) / stride {
+		next := int(order.Uint32(offsets[i*stride:]))
 		if next < last || next > limit {
 			return false
 		}

@@ -9,7 +9,7 @@
 //	offsets     where each doc begins, and where the last ends
 //	key counts  how many lists each doc is in
 //	dictionary  each key with the place of its list, sorted
-//	directory   where the keys with each value of the top bits begin
+//	directory   for each value of the keys' top bits: where those begin, and their tags
 //	footer      the number of docs and of keys, and a checksum
 //
 // Strings and lists are views of those bytes, and last only as long as the segment.
@@ -27,6 +27,7 @@ const (
 	offsetBytes   = 4
 	keyCountBytes = 2
 	entryBytes    = 12 // a key and a reference
+	bucketBytes   = 8  // a place in the dictionary and some tags
 	footerBytes   = 12
 	checksumBytes = 4
 
@@ -51,15 +52,18 @@ func (k Key) ofPosting() Key { return k &^ 1 }
 func (k Key) ofLane() Key    { return k | 1 }
 func (k Key) isLane() bool   { return k&1 == 1 }
 
+// tags are two bits of 32, by which most keys that a segment lacks are told at once.
+func (k Key) tags() uint32 { return 1<<(k>>1&31) | 1<<(k>>6&31) }
+
 // A Segment is safe for concurrent use. Its docs are numbered from zero.
 type Segment struct {
 	data                                            []byte
 	body, offsets, keyCounts, dictionary, directory []byte
-	shift                                           int // takes a key to its place in the directory
+	shift                                           uint // takes a key to its place in the directory
 }
 
 // directoryBits gives about three keys to a place.
-func directoryBits(keys int) int { return bits.Len(uint(keys / 4)) }
+func directoryBits(keys int) uint { return uint(bits.Len(uint(keys/4) | 1)) }
 
 // Open reads bytes that may have been damaged. Once it succeeds, no method can fail.
 func Open(data []byte) (*Segment, error) {
@@ -80,7 +84,7 @@ func Trust(data []byte) *Segment {
 	docs, keys := int(order.Uint32(footer)), int(order.Uint32(footer[4:]))
 	s := &Segment{data: data, shift: 64 - directoryBits(keys)}
 	sections := []*[]byte{&s.directory, &s.dictionary, &s.keyCounts, &s.offsets}
-	for i, size := range []int{(1<<directoryBits(keys) + 1) * offsetBytes, keys * entryBytes, docs * keyCountBytes, (docs + 1) * offsetBytes} {
+	for i, size := range []int{(1<<directoryBits(keys) + 1) * bucketBytes, keys * entryBytes, docs * keyCountBytes, (docs + 1) * offsetBytes} {
 		if size > len(rest) {
 			return nil
 		}
@@ -120,10 +124,15 @@ func (s *Segment) keyAt(i int) Key { return Key(order.Uint64(s.dictionary[i*entr
 
 func (s *Segment) referenceAt(i int) uint32 { return order.Uint32(s.dictionary[i*entryBytes+8:]) }
 
+// MayHave reports false for most keys that name no list. It reads one word.
+func (s *Segment) MayHave(key Key) bool {
+	return ^order.Uint32(s.directory[key>>(s.shift&63)*bucketBytes+offsetBytes:])&key.tags() == 0
+}
+
 // search returns the place in the dictionary of the first key that is not below key.
 func (s *Segment) search(key Key) (place int, found bool) {
 	bucket := int(key >> s.shift)
-	low, high := offsetAt(s.directory, bucket), offsetAt(s.directory, bucket+1)
+	low, high := offsetAt(s.directory, 2*bucket), offsetAt(s.directory, 2*bucket+2)
 	for low < high {
 		switch middle := (low + high) / 2; {
 		case s.keyAt(middle) == key:

@@ -119,17 +119,21 @@ func (w *writer) section(data []byte) {
 	}
 }
 
+func (w *writer) keyAt(i int) Key { return Key(order.Uint64(w.dictionary[i*entryBytes:])) }
+
 func (w *writer) finish() error {
 	w.section(w.offsets)
 	w.section(w.keyCounts)
 	w.section(w.dictionary)
 	keys := len(w.dictionary) / entryBytes
 	shift, next := 64-directoryBits(keys), 0
-	for bucket := range uint64(1<<directoryBits(keys) + 1) {
-		for next < keys && order.Uint64(w.dictionary[next*entryBytes:])>>shift < bucket {
-			next++
+	for bucket := range Key(1<<directoryBits(keys) + 1) {
+		start, tags := next, uint32(0)
+		for ; next < keys && w.keyAt(next)>>shift == bucket; next++ {
+			tags |= w.keyAt(next).tags()
 		}
-		w.pending = order.AppendUint32(w.pending, uint32(next))
+		w.flush(flushBytes)
+		w.pending = order.AppendUint32(order.AppendUint32(w.pending, uint32(start)), tags)
 	}
 	w.pending = order.AppendUint32(order.AppendUint32(w.pending, uint32(w.docs())), uint32(keys))
 	w.pending = order.AppendUint32(w.pending, crc32.Update(w.checksum, castagnoli, w.pending))
