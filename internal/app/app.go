@@ -27,7 +27,7 @@ type App struct {
 	Lexicons fs.FS
 	// Rename is applied to each NSID in them.
 	Rename func(nsid string) string
-	// Traits apply when a record is written, and Rules when it is read.
+	// Traits apply when a record is written, and Rules when the index is read or changed.
 	Traits map[syntax.NSID]record.Traits
 	Rules  map[syntax.NSID]index.Rules
 	// Timelines may also list the collections of the apps that this one turns on.

@@ -6,8 +6,8 @@ import (
 	"endorsed/normalize"
 )
 
-// Facts is all that the index keeps of a record's body. Facts are worked out
-// again at each boot, so changing them needs no migration.
+// Facts is all that the index keeps of a record's body. Each release works
+// them out anew, so changing them needs no migration.
 type Facts struct {
 	// Flaw says why the record does not fit its lexicon. Such a record is stored,
 	// but hidden.

@@ -42,7 +42,7 @@ func Room(percent uint64, relieve func()) error {
 	relieve()
 	runtime.GC() // the last collection may have counted what was only passing through
 	if u := Read(); u.over(percent) {
-		return fmt.Errorf("the index takes %d MiB of a GOMEMLIMIT of %d MiB; give the daemon more memory",
+		return fmt.Errorf("the index takes %d MiB of a GOMEMLIMIT of %d MiB; give the daemon more memory, or a --cache-dir with room",
 			u.LiveBytes>>20, u.LimitBytes>>20)
 	}
 	return nil
