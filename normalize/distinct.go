@@ -3,10 +3,10 @@ package normalize
 import "math/bits"
 
 // usualWords is how many words a text may have before their scratch space leaves the stack.
-const usualWords = 256
+const usualWords = 128
 
-// distinct returns a copy of items without repeats, in their order, or nil for
-// none. It overwrites items. Every record needs it, and a map is slower.
+// distinct drops the repeats from items, in place, and keeps their order.
+// Every record needs it, and a map is slower.
 func distinct[T comparable](items []T, hash func(T) uint64) []T {
 	size := 2 << bits.Len(uint(len(items)))
 	// A slot has an item's place in kept, plus one.
@@ -22,5 +22,5 @@ func distinct[T comparable](items []T, hash func(T) uint64) []T {
 			slots[at] = int32(len(kept))
 		}
 	}
-	return append([]T(nil), kept...)
+	return kept
 }

@@ -29,19 +29,17 @@ func termOf(word string) Term {
 // or accents, stemmed as English, less English stop words. Scripts without
 // spaces give each character and each adjacent pair. Words are cut at 64 bytes.
 func Terms(text ...string) []Term {
+	if len(text) == 0 {
+		return nil
+	}
 	terms := make([]Term, 0, usualWords)
-	for _, each := range text {
-		for chunk := range strings.SplitSeq(each, " ") {
-			hash := hashText(chunk)
-			switch term, found := analyses.get(hash); {
-			case !found:
-				terms = appendTerms(terms, chunk, hash)
-			case term != 0:
-				terms = append(terms, term)
-			}
+	for _, rest := range text {
+		for rest != "" {
+			terms, rest = appendSome(terms, rest)
 		}
 	}
-	return distinct(terms, scatter)
+	terms = slices.DeleteFunc(distinct(terms, scatter), func(term Term) bool { return term == 0 })
+	return append([]Term(nil), terms...)
 }
 
 // scatter depends on a secret, so that nobody can choose words that collide.
@@ -59,6 +57,30 @@ var (
 	analyses memo
 	wordSeed = maphash.MakeSeed()
 )
+
+// appendSome appends the terms of the first chunks of text, and zero for some that have none.
+// It looks them up in a loop of their own, so that their waits for memory overlap.
+func appendSome(terms []Term, text string) (_ []Term, rest string) {
+	var chunks [32]string
+	var hashes [len(chunks)]uint64
+	count := 0
+	for ; count < len(chunks) && text != ""; count++ {
+		end := strings.IndexByte(text, ' ')
+		if end < 0 {
+			end = len(text)
+		}
+		chunks[count], hashes[count] = text[:end], hashText(text[:end])
+		text = text[min(end+1, len(text)):]
+	}
+	for i, hash := range hashes[:count] {
+		if term, found := analyses.get(hash); found {
+			terms = append(terms, term)
+		} else {
+			terms = appendTerms(terms, chunks[i], hash)
+		}
+	}
+	return terms, text
+}
 
 // appendTerms works out the terms of a chunk that is not remembered.
 func appendTerms(terms []Term, chunk string, hash uint64) []Term {

@@ -27,7 +27,7 @@ func Words(text ...string) []string {
 			}
 		}
 	}
-	return distinct(words, hashText)
+	return append([]string(nil), distinct(words, hashText)...)
 }
 
 func hashText(text string) uint64 { return maphash.String(textSeed, text) }

@@ -68,7 +68,7 @@ func (s *Scanner) value(name string, start, depth int) (end int) {
 	if self == maxNodes || depth == maxDepth {
 		return failed
 	}
-	s.nodes = append(s.nodes, node{name: name})
+	s.nodes = append(s.nodes, node{})
 	plain := false
 	switch s.at(start) {
 	case '"':
@@ -82,7 +82,8 @@ func (s *Scanner) value(name string, start, depth int) (end int) {
 	}
 	if end != failed {
 		n := &s.nodes[self]
-		n.raw, n.next, n.plain = s.text[start:end], int32(len(s.nodes)), plain
+		n.name, n.raw = name, s.text[start:end]
+		n.next, n.plain = int32(len(s.nodes)), plain
 	}
 	return end
 }
