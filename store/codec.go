@@ -21,6 +21,7 @@ import (
 const (
 	fromStream  = "s"
 	fromListing = "l"
+	tidLength   = 13
 )
 
 // Strangers' text may not be UTF-8, and must not fail a commit.
@@ -94,14 +95,17 @@ func decodeJSON[T record.Row](value string) (record.Row, error) {
 
 func decodeRecord(uri, value string) (record.Row, error) {
 	header, body, _ := strings.Cut(value, "\n")
-	fields := strings.SplitN(header, " ", 5)
-	if len(fields) != 5 || len(fields[0]) != len(syntax.NewTIDFromInteger(0)) {
+	rev, header, _ := strings.Cut(header, " ")
+	cid, header, _ := strings.Cut(header, " ")
+	sortText, header, _ := strings.Cut(header, " ")
+	indexedText, source, whole := strings.Cut(header, " ")
+	if !whole || len(rev) != tidLength {
 		return nil, errors.New("malformed record header")
 	}
-	sortAt, errSort := strconv.ParseInt(fields[2], 10, 64)
-	indexedAt, errIndexed := strconv.ParseInt(fields[3], 10, 64)
+	sortAt, errSort := strconv.ParseInt(sortText, 10, 64)
+	indexedAt, errIndexed := strconv.ParseInt(indexedText, 10, 64)
 	return record.Record{
-		Ref: record.Ref{URI: uri}, Rev: syntax.TID(fields[0]), CID: syntax.CID(fields[1]),
-		SortAt: sortAt, IndexedAt: indexedAt, Listed: fields[4] == fromListing, Body: body,
+		Ref: record.Ref{URI: uri}, Rev: syntax.TID(rev), CID: syntax.CID(cid),
+		SortAt: sortAt, IndexedAt: indexedAt, Listed: source == fromListing, Body: body,
 	}, errors.Join(errSort, errIndexed)
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"strconv"
-	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"endorsed/internal/record"
 )
@@ -38,7 +35,8 @@ type SetChange struct {
 type encodedCommit struct {
 	after    string // "" for an empty store
 	stamp    stamp
-	entry    Entry
+	head     Position
+	payload  []byte // of the log entry
 	keepFrom uint64 // the lowest offset that stays in the log
 	keys     []string
 	values   [][]byte
@@ -53,7 +51,7 @@ func (s *Store) Commit(ctx context.Context, c Commit) (Position, error) {
 	if err != nil {
 		return Position{}, err
 	}
-	return encoded.entry.Position, s.backend.commit(ctx, encoded)
+	return encoded.head, s.backend.commit(ctx, encoded)
 }
 
 func (s *Store) encode(c Commit) (encodedCommit, error) {
@@ -80,14 +78,9 @@ func (s *Store) encode(c Commit) (encodedCommit, error) {
 	for _, key := range c.Drops {
 		e.drops = append(e.drops, logged(key))
 	}
-	const eventBytes = 224 // about; it saves growing the buffer
-	var payload strings.Builder
-	payload.Grow(eventBytes * max(len(c.Events), len(c.Puts)))
-	if err := json.MarshalWrite(&payload, summary, lenient); err != nil {
-		return e, err
-	}
-	head := Position{max(c.After.Offset, c.Beyond) + uint64(payload.Len()), uint64(rand.Uint32())}
-	e.entry = Entry{head, payload.String()}
+	e.payload = summary.encode()
+	head := Position{max(c.After.Offset, c.Beyond) + uint64(len(e.payload)), uint64(rand.Uint32())}
+	e.head = head
 	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
 	e.stamp = stamp{format: strconv.Itoa(Format), head: head.String()}
 	if c.Cursor != 0 {

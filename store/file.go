@@ -95,7 +95,7 @@ func (f *fileBackend) commit(_ context.Context, c encodedCommit) error {
 			errs = append(errs, rows.Put([]byte(key), c.values[i]))
 		}
 		log := tx.Bucket(logBucket)
-		errs = append(errs, dropBelow(log, c.keepFrom), log.Put(logKey(c.entry.Position), []byte(c.entry.payload)))
+		errs = append(errs, dropBelow(log, c.keepFrom), log.Put(logKey(c.head), c.payload))
 		return errors.Join(errs...)
 	})
 	if err == nil {

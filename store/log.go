@@ -52,14 +52,6 @@ type Summary struct {
 	Events   []record.Event
 }
 
-type wireSummary struct {
-	Previous string         `json:"previous"`
-	At       int64          `json:"at"`
-	Cursor   int64          `json:"cursor,omitzero"`
-	Keys     []string       `json:"keys,omitempty"` // those that no event names
-	Events   []record.Event `json:"events,omitempty"`
-}
-
 // Summary decodes the entry. A key may be listed more than once.
 func (e Entry) Summary() (Summary, error) {
 	var wire wireSummary

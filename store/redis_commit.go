@@ -51,6 +51,8 @@ func (s *script) delete(keys []string) {
 
 // set cuts from the back, so that the final pairs always land together.
 func (s *script) set(keys []string, values [][]byte) {
+	const spare = 16 // for the steps and the log entry
+	s.args = slices.Grow(s.args, len(values)+spare)
 	for len(keys) > 0 {
 		count := (len(keys)-1)%stepSize + 1
 		s.step("MSET", count, "pairs")
@@ -91,7 +93,7 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 		keys, values = append(keys, r.keys.cursor), append(values, []byte(c.stamp.cursor))
 	}
 	s.set(keys, values)
-	s.args = append(s.args, c.keepFrom, c.stamp.head, c.entry.payload)
+	s.args = append(s.args, c.keepFrom, c.stamp.head, c.payload)
 
 	applied, err := commitScript.Run(ctx, r.client, s.keys, s.args...).Bool()
 	switch {
