@@ -1,11 +1,13 @@
 package collector
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
 
 	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
@@ -136,6 +138,25 @@ func FuzzDecodeEvent(f *testing.F) {
 			if badRef != nil || badRev != nil || badCID != nil && write.CID != "" || !strings.Contains(string(frame), write.Body) {
 				t.Fatalf("accepted %+v: %v, %v, %v", write, badRef, badRev, badCID)
 			}
+		}
+	})
+}
+
+func FuzzEnvelopeAgreesWithTheLibrary(f *testing.F) {
+	for frame := range goodFrames() {
+		f.Add([]byte(frame))
+	}
+	for frame := range badFrames {
+		f.Add([]byte(frame))
+	}
+	f.Add([]byte(`{"did":"\u0061","commit":{"rev":"a","record":null},"commit":{"cid":"b"}}`))
+	f.Add([]byte(`{"time_us":1e3,"kind":null}`))
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		var want envelope
+		wantErr := json.Unmarshal(frame, &want, lenient)
+		got, err := newDecoder().open(frame)
+		if (err == nil) != (wantErr == nil) || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v; want %+v, %v", got, err, want, wantErr)
 		}
 	})
 }
