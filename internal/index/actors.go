@@ -11,28 +11,6 @@ import (
 	"endorsed/internal/record"
 )
 
-// Usage is what an author's records take.
-type Usage struct {
-	Rows int // tombstones included
-	// Bytes counts each record's body, or what its words and links take in the index if that is more.
-	Bytes int
-}
-
-// listBytes is what a word or a link takes at most.
-const listBytes = 16
-
-func (u Usage) with(e Entry, sign int) Usage {
-	p := e.table.partOf(e.slot)
-	return Usage{u.Rows + sign, u.Bytes + sign*max(e.Size(), listBytes*p.KeyCount(e.slot-p.base))}
-}
-
-// Usage returns what an author's records take.
-func (x *Index) Usage(did syntax.DID) Usage {
-	x.writing.Lock()
-	defer x.writing.Unlock()
-	return x.usage[x.Snapshot().seed.hash(string(did))]
-}
-
 // hides reports whether an actor's entry, if any, is of an inactive or blocked account.
 func hides(actor Entry) bool { return actor.Exists() && !actor.Shown() }
 
@@ -65,7 +43,8 @@ func (d *draft) replaceActor(old, next Entry, wasShown bool) {
 func (d *draft) settleActors() {
 	blanks := newStager(&d.tables[actorTable])
 	for did := range d.unsure {
-		e, needed := d.actor(did), d.index.usage[d.seed.hash(did)].Rows > 0
+		author := d.seed.hash(did)
+		e, needed := d.actor(did), d.index.ledger.usageOf(author).Rows+d.usage[author].Rows > 0
 		switch {
 		case needed && !e.Exists():
 			blanks.addActor(record.Actor{DID: syntax.DID(did)}, false)

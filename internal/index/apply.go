@@ -8,18 +8,23 @@ import (
 
 // Apply makes some drops and then a batch visible, all at once.
 func (x *Index) Apply(drops []record.Key, batch *Batch) {
-	x.change(func(d *draft) {
+	x.ApplyIf(drops, batch, func() bool { return true })
+}
+
+// ApplyIf does all the work of Apply but the last step, and takes that if stored then reports true.
+func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() bool) {
+	for _, key := range batch.dormant {
+		x.NoteDormant(key)
+	}
+	x.changeIf(func(d *draft) {
 		d.version++
 		for _, key := range drops {
 			d.drop(d.row(key))
 		}
-		for _, key := range batch.dormant {
-			x.noteDormant(key)
-		}
 		for place, s := range batch.segments {
 			d.seat(place, s)
 		}
-	})
+	}, stored)
 	if x.overdue() {
 		x.Merge(context.Background(), Lightly)
 	}
@@ -36,6 +41,7 @@ func (d *draft) replaceRecord(old, next Entry) {
 		d.countRecord(old, -1)
 	}
 	if !next.Exists() {
+		d.unsure[old.did()] = true
 		return
 	}
 	author := d.countRecord(next, +1)
@@ -50,12 +56,7 @@ func (d *draft) replaceRecord(old, next Entry) {
 // countRecord follows a record that comes or goes, and returns the hash of its author.
 func (d *draft) countRecord(e Entry, sign int) hash {
 	author := d.seed.hash(e.did())
-	usage := d.index.usage[author].with(e, sign)
-	d.index.usage[author] = usage
-	if usage.Rows == 0 {
-		delete(d.index.usage, author)
-		d.unsure[e.did()] = true
-	}
+	d.usage[author] = d.usage[author].with(e, sign)
 	if e.table.collection.Set != nil {
 		d.countSupport(e, sign)
 	}

@@ -20,9 +20,9 @@ func (c *Catalog) IsDormant(key record.Key) bool {
 
 // HasDormant reports whether an account may have dormant records.
 func (x *Index) HasDormant(did syntax.DID) bool {
-	x.writing.Lock()
-	defer x.writing.Unlock()
-	return x.dormant[did]
+	x.ledger.mu.Lock()
+	defer x.ledger.mu.Unlock()
+	return x.ledger.dormant[did]
 }
 
 func (x *Index) mayBeDormant(uri string) bool {
@@ -34,21 +34,17 @@ func (x *Index) NoteDormant(key record.Key) bool {
 	if !x.Catalog.IsDormant(key) {
 		return false
 	}
-	x.writing.Lock()
-	defer x.writing.Unlock()
-	x.noteDormant(key)
-	return true
-}
-
-func (x *Index) noteDormant(key record.Key) {
-	if did := (record.Ref{URI: key.ID}).DID(); key.Space == record.Records && !x.dormant[did] {
-		x.dormant[syntax.DID(strings.Clone(string(did)))] = true
+	x.ledger.mu.Lock()
+	defer x.ledger.mu.Unlock()
+	if did := (record.Ref{URI: key.ID}).DID(); key.Space == record.Records && !x.ledger.dormant[did] {
+		x.ledger.dormant[syntax.DID(strings.Clone(string(did)))] = true
 	}
+	return true
 }
 
 // ForgetDormant notes that an account has no dormant record left.
 func (x *Index) ForgetDormant(did syntax.DID) {
-	x.writing.Lock()
-	defer x.writing.Unlock()
-	delete(x.dormant, did)
+	x.ledger.mu.Lock()
+	defer x.ledger.mu.Unlock()
+	delete(x.ledger.dormant, did)
 }

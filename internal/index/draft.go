@@ -15,6 +15,8 @@ type draft struct {
 	ownTables []bool
 	ownFlags  map[*bitset.BitSet]bool
 
+	usage map[hash]Usage // what each author has gained
+
 	// What finish has left to do.
 	changed [][]Entry       // by table: the entries for Rules.Judge
 	unsure  map[string]bool // the DIDs that may need a row in the actors' table, or no longer
@@ -22,22 +24,32 @@ type draft struct {
 	members map[string]int  // by set: the visible members gained
 }
 
-// change makes the next snapshot.
-func (x *Index) change(edit func(*draft)) {
-	x.writing.Lock()
-	defer x.writing.Unlock()
+func (x *Index) newDraft() *draft {
 	next := *x.Snapshot()
 	next.tables = slices.Clone(next.tables)
 	for i := range next.tables {
 		next.tables[i].snapshot = &next
 	}
-	d := &draft{
+	return &draft{
 		Snapshot: &next, index: x, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
-		changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},
+		usage: map[hash]Usage{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},
 	}
+}
+
+// change makes the next snapshot.
+func (x *Index) change(edit func(*draft)) { x.changeIf(edit, func() bool { return true }) }
+
+// changeIf drafts the next snapshot, and then asks whether to keep it.
+func (x *Index) changeIf(edit func(*draft), keep func() bool) {
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	d := x.newDraft()
 	edit(d)
 	d.finish()
-	x.current.Store(&next)
+	if keep() {
+		x.ledger.add(d.usage)
+		x.current.Store(d.Snapshot)
+	}
 }
 
 // finish works out what follows from the rows, now that they are all in place.

@@ -10,9 +10,9 @@ func (x *Index) Footprint() Footprint {
 	for x.Merge(context.Background(), Thoroughly) {
 		continue
 	}
-	x.writing.Lock()
-	defer x.writing.Unlock()
-	f := Footprint{Authors: len(x.usage)}
+	x.ledger.mu.Lock()
+	defer x.ledger.mu.Unlock()
+	f := Footprint{Authors: len(x.ledger.usage)}
 	for _, t := range x.Snapshot().tables {
 		switch rows := int(t.flag(held).Count()); {
 		case t.place == markTable:

@@ -39,13 +39,13 @@ func (s *Snapshot) Segments() [][]*segment.Segment {
 
 // Image returns the index as it is now, if that is still a version.
 func (x *Index) Image(version uint64) (image Image, current bool) {
-	x.writing.Lock()
-	defer x.writing.Unlock()
+	x.ledger.mu.Lock()
+	defer x.ledger.mu.Unlock()
 	s := x.Snapshot()
 	if s.version != version {
 		return Image{}, false
 	}
-	image = Image{s.Segments(), State{Seed: s.seed, NextLapse: s.nextLapse, Dormant: slices.Collect(maps.Keys(x.dormant))}}
+	image = Image{s.Segments(), State{Seed: s.seed, NextLapse: s.nextLapse, Dormant: slices.Collect(maps.Keys(x.ledger.dormant))}}
 	for _, t := range s.tables {
 		flags := map[Flag][]uint64{}
 		for flag, bits := range t.flags {
@@ -73,16 +73,16 @@ func (x *Index) Restore(image Image) error {
 			t.parts = append(t.parts, newPart(each, t.size(), t.flag(held)))
 		}
 	}
-	x.writing.Lock()
-	defer x.writing.Unlock()
+	x.ledger.mu.Lock()
+	defer x.ledger.mu.Unlock()
 	for t := range s.collections {
 		for e := range t.each(t.flag(held)) {
 			author := s.seed.hash(e.did())
-			x.usage[author] = x.usage[author].with(e, +1)
+			x.ledger.usage[author] = x.ledger.usage[author].with(e, +1)
 		}
 	}
 	for _, did := range image.Dormant {
-		x.dormant[did] = true
+		x.ledger.dormant[did] = true
 	}
 	x.current.Store(s)
 	return nil

@@ -29,16 +29,14 @@ type Index struct {
 	now      func() time.Time
 	current  atomic.Pointer[Snapshot]
 
-	// merging is held for a whole merge, and writing only while a snapshot is drafted.
+	// merging is held for a whole merge, and writing from the start of a draft until it is current.
 	merging, writing sync.Mutex
-	// Only the write path asks for these, so writing guards them and no snapshot has them.
-	usage   map[hash]Usage // by DID
-	dormant map[syntax.DID]bool
+	ledger           ledger
 }
 
 // New returns an empty index in which only the labels of labelers count.
 func New(catalog *Catalog, labelers []syntax.DID, now func() time.Time) *Index {
-	x := &Index{Catalog: catalog, labelers: labelers, now: now, usage: map[hash]Usage{}, dormant: map[syntax.DID]bool{}}
+	x := &Index{Catalog: catalog, labelers: labelers, now: now, ledger: ledger{usage: map[hash]Usage{}, dormant: map[syntax.DID]bool{}}}
 	x.current.Store(emptySnapshot(catalog, newSeed()))
 	return x
 }

@@ -103,24 +103,34 @@ func (d *draft) labelRecord(e Entry, author hash) {
 	}
 }
 
-// lapse takes the flags of labels that have expired, since no event will.
-func (x *Index) lapse() {
-	if next := x.Snapshot().nextLapse; next == 0 || next > x.now().UnixMicro() {
-		return
+// lapsed returns the current snapshot, less the flags of labels that have expired, since no event takes those.
+func (x *Index) lapsed() *Snapshot {
+	now := x.now().UnixMicro()
+	if s := x.Snapshot(); s.nextLapse == 0 || s.nextLapse > now {
+		return s
 	}
-	x.change(func(d *draft) {
-		t, now := &d.tables[labelTable], x.now().UnixMicro()
-		lanes := newLanes(oldestFirst)
-		lanes.open(&source{t, t.flag(held), nil}, byExpiry, &moment{d.nextLapse, Entry{table: t, doc: segment.Named("")}})
-		d.nextLapse = 0
-		for at, e := range lanes.all {
-			if at > now {
-				d.nextLapse = at
-				break
-			}
-			d.flagSubject(e.label(), false)
+	// A query does not wait for the writer. While that is at work, each makes a draft of its own.
+	shared := x.writing.TryLock()
+	d := x.newDraft()
+	d.lapse(now)
+	if shared {
+		x.current.Store(d.Snapshot)
+		x.writing.Unlock()
+	}
+	return d.Snapshot
+}
+
+func (d *draft) lapse(now int64) {
+	t, lanes := &d.tables[labelTable], newLanes(oldestFirst)
+	lanes.open(&source{t, t.flag(held), nil}, byExpiry, &moment{d.nextLapse, Entry{table: t, doc: segment.Named("")}})
+	d.nextLapse = 0
+	for at, e := range lanes.all {
+		if at > now {
+			d.nextLapse = at
+			break
 		}
-	})
+		d.flagSubject(e.label(), false)
+	}
 }
 
 // labelled returns the slots that any labeler has given any of some values, itself or by its account.

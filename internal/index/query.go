@@ -54,8 +54,7 @@ type run struct {
 // Query runs q. It fails on an unknown field or an ill-typed value, and stops as
 // soon as ctx ends or q's meter refuses.
 func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
-	x.lapse()
-	r := &run{x.Snapshot().Table(q.Collection), q, ctx}
+	r := &run{x.lapsed().Table(q.Collection), q, ctx}
 	if r.Table == noTable {
 		return Page{}, fmt.Errorf("collection %q is not indexed", q.Collection)
 	}

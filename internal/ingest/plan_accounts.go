@@ -1,8 +1,6 @@
 package ingest
 
 import (
-	"reflect"
-
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index"
@@ -18,7 +16,7 @@ type account struct {
 }
 
 func (a *account) changed() bool {
-	return a.known && (!a.wasKnown || !reflect.DeepEqual(&a.Actor, &a.before))
+	return a.known && (!a.wasKnown || !a.Equal(&a.before))
 }
 
 // owe gives Due a new value, so that a visit already under way cannot settle the debt.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/fnv"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -32,6 +33,13 @@ type Actor struct {
 
 // Key implements Row.
 func (a Actor) Key() Key { return Key{Actors, string(a.DID)} }
+
+// Equal reports whether two versions of an account's row are the same.
+func (a *Actor) Equal(b *Actor) bool {
+	return a.DID == b.DID && a.Identity == b.Identity && a.IdentityStamp == b.IdentityStamp &&
+		a.Status == b.Status && a.StatusStamp == b.StatusStamp && a.Blocked == b.Blocked && a.Erased == b.Erased &&
+		a.Sync == b.Sync && slices.Equal(a.Shed, b.Shed) && a.Owed == b.Owed && a.Due == b.Due && a.Since == b.Since
+}
 
 // Visible reports whether the account's records are served.
 func (a *Actor) Visible() bool { return a.Status == Active && !a.Blocked }

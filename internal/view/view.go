@@ -86,13 +86,7 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		for _, put := range puts {
 			commit.Puts = append(commit.Puts, put.Row)
 		}
-		if commit.Cursor != 0 {
-			puts = append(puts, cursorPut(commit.Cursor))
-		}
-		staged := make(chan *index.Batch, 1)
-		go func() { staged <- v.Stage(puts) }() // while the store works
-		head, err := v.store.Commit(ctx, *commit)
-		batch := <-staged
+		head, err := v.commit(ctx, commit, puts)
 		if errors.Is(err, store.ErrConflict) {
 			err = v.catchUp(ctx)
 			if err == nil {
@@ -102,8 +96,22 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		if err != nil {
 			return err
 		}
-		v.apply(commit.Drops, batch)
 		v.moveTo(head)
 		return nil
 	}
+}
+
+// commit drafts the next snapshot while the store works, and shows it if the store succeeds.
+func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) (head store.Position, err error) {
+	var storing sync.WaitGroup
+	storing.Go(func() { head, err = v.store.Commit(ctx, *commit) })
+	if commit.Cursor != 0 {
+		puts = append(puts, cursorPut(commit.Cursor))
+	}
+	v.inflow.Add(int64(len(commit.Drops) + len(puts)))
+	v.ApplyIf(commit.Drops, v.Stage(puts), func() bool {
+		storing.Wait()
+		return err == nil
+	})
+	return head, err
 }
