@@ -101,7 +101,7 @@ func (s *jobSettings) run(ctx context.Context, stdin io.Reader) (report backfill
 	}
 	step, end := progress()
 	defer end()
-	s.job.Progress, s.node.recheck = step, true
+	s.job.Progress, s.node.afresh = step, true
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
 		report, err = s.network.runner(n, client).Run(ctx, s.job)
 		return err

@@ -21,8 +21,8 @@ type nodeSettings struct {
 	catalogSettings
 	limits   ingest.Limits
 	cacheDir string
-	// recheck is for the verbs that look for damage, which a cache would hide.
-	recheck  bool
+	// afresh is for the verbs that look for damage, which a cache would hide.
+	afresh   bool
 	patience time.Duration // if not usualPatience
 }
 
@@ -44,7 +44,7 @@ func (n *nodeSettings) config() (node.Config, error) {
 		return node.Config{}, usage("the --author-max limits cannot be negative")
 	}
 	selection, err := n.selection()
-	config := node.Config{Catalog: selection.Catalog, Limits: n.limits, CacheDir: n.cacheDir, Recheck: n.recheck}
+	config := node.Config{Catalog: selection.Catalog, Limits: n.limits, CacheDir: n.cacheDir, Afresh: n.afresh}
 	if n.cacheDir == "" && n.redisURL == "" {
 		config.CacheDir = filepath.Join(n.dataDir, "cache")
 	}

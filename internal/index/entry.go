@@ -189,7 +189,7 @@ func (e Entry) LinksTo(path record.Path, target string) bool {
 	targets := e.row().targets(path)
 	if len(targets) > few {
 		p := e.table.partOf(e.slot)
-		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/textBytes(target) {
+		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/textBytes(len(target)) {
 			return slices.Contains(slices.Collect(posting.All), e.slot-p.base)
 		}
 	}

@@ -2,6 +2,8 @@ package index
 
 import (
 	"encoding/binary"
+	"iter"
+	"math/bits"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -10,11 +12,11 @@ import (
 
 // A row is a record as its table holds it, without its body:
 //
-//	bits, sortAt, indexedAt, createdAt   at fixed places, for scans
-//	size, rev, packed CID, values        texts
-//	a path, then its targets             for each path, in order
+//	bits, sortAt, indexedAt, createdAt, size   numbers, for scans
+//	rev, packed CID, links, values             texts
 //
-// Its doc's name is the URI without the scheme and the collection, which sorts as the URI does.
+// The links are each path, in order, with a text of its targets. The name of
+// its doc is the URI without the scheme and the collection, which sorts as the URI does.
 type row string
 
 const (
@@ -36,26 +38,46 @@ func appendRow(data []byte, r record.Record, facts record.Facts) []byte {
 	data = binary.AppendUvarint(data, uint64(len(r.Body)))
 	data = appendText(data, r.Rev)
 	data = appendCID(data, r.CID)
-	data = appendText(data, facts.Values)
-	for links := facts.Links; len(links) > 0; {
-		count, size := 0, 0
-		for ; count < len(links) && links[count].Path == links[0].Path; count++ {
-			size += textBytes(links[count].Target)
-		}
-		data = binary.AppendUvarint(appendText(data, links[0].Path), uint64(size))
-		for _, link := range links[:count] {
+	data = binary.AppendUvarint(data, uint64(linksBytes(facts.Links)))
+	for links := range byPath(facts.Links) {
+		data = binary.AppendUvarint(appendText(data, links[0].Path), uint64(targetsBytes(links)))
+		for _, link := range links {
 			data = appendText(data, link.Target)
 		}
-		links = links[count:]
 	}
-	return data
+	return append(data, facts.Values...)
 }
 
-// textBytes is the size of a text with its length.
-func textBytes(text string) int {
-	var length [binary.MaxVarintLen64]byte
-	return binary.PutUvarint(length[:], uint64(len(text))) + len(text)
+// byPath yields each run of links that share a path.
+func byPath(links []record.Link) iter.Seq[[]record.Link] {
+	return func(yield func([]record.Link) bool) {
+		for start, end := 0, 0; start < len(links); start = end {
+			for end < len(links) && links[end].Path == links[start].Path {
+				end++
+			}
+			if !yield(links[start:end]) {
+				return
+			}
+		}
+	}
 }
+
+func linksBytes(all []record.Link) (size int) {
+	for links := range byPath(all) {
+		size += textBytes(len(links[0].Path)) + textBytes(targetsBytes(links))
+	}
+	return size
+}
+
+func targetsBytes(links []record.Link) (size int) {
+	for _, link := range links {
+		size += textBytes(len(link.Target))
+	}
+	return size
+}
+
+// textBytes is what a text of some length takes.
+func textBytes(length int) int { return (bits.Len(uint(length)|1)+6)/7 + length }
 
 func (r row) from(place int) unread { return unread(r[min(place, len(r)):]) }
 
@@ -84,15 +106,15 @@ func (r row) version() (rev syntax.TID, cid string, rest unread) {
 
 func (r row) values() record.Values {
 	_, _, rest := r.version()
-	return record.Values(rest.text())
+	rest.text()
+	return record.Values(rest)
 }
 
 func (r row) targets(path record.Path) texts {
 	_, _, rest := r.version()
-	rest.text()
-	for rest != "" {
-		at := rest.text()
-		targets := rest.text()
+	for links := unread(rest.text()); links != ""; {
+		at := links.text()
+		targets := links.text()
 		if at == string(path) {
 			return texts(targets)
 		}

@@ -1,11 +1,14 @@
 package index
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"endorsed/internal/lexicon"
 	"endorsed/normalize"
@@ -85,17 +88,42 @@ func matchText(op Op, values []string) (func(string) bool, error) {
 		set := setOf(values, lowerASCII)
 		return func(text string) bool { return set[lowerASCII(text)] }, nil
 	case StartsWith:
-		prefix := strings.ToLower(values[0])
-		return func(text string) bool { return strings.HasPrefix(strings.ToLower(text), prefix) }, nil
+		prefix, lower := []byte(strings.ToLower(values[0])), lowerer()
+		enough := utf8.UTFMax * len(prefix)
+		return func(text string) bool { return bytes.HasPrefix(lower(text[:min(len(text), enough)]), prefix) }, nil
 	case Contains:
 		if len([]rune(values[0])) < minContains {
 			return nil, fmt.Errorf("contains needs at least %d characters", minContains)
 		}
-		part := strings.ToLower(values[0])
-		return func(text string) bool { return strings.Contains(strings.ToLower(text), part) }, nil
+		part, lower := []byte(strings.ToLower(values[0])), lowerer()
+		return func(text string) bool { return bytes.Contains(lower(text), part) }, nil
 	}
 	return nil, fmt.Errorf("%s does not apply to text", op)
 }
+
+// lowerer returns a strings.ToLower whose result lasts until its next call, and so costs a scan no allocation.
+func lowerer() func(text string) []byte {
+	var lower []byte
+	return func(text string) []byte {
+		out := lower[:0]
+		for _, r := range text {
+			if r < utf8.RuneSelf {
+				out = append(out, lowerBytes[r])
+			} else {
+				out = utf8.AppendRune(out, unicode.ToLower(r))
+			}
+		}
+		lower = out
+		return out
+	}
+}
+
+var lowerBytes = func() (table [utf8.RuneSelf]byte) {
+	for r := range table {
+		table[r] = byte(unicode.ToLower(rune(r)))
+	}
+	return table
+}()
 
 // orderings has the results of cmp.Compare that satisfy each operator.
 var orderings = map[Op][]int{NotEqual: {-1, +1}, Greater: {+1}, AtLeast: {0, +1}, Less: {-1}, AtMost: {-1, 0}}

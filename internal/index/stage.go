@@ -158,16 +158,15 @@ func (s *stager) addRecord(r record.Record, facts record.Facts) {
 }
 
 func (s *stager) postLinks(links []record.Link) {
-	var in space
-	for i, link := range links {
-		if link.Path == record.Word {
-			s.postWord(link.Target)
-			continue
+	for run := range byPath(links) {
+		in := s.seed.space(string(run[0].Path))
+		for _, link := range run {
+			if link.Path == record.Word {
+				s.postWord(link.Target)
+			} else {
+				s.Post(s.seed.hash(link.Target).in(in))
+			}
 		}
-		if i == 0 || link.Path != links[i-1].Path {
-			in = s.seed.space(string(link.Path))
-		}
-		s.Post(s.seed.hash(link.Target).in(in))
 	}
 }
 

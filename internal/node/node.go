@@ -33,9 +33,10 @@ type Config struct {
 	Limits   ingest.Limits
 	Now      func() time.Time
 	IdleSave time.Duration
-	// CacheDir, if set, holds the index's files. With Recheck, a start compares them with every stored row.
+	// CacheDir, if set, holds the index's files. With Afresh they are this node's alone: it reads
+	// every stored row, and leaves what the folder has for the next process as it is.
 	CacheDir string
-	Recheck  bool
+	Afresh   bool
 }
 
 const (
@@ -70,8 +71,11 @@ func Open(s *store.Store, config Config) *Node {
 		n.Now = time.Now
 	}
 	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
-	if config.CacheDir != "" {
-		n.UseCache(cache.Open(config.CacheDir, config.Catalog.Digest), config.Recheck)
+	switch {
+	case config.CacheDir != "" && config.Afresh:
+		n.Shelf = cache.Borrow(config.CacheDir)
+	case config.CacheDir != "":
+		n.UseCache(cache.Open(config.CacheDir, config.Catalog.Digest))
 	}
 	n.feed = changes.New(s, n.View)
 	n.Writer = ingest.New(s, n.View, ingest.Config{

@@ -71,7 +71,13 @@ type Values string
 // Get returns the text of a column: a string's value, or an integer or boolean as JSON.
 func (v Values) Get(column int) (text string, present bool) {
 	for ; column >= 0 && v != ""; column-- {
-		size, width := binary.Uvarint([]byte(v[:min(len(v), binary.MaxVarintLen32)]))
+		size, width := uint64(v[0]), 1
+		if size >= 0x80 {
+			size, width = binary.Uvarint([]byte(v[:min(len(v), binary.MaxVarintLen32)]))
+		}
+		if width <= 0 || size > uint64(len(v)-width+1) {
+			break
+		}
 		end := width + max(int(size), 1) - 1
 		if column == 0 {
 			return string(v[width:end]), size > 0

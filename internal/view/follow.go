@@ -126,7 +126,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	if cursor != 0 {
 		v.putCursor(cursor)
 	}
-	v.moveTo(head)
+	v.moveTo(head, false)
 	return nil
 }
 

@@ -50,7 +50,7 @@ func (v *View) Keep(ctx context.Context) {
 		case <-v.applied:
 			k.merge(ctx, index.Lightly)
 			if k.head == (store.Position{}) || v.head().Offset-k.head.Offset >= saveBytes {
-				k.save()
+				k.save(ctx)
 			}
 			if lulled == nil {
 				lulled = time.After(lull)
@@ -63,9 +63,9 @@ func (v *View) Keep(ctx context.Context) {
 				lulled = nil
 			}
 		case <-due.C:
-			k.save()
+			k.save(ctx)
 		case <-ctx.Done():
-			k.save()
+			k.save(ctx)
 			if v.cache != nil {
 				v.cache.Close()
 			}
@@ -90,16 +90,28 @@ func (k *keeper) merge(ctx context.Context, effort index.Effort) bool {
 }
 
 // save does nothing while the index is between two commits, as it is during a load.
-func (k *keeper) save() {
+func (k *keeper) save(ctx context.Context) {
 	at, snapshot := k.at.Load(), weak.Make(k.Snapshot())
-	if k.cache == nil || !k.Ready() || snapshot == k.snapshot || at.head == (store.Position{}) {
+	if k.cache == nil || !k.Ready() || snapshot == k.snapshot || at.head == (store.Position{}) || !k.cache.CanSave() {
 		return
 	}
 	image, current := k.Image(at.version)
-	if !current {
+	if !current || !at.exact && !k.isLast(ctx, at.head) {
 		return
 	}
-	k.cache.Save(at.head, image)
+	saved := k.cache.Save(at.head, image)
 	k.cache.Prune(k.Snapshot().Segments())
-	k.head, k.snapshot = at.head, snapshot
+	if saved {
+		k.head, k.snapshot = at.head, snapshot
+	}
+}
+
+// isLast reports whether the store has no commit after head. If it had, and then
+// lost it, a cache with one of its rows would pass for sound.
+func (k *keeper) isLast(ctx context.Context, head store.Position) bool {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	last, _, err := k.store.Head(ctx)
+	return err == nil && last == head
 }

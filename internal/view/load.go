@@ -15,11 +15,8 @@ import (
 	"endorsed/store"
 )
 
-// UseCache must come before Load and Keep. With recheck, Load trusts the cache
-// only for the rows that it finds unchanged in the store.
-func (v *View) UseCache(folder *cache.Folder, recheck bool) {
-	v.cache, v.Shelf, v.resume, v.recheck = folder, folder, true, recheck
-}
+// UseCache must come before Load and Keep.
+func (v *View) UseCache(folder *cache.Folder) { v.cache, v.Shelf, v.resume = folder, folder, true }
 
 // Load brings the index to the store's head: the first time from the cache and the
 // log if it can, and otherwise by reading every row. That stops as soon as room fails.
@@ -31,20 +28,20 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 		return err
 	}
 	from, resumed, err := v.resumeFromCache(ctx, head)
-	if err == nil && (!resumed || v.recheck) {
+	if err == nil && !resumed {
 		from, err = head, v.readAll(ctx, room)
 	}
 	if err != nil {
 		return fmt.Errorf("loading the index: %w", err)
 	}
 	v.putCursor(cursor)
-	v.moveTo(from)
+	v.moveTo(from, false)
 	if err := v.catchUp(ctx); err != nil {
 		return err
 	}
 	if from != head && v.head() == head {
 		v.putCursor(cursor) // an operator may have set it, which the log does not show
-		v.moveTo(head)
+		v.moveTo(head, false)
 	}
 	v.ready.Store(true)
 	v.wake()

@@ -25,8 +25,7 @@ type View struct {
 	// bodies never goes stale, since its keys are versions of records.
 	bodies *lru.Cache[string, string]
 	cache  *cache.Folder // or nil
-	// resume is set until Load has tried the cache. With recheck it reads the store even so.
-	resume, recheck bool
+	resume bool          // until Load has tried the cache
 	// applied wakes Keep, and inflow counts the rows since it last looked.
 	applied chan struct{}
 	inflow  atomic.Int64
@@ -42,8 +41,10 @@ type View struct {
 // A standing is a head, with a channel that closes when the view leaves it.
 type standing struct {
 	head store.Position
-	// version is that of the index when it held exactly the rows at head.
+	// version is the index's on reaching head. Unless it is exact, it has rows
+	// that were read from the store, and so may be from later commits.
 	version uint64
+	exact   bool
 	left    chan struct{}
 }
 
@@ -65,9 +66,9 @@ func (v *View) Head() (store.Position, <-chan struct{}) {
 
 func (v *View) head() store.Position { return v.at.Load().head }
 
-func (v *View) moveTo(head store.Position) {
+func (v *View) moveTo(head store.Position, exact bool) {
 	v.furthest = max(v.furthest, head.Offset)
-	close(v.at.Swap(&standing{head, v.Snapshot().Version(), make(chan struct{})}).left)
+	close(v.at.Swap(&standing{head, v.Snapshot().Version(), exact, make(chan struct{})}).left)
 	v.wake()
 }
 
@@ -96,7 +97,7 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 		if err != nil {
 			return err
 		}
-		v.moveTo(head)
+		v.moveTo(head, true)
 		return nil
 	}
 }

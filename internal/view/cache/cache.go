@@ -22,7 +22,7 @@ import (
 const (
 	lockName       = "lock"
 	manifestName   = "manifest"
-	segmentPattern = "*.segment"
+	segmentPattern = "index-*.segment"
 	// rest is how long the folder is left alone after it has failed.
 	rest = time.Minute
 )
@@ -43,12 +43,19 @@ type Folder struct {
 	failed time.Time // zero once it has worked since
 }
 
-// Open takes the folder for an index of a catalog, if no other process has it.
-func Open(dir string, catalog [32]byte) *Folder {
-	f := &Folder{
-		dir: dir, origin: origin{Release: release(), Catalog: catalog},
-		lock: flock.New(filepath.Join(dir, lockName)), files: map[*segment.Segment]string{},
+// Borrow returns a folder that is only room for this process's segments.
+func Borrow(dir string) *Folder {
+	f := &Folder{dir: dir, lock: flock.New(filepath.Join(dir, lockName)), files: map[*segment.Segment]string{}}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		f.fail(err)
 	}
+	return f
+}
+
+// Open also takes the folder for an index of a catalog, if no other process has it.
+func Open(dir string, catalog [32]byte) *Folder {
+	f := Borrow(dir)
+	f.origin = origin{Release: release(), Catalog: catalog}
 	owned, err := f.own()
 	if err != nil {
 		f.fail(err)

@@ -135,20 +135,31 @@ func (m manifest) names() map[string]bool {
 	return names
 }
 
-// Save makes an image the one that the next process starts from. It writes only
-// the segments that have no file yet, and replaces the manifest in one step.
-func (f *Folder) Save(head store.Position, image index.Image) {
+// CanSave reports whether Save is worth trying. It takes the folder if that has come free.
+func (f *Folder) CanSave() bool {
+	if !f.Usable() {
+		return false
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	owned, err := f.own()
-	if owned {
-		err = f.save(manifest{Origin: f.origin, Head: head, State: image.State}, image.Segments)
-	}
 	if err != nil {
 		f.fail(err)
-		return
+	}
+	return owned
+}
+
+// Save, after CanSave, makes an image the one that the next process starts from. It writes
+// only the segments that have no file yet, and replaces the manifest in one step.
+func (f *Folder) Save(head store.Position, image index.Image) (saved bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.save(manifest{Origin: f.origin, Head: head, State: image.State}, image.Segments); err != nil {
+		f.fail(err)
+		return false
 	}
 	f.failed = time.Time{}
+	return true
 }
 
 func (f *Folder) save(m manifest, tables [][]*segment.Segment) error {
