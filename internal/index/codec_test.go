@@ -1,0 +1,150 @@
+package index
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/index/segment"
+	"endorsed/internal/record"
+)
+
+const usualCID = "bafyreiegsjsch3cpw5hxlkaxgdvnqonu3r7doszgop4huhwm3vmxt77wmy"
+
+var someRef = record.NewRef("did:web:a.example", "a.b.c", "k")
+
+// entryWith returns an entry at someRef with a value.
+func entryWith(value []byte) Entry {
+	e := standIn(someRef.URI)
+	e.doc += segment.Doc(value)
+	return e
+}
+
+func equal[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %#v, want %#v", got, want)
+	}
+}
+
+func FuzzPackCID(f *testing.F) {
+	for _, seed := range []string{
+		"", usualCID, usualCID[:58] + "7", usualCID[:58], usualCID + "a", usualCID[:58] + "1", usualCID[:58] + "=", usualCID[:58] + "\n",
+		strings.ToUpper(usualCID), "QmYwAPJzv5CZsnA625s3Xf2nemtYgPpHdWEz79ojWnPbdG",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		cid := syntax.CID(strings.TrimLeft(text, packedStart))
+		rest := unread(appendText(appendCID(make([]byte, 0, 100), cid), "next"))
+		packed := rest.text()
+		equal(t, unpackCID(packed), cid)
+		equal(t, rest.text(), "next")
+		if text == usualCID {
+			equal(t, len(packed), 36)
+		}
+	})
+}
+
+// Each line of links is a path and its targets, with commas between.
+func FuzzRecordRow(f *testing.F) {
+	f.Add("3mbdzln7ds222", usualCID, `{"a":1}`, "\x02a", "subject,a,b\n#owner,c", int64(1), int64(2), int64(3), true, false)
+	f.Add("", "", "", "", "", int64(-1), int64(0), int64(-1<<63), false, false)
+	long := strings.Repeat("x", 128)
+	f.Add(long, "Qm"+long, long, long, long+strings.Repeat(","+long[1:], 200)+"\nlast,,"+long, int64(0), int64(1<<63-1), int64(0), false, true)
+	f.Fuzz(func(t *testing.T, rev, cid, body, values, links string, sortAt, indexedAt, createdAt int64, listed, flawed bool) {
+		r := record.Record{
+			Ref: someRef, Rev: syntax.TID(rev), CID: syntax.CID(strings.TrimLeft(cid, packedStart)),
+			SortAt: sortAt, IndexedAt: indexedAt, Listed: listed, Body: body,
+		}
+		facts, targets := record.Facts{CreatedAt: createdAt, Values: record.Values(values)}, map[record.Path][]string{}
+		if flawed {
+			facts.Flaw = errors.ErrUnsupported
+		}
+		for line := range strings.SplitSeq(links, "\n") {
+			fields := strings.Split(line, ",")
+			path := record.Path(fields[0])
+			if targets[path] != nil {
+				continue
+			}
+			for _, target := range fields[1:] {
+				targets[path] = append(targets[path], target)
+				facts.Links = append(facts.Links, record.Link{Path: path, Target: target})
+			}
+		}
+		e := entryWith(appendRow(nil, r, facts))
+		r.Body = ""
+		equal(t, e.Header(), r)
+		equal(t, e.Size(), len(body))
+		equal(t, e.row().number(createdAtPlace), createdAt)
+		equal(t, e.row().values(), facts.Values)
+		equal(t, []bool{e.deleted(), e.conforms()}, []bool{r.Deleted(), !flawed && !r.Deleted()})
+		equal(t, e.Link("no,path"), "")
+		for path, want := range targets {
+			equal(t, slices.Collect(e.Links(path)), want)
+			equal(t, e.Link(path), want[0])
+		}
+	})
+}
+
+func FuzzActorAndLabelRows(f *testing.F) {
+	f.Add("takendown", "a.example", "https://pds.example", int64(1), int64(100), uint8(5), true)
+	f.Add("", strings.Repeat("x", 128), "two words", int64(-1<<63), int64(-1), uint8(255), false)
+	f.Fuzz(func(t *testing.T, first, second, third string, n, step int64, small uint8, flag bool) {
+		next := func() int64 {
+			n += step
+			return n
+		}
+		actor := record.Actor{
+			DID: someRef.DID(), Identity: record.Identity{Handle: syntax.Handle(second), PDS: third}, Status: record.Status(first), Blocked: flag,
+			IdentityStamp: record.Stamp{At: next(), Seq: next(), Arrived: next()}, StatusStamp: record.Stamp{At: next(), Seq: next(), Arrived: next()},
+			Erased: syntax.TID(first + second), Sync: record.Sync{Rev: syntax.TID(second + third), Digest: uint64(next())},
+			Owed: record.Debts(small), Due: next(), Since: next(),
+		}
+		for range small % 4 {
+			actor.Shed = append(actor.Shed, uint64(next()))
+		}
+		value := unread(appendActor(nil, actor, small%2 == 1))
+		equal(t, readActor(actor.DID, value), actor)
+		equal(t, value.bit(storedBit), small%2 == 1)
+
+		label := record.Label{Src: someRef.DID(), URI: someRef.URI, Val: third, CID: first, CTS: second, Neg: flag, At: next(), Exp: next()}
+		equal(t, readLabel(label.Key().ID, unread(appendLabel(nil, label))), label)
+	})
+}
+
+func FuzzAnyBytesAsARow(f *testing.F) {
+	whole := appendRow(nil, record.Record{Rev: "r", CID: usualCID}, record.Facts{Values: "\x02a", Links: []record.Link{{Path: "p", Target: "t"}}})
+	for end := range len(whole) + 1 {
+		f.Add(whole[:end])
+	}
+	f.Add([]byte(strings.Repeat("\xff", 60)))
+	f.Fuzz(func(_ *testing.T, data []byte) {
+		e := entryWith(data)
+		_, _, _, _ = e.Header(), e.Version(), e.Size(), e.CreatedAt()
+		_, _, _ = e.row().values(), e.Link("p"), slices.Collect(e.Links("p"))
+		_, _, _, _ = e.actor(), e.standing(), e.label(), e.number()
+	})
+}
+
+func TestEntriesAreOrderedAsTheirURIs(t *testing.T) {
+	var uris []string
+	for _, did := range []syntax.DID{"did:web:a.example", "did:web:a.example.org", "did:web:a.example-b", "did:web:a.examples"} {
+		for _, nsid := range []syntax.NSID{"a.b.c", "a.b.c.d", "a.b.cd"} {
+			for _, rkey := range []syntax.RecordKey{"k", "k-", "l"} {
+				uris = append(uris, record.NewRef(did, nsid, rkey).URI)
+			}
+		}
+	}
+	for _, a := range uris {
+		for _, b := range uris {
+			if e := standIn(a); e.URI() != a || e.isAt(b) != (a == b) || ByURI(e, standIn(b)) != strings.Compare(a, b) {
+				t.Fatalf("%s is misplaced beside %s", a, b)
+			}
+		}
+	}
+}
