@@ -35,7 +35,7 @@ func TestLinksAgreeWithAScan(t *testing.T) {
 		w.Churn(400, Activity, Project, Measurement, Board, Definition, Award, Follow)
 		w.Shuffle()
 		w.ChangeStatuses()
-		w.Flush()
+		w.Upset()
 		targets := []string{"nothing"}
 		for range 60 {
 			targets = append(targets, w.AnyDID(), w.AnyURI(Pick(w, Activity, Contributor, Definition), 2))

@@ -221,19 +221,17 @@ func (w *world) scan(q index.Query) []*Doc {
 
 func TestQueriesAgreeWithAScan(t *testing.T) {
 	t.Parallel()
-	const rounds, queries = 5, 200
+	const rounds, queries = Upsets, 170
 	w := newWorld(t, 1)
 	var answered, walked, sorted int
 	for round := range rounds {
 		w.Churn(400, Activity, Activity, Activity, Activity, Contributor, Project, Attachment, Evaluation, Measurement,
 			Definition, Award, Award, Follow, Legacy, Profile, Organization, Fund)
 		w.ChangeStatuses()
-		w.Flush()
-		w.labelAtRandom(150)
+		w.labelAtRandom(75)
+		w.Upset()
+		w.labelAtRandom(75)
 		w.Pass(time.Minute)
-		if round == rounds-1 {
-			w.Reboot()
-		}
 		for range queries {
 			q := w.anyQuery()
 			want := w.scan(q)

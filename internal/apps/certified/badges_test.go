@@ -54,7 +54,7 @@ func TestClosuresAndResponsesAgreeWithASearch(t *testing.T) {
 		if w.OneIn(3) {
 			w.ChangeStatuses()
 		}
-		w.Flush()
+		w.Upset()
 		edges, responses := w.edges(), w.All(Response)
 		for n := range Accounts + 1 {
 			for degree := 1; degree <= certified.MaxDegree; degree++ {

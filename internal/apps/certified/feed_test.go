@@ -83,7 +83,7 @@ func TestTheFeedAgreesWithAScanAtEveryPageSize(t *testing.T) {
 		w.Churn(300, Activity, Activity, Project, Project, Evaluation, Measurement, Board, Attachment, Definition, Award, Award, Response)
 		w.Shuffle()
 		w.ChangeStatuses()
-		w.Flush()
+		w.Upset()
 		for _, order := range []certified.FeedOrder{certified.BySortAt, certified.ByCreatedAt} {
 			events := w.everyEvent(order)
 			for first := 1; first <= 50; first++ {

@@ -150,6 +150,14 @@ func (r *Redis) Billed() int {
 	return total
 }
 
+// Calls returns how often a command, named in lower case, has run.
+func (r *Redis) Calls(command string) int {
+	stats := r.InfoMap(context.Background(), "commandstats").Item("Commandstats", "cmdstat_"+command)
+	calls, _, _ := strings.Cut(strings.TrimPrefix(stats, "calls="), ",")
+	n, _ := strconv.Atoi(calls)
+	return n
+}
+
 // Sets returns the public endorsement sets, by subject, with sorted members.
 func (r *Redis) Sets() (map[string][]string, error) {
 	ctx, prefix := context.Background(), r.Prefix+"dids:"

@@ -65,7 +65,9 @@ type World struct {
 	*nodetest.Node
 	T      *testing.T
 	Random *rand.Rand
-	config node.Config
+	Config node.Config // of the next start
+	pace   *rand.Rand  // apart from Random, so that a history does not depend on how it is fed
+	upsets int
 	moved  atomic.Int64 // the clock, as a duration since Start
 	events int64
 	Frames [][]byte // not yet fed
@@ -77,8 +79,9 @@ func NewWorld(t *testing.T, seed uint64) *World { return NewWorldOf(t, seed, nod
 
 func NewWorldOf(t *testing.T, seed uint64, catalog *index.Catalog) *World {
 	w := &World{T: t, Random: rand.New(rand.NewPCG(seed, 0)), Docs: map[string]*Doc{}, Hidden: map[string]bool{}}
-	w.config = node.Config{Catalog: catalog, Labelers: Labelers, Now: w.Time}
-	w.Node = nodetest.Start(t, w.config)
+	w.pace = rand.New(rand.NewPCG(seed, 1))
+	w.Config = node.Config{Catalog: catalog, Labelers: Labelers, Now: w.Time, CacheDir: t.TempDir()}
+	w.Node = nodetest.Start(t, w.Config)
 	return w
 }
 
@@ -94,25 +97,12 @@ func (w *World) Pass(d time.Duration) {
 	w.moved.Add(int64(d))
 }
 
-func (w *World) Flush() {
-	w.T.Helper()
-	w.Feed(w.Frames...)
-	w.Frames = nil
-}
-
 // Shuffle puts the frames not yet fed out of order, and repeats a third.
 func (w *World) Shuffle() {
 	for range len(w.Frames) / 3 {
 		w.Frames = append(w.Frames, Pick(w, w.Frames...))
 	}
 	w.Random.Shuffle(len(w.Frames), func(i, j int) { w.Frames[i], w.Frames[j] = w.Frames[j], w.Frames[i] })
-}
-
-// Reboot goes on with a node that has only the store to go by.
-func (w *World) Reboot() {
-	w.Flush()
-	w.Stop()
-	w.Node = nodetest.Join(w.T, w.Redis, w.config)
 }
 
 func URIOf(did, nsid, rkey string) string { return "at://" + did + "/" + nsid + "/" + rkey }
