@@ -53,7 +53,7 @@ func (l *library) lacks(targets ...string) (reasons []index.Absence) {
 		switch target := l.Shown(uri); {
 		case !l.Written[uri]:
 			reasons = append(reasons, semble.Waiting)
-		case target == nil:
+		case target == nil || target.Get("type").Str == "NOTE" && !target.Get("parentCard").Exists():
 			reasons = append(reasons, index.Cascade)
 		case target.Get("type").Str == "NOTE":
 			reasons = append(reasons, index.Invalid)
@@ -157,5 +157,22 @@ func TestShuffledSembleHistoriesAgreeWithAModel(t *testing.T) {
 	}
 	if len(seen) != 10 || seen[semble.Removed] < 5 || seen[semble.Superseded] < 5 {
 		t.Errorf("a weak test: it saw %v", seen)
+	}
+}
+
+func TestServedRecordsFollowEachFewChanges(t *testing.T) {
+	t.Parallel()
+	l := &library{NewLibrary(t, 3, semble.Prefix)}
+	for round := range 3 * Upsets {
+		for range 15 {
+			l.Step()
+		}
+		l.Shuffle()
+		l.SetStatus(Pick(l.World, Alder, Birch, Cedar), Pick(l.World, "", "", "", "deactivated"))
+		if round%3 == 0 {
+			l.Upset()
+		}
+		l.Flush()
+		l.check(map[index.Absence]int{})
 	}
 }
