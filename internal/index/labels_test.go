@@ -86,3 +86,29 @@ func TestOnlyLabelsInForceCount(t *testing.T) {
 	w.Lists(index.Query{Collection: Activity, AuthorLabels: account, ExcludeAuthorLabels: account})
 	w.Lists(index.Query{Collection: Organization, Labels: account}, org)
 }
+
+func TestCachedLabelsLapseAndFollowTheLabelersOfTheDay(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0)
+	first, second, third := w.Put(Alder, Activity, "1", nil), w.Put(Birch, Activity, "2", nil), w.Put(Cedar, Activity, "3", nil)
+	w.label(
+		record.Label{Src: Labelers[0], URI: first.URI, Val: "draft"},
+		record.Label{Src: strangeLabeler, URI: second.URI, Val: "draft", Exp: minute(1)},
+		record.Label{Src: strangeLabeler, URI: third.URI, Val: "draft", Exp: minute(2)},
+		record.Label{Src: strangeLabeler, URI: Alder, Val: "draft", Exp: minute(2)},
+	)
+	w.Flush()
+	drafts, byAccount := index.Query{Collection: Activity, Labels: []string{"draft"}}, index.Query{Collection: Activity, AuthorLabels: []string{"draft"}}
+	w.Lists(drafts, first)
+
+	w.Pass(time.Minute)
+	w.Config.Labelers = []syntax.DID{strangeLabeler}
+	w.Resume()
+	w.Lists(drafts, third)
+	w.Lists(byAccount, first)
+
+	w.Resume()
+	w.Pass(time.Minute)
+	w.Lists(drafts)
+	w.Lists(byAccount)
+}
