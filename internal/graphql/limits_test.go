@@ -68,3 +68,17 @@ func TestLargeBodiesAreRefusedBeforeTheyAreLoaded(t *testing.T) {
 	}
 	r.ask(`{ orgHypercertsClaimActivity(first: 2) { `+scopes+` } }`, nil).has("*.edges.#.node.workScope.scope", `["w11","w10"]`)
 }
+
+func TestAScanIsChargedByItsRows(t *testing.T) {
+	r := start(t)
+	r.fill(2000, "")
+	// These leave 12 of the budget. A list costs 1, and its 20 scans of 2,000 rows 4 more.
+	spent := repeat(9, `c%d: endorsementClosure(viewer: "@ana", degree: 3) { truncated }`) + repeat(38, `l%d: orgHypercertsCollection { totalCount }`)
+	ask := func(comparison string, lists int) reply {
+		where := `(where: {_or: [` + repeat(20, `{title: {`+comparison+`: "none%d"}}`) + `]}) { totalCount }`
+		return r.ask(`{`+spent+repeat(lists, `a%d: orgHypercertsClaimActivity`+where)+`}`, nil)
+	}
+	ask("eq", 3).has("a2.totalCount", `0`)
+	ask("contains", 1).has("a0.totalCount", `0`)
+	ask("contains", 3).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+}
