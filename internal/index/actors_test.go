@@ -29,7 +29,7 @@ func TestDebtorsAgreeWithAScan(t *testing.T) {
 		x.Apply(nil, x.Stage([]index.Put{{Row: a}}))
 		if random.IntN(10) == 0 {
 			delete(actors, a.DID)
-			x.Apply([]record.Key{a.Key()})
+			x.Apply([]record.Key{a.Key()}, x.Stage(nil))
 		}
 		owed, limit := record.Debts(random.IntN(16)), random.IntN(12)
 		want := slices.DeleteFunc(slices.Collect(maps.Values(actors)), func(a record.Actor) bool { return !a.Owes(owed) || a.Due > minute(0) || skip(a.DID) })

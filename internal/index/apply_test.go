@@ -101,7 +101,7 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 		if l.OneIn(10) {
 			reload(x, sorted())
 		} else {
-			x.Apply(drops, x.Stage(puts[:len(puts)/2]), x.Stage(puts[len(puts)/2:]))
+			x.Apply(drops, x.Stage(puts))
 		}
 		if l.OneIn(4) {
 			x.Merge(t.Context(), Pick(l.World, index.Lightly, index.Thoroughly))

@@ -123,10 +123,14 @@ func FuzzAnyBytesAsARow(f *testing.F) {
 		f.Add(whole[:end])
 	}
 	f.Add([]byte(strings.Repeat("\xff", 60)))
+	f.Add(appendRow(nil, record.Record{}, record.Facts{Values: "\x09a"}))
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		e := entryWith(data)
 		_, _, _, _ = e.Header(), e.Version(), e.Size(), e.CreatedAt()
 		_, _, _ = e.row().values(), e.Link("p"), slices.Collect(e.Links("p"))
+		for column := range 3 {
+			e.Value(column)
+		}
 		_, _, _, _ = e.actor(), e.standing(), e.label(), e.number()
 	})
 }

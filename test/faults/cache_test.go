@@ -130,7 +130,7 @@ func TestACacheOutlivesKillsDuringIngest(t *testing.T) {
 		r.send(50)
 		daemon.Kill()
 	}
-	halfWritten := filepath.Join(r.dir, "1234567890.segment")
+	halfWritten := filepath.Join(r.dir, "index-1234567890.segment")
 	r.write(halfWritten, r.read(r.segment(0))[:50])
 	daemon := r.resumes()
 	r.agree(daemon)
@@ -224,7 +224,7 @@ func (r *cacheRig) leavesAlone(names ...string) {
 }
 
 func TestOtherFilesInTheFolderAreLeftAlone(t *testing.T) {
-	newCacheRig(t).leavesAlone("notes.txt", "1.segment.bak", "manifest.json", "lost+found/1.segment")
+	newCacheRig(t).leavesAlone("notes.txt", "holiday.segment", "1.segment.bak", "manifest.json", "lost+found/1.segment")
 }
 
 // withAnEndorsement gives a cache the records of a PDS. It returns the key of one's row, and a way to run a verb.
@@ -249,4 +249,12 @@ func TestVerifyAndBackfillSeeARowThatOnlyTheCacheHas(t *testing.T) {
 	testkit.Equal(t, "verify", run("verify", "--cache-dir", copied), 1)
 	testkit.Equal(t, "a backfill", run("backfill", "--cache-dir", r.dir), 0)
 	testkit.Equal(t, "rows restored", r.redis.Exists(t.Context(), key).Val(), 1)
+}
+
+func TestVerifySeesABodyThatChangedButKeptItsLength(t *testing.T) {
+	r, key, run := withAnEndorsement(t)
+	damaged := strings.Replace(r.redis.Get(t.Context(), key).Val(), "site", "mite", 1)
+	r.must(r.redis.Set(t.Context(), key, damaged, 0).Err())
+	testkit.Equal(t, "verify without the cache", run("verify"), 1)
+	testkit.Equal(t, "verify with the cache", run("verify", "--cache-dir", r.dir), 1)
 }

@@ -13,7 +13,7 @@ import (
 
 // sample is small, and has a lane and a posting of each form.
 func sample() []byte {
-	b := segment.NewBuilder()
+	b := new(segment.Builder)
 	for n := range 40 {
 		b.Add(string(rune('A'+n)), nil)
 		b.Post(keys[n%2])

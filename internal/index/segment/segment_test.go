@@ -37,7 +37,7 @@ var keys = func() []segment.Key {
 
 // build gives the first keys to most docs and the last to few, so that postings take every form.
 func build(random *rand.Rand, size int) (*segment.Segment, []doc) {
-	b, docs := segment.NewBuilder(), make([]doc, size)
+	b, docs := new(segment.Builder), make([]doc, size)
 	for i := range docs {
 		d := doc{posted: map[segment.Key]bool{}, placed: map[segment.Key]int64{}}
 		d.name = strings.Repeat("n", []int{0, 0, 0, 111, 112, 300}[random.IntN(6)]) + fmt.Sprintf("%016x", random.Uint64())

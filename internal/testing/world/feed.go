@@ -35,7 +35,7 @@ const Upsets = 6
 // Upset is Flush by a different way each time, of all in which an index comes by its rows.
 func (w *World) Upset() {
 	w.T.Helper()
-	[Upsets]func(){w.Resume, w.replay, w.recheck, w.Flush, w.reload, w.Reboot}[w.upsets%Upsets]()
+	[Upsets]func(){w.Resume, w.replay, w.afresh, w.Flush, w.reload, w.Reboot}[w.upsets%Upsets]()
 	w.upsets++
 }
 
@@ -58,11 +58,11 @@ func (w *World) replay() {
 	w.resume()
 }
 
-// recheck starts from such a cache, and corrects it in place from the rows.
-func (w *World) recheck() {
+// afresh passes over such a cache, as verify does.
+func (w *World) afresh() {
 	w.flushPastTheCache()
 	config := w.Config
-	config.Recheck = true
+	config.Afresh = true
 	w.restart(config)
 }
 
