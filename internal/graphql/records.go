@@ -81,14 +81,19 @@ func (b *Builder) addProperty(c *Collection, p property) {
 		return
 	}
 	p.Type = cmp.Or(c.retyped[p.Name], p.Type)
-	signature, read := b.propertyType(c.name, p)
-	then := func(body string) engine.Value { return read(cleaned(body)) }
+	typeName, read := b.valueType(p.Type, c.name+pascal(p.Name))
+	then := func(json string) engine.Value {
+		if json == "" {
+			return engine.Null
+		}
+		return read(cleaned(json))
+	}
 	withheld := c.withheld[p.Name]
-	c.object.Get(signature, p.Description, func(e index.Entry) engine.Value {
+	c.object.Get(p.signature(typeName), p.Description, func(e index.Entry) engine.Value {
 		if withheld != nil && !p.Required && withheld(e) {
 			return engine.Null
 		}
-		return engine.Later(e, then)
+		return engine.Later(nested{e, p.Name}, then)
 	})
 }
 

@@ -12,10 +12,12 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"endorsed/internal/base/jsontree"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 )
@@ -48,7 +50,7 @@ type Server struct {
 // New builds the schema for the index's catalog.
 func New(config Config) (*Server, error) {
 	s := &Server{config: config}
-	s.endpoint.Load = s.loadBodies
+	s.endpoint.Load = s.loadNested
 	generations := []bool{false}
 	if slices.ContainsFunc(config.Extensions, func(e Extension) bool { return e.Earlier }) {
 		generations = append(generations, true)
@@ -77,14 +79,42 @@ func RefuseMethod(w http.ResponseWriter, allowed string) {
 	engine.Refuse(w, http.StatusMethodNotAllowed, engine.Errorf(engine.BadRequest, "this endpoint takes only %s", allowed))
 }
 
-func (s *Server) loadBodies(c *engine.Call, keys []any) ([]string, error) {
-	entries, size := make([]index.Entry, len(keys)), 0
+// nested names a property that only its record's body has.
+type nested struct {
+	entry    index.Entry
+	property string
+}
+
+var scanners = sync.Pool{New: func() any { return new(jsontree.Scanner) }}
+
+// loadNested returns the JSON of each nested, or "" if it is absent.
+func (s *Server) loadNested(c *engine.Call, keys []any) ([]string, error) {
+	// One record's fields come together.
+	entries := make([]index.Entry, len(keys))
 	for i, key := range keys {
-		// One record's fields come together.
-		entries[i] = key.(index.Entry)
-		if i == 0 || entries[i] != entries[i-1] {
-			size += entries[i].Size()
+		entries[i] = key.(nested).entry
+	}
+	entries = slices.Compact(entries)
+	bodies, err := s.loadBodies(c, entries)
+	if err != nil {
+		return nil, err
+	}
+	scanner := scanners.Get().(*jsontree.Scanner)
+	defer scanners.Put(scanner)
+	values := make([]string, 0, len(keys))
+	for i, e := range entries {
+		body, _ := scanner.Scan(bodies[i])
+		for len(values) < len(keys) && keys[len(values)].(nested).entry == e {
+			values = append(values, body.Get(keys[len(values)].(nested).property).Raw)
 		}
+	}
+	return values, nil
+}
+
+func (s *Server) loadBodies(c *engine.Call, entries []index.Entry) ([]string, error) {
+	size := 0
+	for _, e := range entries {
+		size += e.Size()
 	}
 	held := c.Hold(size)
 	if !held {

@@ -56,12 +56,6 @@ func (b *Builder) nameObjects(t *lexicon.Type, seen map[*lexicon.Type]bool) {
 	}
 }
 
-// propertyType returns the signature of a property of the type named owner, and its reader.
-func (b *Builder) propertyType(owner string, p property) (signature string, read reader) {
-	name, read := b.valueType(p.Type, owner+pascal(p.Name))
-	return p.signature(name), read.in(p.Name)
-}
-
 func (p property) signature(typeName string) string {
 	if p.Required {
 		typeName += "!"
@@ -111,8 +105,8 @@ func (b *Builder) objectType(t *lexicon.Type, place string) string {
 		b.defined[t] = true
 		object := engine.Define[cleaned](b.Builder, name, t.Description)
 		for _, p := range properties(t, nil) {
-			signature, read := b.propertyType(name, p)
-			object.Get(signature, p.Description, read)
+			typeName, read := b.valueType(p.Type, name+pascal(p.Name))
+			object.Get(p.signature(typeName), p.Description, read.in(p.Name))
 		}
 		if len(t.Fields) == 0 {
 			object.Get("_empty: Boolean", "Always null: GraphQL allows no type without a field.", func(cleaned) engine.Value { return engine.Null })

@@ -11,18 +11,31 @@ import (
 	"endorsed/internal/record"
 )
 
-// hides reports whether an actor's entry, if any, is of an inactive or blocked account.
-func hides(actor Entry) bool { return actor.Exists() && !actor.Shown() }
+// hidden is the flag of an inactive or blocked account. Few have it, so asking for it seldom reads a row.
+const hidden Flag = "#hidden"
 
 func (s *Snapshot) actor(did string) Entry { return s.tables[actorTable].find(did) }
 
 // Hidden reports whether a DID is known to be inactive or blocked.
-func (s *Snapshot) Hidden(did string) bool { return hides(s.actor(did)) }
+func (s *Snapshot) Hidden(did string) bool {
+	t := &s.tables[actorTable]
+	if t.flags[hidden] == nil {
+		return false
+	}
+	for e := range t.posted(t.key(names, did), hidden) {
+		if e.isAt(did) {
+			return true
+		}
+	}
+	return false
+}
 
 func (d *draft) replaceActor(old, next Entry, wasShown bool) {
 	standing, did := next.standing(), cmp.Or(next, old).doc.Name()
 	visible := standing.Visible()
 	d.set(next, shown, visible)
+	d.set(old, hidden, false)
+	d.set(next, hidden, !visible)
 	if !next.Exists() {
 		d.unsure[did] = true
 	}

@@ -49,7 +49,7 @@ func (d *draft) replaceRecord(old, next Entry) {
 	if !actor.Exists() {
 		d.unsure[next.did()] = true
 	}
-	d.set(next, shown, next.conforms() && !hides(actor))
+	d.set(next, shown, next.conforms() && !actor.Has(hidden))
 	d.labelRecord(next, author)
 }
 

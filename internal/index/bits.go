@@ -3,6 +3,7 @@ package index
 import (
 	"iter"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/bits-and-blooms/bitset"
@@ -47,10 +48,17 @@ func (t *Table) addPosted(set *bitset.BitSet, key segment.Key) {
 // under returns the slots under any of some texts, held or not.
 func (t *Table) under(in space, texts []string) *bitset.BitSet {
 	set := t.none()
-	for _, text := range texts {
-		t.addPosted(set, t.key(in, text))
-	}
+	t.addUnder(set, in, texts)
 	return set
+}
+
+func (t *Table) addUnder(set *bitset.BitSet, in space, texts []string) {
+	for keys := range slices.Chunk(t.snapshot.seed.keys(in, texts), warmKeys) {
+		t.warm(keys)
+		for _, key := range keys {
+			t.addPosted(set, key)
+		}
+	}
 }
 
 // each yields the entries of a set, from the last slot back. It may be cleared meanwhile.

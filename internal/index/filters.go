@@ -75,9 +75,7 @@ func addEntry(set *bitset.BitSet, e Entry) {
 
 func (r *run) postedUnder(in space, texts []string) lookup {
 	return func(found *bitset.BitSet) error {
-		for _, text := range texts {
-			r.addPosted(found, r.key(in, text))
-		}
+		r.addUnder(found, in, texts)
 		return nil
 	}
 }
@@ -103,9 +101,7 @@ func (r *run) addPromoted(found *bitset.BitSet, f Filter, values []string) error
 		return err
 	}
 	for _, path := range f.Paths {
-		for _, key := range keys {
-			r.addPosted(found, r.linkKey(path, key))
-		}
+		r.addUnder(found, r.snapshot.seed.space(string(path)), keys)
 	}
 	if f.Find == nil {
 		return nil

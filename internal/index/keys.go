@@ -61,6 +61,14 @@ func (h hash) in(s space) segment.Key {
 	return key
 }
 
+func (s seed) keys(in space, texts []string) []segment.Key {
+	keys := make([]segment.Key, len(texts))
+	for i, text := range texts {
+		keys[i] = s.hash(text).in(in)
+	}
+	return keys
+}
+
 // numbered is the key of one of a table's few fixed lists.
 func numbered(s space, number int) segment.Key { return hash(number << 32).in(s) }
 

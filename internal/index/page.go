@@ -110,6 +110,7 @@ func (r *run) inOrder(set *bitset.BitSet) iter.Seq2[int64, Entry] {
 
 // pageOf takes up to one entry more than the query asks for.
 func (r *run) pageOf(entries []Entry, total int) Page {
+	Warm(entries)
 	return Page{Entries: entries[:min(len(entries), r.First)], More: len(entries) > r.First, Total: total}
 }
 

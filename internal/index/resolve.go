@@ -59,7 +59,7 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	}
 	r.Reason = e.absence()
 	r.Deleted = r.Reason != ""
-	if version := e.CID(); version != "" && !hides(author) {
+	if version := e.CID(); version != "" && !author.Has(hidden) {
 		r.CID, r.Duplicate = &version, string(version) == cid
 		if t.rules.Ends != nil {
 			r.Ends = map[string]string{}

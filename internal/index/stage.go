@@ -37,8 +37,8 @@ type stager struct {
 }
 
 func newStager(t *Table) *stager {
-	s, reused := t.stagers.Get().(*stager)
-	if !reused {
+	s := t.spare.Swap(nil)
+	if s == nil {
 		s = new(stager)
 	}
 	s.table, s.seed = t, t.snapshot.seed
@@ -58,12 +58,15 @@ func (s *stager) finish() (done staged) {
 	if s == nil {
 		return done
 	}
+	const largestSpare = 1 << 20
+	size, spare := s.Size(), &s.table.spare
 	if len(s.hashes) > 0 {
 		done = staged{s.Finish(), slices.Clone(s.hashes)}
 	}
-	pool := &s.table.stagers
 	s.table, s.hashes = nil, s.hashes[:0]
-	pool.Put(s)
+	if size <= largestSpare {
+		spare.Store(s)
+	}
 	return done
 }
 

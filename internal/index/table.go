@@ -2,7 +2,7 @@ package index
 
 import (
 	"iter"
-	"sync"
+	"sync/atomic"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -30,8 +30,8 @@ type layout struct {
 	textColumns []int
 	// createdAt reads that column, if it is a time.
 	createdAt *scalar
-	// stagers keeps each table's room apart, since their sizes differ.
-	stagers sync.Pool
+	// spare is the room in which the last segment was made.
+	spare atomic.Pointer[stager]
 }
 
 func pathOf(collection syntax.NSID) string { return string(collection) + "/" }

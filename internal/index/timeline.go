@@ -2,6 +2,7 @@ package index
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
@@ -34,7 +35,8 @@ func (s *Snapshot) Timeline(q TimelineQuery) iter.Seq2[int64, Entry] {
 func (s *Snapshot) CountTimeline(q TimelineQuery) int { return s.openTimeline(q).count() }
 
 func (s *Snapshot) openTimeline(q TimelineQuery) *lanes {
-	var sources []*source
+	lanes, after := newLanes(newestFirst), q.After.moment()
+	owners := s.seed.keys(s.seed.space(q.Name), q.Owners)
 	for nsid, flag := range q.Sources {
 		t := s.Table(nsid)
 		if len(t.parts) == 0 {
@@ -44,13 +46,11 @@ func (s *Snapshot) openTimeline(q TimelineQuery) *lanes {
 		if flag != "" {
 			from.also = t.flag(flag)
 		}
-		sources = append(sources, from)
-	}
-	lanes, in, after := newLanes(newestFirst), s.seed.space(q.Name), q.After.moment()
-	for _, owner := range q.Owners {
-		key := s.seed.hash(owner).in(in)
-		for _, from := range sources {
-			lanes.open(from, key, after)
+		for keys := range slices.Chunk(owners, warmKeys) {
+			t.warm(keys)
+			for _, key := range keys {
+				lanes.open(from, key, after)
+			}
 		}
 	}
 	return lanes

@@ -18,10 +18,6 @@ func (v *View) Bodies(ctx context.Context, entries []index.Entry) ([]string, err
 	var wanted []int
 	var keys []record.Key
 	for i, e := range entries {
-		if i > 0 && e == entries[i-1] {
-			bodies[i], versions[i] = bodies[i-1], versions[i-1]
-			continue
-		}
 		versions[i] = e.Version()
 		bodies[i], _ = v.bodies.Get(versions[i])
 		if _, asked := missing[versions[i]]; bodies[i] == "" && !asked {

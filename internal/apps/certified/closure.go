@@ -32,7 +32,8 @@ func Closure(x *index.Index, viewer string, degree int, meter index.Meter) (acco
 
 func closureWithin(x *index.Index, viewer string, degree, fanOut int, meter index.Meter) (accounts []Reached, truncated bool) {
 	s := x.Snapshot()
-	w := walk{s.Table(award), map[string]*Reached{viewer: {}}, fanOut, meter}
+	w := walk{s.Table(award), make(map[string]*Reached, maxReached), fanOut, meter}
+	w.seen[viewer] = &Reached{}
 	ring := []Reached{{DID: viewer}}
 	for d := 1; d <= min(degree, MaxDegree) && !truncated; d++ {
 		var next []*Reached
@@ -60,40 +61,61 @@ type walk struct {
 	meter  index.Meter
 }
 
+// ahead is how many accounts are looked up together.
+const ahead = 64
+
+func didsOf(accounts []Reached) []string {
+	dids := make([]string, len(accounts))
+	for i, account := range accounts {
+		dids[i] = account.DID
+	}
+	return dids
+}
+
 // beyond returns the unseen accounts that a ring endorses, by DID. The ring is
 // sorted too, so the cap always falls in one place.
 func (w *walk) beyond(ring []Reached, degree int) (found []*Reached, truncated bool) {
+	var standing []index.Entry
+	var issuers []string // of each
 	read := 0
-	for _, issuer := range ring {
-		truncated = read >= w.fanOut
-		if truncated {
-			break
+	for dids := range slices.Chunk(didsOf(ring), ahead) {
+		w.awards.WarmAuthors(dids)
+		before := read
+		standing, issuers = standing[:0], issuers[:0]
+		for _, did := range dids {
+			truncated = read >= w.fanOut
+			if truncated {
+				break
+			}
+			for e := range w.awards.By(did) {
+				read++
+				if e.Has(stands) {
+					standing, issuers = append(standing, e), append(issuers, did)
+				}
+			}
 		}
-		for e := range w.awards.By(issuer.DID) {
-			read++
-			if !w.meter.Allows(1) {
-				return nil, true
-			}
-			if !e.Has(stands) {
-				continue
-			}
-			subject := e.Link(subjectDID)
-			account := w.seen[subject]
-			if account == nil {
-				account = &Reached{DID: subject, Degree: degree}
-				w.seen[subject], found = account, append(found, account)
-			}
-			if account.Degree == degree && degree > 1 {
-				account.addVia(issuer.DID)
-			}
+		if !w.meter.Allows(read - before) {
+			return nil, true
+		}
+		index.Warm(standing)
+		for i, e := range standing {
+			found = w.reach(found, e.Link(subjectDID), issuers[i], degree)
 		}
 	}
 	slices.SortFunc(found, func(a, b *Reached) int { return strings.Compare(a.DID, b.DID) })
 	return found, truncated
 }
 
-func (r *Reached) addVia(did string) {
-	if count := len(r.Via); count == 0 || count < maxVia && r.Via[count-1] != did {
-		r.Via = append(r.Via, did)
+// reach follows one endorsement, and appends its subject to found if that is new.
+func (w *walk) reach(found []*Reached, subject, issuer string, degree int) []*Reached {
+	account := w.seen[subject]
+	if account == nil {
+		account = &Reached{DID: subject, Degree: degree}
+		w.seen[subject], found = account, append(found, account)
 	}
+	count := len(account.Via)
+	if degree > 1 && account.Degree == degree && (count == 0 || count < maxVia && account.Via[count-1] != issuer) {
+		account.Via = append(account.Via, issuer)
+	}
+	return found
 }

@@ -1,11 +1,14 @@
 package certified
 
 import (
+	"slices"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/apps/bsky"
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
 )
 
 const (
@@ -16,6 +19,7 @@ const (
 )
 
 type closure struct {
+	index     *index.Index
 	accounts  []Reached
 	truncated bool
 }
@@ -43,7 +47,18 @@ func defineClosure(b *graphql.Builder) {
 		engine.Input{Signature: "viewer: String!"}, engine.Input{Signature: "degree: Int!"})
 }
 
-func (c closure) list() engine.Value { return engine.Each(c.accounts) }
+func (c closure) list() engine.Value {
+	return engine.Seq(func(yield func(engine.Value) bool) {
+		for some := range slices.Chunk(c.accounts, ahead) {
+			c.index.WarmIssuers(didsOf(some))
+			for i := range some {
+				if !yield(engine.Of(&some[i])) {
+					return
+				}
+			}
+		}
+	})
+}
 
 func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
 	viewer, degree := c.Args.Text("viewer"), c.Args.Int("degree")
@@ -57,7 +72,7 @@ func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
 	if !afforded {
 		return engine.Null
 	}
-	var found closure
+	found := closure{index: b.Index}
 	found.accounts, found.truncated = Closure(b.Index, viewer, degree, c.Visit)
 	if !b.Earlier {
 		return engine.Of(found)

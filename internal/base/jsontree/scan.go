@@ -3,6 +3,7 @@ package jsontree
 import (
 	"math/bits"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -158,6 +159,9 @@ func (s *Scanner) literal(start int) int {
 	}
 	return end
 }
+
+// IsPlain reports whether a text needs only quotes to be JSON.
+func IsPlain(text string) bool { return skipPlain(text, 0) == len(text) && utf8.ValidString(text) }
 
 // skipPlain finds the next quote, backslash or control character, or the end.
 // Most of a record is strings, so it tests eight bytes at a time.

@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"endorsed/internal/base/jsontree"
 )
 
 // A Value is what a resolver answers. It must fit the field's type.
@@ -94,6 +96,9 @@ func Later(key any, then func(loaded string) Value) Value {
 }
 
 func appendQuoted(out []byte, text string) []byte {
+	if jsontree.IsPlain(text) {
+		return append(append(append(out, '"'), text...), '"')
+	}
 	out, _ = jsontext.AppendQuote(out, text) // it only reports the invalid UTF-8 that it replaced
 	return out
 }

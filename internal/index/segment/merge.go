@@ -64,7 +64,7 @@ func (m *Merge) InMemory(ctx context.Context) (*Segment, error) {
 
 // Write writes the segment's bytes, and keeps little more than its dictionary in memory.
 func (m *Merge) Write(ctx context.Context, to io.Writer) error {
-	return m.write(ctx, &writer{to: to, pending: make([]byte, 0, flushBytes+flushBytes/4)})
+	return m.write(ctx, &writer{to: to, pending: make([]byte, 0, 2*flushBytes)})
 }
 
 func (m *Merge) write(ctx context.Context, w *writer) error {

@@ -8,7 +8,7 @@ import (
 )
 
 // flushBytes is how much a writer gathers before it writes.
-const flushBytes = 256 << 10
+const flushBytes = 64 << 10
 
 // A stop is a doc's place in a lane.
 type stop struct {
