@@ -71,51 +71,58 @@ func (s *stager) finish() (done staged) {
 }
 
 // A Staging gathers rows into a Batch, which is the part of applying them that needs no lock.
+// Of two rows with one key, the later wins.
 type Staging struct {
-	snapshot *Snapshot
-	stagers  []*stager
-	dormant  []record.Key
+	index   *Index
+	stagers []*stager // by the table's place
+	dormant []record.Key
 }
 
 // Staging returns one with no rows.
 func (x *Index) Staging() *Staging {
-	s := x.Snapshot()
-	return &Staging{snapshot: s, stagers: make([]*stager, len(s.tables))}
+	return &Staging{index: x, stagers: make([]*stager, len(x.Snapshot().tables))}
 }
 
 // Stage makes a batch of some rows.
 func (x *Index) Stage(puts []Put) *Batch {
 	staging := x.Staging()
-	staging.Add(puts)
+	for i := range puts {
+		staging.add(&puts[i])
+	}
 	return staging.Finish()
+}
+
+// AddStored takes rows whose facts are still to be read.
+func (s *Staging) AddStored(rows []record.Row) {
+	for _, row := range rows {
+		put := s.index.Prepare(row)
+		s.add(&put)
+	}
 }
 
 func (s *Staging) to(place int) *stager {
 	if s.stagers[place] == nil {
-		s.stagers[place] = newStager(&s.snapshot.tables[place])
+		s.stagers[place] = newStager(&s.index.Snapshot().tables[place])
 	}
 	return s.stagers[place]
 }
 
-// Add takes rows. Of two with one key, the later wins.
-func (s *Staging) Add(puts []Put) {
-	for i := range puts {
-		switch row := puts[i].Row.(type) {
-		case record.Record:
-			if t := s.snapshot.Table(row.Collection()); t != noTable {
-				s.to(t.place).addRecord(row, puts[i].Facts)
-			} else {
-				s.dormant = append(s.dormant, row.Key())
-			}
-		case record.Actor:
-			s.to(actorTable).addActor(row, true)
-		case record.Label:
-			if !s.snapshot.catalog.IsDormant(row.Key()) {
-				s.to(labelTable).addLabel(row)
-			}
-		case record.Mark:
-			s.to(markTable).addMark(row)
+func (s *Staging) add(put *Put) {
+	switch row := put.Row.(type) {
+	case record.Record:
+		if place, indexed := s.index.Catalog.places[row.Collection()]; indexed {
+			s.to(firstCollection+place).addRecord(row, put.Facts)
+		} else {
+			s.dormant = append(s.dormant, row.Key())
 		}
+	case record.Actor:
+		s.to(actorTable).addActor(row, true)
+	case record.Label:
+		if !s.index.Catalog.IsDormant(row.Key()) {
+			s.to(labelTable).addLabel(row)
+		}
+	case record.Mark:
+		s.to(markTable).addMark(row)
 	}
 }
 
@@ -129,12 +136,14 @@ func (s *Staging) Size() (size int) {
 	return size
 }
 
-// Finish ends the use of s.
+// Finish leaves s with no rows.
 func (s *Staging) Finish() *Batch {
 	batch := &Batch{dormant: s.dormant}
 	for _, stager := range s.stagers {
 		batch.segments = append(batch.segments, stager.finish())
 	}
+	clear(s.stagers)
+	s.dormant = nil
 	return batch
 }
 

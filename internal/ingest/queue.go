@@ -18,8 +18,8 @@ const (
 	// A commit takes changes until they weigh batchBytes. Each weighs its body and changeBytes.
 	batchBytes  = 1 << 20
 	changeBytes = 256
-	// The queue holds the batch being stored and the next one.
-	queueBytes  = 2 * batchBytes
+	// The queue holds the batch being stored, and enough more that its source seldom waits.
+	queueBytes  = 4 * batchBytes
 	queueLength = 4096
 )
 

@@ -145,7 +145,9 @@ func (v *View) refresh(ctx context.Context, keys []record.Key) error {
 			found = append(found, row)
 		}
 	}
-	v.apply(gone, v.Stage(v.prepare(v.Confirm(found))))
+	staging := v.Staging()
+	staging.AddStored(v.Confirm(found))
+	v.apply(gone, staging.Finish())
 	return nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -93,12 +92,16 @@ func (v *View) leads(ctx context.Context, from, head store.Position) (bool, erro
 	return damaged == nil && summary.Previous == from, nil
 }
 
-// loadBytes is the size of a load's batches. The larger they are, the less is merged.
-const loadBytes = 8 << 20
+// A load's batches take loadBytes together. The larger they are, the less is merged.
+const loadBytes, maxLoaders = 8 << 20, 4
 
 // readAll corrects the index in place, so a reload keeps answering and needs no second copy.
 func (v *View) readAll(ctx context.Context, room func() error) error {
-	reloading, staging := v.Doubt(), v.Staging()
+	reloading := v.Doubt()
+	loaders := make([]*index.Staging, min(runtime.GOMAXPROCS(0), maxLoaders))
+	for i := range loaders {
+		loaders[i] = v.Staging()
+	}
 	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
 		if err := room(); err != nil {
 			return err
@@ -106,19 +109,31 @@ func (v *View) readAll(ctx context.Context, room func() error) error {
 		if reloading {
 			rows = v.Confirm(rows)
 		}
-		staging.Add(v.prepare(rows))
-		if staging.Size() >= loadBytes {
-			v.apply(nil, staging.Finish())
-			staging = v.Staging()
-		}
+		v.share(rows, loaders)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	v.apply(nil, staging.Finish())
+	for _, staging := range loaders {
+		v.apply(nil, staging.Finish())
+	}
 	v.DropDoubted()
 	return nil
+}
+
+// share stages some rows on a core for each loader, and applies those that are full.
+func (v *View) share(rows []record.Row, loaders []*index.Staging) {
+	var working sync.WaitGroup
+	for i, staging := range loaders {
+		working.Go(func() {
+			staging.AddStored(rows[i*len(rows)/len(loaders) : (i+1)*len(rows)/len(loaders)])
+			if staging.Size() >= loadBytes/len(loaders) {
+				v.apply(nil, staging.Finish())
+			}
+		})
+	}
+	working.Wait()
 }
 
 // indexes reports whether a row is worth reading.
@@ -129,19 +144,3 @@ func cursorPut(cursor int64) index.Put {
 }
 
 func (v *View) putCursor(cursor int64) { v.Apply(nil, v.Stage([]index.Put{cursorPut(cursor)})) }
-
-// prepare reads the facts of some rows, on every core.
-func (v *View) prepare(rows []record.Row) []index.Put {
-	puts := make([]index.Put, len(rows))
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(rows)) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < len(rows); i = int(next.Add(1)) - 1 {
-				puts[i] = v.Prepare(rows[i])
-			}
-		})
-	}
-	workers.Wait()
-	return puts
-}

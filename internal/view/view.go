@@ -103,16 +103,16 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 }
 
 // commit drafts the next snapshot while the store works, and shows it if the store succeeds.
-func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) (head store.Position, err error) {
-	var storing sync.WaitGroup
-	storing.Go(func() { head, err = v.store.Commit(ctx, *commit) })
+func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) (store.Position, error) {
 	if commit.Cursor != 0 {
 		puts = append(puts, cursorPut(commit.Cursor))
 	}
 	v.inflow.Add(int64(len(commit.Drops) + len(puts)))
-	v.ApplyIf(commit.Drops, v.Stage(puts), func() bool {
-		storing.Wait()
-		return err == nil
-	})
+	stored := make(chan bool, 1)
+	var drafting sync.WaitGroup
+	defer drafting.Wait()
+	drafting.Go(func() { v.ApplyIf(commit.Drops, v.Stage(puts), func() bool { return <-stored }) })
+	head, err := v.store.Commit(ctx, *commit)
+	stored <- err == nil
 	return head, err
 }
