@@ -81,10 +81,10 @@ func (k *keeper) mergeThoroughly(ctx context.Context) {
 	}
 }
 
-func (k *keeper) merge(ctx context.Context, effort index.Effort) bool {
-	merged := k.Merge(ctx, effort)
-	if k.cache != nil && merged {
-		k.cache.Prune(k.Snapshot().Segments())
+func (v *View) merge(ctx context.Context, effort index.Effort) bool {
+	merged := v.Merge(ctx, effort)
+	if v.cache != nil && merged {
+		v.cache.Prune(v.Snapshot().Segments())
 	}
 	return merged
 }

@@ -93,7 +93,7 @@ func (v *View) leads(ctx context.Context, from, head store.Position) (bool, erro
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.
-const loadBytes, maxLoaders = 8 << 20, 4
+const loadBytes, maxLoaders = 6 << 20, 4
 
 // readAll corrects the index in place, so a reload keeps answering and needs no second copy.
 func (v *View) readAll(ctx context.Context, room func() error) error {
@@ -109,7 +109,7 @@ func (v *View) readAll(ctx context.Context, room func() error) error {
 		if reloading {
 			rows = v.Confirm(rows)
 		}
-		v.share(rows, loaders)
+		v.share(ctx, rows, loaders)
 		return nil
 	})
 	if err != nil {
@@ -123,13 +123,14 @@ func (v *View) readAll(ctx context.Context, room func() error) error {
 }
 
 // share stages some rows on a core for each loader, and applies those that are full.
-func (v *View) share(rows []record.Row, loaders []*index.Staging) {
+func (v *View) share(ctx context.Context, rows []record.Row, loaders []*index.Staging) {
 	var working sync.WaitGroup
 	for i, staging := range loaders {
 		working.Go(func() {
 			staging.AddStored(rows[i*len(rows)/len(loaders) : (i+1)*len(rows)/len(loaders)])
 			if staging.Size() >= loadBytes/len(loaders) {
 				v.apply(nil, staging.Finish())
+				v.merge(ctx, index.Lightly) // or batches would pile up in memory behind a long merge
 			}
 		})
 	}

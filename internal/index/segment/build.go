@@ -39,7 +39,7 @@ func (b *Builder) Size() int { return len(b.pending) + 16*len(b.mentions) }
 func (b *Builder) Add(name string, value []byte) Doc {
 	b.beginDoc(0)
 	start := len(b.pending)
-	b.pending = appendDoc(b.pending, name, value)
+	b.pending = appendDoc(roomy(b.pending, len(name)+len(value)), name, value)
 	return view(b.pending[start:])
 }
 
@@ -53,8 +53,16 @@ func (b *Builder) Place(key Key, at int64) {
 }
 
 func (b *Builder) mention(key Key) {
-	b.mentions = append(b.mentions, mention{key, uint32(b.docs() - 1), uint32(len(b.times))})
+	b.mentions = append(roomy(b.mentions, 1), mention{key, uint32(b.docs() - 1), uint32(len(b.times))})
 	b.countKey()
+}
+
+// roomy doubles a full slice, where append would add a quarter and so copy five times as much.
+func roomy[T any](items []T, more int) []T {
+	if len(items)+more <= cap(items) {
+		return items
+	}
+	return slices.Grow(items, len(items)+more)
 }
 
 // Finish returns the segment, and leaves b empty.

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"endorsed/internal/index"
 	"endorsed/internal/index/segment"
 	"endorsed/store"
@@ -33,22 +35,25 @@ type listing struct {
 }
 
 // An origin is what decides the facts that an index takes from a row.
-type origin struct{ Release, Catalog [sha256.Size]byte }
+type origin struct {
+	Release uint64
+	Catalog [sha256.Size]byte
+}
 
 // release is a digest of the running program, since two builds may share a version.
 // It is zero if the program cannot read itself.
-var release = sync.OnceValue(func() (digest [sha256.Size]byte) {
+var release = sync.OnceValue(func() uint64 {
 	path, _ := os.Executable()
 	program, err := os.Open(path)
 	if err != nil {
-		return digest
+		return 0
 	}
 	defer program.Close()
-	sum := sha256.New()
+	sum := xxhash.New()
 	if _, err := io.Copy(sum, program); err != nil {
-		return digest
+		return 0
 	}
-	return [sha256.Size]byte(sum.Sum(nil))
+	return sum.Sum64()
 })
 
 // ErrNone means that nothing was saved.
@@ -93,7 +98,7 @@ func (f *Folder) readManifest() (m manifest, err error) {
 	}
 	err = gob.NewDecoder(bytes.NewReader(data[sha256.Size:])).Decode(&m)
 	switch {
-	case err != nil || m.Origin.Release != f.origin.Release || f.origin.Release == [sha256.Size]byte{}:
+	case err != nil || m.Origin.Release != f.origin.Release || f.origin.Release == 0:
 		return m, errors.New("another release made it")
 	case m.Origin.Catalog != f.origin.Catalog:
 		return m, errors.New("it was made for other apps or lexicons")
