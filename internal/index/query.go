@@ -48,13 +48,14 @@ type Page struct {
 type run struct {
 	*Table
 	Query
-	ctx context.Context
+	ctx  context.Context
+	paid int // rows that it has been charged for and has not yet visited
 }
 
 // Query runs q. It fails on an unknown field or an ill-typed value, and stops as
 // soon as ctx ends or q's meter refuses.
 func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
-	r := &run{x.lapsed().Table(q.Collection), q, ctx}
+	r := &run{Table: x.lapsed().Table(q.Collection), Query: q, ctx: ctx}
 	if r.Table == noTable {
 		return Page{}, fmt.Errorf("collection %q is not indexed", q.Collection)
 	}
@@ -93,7 +94,9 @@ func (x *Index) narrowByLabels(r *run, set *bitset.BitSet, include, exclude []st
 
 // afford asks whether the query may visit some more rows.
 func (r *run) afford(rows int) error {
-	if !r.Meter.Allows(rows) {
+	covered := min(rows, r.paid)
+	r.paid -= covered
+	if !r.Meter.Allows(rows - covered) {
 		return ErrRefused
 	}
 	return r.ctx.Err()

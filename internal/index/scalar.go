@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"endorsed/internal/lexicon"
@@ -101,30 +100,6 @@ func matchText(op Op, values []string) (func(string) bool, error) {
 	return nil, fmt.Errorf("%s does not apply to text", op)
 }
 
-// lowerer returns a strings.ToLower whose result lasts until its next call, and so costs a scan no allocation.
-func lowerer() func(text string) []byte {
-	var lower []byte
-	return func(text string) []byte {
-		out := lower[:0]
-		for _, r := range text {
-			if r < utf8.RuneSelf {
-				out = append(out, lowerBytes[r])
-			} else {
-				out = utf8.AppendRune(out, unicode.ToLower(r))
-			}
-		}
-		lower = out
-		return out
-	}
-}
-
-var lowerBytes = func() (table [utf8.RuneSelf]byte) {
-	for r := range table {
-		table[r] = byte(unicode.ToLower(rune(r)))
-	}
-	return table
-}()
-
 // orderings has the results of cmp.Compare that satisfy each operator.
 var orderings = map[Op][]int{NotEqual: {-1, +1}, Greater: {+1}, AtLeast: {0, +1}, Less: {-1}, AtMost: {-1, 0}}
 
@@ -157,13 +132,4 @@ func setOf(values []string, key func(string) string) map[string]bool {
 		set[key(value)] = true
 	}
 	return set
-}
-
-func lowerASCII(text string) string {
-	return strings.Map(func(r rune) rune {
-		if 'A' <= r && r <= 'Z' {
-			return r + 'a' - 'A'
-		}
-		return r
-	}, text)
 }

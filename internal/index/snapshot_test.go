@@ -105,6 +105,15 @@ func TestAScanStopsWithItsContextOrItsMeter(t *testing.T) {
 	if !errors.Is(err, index.ErrRefused) || ctx.left < rows-5 {
 		t.Errorf("got %v after %d steps, want a refusal before the scan", err, rows-ctx.left)
 	}
+	ctx, budget := &fuse{t.Context(), rows}, 2*rows
+	none := Where("title", index.Contains, "nothing")
+	_, err = x.Query(ctx, index.Query{Collection: Activity, Where: index.Condition{Any: []index.Condition{none, none, none}}, Meter: func(asked int) bool {
+		budget -= asked
+		return budget >= 0
+	}})
+	if !errors.Is(err, index.ErrRefused) || ctx.left < rows-5 {
+		t.Errorf("got %v after %d steps, want a refusal before the first of three scans", err, rows-ctx.left)
+	}
 	page, err := x.Query(t.Context(), index.Query{Collection: Activity, Where: Where("title", index.Equal, "Untitled"), First: 1, Meter: func(int) bool { return false }})
 	testkit.Must(t, err)
 	Same(t, "a lookup, which is free", page.Total, rows)

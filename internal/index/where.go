@@ -75,6 +75,9 @@ func (r *run) narrow(set *bitset.BitSet, c Condition) error {
 	if c.Any == nil {
 		return nil
 	}
+	if err := r.prepay(set, c.Any); err != nil {
+		return err
+	}
 	unmatched := set.Clone()
 	for _, part := range c.Any {
 		matched := unmatched.Clone()
@@ -85,6 +88,20 @@ func (r *run) narrow(set *bitset.BitSet, c Condition) error {
 	}
 	set.InPlaceDifference(unmatched)
 	return nil
+}
+
+// prepay charges at once for the alternatives that scan a whole set, so that too many are refused before the first.
+func (r *run) prepay(set *bitset.BitSet, alternatives []Condition) error {
+	scans := 0
+	for _, c := range alternatives {
+		if sole := c.sole(); sole.Field != "" && r.lookup(sole) == nil {
+			scans++
+		}
+	}
+	rows := scans * int(set.Count())
+	err := r.afford(rows)
+	r.paid += rows
+	return err
 }
 
 func (r *run) narrowByField(set *bitset.BitSet, c Condition) error {

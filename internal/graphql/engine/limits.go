@@ -25,7 +25,7 @@ const (
 const (
 	maxArguments = 4 << 20
 	maxCost      = 500
-	rowsPerCost  = 10_000
+	rowsPerCost  = 5000
 	maxResponse  = 8 << 20
 	maxAttempts  = 3
 	maxErrors    = 20

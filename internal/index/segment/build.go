@@ -92,7 +92,8 @@ func (b *Builder) Finish() *Segment {
 func (w *workbench) sortMentions() []mention {
 	size := min(bits.Len(uint(len(w.mentions))), 16)
 	shift := 64 - size
-	starts := append(w.starts[:0], make([]uint32, 1<<size+1)...)
+	w.starts = append(w.starts[:0], make([]uint32, 1<<size+1)...)
+	starts := w.starts
 	for _, m := range w.mentions {
 		starts[m.key>>shift+1]++
 	}
@@ -111,7 +112,7 @@ func (w *workbench) sortMentions() []mention {
 		}
 		start = end
 	}
-	w.starts, w.sorted = starts, sorted
+	w.sorted = sorted
 	return sorted
 }
 

@@ -154,8 +154,8 @@ func (f *Folder) CanSave() bool {
 	return owned
 }
 
-// Save, after CanSave, makes an image the one that the next process starts from. It writes
-// only the segments that have no file yet, and replaces the manifest in one step.
+// Save makes an image the one that the next process starts from, once CanSave has agreed.
+// It writes only the segments that have no file yet, and replaces the manifest in one step.
 func (f *Folder) Save(head store.Position, image index.Image) (saved bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
