@@ -52,7 +52,8 @@ func (r *rawJSON) UnmarshalJSON(text []byte) error {
 func (d *decoder) open(frame []byte) (envelope, error) {
 	var usual envelope
 	v, checked := d.scanner.Scan(string(frame))
-	if checked && usual.read(v) {
+	isUsual := checked && usual.read(v)
+	if isUsual {
 		return usual, nil
 	}
 	var other envelope

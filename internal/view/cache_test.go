@@ -12,14 +12,23 @@ import (
 	"endorsed/internal/view/cache"
 )
 
+// boot replaces the view with a new one on a cache folder, which is yet to load.
+func (r *rig) boot(dir string) {
+	r.View = view.New(r.open(), index.New(r.Catalog, nil, time.Now), 1<<20)
+	r.UseCache(cache.Open(dir, r.Catalog.Digest))
+}
+
+// shutDown saves the cache and gives its folder up.
+func (r *rig) shutDown() {
+	ended, cancel := context.WithCancel(r.t.Context())
+	cancel()
+	r.Keep(ended)
+}
+
 func TestACacheKeepsNoRowFromACommitThatTheStoreLost(t *testing.T) {
 	r, dir := start(t, nodetest.Catalog(), endorsement(b, fern)), t.TempDir()
-	boot := func() {
-		r.View = view.New(r.open(), index.New(r.Catalog, nil, time.Now), 1<<20)
-		r.UseCache(cache.Open(dir, r.Catalog.Digest))
-		r.load()
-	}
-	boot()
+	r.boot(dir)
+	r.load()
 	kept := r.put(endorsement(a, fern))
 	testkit.Must(t, r.redis.Save(t.Context()).Err())
 	lost := r.put(endorsement(a, moss))
@@ -28,12 +37,30 @@ func TestACacheKeepsNoRowFromACommitThatTheStoreLost(t *testing.T) {
 	testkit.Must(t, r.redis.XDel(t.Context(), "endorse:db:log", lost.String()).Err())
 	expectError(t, r.CatchUp(t.Context()), view.ErrDiverged)
 	testkit.Equal(t, "head", r.head(), kept)
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
-	r.Keep(ended)
+	r.shutDown()
 
 	r.redis.Kill()
 	r.redis.Start()
-	boot()
+	r.boot(dir)
+	r.load()
+	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
+}
+
+func TestAStartThatFailsInTheLogGoesOnFromTheCache(t *testing.T) {
+	r, dir := start(t, nodetest.Catalog(), endorsement(b, fern)), t.TempDir()
+	r.boot(dir)
+	r.load()
+	r.shutDown()
+	r.put(endorsement(a, fern))
+
+	r.boot(dir)
+	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "-xread").Err())
+	err := r.Load(t.Context(), func() error { return nil })
+	if err == nil {
+		t.Fatal("the view loaded without the log")
+	}
+	// Reading every row needs SCAN.
+	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "+xread", "-scan").Err())
+	r.load()
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
 }

@@ -92,7 +92,11 @@ func (v *View) merge(ctx context.Context, effort index.Effort) bool {
 // save does nothing while the index is between two commits, as it is during a load.
 func (k *keeper) save(ctx context.Context) {
 	at, snapshot := k.at.Load(), weak.Make(k.Snapshot())
-	if k.cache == nil || !k.Ready() || snapshot == k.snapshot || at.head == (store.Position{}) || !k.cache.CanSave() {
+	if k.cache == nil || !k.Ready() || snapshot == k.snapshot || at.head == (store.Position{}) {
+		return
+	}
+	possible := k.cache.CanSave()
+	if !possible {
 		return
 	}
 	image, current := k.Image(at.version)

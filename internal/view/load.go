@@ -26,8 +26,11 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 	if err != nil {
 		return err
 	}
-	from, resumed, err := v.resumeFromCache(ctx, head)
-	if err == nil && !resumed {
+	if v.resume {
+		err = v.resumeFromCache(ctx, head)
+	}
+	from := v.head()
+	if err == nil && !v.resumed {
 		from, err = head, v.readAll(ctx, room)
 	}
 	if err != nil {
@@ -35,7 +38,10 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 	}
 	v.putCursor(cursor)
 	v.moveTo(from, false)
-	if err := v.catchUp(ctx); err != nil {
+	err = v.catchUp(ctx)
+	// A store that is away for a moment must not cost a reading of every row.
+	v.resumed = v.resumed && err != nil && !errors.Is(err, ErrDiverged)
+	if err != nil {
 		return err
 	}
 	if from != head && v.head() == head {
@@ -50,10 +56,7 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 var errOtherHistory = errors.New("it is too old for the change log, or was made from another store")
 
 // resumeFromCache starts the index at a commit from which the log leads to head. It fails only if the store does.
-func (v *View) resumeFromCache(ctx context.Context, head store.Position) (at store.Position, resumed bool, err error) {
-	if !v.resume {
-		return at, false, nil
-	}
+func (v *View) resumeFromCache(ctx context.Context, head store.Position) (err error) {
 	at, image, unusable := v.cache.Load(func(saved store.Position) error {
 		var leads bool
 		leads, err = v.leads(ctx, saved, head)
@@ -63,20 +66,21 @@ func (v *View) resumeFromCache(ctx context.Context, head store.Position) (at sto
 		return nil
 	})
 	if err != nil {
-		return at, false, err
+		return err
 	}
-	v.resume = false
 	if unusable == nil {
 		unusable = v.Restore(image)
 	}
-	if unusable == nil {
-		return at, true, nil
+	v.resume, v.resumed = false, unusable == nil
+	if v.resumed {
+		v.moveTo(at, false)
+		return nil
 	}
 	if isNew := head == (store.Position{}); !isNew || !errors.Is(unusable, cache.ErrNone) {
 		slog.Info("rebuilding the index cache from the store", "reason", unusable)
 	}
 	v.cache.Discard()
-	return at, false, nil
+	return nil
 }
 
 // leads reports whether a commit is the head, or has its successor in the log.
@@ -103,8 +107,13 @@ func (v *View) readAll(ctx context.Context, room func() error) error {
 		loaders[i] = v.Staging()
 	}
 	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
-		if err := room(); err != nil {
-			return err
+		full := room()
+		if full != nil {
+			v.flush(ctx, loaders, index.Thoroughly) // merged rows take less, or none with a cache
+			full = room()
+		}
+		if full != nil {
+			return full
 		}
 		if reloading {
 			rows = v.Confirm(rows)
@@ -115,9 +124,7 @@ func (v *View) readAll(ctx context.Context, room func() error) error {
 	if err != nil {
 		return err
 	}
-	for _, staging := range loaders {
-		v.apply(nil, staging.Finish())
-	}
+	v.flush(ctx, loaders, index.Lightly)
 	v.DropDoubted()
 	return nil
 }
@@ -129,12 +136,19 @@ func (v *View) share(ctx context.Context, rows []record.Row, loaders []*index.St
 		working.Go(func() {
 			staging.AddStored(rows[i*len(rows)/len(loaders) : (i+1)*len(rows)/len(loaders)])
 			if staging.Size() >= loadBytes/len(loaders) {
-				v.apply(nil, staging.Finish())
-				v.merge(ctx, index.Lightly) // or batches would pile up in memory behind a long merge
+				v.flush(ctx, loaders[i:i+1], index.Lightly)
 			}
 		})
 	}
 	working.Wait()
+}
+
+// flush merges at once, or batches would pile up in memory behind a long merge.
+func (v *View) flush(ctx context.Context, loaders []*index.Staging, effort index.Effort) {
+	for _, staging := range loaders {
+		v.apply(nil, staging.Finish())
+	}
+	v.merge(ctx, effort)
 }
 
 // indexes reports whether a row is worth reading.

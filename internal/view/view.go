@@ -25,7 +25,8 @@ type View struct {
 	// bodies never goes stale, since its keys are versions of records.
 	bodies *lru.Cache[string, string]
 	cache  *cache.Folder // or nil
-	resume bool          // until Load has tried the cache
+	// resume is set until Load has tried the cache, and resumed while it has only the log left to read.
+	resume, resumed bool
 	// applied wakes Keep, and inflow counts the rows since it last looked.
 	applied chan struct{}
 	inflow  atomic.Int64
@@ -111,6 +112,7 @@ func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Pu
 	stored := make(chan bool, 1)
 	var drafting sync.WaitGroup
 	defer drafting.Wait()
+	defer close(stored) // even if the store panics
 	drafting.Go(func() { v.ApplyIf(commit.Drops, v.Stage(puts), func() bool { return <-stored }) })
 	head, err := v.store.Commit(ctx, *commit)
 	stored <- err == nil

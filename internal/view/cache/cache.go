@@ -40,14 +40,16 @@ type Folder struct {
 	// files has the segments that this process has a file of, and listed the files in the manifest.
 	files  map[*segment.Segment]string
 	listed map[string]bool
-	failed time.Time // zero once it has worked since
+	// A disk too full for a merge may still have room for a save, so each rests by itself.
+	// A time is zero once that work has succeeded since.
+	mergeFailed, saveFailed time.Time
 }
 
 // Borrow returns a folder that is only room for this process's segments.
 func Borrow(dir string) *Folder {
 	f := &Folder{dir: dir, lock: flock.New(filepath.Join(dir, lockName)), files: map[*segment.Segment]string{}}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		f.fail(err)
+		f.fail(err, &f.mergeFailed)
 	}
 	return f
 }
@@ -58,7 +60,7 @@ func Open(dir string, catalog [32]byte) *Folder {
 	f.origin = origin{Release: release(), Catalog: catalog}
 	owned, err := f.own()
 	if err != nil {
-		f.fail(err)
+		f.fail(err, &f.saveFailed)
 	} else if !owned {
 		slog.Info("another process has the index cache, so this one saves nothing there until that has stopped", "dir", dir)
 	}
@@ -76,18 +78,18 @@ func (f *Folder) own() (bool, error) {
 func (f *Folder) Close() { _ = f.lock.Close() }
 
 // fail needs mu.
-func (f *Folder) fail(err error) {
-	if f.failed.IsZero() {
+func (f *Folder) fail(err error, when *time.Time) {
+	if f.mergeFailed.IsZero() && f.saveFailed.IsZero() {
 		slog.Warn("cannot write the index cache, so more of the index stays in memory", "dir", f.dir, "error", err)
 	}
-	f.failed = time.Now()
+	*when = time.Now()
 }
 
 // Usable implements index.Shelf.
 func (f *Folder) Usable() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return time.Since(f.failed) > rest
+	return time.Since(f.mergeFailed) > rest
 }
 
 // Put implements index.Shelf.
@@ -95,11 +97,15 @@ func (f *Folder) Put(ctx context.Context, merge *segment.Merge) *segment.Segment
 	s, name, err := f.merge(ctx, merge)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch {
-	case err == nil && f.lock.Locked():
+	if err != nil {
+		if ctx.Err() == nil {
+			f.fail(err, &f.mergeFailed)
+		}
+		return nil
+	}
+	f.mergeFailed = time.Time{}
+	if f.lock.Locked() {
 		f.files[s] = name
-	case err != nil && ctx.Err() == nil:
-		f.fail(err)
 	}
 	return s
 }

@@ -142,14 +142,14 @@ func (m manifest) names() map[string]bool {
 
 // CanSave reports whether Save is worth trying. It takes the folder if that has come free.
 func (f *Folder) CanSave() bool {
-	if !f.Usable() {
-		return false
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if time.Since(f.saveFailed) <= rest {
+		return false
+	}
 	owned, err := f.own()
 	if err != nil {
-		f.fail(err)
+		f.fail(err, &f.saveFailed)
 	}
 	return owned
 }
@@ -160,10 +160,10 @@ func (f *Folder) Save(head store.Position, image index.Image) (saved bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.save(manifest{Origin: f.origin, Head: head, State: image.State}, image.Segments); err != nil {
-		f.fail(err)
+		f.fail(err, &f.saveFailed)
 		return false
 	}
-	f.failed = time.Time{}
+	f.saveFailed = time.Time{}
 	return true
 }
 
