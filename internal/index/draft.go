@@ -46,7 +46,8 @@ func (x *Index) changeIf(edit func(*draft), keep func() bool) {
 	d := x.newDraft()
 	edit(d)
 	d.finish()
-	if keep() {
+	kept := keep()
+	if kept {
 		x.ledger.add(d.usage)
 		x.current.Store(d.Snapshot)
 	}

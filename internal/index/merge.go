@@ -22,6 +22,8 @@ const (
 	smallestShelved = 256 << 10
 	// A merge in memory needs room for a second copy, so it is kept smaller than one to a shelf.
 	largestInMemory, largestShelved = 12 << 20, 96 << 20
+	// mostKeys bounds the dictionary, which a merge keeps in memory wherever it writes.
+	mostKeys = 2 << 20
 	// overdueParts is how far merging may fall behind before Apply takes it up.
 	overdueParts = 24
 )
@@ -63,10 +65,11 @@ func (x *Index) largest() int {
 func (t *Table) crowded(effort Effort, largest int) (from, to int) {
 	for to = len(t.parts); to > 0; to-- {
 		from = to
-		later := 0
+		later, keys := 0, 0
 		for i := to - 1; i >= 0; i-- {
 			weight := t.parts[i].weight - t.parts[i].waste
-			if later+weight > largest {
+			keys += t.parts[i].Keys()
+			if later+weight > largest || keys > mostKeys {
 				break
 			}
 			if float64(weight) <= effort.ratio*float64(later) {

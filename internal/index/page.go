@@ -158,7 +158,8 @@ func (r *run) shortcut(set *bitset.BitSet) (page Page, found bool) {
 	tested := 0
 	for _, e := range ordered {
 		tested++
-		if tested > total || r.afford(1) != nil {
+		err := r.afford(1)
+		if tested > total || err != nil {
 			return Page{}, false
 		}
 		if matches(e) {

@@ -96,7 +96,8 @@ func (x *Index) narrowByLabels(r *run, set *bitset.BitSet, include, exclude []st
 func (r *run) afford(rows int) error {
 	covered := min(rows, r.paid)
 	r.paid -= covered
-	if !r.Meter.Allows(rows - covered) {
+	allowed := r.Meter.Allows(rows - covered)
+	if !allowed {
 		return ErrRefused
 	}
 	return r.ctx.Err()

@@ -25,7 +25,7 @@ func (x *Index) Doubt() (some bool) {
 	return some
 }
 
-// Confirm returns rows without the records that the index holds just as they are.
+// Confirm returns rows without those that the index holds just as they are.
 func (x *Index) Confirm(rows []record.Row) (others []record.Row) {
 	x.change(func(d *draft) {
 		others = slices.DeleteFunc(rows, func(row record.Row) bool {
@@ -37,17 +37,29 @@ func (x *Index) Confirm(rows []record.Row) (others []record.Row) {
 	return others
 }
 
+// holding returns a row's entry, if that is of this very version.
 func (s *Snapshot) holding(row record.Row) Entry {
-	r, isRecord := row.(record.Record)
-	if !isRecord {
-		return Entry{}
-	}
-	e, size := s.entry(r.URI), len(r.Body)
-	r.Body = ""
-	if e.Exists() && e.Header() == r && e.Size() == size {
+	e := s.row(row.Key())
+	if !e.Exists() {
 		return e
 	}
-	return Entry{}
+	same := false
+	switch row := row.(type) {
+	case record.Record:
+		size := len(row.Body)
+		row.Body = ""
+		same = e.Header() == row && e.Size() == size
+	case record.Actor:
+		same = e.doc.Value() == string(appendActor(nil, row, true))
+	case record.Label:
+		same = e.doc.Value() == string(appendLabel(nil, row))
+	case record.Mark:
+		same = e.number() == row.Value
+	}
+	if !same {
+		return Entry{}
+	}
+	return e
 }
 
 // DropDoubted ends a reload.
@@ -57,7 +69,8 @@ func (x *Index) DropDoubted() {
 		dropped = 0
 		x.change(func(d *draft) {
 			d.version++
-			for place := range d.tables {
+			// Actors go last, or a hidden account's records would show for a moment.
+			for place := range slices.Backward(d.tables) {
 				dropped += d.dropDoubted(&d.tables[place], page-dropped)
 			}
 		})

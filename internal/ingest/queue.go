@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"golang.org/x/sync/semaphore"
 
 	"endorsed/internal/index"
@@ -105,8 +107,9 @@ func (q *queue) prepare(change record.Change) item {
 		}
 	case record.Write:
 		collection := q.index.Catalog.Get(c.Collection())
-		if c.Body != "" && (collection == nil || c.CID == "" || len(c.Body) > maxBody) {
+		if c.Body == "" || collection == nil || c.CID == "" || len(c.Body) > maxBody {
 			c.Body = ""
+			c.Rev, c.CID = syntax.TID(strings.Clone(string(c.Rev))), syntax.CID(strings.Clone(string(c.CID))) // or they would pin its frame
 			it.change = c
 		}
 		if collection != nil {

@@ -1,6 +1,8 @@
 package certified
 
 import (
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
@@ -34,14 +36,22 @@ func badgeType(given index.Entry) (string, bool) {
 	return defined.Text("badgeType"), defined.Exists()
 }
 
-// Response returns the newest response to an award by the award's subject, if any.
-func Response(given index.Entry) (newest index.Entry) {
-	for answer := range given.Snapshot().Table(response).Linking(answered, given.URI()) {
-		if answer.DID() == subjectOf(given) && (!newest.Exists() || index.ByAge(answer, newest) > 0) {
-			newest = answer
-		}
+// answers has each account's responses to each award, so that nobody else's are read.
+var answers = &index.Timeline{Name: "answers", Of: []syntax.NSID{response}, Place: func(e index.Entry, on func(string, int64)) {
+	for uri := range e.Links(answered) {
+		on(uri+" "+e.DID(), e.SortAt())
 	}
-	return newest
+}}
+
+var allResponses = map[syntax.NSID]index.Flag{response: ""}
+
+// Response returns the newest response to an award by the award's subject, if any.
+func Response(given index.Entry) index.Entry {
+	q := index.TimelineQuery{Timeline: answers, Owners: []string{given.URI() + " " + subjectOf(given)}, Sources: allResponses}
+	for _, newest := range given.Snapshot().Timeline(q) {
+		return newest
+	}
+	return index.Entry{}
 }
 
 func judgeAward(given, defined index.Entry, set index.SetFlag) {

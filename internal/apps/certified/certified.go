@@ -50,7 +50,7 @@ func App() app.App {
 	return app.App{
 		Name: "certified", With: []string{hypercerts.Name, bsky.Name}, Lexicons: lexicons,
 		Traits: traits, Rules: rules,
-		Timelines: []*index.Timeline{feeds[BySortAt], feeds[ByCreatedAt], aboutAccount, aboutRecords},
+		Timelines: []*index.Timeline{feeds[BySortAt], feeds[ByCreatedAt], answers, aboutAccount, aboutRecords},
 		// Earlier clients have a String for the feed's sortBy, a flat closure and a bare badge.
 		GraphQL: graphql.Extension{Fields: addAwardFields, Roots: addRoots, Earlier: true},
 		Routes:  routes, OpenAPI: openAPI,

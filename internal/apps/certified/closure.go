@@ -94,7 +94,8 @@ func (w *walk) beyond(ring []Reached, degree int) (found []*Reached, truncated b
 				}
 			}
 		}
-		if !w.meter.Allows(read - before) {
+		allowed := w.meter.Allows(read - before)
+		if !allowed {
 			return nil, true
 		}
 		index.Warm(standing)

@@ -95,7 +95,8 @@ func Feed(x *index.Index, q FeedQuery) (events []FeedEvent, more bool) {
 	}
 	events = make([]FeedEvent, 0, q.First)
 	for _, e := range x.Snapshot().Timeline(timeline) {
-		if !q.Meter.Allows(1) {
+		allowed := q.Meter.Allows(1)
+		if !allowed {
 			break
 		}
 		kind := feedKind(e)

@@ -60,7 +60,8 @@ func Notifications(x *index.Index, recipient string, reasons []Reason, meter ind
 		seen, last := map[group]bool{}, int64(math.MaxInt64)
 		q := index.TimelineQuery{Timeline: aboutRecords, Owners: hypercerts.NamesFor(s, recipient), Sources: sourcesOf(reasons...)}
 		for at, e := range s.Timeline(q) {
-			if !meter.Allows(1) || at < last && !yieldAfter(at) {
+			goOn := meter.Allows(1) && (at == last || yieldAfter(at))
+			if !goOn {
 				return
 			}
 			last = at
@@ -117,7 +118,8 @@ func (n Notification) Count(meter index.Meter) (count int) {
 			continue
 		}
 		for e := range s.Table(c.collection).Linking(c.subject, n.Subject) {
-			if !meter.Allows(1) {
+			allowed := meter.Allows(1)
+			if !allowed {
 				return count
 			}
 			if g, notifies := groupOf(e, n.recipient); notifies && g == n.group && isFor(e, n.recipient) {

@@ -58,12 +58,21 @@ func (j judge) pair(target string) {
 	if j.twins[target] {
 		return
 	}
-	links := slices.SortedFunc(j.links.Linking(pair, target), index.ByURI)
+	links := slices.Collect(j.links.Linking(pair, target))
+	if len(links) == 0 {
+		return
+	}
 	if len(links) > 1 {
 		j.twins[target] = true
 	}
-	first := slices.IndexFunc(links, func(link index.Entry) bool { return j.linkFault(link) == "" })
-	for i, link := range links {
-		j.set(link, served, i == first)
+	var first index.Entry
+	collection, absence := j.joins(links[0])
+	for _, link := range links {
+		if absence == "" && (!first.Exists() || index.ByURI(link, first) < 0) && !j.removed(link, collection) {
+			first = link
+		}
+	}
+	for _, link := range links {
+		j.set(link, served, link == first)
 	}
 }

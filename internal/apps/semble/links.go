@@ -57,31 +57,39 @@ func (l library) cardAbsence(card index.Entry) index.Absence {
 }
 
 func (l library) linkAbsence(link index.Entry) index.Absence {
-	if absence := l.linkFault(link); absence != "" || link.Has(served) {
+	collection, absence := l.joins(link)
+	switch {
+	case absence != "" || link.Has(served):
 		return absence
+	case l.removed(link, collection):
+		return Removed
 	}
 	return Superseded
 }
 
-func (l library) linkFault(link index.Entry) index.Absence {
+// joins returns a link's collection, or why no link of its author can put its card there.
+func (l library) joins(link index.Entry) (index.Entry, index.Absence) {
 	card, cardAbsence := l.urlCard(link.Link(ofCard))
 	collection, collectionAbsence := target(l.collections, link.Link(inCollection))
-	author := link.DID()
-	switch {
+	switch author := link.DID(); {
 	case collectionAbsence == index.Cascade:
-		return index.Cascade
+		return collection, index.Cascade
 	case !card.Exists() || !collection.Exists():
-		return cmp.Or(cardAbsence, collectionAbsence)
+		return collection, cmp.Or(cardAbsence, collectionAbsence)
 	case card.DID() != author || !isOpen(collection) && !manages(author, collection):
-		return NotPermitted
+		return collection, NotPermitted
 	}
-	// A removal's tombstone still counts.
+	return collection, ""
+}
+
+// removed counts a removal's tombstone too.
+func (l library) removed(link, collection index.Entry) bool {
 	for removal := range l.removals.AllLinking(removedLink, link.URI()) {
-		if manages(removal.DID(), collection) || isOpen(collection) && removal.DID() == author {
-			return Removed
+		if manages(removal.DID(), collection) || isOpen(collection) && removal.DID() == link.DID() {
+			return true
 		}
 	}
-	return ""
+	return false
 }
 
 func isOpen(collection index.Entry) bool { return collection.Text("accessType") == "OPEN" }

@@ -89,7 +89,12 @@ func readCollaborators(r *record.Reading) {
 	r.Each("collaborators", func(did string) { r.Add(collaborator, did) })
 }
 
-func readPair(r *record.Reading) { r.Add(pair, pairOf(r.Link(ofCard), r.Link(inCollection))) }
+// readPair passes over a link to someone else's card, which is never served.
+func readPair(r *record.Reading) {
+	if card := r.Link(ofCard); (record.Ref{URI: card}).DID() == r.Ref.DID() {
+		r.Add(pair, pairOf(card, r.Link(inCollection)))
+	}
+}
 
 func isNote(card record.Summary) bool { return card.Text("type") == "NOTE" }
 

@@ -7,7 +7,7 @@ import (
 
 // sound reports whether every offset, length and doc number is within its bounds.
 func (s *Segment) sound() bool {
-	if !rising(s.offsets, offsetBytes, len(s.body)) || !rising(s.directory, bucketBytes, s.keys()) {
+	if !rising(s.offsets, offsetBytes, len(s.body)) || !rising(s.directory, bucketBytes, s.Keys()) {
 		return false
 	}
 	for doc := range uint32(s.Len()) {
@@ -17,7 +17,7 @@ func (s *Segment) sound() bool {
 			return false
 		}
 	}
-	for i := range s.keys() {
+	for i := range s.Keys() {
 		if i > 0 && s.keyAt(i) <= s.keyAt(i-1) || !s.soundList(i) {
 			return false
 		}

@@ -36,7 +36,7 @@ func (s *Segment) Posting(key Key) Posting {
 // Postings yields the postings of the keys from low up to, but without, high.
 func (s *Segment) Postings(low, high Key) iter.Seq[Posting] {
 	return func(yield func(Posting) bool) {
-		for i, _ := s.search(low); i < s.keys() && s.keyAt(i) < high; i++ {
+		for i, _ := s.search(low); i < s.Keys() && s.keyAt(i) < high; i++ {
 			if !s.keyAt(i).isLane() && !yield(s.postingAt(i)) {
 				return
 			}

@@ -70,7 +70,7 @@ func (m *Merge) Write(ctx context.Context, to io.Writer) error {
 func (m *Merge) write(ctx context.Context, w *writer) error {
 	keys := 0
 	for _, s := range m.sources {
-		keys += s.keys()
+		keys += s.Keys()
 	}
 	w.dictionary = make([]byte, 0, keys*entryBytes)
 	w.offsets = make([]byte, 0, (m.Len()+1)*offsetBytes)
@@ -114,7 +114,7 @@ func newListMerge(m *Merge) *listMerge {
 
 func (l *listMerge) moveTo(source, place int) {
 	l.places[source], l.heads[source] = place, noKey
-	if s := l.sources[source]; place < s.keys() {
+	if s := l.sources[source]; place < s.Keys() {
 		l.heads[source] = s.keyAt(place)
 	}
 }

@@ -118,7 +118,8 @@ func (s *Segment) KeyCount(doc uint32) int { return int(order.Uint16(s.keyCounts
 // Weight is about the bytes that a doc takes.
 func (s *Segment) Weight(doc uint32) int { return len(s.docBytes(doc)) + keyWeight*s.KeyCount(doc) }
 
-func (s *Segment) keys() int { return len(s.dictionary) / entryBytes }
+// Keys counts the lists.
+func (s *Segment) Keys() int { return len(s.dictionary) / entryBytes }
 
 func (s *Segment) keyAt(i int) Key { return Key(order.Uint64(s.dictionary[i*entryBytes:])) }
 

@@ -16,13 +16,13 @@ const (
 
 // Warm prepares the lookups of some keys, as far as the start of each list or lone doc.
 func (s *Segment) Warm(keys []Key) {
-	if s.keys() == 0 {
+	if s.Keys() == 0 {
 		return
 	}
 	var sum byte
 	for chunk := range slices.Chunk(keys, warmKeys) {
 		for _, key := range chunk {
-			sum += s.dictionary[min(offsetAt(s.directory, 2*int(key>>s.shift)), s.keys()-1)*entryBytes]
+			sum += s.dictionary[min(offsetAt(s.directory, 2*int(key>>s.shift)), s.Keys()-1)*entryBytes]
 		}
 		docs, lists := make([]uint32, 0, warmKeys), make([]uint32, 0, warmKeys)
 		for _, key := range chunk {
@@ -30,7 +30,7 @@ func (s *Segment) Warm(keys []Key) {
 				continue
 			}
 			place, _ := s.search(key.ofPosting())
-			if reference := s.referenceAt(min(place, s.keys()-1)); reference&inline != 0 {
+			if reference := s.referenceAt(min(place, s.Keys()-1)); reference&inline != 0 {
 				docs = append(docs, reference&^inline)
 			} else {
 				lists = append(lists, reference)
