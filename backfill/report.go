@@ -3,6 +3,7 @@ package backfill
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // listed is the most differences, and the most failures, that a Report spells out.
@@ -61,6 +62,16 @@ type Failure struct {
 	Cause   string `json:"cause"`
 }
 
+// The subjects of a search for repos.
+const discovery, followsOf = "discovery", "follows of "
+
+func (f Failure) isSearch() bool {
+	return f.Subject == discovery || strings.HasPrefix(f.Subject, followsOf)
+}
+
+// SearchFailed reports whether discovery or a follow list failed, which hides any number of repos.
+func (r Report) SearchFailed() bool { return slices.ContainsFunc(r.Failures, Failure.isSearch) }
+
 func (r *Report) addDifference(d Difference) {
 	r.DifferenceCount++
 	if len(r.Differences) < listed {
@@ -81,8 +92,9 @@ func (r *Report) addDifference(d Difference) {
 func (r *Report) addFailure(subject string, err error) {
 	r.Repos++
 	r.Failed++
-	if len(r.Failures) < listed {
-		r.Failures = append(r.Failures, Failure{subject, err.Error()})
+	failure := Failure{subject, err.Error()}
+	if len(r.Failures) < listed || failure.isSearch() {
+		r.Failures = append(r.Failures, failure)
 	}
 }
 

@@ -92,10 +92,10 @@ func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
 		})
 	}
 	if j.Discover {
-		find("discovery", false, func() ([]syntax.DID, error) { return j.discover(j.ctx) })
+		find(discovery, false, func() ([]syntax.DID, error) { return j.discover(j.ctx) })
 	}
 	for _, actor := range j.FollowsOf {
-		find("follows of "+string(actor), false, func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
+		find(followsOf+string(actor), false, func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
 	}
 	for i, actor := range slices.Concat(j.Actors, j.Roster) {
 		find(string(actor), i < len(j.Actors), func() ([]syntax.DID, error) {
