@@ -23,6 +23,8 @@ type Commit struct {
 	Events []record.Event
 	// TrimLog drops the log entries up to this offset, ahead of the cap.
 	TrimLog uint64
+	// Complete is whether the public key that vouches for the sets must exist afterwards.
+	Complete bool
 }
 
 // A SetChange alters one public endorsement set.
@@ -42,6 +44,7 @@ type encodedCommit struct {
 	values   [][]byte
 	drops    []string
 	sets     []SetChange
+	complete bool
 }
 
 // Commit applies c and returns the new head. After any error but ErrConflict,
@@ -55,7 +58,7 @@ func (s *Store) Commit(ctx context.Context, c Commit) (Position, error) {
 }
 
 func (s *Store) encode(c Commit) (encodedCommit, error) {
-	e := encodedCommit{sets: c.Sets, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
+	e := encodedCommit{sets: c.Sets, complete: c.Complete, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
 	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events}
 	announced := make(map[string]bool, len(c.Events))
 	for _, event := range c.Events {

@@ -38,10 +38,14 @@ func openRedis(t *testing.T, redis *testkit.Redis, prefix string) *store.Store {
 	return s
 }
 
+func onEachRedis(t *testing.T, test func(*testing.T, *testkit.Redis)) {
+	t.Run("redis", func(t *testing.T) { test(t, testkit.StartRedis(t)) })
+	t.Run("upstash", func(t *testing.T) { test(t, testkit.StartUpstash(t)) })
+}
+
 // onEachBackend gives a test an empty store, and a way to open it again.
 func onEachBackend(t *testing.T, test func(t *testing.T, s *store.Store, reopen func() *store.Store)) {
-	t.Run("redis", func(t *testing.T) {
-		redis := testkit.StartRedis(t)
+	onEachRedis(t, func(t *testing.T, redis *testkit.Redis) {
 		open := func() *store.Store { return openRedis(t, redis, store.DefaultPrefix) }
 		test(t, open(), open)
 	})

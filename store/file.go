@@ -118,29 +118,41 @@ func dropBelow(b *bolt.Bucket, floor uint64) error {
 	return nil
 }
 
-func (f *fileBackend) get(_ context.Context, keys []string) ([]string, error) {
-	values := make([]string, len(keys))
-	return values, f.db.View(func(tx *bolt.Tx) error {
-		rows := tx.Bucket(rowsBucket)
-		for i, key := range keys {
-			values[i] = string(rows.Get([]byte(key)))
+func (f *fileBackend) get(_ context.Context, _ source, keys []string, visit visitor) error {
+	for len(keys) > 0 {
+		var values []string
+		err := f.db.View(func(tx *bolt.Tx) error {
+			rows := tx.Bucket(rowsBucket)
+			for bytes := 0; len(values) < len(keys) && bytes < pageBytes; {
+				value := rows.Get([]byte(keys[len(values)]))
+				values, bytes = append(values, string(value)), bytes+len(value)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		if err := visit(keys[:len(values)], values); err != nil {
+			return err
+		}
+		keys = keys[len(values):]
+	}
+	return nil
 }
 
-func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit func(keys, values []string) error) error {
+func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit visitor) error {
 	for from := prefix; ctx.Err() == nil; {
 		var keys, values []string
 		err := f.db.View(func(tx *bolt.Tx) error {
-			cursor := tx.Bucket(rowsBucket).Cursor()
-			for key, value := cursor.Seek([]byte(from)); key != nil && len(keys) < scanPage; key, value = cursor.Next() {
+			cursor, bytes := tx.Bucket(rowsBucket).Cursor(), 0
+			for key, value := cursor.Seek([]byte(from)); key != nil && bytes < pageBytes; key, value = cursor.Next() {
 				name := string(key)
 				if !strings.HasPrefix(name, prefix) {
 					break
 				}
 				if wanted(name) {
 					keys, values = append(keys, name), append(values, string(value))
+					bytes += len(key) + len(value)
 				}
 			}
 			return nil
@@ -165,6 +177,9 @@ func (f *fileBackend) log(_ context.Context, from Position, limit int) (entries 
 		cursor := tx.Bucket(logBucket).Cursor()
 		for key, value := cursor.Seek(logKey(from)); key != nil && len(entries) < limit; key, value = cursor.Next() {
 			position := Position{binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key[8:])}
+			if len(entries) > 0 && position.Offset > from.Offset+pageBytes {
+				break
+			}
 			entries = append(entries, Entry{position, string(value)})
 		}
 		return nil
@@ -177,7 +192,7 @@ func (f *fileBackend) await(ctx context.Context, after Position, wait time.Durat
 		f.mu.Lock()
 		committed := f.committed
 		f.mu.Unlock()
-		entries, err := f.log(ctx, Position{after.Offset, after.Nonce + 1}, awaitLimit)
+		entries, err := f.log(ctx, after.next(), awaitLimit)
 		if err != nil || len(entries) > 0 {
 			return entries, err
 		}
@@ -210,6 +225,14 @@ func (f *fileBackend) claim(_ context.Context, name string, ttl time.Duration) (
 		return claims.Put(append(binary.BigEndian.AppendUint64(nil, uint64(now.Add(ttl).UnixMicro())), sum[:]...), nil)
 	})
 	return first, err
+}
+
+func (f *fileBackend) size(context.Context) (bytes int64, err error) {
+	err = f.db.View(func(tx *bolt.Tx) error {
+		bytes = tx.Size()
+		return nil
+	})
+	return bytes, err
 }
 
 func (f *fileBackend) close() error { return f.db.Close() }

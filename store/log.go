@@ -25,6 +25,9 @@ func (p Position) String() string {
 	return strconv.FormatUint(p.Offset, 10) + "-" + strconv.FormatUint(p.Nonce, 10)
 }
 
+// next is the least position after p.
+func (p Position) next() Position { return Position{p.Offset, p.Nonce + 1} }
+
 // ParsePosition reverses String.
 func ParsePosition(text string) (Position, error) {
 	first, second, _ := strings.Cut(text, "-")
@@ -70,6 +73,7 @@ func (e Entry) Summary() (Summary, error) {
 }
 
 // Log returns up to limit entries, oldest first, beginning at from if it is still kept.
+// It returns fewer if they are large, and none only at the end.
 func (s *Store) Log(ctx context.Context, from Position, limit int) ([]Entry, error) {
 	return s.backend.log(ctx, from, limit)
 }

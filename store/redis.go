@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,21 +14,21 @@ const DefaultPrefix = "endorse:"
 
 // redisKeys is the whole key schema. No other key is read or written.
 type redisKeys struct {
-	cursor, sets                    string // public
+	cursor, sets, complete          string // public
 	format, head, log, rows, claims string // private
 }
 
 func newRedisKeys(prefix string) redisKeys {
 	private := prefix + "db:"
 	return redisKeys{
-		cursor: prefix + "cursor", sets: prefix + "dids:",
+		cursor: prefix + "cursor", sets: prefix + "dids:", complete: prefix + "complete",
 		format: private + "format", head: private + "head", log: private + "log",
 		rows: private + "row:", claims: private + "claim:",
 	}
 }
 
 func prefixed(prefix string, names []string) []string {
-	keys := make([]string, len(names), len(names)+3)
+	keys := make([]string, len(names), len(names)+4)
 	for i, name := range names {
 		keys[i] = prefix + name
 	}
@@ -41,56 +40,72 @@ type redisBackend struct {
 	watchers watchers
 	keys     redisKeys
 	plain    string // the address, if it is dialled without TLS
-	commands atomic.Int64
+	meter    meter
 }
 
 func (r *redisBackend) stamp(ctx context.Context) (stamp, error) {
-	values, err := r.mget(ctx, []string{r.keys.format, r.keys.head, r.keys.cursor})
+	values, err := r.mget(ctx, primary, []string{r.keys.format, r.keys.head, r.keys.cursor})
 	if err != nil {
 		return stamp{}, r.explainFirstContact(ctx, err)
 	}
 	return stamp{values[0], values[1], values[2]}, nil
 }
 
-func (r *redisBackend) get(ctx context.Context, keys []string) ([]string, error) {
-	return r.mget(ctx, prefixed(r.keys.rows, keys))
-}
-
-func (r *redisBackend) mget(ctx context.Context, keys []string) ([]string, error) {
-	replies, err := r.client.MGet(ctx, keys...).Result()
-	values := make([]string, len(replies))
-	for i, reply := range replies {
-		values[i], _ = reply.(string)
-	}
-	return values, explain(err)
+func (r *redisBackend) mget(ctx context.Context, from source, keys []string) ([]string, error) {
+	values, err := r.read(ctx, from, "mget", keys)
+	return texts(values), err
 }
 
 const (
-	// scanPage trades the commands of a boot against the size of a reply with rows in it.
-	scanPage = 1000
-	// keysPage is the same for a reply with keys alone.
-	keysPage = 10_000
+	// A read takes up to rowsPage rows, or namesPage keys or members.
+	rowsPage, namesPage = 1000, 10_000
+	// firstRows is for rows of unknown size. Redis builds a reply whole, even one that is then refused.
+	firstRows = 100
 )
 
+func (r *redisBackend) get(ctx context.Context, from source, keys []string, visit visitor) error {
+	pages := pager{count: firstRows, most: rowsPage}
+	if from == anyReplica {
+		pages.count = rowsPage // the caller knows what it expects
+	}
+	return r.getPages(ctx, from, &pages, keys, visit)
+}
+
+func (r *redisBackend) getPages(ctx context.Context, from source, pages *pager, keys []string, visit visitor) error {
+	for len(keys) > 0 {
+		var values []string
+		err := pages.fetch(len(keys), func(count int) (_ int, err error) {
+			values, err = r.mget(ctx, from, prefixed(r.keys.rows, keys[:count]))
+			return totalBytes(values), err
+		})
+		if err != nil {
+			return err
+		}
+		if err := visit(keys[:len(values)], values); err != nil {
+			return err
+		}
+		keys = keys[len(values):]
+	}
+	return nil
+}
+
 // scan fetches the next page while visit works on this one.
-func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit func(keys, values []string) error) error {
+func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit visitor) error {
 	type page struct{ keys, values []string }
 	pages := make(chan page)
 	group, ctx := errgroup.WithContext(ctx)
+	hand := func(keys, values []string) error {
+		select {
+		case pages <- page{keys, values}:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 	group.Go(func() error {
 		defer close(pages)
-		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error {
-			values, err := r.get(ctx, keys)
-			if err != nil {
-				return err
-			}
-			select {
-			case pages <- page{keys, values}:
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		})
+		sizes := pager{count: firstRows, most: rowsPage}
+		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error { return r.getPages(ctx, primary, &sizes, keys, hand) })
 	})
 	group.Go(func() error {
 		for p := range pages {
@@ -111,7 +126,7 @@ func (r *redisBackend) scanRowKeys(ctx context.Context, prefix string, wanted fu
 			if key := prefix + rest; wanted(key) {
 				page = append(page, key)
 			}
-			if len(page) < scanPage {
+			if len(page) < rowsPage {
 				continue
 			}
 			if err := visit(page); err != nil {
@@ -131,36 +146,12 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 
 // scanKeys visits the keys under a prefix, without it.
 func (r *redisBackend) scanKeys(ctx context.Context, prefix string, visit func([]string) error) error {
-	node, err := r.node(ctx)
-	if err != nil {
-		return err
-	}
-	for cursor := uint64(0); ; {
-		keys, next, err := node.Scan(ctx, cursor, globEscaper.Replace(prefix)+"*", keysPage).Result()
-		if err != nil {
-			return explain(err)
-		}
+	return r.iterate(ctx, primary, "scan", nil, globEscaper.Replace(prefix)+"*", func(keys []string) error {
 		for i, key := range keys {
 			keys[i] = key[len(prefix):]
 		}
-		if len(keys) > 0 {
-			if err := visit(keys); err != nil {
-				return err
-			}
-		}
-		cursor = next
-		if cursor == 0 {
-			return nil
-		}
-	}
-}
-
-// node is the server that holds our keys, for commands that name none.
-func (r *redisBackend) node(ctx context.Context) (redis.Cmdable, error) {
-	if cluster, ok := r.client.(*redis.ClusterClient); ok {
-		return cluster.MasterForKey(ctx, r.keys.head)
-	}
-	return r.client, nil
+		return visit(keys)
+	})
 }
 
 func (r *redisBackend) claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {

@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -13,29 +15,47 @@ var commitSource string
 
 var commitScript = redis.NewScript(commitSource)
 
-// stepSize keeps a step under the 8,000 values that Lua can unpack.
-const stepSize = 3900
+// What commit.lua returns, when that is not 1.
+const conflicted, appliedAndRetracted = 0, 2
+
+const (
+	// stepValues is the most that a step unpacks. Upstash's Lua may have room for only 5,120.
+	stepValues = 1000
+	// setBytes is about the most of set changes in one script. One account's return can
+	// change any number of sets, so the rest go ahead in scripts of their own.
+	setBytes = pageBytes / 2
+	// wordBytes is what the protocol adds to a key or a member, with its share of a step.
+	wordBytes = 32
+)
+
+var errOvertaken = errors.New("another writer committed between the parts of a large change of the sets")
 
 // A script gathers the keys and arguments of commit.lua.
 type script struct {
-	keys  []string
+	*redisBackend
+	names []string
 	args  []any // go-redis takes no narrower type
-	steps int64
+	calls int64 // that it makes if it applies
 }
 
-func (r *redisBackend) script(after string) *script {
-	return &script{keys: []string{r.keys.head, r.keys.format, r.keys.log}, args: []any{after, Format}}
+func (r *redisBackend) script(c encodedCommit) *script {
+	s := &script{redisBackend: r, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete}}
+	s.args = []any{c.after, Format, c.complete}
+	if c.after == "" {
+		s.calls++ // its DEL of the log
+	}
+	return s
 }
 
 func (s *script) step(command string, count int, shape string) {
 	s.args = append(s.args, command, count, shape)
-	s.steps++
+	s.calls++
 }
 
 func (s *script) members(command, key string, members []string) {
-	for chunk := range slices.Chunk(members, stepSize) {
+	for chunk := range slices.Chunk(members, stepValues) {
 		s.step(command, len(chunk), "members")
-		s.keys = append(s.keys, key)
+		s.names = append(s.names, key)
 		for _, member := range chunk {
 			s.args = append(s.args, member)
 		}
@@ -43,20 +63,20 @@ func (s *script) members(command, key string, members []string) {
 }
 
 func (s *script) delete(keys []string) {
-	for chunk := range slices.Chunk(keys, stepSize) {
+	for chunk := range slices.Chunk(keys, stepValues) {
 		s.step("DEL", len(chunk), "keys")
-		s.keys = append(s.keys, chunk...)
+		s.names = append(s.names, chunk...)
 	}
 }
 
 // set cuts from the back, so that the final pairs always land together.
 func (s *script) set(keys []string, values [][]byte) {
-	const spare = 16 // for the steps and the log entry
+	const spare = 64 // for the steps and the log entry
 	s.args = slices.Grow(s.args, len(values)+spare)
 	for len(keys) > 0 {
-		count := (len(keys)-1)%stepSize + 1
+		count := (len(keys)-1)%(stepValues/2) + 1
 		s.step("MSET", count, "pairs")
-		s.keys = append(s.keys, keys[:count]...)
+		s.names = append(s.names, keys[:count]...)
 		for _, value := range values[:count] {
 			s.args = append(s.args, value)
 		}
@@ -64,47 +84,103 @@ func (s *script) set(keys []string, values [][]byte) {
 	}
 }
 
-func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
-	s := r.script(c.after)
+// changeSets comes first. dropsFollow says that the script goes on to delete rows.
+func (s *script) changeSets(sets []SetChange, dropsFollow bool) {
 	var cleared []string
-	adds, removes := false, len(c.drops) > 0
-	for _, set := range c.sets {
+	adds, removes := false, dropsFollow
+	for _, set := range sets {
 		if set.Clear {
-			cleared = append(cleared, r.keys.sets+set.Subject)
+			cleared = append(cleared, s.keys.sets+set.Subject)
 		}
 		adds, removes = adds || len(set.Add) > 0, removes || len(set.Remove) > 0
 	}
 	// Redis holds a script to maxmemory only if its first write is one that can grow.
 	if len(cleared) > 0 || removes && !adds {
-		s.set([]string{r.keys.format}, [][]byte{[]byte(c.stamp.format)})
+		s.set([]string{s.keys.format}, [][]byte{[]byte(strconv.Itoa(Format))})
 	}
 	s.delete(cleared)
-	for _, set := range c.sets {
-		s.members("SADD", r.keys.sets+set.Subject, set.Add)
+	for _, set := range sets {
+		s.members("SADD", s.keys.sets+set.Subject, set.Add)
 	}
-	for _, set := range c.sets {
-		s.members("SREM", r.keys.sets+set.Subject, set.Remove)
+	for _, set := range sets {
+		s.members("SREM", s.keys.sets+set.Subject, set.Remove)
 	}
-	s.delete(prefixed(r.keys.rows, c.drops))
+}
 
-	keys := append(prefixed(r.keys.rows, c.keys), r.keys.format, r.keys.head)
+// changeRows ends a commit: it moves the head, and logs that.
+func (s *script) changeRows(c encodedCommit) {
+	s.delete(prefixed(s.keys.rows, c.drops))
+	keys := append(prefixed(s.keys.rows, c.keys), s.keys.format, s.keys.head)
 	values := append(c.values, []byte(c.stamp.format), []byte(c.stamp.head)) //nolint:gocritic // c is spent
 	if c.stamp.cursor != "" {
-		keys, values = append(keys, r.keys.cursor), append(values, []byte(c.stamp.cursor))
+		keys, values = append(keys, s.keys.cursor), append(values, []byte(c.stamp.cursor))
+	}
+	if c.complete {
+		keys, values = append(keys, s.keys.complete), append(values, []byte("1"))
 	}
 	s.set(keys, values)
+	s.step("XADD", 1, "entry")
 	s.args = append(s.args, c.keepFrom, c.stamp.head, c.payload)
+}
 
-	applied, err := commitScript.Run(ctx, r.client, s.keys, s.args...).Bool()
-	switch {
-	case err != nil:
+func (s *script) run(ctx context.Context) error {
+	result, err := commitScript.Run(ctx, s.client, s.names, s.args...).Int()
+	if err != nil {
 		return explain(err)
-	case !applied:
-		r.commands.Add(1) // the script's MGET
-		return ErrConflict
-	case c.after == "":
-		s.steps++ // its DEL of the log
 	}
-	r.commands.Add(s.steps + 2) // and its MGET and XADD
+	s.meter.commands.Add(1) // its MGET
+	switch result {
+	case conflicted:
+		return ErrConflict
+	case appliedAndRetracted:
+		s.calls++
+	}
+	s.meter.commands.Add(s.calls)
 	return nil
+}
+
+func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
+	parts := cutSets(c.sets)
+	for i, sets := range parts {
+		s, last := r.script(c), i == len(parts)-1
+		s.changeSets(sets, last && len(c.drops) > 0)
+		if last {
+			s.changeRows(c)
+		}
+		err := s.run(ctx)
+		if i > 0 && errors.Is(err, ErrConflict) {
+			return errOvertaken // a conflict would say that nothing was written
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cutSets returns one or more parts of about setBytes.
+func cutSets(sets []SetChange) (parts [][]SetChange) {
+	var part []SetChange
+	room := setBytes
+	take := func(members []string) (taken, rest []string) {
+		count := 0
+		for ; count < len(members) && room > 0; count++ {
+			room -= len(members[count]) + wordBytes
+		}
+		return members[:count], members[count:]
+	}
+	for _, rest := range sets {
+		for more := true; more; {
+			if room <= 0 {
+				parts, part, room = append(parts, part), nil, setBytes
+			}
+			piece := SetChange{Subject: rest.Subject, Clear: rest.Clear}
+			piece.Add, rest.Add = take(rest.Add)
+			piece.Remove, rest.Remove = take(rest.Remove)
+			room -= 2 * (len(piece.Subject) + wordBytes)
+			part = append(part, piece)
+			rest.Clear, more = false, len(rest.Add)+len(rest.Remove) > 0
+		}
+	}
+	return append(parts, part)
 }

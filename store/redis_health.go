@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -13,10 +15,13 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+const capacityExceeded = "capacity quota exceeded"
+
 // advice pairs a part of a Redis error with what it means for the operator.
 var advice = []struct{ symptom, meaning string }{
 	{"max requests limit exceeded", "the plan's command quota is used up; raise it or wait for the next month"},
-	{"capacity quota exceeded", "the database is full; raise its size limit"},
+	{"max daily request limit exceeded", "the plan's daily command quota is used up; raise it or wait for the next day"},
+	{capacityExceeded, "the database is full; raise its size limit"},
 	{"OOM command not allowed", "Redis is full; raise maxmemory"},
 	{"READONLY", "this Redis is a replica; writers need the primary"},
 	{"connection refused", "Redis is away"},
@@ -26,6 +31,9 @@ var advice = []struct{ symptom, meaning string }{
 func explain(err error) error {
 	if err == nil {
 		return nil
+	}
+	if strings.Contains(err.Error(), "max request size exceeded") {
+		return fmt.Errorf("%w: %w", ErrTooLarge, err)
 	}
 	for _, a := range advice {
 		if strings.Contains(err.Error(), a.symptom) {
@@ -76,17 +84,34 @@ func (s *Store) Eviction(ctx context.Context) (string, error) {
 	if s.redis == nil {
 		return "", nil
 	}
-	node, err := s.redis.node(ctx)
+	info, err := s.redis.info(ctx)
+	if policy := info["maxmemory_policy"]; policy != "noeviction" {
+		return policy, err
+	}
+	return "", nil
+}
+
+// size prefers the figure that Upstash bills by. Its used_memory leaves out what is on disk.
+func (r *redisBackend) size(ctx context.Context) (int64, error) {
+	info, err := r.info(ctx)
 	if err != nil {
-		return "", err
+		return 0, err
 	}
-	info, err := node.Info(ctx, "memory").Result()
-	for line := range strings.Lines(info) {
-		if policy, ok := strings.CutPrefix(strings.TrimSpace(line), "maxmemory_policy:"); ok && policy != "noeviction" {
-			return policy, nil
-		}
+	return strconv.ParseInt(cmp.Or(info["total_data_size"], info["used_memory"]), 10, 64)
+}
+
+func (r *redisBackend) info(ctx context.Context) (map[string]string, error) {
+	node, err := r.node(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return "", explain(err)
+	text, err := node.Info(ctx).Result()
+	fields := map[string]string{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		fields[name] = value
+	}
+	return fields, explain(err)
 }
 
 // CheckScripts reports why commits could not run, without writing anything.
@@ -94,6 +119,9 @@ func (s *Store) CheckScripts(ctx context.Context) error {
 	if s.redis == nil {
 		return nil
 	}
-	conflict := s.redis.script("no such head")
-	return explain(commitScript.Run(ctx, s.redis.client, conflict.keys, conflict.args...).Err())
+	err := s.redis.script(encodedCommit{after: "no such head"}).run(ctx)
+	if errors.Is(err, ErrConflict) {
+		return nil
+	}
+	return err
 }

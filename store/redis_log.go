@@ -3,37 +3,59 @@ package store
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-func (r *redisBackend) log(ctx context.Context, from Position, limit int) ([]Entry, error) {
-	messages, err := r.client.XRangeN(ctx, r.keys.log, from.String(), "+", int64(limit)).Result()
+// log can bound its page exactly, since an ID counts bytes. If that has nothing,
+// the next entry is further on, or the replica has yet to hear of it.
+func (r *redisBackend) log(ctx context.Context, from Position, limit int) (entries []Entry, err error) {
+	end := strconv.FormatUint(from.Offset+pageBytes, 10)
+	pages := pager{count: limit, most: limit}
+	err = pages.fetch(limit, func(count int) (_ int, err error) {
+		entries, err = r.logRange(ctx, anyReplica, from.String(), end, count)
+		return 0, err
+	})
+	if err != nil || len(entries) > 0 {
+		return entries, err
+	}
+	return r.logRange(ctx, primary, from.String(), "+", 1)
+}
+
+func (r *redisBackend) logRange(ctx context.Context, from source, first, last string, count int) ([]Entry, error) {
+	messages, err := r.read(ctx, from, "xrange", []string{r.keys.log}, first, last, "COUNT", strconv.Itoa(count))
 	if err != nil {
-		return nil, explain(err)
+		return nil, err
 	}
 	return toEntries(messages)
 }
 
 func (r *redisBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
-	args := &redis.XReadArgs{Streams: []string{r.keys.log, after.String()}, Count: awaitLimit, Block: -1}
-	var streams []redis.XStream
-	var err error
-	if wait > 0 {
-		args.Block = wait
-		streams, err = r.watchers.read(ctx, args)
-	} else {
-		streams, err = r.client.XRead(ctx, args).Result()
+	if wait <= 0 {
+		return r.log(ctx, after.next(), awaitLimit)
 	}
-	if errors.Is(err, redis.Nil) {
+	streams, err := r.watchers.read(ctx, &redis.XReadArgs{Streams: []string{r.keys.log, after.String()}, Count: awaitLimit, Block: wait})
+	err = explain(err)
+	switch {
+	case errors.Is(err, ErrTooLarge):
+		return r.log(ctx, after.next(), awaitLimit)
+	case errors.Is(err, redis.Nil):
 		return nil, nil
+	case err != nil || len(streams) == 0:
+		return nil, err
 	}
-	if err != nil || len(streams) == 0 {
-		return nil, explain(err)
+	entries := make([]Entry, len(streams[0].Messages))
+	for i, message := range streams[0].Messages {
+		entries[i].payload, _ = message.Values["commit"].(string)
+		entries[i].Position, err = ParsePosition(message.ID)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return toEntries(streams[0].Messages)
+	return entries, nil
 }
 
 // watchers gives each blocking read a client to itself. Only closing a client
@@ -76,15 +98,22 @@ func (ws *watchers) keep(w *watcher) {
 	}
 }
 
-func toEntries(messages []redis.XMessage) ([]Entry, error) {
+// toEntries reads XRANGE's list: for each entry its ID, and a list with the name and value of its one field.
+func toEntries(messages []any) ([]Entry, error) {
 	entries := make([]Entry, len(messages))
 	for i, message := range messages {
-		position, err := ParsePosition(message.ID)
+		parts, _ := message.([]any)
+		if len(parts) != 2 {
+			return nil, errors.New("the change log has an entry of an unknown form")
+		}
+		position, err := ParsePosition(texts(parts)[0])
 		if err != nil {
 			return nil, err
 		}
-		payload, _ := message.Values["commit"].(string)
-		entries[i] = Entry{position, payload}
+		entries[i].Position = position
+		if field := texts(parts[1]); len(field) == 2 {
+			entries[i].payload = field[1]
+		}
 	}
 	return entries, nil
 }

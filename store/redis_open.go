@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -32,11 +31,11 @@ func OpenRedis(rawURL, prefix string) (*Store, error) {
 		return nil, errors.New("a cluster needs every key in one slot: give the key prefix a tag, as in {endorse}: ")
 	}
 	r := &redisBackend{keys: newRedisKeys(prefix)}
-	r.client, err = newClient(*u, meter{&r.commands}, true)
+	r.client, err = newClient(*u, &r.meter, true)
 	if err != nil {
 		return nil, err
 	}
-	r.watchers.open = func() (redis.UniversalClient, error) { return newClient(*u, meter{&r.commands}, false) }
+	r.watchers.open = func() (redis.UniversalClient, error) { return newClient(*u, &r.meter, false) }
 	if single, ok := r.client.(*redis.Client); ok && u.Scheme == "redis" && !u.Query().Has("master_name") {
 		r.plain = single.Options().Addr
 	}
@@ -45,7 +44,7 @@ func OpenRedis(rawURL, prefix string) (*Store, error) {
 
 var hashTag = regexp.MustCompile(`^[^{]*\{[^}]+\}`)
 
-func newClient(u url.URL, m meter, retries bool) (redis.UniversalClient, error) {
+func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error) {
 	query := u.Query()
 	cluster := query.Get("cluster") == "true"
 	query.Del("cluster")
@@ -93,26 +92,6 @@ func newClient(u url.URL, m meter, retries bool) (redis.UniversalClient, error) 
 	}
 	client.AddHook(m)
 	return client, nil
-}
-
-// A meter counts the commands that a per-command plan would bill.
-type meter struct{ commands *atomic.Int64 }
-
-func (m meter) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (m meter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		err := next(ctx, cmd)
-		var answered redis.Error
-		if name := cmd.Name(); name != "hello" && name != "info" && (err == nil || errors.As(err, &answered)) {
-			m.commands.Add(1)
-		}
-		return err
-	}
-}
-
-func (m meter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
 }
 
 // debugLogger quiets go-redis, whose errors also reach the caller.

@@ -19,8 +19,6 @@ const (
 	// each, add up exactly in a float64.
 	auditChunk = 2048
 	auditBits  = 40
-	// auditMembers ends a chunk of large sets sooner.
-	auditMembers = 50_000
 	// notASet stands for the content of a set's key that holds something else.
 	notASet = "(a value that is not a set)"
 )
@@ -73,18 +71,18 @@ func (s *Store) AuditEach(ctx context.Context, want Sets) ([]record.SetDrift, er
 // chunks yields the members of want's subjects and of some others, as many as one command checks.
 func chunks(want Sets, others []string) iter.Seq[listedSets] {
 	return func(yield func(listedSets) bool) {
-		chunk, members := listedSets{}, 0
+		chunk, bytes := listedSets{}, 0
 		for _, subjects := range []iter.Seq[string]{want.Subjects, slices.Values(others)} {
 			for subject := range subjects {
 				chunk[subject] = want.Members(subject)
-				members += len(chunk[subject])
-				if len(chunk) < auditChunk && members < auditMembers {
+				bytes += len(subject) + totalBytes(chunk[subject])
+				if len(chunk) < auditChunk && bytes < pageBytes {
 					continue
 				}
 				if !yield(chunk) {
 					return
 				}
-				chunk, members = listedSets{}, 0
+				chunk, bytes = listedSets{}, 0
 			}
 		}
 		if len(chunk) > 0 {
@@ -93,12 +91,19 @@ func chunks(want Sets, others []string) iter.Seq[listedSets] {
 	}
 }
 
-// audit halves subjects until it has the ones that differ.
-func (r *redisBackend) audit(ctx context.Context, subjects []string, want map[string][]string) ([]record.SetDrift, error) {
+// audit halves subjects until it has the ones that differ. Where the server takes no ZUNION
+// of plain sets, or a key holds something else, it reads each set.
+func (r *redisBackend) audit(ctx context.Context, subjects []string, want listedSets) ([]record.SetDrift, error) {
 	if len(subjects) == 1 {
-		return r.drift(ctx, subjects[0], want[subjects[0]])
+		return r.drifts(ctx, subjects, want)
 	}
-	if same, err := r.sameChecksums(ctx, subjects, want); same || err != nil {
+	same, err := r.sameChecksums(ctx, subjects, want)
+	_, refused := errors.AsType[redis.Error](err)
+	switch {
+	case errors.Is(err, ErrTooLarge):
+	case refused:
+		return r.drifts(ctx, subjects, want)
+	case same || err != nil:
 		return nil, err
 	}
 	left, err := r.audit(ctx, subjects[:len(subjects)/2], want)
@@ -112,7 +117,7 @@ func (r *redisBackend) audit(ctx context.Context, subjects []string, want map[st
 // sameChecksums checks many sets for the price of one command. ZUNION reads a
 // set as scores of 1, so with a random weight for each set, a member's total
 // score is a checksum of the sets that it is in.
-func (r *redisBackend) sameChecksums(ctx context.Context, subjects []string, want map[string][]string) (bool, error) {
+func (r *redisBackend) sameChecksums(ctx context.Context, subjects []string, want listedSets) (bool, error) {
 	union := redis.ZStore{Keys: prefixed(r.keys.sets, subjects)}
 	expected := map[string]float64{}
 	for _, subject := range subjects {
@@ -123,9 +128,6 @@ func (r *redisBackend) sameChecksums(ctx context.Context, subjects []string, wan
 		}
 	}
 	scores, err := r.client.ZUnionWithScores(ctx, union).Result()
-	if redis.HasErrorPrefix(err, "WRONGTYPE") {
-		return false, nil
-	}
 	same := len(scores) == len(expected) && !slices.ContainsFunc(scores, func(z redis.Z) bool {
 		member, _ := z.Member.(string)
 		return z.Score != expected[member]
@@ -133,16 +135,37 @@ func (r *redisBackend) sameChecksums(ctx context.Context, subjects []string, wan
 	return same, explain(err)
 }
 
-func (r *redisBackend) drift(ctx context.Context, subject string, want []string) ([]record.SetDrift, error) {
-	have, err := r.client.SMembers(ctx, r.keys.sets+subject).Result()
+// drifts costs a command for each set. Only the primary's word makes a difference of one.
+func (r *redisBackend) drifts(ctx context.Context, subjects []string, want listedSets) (drifts []record.SetDrift, err error) {
+	for _, subject := range subjects {
+		drift, err := r.drift(ctx, anyReplica, subject, want[subject])
+		if drift != nil {
+			drift, err = r.drift(ctx, primary, subject, want[subject])
+		}
+		if err != nil {
+			return nil, err
+		}
+		if drift != nil {
+			drifts = append(drifts, *drift)
+		}
+	}
+	return drifts, nil
+}
+
+func (r *redisBackend) drift(ctx context.Context, from source, subject string, want []string) (*record.SetDrift, error) {
+	var have []string
+	err := r.iterate(ctx, from, "sscan", []string{r.keys.sets + subject}, "*", func(members []string) error {
+		have = append(have, members...)
+		return nil
+	})
 	if redis.HasErrorPrefix(err, "WRONGTYPE") {
 		have, err = []string{notASet}, nil
 	}
-	drift := record.SetDrift{Subject: subject, Missing: without(want, have), Extra: without(have, want)}
+	drift := record.SetDrift{Subject: subject, Missing: without(want, have), Extra: slices.Compact(without(have, want))}
 	if err != nil || len(drift.Missing)+len(drift.Extra) == 0 {
-		return nil, explain(err)
+		return nil, err
 	}
-	return []record.SetDrift{drift}, nil
+	return &drift, nil
 }
 
 func without(all, unwanted []string) []string {

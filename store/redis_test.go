@@ -31,8 +31,9 @@ func TestPublicKeys(t *testing.T) {
 	}
 }
 
-func TestAnAuditFindsEveryKindOfDriftInFewCommands(t *testing.T) {
-	redis := testkit.StartRedis(t)
+func TestAnAuditFindsEveryKindOfDriftInFewCommands(t *testing.T) { onEachRedis(t, auditFindsDrift) }
+
+func auditFindsDrift(t *testing.T, redis *testkit.Redis) {
 	s, want := openRedis(t, redis, store.DefaultPrefix), map[string][]string{}
 	var commit store.Commit
 	for n := range 5000 {
@@ -43,7 +44,11 @@ func TestAnAuditFindsEveryKindOfDriftInFewCommands(t *testing.T) {
 	must(s.Commit(t.Context(), commit))(t)
 	before := redis.Billed()
 	equal(t, "drifts", len(must(s.AuditSets(t.Context(), want))(t)), 0)
-	if cost := redis.Billed() - before; cost > 5 {
+	allowed := 5
+	if redis.Upstash != nil {
+		allowed += len(want) // it takes no ZUNION of them
+	}
+	if cost := redis.Billed() - before; cost > allowed {
 		t.Errorf("auditing 5,000 sound sets took %d commands", cost)
 	}
 

@@ -2,7 +2,8 @@
 // and a capped log of commits, in Redis or in one file. It alone names keys.
 //
 // Any number of processes may write. Each commit names the head that it was
-// planned against, and is refused if the head has moved.
+// planned against, and is refused if the head has moved. No read gives what a
+// lagging replica holds, and each comes in pages of a bounded number of bytes.
 package store
 
 import (
@@ -24,6 +25,8 @@ const Format = 1
 var (
 	// ErrConflict means that another commit came first, and nothing was written.
 	ErrConflict = errors.New("another writer committed first")
+	// ErrTooLarge means that the server takes or gives less in one command.
+	ErrTooLarge = errors.New("too much for one command")
 	// ErrUnusable marks a fault that waiting will not mend, such as a wrong password.
 	ErrUnusable = errors.New("cannot use the store")
 )
@@ -32,15 +35,19 @@ var (
 type backend interface {
 	stamp(ctx context.Context) (stamp, error)
 	commit(ctx context.Context, c encodedCommit) error
-	// get returns "" for a missing row.
-	get(ctx context.Context, keys []string) ([]string, error)
+	// get visits the keys in order, with "" for a missing row.
+	get(ctx context.Context, from source, keys []string, visit visitor) error
 	// scan reads the wanted rows under a prefix. It may repeat one, and may miss one that changes meanwhile.
-	scan(ctx context.Context, prefix string, wanted func(key string) bool, visit func(keys, values []string) error) error
+	scan(ctx context.Context, prefix string, wanted func(key string) bool, visit visitor) error
 	log(ctx context.Context, from Position, limit int) ([]Entry, error)
 	await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error)
 	claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
+	size(ctx context.Context) (int64, error)
 	close() error
 }
+
+// A visitor takes one page of rows.
+type visitor func(keys, values []string) error
 
 // A stamp is what every commit overwrites. All is empty in a new store.
 type stamp struct{ format, head, cursor string }
@@ -81,21 +88,54 @@ func (s *Store) Head(ctx context.Context) (head Position, cursor int64, err erro
 	return head, cursor, nil
 }
 
-// Get returns the rows in the order of keys, with nil for one that is missing or
-// unreadable. It costs one command.
-func (s *Store) Get(ctx context.Context, keys []record.Key) ([]record.Row, error) {
-	if len(keys) == 0 {
-		return nil, nil
-	}
+// Get returns the rows in the order of keys, with nil for one that is missing or unreadable.
+func (s *Store) Get(ctx context.Context, keys []record.Key) (rows []record.Row, err error) {
+	err = s.GetEach(ctx, keys, func(_ []record.Key, page []record.Row) error {
+		rows = append(rows, page...)
+		return nil
+	})
+	return rows, err
+}
+
+// GetEach is Get a page at a time, for rows that may not fit in memory together.
+func (s *Store) GetEach(ctx context.Context, keys []record.Key, visit func([]record.Key, []record.Row) error) error {
 	names := make([]string, len(keys))
 	for i, key := range keys {
 		names[i] = encodeKey(key)
 	}
-	values, err := s.backend.get(ctx, names)
-	if err != nil {
-		return nil, err
+	return s.backend.get(ctx, primary, names, func(names, values []string) error {
+		page := keys[:len(names)]
+		keys = keys[len(names):]
+		return visit(page, decodeRows(names, values))
+	})
+}
+
+// Bodies returns the body of each version of a record, or "" if the store no longer has it.
+// A CID shows whether a replica's answer is the right one, so this usually costs one command.
+func (s *Store) Bodies(ctx context.Context, versions []record.Record) ([]string, error) {
+	bodies := make([]string, len(versions))
+	for _, from := range []source{anyReplica, primary} {
+		var names []string
+		var places []int
+		for i, version := range versions {
+			if bodies[i] == "" {
+				names, places = append(names, encodeKey(version.Key())), append(places, i)
+			}
+		}
+		err := s.backend.get(ctx, from, names, func(names, values []string) error {
+			for n, row := range decodeRows(names, values) {
+				if stored, _ := row.(record.Record); stored.CID == versions[places[n]].CID {
+					bodies[places[n]] = stored.Body
+				}
+			}
+			places = places[len(names):]
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	return decodeRows(names, values), nil
+	return bodies, nil
 }
 
 // Scan visits every row, a page at a time. It is no snapshot: note Head first,
@@ -130,13 +170,8 @@ func (s *Store) Claim(ctx context.Context, name string, ttl time.Duration) (bool
 	return s.backend.claim(ctx, name, max(ttl, time.Millisecond))
 }
 
-// Commands counts the Redis commands sent so far, those inside scripts included.
-func (s *Store) Commands() int64 {
-	if s.redis == nil {
-		return 0
-	}
-	return s.redis.commands.Load()
-}
+// Size returns the bytes of the file, or of the whole Redis database with others' keys. It costs no command.
+func (s *Store) Size(ctx context.Context) (int64, error) { return s.backend.size(ctx) }
 
 // Close releases the connections or the file.
 func (s *Store) Close() error { return s.backend.close() }

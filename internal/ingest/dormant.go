@@ -51,18 +51,14 @@ func (w *Writer) readDormant(ctx context.Context, d *dormant) error {
 	if err := w.readDormantRepos(ctx, d); err != nil {
 		return err
 	}
-	const page = 1000
-	for keys := range slices.Chunk(d.lackedRows, page) {
-		rows, err := w.store.Get(ctx, keys)
-		if err != nil {
-			return err
-		}
+	err := w.store.GetEach(ctx, d.lackedRows, func(keys []record.Key, rows []record.Row) error {
 		for i, row := range rows {
 			d.rows[keys[i]] = withoutBody(row)
 		}
-	}
+		return nil
+	})
 	d.lackedRows, d.lackedRepos = nil, nil
-	return nil
+	return err
 }
 
 // readDormantRepos goes through the store's keys once, however many repos are lacked.

@@ -179,7 +179,7 @@ func (p *plan) replace(a *account, old, next *version) {
 			return // erased, not deleted: the body is withheld
 		}
 		event.Rev, event.Removed = next.Rev, old.Body
-		if old.stored {
+		if old.stored && old.size > 0 {
 			p.unread, p.weight = append(p.unread, len(p.events)-1), p.weight+old.size
 		}
 	}

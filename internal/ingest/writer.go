@@ -179,14 +179,13 @@ func (w *Writer) newPlan(rows *dormant) *plan {
 
 // fillRemoved reads the bodies that the plan deletes, so that the log can say what was removed.
 func (w *Writer) fillRemoved(ctx context.Context, p *plan) error {
-	keys := make([]record.Key, len(p.unread))
+	versions := make([]record.Record, len(p.unread))
 	for i, event := range p.unread {
-		keys[i] = record.Key{Space: record.Records, ID: p.events[event].URI}
+		versions[i] = record.Record{Ref: p.events[event].Ref, CID: p.events[event].CID}
 	}
-	rows, err := w.store.Get(ctx, keys)
-	for i, row := range rows {
-		removed, _ := row.(record.Record)
-		p.events[p.unread[i]].Removed = removed.Body
+	bodies, err := w.store.Bodies(ctx, versions)
+	for i, body := range bodies {
+		p.events[p.unread[i]].Removed = body
 	}
 	return err
 }

@@ -16,24 +16,23 @@ func (v *View) Bodies(ctx context.Context, entries []index.Entry) ([]string, err
 	bodies, versions := make([]string, len(entries)), make([]string, len(entries))
 	missing := map[string]string{} // by version
 	var wanted []int
-	var keys []record.Key
+	var headers []record.Record
 	for i, e := range entries {
 		versions[i] = e.Version()
 		bodies[i], _ = v.bodies.Get(versions[i])
 		if _, asked := missing[versions[i]]; bodies[i] == "" && !asked {
-			missing[versions[i]], wanted, keys = "", append(wanted, i), append(keys, e.Key())
+			missing[versions[i]], wanted, headers = "", append(wanted, i), append(headers, e.Header())
 		}
 	}
-	rows, err := v.store.Get(ctx, keys)
+	stored, err := v.store.Bodies(ctx, headers)
 	if err != nil {
 		return nil, err
 	}
 	var stale []record.Key
 	for n, i := range wanted {
-		row, _ := rows[n].(record.Record)
-		body, err := entries[i].Collection().Schema.Clean(row.Body)
-		if row.CID != entries[i].CID() || err != nil {
-			stale = append(stale, keys[n])
+		body, err := entries[i].Collection().Schema.Clean(stored[n])
+		if err != nil {
+			stale = append(stale, headers[n].Key())
 			continue
 		}
 		missing[versions[i]] = body

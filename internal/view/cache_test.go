@@ -54,13 +54,13 @@ func TestAStartThatFailsInTheLogGoesOnFromTheCache(t *testing.T) {
 	r.put(endorsement(a, fern))
 
 	r.boot(dir)
-	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "-xread").Err())
+	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "resetkeys", "~endorse:cursor", "~endorse:db:[^r]*").Err())
 	err := r.Load(t.Context(), func() error { return nil })
 	if err == nil {
-		t.Fatal("the view loaded without the log")
+		t.Fatal("the view loaded without the rows that the log names")
 	}
 	// Reading every row needs SCAN.
-	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "+xread", "-scan").Err())
+	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "allkeys", "-scan").Err())
 	r.load()
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
 }

@@ -117,11 +117,8 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	if head == v.head() {
 		return nil
 	}
-	const page = 2000
-	for keys := range slices.Chunk(slices.Collect(maps.Keys(changed)), page) {
-		if err := v.refresh(ctx, keys); err != nil {
-			return err
-		}
+	if err := v.refresh(ctx, slices.Collect(maps.Keys(changed))); err != nil {
+		return err
 	}
 	if cursor != 0 {
 		v.putCursor(cursor)
@@ -130,23 +127,29 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	return nil
 }
 
-// refresh makes the index agree with the store on some rows.
+// refresh makes the index agree with the store on some rows. They show at once, unless they are many.
 func (v *View) refresh(ctx context.Context, keys []record.Key) error {
-	rows, err := v.store.Get(ctx, keys)
+	staging := v.Staging()
+	var gone []record.Key
+	err := v.store.GetEach(ctx, keys, func(keys []record.Key, rows []record.Row) error {
+		if staging.Size() >= loadBytes/2 {
+			v.apply(gone, staging.Finish())
+			gone = nil
+		}
+		var found []record.Row
+		for i, row := range rows {
+			if row == nil {
+				gone = append(gone, keys[i])
+			} else {
+				found = append(found, row)
+			}
+		}
+		staging.AddStored(v.Confirm(found))
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	var found []record.Row
-	var gone []record.Key
-	for i, row := range rows {
-		if row == nil {
-			gone = append(gone, keys[i])
-		} else {
-			found = append(found, row)
-		}
-	}
-	staging := v.Staging()
-	staging.AddStored(v.Confirm(found))
 	v.apply(gone, staging.Finish())
 	return nil
 }

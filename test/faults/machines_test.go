@@ -55,9 +55,16 @@ func (r *rig) answers(server *testkit.Redis, text string, command ...any) {
 
 const addUser = "ACL SETUSER indexer on >" + password + " ~* +@all"
 
+func selfHosted(t *testing.T) {
+	if testkit.ViaUpstash() {
+		t.Skip("it is about Redis's own ways of being reached")
+	}
+}
+
 func hostAndPort(server *testkit.Redis) string { return strings.Replace(server.Addr, ":", " ", 1) }
 
 func TestSentinelFailsOverToAReplicaThatIsBehind(t *testing.T) {
+	selfHosted(t)
 	r := newRig(t, "--repl-diskless-sync-delay", "0")
 	standby := testkit.StartRedis(t)
 	r.do(standby, "REPLICAOF "+hostAndPort(r.redis))
@@ -94,6 +101,7 @@ func TestSentinelFailsOverToAReplicaThatIsBehind(t *testing.T) {
 }
 
 func TestAClusterHoldsEverythingInOneSlot(t *testing.T) {
+	selfHosted(t)
 	bus := testkit.FreePort(t)
 	r := newRig(t, "--cluster-enabled", "yes", "--cluster-port", bus)
 	other := testkit.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", testkit.FreePort(t))
@@ -124,6 +132,7 @@ func TestAClusterHoldsEverythingInOneSlot(t *testing.T) {
 }
 
 func TestTLS(t *testing.T) {
+	selfHosted(t)
 	if runtime.GOOS == "darwin" {
 		t.Skip("macOS ignores SSL_CERT_FILE")
 	}

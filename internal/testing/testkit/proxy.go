@@ -3,10 +3,7 @@ package testkit
 import (
 	"bufio"
 	"bytes"
-	"io"
 	"net"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,22 +21,27 @@ type Proxy struct {
 // StartProxy forwards to a loopback address until the test ends.
 func StartProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	p := &Proxy{}
+	p.Addr = accept(t, "127.0.0.1:0", func(client net.Conn) { p.serve(client, target) }).Addr().String()
+	return p
+}
+
+// accept serves each connection to an address until the test ends, or the listener is closed.
+func accept(t testing.TB, address string, serve func(net.Conn)) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", address)
+	Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	p := &Proxy{Addr: listener.Addr().String()}
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go p.serve(client, target)
+			go serve(client)
 		}
 	}()
-	return p
+	return listener
 }
 
 // SetDelay adds to the round trip of every command.
@@ -79,41 +81,20 @@ func (p *Proxy) serve(client net.Conn, target string) {
 			_, _ = client.Write(buffer[:n])
 		}
 	}()
-	var command bytes.Buffer
-	for in := bufio.NewReaderSize(client, 64<<10); readCommand(in, &command) == nil; command.Reset() {
-		if message := p.answer.Load(); message != nil && *message != "" && !bytes.Contains(command.Bytes(), []byte("\nhello\r")) {
+	for in := bufio.NewReaderSize(client, 64<<10); ; {
+		command, err := readMessage(in)
+		if err != nil {
+			return
+		}
+		if answer := p.answer.Load(); answer != nil && *answer != "" && command.words[0] != "hello" {
 			p.answered.Add(1)
-			_, _ = io.WriteString(client, "-"+*message+"\r\n")
+			_, _ = client.Write(failure(*answer))
 			continue
 		}
-		if text := p.lose.Load(); text != nil && bytes.Contains(command.Bytes(), []byte(*text)) && p.lose.CompareAndSwap(text, nil) {
+		if text := p.lose.Load(); text != nil && bytes.Contains(command.raw, []byte(*text)) && p.lose.CompareAndSwap(text, nil) {
 			losing.Store(true)
 		}
 		time.Sleep(time.Duration(p.delay.Load()))
-		_, _ = server.Write(command.Bytes())
+		_, _ = server.Write(command.raw)
 	}
-}
-
-// readCommand copies one RESP array of strings.
-func readCommand(in *bufio.Reader, out *bytes.Buffer) error {
-	length := func() (int, error) {
-		line, err := in.ReadSlice('\n')
-		if err != nil {
-			return 0, err
-		}
-		out.Write(line)
-		return strconv.Atoi(strings.TrimSpace(string(line[1:])))
-	}
-	count, err := length()
-	for ; count > 0 && err == nil; count-- {
-		var size int
-		size, err = length()
-		if err == nil {
-			out.Grow(size + len("\r\n"))
-			rest := out.AvailableBuffer()[:size+len("\r\n")]
-			_, err = io.ReadFull(in, rest)
-			out.Write(rest)
-		}
-	}
-	return err
 }

@@ -25,10 +25,13 @@ type Redis struct {
 	Addr, URL, Dir string
 	// Prefix is the key prefix that Sets reads under.
 	Prefix string
+	// Upstash, if set, is what listens at Addr.
+	Upstash *Upstash
 
-	t    testing.TB
-	args []string
-	cmd  *exec.Cmd
+	t      testing.TB
+	direct string // the server's own address
+	args   []string
+	cmd    *exec.Cmd
 }
 
 // RedisBinary finds the server to test against: $TEST_REDIS_SERVER, else redis-server on the PATH.
@@ -63,7 +66,20 @@ func FreePort(t testing.TB) string {
 }
 
 // StartRedis starts an empty server, with extra redis-server arguments.
+// With TEST_UPSTASH set, it is behind an Upstash.
 func StartRedis(t testing.TB, args ...string) *Redis {
+	t.Helper()
+	if ViaUpstash() {
+		return StartUpstash(t, args...)
+	}
+	return StartPlain(t, args...)
+}
+
+// ViaUpstash reports whether TEST_UPSTASH is set.
+func ViaUpstash() bool { return os.Getenv("TEST_UPSTASH") != "" }
+
+// StartPlain is StartRedis for a test that is about Redis itself.
+func StartPlain(t testing.TB, args ...string) *Redis {
 	t.Helper()
 	return start(t, nil, append([]string{"--save", ""}, args...))
 }
@@ -82,7 +98,7 @@ func start(t testing.TB, first, last []string) *Redis {
 	t.Helper()
 	port := FreePort(t)
 	r := &Redis{t: t, Addr: "127.0.0.1:" + port, Dir: t.TempDir(), Prefix: "endorse:"}
-	r.URL = "redis://" + r.Addr
+	r.URL, r.direct = "redis://"+r.Addr, r.Addr
 	r.args = slices.Concat(first, []string{"--bind", "127.0.0.1", "--port", port, "--dir", r.Dir, "--logfile", filepath.Join(r.Dir, "log")}, last)
 	r.Client = redis.NewClient(&redis.Options{Addr: r.Addr, DisableIdentity: true, DialerRetries: 1})
 	t.Cleanup(func() {
@@ -107,6 +123,9 @@ func (r *Redis) Start() {
 		}
 		return nil
 	})
+	if r.Upstash != nil {
+		r.Upstash.listen()
+	}
 }
 
 // Stop saves a snapshot and shuts the server down, losing nothing.
@@ -122,6 +141,9 @@ func (r *Redis) Stop() {
 func (r *Redis) Kill() { r.end(syscall.SIGKILL) }
 
 func (r *Redis) end(signal os.Signal) {
+	if r.Upstash != nil {
+		r.Upstash.leave()
+	}
 	if r.cmd != nil {
 		_ = r.cmd.Process.Signal(signal)
 		_ = r.cmd.Wait()
@@ -138,10 +160,13 @@ func (r *Redis) Billed() int {
 		r.t.Fatal(err)
 	}
 	total := 0
+	if r.Upstash != nil {
+		total = int(r.Upstash.Stale.Load())
+	}
 	for line := range strings.Lines(info) {
 		name, stats, _ := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
 		name, _, _ = strings.Cut(name, "|")
-		if !slices.Contains([]string{"ping", "auth", "hello", "select", "info", "config", "command"}, name) {
+		if !slices.Contains([]string{"ping", "auth", "hello", "select", "info", "config", "command", "replconf", "psync"}, name) {
 			calls, _, _ := strings.Cut(stats, ",")
 			n, _ := strconv.Atoi(calls)
 			total += n

@@ -135,10 +135,7 @@ func (f *Feed) following(ctx context.Context, before store.Position) (commit, er
 	if err != nil {
 		return commit{}, err
 	}
-	// Decode only what the cache can hold, and add the nearest last so that it stays longest.
-	entries = slices.DeleteFunc(entries, func(e store.Entry) bool {
-		return e.Offset > entries[0].Offset+cacheBytes/2
-	})
+	// The nearest is added last, so that it stays longest.
 	for _, entry := range slices.Backward(entries) {
 		summary, err := entry.Summary()
 		if err != nil {

@@ -1,0 +1,33 @@
+package store
+
+import "errors"
+
+// pageBytes is about the most that one read asks for.
+const pageBytes = 1_000_000
+
+// A pager asks for as many items as make a page, judging by the reply before:
+// Redis does not say how large a value is without billing a command for it.
+type pager struct{ count, most int }
+
+// fetch calls read for up to limit items, and again for fewer while the reply is too large.
+func (p *pager) fetch(limit int, read func(count int) (bytes int, err error)) error {
+	const shrink, grow = 4, 10
+	for {
+		count := min(p.count, limit)
+		bytes, err := read(count)
+		if errors.Is(err, ErrTooLarge) && count > 1 {
+			p.count = max(count/shrink, 1)
+			continue
+		}
+		fitting := count * pageBytes / max(bytes, 1)
+		p.count = max(min(fitting, p.count*grow, p.most), 1)
+		return err
+	}
+}
+
+func totalBytes(texts []string) (bytes int) {
+	for _, text := range texts {
+		bytes += len(text)
+	}
+	return bytes
+}
