@@ -1,19 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-	"golang.org/x/time/rate"
 
 	"endorsed/backfill"
 	"endorsed/internal/node"
@@ -137,90 +131,4 @@ func (s *jobSettings) readActors(ctx context.Context, stdin io.Reader) (err erro
 		slog.Warn("--dids-file names no account", "file", s.didsFile)
 	}
 	return nil
-}
-
-// progress draws a bar on a terminal until end, and logs a line now and then elsewhere.
-func progress() (step func(done, total int), end func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		sometimes := rate.Sometimes{Interval: 10 * time.Second}
-		return func(done, total int) {
-			sometimes.Do(func() { slog.Info("reading repos", "done", done, "of", total) })
-		}, func() {}
-	}
-	logger := slog.Default()
-	slog.SetDefault(slog.New(overBar{logger.Handler()}))
-	fmt.Fprint(os.Stderr, "finding repos...")
-	var bar *progressbar.ProgressBar
-	step = func(done, total int) {
-		if bar == nil {
-			bar = progressbar.NewOptions(max(total, 1), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("reading repos"),
-				progressbar.OptionShowCount(), progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond))
-		}
-		_ = bar.Set(done)
-	}
-	return step, func() {
-		fmt.Fprint(os.Stderr, eraseLine)
-		slog.SetDefault(logger)
-	}
-}
-
-const eraseLine = "\r\x1b[K"
-
-// overBar logs in the place of the bar, whose next step draws it again below.
-type overBar struct{ slog.Handler }
-
-func (h overBar) Handle(ctx context.Context, line slog.Record) error {
-	fmt.Fprint(os.Stderr, eraseLine)
-	return h.Handler.Handle(ctx, line)
-}
-
-func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
-	dry := job.DryRun || job.Verify
-	if dry {
-		for _, d := range r.Differences {
-			fmt.Fprintf(out, "%-8s %s%s\n", d.Kind, printable(d.Subject), printable(detail(d)))
-		}
-		printRest(out, r.DifferenceCount-len(r.Differences))
-	}
-	for _, f := range r.Failures {
-		fmt.Fprintf(out, "failed   %s: %s\n", printable(f.Subject), printable(f.Cause))
-	}
-	printRest(out, r.Failed-len(r.Failures))
-	fmt.Fprintf(out, "repos: %d changed, %d unchanged, %d unavailable, %d failed\n", r.Changed, r.Unchanged, r.Unavailable, r.Failed)
-	switch {
-	case r.DifferenceCount > 0 && dry:
-		fmt.Fprintf(out, "records: %d to add, %d to update, %d to remove\n", r.Added, r.Updated, r.Removed)
-	case r.DifferenceCount > 0:
-		fmt.Fprintf(out, "records: %d added, %d updated, %d removed\n", r.Added, r.Updated, r.Removed)
-	case r.Failed > 0:
-		fmt.Fprintln(out, "no differences in what could be read")
-	case r.Repos == 0 && !job.Discover:
-		fmt.Fprintln(out, "no author is known yet; --discover finds them all")
-	default:
-		fmt.Fprintln(out, "no differences")
-	}
-	if changes := r.DifferenceCount - r.Added - r.Updated - r.Removed - r.Sets; changes > 0 {
-		fmt.Fprintf(out, "changes of status, handle or PDS: %d\n", changes)
-	}
-	if r.Sets > 0 && dry {
-		fmt.Fprintf(out, "public sets: %d to mend\n", r.Sets)
-	} else if r.Sets > 0 {
-		fmt.Fprintf(out, "public sets: %d mended\n", r.Sets)
-	}
-}
-
-func printRest(out io.Writer, unlisted int) {
-	if unlisted > 0 {
-		fmt.Fprintf(out, "and %d more\n", unlisted)
-	}
-}
-
-func detail(d backfill.Difference) string {
-	switch d.Kind {
-	case backfill.Missing, backfill.Gone:
-		return ""
-	case backfill.Set:
-		return fmt.Sprintf(" (extra: %s; lacks: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))
-	}
-	return fmt.Sprintf(" (held: %s; found: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))
 }
