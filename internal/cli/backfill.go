@@ -21,7 +21,7 @@ func backfillVerb() *cobra.Command {
 		Long: `Add what is missing, update what is stale and remove what is gone, for every
 known author and any others named. It is safe beside the daemon and beside
 another run. After an interruption, run it again: finished repos are not listed
-twice. It exits 1 if any repo failed.`,
+twice. It exits 1 if more repos failed than --allow-failures permits.`,
 		Example: `  endorsed backfill --discover
   endorsed backfill --did example.com --dids-file members.csv --dry-run
   endorsed backfill --follows-of example.com --json`,
@@ -36,7 +36,8 @@ func verifyVerb() *cobra.Command {
 		Use:   "verify",
 		Short: "Compare the index and the public sets with the PDSes",
 		Long: `List every repo afresh, print each difference and write nothing. It exits 1 on
-a difference, or if a repo could not be read. A backfill repairs all that it finds.`,
+a difference, or if more repos failed than --allow-failures permits. A backfill
+repairs all that it finds.`,
 		Example: "  endorsed verify --discover\n  endorsed verify --json",
 	})
 }
@@ -46,6 +47,7 @@ type jobSettings struct {
 	network         networkSettings
 	dids, followsOf []string
 	didsFile        string
+	allowed         allowance
 	job             backfill.Job
 }
 
@@ -57,6 +59,7 @@ func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
 	f.StringVar(&s.didsFile, "dids-file", "", "also the accounts in this `file`, plain text, CSV or JSON; - for standard input")
 	f.StringSliceVar(&s.followsOf, "follows-of", nil, "also everyone whom this `account` follows on Bluesky; repeatable")
 	f.BoolVar(&s.job.Discover, "discover", false, "also every author that the relay knows")
+	f.Var(&s.allowed, "allow-failures", "exit 0 if no more repos fail than this `limit`, a count such as 3 or a percentage such as 5%")
 	asJSON := jsonFlag(verb)
 	verb.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
@@ -74,7 +77,7 @@ func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
 		} else {
 			printReport(verb.OutOrStdout(), report, s.job)
 		}
-		if err == nil && (report.Failed > 0 || s.job.Verify && report.DifferenceCount > 0) {
+		if err == nil && (!s.allowed.covers(report) || s.job.Verify && report.DifferenceCount > 0) {
 			return errFinding
 		}
 		return err
