@@ -32,41 +32,66 @@ func (s *server) needAdmin(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-type backfillRequest struct {
-	DIDs      []string `json:"dids"`
-	FollowsOf []string `json:"followsOf"`
-	Discover  bool     `json:"discover"`
-	DryRun    bool     `json:"dryRun"`
-	Verify    bool     `json:"verify"`
+// A BackfillRequest is the body of POST /admin/backfill. Empty members are left
+// out, as a daemon refuses those that it does not know.
+type BackfillRequest struct {
+	DIDs      []string `json:"dids,omitempty"`
+	Roster    []string `json:"roster,omitempty"`
+	FollowsOf []string `json:"followsOf,omitempty"`
+	Discover  bool     `json:"discover,omitzero"`
+	DryRun    bool     `json:"dryRun,omitzero"`
+	Verify    bool     `json:"verify,omitzero"`
+}
+
+func readJob(c echo.Context) (backfill.Job, error) {
+	var request BackfillRequest
+	if c.Request().ContentLength != 0 {
+		if err := reply.ReadJSON(c, &request, nil); err != nil {
+			return backfill.Job{}, err
+		}
+	}
+	actors, errActors := backfill.ParseActors(request.DIDs)
+	roster, errRoster := backfill.ParseActors(request.Roster)
+	followsOf, errFollows := backfill.ParseActors(request.FollowsOf)
+	if err := cmp.Or(errActors, errRoster, errFollows); err != nil {
+		return backfill.Job{}, reply.BadRequest("%v", err)
+	}
+	return backfill.Job{
+		Actors: actors, Roster: roster, FollowsOf: followsOf,
+		Discover: request.Discover, DryRun: request.DryRun, Verify: request.Verify,
+	}, nil
 }
 
 // backfill answers with the report. The job goes on if the caller hangs up, as a hosted cron may.
 func (s *server) backfill(c echo.Context) error {
-	var request backfillRequest
-	if c.Request().ContentLength != 0 {
-		if err := reply.ReadJSON(c, &request, nil); err != nil {
-			return err
-		}
+	job, err := readJob(c)
+	if err != nil {
+		return err
 	}
-	actors, errActors := backfill.ParseActors(request.DIDs)
-	followsOf, errFollows := backfill.ParseActors(request.FollowsOf)
-	if err := cmp.Or(errActors, errFollows); err != nil {
-		return reply.BadRequest("%v", err)
+	streamed := strings.Contains(c.Request().Header.Get(echo.HeaderAccept), BackfillStreamType)
+	if streamed && job.Discover && !s.Backfill.Network.HasRelay() {
+		return reply.BadRequest("discovery needs a relay, and the daemon's --relay-url is empty")
 	}
 	select {
 	case s.job <- struct{}{}:
-		defer func() { <-s.job }()
 	default:
 		return reply.Problem(http.StatusConflict, "a backfill is already running")
 	}
-	report, err := s.Backfill.Run(s.lifetime, backfill.Job{
-		Actors: actors, FollowsOf: followsOf, Discover: request.Discover, DryRun: request.DryRun, Verify: request.Verify,
-	})
+	if streamed {
+		return s.streamJob(c.Response(), job)
+	}
+	report, err := s.runJob(job)
 	_ = http.NewResponseController(c.Response().Writer).SetWriteDeadline(time.Now().Add(requestTimeout))
 	if err != nil {
 		return reply.Problem(http.StatusServiceUnavailable, "the backfill ended early: %v", err)
 	}
 	return reply.JSON(c, report)
+}
+
+// runJob frees the slot before the report is sent, so that a slow reader does not keep it.
+func (s *server) runJob(job backfill.Job) (backfill.Report, error) {
+	defer func() { <-s.job }()
+	return s.Backfill.Run(s.lifetime, job)
 }
 
 func (s *server) block(c echo.Context) error {
