@@ -14,7 +14,7 @@ import (
 	"endorsed/internal/web/reply"
 )
 
-// BackfillStreamType, in Accept, makes POST /admin/backfill answer with BackfillLines.
+// BackfillStreamType is the Accept that makes POST /admin/backfill answer with BackfillLines.
 const BackfillStreamType = "application/x-ndjson"
 
 // A BackfillLine is the state of a job. One is sent every second, changed or not,

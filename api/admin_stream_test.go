@@ -1,0 +1,63 @@
+package api_test
+
+import (
+	"bufio"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"endorsed/api"
+	"endorsed/internal/testing/testkit"
+)
+
+func TestABackfillStreamsItsStateUntilTheReport(t *testing.T) {
+	r := newRig(t, api.Config{AdminToken: "secret"})
+	c, pds := r.contract(), r.net.NewPDS()
+	r.net.NewAccount(pds, "fern.test").Put(endorsements, "k", `{"subject":"moss.example"}`)
+	released := make(chan struct{})
+	release := sync.OnceFunc(func() { close(released) })
+	defer release()
+	pds.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		<-released
+		return false
+	})
+	headers := []string{"Authorization", "Bearer secret", "Accept", api.BackfillStreamType}
+	response := r.open("POST /admin/backfill", `{"roster":["fern.test"]}`, headers...)
+	defer response.Body.Close()
+	testkit.Equal(t, "the type", response.Header.Get("Content-Type"), api.BackfillStreamType)
+	lines := bufio.NewScanner(response.Body)
+	await := func(text string) string {
+		t.Helper()
+		for lines.Scan() {
+			c.validate("#/components/schemas/BackfillLine", lines.Text())
+			if strings.Contains(lines.Text(), text) {
+				return lines.Text()
+			}
+		}
+		t.Fatalf("the stream ended without %s: %v", text, lines.Err())
+		return ""
+	}
+
+	// A job that stands still is heard from again.
+	await(`{"progress":{"done":0,"total":1}}`)
+	await(`{"progress":{"done":0,"total":1}}`)
+	r.ask("POST /admin/backfill", "", headers...).says(http.StatusConflict, "already running")
+	r.Redis.Stop()
+	release()
+	await(`"waiting":{"reason":"Redis is away`)
+	// Lines are a second apart, so these outlast the server's read and write timeouts.
+	for range 31 {
+		await(`"waiting"`)
+	}
+	r.Redis.Start()
+	testkit.Equal(t, "done and added", gjson.Get(await(`"report"`), "[progress.done,report.added]").Raw, "[1,1]")
+	if lines.Scan() {
+		t.Errorf("%s follows the report", lines.Text())
+	}
+
+	r.ask("POST /admin/backfill", `{"discover":true}`, headers...).says(http.StatusBadRequest, "needs a relay")
+	r.ask("POST /admin/backfill", `{"discover":true}`, headers[:2]...).says(http.StatusServiceUnavailable, "needs a relay")
+}
