@@ -12,7 +12,7 @@ func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
 	dry := job.DryRun || job.Verify
 	if dry {
 		for _, d := range r.Differences {
-			fmt.Fprintf(out, "%-8s %s%s\n", d.Kind, printable(d.Subject), printable(detail(d)))
+			fmt.Fprintf(out, "%-8s %s%s\n", printable(string(d.Kind)), printable(d.Subject), printable(detail(d)))
 		}
 		printRest(out, r.DifferenceCount-len(r.Differences))
 	}

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -79,9 +81,14 @@ func getJSON[T any](ctx context.Context, url string, into *T) error {
 	if response.StatusCode == http.StatusOK {
 		return json.UnmarshalRead(response.Body, into)
 	}
+	return fmt.Errorf("the daemon answered %d: %s", response.StatusCode, printable(causeOf(response)))
+}
+
+// causeOf reads a refusal's message, which a proxy's page lacks.
+func causeOf(response *http.Response) string {
 	var failure struct {
 		Message string `json:"message"`
 	}
-	_ = json.UnmarshalRead(response.Body, &failure)
-	return fmt.Errorf("the daemon answered %d: %s", response.StatusCode, printable(failure.Message))
+	_ = json.UnmarshalRead(io.LimitReader(response.Body, 64<<10), &failure)
+	return cmp.Or(failure.Message, http.StatusText(response.StatusCode))
 }

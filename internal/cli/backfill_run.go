@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"endorsed/backfill"
+	"endorsed/internal/node"
+)
+
+// run chooses who does the job. ENDORSED_URL may be meant for count and
+// status alone, so it never takes a job away from a store.
+func (s *jobSettings) run(ctx context.Context, typed typedFlags, stdin io.Reader) (report backfill.Report, err error) {
+	hasStore := s.node.mustExist() == nil
+	switch {
+	case typed.url && typed.local != nil:
+		return report, usage("%s can have no effect with --url: the daemon uses its own settings", strings.Join(typed.local, ", "))
+	case typed.url, s.daemon.url != "" && !hasStore && typed.local == nil:
+		return s.runInDaemon(ctx, stdin)
+	case typed.token:
+		return report, usage("--admin-token needs --url on the command line")
+	case s.daemon.url != "":
+		slog.Info("ENDORSED_URL is ignored, as this run has a store or settings of its own; pass --url to have the daemon do the job")
+	}
+	return s.runHere(ctx, stdin)
+}
+
+func (s *jobSettings) runInDaemon(ctx context.Context, stdin io.Reader) (backfill.Report, error) {
+	if err := errors.Join(s.daemon.check(), s.readActors(ctx, stdin)); err != nil {
+		return backfill.Report{}, err
+	}
+	step, end := progress()
+	defer end()
+	s.job.Progress = step
+	return s.daemon.run(ctx, s.job)
+}
+
+func (s *jobSettings) runHere(ctx context.Context, stdin io.Reader) (report backfill.Report, err error) {
+	client, errNetwork := s.network.client()
+	if err := errors.Join(errNetwork, s.readActors(ctx, stdin)); err != nil {
+		return report, err
+	}
+	if s.job.Discover && !client.HasRelay() {
+		return report, usage("--discover needs a --relay-url")
+	}
+	if err := s.node.mustExist(); err != nil && (s.job.Verify || s.job.DryRun) {
+		return report, err
+	}
+	step, end := progress()
+	defer end()
+	s.job.Progress, s.node.afresh = step, true
+	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
+		report, err = s.network.runner(n, client).Run(ctx, s.job)
+		return err
+	})
+	if ctx.Err() != nil && !s.job.Verify && !s.job.DryRun {
+		err = fmt.Errorf("%w; run it again to resume", errInterrupted)
+	}
+	return report, err
+}
+
+func (s *jobSettings) readActors(ctx context.Context, stdin io.Reader) (err error) {
+	s.job.Actors, err = backfill.ParseActors(tidy(s.dids))
+	if err != nil {
+		return usage("--did: %w", err)
+	}
+	s.job.FollowsOf, err = backfill.ParseActors(tidy(s.followsOf))
+	if err != nil {
+		return usage("--follows-of: %w", err)
+	}
+	if s.didsFile == "" {
+		return nil
+	}
+	file, err := openInput(ctx, s.didsFile, stdin)
+	if err != nil {
+		return usage("--dids-file: %w", err)
+	}
+	defer file.Close()
+	s.job.Roster, err = backfill.ReadActors(file)
+	if err != nil {
+		return usage("--dids-file %s: %w", s.didsFile, err)
+	}
+	if len(s.job.Roster) == 0 {
+		slog.Warn("--dids-file names no account", "file", s.didsFile)
+	}
+	return nil
+}
