@@ -15,6 +15,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/network"
 	"endorsed/internal/record"
@@ -34,6 +35,9 @@ type Index interface {
 	Mark(record.MarkName) int64
 	// Unwanted reports whether the writer would refuse a listed record on purpose.
 	Unwanted(record.Write) bool
+	// Memory says how much the index may grow, and PassedOver how many accounts wait for it to.
+	Memory() memory.Level
+	PassedOver() int
 	// AuditSets returns the public sets that differ from the index.
 	AuditSets(context.Context) ([]record.SetDrift, error)
 }

@@ -15,6 +15,8 @@ import (
 const (
 	pollEvery      = 200 * time.Millisecond
 	debtorsPerPoll = 1000
+	// reopenedAtOnce is few, since the room that has come free may soon be gone.
+	reopenedAtOnce = 100
 
 	firstRetry = time.Second
 	lastRetry  = 6 * time.Hour
@@ -23,7 +25,7 @@ const (
 // HealOptions chooses the work that Heal does, besides following identity events.
 type HealOptions struct {
 	// Repos reconciles the repos that are owed, and all of them on an empty
-	// store, after a gap in the stream and when the collections change.
+	// store, after a gap in the stream, when the collections change and until the index is complete.
 	Repos bool
 	// Profiles fetches each actor's Runner.Singles once.
 	Profiles bool
@@ -43,7 +45,7 @@ func (r *Runner) Heal(ctx context.Context, options HealOptions) error {
 	}
 	if options.Repos {
 		h.debts |= record.OweRepo
-		chores.Go(func() { h.poll((&sweep{session: h.session}).step) })
+		chores.Go(func() { h.poll((&sweep{healer: h}).step) })
 		if options.Every > 0 {
 			chores.Go(func() { h.poll((&schedule{session: h.session, every: options.Every}).step) })
 		}
@@ -91,6 +93,9 @@ func (r *retry) later() time.Duration {
 
 // collect starts a visit to each debtor who is neither busy nor held back.
 func (h *healer) collect() {
+	if h.debts&record.OweRepo != 0 && h.unfinished.Load() < reopenedAtOnce {
+		_ = h.reopen(reopenedAtOnce) // an error ends the session
+	}
 	for _, actor := range h.claim() {
 		h.start(actor.DID, 0, h.debts, func(v *visit) {
 			unpaid := v.work&^v.paid != 0

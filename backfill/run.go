@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -46,16 +47,32 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 	r.update(func(*Status) { r.jobs++ })
 	defer r.update(func(status *Status) { r.jobs, status.LastRun = r.jobs-1, time.Now().UTC() })
 
-	everyone, named := j.gather()
-	j.dryRun = job.DryRun || job.Verify
-	j.relist = func(did syntax.DID) bool { return job.Verify || job.thorough || named[did] }
-	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
-	err := j.reconcileAll(everyone)
-	if err == nil {
-		err = j.auditSets()
-	}
+	err := j.do()
 	j.report.sort()
 	return j.report, err
+}
+
+func (j *run) do() error {
+	trial := j.newTrial()
+	everyone, named := j.gather()
+	j.dryRun = j.DryRun || j.Verify
+	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || named[did] }
+	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
+	if err := j.reopen(math.MaxInt); err != nil {
+		return err
+	}
+	if err := j.reconcileAll(everyone); err != nil {
+		return err
+	}
+	if err := j.auditSets(); err != nil || j.dryRun {
+		return err
+	}
+	if j.Discover && !j.report.SearchFailed() && enough(j.report.Repos, j.report.Failed) {
+		if err := j.complete(trial); err != nil {
+			return err
+		}
+	}
+	return j.checkStored(j.written)
 }
 
 type run struct {
@@ -64,6 +81,7 @@ type run struct {
 
 	reportMu sync.Mutex
 	report   Report
+	written  []syntax.DID // the repos that had records to store
 }
 
 func (j *run) locked(change func()) {
@@ -150,6 +168,9 @@ func (j *run) reconcileAll(dids []syntax.DID) error {
 			if !v.interrupted() {
 				j.locked(func() {
 					j.report.addVisit(v)
+					if v.wrote {
+						j.written = append(j.written, did)
+					}
 					done++
 					progress()
 				})

@@ -1,21 +1,27 @@
 package backfill
 
 import (
+	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/memory"
 	"endorsed/internal/record"
 )
 
 // A sweep puts every repo in debt when the stream cannot have told us all: on
 // an empty store, for a new collection, or after a gap. The marks that say so
-// move only behind the debts, so a crash repeats the sweep and loses nothing.
+// move only behind the debts, so a crash repeats the sweep and loses nothing. It
+// is repeated too if the daemon stopped before every repo had been tried.
 type sweep struct {
-	*session
-	gap   int64
-	owed  map[syntax.DID]bool // for that gap; nil between sweeps
+	*healer
+	trial trial
+	owed  map[syntax.DID]bool // in that trial; nil between sweeps
+	tally *tally              // of the last sweep, until the index is complete
 	retry retry
 	// scoped is set once our scope is covered. It is not looked at again, or two
 	// daemons with different ones would sweep in turn for ever.
@@ -23,14 +29,19 @@ type sweep struct {
 }
 
 func (s *sweep) step() {
-	gap := s.Index.Mark(record.Gap)
-	scope := int64(s.Scope)
-	s.scoped = s.scoped || s.Index.Mark(record.Discovered) == scope
-	if s.scoped && gap <= s.Index.Mark(record.GapCovered) {
+	now := s.newTrial()
+	if s.tally != nil && s.tally.gap == now.gap && s.wanted(now) {
+		s.finish()
 		return
 	}
-	if s.owed == nil || gap != s.gap {
-		s.gap, s.owed, s.retry = gap, map[syntax.DID]bool{}, retry{}
+	scope := int64(s.Scope)
+	s.scoped = s.scoped || s.Index.Mark(record.Discovered) == scope
+	covered := s.scoped && now.gap <= s.Index.Mark(record.GapCovered)
+	if covered && !s.wanted(now) || s.Index.Memory() == memory.Full {
+		return
+	}
+	if s.owed == nil || now.gap != s.trial.gap {
+		s.trial, s.owed, s.retry = now, map[syntax.DID]bool{}, retry{}
 		for _, actor := range s.Index.Actors() {
 			s.owe(actor.DID)
 		}
@@ -48,10 +59,19 @@ func (s *sweep) step() {
 			return
 		}
 	}
+	s.tally = &tally{trial: s.trial, repos: len(s.owed), untried: slices.Collect(maps.Keys(s.owed))}
 	s.owed, s.scoped = nil, true
 	s.send(record.Progress{Mark: record.Mark{Name: record.Discovered, Value: scope}, Reset: true})
-	s.send(record.Progress{Mark: record.Mark{Name: record.GapCovered, Value: gap}})
+	s.send(record.Progress{Mark: record.Mark{Name: record.GapCovered, Value: now.gap}})
 	_ = s.batch.flush() // an error ends the session
+}
+
+func (s *sweep) finish() {
+	tried := s.review(s.tally)
+	if tried {
+		_ = s.complete(s.tally.trial) // an error ends the session
+		s.tally = nil
+	}
 }
 
 func (s *sweep) owe(did syntax.DID) {
@@ -75,7 +95,7 @@ func (s *schedule) step() {
 	}
 	if last != 0 { // else the first interval starts now
 		report, err := s.Run(s.ctx, Job{Discover: s.Network.HasRelay(), thorough: true})
-		if err != nil {
+		if err != nil && !errors.Is(err, errPassedOver) { // those are owed
 			s.postpone(&s.retry, "the scheduled backfill", err)
 			return
 		}

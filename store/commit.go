@@ -47,8 +47,17 @@ type encodedCommit struct {
 	complete bool
 }
 
+func (c encodedCommit) rowBytes() int {
+	size := len(c.payload) + totalBytes(c.keys) + totalBytes(c.drops)
+	for _, value := range c.values {
+		size += len(value)
+	}
+	return size
+}
+
 // Commit applies c and returns the new head. After any error but ErrConflict,
 // none, part or all of it may be stored; the cursor moves only with all the rows.
+// After ErrTooLarge, a smaller commit may succeed.
 func (s *Store) Commit(ctx context.Context, c Commit) (Position, error) {
 	encoded, err := s.encode(c)
 	if err != nil {

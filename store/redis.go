@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -41,6 +42,8 @@ type redisBackend struct {
 	keys     redisKeys
 	plain    string // the address, if it is dialled without TLS
 	meter    meter
+	// refusals counts the commits that the server found too large.
+	refusals atomic.Int64
 }
 
 func (r *redisBackend) stamp(ctx context.Context) (stamp, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -21,9 +22,12 @@ const conflicted, appliedAndRetracted = 0, 2
 const (
 	// stepValues is the most that a step unpacks. Upstash's Lua may have room for only 5,120.
 	stepValues = 1000
+	// rowBytes is the most of rows and log entry in a commit, which with setBytes stays under maxReply.
+	rowBytes = 8 << 20
 	// setBytes is about the most of set changes in one script. One account's return can
 	// change any number of sets, so the rest go ahead in scripts of their own.
-	setBytes = pageBytes / 2
+	// Each refusal halves it, down to leastSetBytes.
+	setBytes, leastSetBytes = pageBytes / 2, 8 << 10
 	// wordBytes is what the protocol adds to a key or a member, with its share of a step.
 	wordBytes = 32
 )
@@ -140,7 +144,10 @@ func (s *script) run(ctx context.Context) error {
 }
 
 func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
-	parts := cutSets(c.sets)
+	if size := c.rowBytes(); size > rowBytes {
+		return fmt.Errorf("%w: a commit of %d bytes", ErrTooLarge, size)
+	}
+	parts := cutSets(c.sets, max(setBytes>>r.refusals.Load(), leastSetBytes))
 	for i, sets := range parts {
 		s, last := r.script(c), i == len(parts)-1
 		s.changeSets(sets, last && len(c.drops) > 0)
@@ -148,6 +155,9 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 			s.changeRows(c)
 		}
 		err := s.run(ctx)
+		if errors.Is(err, ErrTooLarge) {
+			r.refusals.Add(1)
+		}
 		if i > 0 && errors.Is(err, ErrConflict) {
 			return errOvertaken // a conflict would say that nothing was written
 		}
@@ -158,10 +168,10 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 	return nil
 }
 
-// cutSets returns one or more parts of about setBytes.
-func cutSets(sets []SetChange) (parts [][]SetChange) {
+// cutSets returns one or more parts of about size bytes.
+func cutSets(sets []SetChange, size int) (parts [][]SetChange) {
 	var part []SetChange
-	room := setBytes
+	room := size
 	take := func(members []string) (taken, rest []string) {
 		count := 0
 		for ; count < len(members) && room > 0; count++ {
@@ -172,7 +182,7 @@ func cutSets(sets []SetChange) (parts [][]SetChange) {
 	for _, rest := range sets {
 		for more := true; more; {
 			if room <= 0 {
-				parts, part, room = append(parts, part), nil, setBytes
+				parts, part, room = append(parts, part), nil, size
 			}
 			piece := SetChange{Subject: rest.Subject, Clear: rest.Clear}
 			piece.Add, rest.Add = take(rest.Add)

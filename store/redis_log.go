@@ -10,15 +10,17 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// log can bound its page exactly, since an ID counts bytes. If that has nothing,
-// the next entry is further on, or the replica has yet to hear of it.
+// log can bound a page exactly, since an ID counts bytes. If the page is empty, the next
+// entry is further on or the replica has yet to hear of it, and the primary is asked for that one.
 func (r *redisBackend) log(ctx context.Context, from Position, limit int) (entries []Entry, err error) {
-	end := strconv.FormatUint(from.Offset+pageBytes, 10)
-	pages := pager{count: limit, most: limit}
-	err = pages.fetch(limit, func(count int) (_ int, err error) {
-		entries, err = r.logRange(ctx, anyReplica, from.String(), end, count)
-		return 0, err
-	})
+	if limit > 1 {
+		end := strconv.FormatUint(from.Offset+pageBytes, 10)
+		pages := pager{count: limit, most: limit}
+		err = pages.fetch(limit, func(count int) (_ int, err error) {
+			entries, err = r.logRange(ctx, anyReplica, from.String(), end, count)
+			return 0, err
+		})
+	}
 	if err != nil || len(entries) > 0 {
 		return entries, err
 	}

@@ -42,7 +42,8 @@ func (s *serveSettings) serve(ctx context.Context) error {
 		defer os.Remove(s.node.addressFile())
 	}
 
-	config.Labelers = labelers
+	config.Labelers, config.Leads = labelers, !s.readOnly
+	config.Discovers = config.Leads && s.autoBackfill && client.HasRelay()
 	n := node.Open(opened, config)
 	s.api.Node, s.api.Apps, s.api.Network = n, s.node.selected.Apps, client
 	s.api.Version, s.api.StoreID = version(), s.node.id()

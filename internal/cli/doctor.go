@@ -18,7 +18,9 @@ const checkTimeout = 15 * time.Second
 type finding struct {
 	Check string `json:"check"`
 	OK    bool   `json:"ok"`
-	// Detail is what was seen, and Mend what to do about a failure.
+	// Warning marks what works now, and will not or will cost money.
+	Warning bool `json:"warning,omitzero"`
+	// Detail is what was seen, and Mend what to do about a failure or a warning.
 	Detail string `json:"detail"`
 	Mend   string `json:"mend,omitzero"`
 }
@@ -40,7 +42,8 @@ func doctorVerb() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check every dependency, and say how to mend each failure",
 		Long: `Check the store, each Jetstream host, Slingshot, PLC, the relay and each
-labeler, with the settings that serve would use. It stores nothing.`,
+labeler, with the settings that serve would use. It stores nothing. It warns if
+Redis's commands, traffic or size will pass Upstash's free tier.`,
 		Example: "  endorsed doctor\n  REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed doctor --json",
 		Args:    cobra.NoArgs,
 	}
@@ -86,10 +89,16 @@ func examine(ctx context.Context, examinations []examination) []finding {
 func printFindings(out io.Writer, findings []finding) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, f := range findings {
-		if f.OK {
-			fmt.Fprintf(table, "ok\t%s\t%s\n", f.Check, printable(f.Detail))
-		} else {
-			fmt.Fprintf(table, "FAIL\t%s\t%s\n\t\tTo mend: %s\n", f.Check, printable(f.Detail), f.Mend)
+		verdict := "ok"
+		switch {
+		case !f.OK:
+			verdict = "FAIL"
+		case f.Warning:
+			verdict = "warn"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", verdict, f.Check, printable(f.Detail))
+		if f.Mend != "" {
+			fmt.Fprintf(table, "\t\tTo mend: %s\n", f.Mend)
 		}
 	}
 	return table.Flush()

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -92,7 +94,8 @@ func (d *doctorSettings) examineStore(ctx context.Context) []finding {
 	if err != nil {
 		return []finding{judge("redis", err, "", "check --redis-url (REDIS_URL), and that the server is up and can be reached from here")}
 	}
-	return append([]finding{judge("redis", nil, describeRedis(d.redisURL)+" "+readable, "")}, examineRedis(ctx, opened)...)
+	reached := []finding{judge("redis", nil, describeRedis(d.redisURL)+" "+readable, "")}
+	return slices.Concat(reached, examineRedis(ctx, opened), examineCost(ctx, opened, time.Now()))
 }
 
 func describeRedis(address string) string {

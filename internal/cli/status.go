@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -63,7 +64,12 @@ func printStatus(out io.Writer, daemon string, r status.Report) error {
 		row("apps", r.Apps...)
 		row("stream", string(r.Stream.State), r.Stream.Host, lastError(r.Stream))
 	}
+	row("complete", strconv.FormatBool(r.Complete))
 	row("store", r.Store.State, r.Store.Reason, fmt.Sprintf("%d commands this month", r.Store.CommandsThisMonth))
+	row("bytes", megabytes(r.Store.SizeBytes)+" stored", megabytes(r.Store.BytesThisMonth)+" of traffic this month")
+	if r.Ceiling != (node.Ceiling{}) {
+		row("memory", fmt.Sprintf("%d accounts wait for room", r.Ceiling.PassedOver), r.Ceiling.Reason)
+	}
 	if r.LagSeconds == nil {
 		row("cursor", "none yet")
 	} else {
@@ -90,6 +96,8 @@ func printStatus(out io.Writer, daemon string, r status.Report) error {
 	}
 	return table.Flush()
 }
+
+func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
 
 func lastError(s collector.Status) string {
 	if s.State == collector.Connected {

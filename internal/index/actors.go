@@ -14,6 +14,9 @@ import (
 // hidden is the flag of an inactive or blocked account. Few have it, so asking for it seldom reads a row.
 const hidden Flag = "#hidden"
 
+// passedOver is the flag of an account that owes record.PassedOver.
+const passedOver Flag = "#passedOver"
+
 func (s *Snapshot) actor(did string) Entry { return s.tables[actorTable].find(did) }
 
 // Hidden reports whether a DID is known to be inactive or blocked.
@@ -36,6 +39,8 @@ func (d *draft) replaceActor(old, next Entry, wasShown bool) {
 	d.set(next, shown, visible)
 	d.set(old, hidden, false)
 	d.set(next, hidden, !visible)
+	d.set(old, passedOver, false)
+	d.set(next, passedOver, standing.Owes(record.PassedOver))
 	if !next.Exists() {
 		d.unsure[did] = true
 	}

@@ -88,7 +88,7 @@ func (s *Snapshot) live(uri string) bool {
 
 // actorExpired holds once all that an account has left is kept for known authors only.
 func (x expiry) actorExpired(a record.Actor) bool {
-	if a.Blocked || len(a.Shed) > 0 || a.Since > x.horizon {
+	if a.Blocked || len(a.Shed) > 0 || a.Owes(record.PassedOver) || a.Since > x.horizon {
 		return false
 	}
 	for e := range x.authored(string(a.DID)) {

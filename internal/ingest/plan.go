@@ -9,6 +9,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/base/lru"
+	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -22,6 +23,8 @@ type plan struct {
 	dormant *dormant
 	now     int64
 	limits  Limits
+	level   memory.Level
+	portion portion
 	// strangers has the latest status of accounts that are not known, in case a
 	// record of theirs was overtaken by it.
 	strangers  *lru.Cache[syntax.DID, record.AccountEvent]
@@ -47,7 +50,7 @@ type plan struct {
 	expired       int  // of the taken
 	urgent        bool // a mark or the log must be stored now
 	sawOurs       bool // the last event was a record of ours, so its cursor is saved even if it changed nothing
-	grows         bool
+	restores      bool // it adds rows of an export, which must wait for memory
 }
 
 type skipped struct {
@@ -63,7 +66,7 @@ func (s skipped) attrs() []slog.Attr {
 	return []slog.Attr{slog.String("uri", s.uri), slog.Any("error", s.err)}
 }
 
-func (p *plan) full() bool { return p.weight >= batchBytes }
+func (p *plan) full() bool { return p.weight >= p.portion.bytes }
 
 // take plans items from the first, until the commit is full.
 func (p *plan) take(items []item) {
@@ -76,7 +79,7 @@ func (p *plan) take(items []item) {
 	writes = min(writes, batchBytes/changeBytes)
 	p.records, p.order, p.events = make(map[string]*version, writes), make([]string, 0, writes), make([]record.Event, 0, writes)
 	for i := range items {
-		if p.full() && items[i].weight > 0 {
+		if weight := items[i].weight; weight > 0 && p.weight > 0 && p.weight+weight > p.portion.bytes {
 			return
 		}
 		whole := p.apply(&items[i])
@@ -102,6 +105,8 @@ func (p *plan) apply(it *item) bool {
 		return p.visit(c)
 	case record.Owe:
 		p.know(c.DID).owe(c.Debts, p.now)
+	case record.Reopen:
+		p.reopen(p.account(c.DID))
 	case record.Block:
 		return p.block(c)
 	case record.Label:
@@ -130,7 +135,7 @@ func (p *plan) label(label record.Label) {
 		old, held = p.index.StoredLabel(label)
 	}
 	if !held || label.Supersedes(old) {
-		p.labels[label.Key()], p.grows = label, p.grows || !held
+		p.labels[label.Key()] = label
 	}
 }
 
@@ -139,6 +144,13 @@ func (p *plan) mark(name record.MarkName) int64 {
 		return value
 	}
 	return p.index.Mark(name)
+}
+
+// add counts towards a mark.
+func (p *plan) add(name record.MarkName, count int64) {
+	if count > 0 {
+		p.marks[name] = p.mark(name) + count
+	}
 }
 
 func (p *plan) progress(c record.Progress) {
@@ -157,6 +169,7 @@ func (p *plan) restore(row record.Row, facts record.Facts) {
 	case record.Record:
 		if old := p.held(row.URI); old == nil || row.Rev > old.Rev {
 			p.replace(p.know(row.DID()), old, p.newVersion(row, facts))
+			p.restores = true
 		}
 	case record.Actor:
 		if a := p.account(row.DID); !a.known || row.StatusStamp.After(a.StatusStamp) {
@@ -164,6 +177,7 @@ func (p *plan) restore(row record.Row, facts record.Facts) {
 		}
 	case record.Label:
 		p.label(row)
+		p.restores = true
 	case record.Mark:
 		p.restoreMark(row)
 	}
@@ -174,6 +188,7 @@ func (p *plan) restore(row record.Row, facts record.Facts) {
 func (p *plan) restoreMark(mark record.Mark) {
 	followed := p.index.Mark(record.Followed)
 	switch {
+	case mark.Name == record.Complete: // an export is as good as a store that has gone back
 	case followed == 0 || !strings.HasPrefix(string(mark.Name), string(record.Followed)):
 		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
 	case mark.Name == record.Followed && mark.Value != followed:
@@ -206,6 +221,7 @@ func (p *plan) finish() (*store.Commit, []index.Put) {
 		p.marks[record.SetsBehind] = 1
 	}
 	commit := &store.Commit{At: p.now, Drops: p.drops, Sets: p.setChanges(), Events: p.events, TrimLog: p.trimLog}
+	commit.Complete = p.index.Catalog.SetsComplete(p.mark)
 	puts := make([]index.Put, 0, len(p.records)+len(p.accounts)+len(p.labels)+len(p.marks))
 	for _, a := range p.accounts {
 		if a.changed() {

@@ -78,6 +78,10 @@ func (p *plan) write(w record.Write, facts record.Facts) {
 	if !admitted {
 		return
 	}
+	if !p.hasRoom(a, w, old, collection) {
+		p.passOver(a, w, collection)
+		return
+	}
 	p.sawOurs = !w.Listed
 	if !a.known {
 		p.introduce(a, w.Listed)
@@ -146,13 +150,17 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 			p.skip(invalidRecord, r.URI, facts.Flaw)
 		}
 	}
-	// Past the limit an edit may not grow. It still replaces the old version.
-	if old != nil && len(r.Body) > old.size+changeBytes && p.limits.Bytes > 0 && a.usage.Bytes >= p.limits.Bytes {
-		p.skip(authorFull, r.URI, nil)
-		r.Body = ""
-		facts = p.index.Prepare(r).Facts
+	// Without its body a record is hidden. It still replaces the old version.
+	switch {
+	case r.Body != "" && r.URI == p.portion.bodiless:
+		p.skip(tooLargeToStore, r.URI, nil)
+	case old != nil && len(r.Body) > old.size+changeBytes && p.limits.Bytes > 0 && a.usage.Bytes >= p.limits.Bytes:
+		p.skip(authorFull, r.URI, nil) // past the limit an edit may not grow
+	default:
+		return p.newVersion(r, facts)
 	}
-	return p.newVersion(r, facts)
+	r.Body = ""
+	return p.newVersion(r, p.index.Prepare(r).Facts)
 }
 
 // replace puts next in the place of old. Either may be nil.
@@ -169,7 +177,6 @@ func (p *plan) replace(a *account, old, next *version) {
 	}
 	switch {
 	case next.live() && !old.live():
-		p.grows = true
 		p.announce(record.Create, next)
 	case next.live() && next.CID != old.CID:
 		p.announce(record.Update, next)
@@ -179,7 +186,7 @@ func (p *plan) replace(a *account, old, next *version) {
 			return // erased, not deleted: the body is withheld
 		}
 		event.Rev, event.Removed = next.Rev, old.Body
-		if old.stored && old.size > 0 {
+		if old.stored && old.size > 0 && uri != p.portion.bodiless {
 			p.unread, p.weight = append(p.unread, len(p.events)-1), p.weight+old.size
 		}
 	}

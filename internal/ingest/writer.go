@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"endorsed/internal/base/lru"
+	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -30,8 +31,8 @@ type Config struct {
 	Limits Limits
 	Skips  *skip.Counter
 	Now    func() time.Time
-	// Room fails while the index must not grow.
-	Room func() error
+	// Level measures how much the index may still grow.
+	Level func() memory.Level
 	// IdleSave is how long progress alone may go unsaved.
 	IdleSave time.Duration
 }
@@ -56,16 +57,20 @@ type Writer struct {
 	suspects  map[string]bool           // subjects whose set a failed commit may have half changed
 	strangers *lru.Cache[syntax.DID, record.AccountEvent]
 	budgets   *budgets
-	reported  int64 // store commands already added to the month's mark
+	portion   portion
+	reported  usage // already added to the month's marks
 	lastSave  time.Time
 }
+
+// usage is what a process has cost so far.
+type usage struct{ commands, bytes int64 }
 
 // New returns a writer into s, which v must be a view of.
 func New(s *store.Store, v *view.View, config Config) *Writer {
 	return &Writer{
-		queue:  queue{index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes)},
+		queue:  queue{index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes), level: config.Level},
 		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing"},
-		suspects: map[string]bool{}, budgets: newBudgets(config.Limits.Commands),
+		suspects: map[string]bool{}, budgets: newBudgets(config.Limits.Commands), portion: portion{bytes: batchBytes},
 		strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
 	}
 }
@@ -107,39 +112,44 @@ func (w *Writer) Run(ctx context.Context) error {
 	}
 }
 
-// commit stores as much of what is pending as fits one commit.
+// commit stores as much of what is pending as fits one commit. It stores nothing
+// if the store wants less, and the next call tries that.
 func (w *Writer) commit(ctx context.Context) error {
 	var p *plan
 	var commit *store.Commit
-	started, commands := time.Now(), w.store.Commands()
+	sent, received := w.store.Traffic()
+	started, used := time.Now(), usage{w.store.Commands(), sent + received}
 	err := w.view.Advance(ctx, func() (_ *store.Commit, puts []index.Put, err error) {
 		commit = nil
 		p, err = w.plan(ctx)
 		if err != nil || !p.worthCommitting() {
 			return nil, nil, err
 		}
-		if p.grows {
-			if err := w.config.Room(); err != nil {
-				return nil, nil, err
-			}
+		if p.restores && p.level != memory.Roomy {
+			return nil, nil, memory.Lack()
 		}
-		if spent := record.Spent(w.config.Now()); commands > w.reported {
-			p.marks[spent] = p.mark(spent) + commands - w.reported
-		}
+		p.add(record.Spent(w.config.Now()), used.commands-w.reported.commands)
+		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
 		commit, puts = p.finish()
 		return commit, puts, w.fillRemoved(ctx, p)
 	})
 	if err != nil {
-		if commit != nil && !errors.Is(err, view.ErrDiverged) {
-			for _, set := range commit.Sets {
-				w.suspects[set.Subject] = true
-			}
+		if commit == nil || errors.Is(err, view.ErrDiverged) {
+			return err
+		}
+		for _, set := range commit.Sets {
+			w.suspects[set.Subject] = true
+		}
+		shrunk := errors.Is(err, store.ErrTooLarge) && w.portion.shrink(p)
+		if shrunk {
+			return nil
 		}
 		return err
 	}
 	w.unsaved = p.marks
 	if commit != nil {
-		w.unsaved, w.reported, w.lastSave = map[record.MarkName]int64{}, commands, started
+		w.unsaved, w.reported, w.lastSave = map[record.MarkName]int64{}, used, started
+		w.portion.grow()
 		clear(w.suspects)
 		w.budgets.charge(p.charges, w.config.Now())
 	}
@@ -170,6 +180,7 @@ func (w *Writer) newPlan(rows *dormant) *plan {
 	now := w.config.Now()
 	return &plan{
 		index: w.view.Index, dormant: rows, now: now.UnixMicro(), limits: w.config.Limits, strangers: w.strangers,
+		level: w.config.Level(), portion: w.portion,
 		overBudget: func(did syntax.DID) bool { return w.budgets.spent(did, now) },
 		marks:      maps.Clone(w.unsaved), rewrites: maps.Clone(w.suspects),
 		accounts: map[syntax.DID]*account{}, labels: map[record.Key]record.Label{},

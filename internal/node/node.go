@@ -33,6 +33,10 @@ type Config struct {
 	Limits   ingest.Limits
 	Now      func() time.Time
 	IdleSave time.Duration
+	// Level, if set, is asked in place of the heap.
+	Level func() memory.Level
+	// Leads is for a daemon that writes, and Discovers for one that also backfills unasked with a relay.
+	Leads, Discovers bool
 	// CacheDir, if set, holds the index's files. With Afresh they are this node's alone: it reads
 	// every stored row, and leaves what the folder has for the next process as it is.
 	CacheDir string
@@ -45,9 +49,6 @@ const (
 	idleSave = 5 * time.Minute
 	// drainTime fits inside the grace that a platform gives after SIGTERM.
 	drainTime = 8 * time.Second
-	// The index stops growing well before a boot would stop loading it, so what
-	// one process has stored the next can always load. Both are percentages of GOMEMLIMIT.
-	growBelow, loadBelow = 78, 90
 )
 
 // A Node answers from its View and takes changes through its Writer, while Run runs.
@@ -58,19 +59,31 @@ type Node struct {
 	Skips *skip.Counter
 	Now   func() time.Time
 
-	feed     *changes.Feed
-	reading  retry.Loop
-	reloads  atomic.Int64
+	leads, discovers bool
+
+	heap    memory.Gauge
+	level   func() memory.Level
+	feed    *changes.Feed
+	reading retry.Loop
+	reloads atomic.Int64
+	// doubted is set from when the store has gone back until its marks say so.
+	doubted  atomic.Bool
 	eviction atomic.Pointer[string]
+	size     atomic.Int64
 }
 
 // Open returns a node on s. It reads nothing until Run.
 func Open(s *store.Store, config Config) *Node {
-	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, reading: retry.Loop{Doing: "reading"}}
+	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, level: config.Level, reading: retry.Loop{Doing: "reading"}}
+	n.leads, n.discovers = config.Leads, config.Discovers
 	if n.Now == nil {
 		n.Now = time.Now
 	}
+	if n.level == nil {
+		n.level = n.heap.Level
+	}
 	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
+	n.heap.Relieve = n.DropCache
 	switch {
 	case config.CacheDir != "" && config.Afresh:
 		n.Shelf = cache.Borrow(config.CacheDir)
@@ -79,14 +92,16 @@ func Open(s *store.Store, config Config) *Node {
 	}
 	n.feed = changes.New(s, n.View)
 	n.Writer = ingest.New(s, n.View, ingest.Config{
-		Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave),
-		Room: func() error { return memory.Room(growBelow, n.DropCache) },
+		Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave), Level: n.level,
 	})
 	return n
 }
 
 // Indexed returns the index, which is whole once the node is Ready.
 func (n *Node) Indexed() *index.Index { return n.Index }
+
+// Memory measures how much the index may still grow.
+func (n *Node) Memory() memory.Level { return n.level() }
 
 // Changes returns the feed of what is committed.
 func (n *Node) Changes() *changes.Feed { return n.feed }
@@ -113,16 +128,21 @@ func (n *Node) Run(ctx context.Context, work func(context.Context) error) error 
 		if !errors.Is(err, view.ErrDiverged) || ctx.Err() != nil {
 			return err
 		}
+		n.doubted.Store(true)
 		n.reloads.Add(1)
 		slog.Warn("loading the index again", "reason", err)
 	}
 }
 
 func (n *Node) session(ctx context.Context, work func(context.Context) error) error {
-	room := func() error { return memory.Room(loadBelow, n.DropCache) }
-	if err := n.reading.Do(ctx, func() error { return n.Load(ctx, room) }); err != nil {
+	if err := n.reading.Do(ctx, func() error { return n.Load(ctx, n.heap.RoomToLoad) }); err != nil {
 		return err
 	}
+	outran := n.Outran()
+	if outran {
+		n.doubted.Store(true)
+	}
+	n.weigh(ctx)
 	// The writer outlives ctx, to drain.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -140,11 +160,15 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 	background(func() error {
 		return n.reading.Do(running, func() error { return n.Follow(running, n.reading.Recovered) })
 	})
+	background(func() error { return n.keepWeighing(running) })
 
 	working, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(running, cancel)()
-	err := work(working)
+	err := n.noteLoss(working)
+	if err == nil {
+		err = work(working)
+	}
 	if !errors.Is(err, view.ErrDiverged) {
 		err = errors.Join(err, n.drain(running))
 	}

@@ -44,13 +44,29 @@ func (n *Node) NoteScope(ctx context.Context) error {
 	return n.Commit(ctx, notes...)
 }
 
+// noteLoss has every repo read again after the store has gone back. What it holds
+// then may say that it is complete, as it once was.
+func (n *Node) noteLoss(ctx context.Context) error {
+	if n.doubted.Load() && n.leads {
+		if err := n.Commit(ctx, n.gap()); err != nil {
+			return err
+		}
+	}
+	n.doubted.Store(false)
+	return nil
+}
+
+func (n *Node) gap() record.Change {
+	return set(record.Gap, max(n.Now().UnixMicro(), n.Mark(record.Gap)+1))
+}
+
 func set(name record.MarkName, value int64) record.Change {
 	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Reset: true}
 }
 
 // repairs notes a gap, sends each labeler back to its start, and owes the records that no listing reads.
 func (n *Node) repairs(lapsed []syntax.NSID) []record.Change {
-	repairs := []record.Change{set(record.Gap, n.Now().UnixMicro())}
+	repairs := []record.Change{n.gap()}
 	for _, name := range n.MarkNames(record.LabelCursor("")) {
 		repairs = append(repairs, set(name, 0))
 	}

@@ -2,10 +2,12 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 )
@@ -26,6 +28,61 @@ type StoreStatus struct {
 	// that every writer had sent by its last commit.
 	Commands          int64 `json:"commands"`
 	CommandsThisMonth int64 `json:"commandsThisMonth"`
+	// BytesSent and BytesReceived are this process's traffic with Redis, and
+	// BytesThisMonth both together, counted as the month's commands are.
+	BytesSent      int64 `json:"bytesSent"`
+	BytesReceived  int64 `json:"bytesReceived"`
+	BytesThisMonth int64 `json:"bytesThisMonth"`
+	// SizeBytes is what the store takes, as of a few minutes ago at most. It is zero if Redis does not say.
+	SizeBytes int64 `json:"sizeBytes"`
+}
+
+// A Ceiling says what a lack of memory keeps out of the index.
+type Ceiling struct {
+	// Reason is empty once there is room again.
+	Reason string `json:"reason,omitzero"`
+	// PassedOver counts the accounts that are owed a backfill for it.
+	PassedOver int `json:"passedOver"`
+}
+
+func (n *Node) ceiling() Ceiling {
+	ceiling := Ceiling{PassedOver: n.PassedOver()}
+	if !n.leads || !n.Ready() {
+		return ceiling // it passes nothing over
+	}
+	switch n.level() {
+	case memory.Tight:
+		ceiling.Reason = "passing over all new records but those of the public sets: " + memory.Lack().Error()
+	case memory.Full:
+		ceiling.Reason = "passing over all new records: " + memory.Lack().Error()
+	}
+	return ceiling
+}
+
+// keepWeighing follows the store's size while it changes: closely at first, and then seldom, as each answer is traffic.
+func (n *Node) keepWeighing(ctx context.Context) error {
+	const longestPause = 5 * time.Minute
+	_, moved := n.Head()
+	for pause := time.Second; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+		select {
+		case <-moved:
+		case <-ctx.Done():
+		}
+		select {
+		case <-time.After(pause):
+			_, moved = n.Head()
+			n.weigh(ctx)
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func (n *Node) weigh(ctx context.Context) {
+	size, err := n.Store.Size(ctx)
+	if err == nil {
+		n.size.Store(size)
+	}
 }
 
 // Status costs no command.
@@ -34,7 +91,9 @@ func (n *Node) Status() StoreStatus {
 	status := StoreStatus{
 		State: "ok", Head: head.String(), Reloads: n.reloads.Load(),
 		Commands: n.Store.Commands(), CommandsThisMonth: n.Mark(record.Spent(n.Now())),
+		BytesThisMonth: n.Mark(record.Traffic(n.Now())), SizeBytes: n.size.Load(),
 	}
+	status.BytesSent, status.BytesReceived = n.Store.Traffic()
 	if policy := n.eviction.Load(); policy != nil {
 		status.Eviction = *policy
 	}
@@ -48,11 +107,13 @@ func (n *Node) Status() StoreStatus {
 
 // Vitals are a node's part of a health report.
 type Vitals struct {
-	Ready bool
+	// Completing is true while a backfill of this node's own is to make it Complete.
+	Ready, Complete, Completing bool
 	// Cursor is the Position, and Lag how far it is behind the clock.
 	Cursor     int64
 	Lag        time.Duration
 	Store      StoreStatus
+	Ceiling    Ceiling
 	Skipped    map[skip.Cause]int64
 	Unfollowed []syntax.NSID
 }
@@ -60,5 +121,9 @@ type Vitals struct {
 // Vitals costs no command.
 func (n *Node) Vitals() Vitals {
 	cursor := n.Position()
-	return Vitals{n.Ready(), cursor, n.Now().Sub(time.UnixMicro(cursor)), n.Status(), n.Skips.Counts(), n.Unfollowed()}
+	complete := n.Ready() && !n.doubted.Load() && n.Complete()
+	return Vitals{
+		Ready: n.Ready(), Complete: complete, Completing: n.discovers && !complete, Cursor: cursor, Lag: n.Now().Sub(time.UnixMicro(cursor)),
+		Store: n.Status(), Ceiling: n.ceiling(), Skipped: n.Skips.Counts(), Unfollowed: n.Unfollowed(),
+	}
 }

@@ -132,11 +132,16 @@ type Debts uint8
 
 // The kinds of owed work.
 const (
-	OweIdentity Debts = 1 << iota // resolve the DID afresh, past every cache
-	OweRepo                       // reconcile with the PDS
-	OweProfile                    // fetch the records of the Single collections, if that is asked for
-	OweRefetch                    // fetch them even if it is not, since their collection was off for a time
+	OweIdentity  Debts = 1 << iota // resolve the DID afresh, past every cache
+	OweRepo                        // reconcile with the PDS
+	OweProfile                     // fetch the records of the Single collections, if that is asked for
+	OweRefetch                     // fetch them even if it is not, since their collection was off for a time
+	PassedRecord                   // a record was passed over for lack of memory; a Reopen makes this OweRepo
+	PassedSingle                   // likewise one of a Single collection, and OweRefetch
 )
+
+// PassedOver is the debts that wait for memory. No visit pays them.
+const PassedOver = PassedRecord | PassedSingle
 
 // A Held is the index's version of one record of a repo, without its body.
 type Held struct {

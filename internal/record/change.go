@@ -66,6 +66,9 @@ type Owe struct {
 	Debts Debts
 }
 
+// A Reopen makes an account's PassedOver debts ones that a visit pays.
+type Reopen struct{ DID syntax.DID }
+
 // A Block erases a DID's records and refuses new ones, or lifts that.
 type Block struct {
 	DID     syntax.DID
@@ -105,6 +108,7 @@ func (AccountEvent) isChange()  {}
 func (IdentityEvent) isChange() {}
 func (Visit) isChange()         {}
 func (Owe) isChange()           {}
+func (Reopen) isChange()        {}
 func (Block) isChange()         {}
 func (Label) isChange()         {}
 func (Progress) isChange()      {}

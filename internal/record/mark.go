@@ -30,6 +30,8 @@ const (
 	Gap MarkName = "gap"
 	// GapCovered is the Gap for which every repo has been put in debt.
 	GapCovered MarkName = "gap-covered"
+	// Complete is the Epoch in which a backfill with discovery last tried every repo.
+	Complete MarkName = "complete"
 	// Discovered is the Scope for which the relay was last searched.
 	Discovered MarkName = "discovered"
 	// Followed is the Scope of the last daemon. It also begins the name of each Collection.Coverage.
@@ -40,6 +42,10 @@ const (
 	Scheduled MarkName = "scheduled"
 )
 
+// Epoch changes with the Scope and with each Gap, so whoever notes either ends Complete
+// without knowing of it, as an earlier release does. It is part of the stored format.
+func Epoch(scope uint64, gap int64) int64 { return int64(scope) + gap }
+
 // LabelCursor names the highest stored seq of a labeler's stream.
 func LabelCursor(labeler syntax.DID) MarkName { return MarkName("labeler " + labeler) }
 
@@ -48,3 +54,6 @@ func Seen(did syntax.DID) MarkName { return MarkName("seen " + did) }
 
 // Spent names the count of store commands in the month of t.
 func Spent(t time.Time) MarkName { return MarkName("commands " + t.UTC().Format("2006-01")) }
+
+// Traffic names the count of bytes to and from the store in the month of t.
+func Traffic(t time.Time) MarkName { return MarkName("bytes " + t.UTC().Format("2006-01")) }

@@ -53,6 +53,13 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 	return nil
 }
 
+// Outran reports, once, whether the cache had commits that the store has lost. It must follow Load.
+func (v *View) Outran() bool {
+	outran := v.outran
+	v.outran = false
+	return outran
+}
+
 var errOtherHistory = errors.New("it is too old for the change log, or was made from another store")
 
 // resumeFromCache starts the index at a commit from which the log leads to head. It fails only if the store does.
@@ -60,6 +67,7 @@ func (v *View) resumeFromCache(ctx context.Context, head store.Position) (err er
 	at, image, unusable := v.cache.Load(func(saved store.Position) error {
 		var leads bool
 		leads, err = v.leads(ctx, saved, head)
+		v.outran = saved != head && saved.Offset >= head.Offset
 		if !leads {
 			return errOtherHistory
 		}

@@ -27,6 +27,7 @@ type View struct {
 	cache  *cache.Folder // or nil
 	// resume is set until Load has tried the cache, and resumed while it has only the log left to read.
 	resume, resumed bool
+	outran          bool
 	// applied wakes Keep, and inflow counts the rows since it last looked.
 	applied chan struct{}
 	inflow  atomic.Int64

@@ -17,8 +17,8 @@ func TestTheStatusPage(t *testing.T) {
 	b.open(d.URL)
 	b.shows("#state", "ok")
 	b.shows("#records", "org.hypercerts.claim.activity3")
-	b.shows("#sources", "Streamdone24 events", "Backfillidle")
-	b.shows("#commands", "of the free tier's 500,000")
+	b.shows("#sources", "Streamdone24 events", "Countsincomplete", "Backfillidle")
+	b.shows("#commands", "of the free tier's 500,000", "traffic, 0 MB", "size, ")
 	b.shows("#endorsers", "fern.example", "Example River Trust", "Example Seed Library")
 	b.shows("#closure", "Example River Trust reaches 3 accounts", "Example Tide Lab")
 	if edges := eval[int](b, `document.querySelectorAll(".edge").length`); edges != 3 {

@@ -4,10 +4,8 @@ package memory
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -32,20 +30,6 @@ func Read() Usage {
 
 func (u Usage) over(percent uint64) bool {
 	return u.LimitBytes != 0 && u.LiveBytes > u.LimitBytes/100*percent
-}
-
-// Room fails if the live heap is over a percentage of the limit, even after relieve.
-func Room(percent uint64, relieve func()) error {
-	if !Read().over(percent) {
-		return nil
-	}
-	relieve()
-	runtime.GC() // the last collection may have counted what was only passing through
-	if u := Read(); u.over(percent) {
-		return fmt.Errorf("the index takes %d MiB of a GOMEMLIMIT of %d MiB; give the daemon more memory, or a --cache-dir with room",
-			u.LiveBytes>>20, u.LimitBytes>>20)
-	}
-	return nil
 }
 
 // Pace lets garbage grow to 24 MiB, or to 30% of a larger heap, until ctx ends.

@@ -40,6 +40,7 @@ func (r Report) measure() *readings {
 	m.gauge("info", "The release, as a label.", 1, labels{"version": r.Version})
 	m.gauge("healthy", "Whether /health says ok.", oneIf(r.Status == "ok"), nil)
 	m.gauge("ready", "Whether the index is loaded.", oneIf(r.Ready), nil)
+	m.gauge("complete", "Whether a backfill has tried every repo since the last gap.", oneIf(r.Complete), nil)
 	if r.LagSeconds != nil {
 		m.gauge("lag_seconds", "How far the cursor is behind the clock.", *r.LagSeconds, nil)
 		m.gauge("cursor_timestamp_seconds", "The time up to which the stream is dealt with.", float64(r.Cursor)/1e6, nil)
@@ -58,6 +59,10 @@ func (r Report) measure() *readings {
 	m.counter("store_reloads_total", "Times that the index had to be loaded again.", float64(r.Store.Reloads), nil)
 	m.counter("redis_commands_total", "Redis commands that this process has sent.", float64(r.Store.Commands), nil)
 	m.gauge("redis_commands_this_month", "Redis commands that all writers have sent this month (UTC).", float64(r.Store.CommandsThisMonth), nil)
+	m.counter("redis_sent_bytes_total", "Bytes that this process has sent to Redis.", float64(r.Store.BytesSent), nil)
+	m.counter("redis_received_bytes_total", "Bytes that this process has received from Redis.", float64(r.Store.BytesReceived), nil)
+	m.gauge("redis_bytes_this_month", "Bytes between all writers and Redis this month (UTC).", float64(r.Store.BytesThisMonth), nil)
+	m.gauge("store_size_bytes", "What the store takes.", float64(r.Store.SizeBytes), nil)
 	if b := r.Backfill; b != nil {
 		m.gauge("backfill_running", "Whether a backfill job is running.", oneIf(b.Running), nil)
 		m.gauge("backfill_owed", "Accounts queued, under way or due a retry.", float64(b.Owed), nil)
@@ -65,6 +70,8 @@ func (r Report) measure() *readings {
 		m.counter("backfill_failed_total", "Visits to an account that failed.", float64(b.Failed), nil)
 	}
 	m.gauge("memory_live_bytes", "The heap in use after the last garbage collection.", float64(r.Memory.LiveBytes), nil)
+	m.gauge("memory_at_ceiling", "Whether new records are passed over for lack of memory.", oneIf(r.Ceiling.Reason != ""), nil)
+	m.gauge("passed_over_accounts", "Accounts that are owed a backfill once there is memory.", float64(r.Ceiling.PassedOver), nil)
 	if r.Memory.LimitBytes != 0 {
 		m.gauge("memory_limit_bytes", "GOMEMLIMIT.", float64(r.Memory.LimitBytes), nil)
 	}

@@ -16,14 +16,18 @@ import (
 
 // Health is the short report.
 type Health struct {
-	// Status is "ok", or "degraded" while the store or the stream is not as it should be, or a collection is unfollowed.
+	// Status is "ok", or "degraded" while the store or the stream is not as it should be,
+	// a collection is unfollowed, memory keeps records out, or the daemon is on its way to Complete.
 	Status string `json:"status"`
 	Ready  bool   `json:"ready"`
+	// Complete is true once a backfill with discovery has tried every repo, until a gap needs repair.
+	Complete bool `json:"complete"`
 	// Cursor is the time_us up to which the stream is dealt with, and zero before the first event.
 	Cursor     int64            `json:"cursor"`
 	LagSeconds *float64         `json:"lagSeconds"`
 	Stream     collector.Status `json:"stream"`
 	Store      node.StoreStatus `json:"store"`
+	Ceiling    node.Ceiling     `json:"ceiling,omitzero"`
 
 	Labelers map[syntax.DID]collector.Status `json:"labelers,omitempty"`
 	Skipped  map[skip.Cause]int64            `json:"skipped"`
@@ -53,13 +57,17 @@ type Source interface{ Vitals() node.Vitals }
 // Of reports on a node that is fed by a stream.
 func Of(source Source, stream collector.Status) Health {
 	v := source.Vitals()
-	h := Health{Status: "ok", Ready: v.Ready, Cursor: v.Cursor, Stream: stream, Store: v.Store, Skipped: v.Skipped, Unfollowed: v.Unfollowed}
+	h := Health{
+		Status: "ok", Ready: v.Ready, Complete: v.Complete, Cursor: v.Cursor, Stream: stream,
+		Store: v.Store, Ceiling: v.Ceiling, Skipped: v.Skipped, Unfollowed: v.Unfollowed,
+	}
 	h.Store.Reason = WithoutAddresses(h.Store.Reason)
 	if h.Cursor != 0 {
 		lag := max(0, v.Lag).Round(time.Millisecond).Seconds()
 		h.LagSeconds = &lag
 	}
-	if h.Store.State != "ok" || h.Unfollowed != nil || stream.State == collector.Connecting || stream.State == collector.Stopped {
+	lacking := h.Unfollowed != nil || h.Ceiling != node.Ceiling{} || v.Completing
+	if h.Store.State != "ok" || lacking || stream.State == collector.Connecting || stream.State == collector.Stopped {
 		h.Status = "degraded"
 	}
 	return h

@@ -2,8 +2,8 @@
 import { $, el, get, number, plural, svg } from "./common.js";
 
 const refreshEvery = 10_000;
-const freeCommands = 500_000;
-const tones = { ok: "good", connected: "good", done: "good", replaying: "good", running: "good", off: "idle", idle: "idle" };
+const [freeCommands, freeTraffic, freeSize] = [500_000, 10e9, 256e6];
+const tones = { ok: "good", connected: "good", done: "good", replaying: "good", running: "good", complete: "good", off: "idle", idle: "idle" };
 
 function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]].find(([size]) => seconds >= size) ?? [0.001, "ms"];
@@ -11,6 +11,7 @@ function duration(seconds) {
 }
 
 const ago = (time) => duration(Math.max(1, Math.round((Date.now() - new Date(time)) / 1000)));
+const megabytes = (bytes) => `${(bytes / 1e6).toLocaleString("en", { maximumFractionDigits: 1 })} MB`;
 const sentence = (...parts) => parts.filter(Boolean).join(" · ");
 const figure = (value, note) => el("p.figure", el("strong", value), el("span.quiet", note));
 const bar = (share) => el("div.bar", el("i", { style: { width: `${Math.min(100, 100 * share)}%` } }));
@@ -27,17 +28,20 @@ function chart(samples, field, format) {
 }
 
 function commands({ ready, store }) {
-  if (ready && store.commands === 0) return [figure("0", "the store is the embedded file")];
+  if (ready && store.commands === 0) return [figure("0", `the store is the embedded file, of ${megabytes(store.sizeBytes)}`)];
   const used = store.commandsThisMonth;
-  const share = used / freeCommands;
   const now = new Date();
   const [first, next] = [0, 1].map((n) => Date.UTC(now.getUTCFullYear(), now.getUTCMonth() + n));
   const elapsed = (now - first) / (next - first);
   const gauge = (name, part, tone) => el(`div.gauge.${tone}`, el("p.axis", el("span", name), el("span", `${+(100 * part).toFixed(1)}%`)), bar(part));
+  const monthly = (name, share) => gauge(name, share, share > Math.max(elapsed, 0.1) ? "bad" : "good");
+  const filled = store.sizeBytes / freeSize;
   return [
     figure(number(used), `of the free tier's ${number(freeCommands)}`),
-    gauge("commands used", share, share > Math.max(elapsed, 0.1) ? "bad" : "good"),
+    monthly("commands used", used / freeCommands),
+    monthly(`traffic, ${megabytes(store.bytesThisMonth)}`, store.bytesThisMonth / freeTraffic),
     gauge("month gone", elapsed, "idle"),
+    gauge(`size, ${megabytes(store.sizeBytes)}`, filled, filled > 0.8 ? "bad" : "good"),
   ];
 }
 
@@ -54,10 +58,13 @@ const socket = (name, s, noun, who = s.host) =>
   source(name, s.state, s.state !== "off" && sentence(who, plural(s.events, noun), s.reconnects && plural(s.reconnects, "reconnect"), s.note),
     s.state !== "connected" && s.lastError);
 
-function sources({ stream, store, backfill: b, labelers = {} }) {
+function sources({ stream, store, complete, backfill: b, labelers = {} }) {
   return [
     socket("Stream", stream, "event"),
     source("Store", store.state, sentence(`commit ${store.head}`, store.reloads && plural(store.reloads, "reload"))),
+    complete
+      ? source("Counts", "complete", "A backfill has tried every repo.")
+      : source("Counts", "incomplete", "They may be too low until a backfill with discovery has tried every repo."),
     b && source("Backfill", b.running || b.owed ? "running" : "idle",
       sentence(`${number(b.owed)} owed`, `${number(b.done)} done`, `${number(b.failed)} failed`, b.lastRun && `last job ${ago(b.lastRun)} ago`),
       b.lastError && `Last failure: ${b.lastError}`),
@@ -72,10 +79,12 @@ function announce(state, alert) {
 }
 
 function show(status, samples) {
-  const { store, memory } = status;
+  const { store, memory, ceiling } = status;
   const lag = samples.at(-1)?.lagSeconds ?? status.lagSeconds; // the figure is the chart's last point
   announce(status.status, sentence(
     store.reason && `The store has kept the daemon waiting for ${ago(store.since)}: ${store.reason}`,
+    ceiling?.reason && `The daemon is ${ceiling.reason}`,
+    ceiling?.passedOver && `A backfill is owed to ${plural(ceiling.passedOver, "account")} once there is memory`,
     status.unfollowed && `A writer of this store leaves out ${status.unfollowed.join(", ")}`,
     store.eviction && `Redis may drop keys of the index: turn its ${store.eviction} eviction off`));
   $("about").textContent = sentence(

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"endorsed/internal/record"
+	"endorsed/store"
+)
+
+// Upstash's free tier.
+const (
+	freeCommands = 500_000
+	freeTraffic  = 10_000_000_000
+	freeSize     = 256_000_000
+)
+
+// examineCost compares the month so far, and the store's size, with the free tier.
+func examineCost(ctx context.Context, opened *store.Store, now time.Time) []finding {
+	rows, err := opened.Get(ctx, []record.Key{record.Mark{Name: record.Spent(now)}.Key(), record.Mark{Name: record.Traffic(now)}.Key()})
+	if err != nil {
+		return []finding{judge("cost", err, "", "allow this user to read the keys under --key-prefix")}
+	}
+	commands, _ := rows[0].(record.Mark)
+	traffic, _ := rows[1].(record.Mark)
+	count := func(n int64) string { return fmt.Sprint(n) }
+	return []finding{
+		forecast("commands", commands.Value, freeCommands, now, count,
+			"index fewer --apps, backfill less often, or move to a paid plan"),
+		forecast("traffic", traffic.Value, freeTraffic, now, megabytes,
+			"give the daemon a --cache-dir, run backfill and verify with --url, or move to a paid plan"),
+		examineSize(ctx, opened),
+	}
+}
+
+// forecast carries the month's rate on to its end.
+func forecast(check string, used, free int64, now time.Time, show func(int64) string, mend string) finding {
+	const leastElapsed = 0.1 // or one start on the first morning would look like a flood
+	year, month, _ := now.UTC().Date()
+	first := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+	elapsed := max(float64(now.Sub(first))/float64(first.AddDate(0, 1, 0).Sub(first)), leastElapsed)
+	expected := int64(float64(used) / elapsed)
+	detail := fmt.Sprintf("%s so far this month, and about %s by its end; the free tier has %s", show(used), show(expected), show(free))
+	return warnIf(expected > free, check, detail, mend)
+}
+
+func examineSize(ctx context.Context, opened *store.Store) finding {
+	size, err := opened.Size(ctx)
+	if err != nil {
+		return judge("size", nil, "Redis does not say", "")
+	}
+	detail := fmt.Sprintf("%s; the free tier holds %s", megabytes(size), megabytes(freeSize))
+	return warnIf(size > freeSize*8/10, "size", detail, "index fewer --apps, block the largest spammers, or move to a paid plan")
+}
+
+func warnIf(warn bool, check, detail, mend string) finding {
+	if !warn {
+		mend = ""
+	}
+	return finding{Check: check, OK: true, Warning: warn, Detail: detail, Mend: mend}
+}

@@ -1,0 +1,62 @@
+package ingest
+
+import (
+	"endorsed/internal/base/memory"
+	"endorsed/internal/base/skip"
+	"endorsed/internal/record"
+)
+
+const memoryFull skip.Cause = "memory_ceiling"
+
+// hasRoom reports whether a write goes on at the plan's level of memory. What shrinks
+// the index always does. The records of the public sets do until it is Full.
+func (p *plan) hasRoom(a *account, w record.Write, old *version, collection *record.Collection) bool {
+	switch {
+	case p.level == memory.Roomy:
+		return true
+	case old == nil && a.outdates(w, collection):
+		return true // it changes nothing
+	case old != nil && (w.CID == "" || !supersedes(w, old)):
+		return true
+	case p.level == memory.Full:
+		return false
+	}
+	return collection.Set != nil || old.live() && len(w.Body) <= old.size
+}
+
+// passOver leaves a write to a later backfill. Repeated, it changes nothing, so a flood costs no commits.
+func (p *plan) passOver(a *account, w record.Write, collection *record.Collection) {
+	p.skip(memoryFull, w.URI, nil)
+	if p.level == memory.Full && (!a.known || collection.Set != nil) {
+		// There is no room even for the debt, or a count is now too low.
+		p.noteGap()
+	}
+	if p.level == memory.Full && !a.known {
+		return
+	}
+	if !a.known {
+		p.introduce(a, w.Listed)
+	}
+	if collection.Single {
+		a.Owed |= record.PassedSingle
+	} else {
+		a.Owed |= record.PassedRecord
+	}
+}
+
+// noteGap rides with the next commit, unless the store says that it is complete.
+func (p *plan) noteGap() {
+	p.urgent = p.urgent || p.index.Catalog.Covered(p.mark)
+	p.marks[record.Gap] = max(p.now, p.mark(record.Gap)+1)
+}
+
+// reopen turns what was passed over into work for a visit.
+func (p *plan) reopen(a *account) {
+	if a.Owed&record.PassedSingle != 0 {
+		a.owe(record.OweRefetch, p.now)
+	}
+	if a.Owed&record.PassedRecord != 0 {
+		a.owe(record.OweRepo, p.now)
+	}
+	a.Owed &^= record.PassedOver
+}
