@@ -115,6 +115,13 @@ func (x *Index) Merge(ctx context.Context, effort Effort) (merged bool) {
 	return merged
 }
 
+// BetweenMerges calls do while no merge holds its second copy.
+func (x *Index) BetweenMerges(do func()) {
+	x.merging.Lock()
+	defer x.merging.Unlock()
+	do()
+}
+
 func (x *Index) mergeRun(ctx context.Context, t *Table, from, to int) {
 	run, kept := t.parts[from:to], t.flag(held)
 	sources, weight := make([]*segment.Segment, len(run)), 0

@@ -83,7 +83,10 @@ func Open(s *store.Store, config Config) *Node {
 		n.level = n.heap.Level
 	}
 	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
-	n.heap.Relieve = n.DropCache
+	n.heap.AtRest = func(measure func()) {
+		n.DropCache()
+		n.BetweenMerges(measure)
+	}
 	switch {
 	case config.CacheDir != "" && config.Afresh:
 		n.Shelf = cache.Borrow(config.CacheDir)

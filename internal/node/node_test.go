@@ -90,6 +90,9 @@ func TestVitalsGiveTheHeadTheLagAndTheSkips(t *testing.T) {
 	if month := vitals.Store.CommandsThisMonth; month == 0 || month > vitals.Store.Commands {
 		t.Errorf("%d commands this month, of %d", month, vitals.Store.Commands)
 	}
+	if s := vitals.Store; s.BytesThisMonth == 0 || s.BytesThisMonth > s.BytesSent+s.BytesReceived || s.SizeBytes == 0 {
+		t.Errorf("the bytes are %+v", s)
+	}
 }
 
 func TestANodeSaysWhyItWaitsUntilItRecovers(t *testing.T) {

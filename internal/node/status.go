@@ -47,10 +47,10 @@ type Ceiling struct {
 
 func (n *Node) ceiling() Ceiling {
 	ceiling := Ceiling{PassedOver: n.PassedOver()}
-	if !n.leads || !n.Ready() {
-		return ceiling // it passes nothing over
+	if !n.leads {
+		return ceiling // it takes no records of its own
 	}
-	switch n.level() {
+	switch n.heap.Glance() {
 	case memory.Tight:
 		ceiling.Reason = "passing over all new records but those of the public sets: " + memory.Lack().Error()
 	case memory.Full:

@@ -55,5 +55,5 @@ func Seen(did syntax.DID) MarkName { return MarkName("seen " + did) }
 // Spent names the count of store commands in the month of t.
 func Spent(t time.Time) MarkName { return MarkName("commands " + t.UTC().Format("2006-01")) }
 
-// Traffic names the count of bytes to and from the store in the month of t.
-func Traffic(t time.Time) MarkName { return MarkName("bytes " + t.UTC().Format("2006-01")) }
+// Traffic names the bytes of those commands and their replies.
+func Traffic(t time.Time) MarkName { return Spent(t) + " bytes" }

@@ -2,12 +2,16 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
@@ -82,4 +86,19 @@ func declaredLabeler(t *testing.T, network *pdsnet.Net) *simnet.Labeler {
 		return strings.HasSuffix(r.URL.Path, labeler.DID) && json.NewEncoder(w).Encode(labeler.Document()) == nil
 	})
 	return labeler
+}
+
+func TestDoctorWarnsOfWhatWillPassTheFreeTier(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	env := []string{"REDIS_URL=" + redis.URL}
+	replayed(t, env).Stop()
+	if output := expect(t, env, words("doctor"), 0, "so far this month", "the free tier holds 256.0 MB").Stdout; strings.Contains(output, "warn") {
+		t.Errorf("a small store has a warning:\n%s", output)
+	}
+	for name, used := range map[record.MarkName]int64{record.Spent(time.Now()): 500_001, record.Traffic(time.Now()): 10e9 + 1} {
+		redis.Set(t.Context(), "endorse:db:row:m:"+string(name), fmt.Sprintf(`{"name":%q,"value":%d}`, name, used), 0)
+	}
+	testkit.Must(t, redis.SetRange(t.Context(), "ballast", 210_000_000, "x").Err())
+	output := expect(t, env, words("doctor"), 0, "500001 so far", "10000.0 MB so far", "with --url").Stdout
+	testkit.Equal(t, "warnings", len(regexp.MustCompile(`(?m)^warn +(commands|traffic|size) `).FindAllString(output, -1)), 3)
 }

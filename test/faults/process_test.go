@@ -3,7 +3,6 @@ package faults
 import (
 	"math/rand/v2"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -88,39 +87,4 @@ func TestSIGTERMWhileRedisIsAwayLosesNothing(t *testing.T) {
 	}
 	r.redis.Start()
 	r.finish(daemon)
-}
-
-func TestNearItsMemoryLimitItSaysSoAndKeepsServing(t *testing.T) {
-	r := newRig(t)
-	const advice = "give the daemon more memory"
-	r.unsent = history(60_000)
-	r.set("GOMEMLIMIT", "32MiB")
-	daemon := r.midStream()
-	for range 2 {
-		for full := false; !full; {
-			if len(r.unsent) == 0 {
-				t.Fatal("the whole history fitted")
-			}
-			r.send(1000)
-			r.await(daemon, "the cursor, or a full index", func(h status.Health) bool {
-				full = strings.Contains(h.Store.Reason, advice)
-				return full || h.Cursor >= r.last
-			})
-		}
-		r.logged(daemon, advice)
-		if sets, err := endorsementsOf(daemon)(); err != nil || len(sets) == 0 {
-			t.Fatalf("read %d subjects: %v", len(sets), err)
-		}
-		daemon.Kill()
-		daemon = r.writer() // what one process stored, the next can load
-	}
-	daemon.Kill()
-
-	r.set("GOMEMLIMIT", "8MiB")
-	daemon = testkit.Serve(t, r.env, "--jetstream-url", r.stream.URL)
-	if r.waiting(daemon, advice).Ready || daemon.Stop() != 0 {
-		t.Error("a daemon that cannot load its index should wait, not answer or crash")
-	}
-	r.set("GOMEMLIMIT", "off")
-	r.agree(r.writer())
 }

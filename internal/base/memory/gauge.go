@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,28 +30,56 @@ const (
 
 // A Gauge follows the level. It is safe for concurrent use.
 type Gauge struct {
-	// Relieve gives up what can be had again, such as a cache.
-	Relieve func()
+	// AtRest calls measure while the process holds as little as it can: no cache, and no work half done.
+	AtRest func(measure func())
 
+	level     atomic.Int64
 	mu        sync.Mutex
-	level     Level
 	collected time.Time
 }
 
-// Level measures the heap.
+// Level measures the heap. It may wait for work to end, since a passing peak must raise no level.
 func (g *Gauge) Level() Level {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	rising := Read().level(g.level) > g.level
-	if rising {
-		g.Relieve()
+	level := g.fall()
+	if Read().level(level) > level {
+		level = g.measure().level(level)
+		g.level.Store(int64(level))
 	}
-	if rising || g.level != Roomy && time.Since(g.collected) > recheck {
-		runtime.GC() // the last collection may have counted what was only passing through
+	return level
+}
+
+// Glance is Level without the waiting, so it notices only a fall.
+func (g *Gauge) Glance() Level {
+	free := g.mu.TryLock()
+	if !free {
+		return Level(g.level.Load())
+	}
+	defer g.mu.Unlock()
+	return g.fall()
+}
+
+func (g *Gauge) fall() Level {
+	level := Level(g.level.Load())
+	if level == Roomy {
+		return level
+	}
+	if time.Since(g.collected) > recheck {
+		runtime.GC()
 		g.collected = time.Now()
 	}
-	g.level = Read().level(g.level)
-	return g.level
+	level = min(level, Read().level(level))
+	g.level.Store(int64(level))
+	return level
+}
+
+func (g *Gauge) measure() (u Usage) {
+	g.AtRest(func() {
+		runtime.GC() // the last collection counted what was only passing through
+		u = Read()
+	})
+	return u
 }
 
 func (u Usage) level(was Level) Level {
@@ -65,12 +94,7 @@ func (u Usage) level(was Level) Level {
 
 // RoomToLoad fails if the index has filled the whole limit.
 func (g *Gauge) RoomToLoad() error {
-	if !Read().over(loadBelow) {
-		return nil
-	}
-	g.Relieve()
-	runtime.GC()
-	if Read().over(loadBelow) {
+	if Read().over(loadBelow) && g.measure().over(loadBelow) {
 		return Lack()
 	}
 	return nil

@@ -1,0 +1,49 @@
+package ingest_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+func TestCommitsShrinkToWhatTheStoreTakes(t *testing.T) {
+	redis := testkit.StartUpstash(t)
+	n := nodetest.Join(t, redis, node.Config{})
+	n.Feed(claim(0, b, "deleted", 200_000))
+	redis.Upstash.Limit.Store(100_000)
+	frames, want := [][]byte{claim(1, b, "refused", 200_000), simnet.Delete(at(2), b, activities, "deleted")}, sets{}
+	for i := range 1500 {
+		subject := fmt.Sprintf("s%d.example", i)
+		frames, want[subject] = append(frames, endorse(3+i, a, fmt.Sprint("k", i), subject)), []string{a}
+	}
+	n.Feed(append(frames, claim(2000, b, "fits", 80_000))...)
+	expectSets(t, n, want)
+	testkit.Equal(t, "activities", n.Counts()[activities], 1)
+	testkit.Equal(t, "skips", n.Skips.Counts()["too_large_for_store"], 1)
+
+	// One event, which no portion can divide, changes every set.
+	n.Feed(simnet.Account(at(2001), a, "deactivated"))
+	expectSets(t, n, sets{})
+	testkit.Equal(t, "trouble", n.Status().Reason, "")
+}
+
+func TestLongNamesMakeNoCommitTooLargeToReadBack(t *testing.T) {
+	redis := testkit.StartUpstash(t)
+	n := nodetest.Join(t, redis, node.Config{})
+	long := "did:web:" + strings.Repeat("x", 2000)
+	const count = 4000
+	var frames [][]byte
+	for i := range count {
+		frames = append(frames, endorse(i, long, fmt.Sprint(strings.Repeat("k", 500), i), fmt.Sprintf("s%d.example", i)))
+	}
+	n.Feed(frames...)
+	testkit.Equal(t, "sets of a fresh boot", len(nodetest.Join(t, redis, node.Config{}).Sets()), count)
+	n.Feed(simnet.Account(at(count), long, "deleted"))
+	expectSets(t, n, sets{})
+	testkit.Equal(t, "refusals", redis.Upstash.Refused.Load(), 0)
+}
