@@ -19,6 +19,7 @@ func BenchmarkApps(b *testing.B) {
 		r.ingest(frames)
 		row(apps, "%d records, peak RSS %.0f MB, %d commands, %.1f MB in Redis",
 			r.records(), r.peakMB(), r.redis.Billed()-billed, float64(r.redisStat("Memory", "used_memory")-empty)/1e6)
+		row(apps+", in a free database", "%d records", r.capacity(r.records()))
 		r.Stop()
 		billed = r.redis.Billed()
 		r.start("--apps", apps)

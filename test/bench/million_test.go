@@ -20,8 +20,7 @@ func BenchmarkMillion(b *testing.B) {
 	s := ofRecords(*million)
 	r := newRig(b, s.labels)
 	r.limit = cmp.Or(*limit, deployedLimit(b))
-	table(fmt.Sprintf("Memory, %d events, %d labels, GOMEMLIMIT=%s", len(s.frames), len(s.labels), r.limit),
-		"Phase", "Peak RssAnon", "Peak RssFile", "Mapped", "Folder", "Result")
+	table(fmt.Sprintf("Memory, %d events, %d labels, GOMEMLIMIT=%s", len(s.frames), len(s.labels), r.limit), phaseColumns...)
 	r.start()
 	r.phase("Ingest", func() string {
 		rate := r.ingest(s.frames)
@@ -63,6 +62,8 @@ func deployedLimit(b *testing.B) string {
 	return string(match[1])
 }
 
+var phaseColumns = []string{"Phase", "Peak RssAnon", "Peak RssFile", "Mapped", "Folder", "Result"}
+
 func (r *rig) phase(name string, work func() (result string)) {
 	var result string
 	anon, file := r.peaksDuring(func() { result = work() })
@@ -74,8 +75,10 @@ func (r *rig) redisSentMB() float64 {
 }
 
 func (r *rig) restart(name string) {
-	sent, began := r.redisSentMB(), time.Now()
-	spent := func() string { return fmt.Sprintf("%.2f CPU s and %.1f MB from Redis", r.cpu(), r.redisSentMB()-sent) }
+	sent, billed, began := r.redisSentMB(), r.redis.Billed(), time.Now()
+	spent := func() string {
+		return fmt.Sprintf("%.2f CPU s, %d commands and %.1f MB from Redis", r.cpu(), r.redis.Billed()-billed, r.redisSentMB()-sent)
+	}
 	r.launch()
 	r.phase(name, func() string {
 		r.await(name, isReady)

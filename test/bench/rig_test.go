@@ -57,7 +57,7 @@ func (r *rig) label(labels []simnet.Label, flags ...string) {
 // launch returns as soon as the daemon answers.
 func (r *rig) launch(flags ...string) {
 	env := []string{"GOMEMLIMIT=" + r.limit}
-	if *cached {
+	if *cached && r.cache != "" {
 		env = append(env, "ENDORSED_CACHE_DIR="+r.cache) // an older binary would refuse the flag
 	}
 	r.jetstream = simnet.StartJetstream(r.b)
@@ -125,6 +125,13 @@ func (r *rig) records() (total int) {
 		total += count
 	}
 	return total
+}
+
+// capacity is how many such records Upstash's free 256 MB would hold beside a full log, if it counts as Redis does.
+func (r *rig) capacity(records int) int {
+	const free, fullLog = 256_000_000, 20_000_000
+	log := r.redis.MemoryUsage(r.b.Context(), r.redis.Prefix+"db:log", 0).Val()
+	return (free - fullLog) * records / (r.redisStat("Memory", "used_memory") - int(log))
 }
 
 func (r *rig) redisStat(section, name string) int {

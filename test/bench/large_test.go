@@ -1,0 +1,70 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+// BenchmarkLargeRecords takes in more bytes than the daemon has memory, and loads them again.
+func BenchmarkLargeRecords(b *testing.B) {
+	const count, size = 250, 900_000
+	r := newRig(b, nil)
+	defer r.close()
+	r.limit = cmp.Or(*limit, deployedLimit(b))
+	table(fmt.Sprintf("%d records of %d bytes, GOMEMLIMIT=%s", count, size, r.limit), phaseColumns...)
+	const activity = `{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z","extra":%q}`
+	var frames [][]byte
+	for n := range count {
+		body := fmt.Sprintf(activity, strings.Repeat("x", size))
+		frames = append(frames, simnet.Create(int64(1_767_225_600_000_000+n), simnet.DID(n), "org.hypercerts.claim.activity", "k", body))
+	}
+	r.start()
+	r.phase("Ingest", func() string {
+		r.ingest(frames)
+		return fmt.Sprintf("%d records", r.records())
+	})
+	r.Kill()
+	r.dropCache()
+	r.restart("Cold start")
+	r.phase("The newest 100, with a nested field", func() string {
+		var page struct {
+			Data struct{ Page struct{ Edges []struct{} } }
+		}
+		testkit.Must(b, r.Post("/graphql", `{"query":"{ page: orgHypercertsClaimActivity(first: 100) { edges { node { rights { uri } } } } }"}`, &page))
+		return fmt.Sprintf("%d edges", len(page.Data.Page.Edges))
+	})
+}
+
+// BenchmarkCeiling fills a daemon that has no cache to each level of memory, and starts it again.
+func BenchmarkCeiling(b *testing.B) {
+	r := newRig(b, nil)
+	defer r.close()
+	r.limit, r.cache = cmp.Or(*limit, deployedLimit(b)), ""
+	table("The ceiling, GOMEMLIMIT="+r.limit, phaseColumns...)
+	r.start()
+	fill := func(phase, reason string, next func() []byte) {
+		r.phase(phase, func() string {
+			for !strings.Contains(r.health().Ceiling.Reason, reason) {
+				frames := make([][]byte, 2000)
+				for i := range frames {
+					frames[i] = next()
+				}
+				r.ingest(frames)
+			}
+			return fmt.Sprintf("%d records; %s", r.records(), r.health().Ceiling.Reason)
+		})
+	}
+	fill("The mix, until records are passed over", "passing over", simnet.NewMix(seed, actors).Next)
+	at := r.health().Cursor
+	fill("Endorsements, until those are too", "all new records:", func() []byte {
+		at++
+		return simnet.Create(at, simnet.Actor(seed, int(at%actors)), "fund.at.endorse", simnet.TID(at), fmt.Sprintf(`{"uri":"s%d.example"}`, at%5003))
+	})
+	r.Kill()
+	r.restart("Start")
+}
