@@ -34,6 +34,7 @@ func (s *sweep) step() {
 		s.finish()
 		return
 	}
+	s.tally = nil
 	scope := int64(s.Scope)
 	s.scoped = s.scoped || s.Index.Mark(record.Discovered) == scope
 	covered := s.scoped && now.gap <= s.Index.Mark(record.GapCovered)

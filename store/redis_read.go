@@ -33,11 +33,15 @@ func (r *redisBackend) read(ctx context.Context, from source, command string, ke
 			return list, explain(err)
 		}
 	}
-	node, err := r.node(ctx)
-	if err != nil {
-		return nil, err
+	client := r.client
+	if keys == nil {
+		var err error
+		client, err = r.node(ctx)
+		if err != nil {
+			return nil, err
+		}
 	}
-	list, err := node.Do(ctx, words([]string{command}, keys, args)...).Slice()
+	list, err := client.Do(ctx, words([]string{command}, keys, args)...).Slice()
 	return list, explain(err)
 }
 
