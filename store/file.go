@@ -5,19 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
-
-// ErrLocked means that another process has the file open.
-var ErrLocked = errors.New("another endorsed process has the embedded store open")
 
 var (
 	stampBucket  = []byte("stamp")
@@ -33,40 +26,6 @@ type fileBackend struct {
 
 	mu        sync.Mutex
 	committed chan struct{} // closed and replaced by each commit
-}
-
-const fileName = "endorsed.db"
-
-// HasFile reports whether dir holds an embedded store.
-func HasFile(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, fileName))
-	return err == nil
-}
-
-// OpenFile opens or creates the embedded store in dir, for this process alone.
-func OpenFile(dir string) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	db, err := bolt.Open(filepath.Join(dir, fileName), 0o600, &bolt.Options{Timeout: 200 * time.Millisecond})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s: %w", dir, ErrLocked)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir, err)
-	}
-	err = db.Update(func(tx *bolt.Tx) error {
-		for _, name := range [][]byte{stampBucket, rowsBucket, logBucket, claimsBucket} {
-			if _, err := tx.CreateBucketIfNotExists(name); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return &Store{backend: &fileBackend{db: db, committed: make(chan struct{})}, LogBytes: defaultLogBytes}, nil
 }
 
 func (f *fileBackend) stamp(context.Context) (s stamp, err error) {
@@ -166,44 +125,6 @@ func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(strin
 		}
 	}
 	return ctx.Err()
-}
-
-func logKey(p Position) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, p.Offset), p.Nonce)
-}
-
-func (f *fileBackend) log(_ context.Context, from Position, limit int) (entries []Entry, err error) {
-	err = f.db.View(func(tx *bolt.Tx) error {
-		cursor := tx.Bucket(logBucket).Cursor()
-		for key, value := cursor.Seek(logKey(from)); key != nil && len(entries) < limit; key, value = cursor.Next() {
-			position := Position{binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key[8:])}
-			if len(entries) > 0 && position.Offset > from.Offset+pageBytes {
-				break
-			}
-			entries = append(entries, Entry{position, string(value)})
-		}
-		return nil
-	})
-	return entries, err
-}
-
-func (f *fileBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
-	for timeout := time.After(wait); ; {
-		f.mu.Lock()
-		committed := f.committed
-		f.mu.Unlock()
-		entries, err := f.log(ctx, after.next(), awaitLimit)
-		if err != nil || len(entries) > 0 {
-			return entries, err
-		}
-		select {
-		case <-committed:
-		case <-timeout:
-			return nil, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }
 
 // claim keeps each name under its expiry time, which makes dropping old ones

@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+func logKey(p Position) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, p.Offset), p.Nonce)
+}
+
+func (f *fileBackend) log(_ context.Context, from Position, limit int) (entries []Entry, err error) {
+	err = f.db.View(func(tx *bolt.Tx) error {
+		cursor := tx.Bucket(logBucket).Cursor()
+		for key, value := cursor.Seek(logKey(from)); key != nil && len(entries) < limit; key, value = cursor.Next() {
+			position := Position{binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key[8:])}
+			if len(entries) > 0 && position.Offset > from.Offset+pageBytes {
+				break
+			}
+			entries = append(entries, Entry{position, string(value)})
+		}
+		return nil
+	})
+	return entries, err
+}
+
+func (f *fileBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
+	for timeout := time.After(wait); ; {
+		f.mu.Lock()
+		committed := f.committed
+		f.mu.Unlock()
+		entries, err := f.log(ctx, after.next(), awaitLimit)
+		if err != nil || len(entries) > 0 {
+			return entries, err
+		}
+		select {
+		case <-committed:
+		case <-timeout:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
