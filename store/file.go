@@ -17,28 +17,31 @@ var (
 	rowsBucket   = []byte("rows")
 	logBucket    = []byte("log")
 	claimsBucket = []byte("claims")
+	buckets      = [][]byte{stampBucket, rowsBucket, logBucket, claimsBucket}
 
 	formatKey, headKey, cursorKey = []byte("format"), []byte("head"), []byte("cursor")
 )
 
 type fileBackend struct {
-	db *bolt.DB
+	db   *bolt.DB
+	path string
+
+	sound   context.Context // ends at the first damage, which is its cause
+	condemn context.CancelCauseFunc
 
 	mu        sync.Mutex
 	committed chan struct{} // closed and replaced by each commit
 }
 
-func (f *fileBackend) stamp(context.Context) (s stamp, err error) {
-	err = f.db.View(func(tx *bolt.Tx) error {
-		b := tx.Bucket(stampBucket)
-		s = stamp{string(b.Get(formatKey)), string(b.Get(headKey)), string(b.Get(cursorKey))}
-		return nil
-	})
-	return s, err
+func (f *fileBackend) stamp(context.Context) (stamp, error) { return viewFile(f, readStamp) }
+
+func readStamp(tx *bolt.Tx) stamp {
+	b := tx.Bucket(stampBucket)
+	return stamp{string(b.Get(formatKey)), string(b.Get(headKey)), string(b.Get(cursorKey))}
 }
 
 func (f *fileBackend) commit(_ context.Context, c encodedCommit) error {
-	err := f.db.Update(func(tx *bolt.Tx) error {
+	err := f.update(func(tx *bolt.Tx) error {
 		stamp, rows := tx.Bucket(stampBucket), tx.Bucket(rowsBucket)
 		if string(stamp.Get(headKey)) != c.after {
 			return ErrConflict
@@ -79,14 +82,13 @@ func dropBelow(b *bolt.Bucket, floor uint64) error {
 
 func (f *fileBackend) get(_ context.Context, _ source, keys []string, visit visitor) error {
 	for len(keys) > 0 {
-		var values []string
-		err := f.db.View(func(tx *bolt.Tx) error {
+		values, err := viewFile(f, func(tx *bolt.Tx) (values []string) {
 			rows := tx.Bucket(rowsBucket)
 			for bytes := 0; len(values) < len(keys) && bytes < pageBytes; {
 				value := rows.Get([]byte(keys[len(values)]))
 				values, bytes = append(values, string(value)), bytes+len(value)
 			}
-			return nil
+			return values
 		})
 		if err != nil {
 			return err
@@ -100,9 +102,9 @@ func (f *fileBackend) get(_ context.Context, _ source, keys []string, visit visi
 }
 
 func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit visitor) error {
+	type batch struct{ keys, values []string }
 	for from := prefix; ctx.Err() == nil; {
-		var keys, values []string
-		err := f.db.View(func(tx *bolt.Tx) error {
+		found, err := viewFile(f, func(tx *bolt.Tx) (found batch) {
 			cursor, bytes := tx.Bucket(rowsBucket).Cursor(), 0
 			for key, value := cursor.Seek([]byte(from)); key != nil && bytes < pageBytes; key, value = cursor.Next() {
 				name := string(key)
@@ -110,17 +112,17 @@ func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(strin
 					break
 				}
 				if wanted(name) {
-					keys, values = append(keys, name), append(values, string(value))
+					found.keys, found.values = append(found.keys, name), append(found.values, string(value))
 					bytes += len(key) + len(value)
 				}
 			}
-			return nil
+			return found
 		})
-		if err != nil || len(keys) == 0 {
+		if err != nil || len(found.keys) == 0 {
 			return err
 		}
-		from = keys[len(keys)-1] + "\x00"
-		if err := visit(keys, values); err != nil {
+		from = found.keys[len(found.keys)-1] + "\x00"
+		if err := visit(found.keys, found.values); err != nil {
 			return err
 		}
 	}
@@ -129,9 +131,10 @@ func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(strin
 
 // claim keeps each name under its expiry time, which makes dropping old ones
 // cheap. The live ones are few enough to search.
-func (f *fileBackend) claim(_ context.Context, name string, ttl time.Duration) (first bool, err error) {
+func (f *fileBackend) claim(_ context.Context, name string, ttl time.Duration) (bool, error) {
 	now, sum := time.Now(), sha256.Sum256([]byte(name))
-	err = f.db.Update(func(tx *bolt.Tx) error {
+	first := false
+	err := f.update(func(tx *bolt.Tx) error {
 		claims := tx.Bucket(claimsBucket)
 		if err := dropBelow(claims, uint64(now.UnixMicro())); err != nil {
 			return err
@@ -145,15 +148,7 @@ func (f *fileBackend) claim(_ context.Context, name string, ttl time.Duration) (
 		first = true
 		return claims.Put(append(binary.BigEndian.AppendUint64(nil, uint64(now.Add(ttl).UnixMicro())), sum[:]...), nil)
 	})
-	return first, err
+	return err == nil && first, err
 }
 
-func (f *fileBackend) size(context.Context) (bytes int64, err error) {
-	err = f.db.View(func(tx *bolt.Tx) error {
-		bytes = tx.Size()
-		return nil
-	})
-	return bytes, err
-}
-
-func (f *fileBackend) close() error { return f.db.Close() }
+func (f *fileBackend) size(context.Context) (int64, error) { return viewFile(f, (*bolt.Tx).Size) }

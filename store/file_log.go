@@ -12,19 +12,22 @@ func logKey(p Position) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, p.Offset), p.Nonce)
 }
 
-func (f *fileBackend) log(_ context.Context, from Position, limit int) (entries []Entry, err error) {
-	err = f.db.View(func(tx *bolt.Tx) error {
+func logPosition(key []byte) Position {
+	return Position{binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key[8:])}
+}
+
+func (f *fileBackend) log(_ context.Context, from Position, limit int) ([]Entry, error) {
+	return viewFile(f, func(tx *bolt.Tx) (entries []Entry) {
 		cursor := tx.Bucket(logBucket).Cursor()
 		for key, value := cursor.Seek(logKey(from)); key != nil && len(entries) < limit; key, value = cursor.Next() {
-			position := Position{binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key[8:])}
+			position := logPosition(key)
 			if len(entries) > 0 && position.Offset > from.Offset+pageBytes {
 				break
 			}
 			entries = append(entries, Entry{position, string(value)})
 		}
-		return nil
+		return entries
 	})
-	return entries, err
 }
 
 func (f *fileBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
