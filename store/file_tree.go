@@ -61,35 +61,39 @@ func (w *pageWalk) tree(id, depth uint64, keys keyRange) error {
 	return w.node(p, depth, keys)
 }
 
-// node goes backwards, since each key is the limit of the one before.
+// node goes through the keys in order, which is the order that the system reads ahead in.
 func (w *pageWalk) node(p page, depth uint64, keys keyRange) error {
-	var next element
-	for n := p.count(); n > 0; n-- {
-		e, key, err := p.entry(n - 1)
+	end := pageHeaderSize + p.count()*elementSize
+	for n := range p.count() {
+		e, key, err := p.entry(n)
 		if err != nil {
 			return err
 		}
-		// bbolt leaves no gaps, so a wrong count or length shows.
-		gapAfter := n < p.count() && e.valueAt()+e.valueSize != next.keyAt
-		gapBefore := n == 1 && e.keyAt != pageHeaderSize+p.count()*elementSize
-		if gapAfter || gapBefore {
+		if e.keyAt != end { // bbolt leaves no gaps, so a wrong count or length shows
 			return p.malformed()
 		}
-		tooHigh := keys.limit != nil && bytes.Compare(key, keys.limit) >= 0
-		wrongStart := n == 1 && keys.first != nil && !bytes.Equal(key, keys.first)
+		end = e.valueAt() + e.valueSize
+		limit := keys.limit
+		if n+1 < p.count() {
+			_, limit, err = p.entry(n + 1)
+			if err != nil {
+				return err
+			}
+		}
+		tooHigh := limit != nil && bytes.Compare(key, limit) >= 0
+		wrongStart := n == 0 && keys.first != nil && !bytes.Equal(key, keys.first)
 		if tooHigh || wrongStart {
 			return fmt.Errorf("the keys of page %d are out of order", p.id)
 		}
 		switch {
 		case p.kind() == branchKind:
-			err = w.tree(e.child, depth+1, keyRange{key, keys.limit})
+			err = w.tree(e.child, depth+1, keyRange{key, limit})
 		case e.flags == bucketFlag:
 			err = w.bucket(p, e, depth+1)
 		}
 		if err != nil {
 			return err
 		}
-		next, keys.limit = e, key
 	}
 	return nil
 }
