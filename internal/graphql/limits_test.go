@@ -56,19 +56,6 @@ func TestNestedListsAreCharged(t *testing.T) {
 	r.ask(query, vars{"n": 30}).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }
 
-func TestLargeBodiesAreRefusedBeforeTheyAreLoaded(t *testing.T) {
-	r := start(t)
-	r.fill(12, `,"padding":"`+strings.Repeat("x", 800_000)+`"`)
-	r = r.idle()
-	r.ask(flat, nil).has("*.edges.#", `12`)
-	before := r.Redis.Billed()
-	r.ask(nested, nil).fails(http.StatusOK, "RESPONSE_TOO_LARGE")
-	if spent := r.Redis.Billed() - before; spent != 0 {
-		t.Errorf("the refusal cost %d commands", spent)
-	}
-	r.ask(`{ orgHypercertsClaimActivity(first: 2) { `+scopes+` } }`, nil).has("*.edges.#.node.workScope.scope", `["w11","w10"]`)
-}
-
 func TestAScanIsChargedByItsRows(t *testing.T) {
 	r := start(t)
 	r.fill(2000, "")

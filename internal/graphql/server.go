@@ -2,22 +2,19 @@
 // catalog's lexicons, turns arguments into index queries and names what they
 // return; it filters and joins nothing itself. Apps add to it through an Extension.
 //
-// A request costs at most one store command, and none unless it selects a
-// nested value of a record whose body is not cached.
+// A request costs one store command for each 2 MiB of bodies, and none unless
+// it selects a nested value of a record whose body is not cached.
 package graphql
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"endorsed/internal/base/jsontree"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 )
@@ -77,59 +74,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func RefuseMethod(w http.ResponseWriter, allowed string) {
 	w.Header().Set("Allow", allowed)
 	engine.Refuse(w, http.StatusMethodNotAllowed, engine.Errorf(engine.BadRequest, "this endpoint takes only %s", allowed))
-}
-
-// nested names a property that only its record's body has.
-type nested struct {
-	entry    index.Entry
-	property string
-}
-
-var scanners = sync.Pool{New: func() any { return new(jsontree.Scanner) }}
-
-// loadNested returns the JSON of each nested, or "" if it is absent.
-func (s *Server) loadNested(c *engine.Call, keys []any) ([]string, error) {
-	// One record's fields come together.
-	entries := make([]index.Entry, len(keys))
-	for i, key := range keys {
-		entries[i] = key.(nested).entry
-	}
-	entries = slices.Compact(entries)
-	bodies, err := s.loadBodies(c, entries)
-	if err != nil {
-		return nil, err
-	}
-	scanner := scanners.Get().(*jsontree.Scanner)
-	defer scanners.Put(scanner)
-	values := make([]string, 0, len(keys))
-	for i, e := range entries {
-		body, _ := scanner.Scan(bodies[i])
-		for len(values) < len(keys) && keys[len(values)].(nested).entry == e {
-			values = append(values, body.Get(keys[len(values)].(nested).property).Raw)
-		}
-	}
-	return values, nil
-}
-
-func (s *Server) loadBodies(c *engine.Call, entries []index.Entry) ([]string, error) {
-	size := 0
-	for _, e := range entries {
-		size += e.Size()
-	}
-	held := c.Hold(size)
-	if !held {
-		return nil, errors.New("no room for the bodies")
-	}
-	bodies, err := s.config.Bodies(c.Context, entries)
-	if errors.Is(err, index.ErrStale) {
-		stale := engine.Errorf(storeUnavailable, "records kept changing while they were read; try again")
-		stale.Retry = true
-		return nil, stale
-	}
-	if err != nil {
-		return nil, Outage(c.Context, err)
-	}
-	return bodies, nil
 }
 
 var outages = rate.Sometimes{Interval: time.Minute}

@@ -82,7 +82,7 @@ func (o *Operation) evaluate(field *ast.Field) (Args, error) {
 		o.weigh(value)
 		switch {
 		case o.argumentBytes > maxArguments:
-			return nil, Errorf(tooComplex, "with their variables in place, the arguments take more than %d MiB", maxArguments>>20)
+			return nil, Errorf(TooComplex, "with their variables in place, the arguments take more than %d MiB", maxArguments>>20)
 		case value != nil:
 			args[definition.Name] = value
 		case definition.Type.NonNull: // a variable with a default was sent as null

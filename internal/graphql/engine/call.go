@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // A Call is an operation being run, as its resolvers see it.
@@ -12,6 +13,10 @@ type Call struct {
 	// Args are those of the field being resolved.
 	Args Args
 
+	request context.Context
+	cancel  context.CancelFunc
+	limit   time.Duration
+
 	operation  *Operation
 	out, spare []byte
 	holes      []hole
@@ -20,6 +25,7 @@ type Call struct {
 	fatal      *Error // ends the operation with no data
 
 	cost, rows, nextCheck int
+	drafted               int // the size of the output with holes, while they are filled
 	heavy                 bool
 }
 
@@ -31,11 +37,13 @@ var (
 
 func newCall(ctx context.Context, o *Operation) *Call {
 	c := calls.Get().(*Call)
-	c.Context, c.operation = ctx, o
+	c.request, c.limit, c.operation = ctx, timeLimit, o
+	c.Context, c.cancel = context.WithTimeout(ctx, c.limit)
 	return c
 }
 
 func (c *Call) release() {
+	c.cancel()
 	if c.heavy {
 		<-heavyCalls
 	}
@@ -52,7 +60,7 @@ func (c *Call) release() {
 func (c *Call) Spend(cost int) bool {
 	c.cost += cost
 	if c.cost > maxCost {
-		c.fatal = Errorf(tooComplex, "the operation costs more than %d; ask for fewer lists or shorter ones, or narrow their filters", maxCost)
+		c.fatal = Errorf(TooComplex, "the operation costs more than %d; ask for fewer lists or shorter ones, or narrow their filters", maxCost)
 	}
 	return c.inTime()
 }
@@ -84,7 +92,7 @@ func (c *Call) Hold(size int) bool {
 
 func (c *Call) inTime() bool {
 	if c.fatal == nil && c.Context.Err() != nil {
-		c.fatal = Errorf(timedOut, "the operation took more than %v", timeLimit)
+		c.fatal = Errorf(timedOut, "the operation took more than %v", c.limit)
 	}
 	return c.fatal == nil
 }

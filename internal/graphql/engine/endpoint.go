@@ -22,7 +22,8 @@ type Endpoint struct {
 	// Schemas are tried in order, until a document is valid in one. Validation
 	// errors and introspection always come from the first.
 	Schemas []*Schema
-	// Load returns the text for each key of the Later values of an operation.
+	// Load returns the text for the keys of an operation's Later values. It may
+	// stop after any key, and is then called again with the rest.
 	Load func(c *Call, keys []any) ([]string, error)
 	// ErrorStatus is the HTTP status of a response with GraphQL errors; 200 if zero.
 	ErrorStatus int
@@ -148,8 +149,6 @@ func (o *Operation) Respond(ctx context.Context, w http.ResponseWriter, root any
 		Refuse(w, cmp.Or(o.errs[0].status, failure), o.errs...)
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeLimit)
-	defer cancel()
 	c := newCall(ctx, o)
 	defer c.release()
 	c.execute(root)

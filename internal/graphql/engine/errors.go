@@ -22,7 +22,7 @@ const (
 	validationFailed Code = "GRAPHQL_VALIDATION_FAILED"
 	BadInput         Code = "BAD_USER_INPUT"
 	tooDeep          Code = "QUERY_TOO_DEEP"
-	tooComplex       Code = "QUERY_TOO_COMPLEX"
+	TooComplex       Code = "QUERY_TOO_COMPLEX"
 	responseTooLarge Code = "RESPONSE_TOO_LARGE"
 	timedOut         Code = "QUERY_TIMEOUT"
 	internal         Code = "INTERNAL_SERVER_ERROR"

@@ -7,16 +7,6 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 )
 
-// A hole is a place in the output that waits for a Later value.
-type hole struct {
-	at    int
-	node  *node
-	of    *ast.Type
-	value Value
-}
-
-const holeBytes = 80
-
 // A step is part of a path: a key, or else an index.
 type step struct {
 	key   string
@@ -32,7 +22,7 @@ func (c *Call) execute(root any) {
 	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
 	for range maxAttempts {
 		c.out, c.holes, c.path, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], c.path[:0], nil
-		c.cost, c.rows, c.nextCheck, c.fatal = 0, 0, 0, nil
+		c.cost, c.rows, c.nextCheck, c.drafted, c.fatal = 0, 0, 0, 0, nil
 		c.complete(top, ast.NamedType(typeName, nil), Of(root))
 		if len(c.holes) > 0 && c.fatal == nil {
 			c.fillHoles()
@@ -137,30 +127,4 @@ func (c *Call) report(n *node, err error) {
 		}
 	}
 	c.errs = append(c.errs, e)
-}
-
-// fillHoles loads every Later value at once, and copies the output with them in place.
-func (c *Call) fillHoles() {
-	holes, draft := c.holes, c.out
-	keys := make([]any, len(holes))
-	for i, h := range holes {
-		keys[i] = h.value.ref
-	}
-	loaded, err := c.operation.endpoint.Load(c, keys)
-	if err != nil {
-		if c.inTime() {
-			c.fatal = coded(internal, err)
-		}
-		return
-	}
-	c.out, c.spare, c.holes, c.nextCheck = c.spare[:0], draft, holes[:0], 0
-	copied := 0
-	for i, h := range holes {
-		c.out, c.path, copied = append(c.out, draft[copied:h.at]...), c.path[:0], h.at
-		c.complete(h.node, h.of, h.value.then(loaded[i]))
-		if !c.withinLimits() {
-			return
-		}
-	}
-	c.out = append(c.out, draft[copied:]...)
 }

@@ -31,7 +31,9 @@ const (
 	maxErrors    = 20
 	maxMessage   = 500
 	timeLimit    = 5 * time.Second
-	writeTimeout = 15 * time.Second
+	// longReadLimit starts anew when an operation turns out to load several pieces.
+	longReadLimit = 20 * time.Second
+	writeTimeout  = 15 * time.Second
 	// Only maxHeavy operations at a time may hold more than heavyBytes.
 	heavyBytes = 1 << 20
 	maxHeavy   = 3
@@ -55,10 +57,10 @@ func countTokens(source *ast.Source) (int, *Error) {
 		case nesting > maxNesting:
 			return 0, refusal(tooDeep, "the query nests more than %d brackets", maxNesting)
 		case token.Kind == lexer.Name && len(token.Value) > maxName:
-			return 0, refusal(tooComplex, "a name is longer than %d characters", maxName)
+			return 0, refusal(TooComplex, "a name is longer than %d characters", maxName)
 		}
 	}
-	return 0, refusal(tooComplex, "the query has more than %d tokens", maxTokens)
+	return 0, refusal(TooComplex, "the query has more than %d tokens", maxTokens)
 }
 
 // A gauge measures a document before it is validated. It goes through every
@@ -111,7 +113,7 @@ func (g *gauge) selections(set ast.SelectionSet, depth int) *Error {
 		}
 		g.nodes++
 		if g.nodes > maxNodes {
-			return refusal(tooComplex, "with its fragments spread, the query has more than %d parts", maxNodes)
+			return refusal(TooComplex, "with its fragments spread, the query has more than %d parts", maxNodes)
 		}
 	}
 	return nil
@@ -125,7 +127,7 @@ func (g *gauge) field(f *ast.Field, depth int) *Error {
 	case depth > maxDepth:
 		return refusal(tooDeep, "the query is more than %d fields deep", maxDepth)
 	case g.aliases > maxAliases:
-		return refusal(tooComplex, "the operation has more than %d aliases", maxAliases)
+		return refusal(TooComplex, "the operation has more than %d aliases", maxAliases)
 	case f.Name != "ofType": // introspection unwraps types by a long chain that never branches
 		depth++
 	}

@@ -54,7 +54,7 @@ func (c *coercion) value(t *ast.Type, v gjson.Result, depth int) (any, error) {
 	c.nodes++
 	switch {
 	case c.nodes > maxNodes:
-		return nil, refusal(tooComplex, "the variables hold more than %d values", maxNodes)
+		return nil, refusal(TooComplex, "the variables hold more than %d values", maxNodes)
 	case depth > maxNesting:
 		return nil, refusal(tooDeep, "a variable nests more than %d brackets", maxNesting)
 	case v.Type == gjson.Null && t.NonNull:

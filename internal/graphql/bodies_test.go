@@ -1,0 +1,44 @@
+package graphql_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"endorsed/internal/app"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
+)
+
+const crate = `{"lexicon":1,"id":"com.example.crate","defs":{"main":{"type":"record","record":{"type":"object","properties":{
+	"cargo":{"type":"unknown"},
+	"label":{"type":"object","properties":{"n":{"type":"integer"},"notes":{"type":"unknown"}}}}}}}}`
+
+func TestLargeRecordsSpoilNoPage(t *testing.T) {
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, crate))}), func(*app.Host) {})
+	bulk := `{"text":"` + strings.Repeat("x", 1_000_000) + `"}`
+	// The bulk is in an unknown property, an unselected one, or an unselected part of a selected one.
+	shapes := []string{`"label":{"n":%d},"padding":%s`, `"label":{"n":%d},"cargo":%s`, `"label":{"n":%d,"notes":%s}`}
+	var want []string
+	for i := range 100 {
+		r.put(ana, "com.example.crate", fmt.Sprintf("%03d", i), shapes[i%len(shapes)], i, bulk)
+		want = append(want, fmt.Sprintf(`{"label":{"n":%d},"rkey":"%03[1]d","again":{"n":%[1]d}}`, i))
+	}
+	const page = `comExampleCrate(first: 100, sortDirection: ASC) { edges { node { label { n } rkey again: label { n } } } }`
+	r.ask(`{`+page+`}`, nil).has("*.edges.#.node", "[%s]", strings.Join(want, ","))
+	r.ask(`{ comExampleCrate(first: 21) { edges { node { cargo } } } }`, nil).has("*.edges.#", `21`)
+	r.ask(`{ comExampleCrate(first: 27) { edges { node { cargo } } } }`, nil).fails(http.StatusOK, "RESPONSE_TOO_LARGE")
+}
+
+func TestBodiesAreReadInPiecesUpToALimit(t *testing.T) {
+	r := start(t)
+	r.fill(12, `,"padding":"`+strings.Repeat("x", 800_000)+`"`)
+	r = r.idle()
+	before := r.Redis.Billed()
+	r.ask(`{`+repeat(14, `a%d: orgHypercertsClaimActivity { `+scopes+` }`)+`}`, nil).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	testkit.Equal(t, "commands for a refusal", r.Redis.Billed()-before, 0)
+	r.ask(nested, nil).has("*.edges.#.node.workScope.scope", `["w11","w10","w9","w8","w7","w6","w5","w4","w3","w2","w1","w0"]`)
+	testkit.Equal(t, "commands for six pieces", r.Redis.Billed()-before, 6)
+}
