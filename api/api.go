@@ -81,9 +81,11 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
 	}
+	meter(httpServer)
+	metered := &meteredListener{Listener: netutil.LimitListener(listener, maxConnections)}
 	go s.history.Record(ctx, s.currentHealth)
 	failed := make(chan error, 1)
-	go func() { failed <- httpServer.Serve(netutil.LimitListener(listener, maxConnections)) }()
+	go func() { failed <- httpServer.Serve(metered) }()
 	select {
 	case err := <-failed:
 		return err

@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/base/budget"
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
 	"endorsed/internal/web/reply"
@@ -22,23 +21,9 @@ import (
 const (
 	eventStreamType = "text/event-stream"
 	maxReaders      = 100
-	// A reader that takes nothing for this long is dropped. It can resume.
-	slowReader = 10 * time.Second
 )
 
 var heartbeat = 15 * time.Second
-
-type change struct {
-	Op         record.Op        `json:"op"`
-	URI        string           `json:"uri"`
-	DID        syntax.DID       `json:"did"`
-	Collection syntax.NSID      `json:"collection"`
-	RKey       syntax.RecordKey `json:"rkey"`
-	Rev        syntax.TID       `json:"rev"`
-	CID        syntax.CID       `json:"cid"`
-	Subject    string           `json:"subject,omitzero"`
-	Removed    jsontext.Value   `json:"removed,omitzero"`
-}
 
 // changes streams server-sent events. Each reader pulls from the log at its own
 // pace, so none can slow the writer.
@@ -58,9 +43,16 @@ func (s *server) changes(c echo.Context) error {
 	ctx, cancel := context.WithCancel(c.Request().Context())
 	defer cancel()
 	defer context.AfterFunc(s.lifetime, cancel)()
+	// A reader must not keep its part of the budget for ever. It can resume.
+	lease := time.AfterFunc(requestTimeout, cancel)
+	defer lease.Stop()
+	share := budget.Of(ctx)
 	beats := time.Tick(heartbeat)
 	for out := (eventStream{c.Response()}); ctx.Err() == nil; {
-		batch, next, wait, err := s.Node.Changes().Next(ctx, place)
+		batch, next, wait, err := s.nextChanges(ctx, place, wanted)
+		if errors.Is(err, budget.ErrBusy) && !out.Committed {
+			return reply.Busy(c)
+		}
 		if errors.Is(err, changes.ErrTooOld) && !out.Committed {
 			return reply.Problem(http.StatusGone, "%v", err)
 		}
@@ -68,10 +60,14 @@ func (s *server) changes(c echo.Context) error {
 		if errOpen := out.open(place); errOpen != nil || err != nil {
 			return cmp.Or(errOpen, out.explain(err))
 		}
-		if err := s.sendChanges(out, batch, wanted); err != nil {
+		if err := s.sendChanges(ctx, out, batch); err != nil {
 			return err
 		}
 		place = next
+		share.Shed()
+		if !share.Counted() {
+			lease.Reset(requestTimeout)
+		}
 		if wait == nil {
 			continue
 		}
@@ -87,6 +83,30 @@ func (s *server) changes(c echo.Context) error {
 		}
 	}
 	return nil
+}
+
+// nextChanges is Feed.Next for the wanted collections, within the budget.
+func (s *server) nextChanges(ctx context.Context, after changes.Place, wanted map[syntax.NSID]bool) ([]changes.Change, changes.Place, <-chan struct{}, error) {
+	share := budget.Of(ctx)
+	for {
+		all, next, wait, err := s.Node.Changes().Next(ctx, after)
+		var batch []changes.Change
+		for _, e := range all {
+			if wanted[e.Collection()] {
+				batch = append(batch, e)
+			}
+		}
+		size := weigh(batch)
+		held := share.Send(ctx, size)
+		if held {
+			return batch, next, wait, err
+		}
+		// Wait without the batch, and then fetch it again.
+		held = share.Receive(ctx, size)
+		if !held {
+			return nil, after, nil, budget.ErrBusy
+		}
+	}
 }
 
 // keepTrying turns a passing refusal into an empty stream. An EventSource gives
@@ -130,55 +150,3 @@ func (s *server) collectionsParam(c echo.Context) (map[syntax.NSID]bool, error) 
 	}
 	return wanted, nil
 }
-
-type eventStream struct{ *echo.Response }
-
-func (out eventStream) open(at changes.Place) error {
-	if out.Committed {
-		return nil
-	}
-	out.Header().Set(echo.HeaderContentType, eventStreamType)
-	out.Header().Set(echo.HeaderCacheControl, "no-store")
-	return out.send("retry: 1000\nid: %s\n\n", at)
-}
-
-func (out eventStream) send(format string, args ...any) error {
-	if err := http.NewResponseController(out.Writer).SetWriteDeadline(time.Now().Add(slowReader)); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(out, format, args...)
-	return err
-}
-
-func (out eventStream) explain(err error) error {
-	if errors.Is(err, changes.ErrTooOld) {
-		return out.send("event: too-old\ndata: {\"message\":%q}\n\n", err)
-	}
-	return out.send(": the store is unavailable; reconnect to resume\n\n")
-}
-
-func (s *server) sendChanges(out eventStream, batch []changes.Change, wanted map[syntax.NSID]bool) error {
-	for _, e := range batch {
-		if !wanted[e.Collection()] {
-			continue
-		}
-		c := change{Op: e.Op, URI: e.URI, DID: e.DID(), Collection: e.Collection(), RKey: e.RKey(), Rev: e.Rev, CID: e.CID, Subject: e.Subject}
-		if removed := jsontext.Value(e.Removed); removed.IsValid(asWritten) {
-			// The log may hold a body from before its account was erased.
-			if author, _ := s.index.Actor(e.DID()); author.Status != record.Deleted {
-				c.Removed = removed
-			}
-		}
-		// Marshalling takes out every line break, so a record cannot forge an event.
-		data, err := json.Marshal(c, asWritten)
-		if err != nil {
-			return err
-		}
-		if err := out.send("id: %s\ndata: %s\n\n", e.Place, data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-var asWritten = json.JoinOptions(reply.Encoding, jsontext.AllowDuplicateNames(true))

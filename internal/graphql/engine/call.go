@@ -2,8 +2,11 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"endorsed/internal/base/budget"
 )
 
 // A Call is an operation being run, as its resolvers see it.
@@ -25,30 +28,31 @@ type Call struct {
 	fatal      *Error // ends the operation with no data
 
 	cost, rows, nextCheck int
-	drafted               int // the size of the output with holes, while they are filled
-	heavy                 bool
+
+	share   *budget.Share
+	granted int
+	// While holes are filled, drafted is the size of the output that has them, and loaded that of the largest piece.
+	drafted, loaded int
 }
 
-var (
-	calls = sync.Pool{New: func() any { return new(Call) }}
-	// heavyCalls is shared by all endpoints, as the process's memory is.
-	heavyCalls = make(chan struct{}, maxHeavy)
-)
+var calls = sync.Pool{New: func() any { return new(Call) }}
 
 func newCall(ctx context.Context, o *Operation) *Call {
 	c := calls.Get().(*Call)
-	c.request, c.limit, c.operation = ctx, timeLimit, o
+	c.request, c.limit, c.operation, c.share = ctx, timeLimit, o, budget.Of(ctx)
 	c.Context, c.cancel = context.WithTimeout(ctx, c.limit)
 	return c
 }
 
+// reusable is false for large buffers, which the next operation would hold uncounted.
+func (c *Call) reusable() bool {
+	const pooledBytes, pooledHoles = 96 << 10, 512
+	return cap(c.out)+cap(c.spare) <= pooledBytes && cap(c.holes) <= pooledHoles
+}
+
 func (c *Call) release() {
 	c.cancel()
-	if c.heavy {
-		<-heavyCalls
-	}
-	const pooledHoles = 1024
-	if cap(c.out)+cap(c.spare) <= 2*heavyBytes && cap(c.holes) <= pooledHoles {
+	if c.reusable() {
 		clear(c.holes[:cap(c.holes)]) // or the pool would keep their keys alive
 		*c = Call{out: c.out, spare: c.spare, holes: c.holes, path: c.path}
 		calls.Put(c)
@@ -73,20 +77,26 @@ func (c *Call) Visit(rows int) bool {
 	return c.Spend(cost)
 }
 
-// Hold asks to keep size bytes in memory, and may wait for other large
-// operations to finish. If it reports false the operation is over.
+// Hold makes room for what Endpoint.Load is about to read, and may wait for
+// other requests to finish. If it reports false the operation is over.
 func (c *Call) Hold(size int) bool {
-	switch {
-	case size > maxResponse:
-		c.fatal = Errorf(responseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
-	case size > heavyBytes && !c.heavy:
-		select {
-		case heavyCalls <- struct{}{}:
-			c.heavy = true
-		case <-c.Context.Done():
-		}
-		return c.inTime()
+	c.loaded = max(c.loaded, size)
+	return c.makeRoom(c.share.Work)
+}
+
+// makeRoom lets the output grow by half, so that it seldom has to ask or the output to move.
+func (c *Call) makeRoom(ask func(context.Context, int) bool) bool {
+	size := c.operation.size + c.operation.argumentBytes + c.drafted + c.loaded + len(c.out) + len(c.holes)*holeBytes
+	if size <= c.granted {
+		return c.fatal == nil
 	}
+	c.granted = size + len(c.out)/2
+	held := ask(c.Context, c.granted)
+	if !held {
+		c.fatal = busy()
+		return false
+	}
+	c.out = slices.Grow(c.out, len(c.out)/2)
 	return c.fatal == nil
 }
 
@@ -105,5 +115,8 @@ func (c *Call) withinLimits() bool {
 
 func (c *Call) check() bool {
 	c.nextCheck = len(c.out) + 2048
-	return c.Hold(len(c.out)+len(c.holes)*holeBytes) && c.inTime()
+	if len(c.out)+len(c.holes)*holeBytes > maxResponse {
+		c.fatal = Errorf(responseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
+	}
+	return c.inTime() && c.makeRoom(c.share.Cover)
 }

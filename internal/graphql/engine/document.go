@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"strconv"
 	"strings"
 
@@ -54,7 +55,8 @@ func intsFit(events *validator.Events, addError validator.AddErrFunc) {
 }
 
 // document finds the first schema that query is valid in, or what the first has against it.
-func (e *Endpoint) document(query string) (*document, []*Error) {
+func (o *Operation) document(ctx context.Context, query string) (*document, []*Error) {
+	e := o.endpoint
 	e.prepared.Do(func() { e.documents = lru.New[string, *document](cacheBytes) })
 	if doc, ok := e.documents.Get(query); ok {
 		return doc, nil
@@ -63,6 +65,10 @@ func (e *Endpoint) document(query string) (*document, []*Error) {
 	tokens, refused := countTokens(source)
 	if refused != nil {
 		return nil, []*Error{refused}
+	}
+	held := o.grow(ctx, tokens*tokenBytes)
+	if !held {
+		return nil, []*Error{busy()}
 	}
 	var errs []*Error
 	for i, schema := range e.Schemas {

@@ -1,19 +1,17 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
 	"github.com/vektah/gqlparser/v2/ast"
 
+	"endorsed/internal/base/budget"
 	"endorsed/internal/base/lru"
 )
 
@@ -41,19 +39,15 @@ type Operation struct {
 	errs       []*Error
 
 	argumentBytes int
-}
-
-type request struct {
-	query, operationName string
-	variables            gjson.Result
+	size          int // of the request, decoded
 }
 
 // Read takes the operation from a POST's body, or from any other request's URL.
 func (e *Endpoint) Read(w http.ResponseWriter, r *http.Request) *Operation {
 	o := &Operation{endpoint: e}
-	req, err := readRequest(w, r)
+	req, err := o.readRequest(w, r)
 	if err == nil {
-		err = o.prepare(req)
+		err = o.prepare(r.Context(), req)
 	}
 	if err != nil {
 		o.errs = []*Error{err}
@@ -61,65 +55,18 @@ func (e *Endpoint) Read(w http.ResponseWriter, r *http.Request) *Operation {
 	return o
 }
 
-const pooledBody = 64 << 10
-
-var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-func readRequest(w http.ResponseWriter, r *http.Request) (request, *Error) {
-	if r.Method != http.MethodPost {
-		params := r.URL.Query()
-		given := cmp.Or(params.Get("variables"), "null")
-		variables, ok := parseObject([]byte(given))
-		if !ok && given != "null" {
-			return request{}, refusal(BadRequest, "variables must be a JSON object")
-		}
-		return request{params.Get("query"), params.Get("operationName"), variables}, nil
-	}
-	body := bodies.Get().(*bytes.Buffer)
-	defer func() {
-		body.Reset()
-		if body.Cap() <= pooledBody {
-			bodies.Put(body)
-		}
-	}()
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return request{}, refusal(requestTooLarge, "the body is larger than %d MiB", maxBody>>20)
-	}
-	object, ok := parseObject(body.Bytes())
-	if err != nil || !ok {
-		return request{}, refusal(BadRequest, "the body must be a JSON object")
-	}
-	var req request
-	for name, value := range object.ForEach {
-		switch {
-		case value.Type == gjson.Null:
-		case name.Str == "query" && value.Type == gjson.String:
-			req.query = value.Str
-		case name.Str == "operationName" && value.Type == gjson.String:
-			req.operationName = value.Str
-		case name.Str == "variables" && value.IsObject():
-			req.variables = value
-		case name.Str == "query" || name.Str == "operationName" || name.Str == "variables":
-			return request{}, refusal(BadRequest, "query and operationName must be strings, and variables an object")
-		}
-	}
-	return req, nil
+// grow makes room for more of the decoded request.
+func (o *Operation) grow(ctx context.Context, size int) bool {
+	o.size += size
+	return budget.Of(ctx).Work(ctx, o.size)
 }
 
-func parseObject(text jsontext.Value) (gjson.Result, bool) {
-	if text.Kind() != '{' || !text.IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) {
-		return gjson.Result{}, false
-	}
-	return gjson.ParseBytes(text), true
-}
-
-func (o *Operation) prepare(req request) (err *Error) {
+func (o *Operation) prepare(ctx context.Context, req request) (err *Error) {
 	if req.query == "" {
 		return refusal(BadRequest, "the request has no query")
 	}
 	var doc *document
-	doc, o.errs = o.endpoint.document(req.query)
+	doc, o.errs = o.document(ctx, req.query)
 	if doc == nil {
 		return nil
 	}
@@ -129,6 +76,10 @@ func (o *Operation) prepare(req request) (err *Error) {
 		return Errorf(BadInput, "operationName is needed unless the query has exactly one operation")
 	case o.definition == nil:
 		return Errorf(BadInput, "the query has no operation named %q", req.operationName)
+	}
+	held := o.grow(ctx, req.variableBytes())
+	if !held {
+		return busy()
 	}
 	o.variables, err = coerceVariables(o.schema.types, o.definition, req.variables)
 	return err
@@ -150,20 +101,40 @@ func (o *Operation) Respond(ctx context.Context, w http.ResponseWriter, root any
 		return
 	}
 	c := newCall(ctx, o)
-	defer c.release()
 	c.execute(root)
-	if c.heavy { // others wait for this reader
+	// A slow reader must keep only the answer in memory, not a Call's larger buffers.
+	answer, errs := c.out, c.errs
+	switch {
+	case len(answer) <= bufferBytes:
+		buffer := buffers.Get().(*[bufferBytes]byte)
+		defer buffers.Put(buffer)
+		answer = append(buffer[:0], answer...)
+	case c.reusable():
+		answer = slices.Clone(answer)
+	}
+	c.release()
+	share := budget.Of(ctx)
+	refused := len(errs) > 0 && errs[0].Extensions.Code == serverBusy
+	if refused || !share.Send(ctx, cap(answer)) {
+		share.Shed()
+		Refuse(w, http.StatusServiceUnavailable, busy())
+		return
+	}
+	if share.Counted() { // others may wait for this reader
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	}
 	status := http.StatusOK
-	if c.errs != nil {
+	if errs != nil {
 		status = failure
 	}
-	send(w, status, c.out)
+	send(w, status, answer)
 }
 
 // Refuse answers with errors and no data.
 func Refuse(w http.ResponseWriter, status int, errs ...*Error) {
+	if errs[0].Extensions.Code == serverBusy {
+		w.Header().Set("Retry-After", budget.RetryAfter)
+	}
 	send(w, status, append(appendErrors([]byte{'{'}, errs), '}'))
 }
 

@@ -35,7 +35,7 @@ func toy(t testing.TB) (e *Endpoint, loads *int) {
 		return List([]string{"Query", "Leaf"}, func(name string) Value { return Member(name, 7) })
 	})
 	o.Get("later: String!", "", func(n int) Value { return Later(n, String) })
-	o.Get("big: String", "", func(int) Value { return String(strings.Repeat("x", heavyBytes)) })
+	o.Get("big: String", "", func(int) Value { return String(strings.Repeat("x", 1<<20)) })
 	o.Field("slow: Int", "", func(c *Call, _ int) Value { <-c.Context.Done(); return Fail(c.Context.Err()) })
 	o.Field("echo: String", "", func(c *Call, _ int) Value {
 		return String(fmt.Sprintf("%d %s %v %s", c.Args.Int("i"), c.Args.Text("m"), c.Args.Texts("l"), c.Args.Object("f").Text("name")))
@@ -220,41 +220,6 @@ func TestTimeLimit(t *testing.T) {
 			t.Errorf("got %s after %v", got, time.Since(began))
 		}
 	})
-}
-
-// A stalled is a client that does not read its answer until told.
-type stalled struct {
-	http.ResponseWriter
-	writing, resume chan struct{}
-}
-
-func (s stalled) Write(body []byte) (int, error) {
-	s.writing <- struct{}{}
-	<-s.resume
-	return len(body), nil
-}
-
-func TestLargeAnswersTakeTurns(t *testing.T) {
-	e, _ := toy(t)
-	writing, resume := make(chan struct{}), make(chan struct{})
-	for range maxHeavy {
-		go post(e, stalled{httptest.NewRecorder(), writing, resume}, body("{ big }", ""))
-		<-writing
-	}
-	if got := outcome(e, body("{ n }", "")); got != `200 {"n":0}` {
-		t.Errorf("a small answer, meanwhile: %s", got)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-	defer cancel()
-	w := httptest.NewRecorder()
-	e.Read(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body("{ big }", "")))).Respond(ctx, w, 0)
-	if !strings.Contains(w.Body.String(), string(timedOut)) {
-		t.Errorf("one more large answer did not wait: %.100s", w.Body)
-	}
-	close(resume)
-	if got := outcome(e, body("{ big }", "")); !strings.HasPrefix(got, `200 {"big":"x`) {
-		t.Errorf("afterwards: %.100s", got)
-	}
 }
 
 func TestRetriesAreFew(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vektah/gqlparser/v2/gqlerror"
+
+	"endorsed/internal/base/budget"
 )
 
 // A Code tells clients what kind of error they met.
@@ -25,6 +27,7 @@ const (
 	TooComplex       Code = "QUERY_TOO_COMPLEX"
 	responseTooLarge Code = "RESPONSE_TOO_LARGE"
 	timedOut         Code = "QUERY_TIMEOUT"
+	serverBusy       Code = "SERVER_BUSY"
 	internal         Code = "INTERNAL_SERVER_ERROR"
 )
 
@@ -58,6 +61,12 @@ func Errorf(code Code, format string, args ...any) *Error {
 func refusal(code Code, format string, args ...any) *Error {
 	e := Errorf(code, format, args...)
 	e.status = http.StatusBadRequest
+	return e
+}
+
+func busy() *Error {
+	e := Errorf(serverBusy, "%v", budget.ErrBusy)
+	e.status = http.StatusServiceUnavailable
 	return e
 }
 

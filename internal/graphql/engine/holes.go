@@ -24,7 +24,7 @@ func (c *Call) fillHoles() {
 	for i, h := range holes {
 		keys[i] = h.value.ref
 	}
-	c.drafted = len(draft) + len(holes)*holeBytes
+	c.drafted = cap(draft) + len(holes)*holeBytes
 	c.out, c.spare, c.holes, c.nextCheck = c.spare[:0], draft, holes[:0], 0
 	copied := 0
 	for filled := 0; filled < len(holes); {

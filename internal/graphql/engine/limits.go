@@ -34,9 +34,6 @@ const (
 	// longReadLimit starts anew when an operation turns out to load several pieces.
 	longReadLimit = 20 * time.Second
 	writeTimeout  = 15 * time.Second
-	// Only maxHeavy operations at a time may hold more than heavyBytes.
-	heavyBytes = 1 << 20
-	maxHeavy   = 3
 )
 
 // countTokens refuses what would be too much for the parser. It leaves it to

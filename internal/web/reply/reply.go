@@ -15,6 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
+
+	"endorsed/internal/base/budget"
 )
 
 // Encoding lets a stranger's text be other than UTF-8, as that must not fail a reply.
@@ -28,6 +30,13 @@ func Problem(status int, format string, args ...any) error {
 // BadRequest is a Problem with the request itself.
 func BadRequest(format string, args ...any) error {
 	return Problem(http.StatusBadRequest, format, args...)
+}
+
+// Busy is the Problem of a request that the budget has no room for.
+func Busy(c echo.Context) error {
+	c.Response().Header().Set(echo.HeaderCacheControl, "no-store") // in place of what the route meant for its answer
+	c.Response().Header().Set(echo.HeaderRetryAfter, budget.RetryAfter)
+	return Problem(http.StatusServiceUnavailable, "%v", budget.ErrBusy)
 }
 
 // Failure gives every failure the XRPC shape: a name and a sentence.
@@ -68,6 +77,12 @@ func Tagged(c echo.Context, contentType string, body []byte) error {
 		if held := c.Request().Header.Get("If-None-Match"); held == "*" || strings.Contains(held, tag) {
 			return c.NoContent(http.StatusNotModified)
 		}
+	}
+	ctx := c.Request().Context()
+	held := budget.Of(ctx).Send(ctx, len(body))
+	if !held {
+		header.Del("ETag")
+		return Busy(c)
 	}
 	return c.Blob(http.StatusOK, contentType, body)
 }

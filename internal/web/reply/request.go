@@ -1,14 +1,16 @@
 package reply
 
 import (
+	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
 	"github.com/tidwall/gjson"
+
+	"endorsed/internal/base/budget"
 )
 
 const maxBodyBytes = 2 << 20
@@ -18,21 +20,21 @@ type ListLimits map[string]int64
 
 // ReadJSON decodes the request's body, and refuses a misspelled member instead of ignoring it.
 func ReadJSON[T any](c echo.Context, into *T, limits ListLimits) error {
-	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, c.Request().Body, maxBodyBytes))
-	// Count first: decoded, a list of empty items takes fifty times its size.
-	for name, limit := range limits {
-		if items := gjson.GetBytes(body, name+".#").Int(); items > limit && err == nil {
-			return BadRequest("%s has %d items; the limit is %d", name, items, limit)
-		}
+	body, err := budget.ReadBody(c.Response().Writer, c.Request(), maxBodyBytes, nil)
+	if err == nil {
+		err = makeRoom(c.Request().Context(), body, limits)
 	}
 	if err == nil {
 		err = json.Unmarshal(body, into, json.RejectUnknownMembers(true))
 	}
+	var refusal *echo.HTTPError
 	var tooLarge *http.MaxBytesError
 	var misfit *json.SemanticError
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, errors.As(err, &refusal):
+		return err
+	case errors.Is(err, budget.ErrBusy):
+		return Busy(c)
 	case errors.As(err, &tooLarge):
 		return Problem(http.StatusRequestEntityTooLarge, "the body is over %d bytes", maxBodyBytes)
 	case errors.Is(err, json.ErrUnknownName) && errors.As(err, &misfit):
@@ -41,6 +43,24 @@ func ReadJSON[T any](c echo.Context, into *T, limits ListLimits) error {
 		return BadRequest("the body has the wrong type of value at %.100q", misfit.JSONPointer)
 	}
 	return BadRequest("the body is not valid JSON: %.200v", err)
+}
+
+// makeRoom counts before anything is decoded: a list of empty items takes fifty times its size.
+func makeRoom(ctx context.Context, body []byte, limits ListLimits) error {
+	const itemBytes = 64
+	size := 3 * len(body) // itself, its strings, and an answer that may repeat them
+	for name, limit := range limits {
+		items := gjson.GetBytes(body, name+".#").Int()
+		if items > limit {
+			return BadRequest("%s has %d items; the limit is %d", name, items, limit)
+		}
+		size += int(items) * itemBytes
+	}
+	held := budget.Of(ctx).Work(ctx, size)
+	if !held {
+		return budget.ErrBusy
+	}
+	return nil
 }
 
 // The sizes of a page.
