@@ -38,6 +38,8 @@ type Index interface {
 	// Memory says how much the index may grow, and PassedOver how many accounts wait for it to.
 	Memory() memory.Level
 	PassedOver() int
+	// WritesPassedOver counts the records that this process had no memory for.
+	WritesPassedOver() int64
 	// AuditSets returns the public sets that differ from the index.
 	AuditSets(context.Context) ([]record.SetDrift, error)
 }

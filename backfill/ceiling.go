@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/base/memory"
 	"endorsed/internal/record"
 )
@@ -24,17 +22,11 @@ func (s *session) reopen(limit int) error {
 	return s.batch.flush()
 }
 
-// checkStored fails if the writer had no room for some of what a job found in these repos.
-func (s *session) checkStored(dids []syntax.DID) error {
-	lacking := 0
-	for _, did := range dids {
-		actor, known := s.Index.Actor(did)
-		if !known || actor.Owes(record.PassedOver) {
-			lacking++
-		}
-	}
-	if lacking == 0 {
+// checkStored fails if the writer has passed over any record since it had passed over so many.
+func (s *session) checkStored(before int64) error {
+	count := s.Index.WritesPassedOver() - before
+	if count == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w in %d repos: %w", errPassedOver, lacking, memory.Lack())
+	return fmt.Errorf("%w (%d): %w", errPassedOver, count, memory.Lack())
 }

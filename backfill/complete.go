@@ -26,13 +26,14 @@ func (r *Runner) wanted(t trial) bool {
 }
 
 // enough tells some dead PDSes, which may never return, from an outage.
-func enough(repos, failed int) bool { return failed <= repos/2 }
+func enough(authors, failed int) bool { return failed <= authors/2 }
 
-// complete notes that a trial has tried every repo.
-func (s *session) complete(t trial) error {
+// complete notes that a trial has tried the repo of every author.
+func (s *session) complete(t trial, authors, failed int) error {
 	if s.Index.Mark(record.Gap) != t.gap || !s.wanted(t) {
 		return nil
 	}
+	slog.Info("the index is complete", "repos", authors, "failed", failed)
 	if s.Index.Mark(record.Cursor) == 0 && s.Index.Mark(record.Began) == 0 {
 		// The first daemon must go on from the listings, not from its own start.
 		s.send(record.Progress{Mark: record.Mark{Name: record.Began, Value: t.began.UnixMicro()}})
@@ -46,7 +47,14 @@ type tally struct {
 	trial
 	repos           int
 	untried, failed []syntax.DID
+	tried           time.Time // when untried ran out
 }
+
+// Up to fewFailures repos, or one in fewFailuresIn, may fail once. More are retried for a while first.
+const (
+	fewFailures, fewFailuresIn = 3, 20
+	retriesTime                = 15 * time.Second
+)
 
 // review reports whether the healer has tried every repo, and read enough of them.
 func (h *healer) review(t *tally) bool {
@@ -57,6 +65,7 @@ func (h *healer) review(t *tally) bool {
 	}
 	for ; len(t.untried) > 0; t.untried = t.untried[1:] {
 		did := t.untried[0]
+		t.tried = time.Now()
 		switch {
 		case paid(did):
 		case h.hasFailed(did):
@@ -66,11 +75,8 @@ func (h *healer) review(t *tally) bool {
 		}
 	}
 	t.failed = slices.DeleteFunc(t.failed, paid)
-	if !enough(t.repos, len(t.failed)) {
-		return false
-	}
-	slog.Info("the index is complete", "repos", t.repos, "failed", len(t.failed))
-	return true
+	few := len(t.failed) <= max(fewFailures, t.repos/fewFailuresIn)
+	return enough(t.repos, len(t.failed)) && (few || time.Since(t.tried) > retriesTime)
 }
 
 // hasFailed reports whether a visit has ended without paying what an account owes now.

@@ -53,7 +53,7 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 }
 
 func (j *run) do() error {
-	trial := j.newTrial()
+	trial, passedOver := j.newTrial(), j.Index.WritesPassedOver()
 	everyone, named := j.gather()
 	j.dryRun = j.DryRun || j.Verify
 	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || named[did] }
@@ -67,12 +67,12 @@ func (j *run) do() error {
 	if err := j.auditSets(); err != nil || j.dryRun {
 		return err
 	}
-	if j.Discover && !j.report.SearchFailed() && enough(j.report.Repos, j.report.Failed) {
-		if err := j.complete(trial); err != nil {
+	if j.Discover && !j.report.SearchFailed() && enough(len(j.authors), j.failedAuthors) {
+		if err := j.complete(trial, len(j.authors), j.failedAuthors); err != nil {
 			return err
 		}
 	}
-	return j.checkStored(j.written)
+	return j.checkStored(passedOver)
 }
 
 type run struct {
@@ -81,7 +81,9 @@ type run struct {
 
 	reportMu sync.Mutex
 	report   Report
-	written  []syntax.DID // the repos that had records to store
+	// authors are the discovered and the known. Others whom a job names may have no record.
+	authors       map[syntax.DID]bool
+	failedAuthors int
 }
 
 func (j *run) locked(change func()) {
@@ -93,6 +95,7 @@ func (j *run) locked(change func()) {
 // gather returns everyone whom the job covers, once, and which of them are its Actors.
 func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
 	dids := map[syntax.DID]bool{} // true if named
+	j.authors = map[syntax.DID]bool{}
 	var group errgroup.Group
 	group.SetLimit(resolversPerHost)
 	find := func(subject string, named bool, search func() ([]syntax.DID, error)) {
@@ -101,6 +104,9 @@ func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
 			j.locked(func() {
 				for _, did := range found {
 					dids[did] = dids[did] || named
+					if subject == discovery {
+						j.authors[did] = true
+					}
 				}
 				if err != nil && j.ctx.Err() == nil {
 					j.report.addFailure(subject, err)
@@ -131,11 +137,14 @@ func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
 	for _, actor := range j.Index.Actors() {
 		if actor.Blocked {
 			delete(dids, actor.DID)
-		} else if !dids[actor.DID] {
-			dids[actor.DID] = false
+			delete(j.authors, actor.DID)
+		} else {
+			j.authors[actor.DID] = true
 		}
 	}
-	return slices.Collect(maps.Keys(dids)), dids
+	all := maps.Clone(j.authors)
+	maps.Copy(all, dids)
+	return slices.Collect(maps.Keys(all)), dids
 }
 
 // discover returns the authors of every collection, with repeats. With an
@@ -168,8 +177,8 @@ func (j *run) reconcileAll(dids []syntax.DID) error {
 			if !v.interrupted() {
 				j.locked(func() {
 					j.report.addVisit(v)
-					if v.wrote {
-						j.written = append(j.written, did)
+					if v.err != nil && j.authors[did] {
+						j.failedAuthors++
 					}
 					done++
 					progress()

@@ -70,7 +70,7 @@ func (s *sweep) step() {
 func (s *sweep) finish() {
 	tried := s.review(s.tally)
 	if tried {
-		_ = s.complete(s.tally.trial) // an error ends the session
+		_ = s.complete(s.tally.trial, s.tally.repos, len(s.tally.failed)) // an error ends the session
 		s.tally = nil
 	}
 }

@@ -80,7 +80,7 @@ func dropBelow(b *bolt.Bucket, floor uint64) error {
 	return nil
 }
 
-func (f *fileBackend) get(_ context.Context, _ source, keys []string, visit visitor) error {
+func (f *fileBackend) get(_ context.Context, _ reading, keys []string, visit visitor) error {
 	for len(keys) > 0 {
 		values, err := viewFile(f, func(tx *bolt.Tx) (values []string) {
 			rows := tx.Bucket(rowsBucket)

@@ -42,7 +42,7 @@ func TestLargeRowsComeInPages(t *testing.T) {
 			}
 		}
 		var pages []int
-		testkit.Must(t, s.GetEach(t.Context(), keys, func(keys []record.Key, _ []record.Row) error {
+		testkit.Must(t, s.GetEach(t.Context(), store.Position{}, keys, func(keys []record.Key, _ []record.Row) error {
 			pages = append(pages, len(keys))
 			return nil
 		}))
@@ -133,6 +133,37 @@ func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 	equal(t, "Bodies", must(reader.Bodies(t.Context(), []record.Record{edited, post(3), post(4)}))(t), []string{edited.Body, post(3).Body, ""})
 	equal(t, "the next entry", must(reader.Await(t.Context(), first, 0))(t)[0].Position, second)
 	equal(t, "drifts", len(must(reader.AuditSets(t.Context(), map[string][]string{"fern.example": {"a"}}))(t)), 0)
+}
+
+func TestAUserWithoutScriptsIsToldThatAReplicaIsBehind(t *testing.T) {
+	redis := testkit.StartUpstash(t)
+	redis.Upstash.Freeze()
+	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}}))(t)
+	testkit.Must(t, redis.ACLSetUser(t.Context(), "default", "-@scripting").Err())
+	err := openRedis(t, redis, store.DefaultPrefix).GetEach(t.Context(), head, []record.Key{post(1).Key()}, func(_ []record.Key, rows []record.Row) error {
+		return fmt.Errorf("got the rows %v", rows)
+	})
+	if err == nil || !strings.Contains(err.Error(), "is behind") {
+		t.Error(err)
+	}
+}
+
+func TestAHalfWrittenSetIsNotVouchedFor(t *testing.T) {
+	redis := testkit.StartUpstash(t)
+	redis.Upstash.Limit.Store(1 << 20)
+	s := openRedis(t, redis, store.DefaultPrefix)
+	large, set := post(1), store.SetChange{Subject: "fern.example", Clear: true}
+	large.Body = strings.Repeat("x", 1<<20) // so that the last part is refused
+	for n := range 20_000 {
+		set.Add = append(set.Add, fmt.Sprint("did:web:member", n))
+	}
+	head := must(s.Commit(t.Context(), store.Commit{Complete: true}))(t)
+	_, err := s.Commit(t.Context(), store.Commit{After: head, Complete: true, Puts: []record.Row{large}, Sets: []store.SetChange{set}})
+	written := int(redis.SCard(t.Context(), "endorse:dids:fern.example").Val())
+	if err == nil || written == 0 || written == len(set.Add) {
+		t.Fatalf("the set has %d members, after %v", written, err)
+	}
+	equal(t, "the key", redis.Get(t.Context(), "endorse:complete").Val(), "")
 }
 
 func TestAUserThatMayOnlyReadCanLoad(t *testing.T) {

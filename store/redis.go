@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -42,7 +44,7 @@ type redisBackend struct {
 	keys     redisKeys
 	plain    string // the address, if it is dialled without TLS
 	meter    meter
-	// refusals counts the commits that the server found too large.
+	// refusals counts the recent commits that the server found too large.
 	refusals atomic.Int64
 }
 
@@ -66,19 +68,19 @@ const (
 	firstRows = 100
 )
 
-func (r *redisBackend) get(ctx context.Context, from source, keys []string, visit visitor) error {
+func (r *redisBackend) get(ctx context.Context, from reading, keys []string, visit visitor) error {
 	pages := pager{count: firstRows, most: rowsPage}
-	if from == anyReplica {
+	if from.source == anyReplica {
 		pages.count = rowsPage // the caller knows what it expects
 	}
 	return r.getPages(ctx, from, &pages, keys, visit)
 }
 
-func (r *redisBackend) getPages(ctx context.Context, from source, pages *pager, keys []string, visit visitor) error {
+func (r *redisBackend) getPages(ctx context.Context, from reading, pages *pager, keys []string, visit visitor) error {
 	for len(keys) > 0 {
 		var values []string
 		err := pages.fetch(len(keys), func(count int) (_ int, err error) {
-			values, err = r.mget(ctx, from, prefixed(r.keys.rows, keys[:count]))
+			values, err = r.rows(ctx, from, keys[:count])
 			return totalBytes(values), err
 		})
 		if err != nil {
@@ -91,6 +93,21 @@ func (r *redisBackend) getPages(ctx context.Context, from source, pages *pager, 
 	}
 	return nil
 }
+
+// rows reads the head with them, since a user that may run no script cannot choose who answers.
+func (r *redisBackend) rows(ctx context.Context, from reading, keys []string) ([]string, error) {
+	values, err := r.mget(ctx, from.source, append(prefixed(r.keys.rows, keys), r.keys.head))
+	if err != nil {
+		return nil, err
+	}
+	head, _ := ParsePosition(values[len(keys)])
+	if head.Offset < from.since.Offset {
+		return nil, fmt.Errorf("%w: it is at %s, not yet at %s", errBehind, head, from.since)
+	}
+	return values[:len(keys)], nil
+}
+
+var errBehind = errors.New("the server that answered is behind")
 
 // scan fetches the next page while visit works on this one.
 func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit visitor) error {
@@ -108,7 +125,7 @@ func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(stri
 	group.Go(func() error {
 		defer close(pages)
 		sizes := pager{count: firstRows, most: rowsPage}
-		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error { return r.getPages(ctx, primary, &sizes, keys, hand) })
+		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error { return r.getPages(ctx, reading{source: primary}, &sizes, keys, hand) })
 	})
 	group.Go(func() error {
 		for p := range pages {

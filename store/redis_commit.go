@@ -26,7 +26,7 @@ const (
 	rowBytes = 8 << 20
 	// setBytes is about the most of set changes in one script. One account's return can
 	// change any number of sets, so the rest go ahead in scripts of their own.
-	// Each refusal halves it, down to leastSetBytes.
+	// Each refusal halves it, down to leastSetBytes, and each commit undoes one halving.
 	setBytes, leastSetBytes = pageBytes / 2, 8 << 10
 	// wordBytes is what the protocol adds to a key or a member, with its share of a step.
 	wordBytes = 32
@@ -42,10 +42,10 @@ type script struct {
 	calls int64 // that it makes if it applies
 }
 
-func (r *redisBackend) script(c encodedCommit) *script {
+func (r *redisBackend) script(after string, complete bool) *script {
 	s := &script{redisBackend: r, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete}}
-	s.args = []any{c.after, Format, c.complete}
-	if c.after == "" {
+	s.args = []any{after, Format, complete}
+	if after == "" {
 		s.calls++ // its DEL of the log
 	}
 	return s
@@ -149,7 +149,8 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 	}
 	parts := cutSets(c.sets, max(setBytes>>r.refusals.Load(), leastSetBytes))
 	for i, sets := range parts {
-		s, last := r.script(c), i == len(parts)-1
+		last := i == len(parts)-1
+		s := r.script(c.after, c.complete && last) // a set may be half written until the last
 		s.changeSets(sets, last && len(c.drops) > 0)
 		if last {
 			s.changeRows(c)
@@ -165,6 +166,7 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 			return err
 		}
 	}
+	r.refusals.Store(max(r.refusals.Load()-1, 0))
 	return nil
 }
 

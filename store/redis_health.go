@@ -119,7 +119,7 @@ func (s *Store) CheckScripts(ctx context.Context) error {
 	if s.redis == nil {
 		return nil
 	}
-	err := s.redis.script(encodedCommit{after: "no such head"}).run(ctx)
+	err := s.redis.script("no such head", false).run(ctx)
 	if errors.Is(err, ErrConflict) {
 		return nil
 	}

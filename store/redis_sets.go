@@ -68,6 +68,20 @@ func (s *Store) AuditEach(ctx context.Context, want Sets) ([]record.SetDrift, er
 	return slices.CompactFunc(drifts, func(a, b record.SetDrift) bool { return a.Subject == b.Subject }), nil
 }
 
+// Recheck returns those of an audit's drifts that are still just the same.
+func (s *Store) Recheck(ctx context.Context, want Sets, drifts []record.SetDrift) (lasting []record.SetDrift, err error) {
+	for _, old := range drifts {
+		drift, err := s.redis.drift(ctx, primary, old.Subject, want.Members(old.Subject))
+		if err != nil {
+			return nil, err
+		}
+		if drift != nil && slices.Equal(drift.Missing, old.Missing) && slices.Equal(drift.Extra, old.Extra) {
+			lasting = append(lasting, old)
+		}
+	}
+	return lasting, nil
+}
+
 // chunks yields the members of want's subjects and of some others, as many as one command checks.
 func chunks(want Sets, others []string) iter.Seq[listedSets] {
 	return func(yield func(listedSets) bool) {

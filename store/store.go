@@ -36,7 +36,7 @@ type backend interface {
 	stamp(ctx context.Context) (stamp, error)
 	commit(ctx context.Context, c encodedCommit) error
 	// get visits the keys in order, with "" for a missing row.
-	get(ctx context.Context, from source, keys []string, visit visitor) error
+	get(ctx context.Context, from reading, keys []string, visit visitor) error
 	// scan reads the wanted rows under a prefix. It may repeat one, and may miss one that changes meanwhile.
 	scan(ctx context.Context, prefix string, wanted func(key string) bool, visit visitor) error
 	log(ctx context.Context, from Position, limit int) ([]Entry, error)
@@ -44,6 +44,12 @@ type backend interface {
 	claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
 	size(ctx context.Context) (int64, error)
 	close() error
+}
+
+// A reading says who may give rows, and which commit they must know of.
+type reading struct {
+	source source
+	since  Position
 }
 
 // A visitor takes one page of rows.
@@ -90,7 +96,7 @@ func (s *Store) Head(ctx context.Context) (head Position, cursor int64, err erro
 
 // Get returns the rows in the order of keys, with nil for one that is missing or unreadable.
 func (s *Store) Get(ctx context.Context, keys []record.Key) (rows []record.Row, err error) {
-	err = s.GetEach(ctx, keys, func(_ []record.Key, page []record.Row) error {
+	err = s.GetEach(ctx, Position{}, keys, func(_ []record.Key, page []record.Row) error {
 		rows = append(rows, page...)
 		return nil
 	})
@@ -98,12 +104,13 @@ func (s *Store) Get(ctx context.Context, keys []record.Key) (rows []record.Row, 
 }
 
 // GetEach is Get a page at a time, for rows that may not fit in memory together.
-func (s *Store) GetEach(ctx context.Context, keys []record.Key, visit func([]record.Key, []record.Row) error) error {
+// It fails rather than give rows from before the commit since.
+func (s *Store) GetEach(ctx context.Context, since Position, keys []record.Key, visit func([]record.Key, []record.Row) error) error {
 	names := make([]string, len(keys))
 	for i, key := range keys {
 		names[i] = encodeKey(key)
 	}
-	return s.backend.get(ctx, primary, names, func(names, values []string) error {
+	return s.backend.get(ctx, reading{primary, since}, names, func(names, values []string) error {
 		page := keys[:len(names)]
 		keys = keys[len(names):]
 		return visit(page, decodeRows(names, values))
@@ -122,7 +129,7 @@ func (s *Store) Bodies(ctx context.Context, versions []record.Record) ([]string,
 				names, places = append(names, encodeKey(version.Key())), append(places, i)
 			}
 		}
-		err := s.backend.get(ctx, from, names, func(names, values []string) error {
+		err := s.backend.get(ctx, reading{source: from}, names, func(names, values []string) error {
 			for n, row := range decodeRows(names, values) {
 				if stored, _ := row.(record.Record); stored.CID == versions[places[n]].CID {
 					bodies[places[n]] = stored.Body

@@ -20,7 +20,7 @@ func (c *Catalog) SetsComplete(mark func(record.MarkName) int64) bool {
 	return kept && mark(record.SetsBehind) == 0 && c.Covered(mark)
 }
 
-// Complete reports whether the index has all that the network had to give.
+// Complete is Covered for a process that may index more than the daemon does.
 func (x *Index) Complete() bool {
 	mark := x.Snapshot().mark
 	return x.Catalog.Covered(mark) && x.Catalog.Unfollowed(mark) == nil

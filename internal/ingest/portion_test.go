@@ -1,6 +1,7 @@
 package ingest_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -30,6 +31,23 @@ func TestCommitsShrinkToWhatTheStoreTakes(t *testing.T) {
 	n.Feed(simnet.Account(at(2001), a, "deactivated"))
 	expectSets(t, n, sets{})
 	testkit.Equal(t, "trouble", n.Status().Reason, "")
+}
+
+func TestAPassingRefusalCostsASmallRecordNothing(t *testing.T) {
+	redis := testkit.StartUpstash(t)
+	n := nodetest.Join(t, redis, node.Config{})
+	redis.Upstash.Limit.Store(300)
+	fed := make(chan error)
+	go func() { fed <- n.TryFeed(t.Context(), endorse(1, a, "k", fern)) }()
+	testkit.Eventually(t, func() error {
+		if n.Trouble() == nil {
+			return errors.New("the writer is not waiting yet")
+		}
+		return nil
+	})
+	redis.Upstash.Limit.Store(10 << 20)
+	testkit.Must(t, <-fed)
+	expectSets(t, n, sets{fern: {a}})
 }
 
 func TestLongNamesMakeNoCommitTooLargeToReadBack(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"golang.org/x/sync/semaphore"
 )
 
 // ErrNotFound is the network's definite answer that an identity does not exist.
@@ -40,6 +41,7 @@ type Client struct {
 	config              Config
 	services, strangers *http.Client
 	hosts               *hosts
+	largePages          *semaphore.Weighted
 
 	documents *cache[syntax.DID, *identity.Identity]
 	accounts  *cache[syntax.AtIdentifier, Account]
@@ -55,7 +57,7 @@ func New(config Config) *Client {
 	config.UserAgent = cmp.Or(config.UserAgent, "endorsed")
 	config.Timeout = cmp.Or(config.Timeout, 15*time.Second)
 
-	c := &Client{config: config, hosts: newHosts()}
+	c := &Client{config: config, hosts: newHosts(), largePages: semaphore.NewWeighted(largePagesBytes)}
 	c.services, c.strangers = c.httpClients()
 	c.documents = newCache(cachePolicy{bytes: 4 << 20, loads: 256}, c.fetchDocument, documentSize)
 	c.accounts = newCache(cachePolicy{bytes: 4 << 20, loads: 1024}, c.resolve, func(a Account) int {

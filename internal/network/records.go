@@ -7,7 +7,6 @@ import (
 	"hash/maphash"
 	"iter"
 	"net/url"
-	"strconv"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,12 +15,7 @@ import (
 	"endorsed/internal/record"
 )
 
-const (
-	pageSize   = 100
-	pageBody   = 1 << 20
-	recordBody = 5 << 20
-	maxPages   = 5000
-)
+const maxPages = 5000
 
 // ErrBadRecord marks an entry that is malformed, or of another repo or collection.
 var ErrBadRecord = errors.New("refused a record")
@@ -32,13 +26,10 @@ var ErrBadRecord = errors.New("refused a record")
 func (r Repo) Records(ctx context.Context, collection syntax.NSID) iter.Seq2[record.Write, error] {
 	return func(yield func(record.Write, error) bool) {
 		seed, seen := maphash.MakeSeed(), map[uint64]bool{}
-		cursor, limit := "", pageSize
+		pages := pager{Repo: r, collection: collection, limit: pageSize, maxBody: usualBody}
+		defer pages.release()
 		for range maxPages {
-			page, err := r.page(ctx, collection, cursor, limit)
-			if errors.Is(err, errTooLarge) && limit > 1 {
-				limit = max(1, limit/10)
-				continue
-			}
+			page, err := pages.next(ctx)
 			if err != nil {
 				yield(record.Write{}, err)
 				return
@@ -64,32 +55,9 @@ func (r Repo) Records(ctx context.Context, collection syntax.NSID) iter.Seq2[rec
 				yield(record.Write{}, fmt.Errorf("%s lists %s without getting further", r.pds, collection))
 				return
 			}
-			cursor, limit = page.Cursor, min(2*limit, pageSize)
 		}
 		yield(record.Write{}, fmt.Errorf("%s lists %s in over %d pages", r.pds, collection, maxPages))
 	}
-}
-
-type page struct {
-	Records []jsontext.Value `json:"records"`
-	Cursor  string           `json:"cursor"`
-}
-
-func (r Repo) page(ctx context.Context, collection syntax.NSID, cursor string, limit int) (page, error) {
-	params := url.Values{"repo": {string(r.did)}, "collection": {string(collection)}, "limit": {strconv.Itoa(limit)}}
-	if cursor != "" {
-		params.Set("cursor", cursor)
-	}
-	maxBody := int64(pageBody)
-	if limit == 1 {
-		maxBody = recordBody
-	}
-	var p page
-	err := r.query(ctx, "com.atproto.repo.listRecords", params, maxBody, &p)
-	if err == nil && p.Records == nil {
-		err = fmt.Errorf("%s lists %s without a list of records", r.pds, collection)
-	}
-	return p, err
 }
 
 // Record fetches one record, as Records would give it. Its CID is empty if the

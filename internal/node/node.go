@@ -83,6 +83,7 @@ func Open(s *store.Store, config Config) *Node {
 		n.level = n.heap.Level
 	}
 	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
+	n.heap.Cached = n.CachedBytes
 	n.heap.AtRest = func(measure func()) {
 		n.DropCache()
 		n.BetweenMerges(measure)

@@ -57,7 +57,7 @@ func (n *Node) noteLoss(ctx context.Context) error {
 }
 
 func (n *Node) gap() record.Change {
-	return set(record.Gap, max(n.Now().UnixMicro(), n.Mark(record.Gap)+1))
+	return set(record.Gap, record.NextGap(n.Mark(record.Gap), n.Now().UnixMicro()))
 }
 
 func set(name record.MarkName, value int64) record.Change {

@@ -42,6 +42,9 @@ const (
 	Scheduled MarkName = "scheduled"
 )
 
+// NextGap is the value for a Gap that is noticed now. It follows the last even if a clock is wrong.
+func NextGap(last, now int64) int64 { return max(now, last+1) }
+
 // Epoch changes with the Scope and with each Gap, so whoever notes either ends Complete
 // without knowing of it, as an earlier release does. It is part of the stored format.
 func Epoch(scope uint64, gap int64) int64 { return int64(scope) + gap }

@@ -41,13 +41,16 @@ func (v *View) Bodies(ctx context.Context, entries []index.Entry) ([]string, err
 	if len(stale) > 0 {
 		v.advancing.Lock()
 		defer v.advancing.Unlock()
-		return nil, cmp.Or(v.refresh(ctx, stale), index.ErrStale)
+		return nil, cmp.Or(v.refresh(ctx, v.head(), stale), index.ErrStale)
 	}
 	for i, version := range versions {
 		bodies[i] = cmp.Or(bodies[i], missing[version])
 	}
 	return bodies, nil
 }
+
+// CachedBytes is the weight of the cached bodies.
+func (v *View) CachedBytes() int { return v.bodies.Weight() }
 
 // DropCache gives up the cached bodies.
 func (v *View) DropCache() { v.bodies.Clear() }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -117,7 +116,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	if head == v.head() {
 		return nil
 	}
-	if err := v.refresh(ctx, slices.Collect(maps.Keys(changed))); err != nil {
+	if err := v.refresh(ctx, head, slices.Collect(maps.Keys(changed))); err != nil {
 		return err
 	}
 	if cursor != 0 {
@@ -127,11 +126,11 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	return nil
 }
 
-// refresh makes the index agree with the store on some rows. They show at once, unless they are many.
-func (v *View) refresh(ctx context.Context, keys []record.Key) error {
+// refresh makes the index agree with the store on some rows, as of head or later. They show at once, unless they are many.
+func (v *View) refresh(ctx context.Context, head store.Position, keys []record.Key) error {
 	staging := v.Staging()
 	var gone []record.Key
-	err := v.store.GetEach(ctx, keys, func(keys []record.Key, rows []record.Row) error {
+	err := v.store.GetEach(ctx, head, keys, func(keys []record.Key, rows []record.Row) error {
 		if staging.Size() >= loadBytes/2 {
 			v.apply(gone, staging.Finish())
 			gone = nil
@@ -160,30 +159,22 @@ func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
 	if !v.Catalog.HasSets() {
 		return nil, nil
 	}
+	before := v.head()
+	drifts, err := v.store.AuditEach(ctx, sets{v.Index})
 	// A set that a commit changes during the audit only seems to differ.
-	const tries = 5
-	var drifts []record.SetDrift
-	for try := range tries {
-		before := v.head()
-		again, err := v.store.AuditEach(ctx, sets{v.Index})
-		if err != nil {
-			return nil, err
-		}
-		if try > 0 {
-			again = slices.DeleteFunc(again, func(d record.SetDrift) bool {
-				return !slices.ContainsFunc(drifts, func(old record.SetDrift) bool { return reflect.DeepEqual(old, d) })
-			})
-		}
-		drifts = again
-		if len(drifts) == 0 {
+	const rechecks = 4
+	for range rechecks {
+		if err != nil || len(drifts) == 0 {
 			break
 		}
 		err = v.CatchUp(ctx)
 		if err != nil || v.head() == before {
-			return drifts, err
+			break
 		}
+		before = v.head()
+		drifts, err = v.store.Recheck(ctx, sets{v.Index}, drifts)
 	}
-	return drifts, nil
+	return drifts, err
 }
 
 // sets are an index's, as the store asks for them.

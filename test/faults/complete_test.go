@@ -199,6 +199,14 @@ func TestOnlyAWritingRunWithDiscoveryOfTheSetsEarnsIt(t *testing.T) {
 	people.Relay.Intercept(pdsnet.Reply("", 404, ""))
 	run(1, "backfill --discover")
 	people.Relay.Intercept(nil)
+	// Repos without a record must not outweigh an outage of those with one.
+	healthy, named := people.NewPDS(), ""
+	for n := range 20 {
+		named += " --did " + string(people.NewAccount(healthy, fmt.Sprintf("empty%d.test", n)).DID)
+	}
+	people.pds.Intercept(pdsnet.Reply("", 404, ""))
+	run(1, "backfill --discover"+named)
+	people.pds.Intercept(nil)
 	testkit.Equal(t, "the key", r.hasKey(), false)
 
 	run(0, "backfill --discover")

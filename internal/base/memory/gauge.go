@@ -32,6 +32,8 @@ const (
 type Gauge struct {
 	// AtRest calls measure while the process holds as little as it can: no cache, and no work half done.
 	AtRest func(measure func())
+	// Cached returns the bytes that AtRest would give up.
+	Cached func() int
 
 	level     atomic.Int64
 	mu        sync.Mutex
@@ -69,7 +71,9 @@ func (g *Gauge) fall() Level {
 		runtime.GC()
 		g.collected = time.Now()
 	}
-	level = min(level, Read().level(level))
+	u := Read()
+	u.LiveBytes -= min(uint64(g.Cached()), u.LiveBytes)
+	level = min(level, u.level(level))
 	g.level.Store(int64(level))
 	return level
 }
@@ -103,6 +107,6 @@ func (g *Gauge) RoomToLoad() error {
 // Lack says that memory is short, and what to do.
 func Lack() error {
 	u := Read()
-	return fmt.Errorf("the index takes %d MiB of a GOMEMLIMIT of %d MiB; give the daemon more memory, or a --cache-dir with room",
+	return fmt.Errorf("the index and the work in hand take %d MiB of a GOMEMLIMIT of %d MiB; give the daemon more memory, or a --cache-dir with room",
 		u.LiveBytes>>20, u.LimitBytes>>20)
 }
