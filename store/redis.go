@@ -166,7 +166,7 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 
 // scanKeys visits the keys under a prefix, without it.
 func (r *redisBackend) scanKeys(ctx context.Context, prefix string, visit func([]string) error) error {
-	return r.iterate(ctx, primary, "scan", nil, globEscaper.Replace(prefix)+"*", func(keys []string) error {
+	return r.iterate(ctx, "scan", nil, globEscaper.Replace(prefix)+"*", func(keys []string) error {
 		for i, key := range keys {
 			keys[i] = key[len(prefix):]
 		}

@@ -94,17 +94,27 @@ func texts(reply any) []string {
 	return all
 }
 
+// scanned reads a reply of SCAN or SSCAN.
+func scanned(reply any) (cursor string, found []string, ok bool) {
+	parts, _ := reply.([]any)
+	if len(parts) != 2 {
+		return "", nil, false
+	}
+	return texts(parts)[0], texts(parts[1]), true
+}
+
 // iterate follows the cursor of SCAN or SSCAN to its end, a page at a time.
-func (r *redisBackend) iterate(ctx context.Context, from source, command string, keys []string, pattern string, visit func([]string) error) error {
+func (r *redisBackend) iterate(ctx context.Context, command string, keys []string, pattern string, visit func([]string) error) error {
 	pages := pager{count: namesPage, most: namesPage}
 	for cursor := "0"; ; {
 		var found []string
 		err := pages.fetch(namesPage, func(count int) (int, error) {
-			reply, err := r.read(ctx, from, command, keys, cursor, "MATCH", pattern, "COUNT", strconv.Itoa(count))
-			if err != nil || len(reply) != 2 {
+			reply, err := r.read(ctx, primary, command, keys, cursor, "MATCH", pattern, "COUNT", strconv.Itoa(count))
+			next, page, ok := scanned(reply)
+			if !ok {
 				return 0, cmp.Or(err, errors.New("Redis gave no cursor for "+command))
 			}
-			cursor, found = texts(reply)[0], texts(reply[1])
+			cursor, found = next, page
 			return totalBytes(found), nil
 		})
 		if err == nil && len(found) > 0 {

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"iter"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 
 	"endorsed/internal/record"
 )
@@ -19,8 +16,6 @@ const (
 	// each, add up exactly in a float64.
 	auditChunk = 2048
 	auditBits  = 40
-	// notASet stands for the content of a set's key that holds something else.
-	notASet = "(a value that is not a set)"
 )
 
 // Sets is what the public sets must hold.
@@ -71,7 +66,7 @@ func (s *Store) AuditEach(ctx context.Context, want Sets) ([]record.SetDrift, er
 // Recheck returns those of an audit's drifts that are still just the same.
 func (s *Store) Recheck(ctx context.Context, want Sets, drifts []record.SetDrift) (lasting []record.SetDrift, err error) {
 	for _, old := range drifts {
-		drift, err := s.redis.drift(ctx, primary, old.Subject, want.Members(old.Subject))
+		drift, err := s.redis.drift(ctx, old.Subject, want.Members(old.Subject))
 		if err != nil {
 			return nil, err
 		}
@@ -103,91 +98,6 @@ func chunks(want Sets, others []string) iter.Seq[listedSets] {
 			yield(chunk)
 		}
 	}
-}
-
-// audit halves subjects until it has the ones that differ. Where the server takes no ZUNION
-// of plain sets, or a key holds something else, it reads each set.
-func (r *redisBackend) audit(ctx context.Context, subjects []string, want listedSets) ([]record.SetDrift, error) {
-	if len(subjects) == 1 {
-		return r.drifts(ctx, subjects, want)
-	}
-	same, err := r.sameChecksums(ctx, subjects, want)
-	_, refused := errors.AsType[redis.Error](err)
-	switch {
-	case errors.Is(err, ErrTooLarge):
-	case refused:
-		return r.drifts(ctx, subjects, want)
-	case same || err != nil:
-		return nil, err
-	}
-	left, err := r.audit(ctx, subjects[:len(subjects)/2], want)
-	if err != nil {
-		return nil, err
-	}
-	right, err := r.audit(ctx, subjects[len(subjects)/2:], want)
-	return append(left, right...), err
-}
-
-// sameChecksums checks many sets for the price of one command. ZUNION reads a
-// set as scores of 1, so with a random weight for each set, a member's total
-// score is a checksum of the sets that it is in.
-func (r *redisBackend) sameChecksums(ctx context.Context, subjects []string, want listedSets) (bool, error) {
-	union := redis.ZStore{Keys: prefixed(r.keys.sets, subjects)}
-	expected := map[string]float64{}
-	for _, subject := range subjects {
-		weight := float64(1 + rand.Int64N(1<<auditBits))
-		union.Weights = append(union.Weights, weight)
-		for _, member := range want[subject] {
-			expected[member] += weight
-		}
-	}
-	scores, err := r.client.ZUnionWithScores(ctx, union).Result()
-	same := len(scores) == len(expected) && !slices.ContainsFunc(scores, func(z redis.Z) bool {
-		member, _ := z.Member.(string)
-		return z.Score != expected[member]
-	})
-	return same, explain(err)
-}
-
-// drifts costs a command for each set. Only the primary's word makes a difference of one.
-func (r *redisBackend) drifts(ctx context.Context, subjects []string, want listedSets) (drifts []record.SetDrift, err error) {
-	for _, subject := range subjects {
-		drift, err := r.drift(ctx, anyReplica, subject, want[subject])
-		if drift != nil {
-			drift, err = r.drift(ctx, primary, subject, want[subject])
-		}
-		if err != nil {
-			return nil, err
-		}
-		if drift != nil {
-			drifts = append(drifts, *drift)
-		}
-	}
-	return drifts, nil
-}
-
-func (r *redisBackend) drift(ctx context.Context, from source, subject string, want []string) (*record.SetDrift, error) {
-	var have []string
-	err := r.iterate(ctx, from, "sscan", []string{r.keys.sets + subject}, "*", func(members []string) error {
-		have = append(have, members...)
-		return nil
-	})
-	if redis.HasErrorPrefix(err, "WRONGTYPE") {
-		have, err = []string{notASet}, nil
-	}
-	drift := record.SetDrift{Subject: subject, Missing: without(want, have), Extra: slices.Compact(without(have, want))}
-	if err != nil || len(drift.Missing)+len(drift.Extra) == 0 {
-		return nil, err
-	}
-	return &drift, nil
-}
-
-func without(all, unwanted []string) []string {
-	unwanted = slices.Sorted(slices.Values(unwanted))
-	return slices.DeleteFunc(slices.Sorted(slices.Values(all)), func(member string) bool {
-		_, found := slices.BinarySearch(unwanted, member)
-		return found
-	})
 }
 
 // CountEndorsers reads the size of a subject's public set, as at.fund does.

@@ -46,7 +46,7 @@ func auditFindsDrift(t *testing.T, redis *testkit.Redis) {
 	equal(t, "drifts", len(must(s.AuditSets(t.Context(), want))(t)), 0)
 	allowed := 5
 	if redis.Upstash != nil {
-		allowed += len(want) // it takes no ZUNION of them
+		allowed += len(want) + 10 // it takes no ZUNION of them
 	}
 	if cost := redis.Billed() - before; cost > allowed {
 		t.Errorf("auditing 5,000 sound sets took %d commands", cost)

@@ -50,7 +50,7 @@ func TestWhenMemoryIsTightOnlyWhatShrinksOrCountsGoesOn(t *testing.T) {
 	setLevel(memory.Tight)
 
 	n.Feed(claim(1, a, "deleted", 0), simnet.Delete(at(5), a, activities, "deleted"), claim(6, a, "shrunk", 0), endorse(7, a, "k", fern))
-	n.Feed(simnet.Delete(at(7), a, activities, "never seen"))
+	n.Feed(simnet.Delete(at(7), a, activities, "unseen"))
 	testkit.Equal(t, "accounts passed over by a replay, deletes and a smaller edit", n.PassedOver(), 0)
 	n.Feed(claim(8, b, "grown", 100), claim(9, c, "new", 0), endorse(10, c, "k", fern), claim(11, d, "more", 0))
 	seen := record.Mark{Name: record.Seen(syntax.DID(a)), Value: 7}
@@ -88,7 +88,7 @@ func TestWhenMemoryIsFullNothingIsAddedAndCountsAreNotComplete(t *testing.T) {
 	n.Feed(endorse(1, a, "k", fern), endorse(2, a, "m", moss))
 	markComplete(n)
 	setLevel(memory.Full)
-	n.Feed(simnet.Delete(at(3), a, current, "m"), simnet.Delete(at(3), b, current, "never seen"))
+	n.Feed(simnet.Delete(at(3), a, current, "m"), simnet.Delete(at(3), b, current, "unseen"))
 	testkit.Equal(t, "the key after deletes", hasCompleteKey(t, n), true)
 
 	n.Feed(endorse(4, b, "k", fern))

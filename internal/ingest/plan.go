@@ -192,7 +192,7 @@ func (p *plan) restoreMark(mark record.Mark) {
 	case followed == 0 || !strings.HasPrefix(string(mark.Name), string(record.Followed)):
 		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
 	case mark.Name == record.Followed && mark.Value != followed:
-		p.noteGap()
+		p.progress(record.Progress{Mark: record.Mark{Name: record.Gap, Value: p.now}})
 	}
 }
 
