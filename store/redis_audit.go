@@ -92,10 +92,10 @@ func (r *redisBackend) drifts(ctx context.Context, subjects []string, want liste
 	return drifts, nil
 }
 
-// firstPages returns SSCAN's reply for each subject, or nil for each if it may not ask.
+// firstPages returns SSCAN's reply for each subject, or nil for each if they must be read one by one.
 func (r *redisBackend) firstPages(ctx context.Context, subjects []string) ([]any, error) {
 	pages, err := r.client.Eval(ctx, firstPagesScript, prefixed(r.keys.sets, subjects), namesPage).Slice()
-	if refusesScripts(err) {
+	if refusesScripts(err) || len(subjects) == 1 && errors.Is(explain(err), ErrTooLarge) {
 		return make([]any, len(subjects)), nil
 	}
 	r.meter.commands.Add(int64(len(pages)))

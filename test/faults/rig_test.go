@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/tidwall/gjson"
 
 	"endorsed/internal/testing/simnet"
@@ -86,7 +87,12 @@ func (r *rig) do(server *testkit.Redis, command string) {
 	for word := range strings.FieldsSeq(command) {
 		args = append(args, word)
 	}
-	r.must(server.Do(r.Context(), args...).Err())
+	var err error
+	r.until("no save for a replica to be under way", func() bool {
+		err = server.Do(r.Context(), args...).Err()
+		return !redis.HasErrorPrefix(err, "Background save")
+	})
+	r.must(err)
 }
 
 // viaProxy puts a proxy between later processes and Redis.
