@@ -86,12 +86,15 @@ var listings = []string{
 	"appCertifiedBadgeResponse", "appCertifiedActorProfile", "appCertifiedGraphFollow", "fundAtEndorse",
 }
 
-// recordsOf pages through every record for its CID. Asking for createdAt makes
-// the daemon fetch the stored body too.
+// recordsOf pages through every record for its CID. A nested field makes the daemon fetch an activity's body too.
 func recordsOf(d *testkit.Daemon) func() (map[string]string, error) {
 	return func() (map[string]string, error) {
 		cids := map[string]string{}
 		for _, listing := range listings {
+			field := "createdAt"
+			if listing == "orgHypercertsClaimActivity" {
+				field = "rights { uri }"
+			}
 			for after, more := "null", true; more; {
 				var reply struct {
 					Errors []struct{ Message string }
@@ -106,7 +109,7 @@ func recordsOf(d *testkit.Daemon) func() (map[string]string, error) {
 					}
 				}
 				query := fmt.Sprintf(`{ page: %s(first: 100, after: %s) {
-					edges { node { uri cid createdAt } } pageInfo { hasNextPage endCursor } } }`, listing, after)
+					edges { node { uri cid %s } } pageInfo { hasNextPage endCursor } } }`, listing, after, field)
 				if err := d.Post("/graphql", fmt.Sprintf(`{"query":%q}`, query), &reply); err != nil {
 					return nil, err
 				}
