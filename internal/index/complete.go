@@ -1,15 +1,14 @@
 package index
 
-import (
-	"cmp"
-
-	"endorsed/internal/record"
-)
+import "endorsed/internal/record"
 
 // Covered reports whether a backfill with discovery has tried every repo since the last
 // gap, for all that the store's daemon indexes. Without a daemon, that is all that c does.
 func (c *Catalog) Covered(mark func(record.MarkName) int64) bool {
-	scope := cmp.Or(uint64(mark(record.Followed)), c.Scope())
+	scope := uint64(mark(record.Followed))
+	if scope == 0 {
+		scope = c.Scope()
+	}
 	return mark(record.Complete) == record.Epoch(scope, mark(record.Gap))
 }
 
@@ -20,11 +19,8 @@ func (c *Catalog) SetsComplete(mark func(record.MarkName) int64) bool {
 	return kept && mark(record.SetsBehind) == 0 && c.Covered(mark)
 }
 
-// Complete is Covered for a process that may index more than the daemon does.
-func (x *Index) Complete() bool {
-	mark := x.Snapshot().mark
-	return x.Catalog.Covered(mark) && x.Catalog.Unfollowed(mark) == nil
-}
+// Covered is the catalog's, by the stored marks.
+func (x *Index) Covered() bool { return x.Catalog.Covered(x.Snapshot().mark) }
 
 // PassedOver counts the accounts that have records for which there was no memory.
 func (x *Index) PassedOver() int {

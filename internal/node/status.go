@@ -120,10 +120,10 @@ type Vitals struct {
 
 // Vitals costs no command.
 func (n *Node) Vitals() Vitals {
-	cursor := n.Position()
-	complete := n.Ready() && !n.doubted.Load() && n.Complete()
+	cursor, unfollowed := n.Position(), n.Unfollowed()
+	complete := n.Ready() && !n.doubted.Load() && n.Covered() && unfollowed == nil
 	return Vitals{
 		Ready: n.Ready(), Complete: complete, Completing: n.discovers && !complete, Cursor: cursor, Lag: n.Now().Sub(time.UnixMicro(cursor)),
-		Store: n.Status(), Ceiling: n.ceiling(), Skipped: n.Skips.Counts(), Unfollowed: n.Unfollowed(),
+		Store: n.Status(), Ceiling: n.ceiling(), Skipped: n.Skips.Counts(), Unfollowed: unfollowed,
 	}
 }
