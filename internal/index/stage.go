@@ -98,11 +98,20 @@ func (s *Staging) AddStored(rows []record.Row) {
 		put := s.index.Prepare(row)
 		s.add(&put)
 	}
+	// While more rows are awaited, a table's snapshot would keep merged segments in memory.
+	for _, stager := range s.stagers {
+		if stager != nil {
+			stager.table = nil
+		}
+	}
 }
 
 func (s *Staging) to(place int) *stager {
 	if s.stagers[place] == nil {
 		s.stagers[place] = newStager(&s.index.Snapshot().tables[place])
+	}
+	if s.stagers[place].table == nil {
+		s.stagers[place].table = &s.index.Snapshot().tables[place]
 	}
 	return s.stagers[place]
 }
@@ -139,7 +148,10 @@ func (s *Staging) Size() (size int) {
 // Finish leaves s with no rows.
 func (s *Staging) Finish() *Batch {
 	batch := &Batch{dormant: s.dormant}
-	for _, stager := range s.stagers {
+	for place, stager := range s.stagers {
+		if stager != nil {
+			stager = s.to(place)
+		}
 		batch.segments = append(batch.segments, stager.finish())
 	}
 	clear(s.stagers)

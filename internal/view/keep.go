@@ -5,6 +5,7 @@ import (
 	"time"
 	"weak"
 
+	"endorsed/internal/base/memory"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/store"
@@ -75,9 +76,14 @@ func (v *View) Keep(ctx context.Context) {
 }
 
 // mergeThoroughly goes on until all is merged, or there is a new change to see to.
+// Near the memory limit it does only what frees room, as readers keep the old copies alive.
 func (k *keeper) mergeThoroughly(ctx context.Context) {
 	for merged := true; merged && len(k.applied) == 0; {
-		merged = k.merge(ctx, index.Thoroughly)
+		effort := index.Thoroughly
+		if memory.Scarce() {
+			effort = index.Lightly
+		}
+		merged = k.merge(ctx, effort)
 	}
 }
 

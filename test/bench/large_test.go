@@ -60,6 +60,8 @@ func BenchmarkCeiling(b *testing.B) {
 		})
 	}
 	fill("The mix, until records are passed over", "passing over", simnet.NewMix(seed, actors).Next)
+	uploads := crowds()[0]
+	r.phase(uploads.name+" beside that", func() string { return fmt.Sprint(uploads.send(r)) })
 	at := r.health().Cursor
 	fill("Endorsements, until those are too", "all new records:", func() []byte {
 		at++

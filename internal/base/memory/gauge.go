@@ -21,7 +21,7 @@ const (
 // The live heap's percentages of GOMEMLIMIT. The index stops growing well before a start
 // would stop loading it, so what one process has stored the next can always load.
 const (
-	tightAbove, fullAbove, loadBelow = 78, 88, 100
+	tightAbove, fullAbove, loadBelow = 75, 85, 100
 	// slack is how far the heap must fall to leave a level, so that it does not flicker.
 	slack = 5
 	// recheck is how often a heap that is not Roomy is measured afresh.
@@ -96,13 +96,17 @@ func (u Usage) level(was Level) Level {
 	return Roomy
 }
 
-// RoomToLoad fails if the index has filled the whole limit.
+// RoomToLoad fails if the index has filled the whole limit. Near it, each call collects:
+// left to itself, Go then lets the heap run far past the limit to spare the processor.
 func (g *Gauge) RoomToLoad() error {
-	if Read().over(loadBelow) && g.measure().over(loadBelow) {
+	if Scarce() && g.measure().over(loadBelow) {
 		return Lack()
 	}
 	return nil
 }
+
+// Scarce reports whether the last collection found no room for work that can wait.
+func Scarce() bool { return Read().over(tightAbove) }
 
 // Lack says that memory is short, and what to do.
 func Lack() error {
