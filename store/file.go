@@ -81,8 +81,8 @@ func dropBelow(b *bolt.Bucket, floor uint64) error {
 }
 
 func (f *fileBackend) get(_ context.Context, _ reading, keys []string, visit visitor) error {
-	for len(keys) > 0 {
-		values, err := viewFile(f, func(tx *bolt.Tx) (values []string) {
+	read := func(keys []string) ([]string, error) {
+		return viewFile(f, func(tx *bolt.Tx) (values []string) {
 			rows := tx.Bucket(rowsBucket)
 			for bytes := 0; len(values) < len(keys) && bytes < pageBytes; {
 				value := rows.Get([]byte(keys[len(values)]))
@@ -90,15 +90,8 @@ func (f *fileBackend) get(_ context.Context, _ reading, keys []string, visit vis
 			}
 			return values
 		})
-		if err != nil {
-			return err
-		}
-		if err := visit(keys[:len(values)], values); err != nil {
-			return err
-		}
-		keys = keys[len(values):]
 	}
-	return nil
+	return eachPage(keys, read, visit)
 }
 
 func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit visitor) error {

@@ -25,6 +25,21 @@ func (p *pager) fetch(limit int, read func(count int) (bytes int, err error)) er
 	}
 }
 
+// eachPage visits the keys in order. read returns the values of the first few.
+func eachPage(keys []string, read func(keys []string) ([]string, error), visit visitor) error {
+	for len(keys) > 0 {
+		values, err := read(keys)
+		if err != nil {
+			return err
+		}
+		if err := visit(keys[:len(values)], values); err != nil {
+			return err
+		}
+		keys = keys[len(values):]
+	}
+	return nil
+}
+
 func totalBytes(texts []string) (bytes int) {
 	for _, text := range texts {
 		bytes += len(text)

@@ -77,21 +77,14 @@ func (r *redisBackend) get(ctx context.Context, from reading, keys []string, vis
 }
 
 func (r *redisBackend) getPages(ctx context.Context, from reading, pages *pager, keys []string, visit visitor) error {
-	for len(keys) > 0 {
-		var values []string
-		err := pages.fetch(len(keys), func(count int) (_ int, err error) {
+	read := func(keys []string) (values []string, err error) {
+		err = pages.fetch(len(keys), func(count int) (_ int, err error) {
 			values, err = r.rows(ctx, from, keys[:count])
 			return totalBytes(values), err
 		})
-		if err != nil {
-			return err
-		}
-		if err := visit(keys[:len(values)], values); err != nil {
-			return err
-		}
-		keys = keys[len(values):]
+		return values, err
 	}
-	return nil
+	return eachPage(keys, read, visit)
 }
 
 // rows reads the head with them, since a user that may run no script cannot choose who answers.

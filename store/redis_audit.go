@@ -94,8 +94,11 @@ func (r *redisBackend) drifts(ctx context.Context, subjects []string, want liste
 
 // firstPages returns SSCAN's reply for each subject, or nil for each if they must be read one by one.
 func (r *redisBackend) firstPages(ctx context.Context, subjects []string) ([]any, error) {
+	if len(subjects) == 1 {
+		return []any{nil}, nil // drift reads one for the same price, whatever its size
+	}
 	pages, err := r.client.Eval(ctx, firstPagesScript, prefixed(r.keys.sets, subjects), namesPage).Slice()
-	if refusesScripts(err) || len(subjects) == 1 && errors.Is(explain(err), ErrTooLarge) {
+	if refusesScripts(err) {
 		return make([]any, len(subjects)), nil
 	}
 	r.meter.commands.Add(int64(len(pages)))

@@ -2,8 +2,8 @@
 // and a capped log of commits, in Redis or in one file. It alone names keys.
 //
 // Any number of processes may write. Each commit names the head that it was
-// planned against, and is refused if the head has moved. No read gives what a
-// lagging replica holds, and each comes in pages of a bounded number of bytes.
+// planned against, and is refused if the head has moved. Rows come from the primary
+// wherever scripts may run, in pages of a bounded number of bytes.
 package store
 
 import (

@@ -91,20 +91,15 @@ func (c *clientSettings) countInStore(ctx context.Context, subject string) (coun
 	return count, err
 }
 
-// readUnfollowed costs one command, where a node would load the whole store.
+// readUnfollowed reads a few rows, where a node would load the whole store.
 func readUnfollowed(ctx context.Context, s *store.Store, catalog *index.Catalog) ([]syntax.NSID, error) {
-	keys := []record.Key{record.Mark{Name: record.Followed}.Key(), record.Mark{Name: record.SetsBehind}.Key()}
+	names := []record.MarkName{record.Followed, record.SetsBehind}
 	for _, collection := range catalog.All {
-		keys = append(keys, collection.Coverage().Key())
+		names = append(names, collection.Coverage().Name)
 	}
-	rows, err := s.Get(ctx, keys)
+	marks, err := readMarks(ctx, s, names...)
 	if err != nil {
 		return nil, err
-	}
-	marks := map[record.MarkName]int64{}
-	for _, row := range rows {
-		mark, _ := row.(record.Mark)
-		marks[mark.Name] = mark.Value
 	}
 	return catalog.Unfollowed(func(name record.MarkName) int64 { return marks[name] }), nil
 }

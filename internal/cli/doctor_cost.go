@@ -18,17 +18,16 @@ const (
 
 // examineCost compares the month so far, and the store's size, with the free tier.
 func examineCost(ctx context.Context, opened *store.Store, now time.Time) []finding {
-	rows, err := opened.Get(ctx, []record.Key{record.Mark{Name: record.Spent(now)}.Key(), record.Mark{Name: record.Traffic(now)}.Key()})
+	commands, traffic := record.Spent(now), record.Traffic(now)
+	used, err := readMarks(ctx, opened, commands, traffic)
 	if err != nil {
 		return []finding{judge("cost", err, "", "allow this user to read the keys under --key-prefix")}
 	}
-	commands, _ := rows[0].(record.Mark)
-	traffic, _ := rows[1].(record.Mark)
 	count := func(n int64) string { return fmt.Sprint(n) }
 	return []finding{
-		forecast("commands", commands.Value, freeCommands, now, count,
+		forecast("commands", used[commands], freeCommands, now, count,
 			"index fewer --apps, backfill less often, or move to a paid plan"),
-		forecast("traffic", traffic.Value, freeTraffic, now, megabytes,
+		forecast("traffic", used[traffic], freeTraffic, now, megabytes,
 			"give the daemon a --cache-dir, run backfill and verify with --url, or move to a paid plan"),
 		examineSize(ctx, opened),
 	}

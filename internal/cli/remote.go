@@ -17,14 +17,12 @@ import (
 
 	"endorsed/api"
 	"endorsed/backfill"
+	"endorsed/internal/web/reply"
 	"endorsed/internal/web/status"
 )
 
 // A remote is a running daemon that does a job through its admin route.
 type remote struct{ url, token string }
-
-// maxJobBytes is the route's limit on a body. Past it, the daemon may hang up before its 413 is read.
-const maxJobBytes = 2 << 20
 
 // unredirected keeps the token from every address but the operator's own.
 var unredirected = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -81,8 +79,9 @@ func encodeJob(job backfill.Job) ([]byte, error) {
 		DIDs: actorNames(job.Actors), Roster: actorNames(job.Roster), FollowsOf: actorNames(job.FollowsOf),
 		Discover: job.Discover, DryRun: job.DryRun, Verify: job.Verify,
 	})
-	if len(body) > maxJobBytes {
-		return nil, usage("the accounts take %d bytes, and a daemon takes %d MiB in one job: split --dids-file over several runs", len(body), maxJobBytes>>20)
+	// Past its limit, the daemon may hang up before its 413 is read.
+	if len(body) > reply.MaxBodyBytes {
+		return nil, usage("the accounts take %d bytes, and a daemon takes %d MiB in one job: split --dids-file over several runs", len(body), reply.MaxBodyBytes>>20)
 	}
 	return body, err
 }

@@ -142,8 +142,7 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 	if err := n.reading.Do(ctx, func() error { return n.Load(ctx, n.heap.RoomToLoad) }); err != nil {
 		return err
 	}
-	outran := n.Outran()
-	if outran {
+	if n.Outran() {
 		n.doubted.Store(true)
 	}
 	n.weigh(ctx)

@@ -53,12 +53,8 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 	return nil
 }
 
-// Outran reports, once, whether the cache had commits that the store has lost. It must follow Load.
-func (v *View) Outran() bool {
-	outran := v.outran
-	v.outran = false
-	return outran
-}
+// Outran reports whether the cache had commits that the store has lost. It must follow Load.
+func (v *View) Outran() bool { return v.outran }
 
 var errOtherHistory = errors.New("it is too old for the change log, or was made from another store")
 

@@ -13,14 +13,15 @@ import (
 	"endorsed/internal/base/budget"
 )
 
-const maxBodyBytes = 2 << 20
+// MaxBodyBytes is the limit on a JSON body.
+const MaxBodyBytes = 2 << 20
 
 // ListLimits has the most items that each list in a body may hold.
 type ListLimits map[string]int64
 
 // ReadJSON decodes the request's body, and refuses a misspelled member instead of ignoring it.
 func ReadJSON[T any](c echo.Context, into *T, limits ListLimits) error {
-	body, err := budget.ReadBody(c.Response().Writer, c.Request(), maxBodyBytes, nil)
+	body, err := budget.ReadBody(c.Response().Writer, c.Request(), MaxBodyBytes, nil)
 	if err == nil {
 		err = makeRoom(c.Request().Context(), body, limits)
 	}
@@ -36,7 +37,7 @@ func ReadJSON[T any](c echo.Context, into *T, limits ListLimits) error {
 	case errors.Is(err, budget.ErrBusy):
 		return Busy(c)
 	case errors.As(err, &tooLarge):
-		return Problem(http.StatusRequestEntityTooLarge, "the body is over %d bytes", maxBodyBytes)
+		return Problem(http.StatusRequestEntityTooLarge, "the body is over %d bytes", MaxBodyBytes)
 	case errors.Is(err, json.ErrUnknownName) && errors.As(err, &misfit):
 		return BadRequest("the body has an unknown member %.100q", misfit.JSONPointer)
 	case errors.As(err, &misfit):
