@@ -37,6 +37,7 @@ type notice struct {
 	Time   string `json:"time"`
 	Active *bool  `json:"active"`
 	Status string `json:"status"`
+	Handle string `json:"handle"`
 }
 
 // rawJSON is a value's own text.

@@ -71,7 +71,9 @@ func (d *decoder) decode(frame []byte, now time.Time) (event, error) {
 		status := record.StatusOf(*in.Account.Active, in.Account.Status)
 		out.change = record.AccountEvent{DID: did, Status: status, Stamp: in.Account.stamp(arrived)}
 	case "identity":
-		out.change = record.IdentityEvent{DID: did, Stamp: cmp.Or(in.Identity, &notice{}).stamp(arrived)}
+		identity := cmp.Or(in.Identity, &notice{})
+		handle, _ := syntax.ParseHandle(identity.Handle) // it is only a hint
+		out.change = record.IdentityEvent{DID: did, Handle: handle.Normalize(), Stamp: identity.stamp(arrived)}
 	default:
 		err = fmt.Errorf("unknown kind %.40q", in.Kind)
 	}

@@ -101,6 +101,10 @@ func (p *plan) apply(it *item) bool {
 		return p.accountEvent(c)
 	case record.IdentityEvent:
 		p.identityEvent(c)
+	case record.Resync:
+		if a := p.account(c.DID); a.known {
+			a.owe(record.OweRepo, p.now)
+		}
 	case record.Visit:
 		return p.visit(c)
 	case record.Owe:

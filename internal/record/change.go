@@ -43,9 +43,13 @@ type AccountEvent struct {
 
 // An IdentityEvent says that a DID's handle or PDS may have changed.
 type IdentityEvent struct {
-	DID   syntax.DID
-	Stamp Stamp
+	DID    syntax.DID
+	Handle syntax.Handle // unverified, and may be empty
+	Stamp  Stamp
 }
+
+// A Resync says that a repo has changed in ways that the stream may not have told.
+type Resync struct{ DID syntax.DID }
 
 // A Visit is what asking the network about one account found. Nil parts were
 // not learned. A visit to a DID that is not known has no effect, so it must
@@ -106,6 +110,7 @@ type TrimLog struct{ Offset uint64 }
 func (Write) isChange()         {}
 func (AccountEvent) isChange()  {}
 func (IdentityEvent) isChange() {}
+func (Resync) isChange()        {}
 func (Visit) isChange()         {}
 func (Owe) isChange()           {}
 func (Reopen) isChange()        {}

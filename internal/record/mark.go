@@ -49,6 +49,9 @@ func NextGap(last, now int64) int64 { return max(now, last+1) }
 // without knowing of it, as an earlier release does. It is part of the stored format.
 func Epoch(scope uint64, gap int64) int64 { return int64(scope) + gap }
 
+// StreamSeq names the seq that goes with Cursor on one Jetstream host. An import leaves it out.
+func StreamSeq(host string) MarkName { return MarkName("seq " + host) }
+
 // LabelCursor names the highest stored seq of a labeler's stream.
 func LabelCursor(labeler syntax.DID) MarkName { return MarkName("labeler " + labeler) }
 
