@@ -47,10 +47,10 @@ func (d directory) Purge(_ context.Context, id syntax.AtIdentifier) error {
 }
 
 // noSuchDID is the same answer in this package's terms and in indigo's.
-type noSuchDID struct{ why string }
+type noSuchDID struct{ why error }
 
-func (e noSuchDID) Error() string   { return "DID not found: " + e.why }
-func (e noSuchDID) Unwrap() []error { return []error{ErrNotFound, identity.ErrDIDNotFound} }
+func (e noSuchDID) Error() string   { return "DID not found: " + e.why.Error() }
+func (e noSuchDID) Unwrap() []error { return []error{ErrNotFound, identity.ErrDIDNotFound, e.why} }
 
 var errPLCOff = errors.New("no PLC directory is configured")
 
@@ -65,7 +65,7 @@ func (c *Client) fetchDocument(ctx context.Context, did syntax.DID) (*identity.I
 	switch {
 	case refused && (refusal.Status == http.StatusNotFound || refusal.Status == http.StatusGone),
 		!req.service && noSuchName(err):
-		return nil, noSuchDID{err.Error()}
+		return nil, noSuchDID{err}
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", identity.ErrDIDResolutionFailed, err)
 	case doc.DID != did:
@@ -85,11 +85,11 @@ func (c *Client) documentRequest(did syntax.DID) (request, error) {
 	case "web":
 		origin, ok := webOrigin(did.Identifier())
 		if !ok {
-			return request{}, noSuchDID{"a did:web must be a hostname, without a path"}
+			return request{}, noSuchDID{errors.New("a did:web must be a hostname, without a path")}
 		}
 		return request{url: origin + "/.well-known/did.json", maxBody: smallBody}, nil
 	}
-	return request{}, noSuchDID{"only did:plc and did:web can be resolved"}
+	return request{}, noSuchDID{errors.New("only did:plc and did:web can be resolved")}
 }
 
 // webOrigin allows a port, and plain http, only on the machine itself.
