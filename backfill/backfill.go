@@ -2,10 +2,10 @@
 // on request with [Runner.Run], and unaided with [Runner.Heal].
 //
 // It adds what is missing, updates what is stale and removes what is gone, all
-// through the one write path. It promises that a listing never undoes a newer
-// live event, that a failed or incomplete listing removes nothing, that a PDS
-// can write only to the repo it was asked about and delay only its own repos,
-// and that nothing is stored when nothing differs.
+// through the one write path. It promises that a listing never undoes a live event
+// that it raced and can correct any other, that a failed or incomplete listing removes
+// nothing, that a PDS can write only to the repo it was asked about and delay only
+// its own repos, and that nothing is stored when nothing differs.
 package backfill
 
 import (
@@ -30,8 +30,10 @@ type Index interface {
 	Actors() []record.Actor
 	// Debtors returns unblocked actors who owe any of debts and are due.
 	Debtors(debts record.Debts, limit int, skip func(syntax.DID) bool) []record.Actor
-	// Held returns a repo's rows, tombstones too, without those of Runner.Singles.
+	// Held returns a repo's rows, tombstones too.
 	Held(syntax.DID) map[record.Ref]record.Held
+	// Holders returns the accounts that have a handle.
+	Holders(syntax.Handle) []syntax.DID
 	Mark(record.MarkName) int64
 	// Unwanted reports whether the writer would refuse a listed record on purpose.
 	Unwanted(record.Write) bool
@@ -84,7 +86,10 @@ func (r *Runner) Status() Status {
 	return status
 }
 
-const oweSingles = record.OweProfile | record.OweRefetch
+const (
+	oweRepo    = record.OweRepo | record.OweListing
+	oweSingles = record.OweProfile | record.OweRefetch
+)
 
 // singleDebts returns the debts to pay by fetching Singles. With none, those stay owed.
 func (r *Runner) singleDebts(profiles bool) record.Debts {

@@ -36,10 +36,8 @@ func (r *rig) serve(stream *simnet.Jetstream) *testkit.Daemon {
 	return testkit.Serve(r.t, r.env(), append(r.Flags(), "--auto-backfill", "--jetstream-url", stream.URL)...).Ready()
 }
 
-// frame is a new record's event on the stream.
-func frame(c pdsnet.Commit) []byte {
-	return simnet.Create(c.Rev.Time().UnixMicro(), string(c.DID), string(c.Collection), string(c.RKey), c.Body)
-}
+// frame is a commit's event on a stream that is not behind.
+func frame(c pdsnet.Commit) []byte { return c.Frame(c.Rev.Time().UnixMicro()) }
 
 func TestTwoRunsBesideTheDaemonAgree(t *testing.T) {
 	r := newRig(t)
@@ -117,10 +115,10 @@ func TestTheStreamFlowsPastOwedWorkWhichSurvivesACrash(t *testing.T) {
 
 	daemon.Kill()
 	r.pds.Intercept(nil)
-	asked := r.Relay.Requests("")
+	asked := r.Relay.Requests("listReposByCollection")
 	r.serve(simnet.StartJetstream(t))
 	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1, "unstreamed.example": 1})
-	if r.Relay.Requests("") != asked {
+	if r.Relay.Requests("listReposByCollection") != asked {
 		t.Error("the repo was found by a new discovery, not by its debt")
 	}
 }

@@ -39,12 +39,13 @@ type HealOptions struct {
 func (r *Runner) Heal(ctx context.Context, options HealOptions) error {
 	h := &healer{session: r.newSession(ctx), debts: record.OweIdentity, busy: map[syntax.DID]bool{}, holds: map[syntax.DID]*hold{}}
 	defer h.cancel()
+	h.patient = true
 	var chores sync.WaitGroup
 	if options.Profiles || options.Repos {
 		h.debts |= r.singleDebts(options.Profiles)
 	}
 	if options.Repos {
-		h.debts |= record.OweRepo
+		h.debts |= oweRepo
 		chores.Go(func() { h.poll((&sweep{healer: h}).step) })
 		if options.Every > 0 {
 			chores.Go(func() { h.poll((&schedule{session: h.session, every: options.Every}).step) })

@@ -37,7 +37,7 @@ func TestHealFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	r.awaitCounts(counts{"fern.example": 1})
 	r.awaitPaid(a, record.OweRepo|record.OweProfile)
 	r.await("the schedule starts", func() bool { return r.index.Mark(record.Scheduled) != 0 })
-	r.awaitSweep()
+	r.await("the index is complete", func() bool { return r.index.Mark(record.Complete) != 0 })
 	stop()
 	if got := r.runner.Status(); got != (backfill.Status{Done: 1}) {
 		t.Errorf("got the status %+v", got)

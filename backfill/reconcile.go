@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -24,62 +25,97 @@ type listing struct {
 	collections []syntax.NSID // those that make an author known come first
 	// unseen holds the rows that the PDS has not listed yet.
 	unseen   map[record.Ref]record.Held
+	occupied []syntax.NSID // the collections with live rows
 	digest   uint64
 	records  int
 	unwanted bool
+	rewound  bool // the repo's revs have gone back
+	behind   bool // it contradicts a row that it may not overrule yet
 }
 
+// reconcile does the visit's work on an active repo.
 func (v *visit) reconcile(ctx context.Context) error {
-	if v.unavailable() {
-		return nil
-	}
-	l := listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: map[record.Ref]record.Held{}, digest: v.Scope}
-	held, occupied := record.Sync{Rev: v.head.Rev, Digest: v.Scope}, map[syntax.NSID]bool{}
-	for ref, row := range v.Index.Held(v.before.DID) {
-		if !slices.Contains(l.collections, ref.Collection()) {
-			continue
-		}
-		l.unseen[ref] = row
-		if row.CID != "" {
-			held.Digest += record.Fingerprint(ref, row.CID)
-			occupied[ref.Collection()] = true
-		}
-	}
-	if held == v.before.Sync && !v.moved() && !v.relist(v.before.DID) {
-		return nil
-	}
-	if err := l.listAll(ctx, occupied); err != nil {
-		// An account that goes inactive meanwhile shows only as a refused page.
-		if _, refused := errors.AsType[*network.Refusal](err); !refused {
-			return err
-		}
-		headErr := v.readHead(ctx)
-		if headErr == nil && v.unavailable() {
-			return nil
-		}
+	l := &listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: v.Index.Held(v.before.DID), digest: v.Scope}
+	maps.DeleteFunc(l.unseen, func(ref record.Ref, _ record.Held) bool {
+		return !slices.Contains(l.collections, ref.Collection()) && !slices.Contains(v.Singles, ref.Collection())
+	})
+	if err := l.checkRewind(ctx); err != nil || v.unavailable() {
 		return err
 	}
-	l.removeUnseen()
-	if !l.unwanted {
-		v.sync = &record.Sync{Rev: v.head.Rev, Digest: l.digest}
+	needed := l.survey()
+	if needed {
+		if err := l.list(ctx); err != nil {
+			return err
+		}
+	}
+	if !l.behind {
+		v.paid |= v.work & oweRepo
+	}
+	if err := l.fetchSingles(ctx, needed); err != nil {
+		return err
+	}
+	if l.behind {
+		return errBehind
 	}
 	return nil
 }
 
-// listAll lets describeRepo spare it the empty collections, but takes nobody's
-// word for it that a collection with rows in the index is empty.
-func (l *listing) listAll(ctx context.Context, occupied map[syntax.NSID]bool) error {
-	repo := l.Network.Repo(l.account)
-	described, describeErr := repo.Collections(ctx)
+// survey notes which collections have rows, and reports whether a listing could find anything.
+func (l *listing) survey() bool {
+	held := record.Sync{Rev: l.head.Rev, Digest: l.Scope}
+	occupied := map[syntax.NSID]bool{}
+	for ref, row := range l.unseen {
+		if row.CID != "" && slices.Contains(l.collections, ref.Collection()) {
+			held.Digest += record.Fingerprint(ref, row.CID)
+			occupied[ref.Collection()] = true
+		}
+	}
+	l.occupied = slices.Collect(maps.Keys(occupied))
+	changed := held != l.before.Sync || l.moved() || l.rewound || l.work&record.OweListing != 0
+	return l.work&oweRepo != 0 && (changed || len(l.hinted) > 0 || l.relist(l.before.DID))
+}
+
+func (l *listing) list(ctx context.Context) error {
+	if err := l.listAll(ctx); err != nil {
+		return err
+	}
+	for ref := range l.unseen {
+		if slices.Contains(l.collections, ref.Collection()) {
+			l.compare(record.Write{Ref: ref, Listed: true})
+		}
+	}
+	if l.unwanted {
+		l.digest = 0 // so that it is listed again, when they may be wanted
+	}
+	if !l.behind {
+		l.sync = &record.Sync{Rev: l.head.Rev, Digest: l.digest}
+	}
+	return nil
+}
+
+// inUse returns the collections to list. describeRepo can spare us the empty ones, but some
+// PDSes get it wrong, so it is not asked in a thorough visit, nor believed against the index or the relay.
+func (l *listing) inUse(ctx context.Context) []syntax.NSID {
+	if l.relist(l.before.DID) {
+		return l.collections
+	}
+	described, err := l.Network.Repo(l.account).Collections(ctx)
+	omitted := func(collection syntax.NSID) bool { return !slices.Contains(described, string(collection)) }
+	if err != nil || slices.ContainsFunc(l.occupied, omitted) {
+		return l.collections
+	}
+	return slices.DeleteFunc(slices.Clone(l.collections), func(collection syntax.NSID) bool {
+		return omitted(collection) && !slices.Contains(l.hinted, collection)
+	})
+}
+
+func (l *listing) listAll(ctx context.Context) error {
 	var refused error
-	for _, collection := range l.collections {
+	for _, collection := range l.inUse(ctx) {
 		if l.stranger() && slices.Contains(l.KnownOnly, collection) {
 			break
 		}
-		if describeErr == nil && !occupied[collection] && !slices.Contains(described, string(collection)) {
-			continue
-		}
-		for write, err := range repo.Records(ctx, collection) {
+		for write, err := range l.Network.Repo(l.account).Records(ctx, collection) {
 			l.records++
 			switch {
 			case l.records > maxRecords:
@@ -92,6 +128,7 @@ func (l *listing) listAll(ctx context.Context, occupied map[syntax.NSID]bool) er
 			case err != nil:
 				return cmp.Or(refused, err)
 			default:
+				l.digest += record.Fingerprint(write.Ref, write.CID)
 				l.compare(write)
 			}
 		}
@@ -99,32 +136,56 @@ func (l *listing) listAll(ctx context.Context, occupied map[syntax.NSID]bool) er
 	return refused
 }
 
+// fetchSingles fetches those that are owed and, after a listing, those that the index holds.
+func (l *listing) fetchSingles(ctx context.Context, listed bool) error {
+	if l.stranger() {
+		return nil
+	}
+	owed := l.work&oweSingles != 0 && !l.dryRun
+	for _, collection := range l.Singles {
+		_, held := l.unseen[record.NewRef(l.before.DID, collection, record.Self)]
+		if !owed && (!listed || !held) {
+			continue
+		}
+		write, err := l.Network.Repo(l.account).Record(ctx, collection, record.Self)
+		if err != nil {
+			return fmt.Errorf("fetching the profile: %w", err)
+		}
+		if held {
+			l.compare(write)
+			continue
+		}
+		write.Rev = l.head.Rev
+		l.send(write)
+	}
+	if owed && !l.behind {
+		l.paid |= oweSingles
+	}
+	return nil
+}
+
+// compare takes what the repo has at one URI, which may be nothing.
 func (l *listing) compare(write record.Write) {
-	write.Rev = l.head.Rev
-	l.digest += record.Fingerprint(write.Ref, write.CID)
 	row := l.unseen[write.Ref]
 	delete(l.unseen, write.Ref)
-	if row.CID == write.CID || row.Rev > write.Rev {
+	needed := l.overrule(&write, row)
+	if !needed {
 		return
 	}
 	if l.Index.Unwanted(write) {
 		l.unwanted = true
 		return
 	}
-	kind := Stale
-	if row.CID == "" {
-		kind = Missing
-	}
-	l.note(Difference{Kind: kind, Subject: write.URI, Held: string(row.CID), Found: string(write.CID)})
 	l.send(write)
 	l.wrote = true
-}
-
-func (l *listing) removeUnseen() {
-	for ref, row := range l.unseen {
-		if row.CID != "" && row.Rev <= l.head.Rev {
-			l.note(Difference{Kind: Gone, Subject: ref.URI, Held: string(row.CID)})
-			l.send(record.Write{Ref: ref, Rev: l.head.Rev, Listed: true})
-		}
+	difference := Difference{Kind: Stale, Subject: write.URI, Held: string(row.CID), Found: string(write.CID)}
+	switch {
+	case row.CID == write.CID:
+		return
+	case row.CID == "":
+		difference.Kind = Missing
+	case write.CID == "":
+		difference.Kind = Gone
 	}
+	l.note(difference)
 }

@@ -85,7 +85,7 @@ func TestARemoteRunListsAnUnchangedRepoForDIDButNotForAFile(t *testing.T) {
 	r.remote(daemon, 0, "backfill", "--dids-file", r.fileOf("a.test"))
 	testkit.Equal(t, "pages after --dids-file", r.pds.Requests("listRecords"), pages)
 	r.remote(daemon, 0, "backfill", "--did", "a.test")
-	testkit.Equal(t, "pages after --did", r.pds.Requests("listRecords"), 2*pages)
+	testkit.Equal(t, "pages after --did", r.pds.Requests("listRecords"), pages+len(r.runner.Collections)+1) // one for each, and one that ends the full one
 }
 
 func TestAllowedFailuresExcuseOnlyRepos(t *testing.T) {

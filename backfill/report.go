@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"endorsed/internal/record"
 )
 
 // listed is the most differences, and the most failures, that a Report spells out.
@@ -103,7 +105,7 @@ func (r *Report) addVisit(v *visit) {
 	case v.err != nil:
 		r.addFailure(string(v.before.DID), v.err)
 		return
-	case v.unavailable():
+	case v.standing.status != record.Active:
 		r.Unavailable++
 	case v.differs:
 		r.Changed++

@@ -18,6 +18,7 @@ import (
 	"endorsed/internal/apps/bsky"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
+	"endorsed/internal/ingest"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
@@ -41,6 +42,8 @@ type rig struct {
 	node   *nodetest.Node
 	index  *countingIndex
 	runner *backfill.Runner
+	limits ingest.Limits
+	clock  int64 // of the stream
 }
 
 // A countingIndex counts the commits and polls that pass through it, and can refuse commits.
@@ -81,7 +84,7 @@ func (r *rig) restart() {
 	if r.node != nil {
 		r.node.Stop()
 	}
-	r.node = nodetest.Join(r.t, r.redis, node.Config{})
+	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits})
 	r.index = &countingIndex{Index: r.node}
 	catalog := r.node.Catalog
 	r.runner = &backfill.Runner{

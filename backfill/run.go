@@ -116,7 +116,7 @@ func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
 		})
 	}
 	if j.Discover {
-		find(discovery, false, func() ([]syntax.DID, error) { return j.discover(j.ctx) })
+		find(discovery, false, j.discover)
 	}
 	for _, actor := range j.FollowsOf {
 		find(followsOf+string(actor), false, func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
@@ -147,22 +147,6 @@ func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
 	return slices.Collect(maps.Keys(all)), dids
 }
 
-// discover returns the authors of every collection, with repeats. With an
-// error it also returns those that it could find.
-func (r *Runner) discover(ctx context.Context) ([]syntax.DID, error) {
-	authors := make([][]syntax.DID, len(r.Collections))
-	var group errgroup.Group
-	group.SetLimit(8)
-	for i, collection := range r.Collections {
-		group.Go(func() (err error) {
-			authors[i], err = r.Network.Authors(ctx, collection)
-			return err
-		})
-	}
-	err := group.Wait()
-	return slices.Concat(authors...), err
-}
-
 func (j *run) reconcileAll(dids []syntax.DID) error {
 	done := 0
 	progress := func() {
@@ -171,7 +155,7 @@ func (j *run) reconcileAll(dids []syntax.DID) error {
 		}
 	}
 	progress()
-	ifOwed := record.OweIdentity | j.singleDebts(j.Profiles)
+	ifOwed := record.OweIdentity | record.OweListing | j.singleDebts(j.Profiles)
 	for _, did := range dids {
 		j.start(did, record.OweRepo, ifOwed, func(v *visit) {
 			if !v.interrupted() {

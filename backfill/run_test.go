@@ -63,14 +63,14 @@ func TestRunGathersCommitsAndASecondRunMakesNone(t *testing.T) {
 	if got := r.index.commits.Load(); got > authors/5 {
 		t.Errorf("the first run made %d commits", got)
 	}
-	if got := r.pds.Requests("listRecords"); got != 2*authors {
-		t.Errorf("the first run asked for %d pages, want two of each collection in use", got)
+	if got := r.pds.Requests("listRecords"); got != 2*authors+1 {
+		t.Errorf("the first run asked for %d pages, want two of each collection in use and one of the former author", got)
 	}
 
 	r.restart()
 	billed := r.redis.Billed()
 	r.run(discover, report{Unchanged: authors + 1})
-	if commits, pages := r.index.commits.Load(), r.pds.Requests("listRecords")-2*authors; commits != 0 || pages != 0 {
+	if commits, pages := r.index.commits.Load(), r.pds.Requests("listRecords")-2*authors-1; commits != 0 || pages != 1 {
 		t.Errorf("the second run made %d commits and asked for %d pages", commits, pages)
 	}
 	if got := r.redis.Billed() - billed; got > 10 {
@@ -139,7 +139,7 @@ func (r *rig) mislist() *pdsnet.Account {
 	a := r.author(r.pds, "a", "moss.example")
 	a.Put(legacy, "k", `{"uri":"fern.example"}`)
 	r.pds.Intercept(pdsnet.Reply("describeRepo", 200, `{"collections":["fund.at.endorse"]}`))
-	r.run(discover, report{Changed: 1, Added: 1})
+	r.run(backfill.Job{Roster: []syntax.AtIdentifier{a.DID.AtIdentifier()}}, report{Changed: 1, Added: 1})
 	r.pds.Intercept(nil)
 	return a
 }
@@ -229,18 +229,6 @@ func TestALiveEventOutranksTheListingThatItRaces(t *testing.T) {
 	}
 	r.wantCounts(counts{"newest.example": 1, "kept.example": 1, "created.example": 1})
 	r.run(verify, report{Unchanged: 1})
-}
-
-func TestAPDSThatLagsTheStreamIsNoDifference(t *testing.T) {
-	r := newRig(t)
-	a := r.author(r.pds, "a", "fern.example")
-	ahead := endorse(r.author(r.pds, "other"), "k", "moss.example")
-	ahead.DID = a.DID
-	r.live(ahead)
-	ahead.RKey, ahead.CID, ahead.Body = "fern.example", "", ""
-	r.live(ahead)
-	r.run(known, report{Unchanged: 1})
-	r.wantCounts(counts{"moss.example": 1})
 }
 
 func TestAFailedListingRemovesNothing(t *testing.T) {

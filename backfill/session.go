@@ -28,6 +28,8 @@ type session struct {
 	dryRun bool
 	// relist picks the repos to list even if their revision has not moved.
 	relist func(syntax.DID) bool
+	// patient is true if a repo that cannot be settled yet will be tried again.
+	patient bool
 	// differ hears of each difference, from any goroutine.
 	differ func(Difference)
 
@@ -37,6 +39,7 @@ type session struct {
 	batch              *batch
 	visits             sync.WaitGroup
 	unfinished         atomic.Int64
+	hints              atomic.Pointer[hints]
 }
 
 func (r *Runner) newSession(ctx context.Context) *session {
@@ -76,9 +79,13 @@ func (s *session) start(did syntax.DID, always, ifOwed record.Debts, done func(*
 		if !known { // with the debts that its first write will bring
 			before = record.Actor{DID: did, Owed: record.OweRepo | record.OweProfile}
 		}
-		v := &visit{session: s, before: before, known: known, work: always | ifOwed&before.Owed, mayList: (always|ifOwed)&record.OweRepo != 0}
+		v := &visit{
+			session: s, before: before, known: known, began: time.Now(), hinted: s.hinted(did),
+			work: always | ifOwed&before.Owed, mayList: (always|ifOwed)&record.OweRepo != 0,
+		}
+		v.standing = v.heldStanding()
 		v.err = v.resolve()
-		if v.err != nil || v.work&^record.OweIdentity == 0 {
+		if v.err != nil || v.work&^record.OweIdentity == 0 && before.HiddenBy != record.ByPLC {
 			finish(v)
 			return
 		}

@@ -51,8 +51,11 @@ func (s *sweep) step() {
 		return
 	}
 	if s.Network.HasRelay() {
-		found, err := s.discover(s.ctx)
+		found, err := s.discover()
 		for _, did := range found {
+			if err == nil && len(s.hinted(did)) > 0 {
+				delete(s.owed, did) // its visit may have begun without the hint
+			}
 			s.owe(did)
 		}
 		if err != nil {
@@ -72,6 +75,7 @@ func (s *sweep) finish() {
 	if tried {
 		_ = s.complete(s.tally.trial, s.tally.repos, len(s.tally.failed)) // an error ends the session
 		s.tally = nil
+		s.hints.Store(nil)
 	}
 }
 

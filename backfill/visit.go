@@ -5,6 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/network"
 	"endorsed/internal/record"
@@ -17,15 +21,19 @@ type visit struct {
 	known   bool
 	work    record.Debts
 	mayList bool
+	hinted  []syntax.NSID
+	began   time.Time
 
-	account network.Account // zero until resolved
-	fresh   bool            // account came from the source, not a cache
-	head    *network.Head
-	sync    *record.Sync
-	paid    record.Debts
-	differs bool
-	wrote   bool
-	err     error
+	account    network.Account // zero until resolved
+	fresh      bool            // account came from the source, not a cache
+	tombstoned bool
+	head       *network.Head
+	standing   standing
+	sync       *record.Sync
+	paid       record.Debts
+	differs    bool
+	wrote      bool
+	err        error
 }
 
 func (v *visit) interrupted() bool { return v.err != nil && v.ctx.Err() != nil }
@@ -37,6 +45,11 @@ func (v *visit) stranger() bool { return !v.known && !v.wrote }
 
 func (v *visit) moved() bool { return v.before.PDS != "" && v.account.PDS != v.before.PDS }
 
+// contested reports whether another account has a handle.
+func (v *visit) contested(handle syntax.Handle) bool {
+	return slices.ContainsFunc(v.Index.Holders(handle), func(did syntax.DID) bool { return did != v.before.DID })
+}
+
 func (v *visit) note(d Difference) {
 	v.differs = true
 	v.differ(d)
@@ -47,13 +60,14 @@ func (v *visit) resolve() error {
 	if err := v.ctx.Err(); err != nil {
 		return err
 	}
-	if v.work&record.OweIdentity == 0 {
+	if v.work&record.OweIdentity == 0 && v.before.Status == record.Active {
 		account, err := v.Network.Resolve(v.ctx, v.before.DID.AtIdentifier())
 		if err != nil && !errors.Is(err, network.ErrNotFound) {
 			return err
 		}
 		stored, found := v.before.Identity, account.Over(v.before.Identity)
-		if err == nil && cmp.Or(stored.Handle, found.Handle) == found.Handle && cmp.Or(stored.PDS, found.PDS) == found.PDS {
+		agrees := cmp.Or(stored.Handle, found.Handle) == found.Handle && cmp.Or(stored.PDS, found.PDS) == found.PDS
+		if err == nil && agrees && !v.contested(found.Handle) {
 			v.account = account
 			return nil
 		}
@@ -64,6 +78,7 @@ func (v *visit) resolve() error {
 func (v *visit) resolveFresh(ctx context.Context) error {
 	account, err := v.Network.ResolveFresh(ctx, v.before.DID)
 	if err != nil {
+		v.tombstoned = network.Tombstoned(v.before.DID, err, v.before.PDS != "")
 		return err
 	}
 	v.account, v.fresh = account, true
@@ -80,32 +95,22 @@ func (v *visit) resolveFresh(ctx context.Context) error {
 }
 
 func (v *visit) readRepo(ctx context.Context) error {
-	if err := v.readHead(ctx); err != nil {
+	err := v.readHead(ctx)
+	if err != nil {
 		return err
 	}
-	if v.work&record.OweRepo != 0 {
-		if err := v.reconcile(ctx); err != nil {
-			return err
-		}
-		v.paid |= record.OweRepo
+	if !v.unavailable() {
+		err = v.reconcile(ctx)
 	}
-	if v.work&oweSingles == 0 || v.unavailable() || v.stranger() || v.dryRun {
-		return nil
+	if _, refused := errors.AsType[*network.Refusal](err); refused {
+		// An account that goes inactive meanwhile shows only as a refused request.
+		_ = v.readHead(ctx) // the first error says more
 	}
-	return v.fetchSingles(ctx)
-}
-
-func (v *visit) fetchSingles(ctx context.Context) error {
-	for _, collection := range v.Singles {
-		write, err := v.Network.Repo(v.account).Record(ctx, collection, record.Self)
-		if err != nil {
-			return fmt.Errorf("fetching the profile: %w", err)
-		}
-		write.Rev = v.head.Rev
-		v.send(write)
+	if v.unavailable() {
+		v.paid |= v.work & oweRepo
+		err = nil
 	}
-	v.paid |= oweSingles
-	return nil
+	return cmp.Or(err, v.judge(ctx))
 }
 
 // readHead believes bad news only from the PDS that the DID names right now,
@@ -129,11 +134,17 @@ func (v *visit) readHead(ctx context.Context) error {
 
 // conclude sends what was learned of the actor, if any of it is news.
 func (v *visit) conclude() {
+	if v.tombstoned {
+		v.bury()
+	}
+	if v.before.Due > v.began.UnixMicro() {
+		v.paid = 0 // a postponed debt can grow without a trace
+	}
 	if v.account.DID == "" || v.stranger() {
 		return
 	}
 	did, news := v.before.DID, record.Visit{Before: v.before, Paid: v.paid & v.before.Owed}
-	if identity := v.account.Over(v.before.Identity); identity != v.before.Identity {
+	if identity := v.account.Over(v.before.Identity); identity != v.before.Identity || v.fresh && v.contested(v.account.Handle) {
 		news.Identity = &identity
 		if v.before.Handle != "" && v.before.Handle != identity.Handle {
 			v.note(Difference{Kind: Handle, Subject: string(did), Held: string(v.before.Handle), Found: string(identity.Handle)})
@@ -146,18 +157,19 @@ func (v *visit) conclude() {
 	if v.sync != nil && *v.sync != v.before.Sync {
 		news.Sync = v.sync
 	}
-	// An absent repo is hidden, which can be undone, unless it is hidden already.
-	if v.head != nil && v.head.Status != v.before.Status && (!v.head.Absent || v.before.Status == record.Active) {
-		news.Status = &v.head.Status
-		v.note(Difference{Kind: Account, Subject: string(did), Held: describe(v.before.Status), Found: describe(v.head.Status)})
+	held := v.heldStanding()
+	if v.standing != held {
+		news.Status, news.HiddenBy = &v.standing.status, v.standing.by
 	}
-	// The debt goes first, so that a crash cannot keep the new PDS and lose it.
-	if v.moved() && v.paid&record.OweRepo == 0 && v.before.Owed&record.OweRepo == 0 {
+	if v.standing.status != held.status {
+		v.note(Difference{Kind: Account, Subject: string(did), Held: held.String(), Found: v.standing.String()})
+	}
+	// The debt goes first, so that a crash cannot keep the news and lose it.
+	returned := held.status != record.Active && v.standing.status == record.Active
+	if (v.moved() || returned) && v.paid&record.OweRepo == 0 && v.before.Owed&record.OweRepo == 0 {
 		v.send(record.Owe{DID: did, Debts: record.OweRepo})
 	}
 	if news.Identity != nil || news.Sync != nil || news.Status != nil || news.Paid != 0 {
 		v.send(news)
 	}
 }
-
-func describe(status record.Status) string { return cmp.Or(string(status), "active") }

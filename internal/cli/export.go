@@ -50,7 +50,8 @@ func importVerb() *cobra.Command {
 		Short: "Read an export into the store",
 		Long: `Read an export from FILE, or from standard input, and build the public sets
 from it. Whatever the store holds that is newer is kept, so it is safe to repeat.
-Every block in the export is restored, even one that has been lifted since.`,
+A record that the store may have seen deleted is left to a backfill. No block is
+lifted, and every block in the export is restored, even one lifted since.`,
 		Example: "  REDIS_URL=redis://localhost:6379 endorsed import backup.jsonl",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(verb *cobra.Command, args []string) error {
@@ -66,10 +67,14 @@ Every block in the export is restored, even one that has been lifted since.`,
 				}
 				begun = true
 				rows, err := backup.Import(ctx, file, n)
-				if err == nil {
-					fmt.Fprintf(verb.ErrOrStderr(), "imported %d rows\n", rows)
+				if err != nil {
+					return err
 				}
-				return err
+				fmt.Fprintf(verb.ErrOrStderr(), "imported %d rows\n", rows)
+				for cause, count := range n.Skips.Counts() {
+					fmt.Fprintf(verb.ErrOrStderr(), "left out %d of them: %s\n", count, cause)
+				}
+				return nil
 			})
 		},
 	}

@@ -18,6 +18,7 @@ func appendActor(data []byte, a record.Actor, stored bool) []byte {
 	data = append(appendBits(data, stored, a.Blocked), byte(a.Owed))
 	data = appendText(appendText(appendText(data, a.Status), a.Handle), a.PDS)
 	data = appendText(appendText(data, a.Erased), a.Sync.Rev)
+	data = appendText(appendText(appendText(data, a.HiddenBy), a.Rewind.Left), a.Rewind.Resumed)
 	for _, n := range [...]int64{
 		a.IdentityStamp.At, a.IdentityStamp.Seq, a.IdentityStamp.Arrived, a.StatusStamp.At, a.StatusStamp.Seq, a.StatusStamp.Arrived,
 		int64(a.Sync.Digest), a.Due, a.Since,
@@ -47,6 +48,8 @@ func readActor(did syntax.DID, value unread) record.Actor {
 	a.DID = did
 	a.Erased = syntax.TID(value.text())
 	a.Sync.Rev = syntax.TID(value.text())
+	a.HiddenBy = record.Party(value.text())
+	a.Rewind = record.Rewind{Left: syntax.TID(value.text()), Resumed: syntax.TID(value.text())}
 	a.IdentityStamp = record.Stamp{At: value.number(), Seq: value.number(), Arrived: value.number()}
 	a.StatusStamp = record.Stamp{At: value.number(), Seq: value.number(), Arrived: value.number()}
 	a.Sync.Digest = uint64(value.number())

@@ -73,17 +73,29 @@ func (d *draft) settleActors() {
 	d.seat(actorTable, blanks.finish())
 }
 
-// withHandle returns the holder of a handle, if any. When a handle has changed
-// hands and the old holder has not been resolved again, the latest claim wins.
-func (s *Snapshot) withHandle(handle string) Entry {
+func (s *Snapshot) holders(handle syntax.Handle) iter.Seq[Entry] {
 	t := &s.tables[actorTable]
-	claimants := slices.Collect(t.posted(t.key(handles, string(syntax.Handle(strings.TrimPrefix(handle, "@")).Normalize())), held))
+	return t.posted(t.key(handles, string(handle)), held)
+}
+
+// Holders returns the accounts that have a handle.
+func (x *Index) Holders(handle syntax.Handle) (dids []syntax.DID) {
+	for e := range x.Snapshot().holders(handle) {
+		dids = append(dids, e.actor().DID)
+	}
+	return dids
+}
+
+// withHandle returns the holder of a handle, if any. A store of an earlier release
+// may have several until its next backfill, and then the latest identity event wins.
+func (s *Snapshot) withHandle(handle string) Entry {
+	claimants := slices.Collect(s.holders(syntax.Handle(strings.TrimPrefix(handle, "@")).Normalize()))
 	if len(claimants) == 0 {
 		return Entry{}
 	}
 	return slices.MaxFunc(claimants, func(first, second Entry) int {
 		a, b := first.actor(), second.actor()
-		return cmp.Or(cmp.Compare(max(a.IdentityStamp.At, a.Since), max(b.IdentityStamp.At, b.Since)), cmp.Compare(a.DID, b.DID))
+		return cmp.Or(cmp.Compare(a.IdentityStamp.At, b.IdentityStamp.At), cmp.Compare(a.DID, b.DID))
 	})
 }
 
@@ -106,13 +118,11 @@ func (x *Index) Authored(did syntax.DID) []Entry {
 	return slices.Collect(x.Snapshot().authored(string(did)))
 }
 
-// Held returns the versions held of a repo's listed collections.
+// Held returns the versions held of a repo's records.
 func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
 	versions := map[record.Ref]record.Held{}
 	for e := range x.Snapshot().authored(string(did)) {
-		if !e.Collection().Single {
-			versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID()}
-		}
+		versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt()}
 	}
 	return versions
 }

@@ -91,6 +91,9 @@ func (x expiry) actorExpired(a record.Actor) bool {
 	if a.Blocked || len(a.Shed) > 0 || a.Owes(record.PassedOver) || a.Since > x.horizon {
 		return false
 	}
+	if a.Owes(record.OweRepo) && a.Due > x.horizon {
+		return false // the listing may yet find records
+	}
 	for e := range x.authored(string(a.DID)) {
 		if !e.Collection().KnownOnly {
 			return false

@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -33,6 +32,7 @@ type plan struct {
 	records  map[string]*version // by URI; nil for a dropped row
 	order    []string            // of records, as first changed
 	accounts map[syntax.DID]*account
+	handles  map[syntax.Handle]syntax.DID // given in this plan
 	labels   map[record.Key]record.Label
 	marks    map[record.MarkName]int64
 	reset    []record.MarkName // marks that may move back
@@ -96,15 +96,13 @@ func (p *plan) apply(it *item) bool {
 	case nil:
 		p.urgent = true
 	case record.Write:
-		p.write(c, it.facts)
+		p.write(c, it.facts, p.isNews(it.arrived))
 	case record.AccountEvent:
 		return p.accountEvent(c)
 	case record.IdentityEvent:
 		p.identityEvent(c)
 	case record.Resync:
-		if a := p.account(c.DID); a.known {
-			a.owe(record.OweRepo, p.now)
-		}
+		p.recheck(p.account(c.DID), record.OweRepo|record.OweListing)
 	case record.Visit:
 		return p.visit(c)
 	case record.Owe:
@@ -118,7 +116,7 @@ func (p *plan) apply(it *item) bool {
 	case record.Progress:
 		p.progress(c)
 	case record.Restore:
-		p.restore(c.Row, it.facts)
+		return p.restore(c.Row, it.facts)
 	case record.Rewrite:
 		p.rewrites[c.Subject] = true
 	case record.Expire:
@@ -165,39 +163,6 @@ func (p *plan) progress(c record.Progress) {
 		}
 	}
 	p.sawOurs = false
-}
-
-// restore leaves alone whatever is newer than the export.
-func (p *plan) restore(row record.Row, facts record.Facts) {
-	switch row := row.(type) {
-	case record.Record:
-		if old := p.held(row.URI); old == nil || row.Rev > old.Rev {
-			p.replace(p.know(row.DID()), old, p.newVersion(row, facts))
-			p.restores = true
-		}
-	case record.Actor:
-		if a := p.account(row.DID); !a.known || row.StatusStamp.After(a.StatusStamp) {
-			a.Actor, a.known = row, true
-		}
-	case record.Label:
-		p.label(row)
-		p.restores = true
-	case record.Mark:
-		p.restoreMark(row)
-	}
-}
-
-// restoreMark keeps a store's own word on what its daemon follows. If the export's
-// followed something else, its cursor may have passed over records of ours.
-func (p *plan) restoreMark(mark record.Mark) {
-	followed := p.index.Mark(record.Followed)
-	switch {
-	case mark.Name == record.Complete: // an export is as good as a store that has gone back
-	case followed == 0 || !strings.HasPrefix(string(mark.Name), string(record.Followed)):
-		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
-	case mark.Name == record.Followed && mark.Value != followed:
-		p.progress(record.Progress{Mark: record.Mark{Name: record.Gap, Value: p.now}})
-	}
 }
 
 // dropPassedMarks forgets the marks, waiting to be saved, that another writer has passed.

@@ -24,11 +24,26 @@ func (a *account) owe(debts record.Debts, now int64) {
 	a.Owed, a.Due = a.Owed|debts, max(now, a.Due+1)
 }
 
-// postpone changes nothing when repeated, so a flood costs one commit.
+// postpone changes nothing when repeated, so a flood costs one commit. For that
+// reason a visit that begins before Due pays nothing.
 func (a *account) postpone(debts record.Debts, now int64) {
 	a.Owed |= debts
 	if a.Due <= now {
 		a.Due = now + postponement.Microseconds()
+	}
+}
+
+// recheck has the network asked about a known account, at that account's expense.
+func (p *plan) recheck(a *account, debts record.Debts) {
+	switch {
+	case !a.known || a.Blocked:
+	case p.overBudget(a.DID):
+		a.postpone(debts, p.now)
+	default:
+		if a.Due == a.before.Due {
+			p.charges[a.DID] += commitCommands // for the visit that follows
+		}
+		a.owe(debts, p.now)
 	}
 }
 
@@ -55,11 +70,11 @@ func (p *plan) know(did syntax.DID) *account {
 // zero, so that the same visit settles its debt.
 func (p *plan) introduce(a *account, visited bool) {
 	a.Actor, a.known = record.Actor{DID: a.DID, Since: p.now, Owed: record.OweRepo | record.OweProfile}, true
-	if visited {
-		return
+	if !visited {
+		a.Due = p.now
 	}
-	a.Due = p.now
-	if event, ok := p.strangers.Peek(a.DID); ok {
+	// A visit has a later word from the PDS, but not from the relay.
+	if event, ok := p.strangers.Peek(a.DID); ok && (!visited || event.Status.Relayed() == record.ByRelay) {
 		p.accountEvent(event)
 	}
 }
@@ -73,24 +88,40 @@ func (p *plan) accountEvent(e record.AccountEvent) bool {
 		return true
 	}
 	if e.Stamp.After(a.StatusStamp) {
-		if e.Status == record.Active && a.Status != record.Active {
-			a.owe(record.OweRepo, p.now) // a PDS sends nothing again
+		if a.HiddenBy != record.ByPLC {
+			p.setStatus(a, e.Status, e.Status.Relayed())
+		} else if e.Status == record.Deleted {
+			p.setStatus(a, e.Status, record.ByPLC)
 		}
-		p.setStatus(a, e.Status)
+		if e.Status == record.Active {
+			p.recheck(a, record.OweRepo) // a PDS sends nothing again, after a return or a move
+		}
 		a.StatusStamp = e.Stamp
 		p.charges[a.DID] += 0
 	}
-	if e.Status != record.Deleted {
-		return true
-	}
-	// Even a deletion that a return has overtaken erases what came before it.
-	a.Erased = max(a.Erased, syntax.NewTID(e.Stamp.At, maxClockID))
-	return p.erase(a, a.Erased)
+	return e.Status != record.Deleted || p.eraseUpTo(a, record.LastRevAt(e.Stamp.At))
 }
 
-const maxClockID = 1<<10 - 1
+// eraseUpTo applies a deletion, even one that a return has overtaken. It applies that
+// kind only once, and has the repo listed, since the revs of a new life may be lower.
+func (p *plan) eraseUpTo(a *account, rev syntax.TID) bool {
+	overtaken := a.Status != record.Deleted
+	if overtaken && rev <= max(a.Erased, a.Rewind.Left) {
+		return true
+	}
+	erased := p.erase(a, max(a.Erased, rev))
+	if !erased {
+		return false
+	}
+	a.Erased = max(a.Erased, rev)
+	if overtaken {
+		p.recheck(a, record.OweRepo)
+	}
+	return true
+}
 
-func (p *plan) setStatus(a *account, status record.Status) {
+func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
+	a.HiddenBy = by
 	if status == a.Status {
 		return
 	}
@@ -106,25 +137,13 @@ func (p *plan) setStatus(a *account, status record.Status) {
 	}
 }
 
-func (p *plan) identityEvent(e record.IdentityEvent) {
-	switch a := p.account(e.DID); {
-	case !a.known || a.Blocked || !e.Stamp.After(a.IdentityStamp):
-	case p.overBudget(a.DID):
-		a.postpone(record.OweIdentity, p.now)
-	default:
-		a.IdentityStamp = e.Stamp
-		a.owe(record.OweIdentity, p.now)
-		p.charges[a.DID] += commitCommands // for the visit that follows
-	}
-}
-
 func (p *plan) visit(v record.Visit) bool {
 	a := p.account(v.Before.DID)
 	if !a.known {
 		return true
 	}
 	if v.Status != nil && a.StatusStamp == v.Before.StatusStamp {
-		p.setStatus(a, *v.Status)
+		p.setStatus(a, *v.Status, v.HiddenBy)
 	}
 	if a.Due == v.Before.Due {
 		a.Owed &^= v.Paid
@@ -133,12 +152,25 @@ func (p *plan) visit(v record.Visit) bool {
 		return p.erase(a, everything) // with anything that the visit listed too late
 	}
 	if v.Identity != nil && a.IdentityStamp == v.Before.IdentityStamp {
-		a.Identity = *v.Identity
+		a.PDS = v.Identity.PDS
+		p.giveHandle(a, v.Identity.Handle)
 	}
 	if v.Sync != nil && !a.Blocked {
-		a.Sync = *v.Sync
+		a.listed(*v.Sync, v.Before)
 	}
 	return true
+}
+
+// listed notes a listing. What was known before it began cannot be later than it, unless the revs went back.
+func (a *account) listed(sync record.Sync, before record.Actor) {
+	a.Sync = sync
+	if sync.Rev == "" {
+		return
+	}
+	a.Rewind = a.Rewind.To(sync.Rev, max(before.Sync.Rev, before.Erased))
+	if a.Erased == before.Erased && a.Erased > sync.Rev {
+		a.Erased = ""
+	}
 }
 
 func (p *plan) block(b record.Block) bool {

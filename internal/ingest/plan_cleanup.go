@@ -69,6 +69,7 @@ func (p *plan) expire(key record.Key) bool {
 		if !erased {
 			return false
 		}
+		p.forget(max(a.Erased, a.Sync.Rev))
 		a.known, p.drops = false, append(p.drops, key)
 		return true
 	}
@@ -80,8 +81,17 @@ func (p *plan) expire(key record.Key) bool {
 	p.replace(a, old, nil)
 	if old.live() && a.Status != record.Deleted {
 		a.shed(old.Ref)
+	} else {
+		p.forget(old.Rev)
 	}
 	return true
+}
+
+// forget notes that nothing is left to show what was deleted by a rev.
+func (p *plan) forget(rev syntax.TID) {
+	if rev != "" {
+		p.marks[record.Swept] = max(p.mark(record.Swept), rev.Time().UnixMicro())
+	}
 }
 
 // maxShed bounds an actor's row. A record whose mark is pushed out is only stored and shed again.
@@ -100,14 +110,14 @@ func (a *account) unshed(ref record.Ref) {
 
 // outlast keeps a record's lasting link in its tombstone. target is w's own. It
 // reports whether it has dealt with w.
-func (p *plan) outlast(a *account, w record.Write, old *version, target string) bool {
+func (p *plan) outlast(a *account, w record.Write, old *version, wins bool, target string) bool {
 	switch {
 	case old == nil:
 		return false
-	case w.CID == "" && supersedes(w, old):
+	case w.CID == "" && wins:
 		p.replace(a, old, p.tombstone(record.Record{Ref: w.Ref, Rev: w.Rev, IndexedAt: p.now}, old.lasting))
 		return true
-	case old.Deleted() && old.lasting == "" && target != "" && !supersedes(w, old):
+	case old.Deleted() && old.lasting == "" && target != "" && !wins:
 		p.replace(a, old, p.tombstone(old.Record, target)) // the delete overtook it
 		return true
 	}

@@ -2,14 +2,10 @@ package ingest
 
 import (
 	"cmp"
-	"time"
 
 	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 )
-
-// A record may claim to be this far in the future before its sortAt is held back.
-const clockSkew = 5 * time.Minute
 
 // The causes for which the planner skips or hides a record.
 const (
@@ -60,7 +56,7 @@ func (p *plan) skip(cause skip.Cause, uri string, err error) {
 	p.skipped = append(p.skipped, skipped{cause, uri, err})
 }
 
-func (p *plan) write(w record.Write, facts record.Facts) {
+func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	collection := p.index.Catalog.Get(w.Collection())
 	if collection == nil {
 		p.skip(notIndexed, w.URI, nil)
@@ -71,28 +67,44 @@ func (p *plan) write(w record.Write, facts record.Facts) {
 		return
 	}
 	old := p.held(w.URI)
-	if w.Listed && w.CID == "" && !old.live() {
+	if w.Listed && w.CID == "" && !old.live() && (old == nil || w.Overrules == "") {
 		return // a repo lacks what we lack too
 	}
-	admitted := p.admit(a, w, old)
+	if !w.Listed && !a.Blocked && p.overBudget(a.DID) {
+		a.postpone(record.OweRepo, p.now)
+		p.skip(authorTooBusy, w.URI, nil)
+		return
+	}
+	admitted := p.admit(a, w.URI, old)
 	if !admitted {
 		return
 	}
-	if !p.hasRoom(a, w, old, collection) {
+	if !a.known && p.hasRoom(w, nil, true, collection) {
+		p.introduce(a, w.Listed) // first, since it may turn out to have been deleted
+	}
+	c := newContest(w, a, old, collection)
+	c.news = news && !w.Listed
+	wins, unsure := c.decide(p.now)
+	if unsure {
+		p.recheck(a, record.OweRepo|record.OweListing)
+	} else if c.news && wins && a.Status != record.Active {
+		p.recheck(a, record.OweRepo) // its return may have been missed
+	}
+	if !p.hasRoom(w, old, wins, collection) {
 		p.passOver(a, w, collection)
 		return
 	}
 	p.sawOurs = !w.Listed
-	if !a.known {
-		p.introduce(a, w.Listed)
+	if wins && w.Rev < c.held() && (old != nil || !w.Listed) {
+		a.Rewind = a.Rewind.To(w.Rev, c.held())
 	}
 	if collection.Outlasts != "" {
-		dealtWith := p.outlast(a, w, old, facts.Link(collection.Outlasts))
+		dealtWith := p.outlast(a, w, old, wins, facts.Link(collection.Outlasts))
 		if dealtWith {
 			return
 		}
 	}
-	if !supersedes(w, old) || old == nil && a.outdates(w, collection) {
+	if !wins {
 		return
 	}
 	if !w.Listed {
@@ -101,41 +113,17 @@ func (p *plan) write(w record.Write, facts record.Facts) {
 	p.replace(a, old, p.version(a, w, old, facts))
 }
 
-// admit applies the block and the author's limits.
-func (p *plan) admit(a *account, w record.Write, old *version) bool {
+// admit applies the block and the author's limit of size.
+func (p *plan) admit(a *account, uri string, old *version) bool {
 	switch {
 	case a.Blocked:
-		p.skip(blockedAuthor, w.URI, nil)
-	case !w.Listed && p.overBudget(a.DID):
-		a.postpone(record.OweRepo, p.now)
-		p.skip(authorTooBusy, w.URI, nil)
+		p.skip(blockedAuthor, uri, nil)
 	case old == nil && p.limits.reached(a.usage):
-		p.skip(authorFull, w.URI, nil)
+		p.skip(authorFull, uri, nil)
 	default:
 		return true
 	}
 	return false
-}
-
-// supersedes is the whole ordering rule: the higher rev wins. At one rev a
-// listing is believed, and otherwise a delete or the higher CID, so that every
-// order of arrival ends alike.
-func supersedes(w record.Write, old *version) bool {
-	switch {
-	case old == nil:
-		return true
-	case w.Rev != old.Rev:
-		return w.Rev > old.Rev
-	case w.Listed:
-		return w.CID != old.CID
-	}
-	return old.live() && (w.CID == "" || w.CID > old.CID)
-}
-
-// outdates reports whether a streamed record that has no row is known to be
-// gone: erased with the account, or missing from a later listing.
-func (a *account) outdates(w record.Write, collection *record.Collection) bool {
-	return !w.Listed && (w.Rev <= a.Erased || w.Rev <= a.Sync.Rev && !collection.Single)
 }
 
 func (p *plan) version(a *account, w record.Write, old *version, facts record.Facts) *version {
@@ -145,7 +133,7 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 	case old.live() && old.CID == r.CID: // the same content, known to hold at a later rev
 		r.SortAt, r.IndexedAt, r.Listed = old.SortAt, old.IndexedAt, old.Listed
 	default:
-		r.SortAt = min(cmp.Or(facts.CreatedAt, p.now), p.now+clockSkew.Microseconds())
+		r.SortAt = min(cmp.Or(facts.CreatedAt, p.now), p.now+record.ClockSkew.Microseconds())
 		if facts.Flaw != nil {
 			p.skip(invalidRecord, r.URI, facts.Flaw)
 		}

@@ -34,8 +34,10 @@ var errDiscarded = errors.New("the index was loaded again before the change was 
 type item struct {
 	change record.Change
 	facts  record.Facts
-	weight int
-	done   chan error
+	// arrived is the cursor that its source gave with it, if any.
+	arrived int64
+	weight  int
+	done    chan error
 	// release is the queue's room that comes free with it.
 	release int64
 }
@@ -81,6 +83,9 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 	for i, change := range changes {
 		items[i] = q.prepare(change)
 		weight += items[i].weight
+		if progress, ok := change.(record.Progress); ok && progress.Name == record.Cursor {
+			items[0].arrived = progress.Value
+		}
 	}
 	if done != nil {
 		items = append(items, item{done: done})
@@ -126,6 +131,10 @@ func (q *queue) prepare(change record.Change) item {
 		it.weight = 0
 	case record.Restore:
 		if r, ok := c.Row.(record.Record); ok {
+			if len(r.Body) > maxBody {
+				r.Body = ""
+				it.change = record.Restore{Row: r}
+			}
 			it.facts, it.weight = q.index.Prepare(r).Facts, changeBytes+len(r.Body)
 		}
 	case record.Write:

@@ -2,6 +2,7 @@ package ingest_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -112,4 +113,24 @@ func TestATombstoneOutlastsAnyReplayAndThenGoes(t *testing.T) {
 	expectSets(t, n, nil)
 	sweepAfter(2 * time.Minute)
 	testkit.Equal(t, "rows", n.Redis.Keys(t.Context(), "endorse:db:row:[ra]:*").Val(), nil)
+}
+
+func TestARowThatIsNeededAgainSurvivesItsExpiry(t *testing.T) {
+	var c clock
+	n := nodetest.Start(t, node.Config{Now: c.now})
+	n.Feed(simnet.Delete(at(1), a, current, "k"), simnet.Delete(at(1), b, current, "k"))
+	c.advance(record.Retention + time.Minute)
+	tombstones := slices.Collect(n.Expired)
+	n.MustCommit(record.Expire{Key: record.Key{Space: record.Records, ID: uri(b, current, "k")}})
+	actors := slices.DeleteFunc(slices.Collect(n.Expired), func(key record.Key) bool { return key.Space != record.Actors })
+	testkit.Equal(t, "expired rows", []int{len(tombstones), len(actors)}, []int{2, 1})
+
+	// Both write between the sweep's look and its commit: one before it, and one in the same batch.
+	n.Feed(endorse(2, b, "k", moss))
+	changes := []record.Change{listed(2, "k", fern)}
+	for _, key := range slices.Concat(tombstones, actors) {
+		changes = append(changes, record.Expire{Key: key})
+	}
+	n.MustCommit(changes...)
+	expectSets(t, n, sets{fern: {a}, moss: {b}})
 }

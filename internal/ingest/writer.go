@@ -183,7 +183,7 @@ func (w *Writer) newPlan(rows *dormant) *plan {
 		level: w.config.Level(), portion: w.portion,
 		overBudget: func(did syntax.DID) bool { return w.budgets.spent(did, now) },
 		marks:      maps.Clone(w.unsaved), rewrites: maps.Clone(w.suspects),
-		accounts: map[syntax.DID]*account{}, labels: map[record.Key]record.Label{},
+		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
 		support: map[membership]int{}, charges: map[syntax.DID]int{},
 	}
 }

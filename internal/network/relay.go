@@ -7,10 +7,33 @@ import (
 	"net/url"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
 )
 
 // HasRelay reports whether Authors can be asked.
 func (c *Client) HasRelay() bool { return c.config.RelayURL != "" }
+
+// RelayStatus asks whether the relay passes an account on. It gives ErrNotFound if
+// there is no relay, or it has no word on the account.
+func (c *Client) RelayStatus(ctx context.Context, did syntax.DID) (record.Status, error) {
+	if !c.HasRelay() {
+		return "", ErrNotFound
+	}
+	var reply struct {
+		Active *bool  `json:"active"`
+		Status string `json:"status"`
+	}
+	target := xrpc(c.config.RelayURL, "com.atproto.sync.getRepoStatus", url.Values{"did": {string(did)}})
+	err := c.getJSON(ctx, request{url: target, maxBody: smallBody, service: true, hasty: true}, &reply)
+	switch {
+	case err != nil && !lasting(err):
+		return "", fmt.Errorf("getRepoStatus on the relay: %w", err)
+	case err != nil || reply.Active == nil:
+		return "", ErrNotFound
+	}
+	return record.StatusOf(*reply.Active, reply.Status), nil
+}
 
 // Authors asks the relay who has written in a collection. With an error it
 // also returns those found before it.

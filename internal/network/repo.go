@@ -32,9 +32,9 @@ type Head struct {
 
 var headOfRefusal = map[string]Head{
 	"RepoNotFound":    {Status: record.Inactive, Absent: true},
-	"RepoDeactivated": {Status: "deactivated"},
-	"RepoTakendown":   {Status: "takendown"},
-	"RepoSuspended":   {Status: "suspended"},
+	"RepoDeactivated": {Status: record.Deactivated},
+	"RepoTakendown":   {Status: record.Takendown},
+	"RepoSuspended":   {Status: record.Suspended},
 }
 
 // Head asks for the repo's status and revision.

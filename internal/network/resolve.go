@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -53,6 +54,17 @@ func (c *Client) ResolveFresh(ctx context.Context, did syntax.DID) (Account, err
 		c.ForgetHandle(account.Handle)
 	}
 	return account, err
+}
+
+// Tombstoned reports whether an error from ResolveFresh is PLC's word that a DID has ended. PLC
+// forgets none, so one that it has resolved and now denies counts too. A proxy's 404 never does.
+func Tombstoned(did syntax.DID, err error, resolvedBefore bool) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	if !refused || did.Method() != "plc" || !errors.Is(err, ErrNotFound) {
+		return false
+	}
+	return refusal.Status == http.StatusGone || strings.HasPrefix(refusal.Message, "DID not available") ||
+		resolvedBefore && strings.HasPrefix(refusal.Message, "DID not")
 }
 
 // ForgetHandle drops what is cached about a handle that has changed hands.

@@ -17,10 +17,12 @@ type Actor struct {
 	IdentityStamp Stamp  `json:"identityStamp,omitzero"`
 	Status        Status `json:"status,omitzero"`
 	StatusStamp   Stamp  `json:"statusStamp,omitzero"`
+	HiddenBy      Party  `json:"hiddenBy,omitzero"`
 	Blocked       bool   `json:"blocked,omitzero"`
 	// Erased is the revision up to which the account's deletion removed its records.
 	Erased syntax.TID `json:"erased,omitzero"`
 	Sync   Sync       `json:"sync,omitzero"`
+	Rewind Rewind     `json:"rewind,omitzero"`
 	// Shed marks the records that are still in the repo, but were dropped
 	// here because what they depend on is gone.
 	Shed []uint64 `json:"shed,omitempty"`
@@ -37,8 +39,8 @@ func (a Actor) Key() Key { return Key{Actors, string(a.DID)} }
 // Equal reports whether two versions of an account's row are the same.
 func (a *Actor) Equal(b *Actor) bool {
 	return a.DID == b.DID && a.Identity == b.Identity && a.IdentityStamp == b.IdentityStamp &&
-		a.Status == b.Status && a.StatusStamp == b.StatusStamp && a.Blocked == b.Blocked && a.Erased == b.Erased &&
-		a.Sync == b.Sync && slices.Equal(a.Shed, b.Shed) && a.Owed == b.Owed && a.Due == b.Due && a.Since == b.Since
+		a.Status == b.Status && a.StatusStamp == b.StatusStamp && a.HiddenBy == b.HiddenBy && a.Blocked == b.Blocked &&
+		a.Erased == b.Erased && a.Rewind == b.Rewind && a.Sync == b.Sync && slices.Equal(a.Shed, b.Shed) && a.Owed == b.Owed && a.Due == b.Due && a.Since == b.Since
 }
 
 // Visible reports whether the account's records are served.
@@ -58,28 +60,6 @@ type Identity struct {
 	PDS    string        `json:"pds,omitzero"`
 }
 
-// A Status says why an account is not active, in the network's own word.
-type Status string
-
-// The statuses that the daemon tells apart. Any other hides like Inactive.
-const (
-	Active   Status = ""
-	Inactive Status = "inactive"
-	Deleted  Status = "deleted"
-)
-
-// StatusOf reads the active flag and optional status of an event or a PDS reply.
-func StatusOf(active bool, status string) Status {
-	const longest = 64
-	switch {
-	case active:
-		return Active
-	case status == "" || len(status) > longest:
-		return Inactive
-	}
-	return Status(status)
-}
-
 // A Stamp orders an account's status and identity events.
 type Stamp struct {
 	// At is the event's own time, which every Jetstream host repeats, capped at
@@ -97,7 +77,7 @@ func (s Stamp) After(other Stamp) bool {
 // A Sync records a complete listing of a repo. While the repo stays at Rev and
 // the held records still add up to Digest, listing it again would find nothing.
 type Sync struct {
-	Rev syntax.TID `json:"rev"`
+	Rev syntax.TID `json:"rev,omitzero"`
 	// Digest is the Scope plus the Fingerprint of each listed record.
 	Digest uint64 `json:"digest"`
 }
@@ -138,6 +118,7 @@ const (
 	OweRefetch                     // fetch them even if it is not, since their collection was off for a time
 	PassedRecord                   // a record was passed over for lack of memory; a Reopen makes this OweRepo
 	PassedSingle                   // likewise one of a Single collection, and OweRefetch
+	OweListing                     // with OweRepo: list the repo even if its rev has not moved
 )
 
 // PassedOver is the debts that wait for memory. No visit pays them.
@@ -145,8 +126,9 @@ const PassedOver = PassedRecord | PassedSingle
 
 // A Held is the index's version of one record of a repo, without its body.
 type Held struct {
-	Rev syntax.TID
-	CID syntax.CID // empty for a tombstone
+	Rev       syntax.TID
+	CID       syntax.CID // empty for a tombstone
+	IndexedAt int64
 }
 
 // ShedMark stands for a record in Actor.Shed. It is part of the stored format.

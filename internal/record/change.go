@@ -32,6 +32,9 @@ type Write struct {
 	// Listed marks what was read from a PDS instead of the stream. Rev is then
 	// the repo's revision from before the listing, and it wins a tie.
 	Listed bool
+	// Overrules is a higher rev that the row had before the listing began. If it
+	// still has, the repo's revs have gone back and the listing wins.
+	Overrules syntax.TID
 }
 
 // An AccountEvent is the stream's word on an account's status.
@@ -60,6 +63,7 @@ type Visit struct {
 	Before   Actor
 	Identity *Identity
 	Status   *Status
+	HiddenBy Party // with Status
 	Sync     *Sync
 	Paid     Debts
 }
@@ -88,7 +92,7 @@ type Progress struct {
 	Lazy bool
 }
 
-// A Restore puts back a row from an export, unless a newer one is held.
+// A Restore puts back a row from an export, under the rules for a replay.
 type Restore struct{ Row Row }
 
 // A Rewrite replaces a subject's public set with its true members.

@@ -38,6 +38,8 @@ const (
 	Followed MarkName = "followed"
 	// SetsBehind is 1 once a process that keeps no public sets may have made them wrong.
 	SetsBehind = Followed + " without sets"
+	// Swept is the time of the highest rev among the deletes that have been forgotten.
+	Swept MarkName = "swept"
 	// Scheduled is when the slow backfill last ran.
 	Scheduled MarkName = "scheduled"
 )

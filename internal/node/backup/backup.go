@@ -99,7 +99,7 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 	if header.Version > version {
 		return 0, fmt.Errorf("the export has format %d and this release reads format %d; upgrade endorsed", header.Version, version)
 	}
-	var marks []record.Change
+	var last []record.Change
 	for ; ; rows++ {
 		var l line
 		err := json.UnmarshalDecode(decoder, &l)
@@ -114,22 +114,23 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 			if !errors.Is(err, io.EOF) {
 				return rows, errors.New("the file goes on after the export's end, as if another were appended; its cursors were not restored")
 			}
-			return rows, sink.Commit(ctx, marks...)
+			return rows, sink.Commit(ctx, last...)
 		}
 		row, invalid := l.row()
 		if err := cmp.Or(err, invalid); err != nil {
 			return rows, fmt.Errorf("row %d: %w", rows+1, err)
 		}
-		changes := []record.Change{record.Restore{Row: row}}
 		if l.Mark != nil {
-			marks = append(marks, changes...)
+			last = append(last, record.Restore{Row: row})
 			continue
 		}
-		// A store that was rebuilt from the network has a newer row, but cannot know of the block.
-		if l.Actor != nil && l.Actor.Blocked {
-			changes = append(changes, record.Block{DID: l.Actor.DID, Blocked: true})
+		// What an actor says is gone must not turn away the export's own records.
+		if a := l.Actor; a != nil && (a.Sync != record.Sync{} || a.Erased != "" || a.Rewind != record.Rewind{}) {
+			last = append(last, record.Restore{Row: row})
+			a.Sync, a.Erased, a.Rewind = record.Sync{}, "", record.Rewind{}
+			row = *a
 		}
-		if err := sink.Submit(ctx, changes...); err != nil {
+		if err := sink.Submit(ctx, record.Restore{Row: row}); err != nil {
 			return rows, err
 		}
 	}

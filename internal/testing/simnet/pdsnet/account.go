@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atcrypto"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -22,6 +23,11 @@ type Account struct {
 	status     string
 	rev        syntax.TID
 	collection map[string]map[string]stored // a collection stays once it was written to
+
+	counter              time.Time
+	inCommit, tombstoned bool
+	relayStatus          string
+	described            []string
 }
 
 type stored struct {
@@ -81,7 +87,7 @@ func (a *Account) Put(collection syntax.NSID, rkey syntax.RecordKey, body string
 		a.collection[string(collection)] = map[string]stored{}
 	}
 	a.collection[string(collection)][string(rkey)] = stored{cid, body}
-	a.rev = a.net.clock.Next()
+	a.advance()
 	return Commit{a.DID, collection, rkey, a.rev, cid, body}
 }
 
@@ -89,7 +95,7 @@ func (a *Account) Put(collection syntax.NSID, rkey syntax.RecordKey, body string
 func (a *Account) Delete(collection syntax.NSID, rkey syntax.RecordKey) Commit {
 	defer a.lock()()
 	delete(a.collection[string(collection)], string(rkey))
-	a.rev = a.net.clock.Next()
+	a.advance()
 	return Commit{DID: a.DID, Collection: collection, RKey: rkey, Rev: a.rev}
 }
 

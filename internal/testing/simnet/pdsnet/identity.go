@@ -34,10 +34,14 @@ func (n *Net) web(r *http.Request) (int, any) {
 }
 
 func (n *Net) documentOf(did string) (int, any) {
-	if a := n.accounts[did]; a != nil {
+	switch a := n.accounts[did]; {
+	case a == nil:
+		return http.StatusNotFound, object{"message": "DID not registered: " + did}
+	case a.tombstoned:
+		return http.StatusNotFound, object{"message": "DID not available: " + did}
+	default:
 		return http.StatusOK, a.document()
 	}
-	return http.StatusNotFound, object{"message": "DID not registered: " + did}
 }
 
 type miniDoc = map[string]string
@@ -65,7 +69,7 @@ func (n *Net) miniDoc(id string) miniDoc {
 		did = id
 	}
 	a := n.accounts[did]
-	if a == nil || !byHandle && n.handles[a.handle] == "" {
+	if a == nil || a.tombstoned || !byHandle && n.handles[a.handle] == "" {
 		return nil
 	}
 	handle := a.handle

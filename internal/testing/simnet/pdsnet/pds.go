@@ -52,6 +52,9 @@ func (n *Net) pds(pds *Server, r *http.Request) (int, any) {
 				collections = append(collections, name)
 			}
 		}
+		if a.described != nil {
+			collections = a.described
+		}
 		return http.StatusOK, object{"did": did, "handle": a.handle, "handleIsCorrect": true, "didDoc": a.document(), "collections": collections}
 	case method == "listRecords":
 		return a.listRecords(r)
@@ -89,6 +92,9 @@ func (a *Account) entry(collection, rkey string) object {
 
 // relay lists a collection's authors, the former and the inactive too.
 func (n *Net) relay(r *http.Request) (int, any) {
+	if Method(r) == "getRepoStatus" {
+		return n.statusOnRelay(r.URL.Query().Get("did"))
+	}
 	if Method(r) != "listReposByCollection" {
 		return notImplemented()
 	}
@@ -109,6 +115,18 @@ func (n *Net) relay(r *http.Request) (int, any) {
 	}
 	reply["repos"] = repos
 	return http.StatusOK, reply
+}
+
+// statusOnRelay is the relay's own word, or else the PDS's.
+func (n *Net) statusOnRelay(did string) (int, any) {
+	a := n.accounts[did]
+	if a == nil {
+		return http.StatusNotFound, object{"error": "RepoNotFound", "message": "account not found"}
+	}
+	if status := cmp.Or(a.relayStatus, a.status); status != "" {
+		return http.StatusOK, object{"did": did, "active": false, "status": status}
+	}
+	return http.StatusOK, object{"did": did, "active": true, "rev": a.rev}
 }
 
 func limitOf(r *http.Request, usual, most int) (limit int, ok bool) {

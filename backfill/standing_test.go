@@ -1,0 +1,199 @@
+package backfill_test
+
+import (
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/backfill"
+	"endorsed/internal/record"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
+)
+
+var fern = counts{"fern.example": 1}
+
+func (r *rig) listedAuthor() *pdsnet.Account {
+	a := r.author(r.pds, "a", "fern.example")
+	r.run(discover, report{Changed: 1, Added: 1})
+	return a
+}
+
+func TestOnlyTheRelayLiftsItsTakedown(t *testing.T) {
+	r := newRig(t)
+	a := r.listedAuthor()
+	a.SetRelayStatus("takendown")
+	r.announce(a, "takendown")
+	r.run(known, report{Unavailable: 1})
+	r.command(0, "verify")
+
+	a.SetStatus("deactivated")
+	r.run(known, report{Unavailable: 1})
+	a.SetStatus("")
+	r.Relay.Intercept(pdsnet.Reply("", 503, ""))
+	r.run(known, report{Failed: 1})
+	r.Relay.Intercept(pdsnet.Reply("", 501, ""))
+	r.run(known, report{Unavailable: 1})
+	r.wantCounts(counts{})
+
+	r.Relay.Intercept(nil)
+	a.SetRelayStatus("") // and the event is lost
+	r.command(1, "verify")
+	r.run(known, report{Changed: 1})
+	r.wantCounts(fern)
+}
+
+func TestWithoutARelayOnlyTheStreamLiftsATakedown(t *testing.T) {
+	r := newRig(t)
+	a := r.author(r.pds, "a", "fern.example")
+	r.config.RelayURL = ""
+	r.restart()
+	r.announce(a, "takendown") // while it is a stranger
+	r.run(backfill.Job{Actors: []syntax.AtIdentifier{a.DID.AtIdentifier()}}, report{Changed: 1, Added: 1})
+	r.run(known, report{Unavailable: 1})
+	r.wantCounts(counts{})
+	r.announce(a, "")
+	r.wantCounts(fern)
+}
+
+func TestATakedownThatTheStreamMissedIsFound(t *testing.T) {
+	r := newRig(t)
+	a, stranger := r.listedAuthor(), r.author(r.pds, "b", "fern.example")
+	a.SetRelayStatus("takendown")
+	stranger.SetRelayStatus("takendown")
+	r.Relay.Intercept(pdsnet.Reply("getRepoStatus", 503, ""))
+	r.run(known, report{Unchanged: 1})
+	r.Relay.Intercept(nil)
+	r.run(discover, report{Unavailable: 2, Added: 1})
+	r.wantCounts(counts{})
+	r.announce(stranger, "")
+	r.wantCounts(fern)
+}
+
+func TestAPDSLiftsWhatItHid(t *testing.T) {
+	for _, how := range []string{"deactivated on the stream", "taken down in a visit"} {
+		t.Run(how, func(t *testing.T) {
+			r := newRig(t)
+			a := r.listedAuthor()
+			r.announce(a, "")
+			if how == "deactivated on the stream" {
+				r.announce(a, "deactivated")
+			} else {
+				a.SetStatus("takendown")
+				r.run(known, report{Unavailable: 1})
+			}
+			r.wantCounts(counts{})
+			a.SetStatus("")
+			r.Relay.Intercept(pdsnet.Reply("getRepoStatus", 200, `{"active":false,"status":"deactivated"}`)) // it lags
+			r.run(known, report{Changed: 1})
+			r.wantCounts(fern)
+		})
+	}
+}
+
+func TestAWriteByAHiddenAccountHasItsStatusAsked(t *testing.T) {
+	r := newRig(t)
+	a := r.listedAuthor()
+	r.heal(repos)
+	r.await("the index is complete", func() bool { return r.index.Mark(record.Complete) != 0 })
+	r.announce(a, "deactivated")
+	r.stream(endorse(a, "k", "moss.example")) // its return was lost
+	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1})
+}
+
+func TestATombstonedDIDIsHiddenUntilItIsRecovered(t *testing.T) {
+	r := newRig(t)
+	a := r.listedAuthor()
+	r.FreezeSlingshot()
+	stop := r.heal(backfill.HealOptions{})
+	a.SetTombstoned(true)
+	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
+	r.awaitCounts(counts{})
+	r.awaitPaid(a, record.OweIdentity)
+	stop()
+	testkit.Equal(t, "handle", r.actor(a).Handle, "")
+	r.announce(a, "")
+	r.restart()
+	r.run(known, report{Unavailable: 1})
+	r.command(0, "verify")
+	r.wantCounts(counts{})
+
+	a.SetTombstoned(false)
+	r.heal(backfill.HealOptions{})
+	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
+	r.awaitCounts(fern)
+}
+
+func TestOnlyPLCsOwnWordHidesAnAccount(t *testing.T) {
+	for _, c := range []struct {
+		status int
+		body   string
+		hides  bool
+	}{
+		{410, ``, true},
+		{404, `{"message":"DID not available: did:plc:a"}`, true},
+		{404, `{"message":"DID not registered: did:plc:a"}`, true},
+		{404, `<h1>Not Found</h1>`, false},
+		{404, `{"message":"no such route"}`, false},
+		{503, `{"message":"DID not available: did:plc:a"}`, false},
+		{200, `{}`, false},
+	} {
+		t.Run(c.body, func(t *testing.T) {
+			r := newRig(t)
+			r.listedAuthor()
+			r.config.SlingshotURL = ""
+			r.restart()
+			r.PLC.Intercept(pdsnet.Reply("", c.status, c.body))
+			if c.hides {
+				r.run(known, report{Unavailable: 1})
+				r.wantCounts(counts{})
+			} else {
+				r.run(known, report{Failed: 1})
+				r.wantCounts(fern)
+			}
+		})
+	}
+}
+
+func TestADIDThatPLCNeverKnewIsAFailure(t *testing.T) {
+	r := newRig(t)
+	commit := endorse(r.author(r.pds, "a"), "k", "fern.example")
+	commit.DID = "did:plc:elsewhere"
+	r.live(commit)
+	r.run(known, report{Failed: 1})
+	r.wantCounts(fern)
+}
+
+func (r *rig) wantHolder(handle syntax.Handle, want ...syntax.DID) {
+	r.t.Helper()
+	testkit.Equal(r.t, "holders of "+string(handle), r.index.Holders(handle), want)
+}
+
+func TestAHandleHasOneHolder(t *testing.T) {
+	r := newRig(t)
+	a, b := r.author(r.pds, "a", "fern.example"), r.author(r.pds, "b", "fern.example")
+	r.run(discover, report{Changed: 2, Added: 2})
+	r.FreezeSlingshot()
+	b.SetHandle("a.test") // and a's document goes on claiming it
+	stop := r.heal(backfill.HealOptions{})
+	r.commit(record.IdentityEvent{DID: b.DID, Stamp: stamp()})
+	r.awaitPaid(b, record.OweIdentity)
+	r.wantHolder("a.test", b.DID)
+	r.awaitPaid(a, record.OweIdentity)
+	stop()
+
+	r.restart() // Slingshot's stale answer must not take it back
+	r.run(known, report{Unchanged: 2})
+	r.announce(a, "deactivated")
+	r.wantHolder("a.test", b.DID)
+}
+
+func TestAHandleThatPassesToAStrangerIsLost(t *testing.T) {
+	r := newRig(t)
+	r.listedAuthor()
+	r.heal(backfill.HealOptions{})
+	stranger := r.author(r.pds, "b")
+	stranger.SetHandle("a.test")
+	r.commit(record.IdentityEvent{DID: stranger.DID, Handle: "a.test", Stamp: stamp()})
+	r.await("the handle is dropped", func() bool { return r.index.Holders("a.test") == nil })
+}

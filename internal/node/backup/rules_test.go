@@ -1,0 +1,171 @@
+package backup_test
+
+import (
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/ingest"
+	"endorsed/internal/node"
+	"endorsed/internal/node/backup"
+	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+type sets = map[string][]string
+
+func actorOf(n *nodetest.Node, did string) record.Actor {
+	actor, _ := n.Actor(syntax.DID(did))
+	return actor
+}
+
+func settle(n *nodetest.Node, did string, sync *record.Sync) {
+	n.MustCommit(record.Visit{Before: actorOf(n, did), Sync: sync, Paid: ^record.Debts(0)})
+}
+
+func syncAt(at int64) *record.Sync { return &record.Sync{Rev: syntax.TID(simnet.TID(at)), Digest: 1} }
+
+// An aging is a node whose clock stands at start until it is moved.
+type aging struct {
+	*nodetest.Node
+	elapsed *atomic.Int64
+}
+
+func newAging(t *testing.T) aging {
+	elapsed := &atomic.Int64{}
+	now := func() time.Time { return time.UnixMicro(start).Add(time.Duration(elapsed.Load())) }
+	return aging{nodetest.Start(t, node.Config{Now: now}), elapsed}
+}
+
+func (n aging) outliveDeletes() { n.elapsed.Add(int64(record.Retention + time.Hour)) }
+
+func TestAnImportLiftsNoBlockAndStoresNothingOfABlockedAccount(t *testing.T) {
+	source := nodetest.Start(t, node.Config{})
+	source.Feed(endorse(start, active, fern), simnet.Account(start+1, active, ""))
+	target := nodetest.Start(t, node.Config{})
+	target.MustCommit(record.Block{DID: syntax.DID(active), Blocked: true})
+	restore(t, target, export(t, source))
+	testkit.Equal(t, "blocked", actorOf(target, active).Blocked, true)
+	testkit.Equal(t, "rows", len(target.Held(syntax.DID(active))), 0)
+	expectSets(t, target, nil)
+}
+
+func TestAnImportReplacesOnlyOlderRows(t *testing.T) {
+	put := func(at int64, rkey, subject string) []byte {
+		return simnet.Create(at, active, endorsements, rkey, `{"subject":"`+subject+`"}`)
+	}
+	source, target := nodetest.Start(t, node.Config{}), nodetest.Start(t, node.Config{})
+	source.Feed(put(start+5, "edited", "old.example"), put(start+5, "deleted", "gone.example"), put(start+5, "behind", fern),
+		simnet.Delete(start+5, active, endorsements, "made"))
+	target.Feed(put(start+1, "behind", "stale.example"), put(start+9, "edited", moss), put(start+9, "made", "reed.example"),
+		simnet.Delete(start+9, active, endorsements, "deleted"))
+	restore(t, target, export(t, source))
+	expectSets(t, target, sets{fern: {active}, moss: {active}, "reed.example": {active}})
+}
+
+func TestAnImportRevivesNothingThatTheStoreSawGo(t *testing.T) {
+	remove := simnet.Delete(start+10, active, endorsements, "k")
+	for name, lose := range map[string]func(*testing.T, aging){
+		"a swept delete": func(t *testing.T, n aging) {
+			n.Feed(simnet.Create(start+9, active, endorsements, "other", `{}`), remove)
+			settle(n.Node, active, nil)
+			n.outliveDeletes()
+			testkit.Must(t, n.Sweep(t.Context()))
+		},
+		"a swept delete and its author": func(t *testing.T, n aging) {
+			n.Feed(remove)
+			n.outliveDeletes()
+			testkit.Must(t, n.Sweep(t.Context()))
+			testkit.Equal(t, "actors", len(n.Actors()), 0)
+		},
+		"a swept deletion of the account": func(t *testing.T, n aging) {
+			n.Feed(simnet.Account(start+10, active, "deleted"))
+			n.outliveDeletes()
+			testkit.Must(t, n.Sweep(t.Context()))
+			testkit.Equal(t, "actors", len(n.Actors()), 0)
+		},
+		"an account that was deleted and is back": func(_ *testing.T, n aging) {
+			n.Feed(simnet.Account(start+10, active, "deleted"), simnet.Account(start+11, active, ""))
+			settle(n.Node, active, nil)
+		},
+		"a later listing without it": func(_ *testing.T, n aging) {
+			n.MustCommit(record.Block{DID: syntax.DID(active), Blocked: true}, record.Block{DID: syntax.DID(active)})
+			settle(n.Node, active, syncAt(start+10))
+		},
+		"a sweep by a release that did not note it": func(_ *testing.T, n aging) {
+			n.MustCommit(progress(record.Began, start), record.Block{DID: syntax.DID(active), Blocked: true}, record.Block{DID: syntax.DID(active)})
+			settle(n.Node, active, nil)
+			n.outliveDeletes()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newAging(t)
+			n.Feed(endorse(start, active, fern))
+			settle(n.Node, active, nil)
+			file := export(t, n.Node)
+			lose(t, n)
+			restore(t, n.Node, file)
+			testkit.Must(t, n.Sweep(t.Context()))
+			expectSets(t, n.Node, nil)
+			testkit.Equal(t, "owed", actorOf(n.Node, active).Owed&record.OweRepo, record.OweRepo)
+		})
+	}
+}
+
+func TestWhatAnImportAddsBehindTheStreamIsOwed(t *testing.T) {
+	source := nodetest.Start(t, node.Config{})
+	source.Feed(endorse(start, active, fern))
+	settle(source, active, syncAt(start))
+	file := export(t, source)
+
+	empty, following := nodetest.Start(t, node.Config{}), nodetest.Start(t, node.Config{})
+	following.Feed(simnet.Identity(start+100, blocked))
+	for n, owed := range map[*nodetest.Node]record.Debts{empty: 0, following: record.OweRepo} {
+		restore(t, n, file)
+		expectSets(t, n, sets{fern: {active}})
+		testkit.Equal(t, "owed", actorOf(n, active).Owed&record.OweRepo, owed)
+	}
+}
+
+func TestAnImportThatWasCutShortCanBeRepeated(t *testing.T) {
+	source, target := filled(t), nodetest.Start(t, node.Config{})
+	settle(source, active, syncAt(start+50))
+	file := export(t, source)
+	actors, _, _ := strings.Cut(file, `{"record"`)
+	_, err := backup.Import(t.Context(), strings.NewReader(actors), target)
+	testkit.Equal(t, "refused", err != nil, true)
+	for range 2 {
+		restore(t, target, file)
+		testkit.Equal(t, "rows", stored(t, target), stored(t, source))
+	}
+}
+
+func TestAnImportObeysAnAuthorsLimitAndAHandlesHolder(t *testing.T) {
+	named := func(n *nodetest.Node, did string) {
+		n.MustCommit(record.Visit{Before: actorOf(n, did), Identity: &record.Identity{Handle: "a.example"}, Paid: record.OweRepo})
+	}
+	source, target := filled(t), nodetest.Start(t, node.Config{Limits: ingest.Limits{Records: 1}})
+	named(source, active)
+	target.Feed(endorse(start, simnet.DID(9), moss))
+	named(target, simnet.DID(9))
+	restore(t, target, export(t, source))
+	testkit.Equal(t, "rows", len(target.Held(syntax.DID(active))), 1)
+	testkit.Equal(t, "holders", target.Holders("a.example"), []syntax.DID{syntax.DID(simnet.DID(9))})
+	testkit.Equal(t, "the other is to be resolved", actorOf(target, active).Owed&record.OweIdentity, record.OweIdentity)
+}
+
+func TestAnImportBringsALaterDeletionOfAnAccount(t *testing.T) {
+	source, target := nodetest.Start(t, node.Config{}), nodetest.Start(t, node.Config{})
+	target.Feed(endorse(start, active, fern))
+	target.MustCommit(progress(record.Seen(syntax.DID(active)), 1))
+	older := export(t, target)
+	source.Feed(endorse(start, active, fern), simnet.Account(start+1, active, "deleted"))
+	restore(t, target, export(t, source))
+	restore(t, target, older)
+	testkit.Equal(t, "keys", target.Redis.Keys(t.Context(), "*"+active+"*").Val(), []string{"endorse:db:row:a:" + active})
+}
