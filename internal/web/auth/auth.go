@@ -72,16 +72,14 @@ func (v *Verifier) Verify(ctx context.Context, bearer string, lxm ...syntax.NSID
 	if err != nil {
 		return "", err
 	}
-	left := t.ExpiresAt.Sub(v.now())
-	if left <= 0 { // a slow look-up must not outlast the memory of an earlier use
-		return "", errExpired
-	}
-	first, err := v.Claim(ctx, t.name(), left+clockSkew)
+	first, err := v.Claim(ctx, t.name(), t.ExpiresAt.Sub(v.now())+clockSkew)
 	switch {
 	case err != nil:
 		return "", outage{fmt.Errorf("cannot record the token's use: %w", err)}
 	case !first:
 		return "", errReplayed
+	case !v.now().Before(t.ExpiresAt.Time): // a slow look-up or store may have outlasted an earlier use's claim
+		return "", errExpired
 	}
 	return t.issuer, nil
 }

@@ -152,7 +152,7 @@ func TestGoodTokens(t *testing.T) {
 	for _, did := range []syntax.DID{alder, birch} {
 		for _, claims := range []object{
 			nil, {"aud": service + fragment}, {"aud": []string{service}}, {"lxm": markSeen},
-			{"exp": r.in(1)}, {"exp": r.in(90)}, {"iat": r.in(30)}, {"iat": nil}, {"jti": nil}, {"jti": nil, "exp": r.in(59)},
+			{"exp": r.in(1)}, {"exp": r.in(300)}, {"iat": r.in(30)}, {"iat": nil}, {"jti": nil}, {"jti": nil, "exp": r.in(59)},
 			{"jti": "both issuers use this"},
 		} {
 			r.accepts(r.mint(did, nil, claims), did)
@@ -183,7 +183,7 @@ func TestWrongClaimsCostNothing(t *testing.T) {
 		"lxm":                 {{"lxm": nil}, {"lxm": "com.atproto.repo.createRecord"}},
 		"no exp":              {{"exp": nil}},
 		"expired":             {{"exp": r.in(0)}, {"exp": r.in(-1)}},
-		"exp is over":         {{"exp": r.in(91)}, {"exp": r.in(3600)}},
+		"exp is over":         {{"exp": r.in(331)}, {"exp": r.in(331), "iat": nil}, {"exp": r.in(331), "iat": r.in(30)}, {"exp": r.in(3600)}},
 		"exp":                 {{"exp": 1e300}},
 		"iat":                 {{"iat": r.in(31)}},
 		"nbf":                 {{"nbf": r.in(31)}},
@@ -245,6 +245,54 @@ func TestATokenWorksOnce(t *testing.T) {
 	}
 	r.origin.before = func() error { r.clock = r.clock.Add(time.Minute); return nil }
 	r.refuses(r.mint(alder, nil, nil), "expired")
+}
+
+// lapseClaims gives the rig a store that forgets, and takes some time to answer.
+func (r *rig) lapseClaims(delay *time.Duration) {
+	until := map[string]time.Time{}
+	r.Claim = func(_ context.Context, name string, ttl time.Duration) (bool, error) {
+		r.clock = r.clock.Add(*delay)
+		if r.clock.Before(until[name]) {
+			return false, nil
+		}
+		until[name] = r.clock.Add(ttl)
+		return true, nil
+	}
+}
+
+func TestAFiveMinuteTokenWorksOnceInAllItsLife(t *testing.T) {
+	r := newRig(t)
+	r.lapseClaims(new(time.Duration))
+	start := r.clock
+	for name, claims := range map[string]object{
+		"in step":       {"iat": r.in(0), "exp": r.in(300)},
+		"a fast clock":  {"iat": r.in(30), "exp": r.in(330)},
+		"a slow clock":  {"iat": r.in(-30), "exp": r.in(270)},
+		"no iat":        {"iat": nil, "exp": r.in(330)},
+		"no jti":        {"jti": nil, "exp": r.in(300)},
+		"an hour's end": {"iat": r.in(-3300), "exp": r.in(300)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r.t, r.clock = t, start
+			token := r.mint(alder, nil, claims)
+			r.accepts(token, alder)
+			for r.in(0) < claims["exp"].(int64) {
+				r.refuses(token, "used before")
+				r.clock = r.clock.Add(time.Second)
+			}
+			r.refuses(token, "expired")
+		})
+	}
+}
+
+func TestAReplayCannotWaitOutItsClaim(t *testing.T) {
+	r := newRig(t)
+	var delay time.Duration
+	r.lapseClaims(&delay)
+	token := r.mint(alder, nil, object{"exp": r.in(300)})
+	r.accepts(token, alder)
+	r.clock, delay = r.clock.Add(299*time.Second), clockSkew+time.Second
+	r.refuses(token, "expired")
 }
 
 func TestReplicasShareWhatWasUsed(t *testing.T) {

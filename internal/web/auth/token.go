@@ -18,8 +18,10 @@ const (
 	es256, es256K = "ES256", "ES256K"
 
 	maxTokenBytes = 8 << 10
-	maxLifetime   = 90 * time.Second
-	clockSkew     = 30 * time.Second
+	// maxLifetime is what some PDSes give every token. It is counted from now, as iat may be missing.
+	maxLifetime = 5 * time.Minute
+	// clockSkew is how far an issuer's clock may be ahead of ours, or another replica's behind.
+	clockSkew = 30 * time.Second
 )
 
 var errExpired = errors.New("the token has expired")
@@ -79,7 +81,7 @@ func (t *token) check(service syntax.DID, methods []syntax.NSID, now time.Time) 
 		return errors.New("the token has no exp")
 	case !now.Before(t.ExpiresAt.Time):
 		return errExpired
-	case t.ExpiresAt.After(now.Add(maxLifetime)):
+	case t.ExpiresAt.After(now.Add(maxLifetime + clockSkew)):
 		return fmt.Errorf("the token's exp is over %v ahead", maxLifetime)
 	case t.IssuedAt != nil && t.IssuedAt.After(now.Add(clockSkew)):
 		return errors.New("the token's iat is in the future")
