@@ -13,10 +13,13 @@ import (
 )
 
 // Directory serves DID documents for their keys and services. They come from
-// PLC or the did:web host, never from Slingshot, and must not be changed.
+// PLC or the did:web host, never from Slingshot, and must not be changed. They
+// have only the keys and services of a repo and of a labeler.
 // A look-up by DID leaves the handle unverified, as handle.invalid.
 func (c *Client) Directory() identity.Directory { return directory{c} }
 
+// A directory is not indigo's CacheDirectory, which counts entries where strangers
+// choose their size, and keeps an outage for as long as it keeps a missing DID.
 type directory struct{ client *Client }
 
 func (d directory) LookupDID(ctx context.Context, did syntax.DID) (*identity.Identity, error) {
@@ -54,13 +57,15 @@ func (e noSuchDID) Unwrap() []error { return []error{ErrNotFound, identity.ErrDI
 
 var errPLCOff = errors.New("no PLC directory is configured")
 
+// fetchDocument stands in for indigo's ResolveDID and ResolveDIDRaw. Both refuse a valid
+// document that does not fit their struct, report the 410 of a tombstone as an outage,
+// give the status only as text, and cannot reach a did:web on this machine.
 func (c *Client) fetchDocument(ctx context.Context, did syntax.DID) (*identity.Identity, error) {
 	req, err := c.documentRequest(did)
 	if err != nil {
 		return nil, err
 	}
-	var doc identity.DIDDocument
-	err = c.getJSON(ctx, req, &doc)
+	body, err := c.get(ctx, req)
 	refusal, refused := errors.AsType[*Refusal](err)
 	switch {
 	case refused && (refusal.Status == http.StatusNotFound || refusal.Status == http.StatusGone),
@@ -68,11 +73,12 @@ func (c *Client) fetchDocument(ctx context.Context, did syntax.DID) (*identity.I
 		return nil, noSuchDID{err}
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", identity.ErrDIDResolutionFailed, err)
-	case doc.DID != did:
-		return nil, fmt.Errorf("%w: the document is that of %q", identity.ErrDIDResolutionFailed, doc.DID)
 	}
-	parsed := identity.ParseIdentity(&doc)
-	return &parsed, nil
+	doc, err := readDocument(did, body)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", identity.ErrDIDResolutionFailed, err)
+	}
+	return doc, nil
 }
 
 func (c *Client) documentRequest(did syntax.DID) (request, error) {

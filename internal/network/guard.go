@@ -20,6 +20,7 @@ var errForbidden = errors.New("refused without --allow-private-network")
 
 // DialContext dials an address that a stranger chose. It checks the IP address
 // that is really dialled, so a name cannot change its answer after the check.
+// indigo's PublicOnlyTransport would refuse any port but 80 and 443, and obey proxy variables.
 func (c *Client) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/identity"
@@ -55,30 +56,26 @@ func (c *Client) documentOfHandle(ctx context.Context, handle syntax.Handle) (*i
 }
 
 // namedBy asks DNS, then the handle's web server, which DID the handle names.
+//
+// indigo's ResolveHandle reports a 403 or a parked domain's page as it does an outage,
+// so a handle that was given up would be kept for good. It also reads a refusal's body
+// without a limit, and its requests would pass by the pacing of each host.
 func (c *Client) namedBy(ctx context.Context, handle syntax.Handle) (syntax.DID, error) {
 	if c.zoneOf(string(handle)) != public {
 		return "", fmt.Errorf("handle %w: .%s is reserved", ErrNotFound, handle.TLD())
 	}
-	lookup, cancel := context.WithTimeout(ctx, min(c.config.Timeout, hastyTimeout))
-	defer cancel()
-	texts, dnsErr := c.config.Resolver.LookupTXT(lookup, "_atproto."+string(handle)+".")
-	var named syntax.DID
-	for _, text := range texts {
-		if value, ok := strings.CutPrefix(text, "did="); ok {
-			if did, err := syntax.ParseDID(value); err == nil && named != "" && did != named {
-				return "", fmt.Errorf("handle %w: DNS names several DIDs", ErrNotFound)
-			} else if err == nil {
-				named = did
-			}
-		}
+	named, dnsErr := c.namedInDNS(ctx, handle)
+	if len(named) > 1 {
+		return "", fmt.Errorf("handle %w: DNS names several DIDs", ErrNotFound)
 	}
-	if named != "" {
-		return named, nil
+	if len(named) == 1 {
+		return named[0], nil
 	}
 
 	const longestDID = 2048
 	body, webErr := c.get(ctx, request{url: "https://" + string(handle) + "/.well-known/atproto-did", maxBody: longestDID, hasty: true})
-	switch did, err := syntax.ParseDID(strings.TrimSpace(string(body))); {
+	did, err := syntax.ParseDID(strings.TrimSpace(string(body)))
+	switch {
 	case webErr == nil && err == nil:
 		return did, nil
 	case dnsErr != nil && !noSuchName(dnsErr):
@@ -87,4 +84,20 @@ func (c *Client) namedBy(ctx context.Context, handle syntax.Handle) (syntax.DID,
 		return "", fmt.Errorf("%w: %w", identity.ErrHandleResolutionFailed, webErr)
 	}
 	return "", fmt.Errorf("handle %w: neither DNS nor its web server names a DID", ErrNotFound)
+}
+
+// namedInDNS returns each DID in a handle's TXT records. indigo's ResolveHandleDNS reads
+// only the first record, so with two the holder would depend on the order of the answer.
+func (c *Client) namedInDNS(ctx context.Context, handle syntax.Handle) (named []syntax.DID, err error) {
+	ctx, cancel := context.WithTimeout(ctx, min(c.config.Timeout, hastyTimeout))
+	defer cancel()
+	records, err := c.config.Resolver.LookupTXT(ctx, "_atproto."+string(handle)+".")
+	for _, text := range records {
+		value, ours := strings.CutPrefix(text, "did=")
+		did, invalid := syntax.ParseDID(value)
+		if ours && invalid == nil && !slices.Contains(named, did) {
+			named = append(named, did)
+		}
+	}
+	return named, err
 }

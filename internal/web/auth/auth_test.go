@@ -19,6 +19,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/network"
+	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
@@ -319,6 +321,14 @@ func TestReplicasShareWhatWasUsed(t *testing.T) {
 	if accepted.Load() != 1 || len(keys) != 1 || redis.TTL(t.Context(), keys[0]).Val() <= 0 {
 		t.Errorf("accepted %d times and left keys %q; want once, and one key that expires", accepted.Load(), keys)
 	}
+}
+
+func TestAnIssuerWithAnOddDocumentIsHeard(t *testing.T) {
+	r, n := newRig(t), pdsnet.New(t)
+	a := n.NewOddWebAccount(n.NewPDS(), "fern.test")
+	r.keys[a.DID], r.Directory = a.Key(), network.New(network.Config{AllowPrivate: true, Resolver: n.Resolver}).Directory()
+	r.accepts(r.mint(a.DID, nil, nil), a.DID)
+	r.refuses(r.mint(alder, nil, object{"iss": a.DID}), "not signed")
 }
 
 func TestOutagesAreNotRefusals(t *testing.T) {
