@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -33,21 +34,33 @@ var (
 // profile links. It may be plain text, a JSON array of strings or a
 // spreadsheet's export, with a title, a header, bullets, comments and other
 // columns. Under a header that has a "did" or "handle" column, only that is
-// read. An error names the line.
+// read. Each account is returned once. An error names the line.
 func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 	text, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	if err != nil {
 		return nil, err
 	}
-	words := []string{}
+	// Joined or twice-saved files have further byte order marks, and one would make a first account pass for a title.
+	text = bytes.ReplaceAll(text, []byte("\ufeff"), nil)
+	var words []string
+	var actors []syntax.AtIdentifier
 	err = json.Unmarshal(text, &words)
-	if err == nil {
-		return ParseActors(words)
+	if err == nil && words != nil {
+		actors, err = ParseActors(words)
+	} else {
+		actors, err = readRows(rowsOf(bullet.ReplaceAllString(newlines.Replace(string(text)), "")))
 	}
-	rows := rowsOf(bullet.ReplaceAllString(newlines.Replace(string(text)), ""))
+	seen := map[syntax.AtIdentifier]bool{}
+	return slices.DeleteFunc(actors, func(actor syntax.AtIdentifier) bool {
+		repeated := seen[actor]
+		seen[actor] = true
+		return repeated
+	}), err
+}
+
+func readRows(rows *csv.Reader) ([]syntax.AtIdentifier, error) {
 	var (
 		actors  []syntax.AtIdentifier
-		seen    = map[syntax.AtIdentifier]bool{}
 		columns []int
 		title   error // the first line above the accounts, in case none follows
 	)
@@ -82,11 +95,7 @@ func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
 				title = err
 			}
 		}
-		for _, actor := range found {
-			if !seen[actor] {
-				seen[actor], actors = true, append(actors, actor)
-			}
-		}
+		actors = append(actors, found...)
 	}
 }
 

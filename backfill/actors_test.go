@@ -10,11 +10,13 @@ import (
 	"endorsed/backfill"
 )
 
-func TestReadActors(t *testing.T) {
+// lists has the same two accounts in many forms.
+func lists() map[string]string {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("did:plc:a\r\nbob.test\r\n")
-	for name, text := range map[string]string{
+	return map[string]string{
 		"plain":                 "did:plc:a\nbob.test",
 		"byte order mark":       "\ufeffdid:plc:a\r\nbob.test\r\n",
+		"several such marks":    "\ufeff\ufeffdid:plc:a\n\ufeffbob.test\n",
 		"UTF-16":                utf16,
 		"carriage returns":      "did:plc:a\rbob.test\r",
 		"one line":              "did:plc:a, bob.test;",
@@ -31,12 +33,17 @@ func TestReadActors(t *testing.T) {
 		"bullets":               "- did:plc:a\n  * @bob.test\n",
 		"numbers":               "1) \"did:plc:a\"\n2. bob.test\n",
 		"JSON":                  "[\"did:plc:a\",\n  \"@bob.test\"\n]\n",
+		"JSON with repeats":     `["did:plc:a", "bob.test", "@Bob.test"]`,
 		"code fence":            "```text\ndid:plc:a\nbob.test\n```\n",
 		"header repeated":       "did\ndid:plc:a\ndid\nbob.test\n",
 		"notes like headers":    "did,kind\ndid:plc:a,actor\nbob.test,handle\n",
 		"notes on two lines":    "handle,bio\ndid:plc:a,\"see\ncarol.test\"\nbob.test,did:x\n",
 		"index column":          "#,site,did\n1,alice.example,did:plc:a\n2,,bob.test\n",
-	} {
+	}
+}
+
+func TestReadActors(t *testing.T) {
+	for name, text := range lists() {
 		if got, err := backfill.ReadActors(strings.NewReader(text)); err != nil || fmt.Sprint(got) != "[did:plc:a bob.test]" {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
@@ -50,6 +57,7 @@ func TestReadActorsNamesWhatItCannotRead(t *testing.T) {
 		"did:plc:\ndid:plc:a\n":        `line 1: "did:plc:" is not a valid DID or handle`,
 		`["did:plc:a", "alice"]`:       `"alice" is neither a DID nor a handle`,
 		"@alice\n":                     `line 1: "@alice" is not a valid DID or handle`,
+		"null":                         `line 1: no DID or handle in "null"`,
 		"Al,al.test,al.example\n":      `line 1: either al.test or al.example could be the account`,
 		"name,did\nAl,\n":              `line 2: no DID or handle in "Al,"`,
 		"did:plc:a,\"Al\ndid:plc:b\n":  `line 1`,
