@@ -16,15 +16,19 @@ import (
 var declared = []struct {
 	nsid    string
 	path    record.Path
-	written []string
+	written func(*Doc) []string
 }{
-	{Activity, "contributors.contributorIdentity.uri", []string{"contributors.#.contributorIdentity.uri"}},
-	{Project, "items.itemIdentifier.uri", []string{"items.#.itemIdentifier.uri"}},
-	{Measurement, "subjects.uri", []string{"subjects.#.uri"}},
-	{Board, "subject.uri", []string{"subject.uri"}}, // no app reads this one
-	{Definition, "allowedIssuers.did", []string{"allowedIssuers.#.did"}},
-	{Award, "badge.uri", []string{"badge.uri"}},
-	{Follow, "subject", []string{"subject"}},
+	{Activity, "contributors.contributorIdentity.uri", textsAt("contributors.#.contributorIdentity.uri")},
+	{Project, "items.itemIdentifier.uri", textsAt("items.#.itemIdentifier.uri")},
+	{Measurement, "subjects.uri", textsAt("subjects.#.uri")},
+	{Board, "subject.uri", textsAt("subject.uri")}, // no app reads this one
+	{Definition, "allowedIssuers.did", Issuers},
+	{Award, "badge.uri", textsAt("badge.uri")},
+	{Follow, "subject", textsAt("subject")},
+}
+
+func textsAt(path string) func(*Doc) []string {
+	return func(d *Doc) []string { return d.Texts(path) }
 }
 
 func TestLinksAgreeWithAScan(t *testing.T) {
@@ -42,7 +46,7 @@ func TestLinksAgreeWithAScan(t *testing.T) {
 		}
 		for _, link := range declared {
 			for _, target := range targets {
-				want := slices.DeleteFunc(w.All(link.nsid), func(d *Doc) bool { return !slices.Contains(d.Texts(link.written...), target) })
+				want := slices.DeleteFunc(w.All(link.nsid), func(d *Doc) bool { return !slices.Contains(link.written(d), target) })
 				Same(t, fmt.Sprint(link.nsid, " ", link.path, " ", target), linking(w, link.nsid, link.path, target), slices.Sorted(slices.Values(URIsOf(want))))
 				found[link.path] += len(want)
 			}

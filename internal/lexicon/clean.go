@@ -121,7 +121,7 @@ func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 	for _, item := range v.All {
 		mark := len(c.out)
 		c.separate()
-		err := c.value(t.Items, item, depth+1)
+		err := c.item(t, item, depth+1)
 		if err != nil {
 			c.out = c.out[:mark]
 			continue
@@ -133,6 +133,13 @@ func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 	}
 	c.write("]")
 	return nil
+}
+
+func (c *cleaner) item(array *Type, v jsontree.Value, depth int) error {
+	if array.Allowlist && array.Items.Kind == Object && v.IsString() {
+		return c.bareString(v, array.Items)
+	}
+	return c.value(array.Items, v, depth)
 }
 
 // object writes t's ID as the first property if tagged.
@@ -155,6 +162,9 @@ func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) erro
 	c.open(t, tagged)
 	for i := range t.Fields {
 		field, value := &t.Fields[i], c.found[base+i]
+		if field.Type.Allowlist && value.Raw != "" && !value.IsArray() {
+			value = jsontree.Value{Raw: "[]"}
+		}
 		if !field.Required && (c.probing || value.IsNull()) {
 			continue
 		}

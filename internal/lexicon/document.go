@@ -35,6 +35,8 @@ type schema struct {
 	Refs         []string          `json:"refs"`
 	// Unpublished marks a built-in property that records carry and the published lexicon lacks.
 	Unpublished bool `json:"unpublished"`
+	// Allowlist marks a built-in array that limits who may do something. See Type.Allowlist.
+	Allowlist bool `json:"allowlist"`
 }
 
 var scalarKinds = map[string]Kind{

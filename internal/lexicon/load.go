@@ -81,20 +81,24 @@ func Resolve(folders ...Folder) ([]*Type, error) {
 	sources := map[string]source{}
 	for _, folder := range slices.Concat([]Folder{common}, folders) {
 		for _, src := range folder.sources {
-			keepUnpublished(sources[src.nsid()].Defs["main"].Record, src.Defs["main"].Record)
+			keepMarked(sources[src.nsid()].Defs["main"].Record, src.Defs["main"].Record)
 			sources[src.nsid()] = src
 		}
 	}
 	return link(sources), nil
 }
 
-// keepUnpublished lets an operator load the published lexicons without losing what clients select.
-func keepUnpublished(ours, theirs *schema) {
+// keepMarked lets an operator load the published lexicons without losing what clients select, or opening an allowlist.
+func keepMarked(ours, theirs *schema) {
 	if ours == nil || theirs == nil || theirs.Properties == nil {
 		return
 	}
 	for name, property := range ours.Properties {
-		if _, defined := theirs.Properties[name]; property.Unpublished && !defined {
+		switch other, defined := theirs.Properties[name]; {
+		case property.Allowlist && other.Type == "array":
+			other.Allowlist = true
+			theirs.Properties[name] = other
+		case property.Allowlist, property.Unpublished && !defined:
 			theirs.Properties[name] = property
 		}
 	}

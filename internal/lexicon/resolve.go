@@ -89,6 +89,7 @@ func (l *linker) build(src source, s schema, id string) *Type {
 		l.unfilled = append(l.unfilled, func() { l.fill(t, src, s) })
 	case "array":
 		t.Kind, t.MaxLength, t.Items = Array, s.MaxLength, l.build(src, *s.Items, "")
+		t.Allowlist = s.Allowlist
 	case "union":
 		l.union(t, src, s.Refs)
 	case "string":

@@ -35,6 +35,10 @@ type Type struct {
 	Fields  []Field // of an Object, by name
 	Members []*Type // of a Union, all objects
 
+	// Allowlist says of an Array that its absence allows everyone, so cleaning never drops it:
+	// any other value, even null, becomes an empty list. An item may be a bare string, as in a union.
+	Allowlist bool
+
 	// primary is the property that an Object's document requires first. A bare
 	// string in a union stands for it.
 	primary string

@@ -12,7 +12,7 @@ var errNoMember = errors.New("fits no member of its union")
 func (c *cleaner) union(t *Type, v jsontree.Value, depth int) error {
 	switch {
 	case v.IsString():
-		return c.bareString(t, v)
+		return c.bareString(v, t.Members...)
 	case !v.IsObject():
 		return errNotObject
 	case c.probing:
@@ -44,10 +44,10 @@ func (c *cleaner) fits(member *Type, v jsontree.Value, depth int) bool {
 
 // bareString reads a string as the primary property of a member, as older apps
 // wrote them. A member with a format is the better match, so those go first.
-func (c *cleaner) bareString(t *Type, v jsontree.Value) error {
+func (c *cleaner) bareString(v jsontree.Value, members ...*Type) error {
 	mark := len(c.out)
 	for _, formatted := range [...]bool{true, false} {
-		for _, member := range t.Members {
+		for _, member := range members {
 			wrapped := c.wrap(member, v, formatted)
 			if wrapped {
 				return nil

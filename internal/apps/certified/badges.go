@@ -54,6 +54,20 @@ func Response(given index.Entry) index.Entry {
 	return index.Entry{}
 }
 
+// restricted is the column of a definition that has allowedIssuers, even an empty list, which leaves no link.
+const restricted = "#restricted"
+
+func readRestricted(r *record.Reading) string {
+	if r.Get("allowedIssuers").Exists() {
+		return "true"
+	}
+	return ""
+}
+
+func allows(defined index.Entry, issuer string) bool {
+	return defined.Text(restricted) == "" || defined.LinksTo(allowedIssuer, issuer) || defined.LinksTo(bareIssuer, issuer)
+}
+
 func judgeAward(given, defined index.Entry, set index.SetFlag) {
 	isEndorsement := defined.Text("badgeType") == endorsementType
 	set(given, ofEndorsement, isEndorsement)
@@ -63,8 +77,7 @@ func judgeAward(given, defined index.Entry, set index.SetFlag) {
 
 func isStanding(given, defined index.Entry) bool {
 	issuer, subject := given.DID(), given.Link(subjectDID)
-	allowed := defined.Link(allowedIssuer) == "" || defined.LinksTo(allowedIssuer, issuer)
-	return subject != "" && subject != issuer && allowed && Response(given).Text("response") != "rejected"
+	return subject != "" && subject != issuer && allows(defined, issuer) && Response(given).Text("response") != "rejected"
 }
 
 func judgeAwards(_ *index.Snapshot, changed []index.Entry, set index.SetFlag) {

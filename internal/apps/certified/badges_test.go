@@ -146,7 +146,7 @@ func (w *world) edges() []*Doc {
 	return slices.DeleteFunc(w.All(Award), func(a *Doc) bool {
 		badge, subject, answer := w.Shown(a.Get("badge.uri").Str), SubjectOf(a), w.responseTo(a, responses)
 		return badge == nil || badge.Get("badgeType").Str != "endorsement" ||
-			badge.Get("allowedIssuers").Exists() && !slices.Contains(badge.Texts("allowedIssuers.#.did"), a.DID) ||
+			badge.Get("allowedIssuers").Exists() && !slices.Contains(Issuers(badge), a.DID) ||
 			strings.Contains(a.Get("subject").Raw, "at://") || subject == a.DID || w.Hidden[subject] ||
 			answer != nil && answer.Get("response").Str == "rejected"
 	})

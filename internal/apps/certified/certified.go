@@ -31,6 +31,7 @@ const (
 // The links that the joins read.
 const (
 	allowedIssuer record.Path = "allowedIssuers.did"
+	bareIssuer    record.Path = "allowedIssuers" // under a replacing lexicon that lists plain DIDs
 	badge         record.Path = "badge.uri"
 	subjectDID    record.Path = "subject.did"
 	subjectURI    record.Path = "subject.uri"
@@ -66,7 +67,7 @@ var traits = map[syntax.NSID]record.Traits{
 		},
 	},
 	organization: {Search: []string{"longDescription.value", "organizationType"}},
-	definition:   {Relies: []record.Path{allowedIssuer}},
+	definition:   {Relies: []record.Path{allowedIssuer, bareIssuer}, Derived: []record.Derived{{Name: restricted, Read: readRestricted}}},
 	follow:       {Relies: []record.Path{followed}},
 	award:        {Relies: []record.Path{badge, subjectDID, subjectURI}, Read: func(r *record.Reading) { r.AddOwners(subjectURI) }},
 	response:     {Relies: []record.Path{answered}, Read: func(r *record.Reading) { r.AddOwners(answered) }},

@@ -1,6 +1,8 @@
 package world
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -38,6 +40,32 @@ var Keys = map[string]int{
 
 func (w *World) anyRef(nsid string) Object { return Ref(w.AnyURI(nsid, min(Keys[nsid], 2))) }
 
+// Null is a field's value that is written as null, where nil would leave the field out.
+var Null = json.RawMessage("null")
+
+// anyIssuers is absent, a list of entries in both forms with junk among them, or no list.
+func (w *World) anyIssuers() any {
+	entry := func() any {
+		did := w.AnyDID()
+		return Pick[any](w, did, did, Object{"did": did}, Object{"did": did}, Pick[any](w, nil, 7, "", []string{did}, Object{"id": did}))
+	}
+	list := Some(w, 8, entry)
+	return Pick[any](w, nil, nil, nil, list, list, list, Pick[any](w, Null, []any{}, w.AnyDID(), Object{"did": w.AnyDID()}, false))
+}
+
+// Issuers returns the DIDs that a definition lists.
+func Issuers(d *Doc) (dids []string) {
+	if !d.Get("allowedIssuers").IsArray() {
+		return nil
+	}
+	for _, entry := range d.Get("allowedIssuers").Array() {
+		if did := cmp.Or(entry.Str, entry.Get("did").Str); strings.HasPrefix(did, "did:") {
+			dids = append(dids, did)
+		}
+	}
+	return dids
+}
+
 func (w *World) anyFields(did, nsid string) Object {
 	anyActivity := func() Object { return w.anyRef(Activity) }
 	switch nsid {
@@ -69,7 +97,7 @@ func (w *World) anyFields(did, nsid string) Object {
 	case Definition:
 		return Object{
 			"badgeType":      Pick(w, "endorsement", "endorsement", "endorsement", "award"),
-			"allowedIssuers": Pick[any](w, nil, nil, []Object{{"did": w.AnyDID()}, {"did": w.AnyDID()}, {"did": w.AnyDID()}}),
+			"allowedIssuers": w.anyIssuers(),
 		}
 	case Award:
 		return Object{
