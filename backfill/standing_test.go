@@ -164,6 +164,16 @@ func TestADIDThatPLCNeverKnewIsAFailure(t *testing.T) {
 	r.wantCounts(fern)
 }
 
+func TestAnOddDIDDocumentStillLeadsToItsRepo(t *testing.T) {
+	r := newRig(t)
+	a := r.NewOddWebAccount(r.pds, "a.test")
+	endorse(a, "k", "fern.example")
+	r.config.SlingshotURL = ""
+	r.restart()
+	r.run(discover, report{Changed: 1, Added: 1})
+	r.wantHolder("a.test", a.DID)
+}
+
 func (r *rig) wantHolder(handle syntax.Handle, want ...syntax.DID) {
 	r.t.Helper()
 	testkit.Equal(r.t, "holders of "+string(handle), r.index.Holders(handle), want)

@@ -124,6 +124,15 @@ func TestTheIndexFollowsAccountsThroughTheirLives(t *testing.T) {
 	r.job(1, report{Unavailable: 2, Failed: 1}, "backfill", "--did", "did:plc:"+strings.Repeat("a", 24))
 }
 
+func TestATombstonedDIDIsHiddenThoughItsPDSServesIt(t *testing.T) {
+	r := newRig(t)
+	alice := r.newAccount("alice")
+	alice.put(endorsements, "fern", endorsement("fern.example"))
+	r.job(0, report{Changed: 1, Added: 1}, "backfill", "--did", alice.did)
+	alice.tombstone()
+	r.repair(report{Unavailable: 1}, sets{"fern.example": {alice.did}}, sets{})
+}
+
 func TestFollowsAreFoundAndTheirProfilesFetched(t *testing.T) {
 	r := newRig(t)
 	viewer, friend, faceless := r.newAccount("alice"), r.newAccount("bobby"), r.newAccount("carol")

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -34,6 +35,8 @@ type rig struct {
 	redis      *testkit.Redis
 	env        []string // for the binary
 	pds, admin string   // a URL, and an Authorization header
+	plc        string
+	input      io.Writer // the servers' own
 }
 
 func newRig(t *testing.T) *rig {
@@ -49,9 +52,9 @@ func newRig(t *testing.T) *rig {
 	node := exec.CommandContext(t.Context(), "node", "--input-type=module", "--eval", servers)
 	node.Dir, node.Stdout, node.Stderr = installed, t.Output(), t.Output()
 	node.Env = []string{"PLC_PORT=" + plcPort, "PDS_PORT=" + pdsPort, "DATA_DIR=" + t.TempDir(), "ADMIN_PASSWORD=" + password}
-	if _, err := node.StdinPipe(); err != nil { // which closes even if this process is killed
-		t.Fatal(err)
-	}
+	input, err := node.StdinPipe() // which closes even if this process is killed
+	testkit.Must(t, err)
+	r.plc, r.input = "http://127.0.0.1:"+plcPort, input
 	if err := node.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -116,6 +119,18 @@ func (r *rig) newAccount(name string) account {
 	r.t.Helper()
 	session := r.post("server.createAccount", "", `{"handle":"%s.test","email":"%[1]s@mail.test","password":%q}`, name, rand.Text())
 	return account{r, session.Get("did").Str, "Bearer " + session.Get("accessJwt").Str}
+}
+
+// tombstone ends the DID in the directory, and tells the PDS nothing.
+func (a account) tombstone() {
+	fmt.Fprintln(a.input, a.did)
+	testkit.Eventually(a.t, func() error {
+		status, _, err := send(http.MethodGet, a.plc+"/"+a.did, "", "", "")
+		if status == http.StatusOK {
+			return errors.New("the DID still resolves")
+		}
+		return err
+	})
 }
 
 func (a account) put(collection, rkey, record string) {

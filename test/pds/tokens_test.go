@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"endorsed/internal/testing/testkit"
 )
@@ -17,6 +18,7 @@ func (a account) serviceToken(audience, method string) string {
 	params := url.Values{"aud": {audience}}
 	if method != "" {
 		params.Set("lxm", method)
+		params.Set("exp", fmt.Sprint(time.Now().Add(5*time.Minute).Unix())) // as some other servers always give
 	}
 	return a.xrpc(http.MethodGet, "server.getServiceAuth?"+params.Encode(), a.bearer, "", "").Get("token").Str
 }

@@ -1,6 +1,7 @@
 package backup_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -9,6 +10,18 @@ import (
 	"endorsed/internal/record"
 	"endorsed/internal/testing/testkit"
 )
+
+// collected is a sink that stores nothing, so that a refused file costs little.
+type collected []record.Change
+
+func (c *collected) Submit(_ context.Context, changes ...record.Change) error {
+	*c = append(*c, changes...)
+	return nil
+}
+
+func (c *collected) Commit(ctx context.Context, changes ...record.Change) error {
+	return c.Submit(ctx, changes...)
+}
 
 // Whatever an import takes must be stored so that it can be read, exported and imported again.
 func FuzzImport(f *testing.F) {
@@ -25,12 +38,18 @@ func FuzzImport(f *testing.F) {
 		f.Add(`{"endorsedExport":1}` + "\n" + row + "\n" + `{"rows":1}`)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
-		first := embedded(t, node.Config{})
-		_, err := backup.Import(t.Context(), strings.NewReader(file), first)
-		first.MustCommit()
+		var given collected
+		_, err := backup.Import(t.Context(), strings.NewReader(file), &given)
 		if err != nil {
-			testkit.Equal(t, "cursor after a refusal", first.Mark(record.Cursor), 0)
+			for _, change := range given {
+				if change.(record.Restore).Row.Key().Space == record.Marks {
+					t.Fatalf("a refused file moved %v", change)
+				}
+			}
+			return
 		}
+		first := embedded(t, node.Config{})
+		first.MustCommit(given...)
 		rows := stored(t, first)
 		for _, actor := range first.Actors() {
 			testkit.Equal(t, "the stored actor", rows[actor.Key()], record.Row(actor))

@@ -72,7 +72,7 @@ func (v *Verifier) Verify(ctx context.Context, bearer string, lxm ...syntax.NSID
 	if err != nil {
 		return "", err
 	}
-	first, err := v.Claim(ctx, t.name(), t.ExpiresAt.Sub(v.now())+clockSkew)
+	first, err := v.Claim(ctx, t.name(), max(0, t.ExpiresAt.Sub(v.now()))+clockSkew)
 	switch {
 	case err != nil:
 		return "", outage{fmt.Errorf("cannot record the token's use: %w", err)}
