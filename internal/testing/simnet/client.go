@@ -17,6 +17,7 @@ type client struct {
 	net.Conn
 	socket    *websocket.Conn
 	dropAfter int
+	pushOnly  bool // a data frame from the client ends it
 	wake      chan struct{}
 	gone      chan struct{}
 	silent    atomic.Bool
@@ -55,7 +56,7 @@ func (c *client) listen() {
 	go func() {
 		defer close(c.gone)
 		for {
-			if _, _, err := c.socket.NextReader(); err != nil {
+			if _, _, err := c.socket.NextReader(); err != nil || c.pushOnly {
 				return
 			}
 		}

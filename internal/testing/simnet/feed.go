@@ -1,6 +1,7 @@
 package simnet
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -17,6 +18,10 @@ type message struct {
 	data       []byte
 	position   int64 // time_us or seq; 0 passes every cursor
 	collection string
+
+	seq  int64 // on a Jetstream
+	v2   []byte
+	sync bool
 }
 
 // A feed serves a growing list of messages over websockets, and fails on demand.
@@ -95,12 +100,22 @@ func (f *feed) start(t testing.TB, handler http.Handler) string {
 	return server.Listener.Addr().String()
 }
 
+func cursorOf(query url.Values) (int64, error) { return strconv.ParseInt(query.Get("cursor"), 10, 64) }
+
+// reject answers a dial with an XRPC error.
+func (f *feed) reject(w http.ResponseWriter, query url.Values, name, text string) {
+	f.locked(func() { f.dials = append(f.dials, query) })
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(http.StatusBadRequest)
+	_, _ = w.Write(must(json.Marshal(object{"error": name, "message": text})))
+}
+
 // serve upgrades a request and runs talk with the connection and its cursor.
 func (f *feed) serve(w http.ResponseWriter, r *http.Request, talk func(c *client, cursor int64)) {
 	query := r.URL.Query()
 	var refusing bool
 	f.locked(func() { f.dials, refusing = append(f.dials, query), f.refusing })
-	cursor, err := strconv.ParseInt(query.Get("cursor"), 10, 64)
+	cursor, err := cursorOf(query)
 	switch {
 	case refusing:
 		http.Error(w, "refused", http.StatusServiceUnavailable)
@@ -109,8 +124,12 @@ func (f *feed) serve(w http.ResponseWriter, r *http.Request, talk func(c *client
 		http.Error(w, "invalid cursor", http.StatusBadRequest)
 		return
 	}
-	c := &client{wake: make(chan struct{}, 1)}
-	c.socket, err = new(websocket.Upgrader).Upgrade(hijacker{w, c}, r, nil)
+	c := &client{wake: make(chan struct{}, 1), pushOnly: r.URL.Path == V2Path}
+	var upgrader websocket.Upgrader
+	if c.pushOnly {
+		upgrader.Subprotocols = []string{"xrpc.v1.json"}
+	}
+	c.socket, err = upgrader.Upgrade(hijacker{w, c}, r, nil)
 	if err != nil {
 		return // Upgrade has replied
 	}
@@ -129,16 +148,17 @@ func (f *feed) serve(w http.ResponseWriter, r *http.Request, talk func(c *client
 }
 
 // send writes the selected messages, old and new, until the connection ends.
-func (f *feed) send(c *client, kind int, selected func(message) bool) {
+func (f *feed) send(c *client, kind int, pick func(message) (data []byte, selected bool)) {
 	for next, sent := 0, 0; ; {
 		var pending []message
 		f.locked(func() { pending, next = f.messages[next:], len(f.messages) })
 		for _, m := range pending {
-			if c.silent.Load() || !selected(m) {
+			data, selected := pick(m)
+			if c.silent.Load() || !selected {
 				continue
 			}
 			sent++
-			if c.socket.WriteMessage(kind, m.data) != nil || sent == c.dropAfter {
+			if c.socket.WriteMessage(kind, data) != nil || sent == c.dropAfter {
 				return
 			}
 		}

@@ -1,6 +1,7 @@
 package simnet
 
 import (
+	"cmp"
 	"net/http"
 	"sync"
 	"testing"
@@ -30,6 +31,7 @@ type Labeler struct {
 	signing sync.Mutex
 	key     atcrypto.PrivateKey
 	seq     int64
+	source  string
 }
 
 // StartLabeler serves a labeler on loopback until the test ends.
@@ -47,6 +49,13 @@ func (l *Labeler) Rotate() {
 	l.signing.Lock()
 	defer l.signing.Unlock()
 	l.key = must(atcrypto.GeneratePrivateKeyK256())
+}
+
+// SignAs makes did the source of later labels, as an endpoint does that serves another labeler.
+func (l *Labeler) SignAs(did string) {
+	l.signing.Lock()
+	defer l.signing.Unlock()
+	l.source = did
 }
 
 // Document returns the labeler's DID document as it now stands.
@@ -77,7 +86,7 @@ func (l *Labeler) Sign(label Label) labeling.Label {
 	l.signing.Lock()
 	defer l.signing.Unlock()
 	signed := labeling.Label{
-		Version: 1, SourceDID: l.DID, URI: label.URI, Val: label.Val, CreatedAt: label.CTS,
+		Version: 1, SourceDID: cmp.Or(l.source, l.DID), URI: label.URI, Val: label.Val, CreatedAt: label.CTS,
 		CID: optional(label.CID), ExpiresAt: optional(label.Exp), Negated: optional(label.Neg),
 	}
 	if label.CTS == "" {
@@ -120,7 +129,7 @@ func (l *Labeler) subscribe(w http.ResponseWriter, r *http.Request) {
 			_ = c.socket.WriteMessage(websocket.BinaryMessage, LabelFrame(-1, "", object{"error": "FutureCursor"}))
 			return
 		}
-		l.send(c, websocket.BinaryMessage, func(m message) bool { return m.position == 0 || m.position > cursor })
+		l.send(c, websocket.BinaryMessage, func(m message) ([]byte, bool) { return m.data, m.position == 0 || m.position > cursor })
 	})
 }
 
