@@ -1,7 +1,6 @@
 package api
 
 import (
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
 	"endorsed/collector"
@@ -37,9 +36,8 @@ func (s *server) currentHealth() status.Health {
 		stream = s.Stream()
 	}
 	health := status.Of(s.Node, stream)
-	health.Labelers = make(map[syntax.DID]collector.Status, len(s.Labelers))
 	for _, labeler := range s.Labelers {
-		health.Labelers[labeler.DID] = labeler.Status()
+		health.AddLabeler(labeler.DID, labeler.Status())
 	}
 	return health
 }

@@ -29,6 +29,7 @@ const (
 	oversizedFrame skip.Cause = "oversized_frame"
 	malformedFrame skip.Cause = "malformed_frame"
 	invalidEvent   skip.Cause = "invalid_event"
+	unknownMessage skip.Cause = "unknown_message"
 
 	malformedLabelFrame skip.Cause = "malformed_label_frame"
 	invalidLabel        skip.Cause = "invalid_label"
@@ -55,6 +56,8 @@ type Status struct {
 	Reconnects int64  `json:"reconnects"`
 	// LastError is why a connection last failed. It outlasts the recovery.
 	LastError string `json:"lastError,omitzero"`
+	// Fault is why a connection gives nothing that can be used. Good input clears it.
+	Fault string `json:"fault,omitzero"`
 	// Cursor is the highest time_us, or a labeler's seq, handed to the sink.
 	Cursor int64 `json:"cursor"`
 	// Events counts the events or labels handed to the sink, repeats included.

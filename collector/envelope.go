@@ -13,6 +13,7 @@ import (
 // lenient lets through what only the writer should judge: the inside of a record.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
+// An envelope is a frame of either wire.
 type envelope struct {
 	DID      string  `json:"did"`
 	TimeUS   int64   `json:"time_us"`
@@ -20,6 +21,11 @@ type envelope struct {
 	Commit   commit  `json:"commit"`
 	Account  *notice `json:"account"`
 	Identity *notice `json:"identity"`
+
+	Type    string  `json:"$type"` // only v2 has one
+	Payload payload `json:"payload"`
+	Error   string  `json:"error"`
+	Message string  `json:"message"`
 }
 
 type commit struct {
@@ -76,7 +82,11 @@ func (e *envelope) read(v jsontree.Value) bool {
 			usual = usual && readText(&e.Kind, value)
 		case "commit":
 			usual = usual && e.Commit.read(value)
-		case "account", "identity":
+		case "$type":
+			usual = usual && readText(&e.Type, value)
+		case "payload":
+			usual = usual && e.Payload.read(value)
+		case "account", "identity", "error", "message":
 			usual = false
 		}
 	}
@@ -86,22 +96,27 @@ func (e *envelope) read(v jsontree.Value) bool {
 func (c *commit) read(v jsontree.Value) bool {
 	usual := v.IsObject()
 	for name, value := range v.All {
-		switch name {
-		case "rev":
-			usual = usual && readText(&c.Rev, value)
-		case "operation":
-			usual = usual && readText(&c.Operation, value)
-		case "collection":
-			usual = usual && readText(&c.Collection, value)
-		case "rkey":
-			usual = usual && readText(&c.RKey, value)
-		case "cid":
-			usual = usual && readText(&c.CID, value)
-		case "record":
-			c.Record = rawJSON(value.Raw)
-		}
+		usual = usual && c.readField(name, value)
 	}
 	return usual
+}
+
+func (c *commit) readField(name string, v jsontree.Value) bool {
+	switch name {
+	case "rev":
+		return readText(&c.Rev, v)
+	case "operation":
+		return readText(&c.Operation, v)
+	case "collection":
+		return readText(&c.Collection, v)
+	case "rkey":
+		return readText(&c.RKey, v)
+	case "cid":
+		return readText(&c.CID, v)
+	case "record":
+		c.Record = rawJSON(v.Raw)
+	}
+	return true
 }
 
 func readText(into *string, v jsontree.Value) bool {

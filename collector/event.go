@@ -9,25 +9,18 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/base/jsontree"
-	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 	"endorsed/normalize"
 )
 
-// maxLead is how far a time_us may be ahead of our clock and still be believed.
-const maxLead = time.Hour
+// maxLead is how far an event's time may be ahead of our clock and still be
+// believed. Any more, and a reconnection would start in the future.
+const maxLead = rewind
 
-var errMalformed = errors.New("not a Jetstream event")
-
-// An event is one decoded Jetstream frame.
+// An event is a change, and when its host saw it.
 type event struct {
 	change record.Change
 	timeUS int64 // 0 if the frame's cannot be believed
-}
-
-// progress moves the cursor to e. It never moves it back.
-func (e event) progress() record.Progress {
-	return record.Progress{Mark: record.Mark{Name: record.Cursor, Value: e.timeUS}, Lazy: true}
 }
 
 // changes is what the sink gets for e.
@@ -35,7 +28,17 @@ func (e event) changes() []record.Change {
 	if e.timeUS == 0 {
 		return []record.Change{e.change}
 	}
-	return []record.Change{e.change, e.progress()}
+	return []record.Change{e.change, lazily(record.Cursor, e.timeUS)}
+}
+
+// A message is an event with what it shows of its host.
+type message struct {
+	event
+	v2       bool
+	seq      int64 // 0 if there is none to resume from
+	ahead    bool  // its time is in the future
+	did      syntax.DID
+	happened int64 // by the event's own word, or 0
 }
 
 // A decoder reads the frames of one stream.
@@ -46,46 +49,74 @@ type decoder struct {
 
 func newDecoder() *decoder { return &decoder{collections: knownCollections{}} }
 
-// decode reads a frame that arrived at now. The event keeps no part of it.
+// decode reads a frame of either wire that arrived at now. The event keeps no part of it.
 func (d *decoder) decode(frame []byte, now time.Time) (event, error) {
+	m, err := d.read(frame, now)
+	return m.event, err
+}
+
+// readFrom refuses an event of the wrong wire: its host has misread our filter and cursor.
+func (d *decoder) readFrom(h *host, frame []byte, now time.Time) (message, error) {
+	m, err := d.read(frame, now)
+	if err == nil && m.v2 != h.v2 {
+		err = fmt.Errorf("%w: %w", errMalformed, errOtherWire)
+	}
+	return m, err
+}
+
+func (d *decoder) read(frame []byte, now time.Time) (message, error) {
 	in, err := d.open(frame)
+	out := message{v2: in.Type != ""}
 	if err != nil {
-		return event{}, fmt.Errorf("%w: %w", errMalformed, err)
+		err = fmt.Errorf("%w: %w", errMalformed, err)
 	}
-	did, err := syntax.ParseDID(in.DID)
+	if out.v2 {
+		// This goes first, since an unknown message may have any shape.
+		err = cmp.Or(in.unwrap(), err)
+	}
 	if err != nil {
-		return event{}, err
+		return message{}, err
 	}
-	var out event
-	if in.TimeUS > 0 && in.TimeUS <= now.Add(maxLead).UnixMicro() {
+	out.did, err = syntax.ParseDID(in.DID)
+	if err != nil {
+		return message{}, fmt.Errorf("%w: %w", errNoAccount, err)
+	}
+	if seq := in.Payload.Seq; seq > 0 && seq < leastTime {
+		out.seq = seq
+	}
+	out.ahead = in.TimeUS > now.Add(maxLead).UnixMicro()
+	if in.TimeUS > 0 && !out.ahead {
 		out.timeUS = in.TimeUS
 	}
-	arrived := cmp.Or(out.timeUS, now.UnixMicro())
-	switch in.Kind {
-	case "commit":
-		out.change, err = d.write(did, &in.Commit)
-	case "account":
-		if in.Account == nil || in.Account.Active == nil {
-			return event{}, errors.New(`an account event needs a boolean "active"`)
-		}
-		status := record.StatusOf(*in.Account.Active, in.Account.Status)
-		out.change = record.AccountEvent{DID: did, Status: status, Stamp: in.Account.stamp(arrived)}
-	case "identity":
-		identity := cmp.Or(in.Identity, &notice{})
-		handle, _ := syntax.ParseHandle(identity.Handle) // it is only a hint
-		out.change = record.IdentityEvent{DID: did, Handle: handle.Normalize(), Stamp: identity.stamp(arrived)}
-	default:
-		err = fmt.Errorf("unknown kind %.40q", in.Kind)
-	}
+	err = d.fill(&out, &in, cmp.Or(out.timeUS, now.UnixMicro()))
 	return out, err
 }
 
-// causeOf names the kind of an error from decode.
-func causeOf(err error) skip.Cause {
-	if errors.Is(err, errMalformed) {
-		return malformedFrame
+// fill gives m the change, and the time at which it happened.
+func (d *decoder) fill(m *message, in *envelope, arrived int64) error {
+	switch {
+	case in.Kind == "commit":
+		write, err := d.write(m.did, &in.Commit)
+		if err != nil {
+			return err
+		}
+		m.change, m.happened = write, write.Rev.Time().UnixMicro()
+	case in.Kind == "account":
+		if in.Account == nil || in.Account.Active == nil {
+			return errors.New(`an account event needs a boolean "active"`)
+		}
+		status := record.StatusOf(*in.Account.Active, in.Account.Status)
+		m.change = record.AccountEvent{DID: m.did, Status: status, Stamp: m.stamp(in.Account, arrived)}
+	case in.Kind == "identity":
+		identity := cmp.Or(in.Identity, &notice{})
+		handle, _ := syntax.ParseHandle(identity.Handle) // it is only a hint
+		m.change = record.IdentityEvent{DID: m.did, Handle: handle.Normalize(), Stamp: m.stamp(identity, arrived)}
+	case in.Kind == "sync" && m.v2:
+		m.change = record.Resync{DID: m.did}
+	default:
+		return fmt.Errorf("unknown kind %.40q", in.Kind)
 	}
-	return invalidEvent
+	return nil
 }
 
 func (d *decoder) write(did syntax.DID, c *commit) (record.Write, error) {
@@ -109,10 +140,11 @@ func (d *decoder) write(did syntax.DID, c *commit) (record.Write, error) {
 	return write, err
 }
 
-func (n *notice) stamp(arrived int64) record.Stamp {
+// stamp dates a notice, and keeps its own time in m.
+func (m *message) stamp(n *notice, arrived int64) record.Stamp {
 	stamp := record.Stamp{At: arrived, Seq: n.Seq, Arrived: arrived}
 	if at, ok := normalize.Time(n.Time); ok {
-		stamp.At = min(at, arrived)
+		stamp.At, m.happened = min(at, arrived), at
 	}
 	return stamp
 }

@@ -18,6 +18,8 @@ import (
 type pace struct {
 	ping       time.Duration // between our pings
 	silence    time.Duration // without a byte, before a socket or handshake is given up
+	quiet      time.Duration // without an event, before another host is tried
+	probe      time.Duration // for which a probe listens
 	healthy    time.Duration // of hearing from the server, before past failures are forgotten
 	firstRetry time.Duration
 	lastRetry  time.Duration
@@ -26,16 +28,21 @@ type pace struct {
 var usualPace = pace{
 	ping:       10 * time.Second,
 	silence:    35 * time.Second,
+	quiet:      2 * time.Minute,
+	probe:      2 * time.Second,
 	healthy:    30 * time.Second,
 	firstRetry: 150 * time.Millisecond,
 	lastRetry:  30 * time.Second,
 }
 
+func (p pace) orUsual() pace { return cmp.Or(p, usualPace) }
+
 // A protocol is what differs between the streams. Its errors end the
 // connection; those from submit end the run.
 type protocol interface {
-	// address says where to dial, after so many failures since the last healthy spell.
-	address(ctx context.Context, failures int) (*url.URL, error)
+	// address says where to dial, after so many failures since the last healthy
+	// spell, and the error that ended the last connection.
+	address(ctx context.Context, failures int, last error) (*url.URL, error)
 	// opened is called before the first frame of a connection.
 	opened(ctx context.Context) error
 	// handle takes a frame, which is valid only during the call.
@@ -65,12 +72,13 @@ func submit(ctx context.Context, sink Sink, changes ...record.Change) error {
 func (f *follower) run(ctx context.Context) error {
 	defer f.monitor.enter(Stopped)
 	f.monitor.enter(Connecting)
-	f.pace = cmp.Or(f.pace, usualPace)
 	waits := backoff.ExponentialBackOff{
 		InitialInterval: f.pace.firstRetry, MaxInterval: f.pace.lastRetry, Multiplier: 2, RandomizationFactor: 0.3,
 	}
+	var last error
 	for failures := 0; ; failures++ {
-		alive, err := f.connect(ctx, failures)
+		alive, err := f.connect(ctx, failures, last)
+		last = err
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -98,8 +106,8 @@ func (f *follower) run(ctx context.Context) error {
 
 // connect reads one connection to its end, and says for how long the server
 // gave signs of life.
-func (f *follower) connect(ctx context.Context, failures int) (alive time.Duration, err error) {
-	address, err := f.address(ctx, failures)
+func (f *follower) connect(ctx context.Context, failures int, last error) (alive time.Duration, err error) {
+	address, err := f.address(ctx, failures, last)
 	if err != nil {
 		return 0, err
 	}

@@ -1,12 +1,7 @@
 package collector
 
 import (
-	"cmp"
 	"context"
-	"hash/crc32"
-	"log/slog"
-	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -15,20 +10,10 @@ import (
 	"endorsed/internal/record"
 )
 
-const (
-	// rewind covers events that a host sends out of order.
-	rewind = 5 * time.Second
-	// failoverRewind covers the difference between two hosts' arrival times.
-	failoverRewind = 5 * time.Minute
-	// window is how far back a host can replay. Beyond it, it skips silently.
-	window = 24 * time.Hour
-	// triesPerHost is how many failures in a row move us to the next host.
-	triesPerHost = 2
-)
-
 // A Jetstream follows the network's events. Set its fields before Run.
 type Jetstream struct {
-	// URLs are full ws:// or wss:// /subscribe addresses, in order of failover.
+	// URLs are full ws:// or wss:// addresses, in order of failover. One that ends in
+	// /xrpc/network.bsky.jetstream.subscribeEvents speaks v2, and any other v1.
 	// Their queries are kept, and credentials are sent as basic authentication.
 	URLs        []string
 	Collections []syntax.NSID
@@ -50,23 +35,15 @@ func (j *Jetstream) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	run := &jetstreamRun{
-		Jetstream: j, hosts: hosts, decoder: newDecoder(),
-		cursor: j.Sink.Mark(record.Cursor), began: j.Sink.Mark(record.Began), clock: j.Sink.Mark(record.CursorHost),
+	run := &jetstreamRun{Jetstream: j, hosts: hosts, decoder: newDecoder(), gaps: gaps{sink: j.Sink}}
+	if err := run.begin(ctx); err != nil {
+		return unlessEnded(ctx, err)
 	}
-	j.monitor.update(func(s *Status) { s.Cursor = run.cursor })
-	if run.cursor == 0 && run.began == 0 {
-		// Stored before dialling, so that a crash before the first event leaves no hole.
-		run.began, run.first = time.Now().UnixMicro(), true
-		err := j.Sink.Commit(ctx, record.Progress{Mark: record.Mark{Name: record.Began, Value: run.began}})
-		if err != nil {
-			return unlessEnded(ctx, err)
-		}
+	dialer := dialer{userAgent: j.UserAgent, pace: j.pace.orUsual()}
+	if len(hosts) > 1 {
+		run.patience.limit, dialer.patience = dialer.pace.quiet, &run.patience
 	}
-	return (&follower{
-		protocol: run, name: "jetstream", monitor: &j.monitor, skips: j.Skips,
-		dialer: dialer{userAgent: j.UserAgent, pace: j.pace},
-	}).run(ctx)
+	return (&follower{protocol: run, name: "jetstream", monitor: &j.monitor, skips: j.Skips, dialer: dialer}).run(ctx)
 }
 
 // unlessEnded drops an error that only says that the run was told to stop.
@@ -77,73 +54,35 @@ func unlessEnded(ctx context.Context, err error) error {
 	return nil
 }
 
-// A jetstreamRun is the position of one call of Run.
+// A jetstreamRun is the state of one call of Run.
 type jetstreamRun struct {
 	*Jetstream
-	hosts   []url.URL
-	decoder *decoder
+	hosts    []host
+	decoder  *decoder
+	position position
+	gaps     gaps
+	patience patience
 
-	cursor int64 // the highest time_us handed over
-	clock  int64 // the host that cursor came from, or 0
-	began  int64
-	first  bool // nothing was ever dialled
+	live   bool // the next dial asks for no history
+	tooOld bool // a host has refused the cursor, and no gap is noted yet
 
-	turn int   // the place in hosts of the current connection,
-	host int64 // its hash
-	from int64 // and the cursor it asked for, or 0
+	turn    int   // the place in hosts of the current connection,
+	from    int64 // the cursor it asked for, or 0,
+	heard   bool  // whether it has given an event,
+	garbled int   // and how many frames since the last could not be decoded
 }
 
-func (r *jetstreamRun) address(_ context.Context, failures int) (*url.URL, error) {
-	if failures > 0 && failures%triesPerHost == 0 {
-		r.turn = (r.turn + 1) % len(r.hosts)
-	}
-	address := r.hosts[r.turn]
-	r.host = 1 + int64(crc32.ChecksumIEEE([]byte(address.Host)))
-	if r.first {
-		r.first = false
-		return &address, nil
-	}
-	back := rewind
-	if r.clock != 0 && r.clock != r.host {
-		back = failoverRewind
-	}
-	r.from = max(1, cmp.Or(r.cursor, r.began)-back.Microseconds())
-	query := address.Query()
-	query.Set("cursor", strconv.FormatInt(r.from, 10))
-	address.RawQuery = query.Encode()
-	return &address, nil
-}
-
-func (r *jetstreamRun) opened(ctx context.Context) error {
-	now, from := time.Now(), time.UnixMicro(r.from)
-	if r.from == 0 || now.Sub(from) <= window {
-		return nil
-	}
-	slog.Warn("the cursor is older than a host can replay, so the stream may have a gap", "cursor", from.UTC())
-	return submit(ctx, r.Sink, record.Progress{Mark: record.Mark{Name: record.Gap, Value: now.UnixMicro()}})
-}
-
-func (r *jetstreamRun) handle(ctx context.Context, frame []byte, now time.Time) error {
-	event, err := r.decoder.decode(frame, now)
-	if err != nil {
-		r.Skips.Note(causeOf(err), slog.Any("error", err))
-		return nil
-	}
-	changes := event.changes()
-	if event.timeUS > r.cursor {
-		// Only now is the long rewind over: a crash before this must repeat it.
-		if r.clock != r.host {
-			host := record.Progress{Mark: record.Mark{Name: record.CursorHost, Value: r.host}, Reset: true}
-			changes = []record.Change{event.change, host, event.progress()}
-		}
-		r.cursor, r.clock = event.timeUS, r.host
-	}
-	if err := submit(ctx, r.Sink, changes...); err != nil {
+// begin finds where the stream was left.
+func (r *jetstreamRun) begin(ctx context.Context) error {
+	if err := mendFutureCursor(ctx, &r.gaps); err != nil {
 		return err
 	}
-	r.monitor.update(func(s *Status) {
-		s.Cursor = r.cursor
-		s.Events++
-	})
-	return nil
+	r.position = storedPosition(r.Sink, r.hosts)
+	r.monitor.update(func(s *Status) { s.Cursor = r.position.cursor })
+	if r.position.cursor != 0 || r.position.began != 0 {
+		return nil
+	}
+	// Stored before dialling, so that a crash before the first event leaves no hole.
+	r.position.began, r.live = time.Now().UnixMicro(), true
+	return r.Sink.Commit(ctx, record.Progress{Mark: record.Mark{Name: record.Began, Value: r.position.began}})
 }

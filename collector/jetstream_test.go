@@ -296,9 +296,13 @@ func (s *countingSink) Submit(context.Context, ...record.Change) error {
 	return nil
 }
 
-func BenchmarkJetstream(b *testing.B) {
+func BenchmarkJetstream(b *testing.B) { benchmarkJetstream(b, simnet.StartJetstream) }
+
+func BenchmarkJetstreamV2(b *testing.B) { benchmarkJetstream(b, simnet.StartJetstreamV2) }
+
+func benchmarkJetstream(b *testing.B, serve starter) {
 	frames := slices.Repeat(simnet.Generate(1, 10_000, 500), 10)
-	host := simnet.StartJetstream(b, frames...)
+	host := serve(b, frames...)
 	for b.Loop() {
 		ctx, cancel := context.WithCancel(b.Context())
 		j := Jetstream{URLs: []string{host.URL}, Sink: &countingSink{left: len(frames), done: cancel}, Skips: &skip.Counter{}}

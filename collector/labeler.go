@@ -53,16 +53,17 @@ func (l *Labeler) Run(ctx context.Context) error {
 	l.monitor.update(func(s *Status) { s.Cursor = run.seq })
 	return (&follower{
 		protocol: run, name: "labeler " + string(l.DID), monitor: &l.monitor, skips: l.Skips,
-		dialer: dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace},
+		dialer: dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace.orUsual()},
 	}).run(ctx)
 }
 
 // A labelerRun is the position of one call of Run.
 type labelerRun struct {
 	*Labeler
-	seq     int64 // the highest handed over
-	key     atcrypto.PublicKey
-	rekeyed time.Time
+	seq      int64 // the highest handed over
+	key      atcrypto.PublicKey
+	rekeyed  time.Time
+	standing standing
 }
 
 // resolve learns the key and returns the endpoint. It goes past any cache,
@@ -82,7 +83,7 @@ func (r *labelerRun) resolve(ctx context.Context) (string, error) {
 	return found.GetServiceEndpoint("atproto_labeler"), nil
 }
 
-func (r *labelerRun) address(ctx context.Context, _ int) (*url.URL, error) {
+func (r *labelerRun) address(ctx context.Context, _ int, _ error) (*url.URL, error) {
 	endpoint, err := r.resolve(ctx)
 	if err != nil {
 		return nil, err
@@ -121,7 +122,7 @@ func (r *labelerRun) handle(ctx context.Context, data []byte, _ time.Time) error
 
 // restart goes back to the start of a labeler that has lost its own place.
 func (r *labelerRun) restart(ctx context.Context) error {
-	if err := submit(ctx, r.Sink, record.Progress{Mark: record.Mark{Name: record.LabelCursor(r.DID)}, Reset: true}); err != nil {
+	if err := submit(ctx, r.Sink, reset(record.LabelCursor(r.DID), 0)); err != nil {
 		return err
 	}
 	err := fmt.Errorf("FutureCursor: seq %d is past the labeler's last, so its history is read again", r.seq)
@@ -135,35 +136,51 @@ func (r *labelerRun) restart(ctx context.Context) error {
 
 // take hands over a frame's labels. After an error the frame is fetched again.
 func (r *labelerRun) take(ctx context.Context, frame labelFrame) error {
-	var changes []record.Change
-	for _, raw := range frame.Labels {
-		signed, label, err := decodeLabel(raw)
-		switch {
-		case err != nil:
-			r.skip(invalidLabel, err)
-		case label.Src != r.DID:
-			r.skip(foreignLabel, fmt.Errorf("its source is %s", label.Src))
-		case concerns(label.URI, r.Wanted):
-			genuine, err := r.verify(ctx, signed)
-			if err != nil {
-				return err
-			}
-			if genuine {
-				changes = append(changes, label)
-			}
-		}
+	changes, err := r.sift(ctx, frame)
+	if err != nil {
+		return err
 	}
-	kept := int64(len(changes))
+	kept, fault := int64(len(changes)), ""
 	r.seq = max(r.seq, frame.Seq)
-	changes = append(changes, record.Progress{Mark: record.Mark{Name: record.LabelCursor(r.DID), Value: r.seq}, Lazy: true})
+	if err := r.standing.fault(); err != nil {
+		// The stored cursor waits, so a restart shows the fault again, or takes the labels if it is mended.
+		fault = err.Error()
+	} else {
+		changes = append(changes, lazily(record.LabelCursor(r.DID), r.seq))
+	}
 	if err := submit(ctx, r.Sink, changes...); err != nil {
 		return err
 	}
 	r.monitor.update(func(s *Status) {
-		s.Cursor = r.seq
+		s.Cursor, s.Fault = r.seq, fault
 		s.Events += kept
 	})
 	return nil
+}
+
+// sift returns the genuine labels that concern us.
+func (r *labelerRun) sift(ctx context.Context, frame labelFrame) (labels []record.Change, err error) {
+	for _, raw := range frame.Labels {
+		signed, label, err := decodeLabel(raw)
+		switch {
+		case err != nil:
+			r.refuse(invalidLabel, err)
+		case label.Src != r.DID:
+			r.refuse(foreignLabel, fmt.Errorf("the source is another DID, %.100s", label.Src))
+		case concerns(label.URI, r.Wanted):
+			genuine, err := r.verify(ctx, signed)
+			if err != nil {
+				return nil, err
+			}
+			if genuine {
+				r.standing.accept()
+				labels = append(labels, label)
+			}
+		case r.standing.inDoubt() && signed.VerifySignature(r.key) == nil:
+			r.standing.accept()
+		}
+	}
+	return labels, nil
 }
 
 // verify checks a signature, allowing for a new key. An error means that the
@@ -178,9 +195,14 @@ func (r *labelerRun) verify(ctx context.Context, label *labeling.Label) (bool, e
 		bad = label.VerifySignature(r.key)
 	}
 	if bad != nil {
-		r.skip(badLabelSignature, bad)
+		r.refuse(badLabelSignature, fmt.Errorf("the signature does not match the labeler's #atproto_label key: %w", bad))
 	}
 	return bad == nil, nil
+}
+
+func (r *labelerRun) refuse(cause skip.Cause, err error) {
+	r.skip(cause, err)
+	r.standing.refuse(err)
 }
 
 func (r *labelerRun) skip(cause skip.Cause, err error) {

@@ -1,34 +1,73 @@
 package collector
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/url"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/base/skip"
 )
 
-// Probe subscribes to the first host and hangs up. It needs no sink.
+// Probe subscribes to the first host, and fails if what that sends is no event. It needs no sink.
 func (j *Jetstream) Probe(ctx context.Context) error {
 	hosts, err := subscriptions(j.URLs, j.Collections)
 	if err != nil {
 		return err
 	}
-	return dialer{userAgent: j.UserAgent}.probe(ctx, hosts[0])
+	decoder := newDecoder()
+	return dialer{userAgent: j.UserAgent, pace: j.pace}.probe(ctx, hosts[0].address, func(frame []byte) (bool, error) {
+		_, err := decoder.readFrom(&hosts[0], frame, time.Now())
+		switch {
+		case isGarbled(err):
+			return false, fmt.Errorf("%w: %w", errGarbled, err)
+		case errors.As(err, new(complaint)):
+			return true, err
+		}
+		return true, nil
+	})
 }
 
-// Probe finds the labeler's key and endpoint, subscribes and hangs up. It needs no sink.
+// Probe finds the labeler's key and endpoint, and reads its history for a short
+// while. It fails if that would leave a Fault. It needs no sink.
 func (l *Labeler) Probe(ctx context.Context) error {
-	address, err := (&labelerRun{Labeler: l}).address(ctx, 0)
+	run := &labelerRun{Labeler: &Labeler{
+		DID: l.DID, Directory: l.Directory, AllowHTTP: l.AllowHTTP, Skips: &skip.Counter{},
+		Wanted: func(syntax.NSID) bool { return true },
+	}}
+	address, err := run.address(ctx, 0, nil)
 	if err != nil {
 		return err
 	}
-	address.RawQuery = "" // without a cursor it sends no history
-	return dialer{dial: l.Dial, userAgent: l.UserAgent}.probe(ctx, *address)
+	run.rekeyed = time.Now()
+	return dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace}.probe(ctx, *address, func(data []byte) (bool, error) {
+		frame, _ := decodeLabelFrame(data) // a bad frame has no labels
+		_, err := run.sift(ctx, frame)
+		return false, cmp.Or(err, run.standing.fault())
+	})
 }
 
-func (d dialer) probe(ctx context.Context, address url.URL) error {
-	d.pace = usualPace
+// probe shows frames to judge until it is sure, and returns its last verdict.
+// A server that sends nothing for a short while has passed.
+func (d dialer) probe(ctx context.Context, address url.URL, judge func(frame []byte) (sure bool, verdict error)) error {
+	d.pace = d.pace.orUsual()
 	socket, err := d.open(ctx, address)
-	if err == nil {
-		socket.close()
+	if err != nil {
+		return err
 	}
-	return err
+	defer socket.close()
+	defer time.AfterFunc(d.pace.probe, socket.close).Stop()
+	var verdict error
+	for sure := false; !sure; {
+		frame, err := socket.next()
+		if err != nil {
+			break
+		}
+		sure, verdict = judge(frame)
+	}
+	return verdict
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+	"github.com/tidwall/gjson"
 )
 
 // readBuffer is large so that a backlog costs few system calls.
@@ -23,7 +24,13 @@ type dialer struct {
 	dial      func(ctx context.Context, network, addr string) (net.Conn, error)
 	userAgent string
 	pace      pace
+	patience  *patience // nil is endless
 }
+
+var errQuiet = errors.New("the host answers pings but sends no event")
+
+// A patience is how long a connection may keep us waiting. Its owner renews it.
+type patience struct{ limit, spent time.Duration }
 
 // A socket is a websocket that fails when its server stops answering.
 type socket struct {
@@ -37,17 +44,25 @@ type socket struct {
 // frame passes for silence.
 type wire struct {
 	net.Conn
-	silence time.Duration
-	heard   time.Time
+	silence  time.Duration
+	patience *patience
+	heard    time.Time
 }
 
 func (w *wire) Read(p []byte) (int, error) {
-	if err := w.SetReadDeadline(time.Now().Add(w.silence)); err != nil {
+	if w.patience != nil && w.patience.spent > w.patience.limit {
+		return 0, errQuiet
+	}
+	began := time.Now()
+	if err := w.SetReadDeadline(began.Add(w.silence)); err != nil {
 		return 0, err
 	}
 	n, err := w.Conn.Read(p)
 	if n > 0 {
 		w.heard = time.Now()
+	}
+	if n > 0 && w.patience != nil {
+		w.patience.spent += w.heard.Sub(began)
 	}
 	return n, err
 }
@@ -72,6 +87,9 @@ func (d dialer) open(ctx context.Context, address url.URL) (*socket, error) {
 	}
 
 	request := http.Request{Header: http.Header{"User-Agent": {d.userAgent}}}
+	if isV2(&address) {
+		client.Subprotocols = []string{"xrpc.v1.json"}
+	}
 	if user := address.User; user != nil {
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
@@ -83,14 +101,23 @@ func (d dialer) open(ctx context.Context, address url.URL) (*socket, error) {
 	conn, reply, err := client.DialContext(ctx, address.String(), request.Header) //nolint:bodyclose // the library owns the body
 	if err != nil {
 		if reply != nil {
-			err = fmt.Errorf("%w: HTTP %d", err, reply.StatusCode)
+			err = refusal(reply, err)
 		}
 		cancel(err)
 		return nil, context.Cause(ctx)
 	}
-	s.conn = conn
+	s.conn, s.wire.patience = conn, d.patience
 	go s.ping(ctx, d.pace)
 	return s, nil
+}
+
+// refusal explains a failed handshake, in the server's words if it gave an XRPC error.
+func refusal(reply *http.Response, err error) error {
+	body, _ := io.ReadAll(reply.Body) // the library has kept only its start
+	if name := gjson.GetBytes(body, "error").Str; name != "" {
+		err = complaint{name, gjson.GetBytes(body, "message").Str}
+	}
+	return fmt.Errorf("%w: HTTP %d", err, reply.StatusCode)
 }
 
 // ping makes a quiet server speak. A failed ping shows as silence.

@@ -4,41 +4,72 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
 )
 
-const (
-	wantedCollections = "wantedCollections"
-	// maxWanted is the most filters that a Jetstream server accepts.
-	maxWanted = 100
-)
+// maxWanted is the most filters that a Jetstream server accepts.
+const maxWanted = 100
+
+// A host is one of the operator's URLs, ready to dial but for its cursor.
+type host struct {
+	address url.URL
+	v2      bool
+	id      int64 // for record.CursorHost
+	seqMark record.MarkName
+	leftAt  int64 // the cursor at which its frames last made us leave, or -1
+}
+
+func isV2(address *url.URL) bool { return strings.HasSuffix(address.Path, "/xrpc/"+subscribeEvents) }
 
 // subscriptions checks the operator's URLs and adds the collections to each.
-func subscriptions(urls []string, collections []syntax.NSID) ([]url.URL, error) {
+func subscriptions(urls []string, collections []syntax.NSID) ([]host, error) {
 	if len(urls) == 0 {
 		return nil, errors.New("no Jetstream URL is set")
 	}
-	hosts := make([]url.URL, len(urls))
+	hosts := make([]host, len(urls))
 	for i, text := range urls {
 		address, err := url.Parse(text)
 		if err != nil || address.Host == "" || address.Scheme != "ws" && address.Scheme != "wss" {
 			// The parser's error would quote the URL, password and all.
-			return nil, fmt.Errorf("the Jetstream URL in place %d must look like wss://host/subscribe", i+1)
+			return nil, fmt.Errorf("the Jetstream URL in place %d must look like wss://host/xrpc/%s or wss://host/subscribe", i+1, subscribeEvents)
 		}
-		query := address.Query()
-		for _, collection := range collections {
-			query.Add(wantedCollections, string(collection))
-		}
-		query[wantedCollections] = fitFilters(query[wantedCollections])
-		address.RawQuery = query.Encode()
-		hosts[i] = *address
+		hosts[i] = newHost(address, collections)
 	}
 	return hosts, nil
+}
+
+func newHost(address *url.URL, collections []syntax.NSID) host {
+	query, filter, name := address.Query(), "wantedCollections", address.Host
+	if isV2(address) {
+		// The path tells it from v1 on the same machine, which moves the cursor without the seq.
+		filter, name = "collections", address.Host+address.Path
+		translate(query)
+	}
+	for _, collection := range collections {
+		query.Add(filter, string(collection))
+	}
+	query[filter] = fitFilters(query[filter])
+	address.RawQuery = query.Encode()
+	id := 1 + int64(crc32.ChecksumIEEE([]byte(name)))
+	return host{address: *address, v2: isV2(address), id: id, seqMark: record.StreamSeq(address.Host), leftAt: -1}
+}
+
+// translate gives v1's filters their v2 names, and drops the options that v2
+// refuses or that we could not read.
+func translate(query url.Values) {
+	query["collections"] = append(query["collections"], query["wantedCollections"]...)
+	query["dids"] = append(query["dids"], query["wantedDids"]...)
+	for _, name := range []string{"wantedCollections", "wantedDids", "requireHello", "compress", "zstdDictionary"} {
+		query.Del(name)
+	}
 }
 
 // fitFilters widens filters to prefixes until a server will take them. Where

@@ -54,7 +54,7 @@ func (d *doctorSettings) examinations() ([]examination, error) {
 	}
 	for _, address := range d.streams.jetstreamURLs {
 		probe("jetstream", hostOf(address), jetstream(selection.Catalog, address).Probe,
-			"check that this --jetstream-url ends in /subscribe and can be reached from here, or replace it")
+			"check that this --jetstream-url ends in "+v2Path+" or /subscribe, as its server expects, and can be reached from here, or replace it")
 	}
 	probe("slingshot", hostOf(d.network.SlingshotURL), client.ProbeSlingshot,
 		"check --slingshot-url, or make it empty: identities then come from PLC, more slowly")
@@ -64,7 +64,7 @@ func (d *doctorSettings) examinations() ([]examination, error) {
 		"set --relay-url to a relay that has listReposByCollection, or make it empty and name authors with backfill --did")
 	for _, did := range labelers {
 		probe("labeler", string(did), d.network.labeler(client, selection.Catalog, did).Probe,
-			"check that the DID is a labeler's, with an #atproto_labeler service that is up, or drop this --labeler")
+			"check that the DID is a labeler's, with an #atproto_labeler service that is up and signs as that DID with its #atproto_label key, or drop this --labeler")
 	}
 	return all, nil
 }

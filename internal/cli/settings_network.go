@@ -79,6 +79,8 @@ func parseDID(text string) (syntax.DID, error) {
 	return did, nil
 }
 
+const v2Path = "/xrpc/network.bsky.jetstream.subscribeEvents"
+
 // streamSettings say which streams to follow.
 type streamSettings struct {
 	jetstreamURLs, labelerDIDs []string
@@ -86,8 +88,11 @@ type streamSettings struct {
 
 func (s *streamSettings) flags(f *pflag.FlagSet) {
 	f.StringSliceVar(&s.jetstreamURLs, "jetstream-url",
-		[]string{"wss://jetstream1.us-east.bsky.network/subscribe", "wss://jetstream2.us-east.bsky.network/subscribe", "wss://jetstream.us-west.bsky.network/subscribe"},
-		"full /subscribe `URL`; repeat it for failover")
+		[]string{
+			"wss://jetstream.us-east.bsky.network" + v2Path, "wss://jetstream.us-west.bsky.network" + v2Path,
+			"wss://jetstream1.us-east.bsky.network/subscribe", "wss://jetstream2.us-east.bsky.network/subscribe", "wss://jetstream.us-west.bsky.network/subscribe",
+		},
+		"full `URL` of a v2 stream or of /subscribe; repeat it for failover")
 	f.StringSliceVar(&s.labelerDIDs, "labeler", nil, "`DID` of a labeler to follow and trust; repeatable")
 }
 

@@ -62,7 +62,7 @@ func printStatus(out io.Writer, daemon string, r status.Report) error {
 	} else {
 		row("daemon", r.Status, "version "+r.Version, "up "+time.Since(r.Started).Round(time.Second).String())
 		row("apps", r.Apps...)
-		row("stream", string(r.Stream.State), r.Stream.Host, lastError(r.Stream))
+		row("stream", string(r.Stream.State), r.Stream.Host, trouble(r.Stream))
 	}
 	row("complete", strconv.FormatBool(r.Complete))
 	row("store", r.Store.State, r.Store.Reason, fmt.Sprintf("%d commands this month", r.Store.CommandsThisMonth))
@@ -81,7 +81,7 @@ func printStatus(out io.Writer, daemon string, r status.Report) error {
 	}
 	for _, did := range slices.Sorted(maps.Keys(r.Labelers)) {
 		labeler := r.Labelers[did]
-		row("labeler", string(did), string(labeler.State), labeler.Note, lastError(labeler))
+		row("labeler", string(did), string(labeler.State), labeler.Note, trouble(labeler))
 	}
 	for _, nsid := range slices.Sorted(maps.Keys(r.Records)) {
 		if count := r.Records[nsid]; count > 0 {
@@ -99,9 +99,9 @@ func printStatus(out io.Writer, daemon string, r status.Report) error {
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
 
-func lastError(s collector.Status) string {
+func trouble(s collector.Status) string {
 	if s.State == collector.Connected {
-		return ""
+		return s.Fault
 	}
 	return s.LastError
 }

@@ -26,6 +26,8 @@ const (
 	Began MarkName = "began"
 	// CursorHost is a hash of the Jetstream host whose clock Cursor follows.
 	CursorHost MarkName = "host"
+	// CursorLag is how far that host ran behind the network at Cursor, in microseconds.
+	CursorLag MarkName = "lag"
 	// Gap is when a hole in the stream was last noticed.
 	Gap MarkName = "gap"
 	// GapCovered is the Gap for which every repo has been put in debt.

@@ -16,8 +16,8 @@ import (
 
 // Health is the short report.
 type Health struct {
-	// Status is "ok", or "degraded" while the store or the stream is not as it should be,
-	// a collection is unfollowed, memory keeps records out, or the daemon is on its way to Complete.
+	// Status is "ok", or "degraded" while the store or the stream is not as it should be, a labeler's labels
+	// are refused, a collection is unfollowed, memory keeps records out, or the daemon is on its way to Complete.
 	Status string `json:"status"`
 	Ready  bool   `json:"ready"`
 	// Complete is true once a backfill with discovery has tried every repo, until a gap needs repair.
@@ -67,8 +67,20 @@ func Of(source Source, stream collector.Status) Health {
 		h.LagSeconds = &lag
 	}
 	lacking := h.Unfollowed != nil || h.Ceiling != node.Ceiling{} || v.Completing
-	if h.Store.State != "ok" || lacking || stream.State == collector.Connecting || stream.State == collector.Stopped {
+	failing := stream.State == collector.Connecting || stream.State == collector.Stopped || stream.Fault != ""
+	if h.Store.State != "ok" || lacking || failing {
 		h.Status = "degraded"
 	}
 	return h
+}
+
+// AddLabeler reports on a labeler too. An outage only delays its labels, but a fault loses them.
+func (h *Health) AddLabeler(did syntax.DID, labeler collector.Status) {
+	if h.Labelers == nil {
+		h.Labelers = map[syntax.DID]collector.Status{}
+	}
+	h.Labelers[did] = labeler
+	if labeler.Fault != "" {
+		h.Status = "degraded"
+	}
 }

@@ -56,7 +56,7 @@ const source = (name, state, detail, trouble) =>
 
 const socket = (name, s, noun, who = s.host) =>
   source(name, s.state, s.state !== "off" && sentence(who, plural(s.events, noun), s.reconnects && plural(s.reconnects, "reconnect"), s.note),
-    s.state !== "connected" && s.lastError);
+    s.state === "connected" ? s.fault : s.lastError);
 
 function sources({ stream, store, complete, backfill: b, labelers = {} }) {
   return [
@@ -86,6 +86,7 @@ function show(status, samples) {
     ceiling?.reason && `The daemon is ${ceiling.reason}`,
     ceiling?.passedOver && `A backfill is owed to ${plural(ceiling.passedOver, "account")} once there is memory`,
     status.unfollowed && `A writer of this store leaves out ${status.unfollowed.join(", ")}`,
+    [status.stream, ...Object.values(status.labelers ?? {})].some((s) => s.fault) && "A source sends nothing that can be used",
     store.eviction && `Redis may drop keys of the index: turn its ${store.eviction} eviction off`));
   $("about").textContent = sentence(
     status.version, status.readOnly && "replica", `up ${ago(status.started)}`,

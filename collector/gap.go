@@ -1,0 +1,51 @@
+package collector
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"endorsed/internal/record"
+)
+
+const (
+	// window is how far back a v1 host can replay. Beyond it, it skips silently.
+	window = 24 * time.Hour
+	// storedLead is how far ahead of its clock an earlier release let the cursor go.
+	storedLead = time.Hour
+)
+
+// gaps notes holes in the stream. Each note has every repo read, so one hole gets one.
+type gaps struct {
+	sink Sink
+	last int64 // the mark of the last note
+	open bool  // no event has come since
+}
+
+// recent reports whether a host can still replay all that came after the last note.
+func (g *gaps) recent() bool { return time.Since(time.UnixMicro(g.last)) < window }
+
+func (g *gaps) note(ctx context.Context, why string) error {
+	if g.open && g.recent() {
+		return nil
+	}
+	slog.Warn("the stream may have a gap", "reason", why)
+	g.last, g.open = record.NextGap(max(g.last, g.sink.Mark(record.Gap)), time.Now().UnixMicro()), true
+	return submit(ctx, g.sink, record.Progress{Mark: record.Mark{Name: record.Gap, Value: g.last}})
+}
+
+// mendFutureCursor puts a stored cursor from the future back to before the event
+// that moved it there. A host would take it to mean "live".
+func mendFutureCursor(ctx context.Context, g *gaps) error {
+	now := time.Now()
+	lead := time.UnixMicro(g.sink.Mark(record.Cursor)).Sub(now)
+	if lead <= maxLead {
+		return nil
+	}
+	if lead > storedLead {
+		if err := g.note(ctx, "the stored cursor is too far in the future to tell where the stream was"); err != nil {
+			return err
+		}
+	}
+	return g.sink.Commit(ctx, reset(record.Cursor, now.Add(-storedLead).UnixMicro()))
+}

@@ -1,0 +1,66 @@
+package collector
+
+import (
+	"fmt"
+	"strings"
+
+	"endorsed/internal/base/jsontree"
+	"endorsed/normalize"
+)
+
+// subscribeEvents is the lexicon of the v2 wire.
+const subscribeEvents = "network.bsky.jetstream.subscribeEvents"
+
+// A payload is the inside of a v2 message.
+type payload struct {
+	Type string `json:"$type"`
+	Seq  int64  `json:"seq"`
+	DID  string `json:"did"`
+	Time string `json:"time"`
+	commit
+	Account  *notice `json:"account"`
+	Identity *notice `json:"identity"`
+	Name     string  `json:"name"`
+}
+
+// unwrap moves a v2 event to where v1 has it. An error says what the frame is instead.
+func (e *envelope) unwrap() error {
+	p := &e.Payload
+	kind := strings.TrimPrefix(p.Type, subscribeEvents)
+	switch {
+	case e.Type == "error":
+		return complaint{e.Error, e.Message}
+	case e.Type != "message":
+		return fmt.Errorf("%w: %.80q", errUnknownMessage, e.Type)
+	case kind == "":
+		return fmt.Errorf("%w: its payload has no type", errMalformed)
+	case kind == "#info" && p.Name == "OutdatedCursor":
+		return errOutdated
+	case kind != "#commit" && kind != "#account" && kind != "#identity" && kind != "#sync":
+		return fmt.Errorf("%w: %.80q", errUnknownMessage, p.Type)
+	}
+	e.Kind, e.DID, e.Commit, e.Account, e.Identity = kind[1:], p.DID, p.commit, p.Account, p.Identity
+	e.TimeUS, _ = normalize.Time(p.Time) // without one, the event still counts
+	return nil
+}
+
+func (p *payload) read(v jsontree.Value) bool {
+	usual := v.IsObject()
+	for name, value := range v.All {
+		switch name {
+		case "$type":
+			usual = usual && readText(&p.Type, value)
+		case "seq":
+			usual = usual && readInteger(&p.Seq, value)
+		case "did":
+			usual = usual && readText(&p.DID, value)
+		case "time":
+			usual = usual && readText(&p.Time, value)
+		case "account", "identity", "name":
+			usual = false
+		default:
+			usual = usual && p.readField(name, value)
+		}
+	}
+	return usual
+}

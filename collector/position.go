@@ -1,0 +1,141 @@
+package collector
+
+import (
+	"cmp"
+	"time"
+
+	"endorsed/internal/record"
+)
+
+const (
+	// rewind covers events that a host sends out of order.
+	rewind = 5 * time.Second
+	// failoverRewind covers the difference between two hosts' arrival times, lag aside.
+	failoverRewind = 5 * time.Minute
+	// leastTime divides cursors: a v2 server reads a lower one as a seq.
+	leastTime int64 = 1e15
+	// skewedAfter is how many events in a row must be ahead of our clock to show that the clocks differ.
+	skewedAfter = 10
+)
+
+// A position is how far the stream has been handed over, as the marks will store it.
+type position struct {
+	sink   Sink
+	began  int64
+	cursor int64 // the highest time that is believed
+	lag    int64 // how far the network was ahead of cursor's host
+	source int64 // the id of the host that cursor or seq came from, or 0
+	seq    int64 // the last of source, or 0
+
+	gauge     gauge
+	ahead     int   // events in a row whose times are in the future
+	leaptFrom int64 // the cursor before the last event, if that one moved it
+}
+
+func storedPosition(sink Sink, hosts []host) position {
+	p := position{
+		sink: sink, began: sink.Mark(record.Began), cursor: sink.Mark(record.Cursor),
+		lag: sink.Mark(record.CursorLag), source: sink.Mark(record.CursorHost),
+	}
+	// Any other host's seq is stale, also after a release that knows no seqs has run.
+	for _, h := range hosts {
+		if h.v2 && h.id == p.source {
+			p.seq = sink.Mark(h.seqMark)
+		}
+	}
+	p.gauge.hear("", p.cursor-p.lag, p.cursor)
+	return p
+}
+
+// resume returns the seq or the time at which h must start for nothing to be missed.
+func (p *position) resume(h *host) int64 {
+	at := cmp.Or(p.cursor, p.began)
+	afterFailover := at - p.lag - failoverRewind.Microseconds()
+	switch {
+	case h.v2 && p.source == h.id && p.seq != 0:
+		return p.seq
+	case h.v2:
+		return max(leastTime, afterFailover)
+	case p.source == h.id || p.source == 0:
+		return max(1, at-rewind.Microseconds())
+	}
+	return max(1, afterFailover)
+}
+
+// continuedBy reports whether m can be the first event from our seq. The cursor is
+// inclusive, so it is one that we had. A server that has no such seq goes live in silence.
+func (p *position) continuedBy(m *message) bool {
+	return m.seq >= p.seq && m.timeUS <= p.cursor && (m.seq == p.seq || !m.ahead)
+}
+
+// advance returns m's change, followed by the marks that it moves.
+func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
+	p.ahead++
+	if !m.ahead {
+		p.ahead = 0
+	}
+	if p.ahead >= skewedAfter {
+		m.timeUS = now.UnixMicro()
+	}
+	changes := append(make([]record.Change, 0, 3), m.change)
+	// Without a seq, the long rewind is over only past the cursor: a crash before must repeat it.
+	if p.source != h.id && (h.v2 || m.timeUS > p.cursor) {
+		p.source, p.seq = h.id, 0
+		changes = append(changes, reset(record.CursorHost, h.id))
+	}
+	if m.timeUS != 0 {
+		changes = append(changes, p.moveCursor(m.timeUS))
+	}
+	if m.timeUS > p.cursor-rewind.Microseconds() { // a replay says nothing of the lag at the cursor
+		p.gauge.hear(m.did, m.happened, m.timeUS)
+	}
+	if lag := p.gauge.lag(p.cursor); lag != p.lag {
+		changes = append(changes, p.moveLag(lag))
+	}
+	if h.v2 {
+		changes = append(changes, p.moveSeq(h.seqMark, m.seq))
+	}
+	return changes
+}
+
+// moveCursor takes back a leap that the next event does not follow.
+func (p *position) moveCursor(at int64) record.Progress {
+	from := p.leaptFrom
+	p.leaptFrom = 0
+	switch {
+	case at > p.cursor:
+		p.leaptFrom, p.cursor = cmp.Or(p.cursor, p.began), at
+	case from != 0 && at >= from && at < p.cursor-rewind.Microseconds():
+		p.cursor = at
+		return reset(record.Cursor, at)
+	}
+	return lazily(record.Cursor, at)
+}
+
+// moveLag costs a commit only to lower what is stored, which lazy progress cannot do.
+func (p *position) moveLag(lag int64) record.Progress {
+	p.lag = lag
+	progress := reset(record.CursorLag, lag)
+	progress.Lazy = lag >= p.sink.Mark(record.CursorLag)
+	return progress
+}
+
+// moveSeq replaces a stored seq that we did not resume from, as it may be another instance's.
+func (p *position) moveSeq(name record.MarkName, seq int64) record.Progress {
+	first := p.seq == 0
+	p.seq = seq
+	if first {
+		return reset(name, seq)
+	}
+	return lazily(name, seq)
+}
+
+// lazily moves a mark forward with the next commit.
+func lazily(name record.MarkName, value int64) record.Progress {
+	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Lazy: true}
+}
+
+// reset moves a mark either way, at once.
+func reset(name record.MarkName, value int64) record.Progress {
+	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Reset: true}
+}
