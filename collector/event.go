@@ -13,9 +13,8 @@ import (
 	"endorsed/normalize"
 )
 
-// maxLead is how far an event's time may be ahead of our clock and still be
-// believed. Any more, and a reconnection would start in the future.
-const maxLead = rewind
+// maxLead is how far ahead of our clock an event's time can be believed.
+const maxLead = 5 * time.Minute
 
 // An event is a change, and when its host saw it.
 type event struct {
@@ -36,7 +35,7 @@ type message struct {
 	event
 	v2       bool
 	seq      int64 // 0 if there is none to resume from
-	ahead    bool  // its time is in the future
+	ahead    bool  // its host's time is in the future, believed or not
 	did      syntax.DID
 	happened int64 // by the event's own word, or 0
 }
@@ -84,12 +83,26 @@ func (d *decoder) read(frame []byte, now time.Time) (message, error) {
 	if seq := in.Payload.Seq; seq > 0 && seq < leastTime {
 		out.seq = seq
 	}
-	out.ahead = in.TimeUS > now.Add(maxLead).UnixMicro()
-	if in.TimeUS > 0 && !out.ahead {
-		out.timeUS = in.TimeUS
+	arrived := in.TimeUS
+	if arrived <= 0 || arrived > now.Add(rewind).UnixMicro() {
+		arrived = now.UnixMicro()
 	}
-	err = d.fill(&out, &in, cmp.Or(out.timeUS, now.UnixMicro()))
+	err = d.fill(&out, &in, arrived)
+	out.believe(in.TimeUS, now)
 	return out, err
+}
+
+// believe takes the host's time for m. One that a reconnection would not rewind
+// to the present needs the event's own time to agree that our clock is slow.
+func (m *message) believe(timeUS int64, now time.Time) {
+	at, lead := time.UnixMicro(timeUS), rewind
+	if at.Sub(time.UnixMicro(m.happened)).Abs() <= rewind {
+		lead = maxLead
+	}
+	m.ahead = at.Sub(now) > rewind
+	if timeUS > 0 && at.Sub(now) <= lead {
+		m.timeUS = timeUS
+	}
 }
 
 // fill gives m the change, and the time at which it happened.

@@ -37,9 +37,9 @@ func (g *gaps) note(ctx context.Context, why string) error {
 // mendFutureCursor puts a stored cursor from the future back to before the event
 // that moved it there. A host would take it to mean "live".
 func mendFutureCursor(ctx context.Context, g *gaps) error {
-	now := time.Now()
-	lead := time.UnixMicro(g.sink.Mark(record.Cursor)).Sub(now)
-	if lead <= maxLead {
+	now, cursor := time.Now(), g.sink.Mark(record.Cursor)
+	lead := time.UnixMicro(cursor).Sub(now)
+	if lead <= rewind || lead <= maxLead && cursor <= g.sink.Mark(record.Skewed) {
 		return nil
 	}
 	if lead > storedLead {

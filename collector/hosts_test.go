@@ -201,7 +201,7 @@ func TestOneTimeAheadDoesNotHoldTheCursor(t *testing.T) {
 	now := time.Now().UnixMicro()
 	for name, frames := range map[string][][]byte{
 		"of our clock by 50 minutes": {endorsement(recently+second, "b"), endorsement(now+50*minute, "odd")},
-		"of our clock by a minute":   {endorsement(recently+second, "b"), endorsement(now+minute, "odd")},
+		"of our clock by a minute":   {endorsement(recently+second, "b"), simnet.Arriving(now+minute, endorsement(now, "odd"))},
 		"of an old stream":           {endorsement(recently+50*minute, "odd"), endorsement(recently+second, "b")},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -226,9 +226,28 @@ func TestAHostWhoseClockIsAheadMovesTheCursorByOurs(t *testing.T) {
 	}
 }
 
+func TestACursorThatTwoClocksPutAheadResumesByOurs(t *testing.T) {
+	ahead := time.Now().UnixMicro() + 4*minute
+	sink, host := sinkAt(), simnet.StartJetstream(t, endorsement(ahead, "a"))
+	start(t, jetstreamTo(sink, host.URL).Run)
+	await(t, ahead, func() int64 { return sink.Mark(record.Cursor) })
+	host.Silence()
+	host.Append(endorsement(time.Now().UnixMicro(), "b"))
+	host.Drop()
+	await(t, []string{"a", "b"}, sink.rkeys)
+}
+
+func TestASlowClockOfOursCostsNoReplay(t *testing.T) {
+	ahead := time.Now().UnixMicro() + 4*minute
+	sink, host := sinkAt(), simnet.StartJetstream(t, endorsement(ahead, "a"), endorsement(ahead+second, "b"))
+	followUntil(t, sink, host, host.URL, "a", "b")
+	followUntil(t, sink, host, host.URL, "a", "b")
+	equal(t, "cursors", []int64{0, ahead - 4*second}, cursors(host)())
+}
+
 func TestAStoredFutureCursorIsPutBack(t *testing.T) {
 	now := time.Now().UnixMicro()
-	for lead, gaps := range map[int64]int{50 * minute: 0, 500 * minute: 1} {
+	for lead, gaps := range map[int64]int{4 * minute: 0, 50 * minute: 0, 500 * minute: 1} {
 		onBothWires(t, func(t *testing.T, serve starter) {
 			sink, host := sinkAt(record.Mark{Name: record.Cursor, Value: now + lead}), serve(t, endorsement(now-10*minute, "a"))
 			followUntil(t, sink, host, host.URL, "a")

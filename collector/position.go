@@ -14,7 +14,7 @@ const (
 	failoverRewind = 5 * time.Minute
 	// leastTime divides cursors: a v2 server reads a lower one as a seq.
 	leastTime int64 = 1e15
-	// skewedAfter is how many events in a row must be ahead of our clock to show that the clocks differ.
+	// skewedAfter is how many events in a row must be ahead of our clock for ours to stand in for theirs.
 	skewedAfter = 10
 )
 
@@ -28,6 +28,7 @@ type position struct {
 	seq    int64 // the last of source, or 0
 
 	gauge     gauge
+	present   int64 // a time that the host's clock has surely reached
 	ahead     int   // events in a row whose times are in the future
 	leaptFrom int64 // the cursor before the last event, if that one moved it
 }
@@ -36,6 +37,7 @@ func storedPosition(sink Sink, hosts []host) position {
 	p := position{
 		sink: sink, began: sink.Mark(record.Began), cursor: sink.Mark(record.Cursor),
 		lag: sink.Mark(record.CursorLag), source: sink.Mark(record.CursorHost),
+		present: max(time.Now().UnixMicro(), sink.Mark(record.Skewed)),
 	}
 	// Any other host's seq is stale, also after a release that knows no seqs has run.
 	for _, h := range hosts {
@@ -49,7 +51,7 @@ func storedPosition(sink Sink, hosts []host) position {
 
 // resume returns the seq or the time at which h must start for nothing to be missed.
 func (p *position) resume(h *host) int64 {
-	at := cmp.Or(p.cursor, p.began)
+	at := cmp.Or(min(p.cursor, p.present), p.began)
 	afterFailover := at - p.lag - failoverRewind.Microseconds()
 	switch {
 	case h.v2 && p.source == h.id && p.seq != 0:
@@ -70,13 +72,7 @@ func (p *position) continuedBy(m *message) bool {
 
 // advance returns m's change, followed by the marks that it moves.
 func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
-	p.ahead++
-	if !m.ahead {
-		p.ahead = 0
-	}
-	if p.ahead >= skewedAfter {
-		m.timeUS = now.UnixMicro()
-	}
+	skewed := p.compareClocks(m, now)
 	changes := append(make([]record.Change, 0, 3), m.change)
 	// Without a seq, the long rewind is over only past the cursor: a crash before must repeat it.
 	if p.source != h.id && (h.v2 || m.timeUS > p.cursor) {
@@ -92,10 +88,30 @@ func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 	if lag := p.gauge.lag(p.cursor); lag != p.lag {
 		changes = append(changes, p.moveLag(lag))
 	}
+	if skewed {
+		changes = append(changes, lazily(record.Skewed, m.timeUS))
+	}
 	if h.v2 {
 		changes = append(changes, p.moveSeq(h.seqMark, m.seq))
 	}
 	return changes
+}
+
+// compareClocks reports whether m's time is ahead because our clock is slow, which one event
+// cannot show. If no time can be believed for long, it gives m ours, or the cursor would stand still.
+func (p *position) compareClocks(m *message, now time.Time) (skewed bool) {
+	p.present = now.UnixMicro()
+	p.ahead++
+	switch {
+	case !m.ahead:
+		p.ahead = 0
+	case m.timeUS != 0 && p.ahead > 1:
+		p.present = m.timeUS
+		return true
+	case p.ahead >= skewedAfter:
+		m.timeUS = p.present
+	}
+	return false
 }
 
 // moveCursor takes back a leap that the next event does not follow.

@@ -28,6 +28,8 @@ const (
 	CursorHost MarkName = "host"
 	// CursorLag is how far that host ran behind the network at Cursor, in microseconds.
 	CursorLag MarkName = "lag"
+	// Skewed is the last Cursor that lay in the future because our clock was slow, and not by one odd event.
+	Skewed MarkName = "skewed"
 	// Gap is when a hole in the stream was last noticed.
 	Gap MarkName = "gap"
 	// GapCovered is the Gap for which every repo has been put in debt.
