@@ -42,14 +42,11 @@ func (v *visit) reconcile(ctx context.Context) error {
 	if err := l.checkRewind(ctx); err != nil || v.unavailable() {
 		return err
 	}
-	needed := l.survey()
+	needed := l.survey() || l.overlooked(ctx)
 	if needed {
 		if err := l.list(ctx); err != nil {
 			return err
 		}
-	}
-	if !l.behind {
-		v.paid |= v.work & oweRepo
 	}
 	if err := l.fetchSingles(ctx, needed); err != nil {
 		return err
@@ -57,6 +54,10 @@ func (v *visit) reconcile(ctx context.Context) error {
 	if l.behind {
 		return errBehind
 	}
+	if needed {
+		v.sync = &record.Sync{Rev: l.head.Rev, Digest: l.digest}
+	}
+	v.paid |= v.work & (oweRepo | oweSingles)
 	return nil
 }
 
@@ -71,8 +72,20 @@ func (l *listing) survey() bool {
 		}
 	}
 	l.occupied = slices.Collect(maps.Keys(occupied))
-	changed := held != l.before.Sync || l.moved() || l.rewound || l.work&record.OweListing != 0
-	return l.work&oweRepo != 0 && (changed || len(l.hinted) > 0 || l.relist(l.before.DID))
+	changed := held != l.before.Sync || l.moved() || l.rewound
+	return l.work&oweRepo != 0 && (changed || l.thorough())
+}
+
+func (l *listing) thorough() bool { return l.work&record.OweListing != 0 || l.relist(l.before.DID) }
+
+// overlooked reports whether a collection that the relay hints at is not empty after all.
+func (l *listing) overlooked(ctx context.Context) bool {
+	for _, collection := range l.hinted {
+		for range l.Network.Repo(l.account).Records(ctx, collection) {
+			return true // after an error too, which the listing then reports
+		}
+	}
+	return false
 }
 
 func (l *listing) list(ctx context.Context) error {
@@ -87,16 +100,13 @@ func (l *listing) list(ctx context.Context) error {
 	if l.unwanted {
 		l.digest = 0 // so that it is listed again, when they may be wanted
 	}
-	if !l.behind {
-		l.sync = &record.Sync{Rev: l.head.Rev, Digest: l.digest}
-	}
 	return nil
 }
 
 // inUse returns the collections to list. describeRepo can spare us the empty ones, but some
 // PDSes get it wrong, so it is not asked in a thorough visit, nor believed against the index or the relay.
 func (l *listing) inUse(ctx context.Context) []syntax.NSID {
-	if l.relist(l.before.DID) {
+	if l.thorough() {
 		return l.collections
 	}
 	described, err := l.Network.Repo(l.account).Collections(ctx)
@@ -157,9 +167,6 @@ func (l *listing) fetchSingles(ctx context.Context, listed bool) error {
 		}
 		write.Rev = l.head.Rev
 		l.send(write)
-	}
-	if owed && !l.behind {
-		l.paid |= oweSingles
 	}
 	return nil
 }

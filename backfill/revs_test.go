@@ -330,3 +330,46 @@ func TestAVisitDoesNotSettleADebtThatWasPostponedAgainMeanwhile(t *testing.T) {
 	r.wantCounts(counts{"first.example": 1, "k1.example": 1, "k2.example": 1})
 	testkit.Equal(t, "the repo is still owed", r.actor(a).Owed&record.OweRepo, record.OweRepo)
 }
+
+func TestAWriteThatAListingShouldHaveFoundHasEveryCollectionListed(t *testing.T) {
+	r := newRig(t)
+	a := r.author(r.pds, "a")
+	a.DescribeAs(string(legacy))
+	first, second := a.Put(legacy, "k", `{"uri":"fern.example"}`), endorse(a, "k", "moss.example")
+	r.stream(first)
+	r.run(known, report{Unchanged: 1})
+	r.stream(second)
+	r.run(known, report{Changed: 1, Added: 1})
+}
+
+func TestALateEventWithAMendedClockIsOwed(t *testing.T) {
+	r := newRig(t)
+	a := r.author(r.pds, "a")
+	a.CountRevsFrom(nextYear)
+	endorse(a, "k1", "k1.example")
+	r.run(discover, report{Changed: 1, Added: 1})
+	a.CountRevsFrom(time.Time{})
+	now := r.tick()
+	r.node.Feed(simnet.Identity(now, simnet.DID(7)), a.Delete(endorsements, "k1").Frame(now-1))
+	testkit.Equal(t, "owed", r.actor(a).Owed&record.OweRepo, record.OweRepo)
+}
+
+func TestAHeldProfileIsPartOfAListing(t *testing.T) {
+	r := newRig(t)
+	a := r.listedAuthor()
+	r.stream(a.Put(bsky.Profile, "self", `{"displayName":"Old"}`))
+	a.Put(bsky.Profile, "self", `{"displayName":"New"}`)
+	r.pds.Intercept(pdsnet.Reply("getRecord", 400, ""))
+	r.run(known, report{Failed: 1})
+	r.pds.Intercept(nil)
+	r.run(known, report{Changed: 1, Updated: 1})
+
+	var commits []pdsnet.Commit
+	a.InOneCommit(func() {
+		commits = append(commits, a.Put(bsky.Profile, "self", `{"displayName":"Gone"}`), a.Delete(bsky.Profile, "self"))
+	})
+	frames := r.stream(commits...)
+	r.run(known, report{Unchanged: 1})
+	r.replay(fern, frames[0])
+	testkit.Equal(t, "revived", r.storesProfile(a, "Gone"), false)
+}

@@ -8,8 +8,8 @@ import (
 	"endorsed/internal/record"
 )
 
-// A PDS may lag its own stream. A Job gives it shortLag to catch up, and Heal,
-// which can come back, longLag. After that its listing overrules the stream.
+// A PDS may lag its own stream. It has shortLag to catch up, or longLag if the visit can be
+// repeated and nothing else suggests a rewind. After that its listing overrules the stream.
 const shortLag, longLag = 2 * time.Second, time.Minute
 
 var errBehind = errors.New("the PDS is behind the stream")
@@ -42,7 +42,7 @@ func (l *listing) checkRewind(ctx context.Context) error {
 	if !expected && l.patient && time.Since(stored) < longLag {
 		return nil
 	}
-	if !expected {
+	if !l.moved() {
 		select {
 		case <-time.After(min(shortLag, shortLag-time.Since(stored))):
 		case <-ctx.Done():

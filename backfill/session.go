@@ -85,7 +85,7 @@ func (s *session) start(did syntax.DID, always, ifOwed record.Debts, done func(*
 		}
 		v.standing = v.heldStanding()
 		v.err = v.resolve()
-		if v.err != nil || v.work&^record.OweIdentity == 0 && before.HiddenBy != record.ByPLC {
+		if v.err != nil || v.work&^record.OweIdentity == 0 && before.Hider() != record.ByPLC {
 			finish(v)
 			return
 		}

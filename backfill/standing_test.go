@@ -7,6 +7,7 @@ import (
 
 	"endorsed/backfill"
 	"endorsed/internal/record"
+	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -201,9 +202,59 @@ func TestAHandleHasOneHolder(t *testing.T) {
 func TestAHandleThatPassesToAStrangerIsLost(t *testing.T) {
 	r := newRig(t)
 	r.listedAuthor()
-	r.heal(backfill.HealOptions{})
+	r.FreezeSlingshot()
+	stop := r.heal(backfill.HealOptions{})
 	stranger := r.author(r.pds, "b")
 	stranger.SetHandle("a.test")
 	r.commit(record.IdentityEvent{DID: stranger.DID, Handle: "a.test", Stamp: stamp()})
 	r.await("the handle is dropped", func() bool { return r.index.Holders("a.test") == nil })
+	stop()
+	r.restart() // Slingshot's stale answer must not give it back
+	r.run(known, report{Unchanged: 1})
+	r.wantHolder("a.test")
+}
+
+func TestClaimsOnAHandleShareOneBudget(t *testing.T) {
+	r := newRig(t)
+	r.limits.Commands = 50
+	r.restart()
+	r.listedAuthor()
+	claim := func(did int, stamp record.Stamp) int64 {
+		before := r.node.Store.Commands()
+		r.commit(record.IdentityEvent{DID: syntax.DID(simnet.DID(did)), Handle: "a.test", Stamp: stamp})
+		return r.node.Store.Commands() - before
+	}
+	first := stamp()
+	claim(0, first)
+	head, _ := r.node.Head()
+	claim(0, first)
+	again, _ := r.node.Head()
+	testkit.Equal(t, "the head after a replay", again, head)
+	var commands int64
+	for did := range 100 {
+		commands += claim(did, stamp())
+	}
+	if commands > 100 {
+		t.Errorf("a hundred claims cost %d commands", commands)
+	}
+}
+
+func TestAnotherPartysWordDoesNotReplaceATakedown(t *testing.T) {
+	for _, other := range []string{"the PDS's", "PLC's"} {
+		t.Run(other, func(t *testing.T) {
+			r := newRig(t)
+			a := r.listedAuthor()
+			if other == "PLC's" {
+				a.SetTombstoned(true)
+				r.restart()
+				r.run(known, report{Unavailable: 1})
+				a.SetTombstoned(false)
+			}
+			r.announce(a, "takendown")
+			r.announce(a, "deactivated")
+			r.Relay.Intercept(pdsnet.Reply("", 503, ""))
+			r.run(known, report{Failed: 1})
+			r.wantCounts(counts{})
+		})
+	}
 }

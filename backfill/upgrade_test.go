@@ -71,8 +71,10 @@ func TestAStoredTakedownWithoutItsPartyIsTheRelays(t *testing.T) {
 	r.config.RelayURL = ""
 	r.restart()
 	r.run(known, report{Unavailable: 1, Sets: 1})
-	r.plantActor(a, `"handle":"a.test","status":"takendown"`) // no event said so, so a visit did
-	r.restart()
-	r.run(known, report{Changed: 1})
-	r.wantCounts(fern)
+	for _, byAVisit := range []string{`"status":"takendown"`, `"status":"inactive","statusStamp":{"at":1,"seq":1,"arrived":1}`} {
+		r.plantActor(a, `"handle":"a.test",`+byAVisit)
+		r.restart()
+		r.run(known, report{Changed: 1})
+		r.wantCounts(fern)
+	}
 }

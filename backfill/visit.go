@@ -66,7 +66,7 @@ func (v *visit) resolve() error {
 			return err
 		}
 		stored, found := v.before.Identity, account.Over(v.before.Identity)
-		agrees := cmp.Or(stored.Handle, found.Handle) == found.Handle && cmp.Or(stored.PDS, found.PDS) == found.PDS
+		agrees := stored == found || stored == record.Identity{}
 		if err == nil && agrees && !v.contested(found.Handle) {
 			v.account = account
 			return nil

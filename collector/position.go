@@ -80,7 +80,7 @@ func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 		changes = append(changes, reset(record.CursorHost, h.id))
 	}
 	if m.timeUS != 0 {
-		changes = append(changes, p.moveCursor(m.timeUS))
+		changes = append(changes, p.moveCursor(m.timeUS, m.happened))
 	}
 	if m.timeUS > p.cursor-rewind.Microseconds() { // a replay says nothing of the lag at the cursor
 		p.gauge.hear(m.did, m.happened, m.timeUS)
@@ -114,11 +114,14 @@ func (p *position) compareClocks(m *message, now time.Time) (skewed bool) {
 	return false
 }
 
-// moveCursor takes back a leap that the next event does not follow.
-func (p *position) moveCursor(at int64) record.Progress {
+// moveCursor takes back a leap that the next event does not follow, unless it is short and
+// the event's own time bears it out.
+func (p *position) moveCursor(at, happened int64) record.Progress {
 	from := p.leaptFrom
 	p.leaptFrom = 0
 	switch {
+	case at > p.cursor && at-p.cursor < failoverRewind.Microseconds() && at-happened < rewind.Microseconds():
+		p.cursor = at
 	case at > p.cursor:
 		p.leaptFrom, p.cursor = cmp.Or(p.cursor, p.began), at
 	case from != 0 && at >= from && at < p.cursor-rewind.Microseconds():

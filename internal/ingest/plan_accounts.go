@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"cmp"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index"
@@ -88,18 +90,30 @@ func (p *plan) accountEvent(e record.AccountEvent) bool {
 		return true
 	}
 	if e.Stamp.After(a.StatusStamp) {
-		if a.HiddenBy != record.ByPLC {
-			p.setStatus(a, e.Status, e.Status.Relayed())
-		} else if e.Status == record.Deleted {
-			p.setStatus(a, e.Status, record.ByPLC)
-		}
-		if e.Status == record.Active {
-			p.recheck(a, record.OweRepo) // a PDS sends nothing again, after a return or a move
-		}
+		p.hear(a, e.Status)
 		a.StatusStamp = e.Stamp
 		p.charges[a.DID] += 0
 	}
 	return e.Status != record.Deleted || p.eraseUpTo(a, record.LastRevAt(e.Stamp.At))
+}
+
+// hear takes the stream's word on an account. That cannot lift PLC's, and what it
+// only passes on from a PDS does not replace the relay's own.
+func (p *plan) hear(a *account, status record.Status) {
+	hider, by := a.Hider(), status.Relayed()
+	if by == record.ByPDS {
+		by = cmp.Or(hider, by)
+	}
+	if status != record.Active || hider != record.ByPLC {
+		p.setStatus(a, status, by)
+	}
+	switch {
+	case status != record.Active:
+	case hider == record.ByRelay: // its DID may have ended meanwhile
+		p.recheck(a, record.OweRepo|record.OweIdentity)
+	default: // a PDS sends nothing again, after a return or a move
+		p.recheck(a, record.OweRepo)
+	}
 }
 
 // eraseUpTo applies a deletion, even one that a return has overtaken. It applies that

@@ -13,11 +13,11 @@ func (w *Writer) WritesPassedOver() int64 { return w.config.Skips.Counts()[memor
 
 // hasRoom reports whether a write goes on at the plan's level of memory. What shrinks
 // the index always does. The records of the public sets do until it is Full.
-func (p *plan) hasRoom(w record.Write, old *version, wins bool, collection *record.Collection) bool {
+func (p *plan) hasRoom(w record.Write, old *version, collection *record.Collection) bool {
 	switch {
 	case p.level == memory.Roomy:
 		return true
-	case !wins || old != nil && w.CID == "":
+	case old != nil && w.CID == "":
 		return true
 	case p.level == memory.Full:
 		return false

@@ -90,7 +90,7 @@ func (p *plan) expire(key record.Key) bool {
 // forget notes that nothing is left to show what was deleted by a rev.
 func (p *plan) forget(rev syntax.TID) {
 	if rev != "" {
-		p.marks[record.Swept] = max(p.mark(record.Swept), rev.Time().UnixMicro())
+		p.marks[record.Swept] = max(p.mark(record.Swept), min(rev.Time().UnixMicro(), p.now))
 	}
 }
 

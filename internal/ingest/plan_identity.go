@@ -6,6 +6,9 @@ import (
 	"endorsed/internal/record"
 )
 
+// claimants share one author's budget, since anyone can claim a handle from any number of DIDs.
+const claimants syntax.DID = "claimants"
+
 func (p *plan) identityEvent(e record.IdentityEvent) {
 	a := p.account(e.DID)
 	if a.known && !a.Blocked && e.Stamp.After(a.IdentityStamp) {
@@ -14,11 +17,12 @@ func (p *plan) identityEvent(e record.IdentityEvent) {
 		}
 		p.recheck(a, record.OweIdentity)
 	}
-	// A handle's old holder gets no event. Anyone can claim one, so the claimant pays.
+	// A handle's old holder gets no event of its own.
 	for _, holder := range p.holders(e.Handle) {
-		if holder != a && !p.overBudget(a.DID) {
+		if holder != a && !a.Blocked && e.Stamp.After(holder.IdentityStamp) && !p.overBudget(claimants) {
+			holder.IdentityStamp = e.Stamp
 			holder.owe(record.OweIdentity, p.now)
-			p.charges[a.DID] += 2 * commitCommands
+			p.charges[claimants] += 2 * commitCommands
 		}
 	}
 }

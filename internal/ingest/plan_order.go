@@ -11,54 +11,68 @@ type contest struct {
 	record.Write
 	author *account
 	old    *version
-	// listed is the rev at which the record's repo was last listed whole, if listings cover it.
-	listed syntax.TID
-	// news is true if the stream has not passed this event before, so that it is no replay.
-	news bool
+	single bool // a listing does not show that it is gone
+	news   bool // the stream has not passed this event before, so it is no replay
 }
 
-func newContest(w record.Write, a *account, old *version, collection *record.Collection) contest {
-	c := contest{Write: w, author: a, old: old}
-	if collection == nil || !collection.Single {
-		c.listed = a.Sync.Rev
+// A verdict says whether to apply a write, and whether the repo must be asked if that was right.
+type verdict struct{ apply, ask bool }
+
+// decide is the whole ordering rule: the higher rev wins, and a listing beats whatever
+// was held before it began. Where revs cannot be trusted, the repo is asked.
+func (c *contest) decide(now int64) verdict {
+	held := c.held()
+	switch {
+	case c.Listed:
+		return verdict{apply: c.old == nil || c.Rev > held || c.Overrules == held || c.Rev == held && c.differs()}
+	case c.Rev > held && c.author.Rewind.Suspects(c.Rev, c.revives() || !c.news):
+		return verdict{ask: c.differs()}
+	case c.Rev > held:
+		return verdict{apply: true}
+	case !c.differs():
+		return verdict{}
+	case c.old != nil && c.Rev == held && c.Rev > c.author.Sync.Rev:
+		return verdict{apply: c.endsItsCommit(), ask: true}
+	case c.mendsAClock(now):
+		return verdict{apply: c.news && !c.revives(), ask: true}
 	}
-	return c
+	return verdict{ask: c.news}
 }
 
 // held returns the rev to beat. A record without a row is known to be gone as of
 // its account's erasure and the last listing.
 func (c *contest) held() syntax.TID {
-	if c.old != nil {
+	switch {
+	case c.old != nil:
 		return c.old.Rev
+	case c.single:
+		return c.author.Erased
 	}
-	return max(c.author.Erased, c.listed)
+	return max(c.author.Erased, c.author.Sync.Rev)
 }
 
 func (c *contest) differs() bool {
-	return c.old == nil && c.CID != "" || c.old != nil && c.CID != c.old.CID
+	if c.old == nil {
+		return c.CID != ""
+	}
+	return c.CID != c.old.CID
 }
 
-// decide is the whole ordering rule: the higher rev wins, and a listing beats whatever
-// was held before it began. Where revs cannot be trusted it is unsure, and the repo must be asked.
-func (c *contest) decide(now int64) (wins, unsure bool) {
-	held, revives := c.held(), c.old != nil && c.old.Deleted()
-	switch {
-	case c.Listed:
-		return c.old == nil || c.Rev > held || c.Overrules == held || c.Rev == held && c.differs(), false
-	case c.Rev > held && c.author.Rewind.Suspects(c.Rev, revives || !c.news):
-		return false, c.differs()
-	case c.Rev > held:
-		return true, false
-	case !c.differs():
-		return false, false
-	case c.old != nil && c.Rev == held && c.Rev > c.listed:
-		// One commit has written the record again. If that was seen before, this may be its replay.
-		first := c.author.Owed&record.OweListing == 0
-		return c.news && (first || !revives) || first && c.CID == "", true
+func (c *contest) revives() bool { return c.old != nil && c.old.Deleted() }
+
+// endsItsCommit guesses whether the write is the later of two that share a rev. Once
+// the repo is to be asked, the commit may have been seen whole, and this be its replay.
+func (c *contest) endsItsCommit() bool {
+	if c.author.Owed&record.OweListing != 0 {
+		return c.news && !c.revives()
 	}
-	future := record.LastRevAt(now + record.ClockSkew.Microseconds())
-	clockMended := held > future && c.Rev <= future && c.Rev > c.author.Erased
-	return c.news && clockMended && !revives, c.news
+	return c.news || c.CID == ""
+}
+
+// mendsAClock reports whether the write loses only to a rev that lies in the future.
+func (c *contest) mendsAClock(now int64) bool {
+	present := record.LastRevAt(now + record.ClockSkew.Microseconds())
+	return c.held() > present && c.Rev <= present && c.Rev > c.author.Erased
 }
 
 // isNews reports whether an event that arrived at a time is one that the stream has not passed.

@@ -79,32 +79,32 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	if !admitted {
 		return
 	}
-	if !a.known && p.hasRoom(w, nil, true, collection) {
+	roomy := p.hasRoom(w, old, collection)
+	if roomy && !a.known {
 		p.introduce(a, w.Listed) // first, since it may turn out to have been deleted
 	}
-	c := newContest(w, a, old, collection)
-	c.news = news && !w.Listed
-	wins, unsure := c.decide(p.now)
-	if unsure {
+	c := contest{Write: w, author: a, old: old, single: collection.Single, news: news && !w.Listed}
+	verdict := c.decide(p.now)
+	if verdict.ask {
 		p.recheck(a, record.OweRepo|record.OweListing)
-	} else if c.news && wins && a.Status != record.Active {
+	} else if verdict.apply && c.news && a.Status != record.Active {
 		p.recheck(a, record.OweRepo) // its return may have been missed
 	}
-	if !p.hasRoom(w, old, wins, collection) {
+	if verdict.apply && !roomy {
 		p.passOver(a, w, collection)
 		return
 	}
 	p.sawOurs = !w.Listed
-	if wins && w.Rev < c.held() && (old != nil || !w.Listed) {
+	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
 		a.Rewind = a.Rewind.To(w.Rev, c.held())
 	}
 	if collection.Outlasts != "" {
-		dealtWith := p.outlast(a, w, old, wins, facts.Link(collection.Outlasts))
+		dealtWith := p.outlast(a, w, old, verdict.apply, facts.Link(collection.Outlasts))
 		if dealtWith {
 			return
 		}
 	}
-	if !wins {
+	if !verdict.apply {
 		return
 	}
 	if !w.Listed {

@@ -38,24 +38,27 @@ func (p *plan) restoreRecord(r record.Record, facts record.Facts) {
 	if !admitted {
 		return
 	}
-	c := newContest(record.Write{Ref: r.Ref, Rev: r.Rev, CID: r.CID}, p.know(a.DID), old, collection)
-	wins, unsure := c.decide(p.now)
-	if old == nil && !r.Deleted() && (!wins || a.Status == record.Deleted || p.mayHaveSwept(r.Rev)) {
-		wins, unsure = false, a.Status != record.Deleted
+	single := collection != nil && collection.Single
+	c := contest{Write: record.Write{Ref: r.Ref, Rev: r.Rev, CID: r.CID}, author: p.know(a.DID), old: old, single: single}
+	v := c.decide(p.now)
+	if old == nil && !r.Deleted() && (!v.apply || a.Status == record.Deleted || p.mayHaveSwept(r.Rev)) {
+		v = verdict{ask: a.Status != record.Deleted}
 		p.skip(perhapsDeleted, r.URI, nil)
 	}
 	// This store's stream will not go back for what has happened since the export.
-	unsure = unsure || wins && !r.Deleted() && p.hasFollowed()
-	if unsure && collection != nil && collection.Single {
+	v.ask = v.ask || v.apply && c.differs() && p.hasFollowed()
+	if v.ask && single {
 		a.owe(record.OweRefetch, p.now)
-	} else if unsure {
+	} else if v.ask {
 		a.owe(record.OweRepo|record.OweListing, p.now)
 	}
-	if wins {
+	if v.apply {
 		p.replace(a, old, p.newVersion(r, facts))
 		p.restores = true
 	}
 }
+
+func (p *plan) horizon() int64 { return p.now - record.Retention.Microseconds() }
 
 func (p *plan) hasFollowed() bool { return p.mark(record.Cursor) != 0 || p.mark(record.Began) != 0 }
 
@@ -63,10 +66,11 @@ func (p *plan) hasFollowed() bool { return p.mark(record.Cursor) != 0 || p.mark(
 // forgotten. An earlier release kept no Swept, so the store's age counts too.
 func (p *plan) mayHaveSwept(rev syntax.TID) bool {
 	swept, began := p.mark(record.Swept), p.mark(record.Began)
-	if horizon := p.now - record.Retention.Microseconds(); began != 0 && began < horizon {
-		swept = max(swept, horizon)
+	if began != 0 && began < p.horizon() {
+		swept = max(swept, p.horizon())
 	}
-	return swept != 0 && rev.Time().UnixMicro() <= swept
+	at := rev.Time().UnixMicro()
+	return swept != 0 && (at <= swept || at > p.now)
 }
 
 // restoreActor adds to a known account only what is newer or lacking. It never lifts a block.
@@ -113,10 +117,27 @@ func (p *plan) restoreMark(mark record.Mark) {
 	switch {
 	case mark.Name == record.Complete: // an export is as good as a store that has gone back
 	case strings.HasPrefix(string(mark.Name), string(record.StreamSeq(""))): // it may be ahead of the export's rows
+	case mark.Name == record.CursorHost && p.mark(mark.Name) != 0:
+	case mark.Name == record.Cursor && p.hasFollowed():
+		p.skipAhead(mark)
 	case isSeen && p.account(syntax.DID(reader)).Status == record.Deleted:
 	case followed == 0 || !strings.HasPrefix(string(mark.Name), string(record.Followed)):
 		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
 	case mark.Name == record.Followed && mark.Value != followed:
 		p.progress(record.Progress{Mark: record.Mark{Name: record.Gap, Value: p.now}})
 	}
+}
+
+// skipAhead takes a later cursor than the store's own. The export may have forgotten deletes in between.
+func (p *plan) skipAhead(cursor record.Mark) {
+	own := cmp.Or(p.mark(record.Cursor), p.mark(record.Began))
+	if cursor.Value <= own {
+		return
+	}
+	if own < p.horizon() {
+		p.noteGap()
+	}
+	const anotherHost = -1
+	p.progress(record.Progress{Mark: record.Mark{Name: record.CursorHost, Value: anotherHost}, Reset: true})
+	p.progress(record.Progress{Mark: cursor})
 }

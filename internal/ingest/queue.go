@@ -184,7 +184,7 @@ func (q *queue) finish(count int, err error) {
 		it := &q.pending[i]
 		room, q.pendingWeight = room+it.release, q.pendingWeight-it.weight
 		if progress, ok := it.change.(record.Progress); ok && progress.Name == record.Cursor && err == nil {
-			q.cursor.Store(max(q.cursor.Load(), progress.Value))
+			q.pass(progress)
 		}
 		if it.done != nil {
 			it.done <- err
@@ -192,6 +192,12 @@ func (q *queue) finish(count int, err error) {
 	}
 	q.pending = slices.Delete(q.pending, 0, count)
 	q.room.Release(room)
+}
+
+func (q *queue) pass(cursor record.Progress) {
+	if cursor.Reset || cursor.Value > q.cursor.Load() {
+		q.cursor.Store(cursor.Value)
+	}
 }
 
 // Discard fails all that is queued. Run must not be running.

@@ -47,12 +47,14 @@ func (s Status) Relayed() Party {
 	return ByRelay
 }
 
-// Hider returns who hid the account, if anyone. A row from before HiddenBy shows it by its stamp.
+// Hider returns who hid the account, if anyone. For a row of an earlier release it must guess.
 func (a *Actor) Hider() Party {
 	switch {
 	case a.HiddenBy != "" || a.Status == Active:
 		return a.HiddenBy
-	case a.StatusStamp == Stamp{}:
+	case a.Status == Tombstoned:
+		return ByPLC
+	case a.Status == Inactive || a.StatusStamp == Stamp{}:
 		return ByPDS
 	}
 	return a.Status.Relayed()

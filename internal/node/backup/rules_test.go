@@ -169,3 +169,39 @@ func TestAnImportBringsALaterDeletionOfAnAccount(t *testing.T) {
 	restore(t, target, older)
 	testkit.Equal(t, "keys", target.Redis.Keys(t.Context(), "*"+active+"*").Val(), []string{"endorse:db:row:a:" + active})
 }
+
+func TestACursorThatSkipsSweptDeletesIsAGap(t *testing.T) {
+	for _, away := range []time.Duration{time.Hour, record.Retention + time.Hour} {
+		n := newAging(t)
+		n.Feed(endorse(start, active, fern))
+		n.MustCommit(progress(record.CursorHost, 5))
+		n.elapsed.Add(int64(away))
+		later := nodetest.Start(t, node.Config{})
+		later.MustCommit(progress(record.Cursor, start+away.Microseconds()), progress(record.CursorHost, 9), progress(record.StreamSeq("host"), 1))
+		restore(t, n.Node, export(t, later))
+		testkit.Equal(t, "cursor", n.Mark(record.Cursor), start+away.Microseconds())
+		testkit.Equal(t, "gap", n.Mark(record.Gap) != 0, away > record.Retention)
+		testkit.Equal(t, "host and seq", []int64{n.Mark(record.CursorHost), n.Mark(record.StreamSeq("host"))}, []int64{-1, 0})
+	}
+}
+
+func TestWhatAnImportRemovesBehindTheStreamIsOwed(t *testing.T) {
+	source, target := nodetest.Start(t, node.Config{}), nodetest.Start(t, node.Config{})
+	source.Feed(simnet.Delete(start+10, active, endorsements, "k"))
+	settle(source, active, nil)
+	target.Feed(simnet.Arriving(start+20, endorse(1000, active, fern))) // from a PDS that counts its revs
+	settle(target, active, nil)
+	restore(t, target, export(t, source))
+	testkit.Equal(t, "owed", actorOf(target, active).Owed&record.OweRepo, record.OweRepo)
+}
+
+func TestASweptRevFromTheFutureKeepsNoLaterRecordOut(t *testing.T) {
+	source, target := nodetest.Start(t, node.Config{}), newAging(t)
+	target.Feed(simnet.Delete(2*start, blocked, endorsements, "k"))
+	target.outliveDeletes()
+	testkit.Must(t, target.Sweep(t.Context()))
+	target.outliveDeletes()
+	source.Feed(endorse(start+2*record.Retention.Microseconds(), active, fern))
+	restore(t, target.Node, export(t, source))
+	expectSets(t, target.Node, sets{fern: {active}})
+}
