@@ -11,6 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/google/go-cmp/cmp"
 
+	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
@@ -96,6 +97,9 @@ func (n *oddNetwork) step() {
 		n.send(simnet.Identity(n.tick(), string(a.DID)))
 	case roll < 96:
 		handle := fmt.Sprint("a", n.rng.IntN(4), ".test")
+		if !n.lossy {
+			n.settle() // a handle that changes hands during its holder's own visit waits for a backfill
+		}
 		a.SetHandle(handle)
 		n.send(bytes.Replace(simnet.Identity(n.tick(), string(a.DID)), []byte(`"seq"`), fmt.Appendf(nil, `"handle":%q,"seq"`, handle), 1))
 	default:
@@ -120,6 +124,18 @@ func (n *oddNetwork) wrong() string {
 		}
 	}
 	return cmp.Diff(n.Truth(), shown)
+}
+
+// settle waits until the healer has no work left, and the index shows the truth.
+func (n *oddNetwork) settle() {
+	n.t.Helper()
+	testkit.Eventually(n.t, func() error {
+		debtors := n.index.Debtors(record.OweIdentity|record.OweRepo, 1, nil)
+		if wrong := n.wrong(); wrong != "" || len(debtors) > 0 {
+			return fmt.Errorf("(-want +got):\n%s%+v\n%+v", wrong, n.runner.Status(), n.index.Actors())
+		}
+		return nil
+	})
 }
 
 func TestVerifySeesAndABackfillMendsWhateverTheNetworkDoes(t *testing.T) {
@@ -161,12 +177,7 @@ func TestAWholeStreamAndTheHealerEndAtTheTruth(t *testing.T) {
 				for range 30 {
 					n.step()
 				}
-				testkit.Eventually(t, func() error {
-					if wrong := n.wrong(); wrong != "" {
-						return fmt.Errorf("(-want +got):\n%s%+v\n%+v", wrong, n.runner.Status(), n.index.Actors())
-					}
-					return nil
-				})
+				n.settle()
 			}
 		})
 	}

@@ -81,8 +81,8 @@ func (l *listing) thorough() bool { return l.work&record.OweListing != 0 || l.re
 // overlooked reports whether a collection that the relay hints at is not empty after all.
 func (l *listing) overlooked(ctx context.Context) bool {
 	for _, collection := range l.hinted {
-		for range l.Network.Repo(l.account).Records(ctx, collection) {
-			return true // after an error too, which the listing then reports
+		for range l.Network.Repo(l.account).Records(ctx, collection) { //nolint:errcheck // the listing reports it
+			return true
 		}
 	}
 	return false

@@ -3,6 +3,7 @@ package backfill_test
 import (
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -372,4 +373,22 @@ func TestAHeldProfileIsPartOfAListing(t *testing.T) {
 	r.run(known, report{Unchanged: 1})
 	r.replay(fern, frames[0])
 	testkit.Equal(t, "revived", r.storesProfile(a, "Gone"), false)
+}
+
+func TestAnEditThatIsUndoneDuringACorrectionIsOwed(t *testing.T) {
+	r := newRig(t)
+	a := r.listedAuthor()
+	a.CountRevsFrom(counter)
+	r.stream(endorse(a, "fern.example", "moss.example"))
+	undo := sync.OnceFunc(func() { r.live(endorse(a, "fern.example", "fern.example")) })
+	r.pds.Intercept(func(_ http.ResponseWriter, req *http.Request) bool {
+		if req.URL.Query().Has("cursor") { // the only page has been read
+			undo()
+		}
+		return false
+	})
+	r.run(known, report{Changed: 1, Updated: 1})
+	testkit.Equal(t, "owed", r.actor(a).Owed&record.OweRepo, record.OweRepo)
+	r.heal(repos)
+	r.awaitCounts(fern)
 }

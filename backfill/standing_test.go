@@ -172,12 +172,13 @@ func TestAnOddDIDDocumentStillLeadsToItsRepo(t *testing.T) {
 	r.config.SlingshotURL = ""
 	r.restart()
 	r.run(discover, report{Changed: 1, Added: 1})
-	r.wantHolder("a.test", a.DID)
+	r.wantHolder(a.DID)
 }
 
-func (r *rig) wantHolder(handle syntax.Handle, want ...syntax.DID) {
+// wantHolder checks who has a.test.
+func (r *rig) wantHolder(want ...syntax.DID) {
 	r.t.Helper()
-	testkit.Equal(r.t, "holders of "+string(handle), r.index.Holders(handle), want)
+	testkit.Equal(r.t, "holders", r.index.Holders("a.test"), want)
 }
 
 func TestAHandleHasOneHolder(t *testing.T) {
@@ -189,14 +190,14 @@ func TestAHandleHasOneHolder(t *testing.T) {
 	stop := r.heal(backfill.HealOptions{})
 	r.commit(record.IdentityEvent{DID: b.DID, Stamp: stamp()})
 	r.awaitPaid(b, record.OweIdentity)
-	r.wantHolder("a.test", b.DID)
+	r.wantHolder(b.DID)
 	r.awaitPaid(a, record.OweIdentity)
 	stop()
 
 	r.restart() // Slingshot's stale answer must not take it back
 	r.run(known, report{Unchanged: 2})
 	r.announce(a, "deactivated")
-	r.wantHolder("a.test", b.DID)
+	r.wantHolder(b.DID)
 }
 
 func TestAHandleThatPassesToAStrangerIsLost(t *testing.T) {
@@ -211,7 +212,7 @@ func TestAHandleThatPassesToAStrangerIsLost(t *testing.T) {
 	stop()
 	r.restart() // Slingshot's stale answer must not give it back
 	r.run(known, report{Unchanged: 1})
-	r.wantHolder("a.test")
+	r.wantHolder()
 }
 
 func TestClaimsOnAHandleShareOneBudget(t *testing.T) {

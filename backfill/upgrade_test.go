@@ -58,7 +58,7 @@ func TestTheNextBackfillMendsAStoredHandleThatIsShared(t *testing.T) {
 			r.command(1, "verify")
 			_, err := r.runner.Run(t.Context(), known)
 			testkit.Must(t, err)
-			r.wantHolder("a.test", b.DID)
+			r.wantHolder(b.DID)
 			r.wantCounts(counts{"fern.example": 2}) // only PLC can end a DID
 		})
 	}

@@ -26,11 +26,11 @@ func (c *contest) decide(now int64) verdict {
 	case c.Listed:
 		return verdict{apply: c.old == nil || c.Rev > held || c.Overrules == held || c.Rev == held && c.differs()}
 	case c.Rev > held && c.author.Rewind.Suspects(c.Rev, c.revives() || !c.news):
-		return verdict{ask: c.differs()}
+		return verdict{ask: c.differs() || c.news}
 	case c.Rev > held:
 		return verdict{apply: true}
-	case !c.differs():
-		return verdict{}
+	case !c.differs(): // but a listing that is under way may have found the version between
+		return verdict{ask: c.news && c.inDoubt()}
 	case c.old != nil && c.Rev == held && c.Rev > c.author.Sync.Rev:
 		return verdict{apply: c.endsItsCommit(), ask: true}
 	case c.mendsAClock(now):
@@ -58,12 +58,14 @@ func (c *contest) differs() bool {
 	return c.CID != c.old.CID
 }
 
-func (c *contest) revives() bool { return c.old != nil && c.old.Deleted() }
+func (c *contest) revives() bool { return c.old != nil && c.old.Deleted() && c.CID != "" }
+
+func (c *contest) inDoubt() bool { return c.author.Owed&record.OweListing != 0 }
 
 // endsItsCommit guesses whether the write is the later of two that share a rev. Once
 // the repo is to be asked, the commit may have been seen whole, and this be its replay.
 func (c *contest) endsItsCommit() bool {
-	if c.author.Owed&record.OweListing != 0 {
+	if c.inDoubt() {
 		return c.news && !c.revives()
 	}
 	return c.news || c.CID == ""
