@@ -37,6 +37,21 @@ func TestAHostWithoutEventsIsLeftForAnother(t *testing.T) {
 	})
 }
 
+func TestAHostWithoutEventsIsLeftThoughItKeepsHangingUp(t *testing.T) {
+	a := endorsement(recently, "a")
+	sink, mute, other := sinkAt(), simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t, a, endorsement(recently+second, "b"))
+	j := jetstreamTo(sink, mute.URL, other.URL)
+	j.pace.healthy, j.pace.quiet = time.Nanosecond, 100*j.pace.ping
+	start(t, j.Run)
+	await(t, []string{"a", "b"}, func() []string {
+		if mute.Pings() >= 3*int64(len(mute.Dials())) {
+			mute.Drop()
+		}
+		return sink.rkeys()
+	})
+	equal(t, "it was dialled again", true, len(mute.Dials()) > 1)
+}
+
 func TestTheOnlyHostMayBeQuiet(t *testing.T) {
 	host := simnet.StartJetstreamV2(t)
 	j := jetstreamTo(sinkAt(), host.URL)
@@ -80,6 +95,14 @@ func TestAHostThatCannotBeDecodedIsLeft(t *testing.T) {
 			h.Append(slices.Repeat([][]byte{[]byte(`{"repo":1}`)}, maxGarbled)...)
 			return h.URL
 		}, "names no account"},
+		"another envelope": {func(h *simnet.Jetstream) string {
+			h.Append(slices.Repeat([][]byte{[]byte(`{"$type":"event"}`)}, maxGarbled)...)
+			return h.URL
+		}, "a frame of the type"},
+		"commits of another shape": {func(h *simnet.Jetstream) string {
+			h.Append(slices.Repeat([][]byte{simnet.Message("commit", map[string]any{"did": someDID})}, maxGarbled)...)
+			return h.URL
+		}, "has no operation"},
 		"v1 behind a v2 URL": {func(*simnet.Jetstream) string {
 			return swap(simnet.StartJetstream(t, frames[0]).URL, "/subscribe", simnet.V2Path)
 		}, "another Jetstream version"},
@@ -163,6 +186,7 @@ func TestFailoverRewindsByTheHostsLag(t *testing.T) {
 		"counter revs":       {[][]byte{late(1, 7, at), late(2, 8, at)}, 0},
 		"one slow PDS":       {slices.Concat(onTime, slices.Repeat([][]byte{late(4, at-hour, at)}, 2*witnesses)), 0},
 		"one ancient rev":    {[][]byte{late(1, at, at), late(2, at-100*hour, at)}, 0},
+		"only ancient revs":  {[][]byte{late(1, at-100*hour, at), late(2, at-100*hour, at)}, 0},
 		"beyond a replay":    {[][]byte{late(1, at-30*hour, at), late(2, at-30*hour, at)}, 30 * hour},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -202,6 +226,7 @@ func TestOneTimeAheadDoesNotHoldTheCursor(t *testing.T) {
 	for name, frames := range map[string][][]byte{
 		"of our clock by 50 minutes": {endorsement(recently+second, "b"), endorsement(now+50*minute, "odd")},
 		"of our clock by a minute":   {endorsement(recently+second, "b"), simnet.Arriving(now+minute, endorsement(now, "odd"))},
+		"of our clock, with its rev": {endorsement(now+minute, "odd"), endorsement(recently+second, "b")},
 		"of an old stream":           {endorsement(recently+50*minute, "odd"), endorsement(recently+second, "b")},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -214,6 +239,13 @@ func TestOneTimeAheadDoesNotHoldTheCursor(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALeapIsTakenBackByAnEventThatIsOutOfOrder(t *testing.T) {
+	sink := sinkAt()
+	host := simnet.StartJetstream(t, endorsement(recently+second, "b"), endorsement(recently+50*minute, "odd"), endorsement(recently, "a"))
+	followUntil(t, sink, host, host.URL, "a", "b", "odd")
+	equal(t, "cursor", recently+second, sink.Mark(record.Cursor))
 }
 
 func TestAHostWhoseClockIsAheadMovesTheCursorByOurs(t *testing.T) {

@@ -66,6 +66,8 @@ type jetstreamRun struct {
 	live   bool // the next dial asks for no history
 	tooOld bool // a host has refused the cursor, and no gap is noted yet
 
+	strayed int64 // the seq at which the host began in place of ours, or 0
+
 	turn    int   // the place in hosts of the current connection,
 	from    int64 // the cursor it asked for, or 0,
 	heard   bool  // whether it has given an event,

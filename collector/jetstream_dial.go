@@ -27,6 +27,7 @@ func (r *jetstreamRun) address(_ context.Context, failures int, last error) (*ur
 		r.live = true
 	case errors.Is(last, errQuiet), errors.Is(last, errGarbled), failures > 0 && failures%triesPerHost == 0:
 		r.turn = (r.turn + 1) % len(r.hosts)
+		r.patience.spent, r.strayed = 0, 0
 	}
 	address := r.host().address
 	if r.live {
@@ -42,7 +43,7 @@ func (r *jetstreamRun) address(_ context.Context, failures int, last error) (*ur
 
 // opened notes a gap only now, so that its backfill ends where the stream has begun.
 func (r *jetstreamRun) opened(ctx context.Context) error {
-	r.heard, r.garbled, r.patience.spent, r.position.leaptFrom = false, 0, 0, 0
+	r.heard, r.garbled, r.position.leaptFrom = false, 0, 0
 	r.monitor.update(func(s *Status) { s.Fault = "" })
 	// A v2 host says for itself when it cannot go back far enough.
 	beyondWindow := !r.host().v2 && r.from != 0 && time.Since(time.UnixMicro(r.from)) > window

@@ -54,14 +54,19 @@ func (r *jetstreamRun) giveUp(why error) error {
 
 func (r *jetstreamRun) take(ctx context.Context, m *message, now time.Time) error {
 	if !r.heard && r.bySeq() && !r.position.continuedBy(m) {
+		r.strayed = m.seq
 		return errOtherSeqs
 	}
-	if r.garbled >= maxGarbled && m.timeUS > r.position.cursor {
-		if err := r.gaps.note(ctx, errGarbled.Error()); err != nil {
-			return err
-		}
+	news := m.timeUS > r.position.cursor || r.bySeq() && m.seq > r.position.seq
+	if err := r.noteHole(ctx, m, news); err != nil {
+		return err
 	}
-	r.heard, r.garbled, r.patience.spent, r.gaps.open = true, 0, 0, false
+	// A host may repeat the last event at each connection, and be no more alive for it.
+	if news || r.heard {
+		r.patience.spent = 0
+	}
+	r.heard, r.garbled, r.strayed = true, 0, 0
+	r.gaps.open = r.gaps.open && !news
 	if err := submit(ctx, r.Sink, r.position.advance(r.host(), m, now)...); err != nil {
 		return err
 	}
@@ -69,5 +74,16 @@ func (r *jetstreamRun) take(ctx context.Context, m *message, now time.Time) erro
 		s.Cursor, s.Fault = r.position.cursor, ""
 		s.Events++
 	})
+	return nil
+}
+
+// noteHole notes a gap if m shows that events before it were lost.
+func (r *jetstreamRun) noteHole(ctx context.Context, m *message, news bool) error {
+	switch {
+	case r.garbled >= maxGarbled && news:
+		return r.gaps.note(ctx, errGarbled.Error())
+	case r.strayed != 0 && m.seq > r.strayed:
+		return r.gaps.note(ctx, "the host replays neither from a seq nor from a time")
+	}
 	return nil
 }

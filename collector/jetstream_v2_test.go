@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -174,4 +175,58 @@ func TestAnErrorFrameEndsTheConnectionAndShows(t *testing.T) {
 	await(t, []int64{0, 1}, cursors(host))
 	equal(t, "error", `the host sent the error "ConsumerTooSlow": "read faster"`, j.Status().LastError)
 	equal(t, "gaps", 0, sink.gaps())
+}
+
+// recursored serves host with each cursor changed.
+func recursored(t *testing.T, host *simnet.Jetstream, change func(cursor int64) int64) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		if cursor, err := strconv.ParseInt(query.Get("cursor"), 10, 64); err == nil {
+			query.Set("cursor", fmt.Sprint(change(cursor)))
+		}
+		r.URL.RawQuery = query.Encode()
+		host.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return swap(server.URL, "http", "ws") + simnet.V2Path
+}
+
+func TestAHostMayResumeAfterTheSeq(t *testing.T) {
+	sink, host := sinkAt(), simnet.StartJetstreamV2(t, endorsement(recently, "a"))
+	url := recursored(t, host, func(cursor int64) int64 { return cursor + 1 })
+	followUntil(t, sink, host, url, "a")
+	host.Append(endorsement(recently+second, "b"))
+	followUntil(t, sink, host, url, "a", "b")
+	equal(t, "dials", 2, len(host.Dials()))
+}
+
+func TestAHostThatReplaysNothingLeavesAGap(t *testing.T) {
+	sink, host := sinkAt(), simnet.StartJetstreamV2(t, endorsement(recently, "a"))
+	url := recursored(t, host, func(int64) int64 { return host.Seq() + 1 })
+	followUntil(t, sink, host, url, "a")
+	host.Append(endorsement(recently+second, "lost"))
+	start(t, jetstreamTo(sink, url).Run)
+	for i, rkey := range []string{"refused", "b"} {
+		await(t, 2+i, func() int { return len(host.Dials()) })
+		awaitPings(t, host, 1)
+		host.Append(endorsement(recently+2*second, rkey))
+	}
+	await(t, []string{"a", "b"}, sink.rkeys)
+	equal(t, "gaps", 1, sink.gaps())
+}
+
+func TestAReplayedEventDoesNotMakeOneGapMany(t *testing.T) {
+	event := endorsement(recently, "a")
+	sink, hosts := sinkAt(record.Mark{Name: record.Cursor, Value: recently}), []*simnet.Jetstream{}
+	for range 2 {
+		host := simnet.StartJetstreamV2(t, simnet.Identity(recently-second, someDID))
+		host.Expire()
+		host.Append(event)
+		hosts = append(hosts, host)
+	}
+	j := jetstreamTo(sink, hosts[0].URL, hosts[1].URL)
+	j.pace.quiet = 5 * j.pace.ping
+	start(t, j.Run)
+	await(t, true, func() bool { return j.Status().Events > 3 })
+	equal(t, "gaps", 1, sink.gaps())
 }

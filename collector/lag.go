@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
 )
 
 const (
@@ -27,9 +29,10 @@ type witness struct {
 // A gauge judges how far a host runs behind the network, which its own clock does not show.
 type gauge struct{ recent []witness }
 
-// hear takes an event's own time, unless that is a counter or lies in the future.
+// hear takes an event's own time, unless that lies in the future or further back than any relay
+// replays, as a counter does.
 func (g *gauge) hear(did syntax.DID, happened, arrived int64) {
-	if happened < leastTime || happened > arrived+lagStep.Microseconds() {
+	if happened < arrived-record.Retention.Microseconds() || happened > arrived+lagStep.Microseconds() {
 		return
 	}
 	account := maphash.String(witnessSeed, string(did))

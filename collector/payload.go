@@ -31,9 +31,11 @@ func (e *envelope) unwrap() error {
 	case e.Type == "error":
 		return complaint{e.Error, e.Message}
 	case e.Type != "message":
-		return fmt.Errorf("%w: %.80q", errUnknownMessage, e.Type)
+		return fmt.Errorf("%w: a frame of the type %.80q", errMalformed, e.Type)
 	case kind == "":
 		return fmt.Errorf("%w: its payload has no type", errMalformed)
+	case kind == "#commit" && p.Operation == "":
+		return fmt.Errorf("%w: a commit has no operation", errMalformed)
 	case kind == "#info" && p.Name == "OutdatedCursor":
 		return errOutdated
 	case kind != "#commit" && kind != "#account" && kind != "#identity" && kind != "#sync":

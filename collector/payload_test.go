@@ -44,7 +44,7 @@ var badV2Frames = map[string]skip.Cause{
 	swap(v2Create, "41", `"41"`):        malformedFrame,
 	swap(v2Create, "k1", ".."):          invalidEvent,
 	swap(v2Create, someDID, ""):         invalidEvent,
-	swap(v2Create, "message", "notice"): unknownMessage,
+	swap(v2Create, "message", "notice"): malformedFrame,
 	swap(v2Create, "network.", "org."):  unknownMessage,
 	v2Start + `#novelty","seq":[]}}`:    unknownMessage,
 	v2Start + `#info","name":"Hello"}}`: unknownMessage,

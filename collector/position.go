@@ -65,9 +65,10 @@ func (p *position) resume(h *host) int64 {
 }
 
 // continuedBy reports whether m can be the first event from our seq. The cursor is
-// inclusive, so it is one that we had. A server that has no such seq goes live in silence.
+// inclusive, so it is one that we had, or else the very next. A server that has no such seq goes live in silence.
 func (p *position) continuedBy(m *message) bool {
-	return m.seq >= p.seq && m.timeUS <= p.cursor && (m.seq == p.seq || !m.ahead)
+	had := m.seq >= p.seq && m.timeUS <= p.cursor && (m.seq == p.seq || !m.ahead)
+	return had || m.seq == p.seq+1
 }
 
 // advance returns m's change, followed by the marks that it moves.
@@ -80,7 +81,7 @@ func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 		changes = append(changes, reset(record.CursorHost, h.id))
 	}
 	if m.timeUS != 0 {
-		changes = append(changes, p.moveCursor(m.timeUS, m.happened))
+		changes = append(changes, p.moveCursor(m))
 	}
 	if m.timeUS > p.cursor-rewind.Microseconds() { // a replay says nothing of the lag at the cursor
 		p.gauge.hear(m.did, m.happened, m.timeUS)
@@ -116,17 +117,18 @@ func (p *position) compareClocks(m *message, now time.Time) (skewed bool) {
 
 // moveCursor takes back a leap that the next event does not follow, unless it is short and
 // the event's own time bears it out.
-func (p *position) moveCursor(at, happened int64) record.Progress {
-	from := p.leaptFrom
+func (p *position) moveCursor(m *message) record.Progress {
+	at, from := m.timeUS, p.leaptFrom
+	borneOut := !m.ahead && at-p.cursor < failoverRewind.Microseconds() && at-m.happened < rewind.Microseconds()
 	p.leaptFrom = 0
 	switch {
-	case at > p.cursor && at-p.cursor < failoverRewind.Microseconds() && at-happened < rewind.Microseconds():
+	case at > p.cursor && borneOut:
 		p.cursor = at
 	case at > p.cursor:
 		p.leaptFrom, p.cursor = cmp.Or(p.cursor, p.began), at
-	case from != 0 && at >= from && at < p.cursor-rewind.Microseconds():
-		p.cursor = at
-		return reset(record.Cursor, at)
+	case from != 0 && at < p.cursor-rewind.Microseconds():
+		p.cursor = max(at, min(from, p.cursor))
+		return reset(record.Cursor, p.cursor)
 	}
 	return lazily(record.Cursor, at)
 }
