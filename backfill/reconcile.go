@@ -179,7 +179,8 @@ func (l *listing) compare(write record.Write) {
 	if !needed {
 		return
 	}
-	if l.Index.Unwanted(write) {
+	// No backfill stores what is past its author's limit, but answers lack it. A shed record was in none.
+	if l.Index.Unwanted(write) && (!l.verifying || slices.Contains(l.before.Shed, write.ShedMark())) {
 		l.unwanted = true
 		return
 	}

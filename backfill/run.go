@@ -55,7 +55,7 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 func (j *run) do() error {
 	trial, passedOver := j.newTrial(), j.Index.WritesPassedOver()
 	everyone, named := j.gather()
-	j.dryRun = j.DryRun || j.Verify
+	j.dryRun, j.verifying = j.DryRun || j.Verify, j.Verify
 	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || named[did] }
 	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
 	if err := j.reopen(math.MaxInt); err != nil {

@@ -412,3 +412,12 @@ func TestRecordsThatFitNoLexiconAreNoLastingDifference(t *testing.T) {
 	}
 	r.run(verify, report{Unchanged: 1})
 }
+
+func TestVerifyReportsWhatAnAuthorsLimitKeepsOut(t *testing.T) {
+	r := newRig(t)
+	r.limits.Records = 1
+	r.restart()
+	endorse(r.listedAuthor(), "k", "moss.example")
+	r.run(known, report{Unchanged: 1})
+	r.run(verify, report{Changed: 1, Added: 1})
+}

@@ -25,7 +25,7 @@ const (
 // A session is the workers and the batch of one Run or Heal.
 type session struct {
 	*Runner
-	dryRun bool
+	dryRun, verifying bool
 	// relist picks the repos to list even if their revision has not moved.
 	relist func(syntax.DID) bool
 	// patient is true if a repo that cannot be settled yet will be tried again.
