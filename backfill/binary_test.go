@@ -104,7 +104,7 @@ func TestTheStreamFlowsPastOwedWorkWhichSurvivesACrash(t *testing.T) {
 	r := newRig(t)
 	stream := simnet.StartJetstream(t)
 	daemon := r.serve(stream)
-	r.awaitSweep()
+	r.awaitComplete()
 
 	r.pds.Intercept(pdsnet.Hang)
 	a := r.author(r.pds, "a", "unstreamed.example")

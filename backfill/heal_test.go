@@ -25,6 +25,12 @@ func (r *rig) awaitSweep() {
 	})
 }
 
+// awaitComplete returns once a restart would not sweep again.
+func (r *rig) awaitComplete() {
+	r.t.Helper()
+	r.await("the index is complete", func() bool { return r.index.Mark(record.Complete) != 0 })
+}
+
 func (r *rig) awaitPaid(a *pdsnet.Account, debts record.Debts) {
 	r.t.Helper()
 	r.await("the debt is paid", func() bool { return r.actor(a).DID != "" && r.actor(a).Owed&debts == 0 })
@@ -37,7 +43,7 @@ func TestHealFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	r.awaitCounts(counts{"fern.example": 1})
 	r.awaitPaid(a, record.OweRepo|record.OweProfile)
 	r.await("the schedule starts", func() bool { return r.index.Mark(record.Scheduled) != 0 })
-	r.await("the index is complete", func() bool { return r.index.Mark(record.Complete) != 0 })
+	r.awaitComplete()
 	stop()
 	if got := r.runner.Status(); got != (backfill.Status{Done: 1}) {
 		t.Errorf("got the status %+v", got)

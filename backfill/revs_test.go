@@ -275,7 +275,7 @@ func TestAResyncListsARepoWhoseRevHasNotMoved(t *testing.T) {
 	a := r.author(r.pds, "a", "fern.example")
 	r.heal(repos)
 	r.awaitCounts(counts{"fern.example": 1})
-	r.await("the index is complete", func() bool { return r.index.Mark(record.Complete) != 0 })
+	r.awaitComplete()
 	a.CountRevsFrom(counter)
 	r.run(known, report{Unchanged: 1})
 	a.Delete(endorsements, "fern.example")

@@ -96,7 +96,7 @@ func TestAWriteByAHiddenAccountHasItsStatusAsked(t *testing.T) {
 	r := newRig(t)
 	a := r.listedAuthor()
 	r.heal(repos)
-	r.await("the index is complete", func() bool { return r.index.Mark(record.Complete) != 0 })
+	r.awaitComplete()
 	r.announce(a, "deactivated")
 	r.stream(endorse(a, "k", "moss.example")) // its return was lost
 	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1})
