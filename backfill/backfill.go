@@ -86,10 +86,7 @@ func (r *Runner) Status() Status {
 	return status
 }
 
-const (
-	oweRepo    = record.OweRepo | record.OweListing
-	oweSingles = record.OweProfile | record.OweRefetch
-)
+const oweSingles = record.OweProfile | record.OweRefetch
 
 // singleDebts returns the debts to pay by fetching Singles. With none, those stay owed.
 func (r *Runner) singleDebts(profiles bool) record.Debts {

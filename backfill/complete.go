@@ -36,9 +36,9 @@ func (s *session) complete(t trial, authors, failed int) error {
 	slog.Info("the index is complete", "repos", authors, "failed", failed)
 	if s.Index.Mark(record.Cursor) == 0 && s.Index.Mark(record.Began) == 0 {
 		// The first daemon must go on from the listings, not from its own start.
-		s.send(record.Progress{Mark: record.Mark{Name: record.Began, Value: t.began.UnixMicro()}})
+		s.send(record.Raise(record.Began, t.began.UnixMicro()))
 	}
-	s.send(record.Progress{Mark: record.Mark{Name: record.Complete, Value: record.Epoch(s.Scope, t.gap)}, Reset: true})
+	s.send(record.Reset(record.Complete, record.Epoch(s.Scope, t.gap)))
 	return s.batch.flush()
 }
 

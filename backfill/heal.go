@@ -45,7 +45,7 @@ func (r *Runner) Heal(ctx context.Context, options HealOptions) error {
 		h.debts |= r.singleDebts(options.Profiles)
 	}
 	if options.Repos {
-		h.debts |= oweRepo
+		h.debts |= record.OweAfresh
 		chores.Go(func() { h.poll((&sweep{healer: h}).step) })
 		if options.Every > 0 {
 			chores.Go(func() { h.poll((&schedule{session: h.session, every: options.Every}).step) })

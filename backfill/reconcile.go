@@ -57,7 +57,7 @@ func (v *visit) reconcile(ctx context.Context) error {
 	if needed {
 		v.sync = &record.Sync{Rev: l.head.Rev, Digest: l.digest}
 	}
-	v.paid |= v.work & (oweRepo | oweSingles)
+	v.paid |= v.work & (record.OweAfresh | oweSingles)
 	return nil
 }
 
@@ -73,7 +73,7 @@ func (l *listing) survey() bool {
 	}
 	l.occupied = slices.Collect(maps.Keys(occupied))
 	changed := held != l.before.Sync || l.moved() || l.rewound
-	return l.work&oweRepo != 0 && (changed || l.thorough())
+	return l.work&record.OweAfresh != 0 && (changed || l.thorough())
 }
 
 func (l *listing) thorough() bool { return l.work&record.OweListing != 0 || l.relist(l.before.DID) }

@@ -48,7 +48,7 @@ func (v *visit) judge(ctx context.Context) error {
 // bury ends the visit to a DID that PLC has tombstoned. The PDS is kept, to show that it once resolved.
 func (v *visit) bury() {
 	v.account = network.Account{DID: v.before.DID, Identity: record.Identity{PDS: v.before.PDS}}
-	v.paid |= record.OweIdentity | oweRepo
+	v.paid |= record.OweIdentity | record.OweAfresh
 	v.err = nil
 	if v.before.Hider() != record.ByRelay {
 		v.standing = standing{cmp.Or(v.before.Status, record.Tombstoned), record.ByPLC}

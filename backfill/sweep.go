@@ -65,8 +65,8 @@ func (s *sweep) step() {
 	}
 	s.tally = &tally{trial: s.trial, repos: len(s.owed), untried: slices.Collect(maps.Keys(s.owed))}
 	s.owed, s.scoped = nil, true
-	s.send(record.Progress{Mark: record.Mark{Name: record.Discovered, Value: scope}, Reset: true})
-	s.send(record.Progress{Mark: record.Mark{Name: record.GapCovered, Value: now.gap}})
+	s.send(record.Reset(record.Discovered, scope))
+	s.send(record.Raise(record.GapCovered, now.gap))
 	_ = s.batch.flush() // an error ends the session
 }
 
@@ -107,7 +107,7 @@ func (s *schedule) step() {
 		slog.Info("finished the scheduled backfill", "repos", report.Repos, "differences", report.DifferenceCount, "failed", report.Failed)
 	}
 	s.retry = retry{}
-	s.send(record.Progress{Mark: record.Mark{Name: record.Scheduled, Value: time.Now().UnixMicro()}})
+	s.send(record.Raise(record.Scheduled, time.Now().UnixMicro()))
 	_ = s.batch.flush() // an error ends the session
 }
 

@@ -107,7 +107,7 @@ func (v *visit) readRepo(ctx context.Context) error {
 		_ = v.readHead(ctx) // the first error says more
 	}
 	if v.unavailable() {
-		v.paid |= v.work & oweRepo
+		v.paid |= v.work & record.OweAfresh
 		err = nil
 	}
 	return cmp.Or(err, v.judge(ctx))

@@ -49,6 +49,19 @@ func sinkAt(marks ...record.Mark) *memorySink {
 	return sink
 }
 
+// stall makes each Submit wait until release is called.
+func (s *memorySink) stall() (release func()) {
+	released := make(chan struct{})
+	s.before = func(ctx context.Context) error {
+		select {
+		case <-released:
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	return func() { close(released) }
+}
+
 func (s *memorySink) Submit(ctx context.Context, changes ...record.Change) error {
 	if s.before != nil {
 		if err := s.before(ctx); err != nil {

@@ -31,7 +31,7 @@ func (g *gaps) note(ctx context.Context, why string) error {
 	}
 	slog.Warn("the stream may have a gap", "reason", why)
 	g.last, g.open = record.NextGap(max(g.last, g.sink.Mark(record.Gap)), time.Now().UnixMicro()), true
-	return submit(ctx, g.sink, record.Progress{Mark: record.Mark{Name: record.Gap, Value: g.last}})
+	return submit(ctx, g.sink, record.Raise(record.Gap, g.last))
 }
 
 // mendFutureCursor puts a stored cursor from the future back to before the event
@@ -47,5 +47,5 @@ func mendFutureCursor(ctx context.Context, g *gaps) error {
 			return err
 		}
 	}
-	return g.sink.Commit(ctx, reset(record.Cursor, now.Add(-storedLead).UnixMicro()))
+	return g.sink.Commit(ctx, record.Reset(record.Cursor, now.Add(-storedLead).UnixMicro()))
 }

@@ -1,7 +1,6 @@
 package collector
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -64,19 +63,12 @@ func TestTheOnlyHostMayBeQuiet(t *testing.T) {
 func TestNeitherASlowSinkNorASteadyStreamIsQuiet(t *testing.T) {
 	t.Parallel()
 	sink, host, other := sinkAt(), simnet.StartJetstream(t, endorsement(recently, "a")), simnet.StartJetstream(t)
-	release := make(chan struct{})
-	sink.before = func(ctx context.Context) error {
-		select {
-		case <-release:
-		case <-ctx.Done():
-		}
-		return nil
-	}
+	release := sink.stall()
 	j := jetstreamTo(sink, host.URL, other.URL)
 	j.pace.quiet = 100 * j.pace.ping
 	start(t, j.Run)
 	awaitPings(t, host, 110)
-	close(release)
+	release()
 	for range 22 {
 		host.Append(simnet.Identity(recently, someDID))
 		awaitPings(t, host, 5)

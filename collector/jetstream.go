@@ -86,5 +86,5 @@ func (r *jetstreamRun) begin(ctx context.Context) error {
 	}
 	// Stored before dialling, so that a crash before the first event leaves no hole.
 	r.position.began, r.live = time.Now().UnixMicro(), true
-	return r.Sink.Commit(ctx, record.Progress{Mark: record.Mark{Name: record.Began, Value: r.position.began}})
+	return r.Sink.Commit(ctx, record.Raise(record.Began, r.position.began))
 }

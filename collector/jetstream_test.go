@@ -183,23 +183,13 @@ func TestDeadSocketIsToldFromQuietAndBackpressure(t *testing.T) {
 	sink, host := sinkAt(), simnet.StartJetstream(t)
 	j := jetstreamTo(sink, host.URL)
 	j.pace.silence = time.Second
-	outlastSilence := func() {
-		enough := host.Pings() + int64(j.pace.silence/j.pace.ping) + 10
-		await(t, true, func() bool { return host.Pings() > enough })
-	}
-	release := make(chan struct{})
-	sink.before = func(ctx context.Context) error {
-		select {
-		case <-release:
-		case <-ctx.Done():
-		}
-		return nil
-	}
+	outlastSilence := func() { awaitPings(t, host, int64(j.pace.silence/j.pace.ping)+10) }
+	release := sink.stall()
 	start(t, j.Run)
 	outlastSilence()
 	host.Append(endorsement(recently, "a"))
 	outlastSilence()
-	close(release)
+	release()
 	host.Append(endorsement(recently, "b"))
 	await(t, []string{"a", "b"}, sink.rkeys)
 	equal(t, "dials", 1, len(host.Dials()))

@@ -49,7 +49,7 @@ func TestV2HandsOverEachChangeWithItsTimeAndSeq(t *testing.T) {
 	stop()
 	writes := taken[record.Write](sink)
 	equal(t, "changes", []record.Change{
-		writes[0], reset(record.CursorHost, sink.Mark(record.CursorHost)), lazily(record.Cursor, recently), reset(seqMark(host), 1),
+		writes[0], record.Reset(record.CursorHost, sink.Mark(record.CursorHost)), lazily(record.Cursor, recently), record.Reset(seqMark(host), 1),
 		record.Resync{DID: someDID}, lazily(record.Cursor, recently+2), lazily(seqMark(host), 4),
 		writes[1], lazily(record.Cursor, recently+1), lazily(seqMark(host), 5),
 	}, sink.changes[1:])

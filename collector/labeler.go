@@ -122,7 +122,7 @@ func (r *labelerRun) handle(ctx context.Context, data []byte, _ time.Time) error
 
 // restart goes back to the start of a labeler that has lost its own place.
 func (r *labelerRun) restart(ctx context.Context) error {
-	if err := submit(ctx, r.Sink, reset(record.LabelCursor(r.DID), 0)); err != nil {
+	if err := submit(ctx, r.Sink, record.Reset(record.LabelCursor(r.DID), 0)); err != nil {
 		return err
 	}
 	err := fmt.Errorf("FutureCursor: seq %d is past the labeler's last, so its history is read again", r.seq)

@@ -78,7 +78,7 @@ func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 	// Without a seq, the long rewind is over only past the cursor: a crash before must repeat it.
 	if p.source != h.id && (h.v2 || m.timeUS > p.cursor) {
 		p.source, p.seq = h.id, 0
-		changes = append(changes, reset(record.CursorHost, h.id))
+		changes = append(changes, record.Reset(record.CursorHost, h.id))
 	}
 	if m.timeUS != 0 {
 		changes = append(changes, p.moveCursor(m))
@@ -128,7 +128,7 @@ func (p *position) moveCursor(m *message) record.Progress {
 		p.leaptFrom, p.cursor = cmp.Or(p.cursor, p.began), at
 	case from != 0 && at < p.cursor-rewind.Microseconds():
 		p.cursor = max(at, min(from, p.cursor))
-		return reset(record.Cursor, p.cursor)
+		return record.Reset(record.Cursor, p.cursor)
 	}
 	return lazily(record.Cursor, at)
 }
@@ -136,7 +136,7 @@ func (p *position) moveCursor(m *message) record.Progress {
 // moveLag costs a commit only to lower what is stored, which lazy progress cannot do.
 func (p *position) moveLag(lag int64) record.Progress {
 	p.lag = lag
-	progress := reset(record.CursorLag, lag)
+	progress := record.Reset(record.CursorLag, lag)
 	progress.Lazy = lag >= p.sink.Mark(record.CursorLag)
 	return progress
 }
@@ -146,7 +146,7 @@ func (p *position) moveSeq(name record.MarkName, seq int64) record.Progress {
 	first := p.seq == 0
 	p.seq = seq
 	if first {
-		return reset(name, seq)
+		return record.Reset(name, seq)
 	}
 	return lazily(name, seq)
 }
@@ -154,9 +154,4 @@ func (p *position) moveSeq(name record.MarkName, seq int64) record.Progress {
 // lazily moves a mark forward with the next commit.
 func lazily(name record.MarkName, value int64) record.Progress {
 	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Lazy: true}
-}
-
-// reset moves a mark either way, at once.
-func reset(name record.MarkName, value int64) record.Progress {
-	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Reset: true}
 }

@@ -102,7 +102,7 @@ func (p *plan) apply(it *item) bool {
 	case record.IdentityEvent:
 		p.identityEvent(c)
 	case record.Resync:
-		p.recheck(p.account(c.DID), record.OweRepo|record.OweListing)
+		p.recheck(p.account(c.DID), record.OweAfresh)
 	case record.Visit:
 		return p.visit(c)
 	case record.Owe:

@@ -32,9 +32,10 @@ func (p *plan) holders(handle syntax.Handle) (holders []*account) {
 	if handle == "" {
 		return nil
 	}
-	dids := p.index.Holders(handle)
-	if did, given := p.handles[handle]; given {
-		dids = []syntax.DID{did}
+	did, given := p.handles[handle]
+	dids := []syntax.DID{did}
+	if !given {
+		dids = p.index.Holders(handle)
 	}
 	for _, did := range dids {
 		if a := p.account(did); a.Handle == handle {

@@ -86,7 +86,7 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	c := contest{Write: w, author: a, old: old, single: collection.Single, news: news && !w.Listed}
 	verdict := c.decide(p.now)
 	if verdict.ask {
-		p.recheck(a, record.OweRepo|record.OweListing)
+		p.recheck(a, record.OweAfresh)
 	} else if verdict.apply && c.news && a.Status != record.Active {
 		p.recheck(a, record.OweRepo) // its return may have been missed
 	}

@@ -50,7 +50,7 @@ func (p *plan) restoreRecord(r record.Record, facts record.Facts) {
 	if v.ask && single {
 		a.owe(record.OweRefetch, p.now)
 	} else if v.ask {
-		a.owe(record.OweRepo|record.OweListing, p.now)
+		a.owe(record.OweAfresh, p.now)
 	}
 	if v.apply {
 		p.replace(a, old, p.newVersion(r, facts))
@@ -124,7 +124,7 @@ func (p *plan) restoreMark(mark record.Mark) {
 	case followed == 0 || !strings.HasPrefix(string(mark.Name), string(record.Followed)):
 		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
 	case mark.Name == record.Followed && mark.Value != followed:
-		p.progress(record.Progress{Mark: record.Mark{Name: record.Gap, Value: p.now}})
+		p.progress(record.Raise(record.Gap, p.now))
 	}
 }
 
@@ -138,6 +138,6 @@ func (p *plan) skipAhead(cursor record.Mark) {
 		p.noteGap()
 	}
 	const anotherHost = -1
-	p.progress(record.Progress{Mark: record.Mark{Name: record.CursorHost, Value: anotherHost}, Reset: true})
+	p.progress(record.Reset(record.CursorHost, anotherHost))
 	p.progress(record.Progress{Mark: cursor})
 }

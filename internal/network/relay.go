@@ -20,10 +20,7 @@ func (c *Client) RelayStatus(ctx context.Context, did syntax.DID) (record.Status
 	if !c.HasRelay() {
 		return "", ErrNotFound
 	}
-	var reply struct {
-		Active *bool  `json:"active"`
-		Status string `json:"status"`
-	}
+	var reply repoStatus
 	target := xrpc(c.config.RelayURL, "com.atproto.sync.getRepoStatus", url.Values{"did": {string(did)}})
 	err := c.getJSON(ctx, request{url: target, maxBody: smallBody, service: true, hasty: true}, &reply)
 	switch {

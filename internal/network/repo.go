@@ -37,12 +37,17 @@ var headOfRefusal = map[string]Head{
 	"RepoSuspended":   {Status: record.Suspended},
 }
 
+// A repoStatus is what both a PDS and a relay say in getRepoStatus.
+type repoStatus struct {
+	Active *bool  `json:"active"`
+	Status string `json:"status"`
+}
+
 // Head asks for the repo's status and revision.
 func (r Repo) Head(ctx context.Context) (Head, error) {
 	var reply struct {
-		Active *bool  `json:"active"`
-		Status string `json:"status"`
-		Rev    string `json:"rev"`
+		repoStatus
+		Rev string `json:"rev"`
 	}
 	// Not every PDS has the first method, or gives a revision in it.
 	var err error

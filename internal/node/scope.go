@@ -35,7 +35,7 @@ func (n *Node) NoteScope(ctx context.Context) error {
 	}
 	for name, value := range scope {
 		if n.Mark(name) != value {
-			notes = append(notes, set(name, value))
+			notes = append(notes, record.Reset(name, value))
 		}
 	}
 	if notes == nil {
@@ -57,18 +57,14 @@ func (n *Node) noteLoss(ctx context.Context) error {
 }
 
 func (n *Node) gap() record.Change {
-	return set(record.Gap, record.NextGap(n.Mark(record.Gap), n.Now().UnixMicro()))
-}
-
-func set(name record.MarkName, value int64) record.Change {
-	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Reset: true}
+	return record.Reset(record.Gap, record.NextGap(n.Mark(record.Gap), n.Now().UnixMicro()))
 }
 
 // repairs notes a gap, sends each labeler back to its start, and owes the records that no listing reads.
 func (n *Node) repairs(lapsed []syntax.NSID) []record.Change {
 	repairs := []record.Change{n.gap()}
 	for _, name := range n.MarkNames(record.LabelCursor("")) {
-		repairs = append(repairs, set(name, 0))
+		repairs = append(repairs, record.Reset(name, 0))
 	}
 	if !slices.ContainsFunc(lapsed, func(nsid syntax.NSID) bool { return n.Catalog.Get(nsid).Single }) {
 		return repairs

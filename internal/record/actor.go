@@ -121,6 +121,9 @@ const (
 	OweListing                     // with OweRepo: list the repo even if its rev has not moved
 )
 
+// OweAfresh is a listing that skips nothing.
+const OweAfresh = OweRepo | OweListing
+
 // PassedOver is the debts that wait for memory. No visit pays them.
 const PassedOver = PassedRecord | PassedSingle
 

@@ -92,6 +92,14 @@ type Progress struct {
 	Lazy bool
 }
 
+// Raise moves a mark forward, at once.
+func Raise(name MarkName, value int64) Progress { return Progress{Mark: Mark{name, value}} }
+
+// Reset moves a mark either way, at once.
+func Reset(name MarkName, value int64) Progress {
+	return Progress{Mark: Mark{name, value}, Reset: true}
+}
+
 // A Restore puts back a row from an export, under the rules for a replay.
 type Restore struct{ Row Row }
 
