@@ -21,8 +21,8 @@ type reader interface {
 	// Ready reports whether the index is loaded.
 	Ready() bool
 	Indexed() *index.Index
-	// Bodies returns the cleaned JSON of entries, in order.
-	Bodies(context.Context, []index.Entry) ([]string, error)
+	// Bodies returns the JSON of some records, in order.
+	Bodies(context.Context, []index.Body) ([]string, error)
 	Changes() *changes.Feed
 }
 

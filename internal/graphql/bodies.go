@@ -39,7 +39,7 @@ func (s *Server) loadNested(c *engine.Call, keys []any) ([]string, error) {
 	values := make([]string, 0, len(keys))
 	for i, e := range entries {
 		body, _ := scanner.Scan(bodies[i])
-		for len(values) < len(keys) && keys[len(values)].(nested).entry == e {
+		for len(values) < len(keys) && keys[len(values)].(nested).entry == e.Entry {
 			values = append(values, body.Get(keys[len(values)].(nested).property).Raw)
 		}
 	}
@@ -47,8 +47,8 @@ func (s *Server) loadNested(c *engine.Call, keys []any) ([]string, error) {
 }
 
 // firstPiece returns the records to read next, with their size and that of all the keys' records.
-func firstPiece(keys []any) (entries []index.Entry, size, total int) {
-	entries = make([]index.Entry, 0, len(keys))
+func firstPiece(keys []any) (entries []index.Body, size, total int) {
+	entries = make([]index.Body, 0, len(keys))
 	var previous index.Entry
 	for _, key := range keys {
 		e := key.(nested).entry
@@ -58,13 +58,13 @@ func firstPiece(keys []any) (entries []index.Entry, size, total int) {
 		previous = e
 		total += e.Size()
 		if total <= pieceBytes || len(entries) == 0 {
-			entries, size = append(entries, e), total
+			entries, size = append(entries, index.Body{Entry: e}), total
 		}
 	}
 	return entries, size, total
 }
 
-func (s *Server) loadBodies(c *engine.Call, entries []index.Entry, size int) ([]string, error) {
+func (s *Server) loadBodies(c *engine.Call, entries []index.Body, size int) ([]string, error) {
 	held := c.Hold(2 * size) // as stored, and cleaned
 	if !held {
 		return nil, errors.New("no room for the bodies")

@@ -33,8 +33,8 @@ const ListCost = 1
 // Config is what a Server reads from.
 type Config struct {
 	Index *index.Index
-	// Bodies returns the cleaned JSON of entries, in order. It may fail with index.ErrStale.
-	Bodies     func(context.Context, []index.Entry) ([]string, error)
+	// Bodies returns the JSON of some records, in order. It may fail with index.ErrStale.
+	Bodies     func(context.Context, []index.Body) ([]string, error)
 	Extensions []Extension
 }
 

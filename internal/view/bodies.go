@@ -4,24 +4,29 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
 const cacheOverhead = 160 // bytes for each body
 
-// Bodies returns the cleaned JSON of served entries, in order. It costs one
-// store command, or none if all are cached. It may fail with index.ErrStale.
-func (v *View) Bodies(ctx context.Context, entries []index.Entry) ([]string, error) {
-	bodies, versions := make([]string, len(entries)), make([]string, len(entries))
-	missing := map[string]string{} // by version
-	var wanted []int
+// Bodies returns the JSON of served records, in order. It costs one store
+// command, or none if all are cached. It may fail with index.ErrStale.
+func (v *View) Bodies(ctx context.Context, wanted []index.Body) ([]string, error) {
+	bodies := make([]string, len(wanted))
 	var headers []record.Record
-	for i, e := range entries {
-		versions[i] = e.Version()
-		bodies[i], _ = v.bodies.Get(versions[i])
-		if _, asked := missing[versions[i]]; bodies[i] == "" && !asked {
-			missing[versions[i]], wanted, headers = "", append(wanted, i), append(headers, e.Header())
+	places := map[string]int{} // in headers, by version
+	for i, body := range wanted {
+		bodies[i], _ = v.bodies.Get(cacheKey(body))
+		if bodies[i] != "" {
+			continue
+		}
+		version := body.Version()
+		if _, asked := places[version]; !asked {
+			places[version] = len(headers)
+			headers = append(headers, body.Header())
 		}
 	}
 	stored, err := v.store.Bodies(ctx, headers)
@@ -29,24 +34,47 @@ func (v *View) Bodies(ctx context.Context, entries []index.Entry) ([]string, err
 		return nil, err
 	}
 	var stale []record.Key
-	for n, i := range wanted {
-		body, err := entries[i].Collection().Schema.Clean(stored[n])
-		if err != nil {
-			stale = append(stale, headers[n].Key())
+	read := map[string]string{} // by cache key
+	for i, body := range wanted {
+		if bodies[i] != "" {
 			continue
 		}
-		missing[versions[i]] = body
-		v.bodies.Add(versions[i], body, len(versions[i])+len(body)+cacheOverhead)
+		key := cacheKey(body)
+		if read[key] == "" {
+			read[key], err = present(body, stored[places[body.Version()]])
+			if err != nil {
+				stale = append(stale, body.Key())
+				continue
+			}
+			v.bodies.Add(key, read[key], len(key)+len(read[key])+cacheOverhead)
+		}
+		bodies[i] = read[key]
 	}
 	if len(stale) > 0 {
 		v.advancing.Lock()
 		defer v.advancing.Unlock()
 		return nil, cmp.Or(v.refresh(ctx, v.head(), stale), index.ErrStale)
 	}
-	for i, version := range versions {
-		bodies[i] = cmp.Or(bodies[i], missing[version])
-	}
 	return bodies, nil
+}
+
+func cacheKey(body index.Body) string {
+	if body.AsWritten {
+		return "as written " + body.Version()
+	}
+	return body.Version()
+}
+
+// present gives a stored body the form that is wanted. One that is not quite
+// JSON, as an edited export may have it, can only be served cleaned.
+func present(body index.Body, stored string) (string, error) {
+	if body.AsWritten {
+		written, err := jsontext.AppendFormat(nil, []byte(stored), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		if err == nil {
+			return string(written), nil
+		}
+	}
+	return body.Collection().Schema.Clean(stored)
 }
 
 // CachedBytes is the weight of the cached bodies.

@@ -123,7 +123,7 @@ func TestBodiesCostOneCommandAndThenNone(t *testing.T) {
 	r := start(t, nodetest.Catalog(), first, second)
 	clean := func(subject string) string { return `{"createdAt":"2026-01-01T00:00:00Z","subject":"` + subject + `"}` }
 	read := func() {
-		bodies, err := r.Bodies(t.Context(), []index.Entry{r.Entry(second.URI), r.Entry(first.URI), r.Entry(second.URI)})
+		bodies, err := r.Bodies(t.Context(), []index.Body{{Entry: r.Entry(second.URI)}, {Entry: r.Entry(first.URI)}, {Entry: r.Entry(second.URI)}})
 		testkit.Must(t, err)
 		testkit.Equal(t, "bodies", bodies, []string{clean(moss), clean(fern), clean(moss)})
 	}
@@ -137,7 +137,7 @@ func TestStaleEntriesAreRefusedAndMended(t *testing.T) {
 	updated, dropped := endorsement(a, fern), endorsement(b, fern)
 	r := start(t, nodetest.Catalog(), updated, dropped)
 	r.commit(store.Commit{Puts: []record.Row{endorsement(a, moss)}, Drops: []record.Key{dropped.Key()}})
-	_, err := r.Bodies(t.Context(), []index.Entry{r.Entry(updated.URI), r.Entry(dropped.URI)})
+	_, err := r.Bodies(t.Context(), []index.Body{{Entry: r.Entry(updated.URI)}, {Entry: r.Entry(dropped.URI)}})
 	expectError(t, err, index.ErrStale)
 	testkit.Equal(t, "sets for the next try", r.Sets(), sets{moss: {a}})
 }

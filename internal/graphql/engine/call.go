@@ -21,6 +21,7 @@ type Call struct {
 	limit   time.Duration
 
 	operation  *Operation
+	node       *node // being resolved
 	out, spare []byte
 	holes      []hole
 	path       []step

@@ -83,7 +83,7 @@ func (c *Call) object(nodes []*node, parent any) bool {
 			c.out = append(c.out, ',')
 		}
 		c.out = append(append(append(c.out, '"'), n.key...), '"', ':')
-		c.Args, c.path = n.args, append(c.path[:depth], step{key: n.key})
+		c.node, c.Args, c.path = n, n.args, append(c.path[:depth], step{key: n.key})
 		completed := c.complete(n, n.fields[0].Definition.Type, n.resolve(c, parent))
 		if !completed || !c.withinLimits() {
 			return false
