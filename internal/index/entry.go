@@ -31,6 +31,12 @@ type Entry struct {
 	doc   segment.Doc
 }
 
+// A Body names a record's JSON: cleaned to fit its lexicon, or else as it was written.
+type Body struct {
+	Entry
+	AsWritten bool
+}
+
 // standIn takes the place of a record that may no longer be held, for ByURI.
 func standIn(uri string) Entry {
 	ref := record.Ref{URI: uri}
@@ -209,6 +215,9 @@ func (e Entry) Header() record.Record {
 func (e Entry) deleted() bool { return e.row().is(deletedBit) }
 
 func (e Entry) conforms() bool { return e.row().is(conformsBit) }
+
+// flaw says why a record that is neither deleted nor sound does not fit its lexicon.
+func (e Entry) flaw() string { return e.own(e.row().tail()) }
 
 // ByAge orders entries by sortAt, then URI.
 func ByAge(a, b Entry) int {

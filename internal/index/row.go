@@ -14,6 +14,7 @@ import (
 //
 //	bits, sortAt, indexedAt, createdAt, size   numbers, for scans
 //	rev, packed CID, links, values             texts
+//	the outline, or the flaw of a record that has one
 //
 // The links are each path, in order, with a text of its targets. The name of
 // its doc is the URI without the scheme and the collection, which sorts as the URI does.
@@ -45,7 +46,11 @@ func appendRow(data []byte, r record.Record, facts record.Facts) []byte {
 			data = appendText(data, link.Target)
 		}
 	}
-	return append(data, facts.Values...)
+	data = appendText(data, facts.Values)
+	if facts.Flaw != nil {
+		return append(data, facts.Flaw.Error()...)
+	}
+	return data
 }
 
 // byPath yields each run of links that share a path.
@@ -107,7 +112,15 @@ func (r row) version() (rev syntax.TID, cid string, rest unread) {
 func (r row) values() record.Values {
 	_, _, rest := r.version()
 	rest.text()
-	return record.Values(rest)
+	return record.Values(rest.text())
+}
+
+// tail returns the outline or the flaw.
+func (r row) tail() string {
+	_, _, rest := r.version()
+	rest.text()
+	rest.text()
+	return string(rest)
 }
 
 func (r row) targets(path record.Path) texts {
