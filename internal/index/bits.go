@@ -28,6 +28,9 @@ func (t *Table) all() *bitset.BitSet {
 	return set
 }
 
+// invert turns a set from none into the slots that it lacks.
+func (t *Table) invert(set *bitset.BitSet) { set.FlipRange(0, uint(t.size())) }
+
 // intersect narrows set, and ends the use of other.
 func intersect(set, other *bitset.BitSet) {
 	set.InPlaceIntersection(other)
@@ -43,6 +46,13 @@ func (t *Table) addPosted(set *bitset.BitSet, key segment.Key) {
 			p.Posting(key).AddTo(p.within(set))
 		}
 	}
+}
+
+// having returns the slots under a key, held or not.
+func (t *Table) having(key segment.Key) *bitset.BitSet {
+	set := t.none()
+	t.addPosted(set, key)
+	return set
 }
 
 // under returns the slots under any of some texts, held or not.

@@ -7,6 +7,8 @@ import (
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
 )
 
 // filter returns a promoted filter, or the zero Filter.
@@ -45,6 +47,8 @@ type lookup func(found *bitset.BitSet) error
 func (r *run) lookup(c Condition) lookup {
 	filter, exact := r.filter(c.Field), c.Op == In || c.Op == Equal
 	switch {
+	case c.Label != nil:
+		return func(found *bitset.BitSet) error { return r.addLabelled(found, *c.Label) }
 	case c.Op == Equal && len(c.Values) == 1 && filter.Flags[c.Values[0]] != "":
 		return func(found *bitset.BitSet) error {
 			found.InPlaceUnion(r.flag(filter.Flags[c.Values[0]]))
@@ -63,8 +67,14 @@ func (r *run) lookup(c Condition) lookup {
 			}
 			return nil
 		}
+	case c.Field == "uri" || c.Field == "did":
+		return nil
+	case c.Op == IsNull && r.isNested(c.Field):
+		return r.presenceLookup(c)
+	case c.Op == InFold || c.Op == EqualFold:
+		return r.foldedLookup(c)
 	}
-	return r.columnLookup(c)
+	return r.tokenLookup(c)
 }
 
 func addEntry(set *bitset.BitSet, e Entry) {
@@ -80,19 +90,13 @@ func (r *run) postedUnder(in space, texts []string) lookup {
 	}
 }
 
-func (r *run) columnLookup(c Condition) lookup {
-	column := r.collection.Column(c.Field)
-	isLong := func(text string) bool { return len(text) > shortValue }
-	if c.Field == "uri" || c.Field == "did" || !slices.Contains(r.textColumns, column) || slices.ContainsFunc(c.Values, isLong) {
+func (r *run) foldedLookup(c Condition) lookup {
+	column := r.collection.Column(pathOfField(c.Field))
+	isLong := func(text string) bool { return len(text) > record.ShortValue }
+	if !slices.Contains(r.textColumns, column) || slices.ContainsFunc(c.Values, isLong) || c.Op == EqualFold && len(c.Values) != 1 {
 		return nil
 	}
-	switch one := len(c.Values) == 1; {
-	case c.Op == In || c.Op == Equal && one:
-		return r.postedUnder(columnSpace(column, false), c.Values)
-	case c.Op == InFold || c.Op == EqualFold && one:
-		return r.postedUnder(columnSpace(column, true), slices.Collect(maps.Keys(setOf(c.Values, lowerASCII))))
-	}
-	return nil
+	return r.postedUnder(foldedSpace(column), slices.Collect(maps.Keys(setOf(c.Values, lowerASCII))))
 }
 
 func (r *run) addPromoted(found *bitset.BitSet, f Filter, values []string) error {

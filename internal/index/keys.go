@@ -8,6 +8,7 @@ import (
 	"github.com/dchest/siphash"
 
 	"endorsed/internal/index/segment"
+	"endorsed/internal/record"
 )
 
 // A segment finds its lists by keys of 63 bits, not by text. The hash behind them
@@ -28,7 +29,7 @@ const (
 	handles
 	orders // a whole table, by one of its times
 	debts
-	columns // the first of two for each column: as written, and in lower case
+	folded // the first of one for each column, whose text is in lower case
 )
 
 func newSeed() seed { return seed{rand.Uint64(), rand.Uint64()} }
@@ -40,12 +41,9 @@ func (s seed) hash(text string) hash { return hash(siphash.Hash(s[0], s[1], byte
 // space returns the space of a link's path or of a timeline.
 func (s seed) space(name string) space { return space(siphash.Hash(s[1], s[0], bytesOf(name))) }
 
-func columnSpace(column int, folded bool) space {
-	if folded {
-		return columns + space(4*column+2)
-	}
-	return columns + space(4*column)
-}
+func foldedSpace(column int) space { return folded + space(2*column) }
+
+func tokenKey(token record.Token) segment.Key { return hash(token).in(names) }
 
 // The keys below wordKeys are the first wordBytes of a word, so that words can be found by their start.
 const (

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index/segment"
@@ -16,10 +15,14 @@ import (
 // A label in force is a flag on the record that it is on, or on each record of its
 // account. The flag names its source, so the index is the same whichever labelers count.
 func labelFlag(onAccount bool, src syntax.DID, value string) Flag {
+	return Flag(labelPrefix(onAccount) + string(src) + " " + value)
+}
+
+func labelPrefix(onAccount bool) string {
 	if onAccount {
-		return Flag("#account " + string(src) + " " + value)
+		return "#account "
 	}
-	return Flag("#label " + string(src) + " " + value)
+	return "#label "
 }
 
 // appendLabel leaves out what the row's ID has.
@@ -133,34 +136,22 @@ func (d *draft) lapse(now int64) {
 	}
 }
 
-// labelled returns the slots that any labeler has given any of some values, itself or by its account.
-func (x *Index) labelled(t *Table, values []string, itself, byAccount bool) *bitset.BitSet {
-	set := t.none()
-	for _, src := range x.labelers {
-		for _, value := range values {
-			if itself {
-				set.InPlaceUnion(t.flag(labelFlag(false, src, value)))
-			}
-			if byAccount {
-				set.InPlaceUnion(t.flag(labelFlag(true, src, value)))
-			}
-		}
-	}
-	return set
-}
-
-// Labels returns the labels in force on a record, by value and then source.
-func (x *Index) Labels(e Entry) (labels []record.Label) {
+// Labels returns the labels on a record: those in force, or with ended also the negated and the expired.
+func (x *Index) Labels(e Entry, ended bool) []record.Label {
 	if len(x.labelers) == 0 {
 		return nil
 	}
-	s, about := e.Snapshot(), []string{e.URI()}
 	if e.table.rules.AccountLabels {
-		about = append(about, e.did())
+		return x.LabelsOn(e.Snapshot(), []string{e.URI(), e.did()}, ended)
 	}
-	for _, subject := range about {
+	return x.LabelsOn(e.Snapshot(), []string{e.URI()}, ended)
+}
+
+// LabelsOn is Labels for some URIs and DIDs. They come by value and then source.
+func (x *Index) LabelsOn(s *Snapshot, subjects []string, ended bool) (labels []record.Label) {
+	for _, subject := range subjects {
 		for row := range s.labelsOn(s.seed.hash(subject)) {
-			if l := row.label(); x.inForce(l) && slices.Contains(x.labelers, l.Src) {
+			if l := row.label(); (ended || x.inForce(l)) && slices.Contains(x.labelers, l.Src) {
 				labels = append(labels, row.copiedLabel())
 			}
 		}

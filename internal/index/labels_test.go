@@ -71,7 +71,7 @@ func TestOnlyLabelsInForceCount(t *testing.T) {
 	w.Flush()
 	for _, want := range [][]string{{"brief", "tied"}, {"tied"}, {}} {
 		var values []string
-		for _, label := range w.Labels(w.Get(cert.URI)) {
+		for _, label := range w.Labels(w.Get(cert.URI), false) {
 			values = append(values, label.Val)
 		}
 		Same(t, "the record's labels", values, want)

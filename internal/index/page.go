@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/bits-and-blooms/bitset"
@@ -17,6 +16,13 @@ type Order struct {
 	Field     string
 	Ascending bool
 }
+
+// The fields of an Order that are no properties.
+const (
+	IndexedAt = "#indexedAt"
+	// OwnTime is createdAt in any collection. It leaves out the records that have none.
+	OwnTime = "#createdAt"
+)
 
 // A Cursor is a place in an Order. It holds no in-memory id, so any process can resume from it.
 type Cursor struct {
@@ -54,8 +60,16 @@ func (e Entry) Cursor(order Order) Cursor {
 
 // placer returns what gives an entry's cursor less its URI, which only ties need.
 func (t *Table) placer(order Order) (place func(Entry) Cursor, ok bool) {
-	if order.Field == "" {
-		return func(e Entry) Cursor { return Cursor{Number: e.SortAt()} }, true
+	byTime := func(time func(Entry) int64) func(Entry) Cursor {
+		return func(e Entry) Cursor { return Cursor{Number: time(e)} }
+	}
+	switch order.Field {
+	case "":
+		return byTime(Entry.SortAt), true
+	case IndexedAt:
+		return byTime(Entry.IndexedAt), true
+	case OwnTime:
+		return byTime(Entry.ownTime), true
 	}
 	s, ok := t.scalar(order.Field)
 	return s.place, ok
@@ -90,13 +104,24 @@ func (s *stager) placeInOrders(e Entry) {
 	if createdAt := s.table.createdAt; createdAt != nil {
 		s.Place(byCreatedAt, createdAt.place(e).Number)
 	}
+	if e.Dated() {
+		s.Post(byCreatedAt)
+	}
+}
+
+// ownTime agrees with the lane, if there is one, where CreatedAt moves the time zero.
+func (e Entry) ownTime() int64 {
+	if createdAt := e.table.createdAt; createdAt != nil {
+		return createdAt.place(e).Number
+	}
+	return e.CreatedAt()
 }
 
 // inOrder returns the entries of a set from the query's cursor on, or nil if its order has no lane.
 func (r *run) inOrder(set *bitset.BitSet) iter.Seq2[int64, Entry] {
 	key := bySortAt
 	switch {
-	case r.Order.Field == createdAtField && r.createdAt != nil:
+	case (r.Order.Field == createdAtField || r.Order.Field == OwnTime) && r.createdAt != nil:
 		key = byCreatedAt
 	case r.Order.Field != "":
 		return nil
@@ -170,38 +195,4 @@ func (r *run) shortcut(set *bitset.BitSet) (page Page, found bool) {
 		}
 	}
 	return r.pageOf(entries, total), true
-}
-
-func (r *run) sort(set *bitset.BitSet, want int, place func(Entry) Cursor) ([]Entry, error) {
-	type placed struct {
-		Cursor
-		entry Entry
-	}
-	sign := int(r.Order.direction())
-	compare := func(a, b placed) int {
-		if order := a.Compare(b.Cursor); order != 0 {
-			return sign * order
-		}
-		return sign * ByURI(a.entry, b.entry)
-	}
-	var after placed
-	if r.After != nil {
-		after = placed{Cursor{Number: r.After.Number, Text: r.After.Text}, standIn(r.After.URI)}
-	}
-	best := make([]placed, 0, min(want, int(set.Count())))
-	// Late slots come first and tend to be new, which rejects most of the rest at once.
-	err := r.scan(r.Table, set, func(e Entry) {
-		item := placed{place(e), e}
-		if r.After != nil && compare(item, after) <= 0 || len(best) == want && compare(item, best[want-1]) >= 0 {
-			return
-		}
-		best = best[:min(len(best), want-1)]
-		i, _ := slices.BinarySearchFunc(best, item, compare)
-		best = slices.Insert(best, i, item)
-	})
-	entries := make([]Entry, len(best))
-	for i, item := range best {
-		entries[i] = item.entry
-	}
-	return entries, err
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
 )
 
 // A Meter is told how many rows a read is about to visit one by one, and reports
@@ -29,6 +31,8 @@ type Query struct {
 	Labels, ExcludeLabels             []string
 	AuthorLabels, ExcludeAuthorLabels []string
 	Search                            string
+	// SearchLinks makes Search also find the records that have all of it as a URI or a DID.
+	SearchLinks bool
 
 	Order Order
 	After *Cursor
@@ -48,14 +52,28 @@ type Page struct {
 type run struct {
 	*Table
 	Query
-	ctx  context.Context
-	paid int // rows that it has been charged for and has not yet visited
+	ctx      context.Context
+	labelers []syntax.DID
+	paid     int // rows that it has been charged for and has not yet visited
 }
 
 // Query runs q. It fails on an unknown field or an ill-typed value, and stops as
 // soon as ctx ends or q's meter refuses.
 func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
-	r := &run{Table: x.lapsed().Table(q.Collection), Query: q, ctx: ctx}
+	return x.query(ctx, x.lapsed(), q)
+}
+
+// QueryAll is Query on several collections as one. Its order must be by a time that each has.
+func (x *Index) QueryAll(ctx context.Context, collections []*record.Collection, q Query) (Page, error) {
+	s := x.lapsed()
+	return mergePages(collections, q, func(c *record.Collection) (Page, error) {
+		q.Collection = c.NSID
+		return x.query(ctx, s, q)
+	})
+}
+
+func (x *Index) query(ctx context.Context, s *Snapshot, q Query) (Page, error) {
+	r := &run{Table: s.Table(q.Collection), Query: q, ctx: ctx, labelers: x.labelers}
 	if r.Table == noTable {
 		return Page{}, fmt.Errorf("collection %q is not indexed", q.Collection)
 	}
@@ -64,14 +82,17 @@ func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
 	if r.rules.Listed != "" {
 		set.InPlaceIntersection(r.flag(r.rules.Listed))
 	}
+	if q.Order.Field == OwnTime {
+		intersect(set, r.having(byCreatedAt))
+	}
 	if page, found := r.shortcut(set); found {
 		return page, nil
 	}
 	if q.Authors != nil {
 		intersect(set, r.under(authors, q.Authors))
 	}
-	x.narrowByLabels(r, set, q.Labels, q.ExcludeLabels, true, r.rules.AccountLabels)
-	x.narrowByLabels(r, set, q.AuthorLabels, q.ExcludeAuthorLabels, false, true)
+	r.narrowByLabels(set, q.Labels, q.ExcludeLabels, true, r.rules.AccountLabels)
+	r.narrowByLabels(set, q.AuthorLabels, q.ExcludeAuthorLabels, false, true)
 	if err := r.narrowBySearch(set); err != nil {
 		return Page{}, err
 	}
@@ -79,17 +100,6 @@ func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
 		return Page{}, err
 	}
 	return r.page(set)
-}
-
-func (x *Index) narrowByLabels(r *run, set *bitset.BitSet, include, exclude []string, itself, byAccount bool) {
-	if len(include) > 0 {
-		intersect(set, x.labelled(r.Table, include, itself, byAccount))
-	}
-	if len(exclude) > 0 {
-		excluded := x.labelled(r.Table, exclude, itself, byAccount)
-		set.InPlaceDifference(excluded)
-		release(excluded)
-	}
 }
 
 // afford asks whether the query may visit some more rows.
@@ -127,8 +137,11 @@ func (r *run) keep(t *Table, set *bitset.BitSet, test func(Entry) bool) error {
 }
 
 // Get returns the record that is served at a URI, if any.
-func (x *Index) Get(uri string) Entry {
-	if e := x.Entry(uri); e.Exists() && e.absence() == "" {
+func (x *Index) Get(uri string) Entry { return x.Snapshot().Served(uri) }
+
+// Served is Index.Get for a join.
+func (s *Snapshot) Served(uri string) Entry {
+	if e := s.entry(uri); e.Exists() && e.absence() == "" {
 		return e
 	}
 	return Entry{}

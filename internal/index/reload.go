@@ -47,7 +47,7 @@ func (s *Snapshot) holding(row record.Row) Entry {
 	switch row := row.(type) {
 	case record.Record:
 		size := len(row.Body)
-		row.Body = ""
+		row.Body, row.SortAt = "", e.table.collection.SortAt(row, e.Dated())
 		same = e.Header() == row && e.Size() == size
 	case record.Actor:
 		same = e.doc.Value() == string(appendActor(nil, row, true))

@@ -50,7 +50,7 @@ func appendRow(data []byte, r record.Record, facts record.Facts) []byte {
 	if facts.Flaw != nil {
 		return append(data, facts.Flaw.Error()...)
 	}
-	return data
+	return append(data, facts.Outline...)
 }
 
 // byPath yields each run of links that share a path.
@@ -123,13 +123,20 @@ func (r row) tail() string {
 	return string(rest)
 }
 
-func (r row) targets(path record.Path) texts {
+func (r row) links(yield func(record.Path, texts) bool) {
 	_, _, rest := r.version()
 	for links := unread(rest.text()); links != ""; {
-		at := links.text()
-		targets := links.text()
-		if at == string(path) {
-			return texts(targets)
+		path := record.Path(links.text())
+		if !yield(path, texts(links.text())) {
+			return
+		}
+	}
+}
+
+func (r row) targets(path record.Path) texts {
+	for at, targets := range r.links {
+		if at == path {
+			return targets
 		}
 	}
 	return ""

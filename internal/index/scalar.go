@@ -34,7 +34,7 @@ func (l *layout) scalar(name string) (scalar, bool) {
 	case "did":
 		return scalar{read: func(e Entry) (string, bool) { return e.did(), true }}, true
 	}
-	return l.column(name)
+	return l.column(pathOfField(name))
 }
 
 // column returns a top-level scalar.

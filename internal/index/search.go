@@ -20,6 +20,19 @@ func (r *run) narrowBySearch(set *bitset.BitSet) error {
 	if query == "" {
 		return nil
 	}
+	if !r.SearchLinks {
+		return r.narrowByWords(set, query)
+	}
+	linking := r.having(tokenKey(record.TokenOf(record.Anywhere, query)))
+	defer release(linking)
+	r.addPosted(linking, tokenKey(record.TokenOf(record.Mentioned, query)))
+	linking.InPlaceIntersection(set)
+	err := r.narrowByWords(set, query)
+	set.InPlaceUnion(linking)
+	return err
+}
+
+func (r *run) narrowByWords(set *bitset.BitSet, query string) error {
 	if r.collection.Typeahead {
 		return r.narrowByTypeahead(set, query)
 	}
@@ -28,9 +41,7 @@ func (r *run) narrowBySearch(set *bitset.BitSet) error {
 		set.ClearAll()
 	}
 	for _, term := range terms {
-		having := r.none()
-		r.addPosted(having, hash(term).in(names))
-		intersect(set, having)
+		intersect(set, r.having(hash(term).in(names)))
 		if set.None() {
 			break
 		}

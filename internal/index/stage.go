@@ -160,6 +160,7 @@ func (s *Staging) Finish() *Batch {
 }
 
 func (s *stager) addRecord(r record.Record, facts record.Facts) {
+	r.SortAt = s.table.collection.SortAt(r, facts.CreatedAt != 0)
 	e := s.add(r.URI, nameOf(r.Ref), appendRow(s.value, r, facts))
 	author := s.seed.hash(string(r.DID()))
 	s.Post(author.in(authors))
@@ -173,7 +174,10 @@ func (s *stager) addRecord(r record.Record, facts record.Facts) {
 	for _, term := range facts.Terms {
 		s.Post(hash(term).in(names))
 	}
-	s.postColumns(facts.Values)
+	for _, token := range facts.Tokens {
+		s.Post(tokenKey(token))
+	}
+	s.postFolded(facts.Values)
 	s.placeInOrders(e)
 	for _, timeline := range s.table.rules.Timelines {
 		in := s.seed.space(timeline.Name)
@@ -199,15 +203,11 @@ func (s *stager) postWord(word string) {
 	s.Post(key)
 }
 
-// shortValue is the longest text in a column that is looked up, and not scanned for.
-// Kinds and states are short; a longer value is seldom asked for whole.
-const shortValue = 20
-
-func (s *stager) postColumns(values record.Values) {
+// postFolded lets the short texts at the top be looked up in any case.
+func (s *stager) postFolded(values record.Values) {
 	for _, column := range s.table.textColumns {
-		if text, present := values.Get(column); present && len(text) <= shortValue {
-			s.Post(s.seed.hash(text).in(columnSpace(column, false)))
-			s.Post(s.seed.hash(lowerASCII(text)).in(columnSpace(column, true)))
+		if text, present := values.Get(column); present && len(text) <= record.ShortValue {
+			s.Post(s.seed.hash(lowerASCII(text)).in(foldedSpace(column)))
 		}
 	}
 }

@@ -8,13 +8,17 @@ import (
 
 // A Condition holds when all of its parts do. The zero Condition always holds.
 type Condition struct {
-	// Field, if set, is tested by Op. It is a promoted Filter, a top-level
-	// scalar, "uri" or "did".
+	// Field, if set, is tested by Op. It is a promoted Filter, "uri", "did", a
+	// top-level scalar or any Property. Nested values take Equal, In, IsNull and AnyItem.
 	Field string
 	Op    Op
 	// Values has one value, or any number for In and InFold: a string's text, or
 	// an integer or boolean as JSON.
 	Values []string
+	// Item has what one item must satisfy, for AnyItem. Its fields go on from the array's; "" is the item itself.
+	Item []Condition
+	// Label, if set, is the test in place of Op.
+	Label *LabelTest
 
 	All []Condition
 	Any []Condition // no part when nil; false when empty
@@ -37,6 +41,7 @@ const (
 	AtLeast    Op = "gte"
 	Less       Op = "lt"
 	AtMost     Op = "lte"
+	AnyItem    Op = "any"
 )
 
 // sole returns the one comparison that c comes to, or the zero Condition.
@@ -56,7 +61,7 @@ func (r *run) narrow(set *bitset.BitSet, c Condition) error {
 	if err := r.ctx.Err(); err != nil {
 		return err
 	}
-	if c.Field != "" {
+	if c.Field != "" || c.Label != nil {
 		if err := r.narrowByField(set, c); err != nil {
 			return err
 		}
@@ -104,12 +109,19 @@ func (r *run) prepay(set *bitset.BitSet, alternatives []Condition) error {
 	return err
 }
 
+func (r *run) narrowByLookup(set *bitset.BitSet, lookUp lookup) error {
+	found := r.none()
+	err := lookUp(found)
+	intersect(set, found)
+	return err
+}
+
 func (r *run) narrowByField(set *bitset.BitSet, c Condition) error {
 	if lookUp := r.lookup(c); lookUp != nil {
-		found := r.none()
-		err := lookUp(found)
-		intersect(set, found)
-		return err
+		return r.narrowByLookup(set, lookUp)
+	}
+	if r.isNested(c.Field) {
+		return r.narrowByOutline(set, c)
 	}
 	s, ok := r.scalar(c.Field)
 	if join := r.filter(c.Field).Join; join != nil {
@@ -120,7 +132,7 @@ func (r *run) narrowByField(set *bitset.BitSet, c Condition) error {
 	}
 	test, err := s.test(c.Op, c.Values)
 	if err != nil {
-		return fmt.Errorf("%s: %w", c.Field, err)
+		return fmt.Errorf("%s: %w", pathOfField(c.Field), err)
 	}
 	return r.keep(r.Table, set, test)
 }

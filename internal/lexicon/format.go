@@ -20,7 +20,7 @@ var formats = map[string]func(string) bool{
 	"did":           parses(syntax.ParseDID),
 	"handle":        parses(syntax.ParseHandle),
 	"nsid":          parses(syntax.ParseNSID),
-	"uri":           isURI,
+	"uri":           IsURI,
 }
 
 func parses[T any](parse func(string) (T, error)) func(string) bool {
@@ -30,8 +30,8 @@ func parses[T any](parse func(string) (T, error)) func(string) bool {
 	}
 }
 
-// isURI is wider than indigo's check, which refuses "s3:" and any letter beyond ASCII.
-func isURI(text string) bool {
+// IsURI is wider than indigo's check, which refuses "s3:" and any letter beyond ASCII.
+func IsURI(text string) bool {
 	const maxBytes = 8192
 	scheme, rest, _ := strings.Cut(text, ":")
 	return len(text) <= maxBytes && isScheme(scheme) && rest != "" && !strings.ContainsFunc(rest, isSpaceOrControl)

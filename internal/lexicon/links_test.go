@@ -76,6 +76,14 @@ func scan(clean string) jsontree.Value {
 	return v
 }
 
+func eachLink(record *Type, clean string, visit func(path, target string)) {
+	record.Survey(nil, scan(clean), func(leaf Leaf) {
+		if leaf.IsLink() {
+			visit(leaf.Path, leaf.Text)
+		}
+	})
+}
+
 func TestLinksAreFoundWhereTheLexiconDeclaresThem(t *testing.T) {
 	record := loadLinking(t)
 	for _, c := range linkings {
@@ -84,7 +92,7 @@ func TestLinksAreFoundWhereTheLexiconDeclaresThem(t *testing.T) {
 			t.Fatalf("%s: %v", c.name, err)
 		}
 		var links []string
-		record.Links(scan(clean), func(path, target string) { links = append(links, path+"="+target) })
+		eachLink(record, clean, func(path, target string) { links = append(links, path+"="+target) })
 		if got := strings.Join(links, " "); got != expand(c.want) {
 			t.Errorf("%s:\n got %s\nwant %s", c.name, got, expand(c.want))
 		}
@@ -98,7 +106,7 @@ func countValidLinks(t *testing.T, record *Type, body string) (count int) {
 	if err != nil {
 		return 0
 	}
-	record.Links(scan(clean), func(path, target string) {
+	eachLink(record, clean, func(path, target string) {
 		_, errDID := syntax.ParseDID(target)
 		_, errURI := syntax.ParseATURI(target)
 		if errDID != nil && errURI != nil {

@@ -36,7 +36,6 @@ type linker struct {
 	sources  map[string]source
 	named    map[string]*Type
 	unfilled []func()
-	objects  []*Type
 }
 
 // link returns the record types of sources, sorted by NSID.
@@ -52,13 +51,6 @@ func link(sources map[string]source) []*Type {
 		fill := l.unfilled[0]
 		l.unfilled = l.unfilled[1:]
 		fill() // may add more
-	}
-	for _, object := range l.objects {
-		for _, field := range object.Fields {
-			if field.Type.mayLink(map[*Type]bool{}) {
-				object.linking = append(object.linking, field)
-			}
-		}
 	}
 	return records
 }
@@ -85,7 +77,6 @@ func (l *linker) build(src source, s schema, id string) *Type {
 		t.Description = cmp.Or(s.Description, t.Description)
 	case "object":
 		t.Kind, t.ID = Object, id
-		l.objects = append(l.objects, t)
 		l.unfilled = append(l.unfilled, func() { l.fill(t, src, s) })
 	case "array":
 		t.Kind, t.MaxLength, t.Items = Array, s.MaxLength, l.build(src, *s.Items, "")

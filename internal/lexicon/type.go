@@ -1,5 +1,5 @@
 // Package lexicon turns lexicon documents into types, cleans records to fit them
-// and finds their links. Whatever reads a cleaned record may trust its shape.
+// and surveys what they hold. Whatever reads a cleaned record may trust its shape.
 package lexicon
 
 // A Kind is the shape of a value.
@@ -42,14 +42,16 @@ type Type struct {
 	// primary is the property that an Object's document requires first. A bare
 	// string in a union stands for it.
 	primary string
-	// linking has the fields of an Object that can hold a link.
-	linking []Field
-	// forms has what an Unknown that stands for a union may turn out to be, as far as links go.
+	// forms has what an Unknown that stands for a union may turn out to be: its links, and last a Union of its objects.
 	forms []*Type
 }
 
 // IsScalar reports whether t is a string, an integer or a boolean.
 func (t *Type) IsScalar() bool { return t.Kind == String || t.Kind == Integer || t.Kind == Boolean }
+
+func (t *Type) isLink() bool { return t.Format == "at-uri" || t.Format == "did" }
+
+func (t *Type) points() bool { return t.isLink() || t.Format == "uri" || t.Format == "at-identifier" }
 
 // A Field is a property of an object.
 type Field struct {

@@ -19,7 +19,7 @@ type Traits struct {
 	Single bool
 
 	// Search lists the searched text, as paths that Reading.Each takes.
-	// Nil means the usual titles and descriptions.
+	// Nil means all of its free text.
 	Search []string
 	// Typeahead makes a search match the beginnings of words, and handles.
 	Typeahead bool
@@ -57,11 +57,6 @@ func At(path string) func(*Reading) string {
 	return func(r *Reading) string { return r.Get(path).Str }
 }
 
-var usualSearch = []string{
-	"title", "shortDescription", "description", "description.value", "description.blocks.#.block.plaintext",
-	"workScope", "workScope.scope",
-}
-
 // A Collection is one indexed NSID.
 type Collection struct {
 	Traits
@@ -76,9 +71,6 @@ type Collection struct {
 
 // NewCollection describes the records of a lexicon.
 func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
-	if traits.Search == nil {
-		traits.Search = usualSearch
-	}
 	c := &Collection{Traits: traits, NSID: syntax.NSID(schema.ID), Schema: schema}
 	c.coverage = Followed + MarkName(" "+strconv.FormatUint(hash(schema.ID), 36))
 	for _, field := range schema.Fields {
@@ -95,6 +87,19 @@ func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
 // Column returns the position in Facts.Values of a top-level string, integer or
 // boolean property, or of a derived value. It is -1 for any other name.
 func (c *Collection) Column(name string) int { return slices.Index(c.columns, name) }
+
+// SortAt is the time that a record sorts by. Outside the built-in apps, one with no time of its own
+// takes that of its TID key, which is the same whenever it arrives. Either is held back to soon after it was indexed.
+func (c *Collection) SortAt(r Record, dated bool) int64 {
+	if c.BuiltIn || dated || r.Deleted() {
+		return r.SortAt
+	}
+	key, err := syntax.ParseTID(string(r.RKey()))
+	if err != nil {
+		return r.SortAt
+	}
+	return min(key.Time().UnixMicro(), r.IndexedAt+ClockSkew.Microseconds())
+}
 
 // Coverage is the mark by which a daemon says that it keeps the collection current,
 // and how fully. Its bits are part of the stored format.

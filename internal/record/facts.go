@@ -16,6 +16,8 @@ type Facts struct {
 	Values    Values
 	Links     []Link // distinct; by path, and then in the record's order
 	Terms     []normalize.Term
+	Tokens    []Token
+	Outline   string // the Data of a lexicon.Outline
 
 	collection *Collection
 }
@@ -34,7 +36,7 @@ type Link struct {
 	Target string
 }
 
-// A Path says where in a record a link is, as lexicon.Type.Links spells it:
+// A Path says where in a record a link is, as a lexicon.Leaf spells it:
 // "subject.uri". A link that the lexicon does not declare has a path that begins with "#".
 type Path string
 

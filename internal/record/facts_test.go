@@ -150,7 +150,7 @@ func TestOwnersAreTheAuthorsOfTheRecordsLinkedAtOnePath(t *testing.T) {
 
 func TestSearchedTextGivesTermsOrWordsForTypeahead(t *testing.T) {
 	row := note(`{"title":"The Cafés","description":"planting","tags":["reefs","the"]}`)
-	testkit.Equal(t, "usual terms", notes(t, record.Traits{}).Facts(row).Terms, normalize.Terms("The Cafés", "planting"))
+	testkit.Equal(t, "all terms", notes(t, record.Traits{}).Facts(row).Terms, normalize.Terms("planting", "reefs", "The Cafés"))
 	testkit.Equal(t, "chosen terms", notes(t, record.Traits{Search: []string{"tags"}}).Facts(row).Terms, normalize.Terms("reefs"))
 
 	facts := notes(t, record.Traits{Search: []string{"title", "tags"}, Typeahead: true}).Facts(row)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"endorsed/internal/lexicon"
 	"endorsed/normalize"
 )
 
@@ -30,7 +31,7 @@ func (c *Collection) Facts(row Record) Facts {
 	}
 	r := readings.Get().(*Reading)
 	defer readings.Put(r)
-	r.Facts = Facts{Links: r.Links[:0], collection: c}
+	r.Facts = Facts{Links: r.Links[:0], Tokens: r.Tokens[:0], collection: c}
 	r.Ref, r.Raw, r.packed, r.seen = row.Ref, row.Body, r.packed[:0], nil
 	if err := c.read(r); err != nil {
 		r.Flaw = err
@@ -38,6 +39,7 @@ func (c *Collection) Facts(row Record) Facts {
 	slices.SortStableFunc(r.Links, func(a, b Link) int { return cmp.Compare(a.Path, b.Path) })
 	facts := r.Facts
 	facts.Links = append([]Link(nil), r.Links...) // the next reading takes r's
+	facts.Tokens = append([]Token(nil), r.Tokens...)
 	return facts
 }
 
@@ -58,8 +60,8 @@ func (c *Collection) read(r *Reading) error {
 		r.CreatedAt = cmp.Or(at, 1) // zero would mean absent, and so now
 	}
 	c.readValues(r)
+	c.survey(r)
 	c.readText(r)
-	c.Schema.Links(r.clean, func(path, target string) { r.Add(Path(path), target) })
 	for _, path := range c.Relies {
 		r.addWritten(path, r.clean, string(path))
 	}
@@ -92,17 +94,34 @@ func (c *Collection) readValues(r *Reading) {
 	r.Values = Values(r.packed)
 }
 
+func (c *Collection) survey(r *Reading) {
+	r.prose = slices.Delete(r.prose, 0, len(r.prose))
+	r.packed = c.Schema.Survey(r.packed[:0], r.clean, func(leaf lexicon.Leaf) {
+		r.addTokens(leaf)
+		if leaf.IsLink() {
+			r.Add(Path(leaf.Path), leaf.Text)
+		} else if c.Search == nil && leaf.IsProse() {
+			r.prose = append(r.prose, leaf.Text)
+		}
+	})
+	r.Outline = string(r.packed)
+	for name := range r.clean.All {
+		if c.Column(name) < 0 {
+			r.Tokens = append(r.Tokens, TokenOf(Present, name))
+		}
+	}
+}
+
 func (c *Collection) readText(r *Reading) {
-	texts := make([]string, 0, 8)
 	for _, path := range c.Search {
-		r.Each(path, func(text string) { texts = append(texts, text) })
+		r.Each(path, func(text string) { r.prose = append(r.prose, text) })
 	}
 	if !c.Typeahead {
-		terms := normalize.Terms(texts...)
+		terms := normalize.Terms(r.prose...)
 		r.Terms = terms[:min(len(terms), maxTerms)]
 		return
 	}
-	for _, word := range normalize.Words(texts...) {
+	for _, word := range normalize.Words(r.prose...) {
 		r.Add(Word, word)
 	}
 }

@@ -19,7 +19,8 @@ type Reading struct {
 
 	clean   jsontree.Value
 	scanner jsontree.Scanner
-	packed  []byte // Values, so far
+	packed  []byte   // room for Values, and then for Outline
+	prose   []string // the text to search
 	seen    map[Link]bool
 }
 

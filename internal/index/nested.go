@@ -1,0 +1,175 @@
+package index
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bits-and-blooms/bitset"
+
+	"endorsed/internal/lexicon"
+	"endorsed/internal/record"
+)
+
+// Property is the Field of a property, whatever else has its name. Those of nested ones follow each other: ".subject.uri".
+func Property(name string) string { return "." + name }
+
+func pathOfField(field string) string { return strings.TrimPrefix(field, ".") }
+
+// Outline returns the outline of a top-level property that is no scalar.
+func (e Entry) Outline(property string) lexicon.Outline {
+	outline := e.outline().Get(property)
+	outline.Data = e.own(outline.Data)
+	return outline
+}
+
+// Targets returns the record's links, by their Data in an outline.
+func (e Entry) Targets() map[string]string {
+	targets := map[string]string{}
+	text := &lexicon.Type{Kind: lexicon.String}
+	for _, atPath := range e.row().links {
+		for target := range atPath.all {
+			digest, _ := text.AppendDigest(nil, target)
+			targets[string(digest)] = e.own(target)
+		}
+	}
+	return targets
+}
+
+func (e Entry) outline() lexicon.Outline {
+	return lexicon.Outline{Type: e.table.collection.Schema, Data: e.row().tail()}
+}
+
+// isNested reports whether a field is only in the outline.
+func (t *Table) isNested(field string) bool {
+	return strings.HasPrefix(field, ".") && t.collection.Column(pathOfField(field)) < 0
+}
+
+// tokenLookup serves a comparison with values that all have tokens, even in the items of an array. Else it is nil.
+func (r *run) tokenLookup(c Condition) lookup {
+	for c.Op == AnyItem && len(c.Item) == 1 {
+		field := c.Field
+		c = c.Item[0]
+		c.Field = field + c.Field
+	}
+	if c.Op != In && (c.Op != Equal || len(c.Values) != 1) {
+		return nil
+	}
+	path := pathOfField(c.Field)
+	of := r.typeAt(path)
+	if of == nil || slices.ContainsFunc(c.Values, func(text string) bool { return !record.HasToken(of, text) }) {
+		return nil
+	}
+	return func(found *bitset.BitSet) error {
+		for _, text := range c.Values {
+			r.addPosted(found, tokenKey(record.TokenOf(record.Path(path), text)))
+		}
+		return nil
+	}
+}
+
+// typeAt takes the first of a union's, since only a property that its members agree on has a filter.
+func (r *run) typeAt(path string) *lexicon.Type {
+	if types := r.collection.Schema.At(path); len(types) > 0 {
+		return types[0]
+	}
+	return nil
+}
+
+// presenceLookup serves IsNull on a top-level property. Else it is nil.
+func (r *run) presenceLookup(c Condition) lookup {
+	property := pathOfField(c.Field)
+	if c.Op != IsNull || len(c.Values) != 1 || strings.Contains(property, ".") {
+		return nil
+	}
+	return func(found *bitset.BitSet) error {
+		r.addPosted(found, tokenKey(record.TokenOf(record.Present, property)))
+		if c.Values[0] == "true" {
+			r.invert(found)
+		}
+		return nil
+	}
+}
+
+// narrowByOutline reads the outline of each entry that the lookups within c leave.
+func (r *run) narrowByOutline(set *bitset.BitSet, c Condition) error {
+	test, err := r.outlineTest("", c)
+	if err != nil {
+		return err
+	}
+	if err := r.narrowByTokens(set, "", c); err != nil {
+		return err
+	}
+	return r.keep(r.Table, set, func(e Entry) bool { return test(e.outline()) })
+}
+
+// narrowByTokens keeps the entries that have each value which c asks for, if not in one item.
+func (r *run) narrowByTokens(set *bitset.BitSet, array string, c Condition) error {
+	c.Field = array + c.Field
+	if lookUp := r.tokenLookup(c); lookUp != nil {
+		return r.narrowByLookup(set, lookUp)
+	}
+	for _, part := range c.Item {
+		if err := r.narrowByTokens(set, c.Field, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type outlineTest func(lexicon.Outline) bool
+
+// outlineTest tests a record, or an item of the array at a field.
+func (r *run) outlineTest(array string, c Condition) (outlineTest, error) {
+	test, err := r.valueTest(array+c.Field, c)
+	names := strings.Split(c.Field, ".")[1:]
+	return func(value lexicon.Outline) bool {
+		for _, name := range names {
+			value = value.Get(name)
+		}
+		return test(value)
+	}, err
+}
+
+func (r *run) valueTest(field string, c Condition) (outlineTest, error) {
+	switch of := r.typeAt(pathOfField(field)); {
+	case c.Op == IsNull && len(c.Values) == 1:
+		return func(value lexicon.Outline) bool { return value.Exists() != (c.Values[0] == "true") }, nil
+	case c.Op == AnyItem:
+		return r.itemTest(field, c.Item)
+	case (c.Op == Equal || c.Op == In) && of != nil && of.IsScalar():
+		return digestTest(of, c.Values)
+	}
+	return nil, fmt.Errorf("%s cannot be filtered by %s with %s", r.collection.NSID, pathOfField(field), c.Op)
+}
+
+func digestTest(of *lexicon.Type, values []string) (outlineTest, error) {
+	digests := make(map[string]bool, len(values))
+	for _, text := range values {
+		digest, ok := of.AppendDigest(nil, text)
+		if !ok {
+			return nil, fmt.Errorf("%.60q is not a value of its type", text)
+		}
+		digests[string(digest)] = true
+	}
+	return func(value lexicon.Outline) bool { return value.Exists() && digests[value.Data] }, nil
+}
+
+func (r *run) itemTest(array string, parts []Condition) (outlineTest, error) {
+	tests := make([]outlineTest, len(parts))
+	for i, part := range parts {
+		var err error
+		tests[i], err = r.outlineTest(array, part)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return func(value lexicon.Outline) bool {
+		for item := range value.Items {
+			if !slices.ContainsFunc(tests, func(test outlineTest) bool { return !test(item) }) {
+				return true
+			}
+		}
+		return false
+	}, nil
+}
