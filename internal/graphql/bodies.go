@@ -16,60 +16,96 @@ const (
 	maxRead = 128 << 20
 )
 
-// nested names a property that only its record's body has.
-type nested struct {
-	entry    index.Entry
+// A place names a value that only a record's body has. With a body alone, it is all of that.
+type place struct {
+	body   index.Body
+	parent *place // nil at the top
+	// It is a property, or else an item of its parent.
 	property string
+	item     int
+}
+
+// in finds the value in its body. Arrays keeps the items of those that were passed before.
+func (p *place) in(body jsontree.Value, arrays map[*place][]jsontree.Value) jsontree.Value {
+	switch {
+	case p.parent == nil && p.property == "":
+		return body
+	case p.parent == nil:
+		return body.Get(p.property)
+	case p.property != "":
+		return p.parent.in(body, arrays).Get(p.property)
+	}
+	if arrays[p.parent] == nil {
+		for _, item := range p.parent.in(body, arrays).All {
+			arrays[p.parent] = append(arrays[p.parent], item)
+		}
+	}
+	return arrays[p.parent][p.item]
 }
 
 var scanners = sync.Pool{New: func() any { return new(jsontree.Scanner) }}
 
-// loadNested returns the JSON of each nested in the first piece, or "" if it is absent.
+// loadNested returns the JSON of each place in the first piece.
 func (s *Server) loadNested(c *engine.Call, keys []any) ([]string, error) {
-	entries, size, total := firstPiece(keys)
+	first := nextPiece(keys)
+	total := first.size
+	for rest := keys[first.count:]; len(rest) > 0 && total <= maxRead; {
+		later := nextPiece(rest)
+		total += later.size
+		rest = rest[later.count:]
+	}
 	if total > maxRead {
 		return nil, engine.Errorf(engine.TooComplex, "the nested values are in more than %d MiB of records; ask for fewer records", maxRead>>20)
 	}
-	bodies, err := s.loadBodies(c, entries, size)
+	bodies, err := s.loadBodies(c, first.bodies, first.size)
 	if err != nil {
 		return nil, err
 	}
 	scanner := scanners.Get().(*jsontree.Scanner)
 	defer scanners.Put(scanner)
-	values := make([]string, 0, len(keys))
-	for i, e := range entries {
-		body, _ := scanner.Scan(bodies[i])
-		for len(values) < len(keys) && keys[len(values)].(nested).entry == e.Entry {
-			values = append(values, body.Get(keys[len(values)].(nested).property).Raw)
+	values, arrays := make([]string, first.count), map[*place][]jsontree.Value{}
+	for i, text := range bodies {
+		body, _ := scanner.Scan(text)
+		for _, key := range first.keys[i] {
+			values[key] = keys[key].(*place).in(body, arrays).Raw
 		}
+		clear(arrays)
 	}
 	return values, nil
 }
 
-// firstPiece returns the records to read next, with their size and that of all the keys' records.
-func firstPiece(keys []any) (entries []index.Body, size, total int) {
-	entries = make([]index.Body, 0, len(keys))
-	var previous index.Entry
-	for _, key := range keys {
-		e := key.(nested).entry
-		if e == previous { // one record's fields come together
-			continue
-		}
-		previous = e
-		total += e.Size()
-		if total <= pieceBytes || len(entries) == 0 {
-			entries, size = append(entries, index.Body{Entry: e}), total
-		}
-	}
-	return entries, size, total
+// A piece is the distinct bodies of the first count keys, each with the numbers of its keys.
+type piece struct {
+	bodies      []index.Body
+	keys        [][]int
+	count, size int
 }
 
-func (s *Server) loadBodies(c *engine.Call, entries []index.Body, size int) ([]string, error) {
+func nextPiece(keys []any) (p piece) {
+	numbers := make(map[index.Body]int, min(len(keys), MaxPage))
+	for ; p.count < len(keys); p.count++ {
+		body := keys[p.count].(*place).body
+		number, seen := numbers[body]
+		if !seen {
+			if p.count > 0 && p.size+body.Size() > pieceBytes {
+				break
+			}
+			number = len(p.bodies)
+			numbers[body] = number
+			p.bodies, p.keys = append(p.bodies, body), append(p.keys, nil)
+			p.size += body.Size()
+		}
+		p.keys[number] = append(p.keys[number], p.count)
+	}
+	return p
+}
+
+func (s *Server) loadBodies(c *engine.Call, wanted []index.Body, size int) ([]string, error) {
 	held := c.Hold(2 * size) // as stored, and cleaned
 	if !held {
 		return nil, errors.New("no room for the bodies")
 	}
-	bodies, err := s.config.Bodies(c.Context, entries)
+	bodies, err := s.config.Bodies(c.Context, wanted)
 	if errors.Is(err, index.ErrStale) {
 		stale := engine.Errorf(storeUnavailable, "records kept changing while they were read; try again")
 		stale.Retry = true

@@ -57,7 +57,7 @@ func (b *Builder) RootList(list List, argument string) {
 	})
 }
 
-// Add gives a record a field that is no property. It hides a property of the same name.
+// Add gives a record a field that is no property. A property of the same name gains an underscore.
 func (c *Collection) Add(signature, description string, get func(index.Entry) engine.Value) {
 	name, _, _ := strings.Cut(signature, ":")
 	c.own[name] = true

@@ -8,21 +8,89 @@ import (
 	"endorsed/internal/record"
 )
 
+// labelFilter is the input of where's externalLabels and authorLabels.
+const labelFilter = "ExternalLabelWhereInput"
+
+var activeOnly = engine.Input{
+	Signature:   "activeOnly: Boolean = true",
+	Description: "If false, a labeler's newest word counts even if it is a negation or has expired.",
+}
+
 func (b *Builder) defineLabels() {
-	label := engine.Define[record.Label](b.Builder, "ExternalLabel", "A label in force, from a labeler that this server follows.")
+	label := engine.Define[record.Label](b.Builder, "ExternalLabel", "A label from a labeler that this server follows.")
 	label.Get("src: String!", "", func(l record.Label) engine.Value { return engine.String(string(l.Src)) })
 	label.Get("uri: String!", "", func(l record.Label) engine.Value { return engine.String(l.URI) })
 	label.Get("cid: String", "", func(l record.Label) engine.Value { return engine.Optional(l.CID) })
 	label.Get("val: String!", "", func(l record.Label) engine.Value { return engine.String(l.Val) })
 	label.Get("cts: String!", "", func(l record.Label) engine.Value { return engine.String(l.CTS) })
-}
+	label.Get("neg: Boolean!", "", func(l record.Label) engine.Value { return engine.Bool(l.Neg) })
+	label.Get("exp: String", "", func(l record.Label) engine.Value {
+		if l.Exp == 0 {
+			return engine.Null
+		}
+		return engine.String(Timestamp(l.Exp))
+	})
+	label.Get("ver: Int", "Always null: the version is not kept.", func(record.Label) engine.Value { return engine.Null })
 
-func (c *Collection) addLabels() {
-	c.Add("labels: [String!]!", "", func(e index.Entry) engine.Value {
-		distinct := slices.CompactFunc(c.index.Labels(e), func(a, b record.Label) bool { return a.Val == b.Val })
+	b.AddToAll("labels: [String!]!", "", func(e index.Entry) engine.Value {
+		distinct := slices.CompactFunc(b.Index.Labels(e, false), func(a, b record.Label) bool { return a.Val == b.Val })
 		return engine.List(distinct, func(label record.Label) engine.Value { return engine.String(label.Val) })
 	})
-	c.Add("externalLabels: [ExternalLabel!]!", "", func(e index.Entry) engine.Value {
-		return engine.List(c.index.Labels(e), engine.Of[record.Label])
-	})
+	arguments := []engine.Input{{Signature: "sources: [String!]"}, {Signature: "values: [String!]"}, activeOnly}
+	b.addCommon("externalLabels: [ExternalLabel!]!", "", func(call *engine.Call, e index.Entry) engine.Value {
+		return chosenLabels(call.Args, b.Index.Labels(e, takesEnded(call.Args)))
+	}, arguments...)
+	b.Root("externalLabels: [ExternalLabel!]!", "The labels on some DIDs and AT-URIs.", b.labelsOnSubjects,
+		append([]engine.Input{{Signature: "subjects: [String!]!"}}, arguments...)...)
+
+	b.Input("ExternalLabelPredicateInput", "Tests one label.",
+		engine.Input{Signature: "src: " + stringFilter}, engine.Input{Signature: "val: " + stringFilter}, activeOnly)
+	b.Input(labelFilter, "", engine.Input{Signature: "has: ExternalLabelPredicateInput"}, engine.Input{Signature: "none: ExternalLabelPredicateInput"})
+}
+
+func takesEnded(args engine.Args) bool { return args.Text("activeOnly") == "false" }
+
+func (b *Builder) labelsOnSubjects(call *engine.Call) engine.Value {
+	subjects := call.Args.Texts("subjects")
+	if len(subjects) > maxValues {
+		return engine.Fail(engine.Errorf(FilterTooLarge, "subjects takes at most %d values", maxValues))
+	}
+	afforded := call.Spend(ListCost)
+	if !afforded {
+		return engine.Null
+	}
+	distinct := slices.Compact(slices.Sorted(slices.Values(subjects)))
+	return chosenLabels(call.Args, b.Index.LabelsOn(b.Index.Snapshot(), distinct, takesEnded(call.Args)))
+}
+
+// chosenLabels applies sources and values. An empty list is no filter.
+func chosenLabels(args engine.Args, labels []record.Label) engine.Value {
+	sources, values := args.Texts("sources"), args.Texts("values")
+	if max(len(sources), len(values)) > maxValues {
+		return engine.Fail(engine.Errorf(FilterTooLarge, "sources and values take at most %d values", maxValues))
+	}
+	lacks := func(list []string, text string) bool { return len(list) > 0 && !slices.Contains(list, text) }
+	chosen := slices.DeleteFunc(labels, func(l record.Label) bool { return lacks(sources, string(l.Src)) || lacks(values, l.Val) })
+	return engine.List(chosen, engine.Of[record.Label])
+}
+
+// labelTests reads the has and none of a labelFilter.
+func (r *whereReader) labelTests(onAuthor bool, where engine.Args) (parts []index.Condition, err error) {
+	for _, kind := range []string{"has", "none"} {
+		if !where.Has(kind) {
+			continue
+		}
+		predicate := where.Object(kind)
+		test := &index.LabelTest{OnAuthor: onAuthor, None: kind == "none", Ended: takesEnded(predicate)}
+		test.Source, err = r.comparisons("", predicate.Object("src"))
+		if err != nil {
+			return nil, err
+		}
+		test.Value, err = r.comparisons("", predicate.Object("val"))
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, index.Condition{Label: test})
+	}
+	return parts, nil
 }

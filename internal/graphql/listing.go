@@ -10,23 +10,17 @@ import (
 
 // The limits of a list.
 const (
-	defaultPage = 20
-	MaxPage     = 100  // the most that a page holds
-	maxValues   = 1000 // of authors, in and ini
-	maxLabels   = 50
+	maxValues = 1000 // of authors, in and ini
+	maxLabels = 50
 )
 
 // defineListing defines a collection's connection and its arguments.
 func (b *Builder) defineListing(c *Collection, props []property) {
 	c.connection = b.typeNames.claim(c.name+"Connection", "")
-	connection := DefineConnection[index.Entry](b.Builder, c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
-	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(p *Page[index.Entry]) engine.Value {
-		return engine.Int(p.total)
-	})
-	c.arguments = []engine.Input{
-		{Signature: "first: Int = 20"},
-		{Signature: "after: String"},
-		{Signature: "where: " + b.defineWhere(c, props)},
+	b.defineRecordConnection(c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
+	b.defineWhere(c, props)
+	c.arguments = append(pagingArguments("20"), []engine.Input{
+		{Signature: "where: " + c.where.name},
 		{Signature: "authors: [String!]"},
 		{Signature: "labels: [String!]"},
 		{Signature: "excludeLabels: [String!]"},
@@ -35,7 +29,7 @@ func (b *Builder) defineListing(c *Collection, props []property) {
 		{Signature: "search: String"},
 		{Signature: "sortBy: " + b.defineSorts(c, props)},
 		{Signature: "sortDirection: SortDirection = DESC"},
-	}
+	}...)
 	for _, filter := range c.rules.Filters {
 		if operand := "String"; filter.Argument {
 			if filter.Type == index.ByBoolean {
@@ -53,8 +47,13 @@ func (b *Builder) defineSorts(c *Collection, props []property) string {
 		if p.Type.IsScalar() {
 			value := taken.claim(p.name, "")
 			values, c.sorts[value] = append(values, value), p.Name
+			if p.Name == "uri" || p.Name == "did" { // which the index takes for the record's own
+				c.sorts[value] = index.Property(p.Name)
+			}
 		}
 	}
+	byArrival := taken.claim("indexed_at", "")
+	values, c.sorts[byArrival] = append(values, byArrival), index.IndexedAt
 	name := b.typeNames.claim(c.name+"SortField", "")
 	b.Enum(name, "", values...)
 	return name
@@ -62,45 +61,38 @@ func (b *Builder) defineSorts(c *Collection, props []property) string {
 
 // list answers a connection field, within any conditions that its parent sets.
 func (c *Collection) list(call *engine.Call, within ...index.Condition) engine.Value {
-	q, err := c.query(call.Args)
-	if err != nil {
+	q, errQuery := c.query(call.Args)
+	paging, errPaging := readPaging(call, q.Order, c.maxPage, c.holds)
+	if err := cmp.Or(errQuery, errPaging); err != nil {
 		return engine.Fail(err)
-	}
-	afforded := call.Spend(ListCost)
-	if !afforded {
-		return engine.Null
 	}
 	q.Where.All = append(q.Where.All, within...)
-	q.Meter = call.Visit
-	found, err := c.index.Query(call.Context, q)
-	if err != nil {
-		return engine.Fail(err)
+	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return c.index.Query(call.Context, q) })
+}
+
+func readAuthors(args engine.Args) ([]string, error) {
+	authors := args.Texts("authors")
+	if len(authors) > maxValues {
+		return nil, engine.Errorf(TooManyAuthors, "authors takes at most %d values", maxValues)
 	}
-	order, tag := q.Order, orderTag(q.Order)
-	return engine.Of(&Page[index.Entry]{
-		Nodes: found.Entries, More: found.More, Resumed: q.After != nil, total: found.Total,
-		Cursor: func(e index.Entry) string { return EncodeCursor(tag, e.Cursor(order)) },
-	})
+	return authors, nil
 }
 
 func (c *Collection) query(args engine.Args) (q index.Query, err error) {
 	q = index.Query{
-		Collection: c.NSID, First: PageSize(args, MaxPage), Authors: args.Texts("authors"), Search: args.Text("search"),
+		Collection: c.NSID, Search: args.Text("search"),
 		Labels: args.Texts("labels"), ExcludeLabels: args.Texts("excludeLabels"),
 		AuthorLabels: args.Texts("authorLabels"), ExcludeAuthorLabels: args.Texts("excludeAuthorLabels"),
 		Order: index.Order{Field: c.sorts[args.Text("sortBy")], Ascending: args.Text("sortDirection") == "ASC"},
 	}
-	if len(q.Authors) > maxValues {
-		return q, engine.Errorf(TooManyAuthors, "authors takes at most %d values", maxValues)
+	q.Authors, err = readAuthors(args)
+	if err != nil {
+		return q, err
 	}
 	if max(len(q.Labels), len(q.ExcludeLabels), len(q.AuthorLabels), len(q.ExcludeAuthorLabels)) > maxLabels {
 		return q, engine.Errorf(FilterTooLarge, "a label filter takes at most %d values", maxLabels)
 	}
-	q.After, err = DecodeCursor(args.Text("after"), orderTag(q.Order), c.holds)
-	if err != nil {
-		return q, err
-	}
-	q.Where, err = (&whereReader{filters: c.filters}).read(args.Object("where"), 0)
+	q.Where, err = (&whereReader{where: c.where}).read(args.Object("where"), 0)
 	for _, filter := range c.rules.Filters {
 		if filter.Argument && args.Has(filter.Name) {
 			q.Where.All = append(q.Where.All, equal(filter.Name, args.Text(filter.Name)))
@@ -115,9 +107,4 @@ func (c *Collection) holds(uri string) bool {
 
 func equal(field, value string) index.Condition {
 	return index.Condition{Field: field, Op: index.Equal, Values: []string{value}}
-}
-
-// PageSize reads the argument "first".
-func PageSize(args engine.Args, limit int) int {
-	return min(cmp.Or(max(args.Int("first"), 0), defaultPage), limit)
 }

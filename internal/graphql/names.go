@@ -1,6 +1,7 @@
 package graphql
 
 import (
+	"maps"
 	"regexp"
 	"strings"
 
@@ -61,22 +62,21 @@ type property struct {
 	name string
 }
 
-// properties names the fields of an object, less those that are shadowed. A
-// name that is legal as it stands is never given to another.
-func properties(object *lexicon.Type, shadowed namespace) []property {
+// properties names the fields of an object. One whose name is among our own gains
+// an underscore. A name that is legal as it stands is never given to another.
+func properties(object *lexicon.Type, own namespace) []property {
 	taken := reserve()
+	maps.Copy(taken, own)
 	for _, field := range object.Fields {
 		taken[field.Name] = true
 	}
 	var named []property
 	for _, field := range object.Fields {
 		name := legal(field.Name)
-		if name != field.Name {
+		if name != field.Name || own[name] {
 			name = taken.claim(name, "")
 		}
-		if !shadowed[name] {
-			named = append(named, property{field, name})
-		}
+		named = append(named, property{field, name})
 	}
 	return named
 }

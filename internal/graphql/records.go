@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/lexicon"
@@ -20,11 +18,12 @@ type Collection struct {
 
 	name, connection string // of types
 	object           engine.Object[index.Entry]
-	// own has the fields that are not properties, and shadow any of the same name.
+	// own has the fields that are not properties.
 	own       namespace
 	arguments []engine.Input
-	// filters and sorts map GraphQL's names to the index's.
-	filters, sorts map[string]string
+	maxPage   int
+	where     input
+	sorts     map[string]string // from GraphQL's names to the index's
 
 	// What extensions have asked for.
 	lists    []List
@@ -37,7 +36,7 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 	for i, source := range sources {
 		name := b.typeNames.claim(legal(pascal(string(source.NSID))), "Record")
 		collections[i] = &Collection{
-			Collection: source, index: b.Index, rules: b.Index.Catalog.Rules(source.NSID), name: name, own: reserve(),
+			Collection: source, index: b.Index, rules: b.Index.Catalog.Rules(source.NSID), name: name, maxPage: b.maxPage,
 			retyped: map[string]*lexicon.Type{}, withheld: map[string]func(index.Entry) bool{},
 		}
 		b.collections[source.NSID] = collections[i]
@@ -50,8 +49,8 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 	}
 	for _, c := range collections {
 		c.object = engine.Define[index.Entry](b.Builder, c.name, c.Schema.Description)
-		c.addCommonFields()
-		c.addLabels()
+		c.object.Implement(anyRecord)
+		c.own = b.addCommonFields(c.object)
 		for _, extend := range b.extenders[c.NSID] {
 			extend(c)
 		}
@@ -64,17 +63,6 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 	}
 }
 
-func (c *Collection) addCommonFields() {
-	c.Add("uri: String!", "", func(e index.Entry) engine.Value { return engine.String(e.URI()) })
-	c.Add("cid: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.CID())) })
-	c.Add("did: String!", "", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
-	c.Add("rkey: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.RKey())) })
-	c.Add("pds: String", "", func(e index.Entry) engine.Value {
-		author, _ := c.index.Actor(syntax.DID(e.DID()))
-		return engine.Optional(author.PDS)
-	})
-}
-
 func (b *Builder) addProperty(c *Collection, p property) {
 	if c.Column(p.Name) >= 0 && p.Type.IsScalar() {
 		c.object.Get(p.signature(scalarType(p.Type)), p.Description, c.Scalar(p.Name, p.Type.Kind))
@@ -82,18 +70,12 @@ func (b *Builder) addProperty(c *Collection, p property) {
 	}
 	p.Type = cmp.Or(c.retyped[p.Name], p.Type)
 	typeName, read := b.valueType(p.Type, c.name+pascal(p.Name))
-	then := func(json string) engine.Value {
-		if json == "" {
-			return engine.Null
-		}
-		return read(cleaned(json))
-	}
-	withheld := c.withheld[p.Name]
-	c.object.Get(p.signature(typeName), p.Description, func(e index.Entry) engine.Value {
+	resolve, withheld := read.atTop(p.Name), c.withheld[p.Name]
+	c.object.Field(p.signature(typeName), p.Description, func(call *engine.Call, e index.Entry) engine.Value {
 		if withheld != nil && !p.Required && withheld(e) {
 			return engine.Null
 		}
-		return engine.Later(nested{e, p.Name}, then)
+		return resolve(call, e)
 	})
 }
 

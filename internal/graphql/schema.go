@@ -32,21 +32,32 @@ type Builder struct {
 	collections map[syntax.NSID]*Collection
 	extenders   map[syntax.NSID][]func(*Collection)
 	rootLists   []func() // waiting for their collections
+	common      []commonField
+	maxPage     int
+	// objectInputs has the filters of objects and unions, and arrayInputs the names of arrays' by their items'.
+	objectInputs map[*lexicon.Type]input
+	arrayInputs  map[string]string
 }
 
 func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine.Schema, error) {
 	b := &Builder{
 		Builder: new(engine.Builder), Index: x, Earlier: earlier, ResolvedType: "The record's NSID.",
-		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID"), rootNames: reserve(),
+		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID", joinedRecord), rootNames: reserve(),
 		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
 		collections: map[syntax.NSID]*Collection{}, extenders: map[syntax.NSID][]func(*Collection){},
+		maxPage: MaxPage, objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
 	}
 	b.query = engine.Define[root](b.Builder, "Query", "")
 	b.defineScalars()
 	b.defineFilters()
 	DefinePageInfo(b.Builder)
+	b.defineIdentity()
+	b.defineAuthor()
 	b.defineLabels()
+	b.defineBacklinks()
 	b.extend(extensions)
+	b.addCommonFields(engine.DefineInterface[index.Entry](b.Builder, anyRecord, "What the records of every collection have."))
+	b.defineGenericRoots()
 	b.defineResolution()
 
 	// What is built in takes its names first, so that no added lexicon changes them.
@@ -68,6 +79,13 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine
 	}
 	for _, define := range b.rootLists {
 		define()
+	}
+	var names []string
+	for _, c := range x.Catalog.All {
+		names = append(names, b.collections[c.NSID].name)
+	}
+	if names != nil {
+		b.Union(joinedRecord, "A record of any indexed collection.", names)
 	}
 	return b.Build()
 }

@@ -60,7 +60,7 @@ func TestAStaleIndexIsCorrectedWithinTheRequest(t *testing.T) {
 	r := start(t)
 	r.fill(1, "")
 	old := r.Entry("at://" + ana + "/" + activities + "/000").Header()
-	old.Body = `{"title":"Old","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z"}`
+	old.Body = `{"title":"Old","shortDescription":"s","workScope":"old","createdAt":"2026-01-01T00:00:00Z"}`
 	r.Feed(simnet.Update(r.time.UnixMicro()+1, ana, activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
 	r = r.idle()
 	r.Apply(nil, r.Stage([]index.Put{r.Prepare(old)})) // as a replica that lags

@@ -1,39 +1,18 @@
 package graphql
 
 import (
-	"github.com/tidwall/gjson"
-
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/lexicon"
 )
-
-// cleaned is JSON that conforms to a lexicon type; empty if the value is absent.
-type cleaned string
-
-// A reader gives cleaned JSON as a GraphQL value.
-type reader func(cleaned) engine.Value
-
-func readScalar(json cleaned) engine.Value { return engine.Raw(string(json)) }
-
-// in applies read to one property of an object.
-func (read reader) in(name string) reader {
-	path := gjson.Escape(name)
-	return func(object cleaned) engine.Value {
-		if json := gjson.Get(string(object), path).Raw; json != "" {
-			return read(cleaned(json))
-		}
-		return engine.Null
-	}
-}
 
 func (b *Builder) defineScalars() {
 	b.Scalar("DateTime", "An ISO 8601 time. A record's own is given as it was written.")
 	b.Scalar("Int64", "A whole number of up to 64 bits.")
 	b.Scalar("JSON", "Any JSON value.")
-	blob := engine.Define[cleaned](b.Builder, "Blob", "A file on the author's PDS.")
-	blob.Get("ref: String!", "The bare CID.", reader(readScalar).in("ref"))
-	blob.Get("mimeType: String!", "", reader(readScalar).in("mimeType"))
-	blob.Get("size: Int64!", "", reader(readScalar).in("size"))
+	blob := engine.Define[part](b.Builder, "Blob", "A file on the author's PDS.")
+	blob.Field("ref: String!", "The bare CID.", reader(readScalar).in("ref"))
+	blob.Field("mimeType: String!", "", reader(readScalar).in("mimeType"))
+	blob.Field("size: Int64!", "", reader(readScalar).in("size"))
 }
 
 // nameObjects names the defined objects within t, ahead of the unions and
@@ -68,17 +47,17 @@ func (b *Builder) valueType(t *lexicon.Type, place string) (name string, read re
 	switch t.Kind {
 	case lexicon.Array:
 		item, readItem := b.valueType(t.Items, place+"Items")
-		return "[" + item + "!]", func(array cleaned) engine.Value {
+		return "[" + item + "!]", func(array part) engine.Value {
 			return engine.Seq(func(yield func(engine.Value) bool) {
-				gjson.Parse(string(array)).ForEach(func(_, item gjson.Result) bool { return yield(readItem(cleaned(item.Raw))) })
+				array.items(func(item part) bool { return yield(readItem(item)) })
 			})
 		}
 	case lexicon.Object:
-		return b.objectType(t, place), engine.Of[cleaned]
+		return b.objectType(t, place), engine.Of[part]
 	case lexicon.Union:
 		return b.unionType(t, place)
 	case lexicon.Blob:
-		return "Blob", engine.Of[cleaned]
+		return "Blob", engine.Of[part]
 	}
 	return scalarType(t), readScalar
 }
@@ -103,16 +82,27 @@ func (b *Builder) objectType(t *lexicon.Type, place string) string {
 	}
 	if name := b.names[t]; !b.defined[t] {
 		b.defined[t] = true
-		object := engine.Define[cleaned](b.Builder, name, t.Description)
-		for _, p := range properties(t, nil) {
-			typeName, read := b.valueType(p.Type, name+pascal(p.Name))
-			object.Get(p.signature(typeName), p.Description, read.in(p.Name))
-		}
-		if len(t.Fields) == 0 {
-			object.Get("_empty: Boolean", "Always null: GraphQL allows no type without a field.", func(cleaned) engine.Value { return engine.Null })
-		}
+		object := engine.Define[part](b.Builder, name, t.Description)
+		b.addProperties(object, t)
 	}
 	return b.names[t]
+}
+
+func (b *Builder) addProperties(object engine.Object[part], t *lexicon.Type) {
+	own := reserve()
+	if t.ID == strongRef {
+		own[joinField] = true
+		b.addJoin(object)
+	}
+	for _, p := range properties(t, own) {
+		typeName, read := b.valueType(p.Type, b.names[t]+pascal(p.Name))
+		object.Field(p.signature(typeName), p.Description, read.in(p.Name))
+	}
+	if len(t.Fields) == 0 {
+		for _, name := range []string{"_empty", "empty"} { // the second is hyperindex's
+			object.Get(name+": Boolean", "Always null: GraphQL allows no type without a field.", func(part) engine.Value { return engine.Null })
+		}
+	}
 }
 
 func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
@@ -124,7 +114,5 @@ func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
 		members = append(members, byID[member.ID])
 	}
 	b.Union(name, "", members)
-	return name, func(object cleaned) engine.Value {
-		return engine.Member(byID[gjson.Get(string(object), "$type").Str], object)
-	}
+	return name, func(object part) engine.Value { return engine.Member(byID[object.memberID()], object) }
 }

@@ -13,77 +13,12 @@ const (
 	maxConditions = 20
 )
 
-// The types that hold operators. Their fields are spelled as each index.Op is.
-const (
-	stringFilter   = "StringFilterInput"
-	integerFilter  = "IntFilterInput"
-	dateTimeFilter = "DateTimeFilterInput"
-	booleanFilter  = "BooleanFilterInput"
-	didFilter      = "DIDFilterInput"
-	keyFilter      = "KeyFilterInput"
-)
-
-var (
-	scalarFilters   = map[string]string{"String": stringFilter, "Int64": integerFilter, "DateTime": dateTimeFilter, "Boolean": booleanFilter}
-	promotedFilters = map[index.FilterType]string{
-		index.ByDID: didFilter, index.ByKey: keyFilter, index.ByText: stringFilter, index.ByBoolean: booleanFilter,
-	}
-)
-
-func takesList(op index.Op) bool { return op == index.In || op == index.InFold }
-
-func (b *Builder) defineFilters() {
-	define := func(name, operand, description string, ops ...index.Op) {
-		fields := make([]engine.Input, len(ops))
-		for i, op := range ops {
-			fields[i].Signature = string(op) + ": "
-			switch {
-			case op == index.IsNull:
-				fields[i].Signature += "Boolean"
-			case takesList(op):
-				fields[i].Signature += "[" + operand + "!]"
-			default:
-				fields[i].Signature += operand
-			}
-		}
-		b.Input(name, description, fields...)
-	}
-	ordered := []index.Op{index.Equal, index.NotEqual, index.Greater, index.AtLeast, index.Less, index.AtMost, index.IsNull}
-	define(stringFilter, "String", "eqi and ini ignore ASCII case; contains (3 characters or more) and startsWith ignore all case.",
-		index.Equal, index.NotEqual, index.In, index.EqualFold, index.InFold, index.Contains, index.StartsWith, index.IsNull)
-	define(integerFilter, "Int64", "", append(ordered, index.In)...)
-	define(dateTimeFilter, "DateTime", "Compares instants, whatever their zone.", ordered...)
-	define(booleanFilter, "Boolean", "", index.Equal, index.IsNull)
-	define(didFilter, "String", "", index.Equal, index.In)
-	define(keyFilter, "String", "", index.Equal, index.In)
-	b.Enum("SortDirection", "", "ASC", "DESC")
-}
-
-func (b *Builder) defineWhere(c *Collection, props []property) string {
-	name, taken := b.typeNames.claim(c.name+"WhereInput", ""), reserve("_and", "_or")
-	c.filters = map[string]string{}
-	var fields []engine.Input
-	add := func(name, indexed, filter, description string) {
-		name = taken.claim(name, "")
-		fields, c.filters[name] = append(fields, engine.Input{Signature: name + ": " + filter, Description: description}), indexed
-	}
-	add("uri", "uri", stringFilter, "")
-	add("did", "did", didFilter, "")
-	for _, filter := range c.rules.Filters {
-		add(filter.Name, filter.Name, promotedFilters[filter.Type], filter.Description)
-	}
-	for _, p := range props {
-		if p.Type.IsScalar() && c.filters[p.Name] != p.Name {
-			add(p.name, p.Name, scalarFilters[scalarType(p.Type)], "")
-		}
-	}
-	b.Input(name, "", append(fields, engine.Input{Signature: "_and: [" + name + "!]"}, engine.Input{Signature: "_or: [" + name + "!]"})...)
-	return name
-}
+// The filters by label.
+const onRecord, onAuthor = "externalLabels", "authorLabels"
 
 // A whereReader turns one where argument into a condition.
 type whereReader struct {
-	filters    map[string]string
+	where      input
 	conditions int
 }
 
@@ -94,13 +29,15 @@ func (r *whereReader) read(where engine.Args, depth int) (c index.Condition, err
 	before := r.conditions
 	for _, name := range slices.Sorted(maps.Keys(where)) {
 		var parts []index.Condition
-		switch name {
-		case "_and":
+		switch field := r.where.fields[name]; {
+		case name == "_and":
 			parts, err = r.branches(where.Objects(name), depth)
-		case "_or":
+		case name == "_or":
 			c.Any, err = r.branches(where.Objects(name), depth)
+		case field.name == labelFilter:
+			parts, err = r.labelTests(field.indexed == onAuthor, where.Object(name))
 		default:
-			parts, err = r.comparisons(r.filters[name], where.Object(name))
+			parts, err = r.tests(field.indexed, field.input, where.Object(name))
 		}
 		c.All = append(c.All, parts...)
 		if err != nil {
@@ -129,16 +66,47 @@ func (r *whereReader) branches(list []engine.Args, depth int) (parts []index.Con
 	return parts, nil
 }
 
-func (r *whereReader) comparisons(field string, operators engine.Args) (parts []index.Condition, err error) {
-	for _, op := range slices.Sorted(maps.Keys(operators)) {
-		values := operators.Texts(op)
-		if len(values) > maxValues {
-			return nil, engine.Errorf(FilterTooLarge, "%s takes at most %d values", op, maxValues)
+// comparisons reads an input that has only operators.
+func (r *whereReader) comparisons(field string, operators engine.Args) ([]index.Condition, error) {
+	return r.tests(field, input{}, operators)
+}
+
+// tests reads what an input asks of the value at a field. All must hold.
+func (r *whereReader) tests(field string, of input, args engine.Args) (parts []index.Condition, err error) {
+	for _, name := range slices.Sorted(maps.Keys(args)) {
+		var more []index.Condition
+		switch inner, isProperty := of.fields[name]; {
+		case isProperty:
+			more, err = r.tests(field+inner.indexed, inner.input, args.Object(name))
+		case index.Op(name) == index.AnyItem:
+			more, err = r.anyItem(field, *of.items, args.Object(name))
+		default:
+			more, err = r.comparison(field, index.Op(name), args.Texts(name))
 		}
-		if values != nil {
-			parts = append(parts, index.Condition{Field: field, Op: index.Op(op), Values: values})
-			r.conditions++
+		if err != nil {
+			return nil, err
 		}
+		parts = append(parts, more...)
 	}
 	return parts, nil
+}
+
+// anyItem is no condition if it asks nothing of the item.
+func (r *whereReader) anyItem(field string, items input, args engine.Args) ([]index.Condition, error) {
+	item, err := r.tests("", items, args)
+	if item == nil {
+		return nil, err
+	}
+	return []index.Condition{{Field: field, Op: index.AnyItem, Item: item}}, nil
+}
+
+func (r *whereReader) comparison(field string, op index.Op, values []string) ([]index.Condition, error) {
+	if len(values) > maxValues {
+		return nil, engine.Errorf(FilterTooLarge, "%s takes at most %d values", op, maxValues)
+	}
+	if values == nil {
+		return nil, nil
+	}
+	r.conditions++
+	return []index.Condition{{Field: field, Op: op, Values: values}}, nil
 }

@@ -38,19 +38,7 @@ func App() app.App {
 	}
 }
 
-// Issuer is an account as a value of the GraphQL type of that name.
-func Issuer(x *index.Index, did string) engine.Value { return engine.Of(new(x.Issuer(did))) }
-
 func defineProfiles(b *graphql.Builder) {
-	profile := engine.Define[*index.Profile](b.Builder, "Issuer", "How an account is shown.")
-	profile.Get("did: String!", "", func(p *index.Profile) engine.Value { return engine.String(p.DID) })
-	profile.Get("handle: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Handle) })
-	profile.Get("displayName: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.DisplayName) })
-	profile.Get("description: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Description) })
-	profile.Get("avatarCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.AvatarCID) })
-	profile.Get("bannerCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.BannerCID) })
-	profile.Get("pds: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.PDS) })
-
 	lookUp := func(field, argument string) {
 		b.Root(field+": Issuer", "The Bluesky profile, or else the Certified one. Null for an unknown or inactive account.",
 			func(c *engine.Call) engine.Value {

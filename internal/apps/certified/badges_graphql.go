@@ -1,7 +1,6 @@
 package certified
 
 import (
-	"endorsed/internal/apps/bsky"
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
@@ -17,7 +16,7 @@ func addAwardFields(b *graphql.Builder) {
 	o.Get("createdAt: DateTime", "", func(e index.Entry) engine.Value { return engine.Optional(e.Text("createdAt")) })
 
 	b.Extend(award, func(c *graphql.Collection) {
-		c.Add("issuer: Issuer!", issuerDescription, func(e index.Entry) engine.Value { return bsky.Issuer(b.Index, e.DID()) })
+		c.Add("issuer: Issuer!", issuerDescription, func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })
 		c.Add("response: AwardResponse", "", func(e index.Entry) engine.Value {
 			if answer := Response(e); answer.Exists() {
 				return engine.Of(answer)

@@ -13,6 +13,7 @@ import (
 	"endorsed/internal/apps/bsky"
 	"endorsed/internal/apps/hypercerts"
 	"endorsed/internal/graphql"
+	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
@@ -53,7 +54,7 @@ func App() app.App {
 		Traits: traits, Rules: rules,
 		Timelines: []*index.Timeline{feeds[BySortAt], feeds[ByCreatedAt], answers, aboutAccount, aboutRecords},
 		// Earlier clients have a String for the feed's sortBy, a flat closure and a bare badge.
-		GraphQL: graphql.Extension{Fields: addAwardFields, Roots: addRoots, Earlier: true},
+		GraphQL: graphql.Extension{Fields: addFields, Roots: addRoots, Earlier: true},
 		Routes:  routes, OpenAPI: openAPI,
 	}
 }
@@ -113,6 +114,16 @@ func judgeProfiles(s *index.Snapshot, changed []index.Entry, set index.SetFlag) 
 			set(e, ofPerson, !isOrganization)
 		}
 	}
+}
+
+func addFields(b *graphql.Builder) {
+	addAwardFields(b)
+	b.AddToAll("certifiedProfileData: AppCertifiedActorProfile", "Its author's Certified profile.", func(e index.Entry) engine.Value {
+		if own := e.Snapshot().Table(profile).Self(e.DID()); own.Exists() {
+			return engine.Of(own)
+		}
+		return engine.Null
+	})
 }
 
 func addRoots(b *graphql.Builder) {

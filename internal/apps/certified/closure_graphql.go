@@ -5,7 +5,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/apps/bsky"
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
@@ -28,7 +27,7 @@ func defineClosure(b *graphql.Builder) {
 	account := engine.Define[*Reached](b.Builder, "EndorsedAccount", "")
 	account.Get("did: String!", "", func(r *Reached) engine.Value { return engine.String(r.DID) })
 	account.Get("degree: Int!", "The fewest endorsements that lead to it.", func(r *Reached) engine.Value { return engine.Int(r.Degree) })
-	account.Get("issuer: Issuer!", "The account's own profile.", func(r *Reached) engine.Value { return bsky.Issuer(b.Index, r.DID) })
+	account.Get("issuer: Issuer!", "The account's own profile.", func(r *Reached) engine.Value { return b.Issuer(r.DID) })
 
 	result := "EndorsementClosure"
 	if b.Earlier {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"endorsed/internal/apps/bsky"
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
@@ -41,7 +40,7 @@ func defineFeed(b *graphql.Builder) {
 	o.Get("createdAt: DateTime!", "", func(e FeedEvent) engine.Value {
 		return engine.String(cmp.Or(e.Entry.Text("createdAt"), graphql.Timestamp(e.Entry.SortAt())))
 	})
-	o.Get("actor: Issuer!", issuerDescription, func(e FeedEvent) engine.Value { return bsky.Issuer(b.Index, e.Entry.DID()) })
+	o.Get("actor: Issuer!", issuerDescription, func(e FeedEvent) engine.Value { return b.Issuer(e.Entry.DID()) })
 	graphql.DefineConnection[FeedEvent](b.Builder, "FeedEventConnection", "FeedEventEdge", "FeedEvent")
 
 	sortBy := "sortBy: String"

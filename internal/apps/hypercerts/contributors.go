@@ -30,12 +30,11 @@ const (
 const roster, crowded = "#roster", "crowded"
 
 var activityTraits = record.Traits{
+	Search:  searched,
 	Relies:  []record.Path{contributorRef},
 	Derived: []record.Derived{{Name: roster, Read: readRoster}},
 	Read: func(r *record.Reading) {
-		if r.Text(roster) != crowded {
-			r.Each("contributors.#.contributorIdentity.identity", func(written string) { r.Add(contributorDID, asDID(written)) })
-		}
+		r.Each("contributors.#.contributorIdentity.identity", func(written string) { r.Add(contributorDID, asDID(written)) })
 	},
 }
 
@@ -84,22 +83,30 @@ func NamesFor(s *index.Snapshot, did string) []string {
 	return names
 }
 
-// contributedTo yields the activities that name any of some DIDs as a contributor, maybe twice.
-func contributedTo(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
+// naming yields the activities that name any of some DIDs as a contributor, maybe twice.
+func naming(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
 	activities := s.Table(Activity)
 	return func(yield func(index.Entry) bool) {
 		for _, did := range dids {
-			for activity := range activities.Linking(contributorDID, did) {
-				if !yield(activity) {
-					return
-				}
-			}
-			for info := range s.Table(contributorInfo).Linking(contributorDID, did) {
-				for activity := range activities.Linking(contributorRef, info.URI()) {
-					if activity.Text(roster) != crowded && !yield(activity) {
+			path := contributorDID // for the first name, which is the DID itself
+			for _, name := range NamesFor(s, did) {
+				for activity := range activities.Linking(path, name) {
+					if !yield(activity) {
 						return
 					}
 				}
+				path = contributorRef
+			}
+		}
+	}
+}
+
+// contributedTo is naming without the crowded activities.
+func contributedTo(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
+	return func(yield func(index.Entry) bool) {
+		for activity := range naming(s, dids) {
+			if activity.Text(roster) != crowded && !yield(activity) {
+				return
 			}
 		}
 	}

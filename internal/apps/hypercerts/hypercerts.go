@@ -31,6 +31,12 @@ const (
 // About has the path at which each kind of context names the records that it is about.
 var About = map[syntax.NSID]record.Path{Attachment: "subjects.uri", Evaluation: "subject.uri", Measurement: "subjects.uri"}
 
+// searched is the text by which certified-app finds activities and collections.
+var searched = []string{
+	"title", "shortDescription", "description", "description.value", "description.blocks.#.block.plaintext",
+	"workScope", "workScope.scope",
+}
+
 //go:embed lexicons
 var lexicons embed.FS
 
@@ -41,12 +47,13 @@ func App() app.App {
 		Traits: map[syntax.NSID]record.Traits{
 			Activity:        activityTraits,
 			contributorInfo: contributorTraits,
-			Project:         {Relies: []record.Path{item}, Read: readWrapped},
+			Project:         {Search: searched, Relies: []record.Path{item}, Read: readWrapped},
 			receipt:         receiptTraits,
 		},
 		Rules: map[syntax.NSID]index.Rules{
 			Activity: {Filters: []index.Filter{
 				{Name: "contributor", Description: "One of at most 200 contributors.", Type: index.ByDID, Find: contributedTo},
+				{Name: "contributorDid", Description: "One of any number of contributors.", Type: index.ByDID, Find: naming},
 			}},
 			Project: {Filters: []index.Filter{
 				{Name: "itemUri", Description: "One of its items.", Type: index.ByKey, Paths: []record.Path{item}},

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	meta "github.com/99designs/gqlgen/graphql/introspection"
 )
 
@@ -33,17 +35,17 @@ func (b *Builder) resolveIntrospection() {
 	types.Get("description", "", func(t *meta.Type) Value { return maybeText(t.Description()) })
 	types.Get("specifiedByURL", "", func(*meta.Type) Value { return Null })
 	types.Get("ofType", "", func(t *meta.Type) Value { return maybe(t.OfType()) })
-	only := func(field string, get func(*meta.Type) Value, kind string) {
+	only := func(field string, get func(*meta.Type) Value, kinds ...string) {
 		types.Get(field, "", func(t *meta.Type) Value {
-			if t.Kind() != kind {
+			if !slices.Contains(kinds, t.Kind()) {
 				return Null
 			}
 			return get(t)
 		})
 	}
-	only("fields", func(t *meta.Type) Value { return Each(t.Fields(true)) }, "OBJECT")
-	only("interfaces", func(t *meta.Type) Value { return Each(t.Interfaces()) }, "OBJECT")
-	only("possibleTypes", func(t *meta.Type) Value { return Each(t.PossibleTypes()) }, "UNION")
+	only("fields", func(t *meta.Type) Value { return Each(t.Fields(true)) }, "OBJECT", "INTERFACE")
+	only("interfaces", func(t *meta.Type) Value { return Each(t.Interfaces()) }, "OBJECT", "INTERFACE")
+	only("possibleTypes", func(t *meta.Type) Value { return Each(t.PossibleTypes()) }, "UNION", "INTERFACE")
 	only("enumValues", func(t *meta.Type) Value { return Each(t.EnumValues(true)) }, "ENUM")
 	only("inputFields", func(t *meta.Type) Value { return Each(t.InputFields()) }, "INPUT_OBJECT")
 	only("isOneOf", func(t *meta.Type) Value { return Bool(t.IsOneOf()) }, "INPUT_OBJECT")

@@ -98,6 +98,14 @@ func Define[T any](b *Builder, name, description string) Object[T] {
 	return Object[T]{name, b, b.define("type", name, description)}
 }
 
+// DefineInterface adds an interface. Its values are Members, so its own resolvers are never called.
+func DefineInterface[T any](b *Builder, name, description string) Object[T] {
+	return Object[T]{name, b, b.define("interface", name, description)}
+}
+
+// Implement declares the object's one interface.
+func (o Object[T]) Implement(name string) { o.definition.head += " implements " + name }
+
 // Field adds a field, whose signature is "name: Type".
 func (o Object[T]) Field(signature, description string, resolve func(*Call, T) Value, arguments ...Input) {
 	o.add(signature, description, arguments, func(c *Call, parent any) Value { return resolve(c, parent.(T)) })

@@ -55,7 +55,7 @@ func Bool(b bool) Value { return Raw(strconv.FormatBool(b)) }
 // Of is an object, whose fields are resolved from parent.
 func Of[T any](parent T) Value { return Value{kind: objectValue, ref: parent} }
 
-// Member is an object in a union.
+// Member is an object in a union or an interface.
 func Member[T any](typeName string, parent T) Value {
 	return Value{kind: objectValue, text: typeName, ref: parent}
 }

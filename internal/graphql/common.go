@@ -1,0 +1,72 @@
+package graphql
+
+import (
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+)
+
+// anyRecord is the interface of every collection's type.
+const anyRecord = "Record"
+
+// A commonField is one that every record has.
+type commonField struct {
+	signature, description string
+	resolve                func(*engine.Call, index.Entry) engine.Value
+	arguments              []engine.Input
+}
+
+// AddToAll gives every record a field. A property of the same name gains an underscore.
+func (b *Builder) AddToAll(signature, description string, get func(index.Entry) engine.Value) {
+	b.addCommon(signature, description, func(_ *engine.Call, e index.Entry) engine.Value { return get(e) })
+}
+
+func (b *Builder) addCommon(signature, description string, resolve func(*engine.Call, index.Entry) engine.Value, arguments ...engine.Input) {
+	b.common = append(b.common, commonField{signature, description, resolve, arguments})
+}
+
+// addCommonFields returns their names.
+func (b *Builder) addCommonFields(object engine.Object[index.Entry]) namespace {
+	names := reserve()
+	for _, field := range b.common {
+		name, _, _ := strings.Cut(field.signature, ":")
+		names[name] = true
+		object.Field(field.signature, field.description, field.resolve, field.arguments...)
+	}
+	return names
+}
+
+func (b *Builder) defineIdentity() {
+	b.AddToAll("uri: String!", "", func(e index.Entry) engine.Value { return engine.String(e.URI()) })
+	b.AddToAll("cid: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.CID())) })
+	b.AddToAll("did: String!", "", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
+	b.AddToAll("rkey: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.RKey())) })
+	b.AddToAll("pds: String", "", func(e index.Entry) engine.Value {
+		author, _ := b.Index.Actor(syntax.DID(e.DID()))
+		return engine.Optional(author.PDS)
+	})
+	b.AddToAll("_value: JSON!", "The record as it was written.", asWritten)
+}
+
+// Issuer is an account as a value of the GraphQL type of that name.
+func (b *Builder) Issuer(did string) engine.Value { return engine.Of(new(b.Index.Issuer(did))) }
+
+func (b *Builder) defineAuthor() {
+	profile := engine.Define[*index.Profile](b.Builder, "Issuer", "How an account is shown.")
+	profile.Get("did: String!", "", func(p *index.Profile) engine.Value { return engine.String(p.DID) })
+	profile.Get("handle: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Handle) })
+	profile.Get("displayName: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.DisplayName) })
+	profile.Get("description: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Description) })
+	profile.Get("avatarCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.AvatarCID) })
+	profile.Get("bannerCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.BannerCID) })
+	profile.Get("pds: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.PDS) })
+	b.AddToAll("_author: Issuer!", "Its author's profile.", func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })
+}
+
+// typed is a record where any collection's may stand.
+func (b *Builder) typed(e index.Entry) engine.Value {
+	return engine.Member(b.collections[e.Collection().NSID].name, e)
+}

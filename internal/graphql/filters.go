@@ -1,0 +1,162 @@
+package graphql
+
+import (
+	"cmp"
+	"strings"
+
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+	"endorsed/internal/lexicon"
+)
+
+// The types that hold operators. Their fields are spelled as each index.Op is.
+const (
+	filterSuffix   = "FilterInput"
+	stringFilter   = "StringFilterInput"
+	integerFilter  = "IntFilterInput"
+	dateTimeFilter = "DateTimeFilterInput"
+	booleanFilter  = "BooleanFilterInput"
+	didFilter      = "DIDFilterInput"
+	keyFilter      = "KeyFilterInput"
+	presenceFilter = "PresenceFilterInput"
+	// exact begins the name of a scalar's type where that is nested.
+	exact = "Exact"
+)
+
+var (
+	scalarFilters   = map[string]string{"String": stringFilter, "Int64": integerFilter, "DateTime": dateTimeFilter, "Boolean": booleanFilter}
+	promotedFilters = map[index.FilterType]string{
+		index.ByDID: didFilter, index.ByKey: keyFilter, index.ByText: stringFilter, index.ByBoolean: booleanFilter,
+	}
+	isNull = engine.Input{Signature: "isNull: Boolean"}
+)
+
+func (b *Builder) defineFilters() {
+	define := func(name, operand, description string, ops ...index.Op) {
+		fields := make([]engine.Input, len(ops))
+		for i, op := range ops {
+			switch op {
+			case index.IsNull:
+				fields[i] = isNull
+			case index.In, index.InFold:
+				fields[i].Signature = string(op) + ": [" + operand + "!]"
+			default:
+				fields[i].Signature = string(op) + ": " + operand
+			}
+		}
+		b.Input(name, description, fields...)
+	}
+	ordered := []index.Op{index.Equal, index.NotEqual, index.Greater, index.AtLeast, index.Less, index.AtMost, index.IsNull}
+	define(stringFilter, "String", "eqi and ini ignore ASCII case; contains (3 characters or more) and startsWith ignore all case.",
+		index.Equal, index.NotEqual, index.In, index.EqualFold, index.InFold, index.Contains, index.StartsWith, index.IsNull)
+	define(integerFilter, "Int64", "", append(ordered, index.In)...)
+	define(dateTimeFilter, "DateTime", "Compares instants, whatever their zone.", ordered...)
+	define(booleanFilter, "Boolean", "", index.Equal, index.IsNull)
+	define(didFilter, "String", "", index.Equal, index.In)
+	define(keyFilter, "String", "", index.Equal, index.In)
+	define(presenceFilter, "", "", index.IsNull)
+	define(exact+stringFilter, "String", "", index.Equal, index.In, index.IsNull)
+	define(exact+integerFilter, "Int64", "", index.Equal, index.In, index.IsNull)
+	define(exact+dateTimeFilter, "DateTime", "", index.Equal, index.In, index.IsNull)
+	define(exact+booleanFilter, "Boolean", "", index.Equal, index.IsNull)
+	b.Enum("SortDirection", "", "ASC", "DESC")
+}
+
+// An input is a type that tests a value. Those of its fields that are no operators lead to other inputs.
+type input struct {
+	name   string
+	fields map[string]inputField
+	items  *input // of an array, through any
+}
+
+type inputField struct {
+	input
+	// indexed is its index.Condition's Field, or the next part of that.
+	indexed string
+}
+
+func (b *Builder) defineWhere(c *Collection, props []property) {
+	c.where = input{name: b.typeNames.claim(c.name+"WhereInput", ""), fields: map[string]inputField{}}
+	taken := reserve("_and", "_or")
+	var fields []engine.Input
+	add := func(name, description, indexed string, of input) {
+		name = taken.claim(name, "")
+		c.where.fields[name] = inputField{of, indexed}
+		fields = append(fields, engine.Input{Signature: name + ": " + of.name, Description: description})
+	}
+	add("uri", "", "uri", input{name: stringFilter})
+	add("did", "", "did", input{name: didFilter})
+	for _, filter := range c.rules.Filters {
+		add(filter.Name, filter.Description, filter.Name, input{name: promotedFilters[filter.Type]})
+	}
+	for _, p := range props {
+		if p.Type.IsScalar() {
+			add(p.name, "", index.Property(p.Name), input{name: scalarFilters[scalarType(p.Type)]})
+		} else if isFilterable(p) {
+			add(p.name, "", index.Property(p.Name), b.nestedInput(p.Type, c.name+pascal(p.Name)))
+		}
+	}
+	add(onRecord, "The labels on the record.", onRecord, input{name: labelFilter})
+	add(onAuthor, "The labels on its author's account.", onAuthor, input{name: labelFilter})
+	fields = append(fields, engine.Input{Signature: "_and: [" + c.where.name + "!]"}, engine.Input{Signature: "_or: [" + c.where.name + "!]"})
+	b.Input(c.where.name, "", fields...)
+}
+
+// isFilterable is false where a path could not tell one property from two.
+func isFilterable(p property) bool { return !strings.Contains(p.Name, ".") }
+
+// nestedInput defines the input of a value that is no top-level scalar. One with no name of its own is named for its place.
+func (b *Builder) nestedInput(t *lexicon.Type, place string) input {
+	switch {
+	case t.IsScalar():
+		return input{name: exact + scalarFilters[scalarType(t)]}
+	case t.Kind == lexicon.Array:
+		return b.arrayInput(b.nestedInput(t.Items, place+"Items"))
+	case t.Kind == lexicon.Object:
+		return b.objectInput(t, cmp.Or(b.names[t], place), t)
+	case t.Objects() != nil:
+		return b.objectInput(t, place, t.Objects()...)
+	}
+	return input{name: presenceFilter}
+}
+
+func (b *Builder) arrayInput(items input) input {
+	if b.arrayInputs[items.name] == "" {
+		name := b.typeNames.claim(strings.TrimSuffix(items.name, filterSuffix)+"Array"+filterSuffix, "")
+		b.arrayInputs[items.name] = name
+		b.Input(name, "", isNull, engine.Input{Signature: "any: " + items.name, Description: "One item satisfies all of this."})
+	}
+	return input{name: b.arrayInputs[items.name], items: &items}
+}
+
+// objectInput has the properties of an object, or of all the members of a union.
+// Where those disagree on a property's type, it can only ask whether that is there.
+func (b *Builder) objectInput(t *lexicon.Type, place string, objects ...*lexicon.Type) input {
+	if known, defined := b.objectInputs[t]; defined {
+		return known
+	}
+	in := input{name: b.typeNames.claim(legal(place)+filterSuffix, ""), fields: map[string]inputField{}}
+	b.objectInputs[t] = in // ahead of its fields, which may lead back to it
+	var merged lexicon.Type
+	inputs := map[string]input{}
+	for _, object := range objects {
+		for _, field := range object.Fields {
+			of := b.nestedInput(field.Type, cmp.Or(b.names[object], place)+pascal(field.Name))
+			if earlier, seen := inputs[field.Name]; !seen {
+				merged.Fields = append(merged.Fields, field)
+			} else if earlier.name != of.name {
+				of = input{name: presenceFilter}
+			}
+			inputs[field.Name] = of
+		}
+	}
+	fields := []engine.Input{isNull}
+	for _, p := range properties(&merged, reserve(string(index.IsNull))) {
+		if isFilterable(p) {
+			in.fields[p.name] = inputField{inputs[p.Name], index.Property(p.Name)}
+			fields = append(fields, engine.Input{Signature: p.name + ": " + inputs[p.Name].name})
+		}
+	}
+	b.Input(in.name, "", fields...)
+	return in
+}

@@ -1,0 +1,83 @@
+package graphql
+
+import (
+	"errors"
+	"strings"
+
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+// defineGenericRoots defines the lists that give any collection's records as JSON. Their names are hyperindex's.
+func (b *Builder) defineGenericRoots() {
+	b.defineGeneric("GenericRecord", "GenericRecord")
+	b.Root("records: GenericRecordConnection", "The records of one collection.", func(call *engine.Call) engine.Value {
+		collections, err := b.oneOrAll(call.Args)
+		if err != nil {
+			return engine.Fail(err)
+		}
+		return b.listAll(call, collections, index.Query{})
+	}, append([]engine.Input{{Signature: "collection: String!"}}, pagingArguments("20")...)...)
+
+	b.Root("search: GenericRecordConnection", "The records that have every word of a query, or that point at a URI or a DID.", b.search,
+		append([]engine.Input{{Signature: "query: String!"}, {Signature: "collection: String"}}, pagingArguments("20")...)...)
+
+	node := b.defineGeneric("RecordTimeline", "RecordTimelineNode")
+	node.Get("createdAt: DateTime!", "In UTC.", func(e index.Entry) engine.Value { return engine.String(Timestamp(e.Cursor(byOwnTime).Number)) })
+	b.Input("RecordTimelineCollectionFilterInput", "", engine.Input{Signature: "in: [String!]!"})
+	b.Input("RecordTimelineWhereInput", "",
+		engine.Input{Signature: "collection: RecordTimelineCollectionFilterInput!"}, engine.Input{Signature: "did: " + didFilter})
+	b.Root("recordTimeline: RecordTimelineConnection!", "The records of some collections that have a createdAt, newest first.", b.timeline,
+		append([]engine.Input{{Signature: "where: RecordTimelineWhereInput!"}}, pagingArguments("50")...)...)
+}
+
+func (b *Builder) defineGeneric(list, name string) engine.Object[index.Entry] {
+	b.defineRecordConnection(list+"Connection", list+"Edge", name)
+	node := engine.Define[index.Entry](b.Builder, name, "A record of any collection.")
+	b.addCommonFields(node)
+	node.Get("collection: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.Collection().NSID)) })
+	node.Get("indexedAt: DateTime!", "When this version was first stored.", func(e index.Entry) engine.Value { return engine.String(Timestamp(e.IndexedAt())) })
+	node.Get("value: JSON!", "The record as it was written.", asWritten)
+	return node
+}
+
+func (b *Builder) search(call *engine.Call) engine.Value {
+	collections, err := b.oneOrAll(call.Args)
+	query := call.Args.Text("query")
+	if strings.TrimSpace(query) == "" {
+		err = errors.New("query is blank")
+	}
+	if err != nil {
+		return engine.Fail(err)
+	}
+	return b.listAll(call, collections, index.Query{Search: query, SearchLinks: true})
+}
+
+var byOwnTime = index.Order{Field: index.OwnTime}
+
+func (b *Builder) timeline(call *engine.Call) engine.Value {
+	where := call.Args.Object("where")
+	collections, err := b.indexed(where.Object("collection").Texts("in")...)
+	if err != nil {
+		return engine.Fail(err)
+	}
+	if collections == nil {
+		return engine.Fail(errors.New("where.collection.in needs at least one collection"))
+	}
+	byAuthors, err := new(whereReader).comparisons("did", where.Object("did"))
+	if err != nil {
+		return engine.Fail(err)
+	}
+	return b.listAll(call, collections, index.Query{Order: byOwnTime, Where: index.Condition{All: byAuthors}})
+}
+
+// listAll answers a connection over some collections, each of which costs as a list.
+func (b *Builder) listAll(call *engine.Call, collections []*record.Collection, q index.Query) engine.Value {
+	paging, err := readPaging(call, q.Order, largePage, IsRecordURI)
+	if err != nil {
+		return engine.Fail(err)
+	}
+	call.Spend(ListCost * (len(collections) - 1))
+	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return b.Index.QueryAll(call.Context, collections, q) })
+}

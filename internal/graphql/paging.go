@@ -1,0 +1,93 @@
+package graphql
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+)
+
+// The sizes of a page.
+const (
+	defaultPage = 20
+	MaxPage     = 100
+	largePage   = 1000 // of the roots that hyperindex named
+)
+
+// PageSize reads the argument "first".
+func PageSize(args engine.Args, limit int) int { return sizeOf(args.Int("first"), limit) }
+
+func sizeOf(asked, limit int) int { return min(cmp.Or(max(asked, 0), defaultPage), limit) }
+
+func pagingArguments(first string) []engine.Input {
+	return []engine.Input{
+		{Signature: "first: Int = " + first},
+		{Signature: "after: String"},
+		{Signature: "last: Int"},
+		{Signature: "before: String"},
+	}
+}
+
+// A paging is the part of a list of records that a connection's arguments ask for.
+type paging struct {
+	order    index.Order
+	size     int
+	cursor   *index.Cursor
+	backward bool
+}
+
+func readPaging(call *engine.Call, order index.Order, limit int, validURI func(string) bool) (p paging, err error) {
+	args := call.Args
+	p = paging{order: order, size: PageSize(args, limit), backward: args.Has("last") || args.Text("before") != ""}
+	cursor := args.Text("after")
+	if p.backward {
+		if cursor != "" || call.Given("first") {
+			return p, errors.New("page with first and after, or with last and before, but not with both")
+		}
+		p.size, cursor = sizeOf(args.Int("last"), limit), args.Text("before")
+	}
+	p.cursor, err = DecodeCursor(cursor, orderTag(order), validURI)
+	return p, err
+}
+
+// answer charges for a list, and finds its page. A backward page is the first of the opposite order.
+func (p paging) answer(call *engine.Call, q index.Query, find func(index.Query) (index.Page, error)) engine.Value {
+	page, err := p.find(call, q, find)
+	if err != nil {
+		return engine.Fail(err)
+	}
+	return engine.Of(page)
+}
+
+func (p paging) find(call *engine.Call, q index.Query, find func(index.Query) (index.Page, error)) (*Page[index.Entry], error) {
+	afforded := call.Spend(ListCost)
+	if !afforded {
+		return nil, index.ErrRefused
+	}
+	q.Order = index.Order{Field: p.order.Field, Ascending: p.order.Ascending != p.backward}
+	q.After, q.First, q.Meter = p.cursor, p.size, call.Visit
+	found, err := find(q)
+	if err != nil {
+		return nil, err
+	}
+	tag := orderTag(p.order)
+	page := &Page[index.Entry]{
+		Nodes: found.Entries, More: found.More, Resumed: p.cursor != nil, total: found.Total,
+		Cursor: func(e index.Entry) string { return EncodeCursor(tag, e.Cursor(p.order)) },
+	}
+	if p.backward {
+		slices.Reverse(page.Nodes)
+		page.More, page.Resumed = page.Resumed, page.More
+	}
+	return page, nil
+}
+
+// defineRecordConnection defines a connection of records, with their count.
+func (b *Builder) defineRecordConnection(name, edgeName, nodeName string) {
+	connection := DefineConnection[index.Entry](b.Builder, name, edgeName, nodeName)
+	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(p *Page[index.Entry]) engine.Value {
+		return engine.Int(p.total)
+	})
+}
