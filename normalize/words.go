@@ -6,9 +6,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
 )
 
 const maxWordBytes = 64
@@ -69,42 +66,6 @@ func isUnspaced(r rune) bool {
 }
 
 func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r) }
-
-// fold removes the differences of case, accent and width.
-func fold(text string) string {
-	if isASCII(text) {
-		return strings.ToLower(text)
-	}
-	text = norm.NFKD.String(strings.Map(dropSymbol, text))
-	text = strings.Map(dropAccent, cases.Fold().String(text))
-	return norm.NFC.String(plainLetters.Replace(text))
-}
-
-// plainLetters covers what Unicode does not decompose.
-var plainLetters = strings.NewReplacer(
-	"æ", "ae", "œ", "oe", "ø", "o", "ł", "l", "đ", "d", "ð", "d", "þ", "th", "ħ", "h", "ı", "i", "’", "'", "ʼ", "'")
-
-// dropSymbol runs before decomposition, which would join the letters of ™ to a word.
-func dropSymbol(r rune) rune {
-	const zeroWidthSpace = '\u200b'
-	switch {
-	case r == zeroWidthSpace || unicode.Is(unicode.So, r):
-		return ' '
-	case unicode.Is(unicode.Cf, r): // soft hyphens, joiners and direction marks
-		return -1
-	}
-	return r
-}
-
-// dropAccent keeps the marks that spell a word, such as Indic and Thai vowels
-// and the voicing of kana.
-func dropAccent(r rune) rune {
-	const voiced, semiVoiced = '\u3099', '\u309a'
-	if unicode.IsMark(r) && r != voiced && r != semiVoiced && unicode.In(r, unicode.Inherited, unicode.Hebrew, unicode.Arabic) {
-		return -1
-	}
-	return r
-}
 
 // cut shortens text to at most limit bytes without splitting a character.
 func cut(text string, limit int) string {
