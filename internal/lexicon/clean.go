@@ -24,21 +24,14 @@ var (
 	errNotBoolean = errors.New("is not a boolean")
 )
 
-// A propertyError says which required property spoiled an object.
-type propertyError struct {
-	name  string
-	cause error
-}
-
-func (e propertyError) Error() string { return fmt.Sprintf("property %q %v", e.name, e.cause) }
-
 // Clean returns the JSON in body as compact JSON of type t, with properties in
 // the order of their names. It drops unknown properties, and optional values and
 // array items that are invalid; it cuts long text and arrays; of a repeated key
-// it keeps the last. It fails if a required property is missing or invalid.
+// it keeps the last. It fails if a required property is missing or invalid, with
+// a short text that names the property and the rule.
 //
-// Clean a record once: a bare AT-URI in a union becomes a strongRef with an empty
-// cid, which a second pass would refuse.
+// Clean a record once: a second pass would refuse an Unlisted member, and the
+// strongRef with an empty cid that a bare AT-URI in a union becomes.
 //
 // The result shares no memory with body. Clean is safe for concurrent use.
 func (t *Type) Clean(body string) (string, error) {
@@ -47,7 +40,7 @@ func (t *Type) Clean(body string) (string, error) {
 	c.out = c.out[:0]
 	v, _ := c.scanner.Scan(body)
 	if err := c.value(t, v, 1); err != nil {
-		return "", fmt.Errorf("record %w", err)
+		return "", propertyError{cause: err}
 	}
 	return string(c.out), nil
 }

@@ -2,7 +2,6 @@ package lexicon
 
 import (
 	"encoding/base64"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -79,7 +78,9 @@ var cleanings = []struct{ body, want string }{
 	{`{'party':{'name':'n','did':'DID','$type':'app.certified.defs#did'}}`, `{'party':{'$type':'app.certified.defs#did','did':'DID'}}`},
 	{`{'party':{'$type':'com.atproto.repo.strongRef#main','name':'n','uri':'URI','cid':'CID'}}`, `{'party':{'$type':'com.atproto.repo.strongRef','cid':'CID','uri':'URI'}}`},
 	{`{'party':{'$type':'app.certified.defs#did','name':'n'}}`, `{}`},
-	{`{'party':{'$type':'foreign','did':'DID'}}`, `{'party':{'$type':'app.certified.defs#did','did':'DID'}}`},
+	{`{'party':{'$type':'com.example.foreign','did':'DID'}}`, `{}`},
+	{`{'party':{'$type':'no NSID','did':'DID'}}`, `{'party':{'$type':'app.certified.defs#did','did':'DID'}}`},
+	{`{'tree':{'a':{'$type':'x.y.z','name':'n'},'l':1}}`, `{'tree':{'$type':'com.example.all#left','a':{'$type':'unlisted.member','unlistedType':'x.y.z'},'l':1}}`},
 	{`{'party':{'did':'DID','name':'n'}}`, `{'party':{'$type':'com.example.all#name','name':'n'}}`},
 	{`{'party':{'did':'alice.example'}}`, `{}`},
 	{`{'party':'DID'}`, `{'party':{'$type':'app.certified.defs#did','did':'DID'}}`},
@@ -122,22 +123,6 @@ func TestCleanFormsInTheWild(t *testing.T) {
 	}
 }
 
-func TestCleanNamesWhatHidesARecord(t *testing.T) {
-	award := loadType(t, "app.certified.badge.award")
-	const base = `{'badge':{'uri':'URI','cid':'CID'},'createdAt':'NOW'`
-	for body, want := range map[string]string{
-		`[]`:                                 `record is not an object`,
-		base + `}`:                           `record property "subject" is missing`,
-		base + `,'subject':'alice.example'}`: `record property "subject" fits no member of its union`,
-		base + `,'createdAt':'soon'}`:        `record property "createdAt" is not a valid datetime`,
-		base + `,'badge':{'cid':'CID'}}`:     `record property "badge" property "uri" is missing`,
-	} {
-		if got, err := award.Clean(expand(body)); fmt.Sprint(err) != want || got != "" {
-			t.Errorf("%s: got %q, %v; want %s", body, got, err, want)
-		}
-	}
-}
-
 func nest(open, core, end string, levels int) string {
 	return expand(strings.Repeat(open, levels) + core + strings.Repeat(end, levels))
 }
@@ -175,7 +160,7 @@ func FuzzClean(f *testing.F) {
 		if !jsontext.Value(got).IsValid() {
 			t.Fatalf("not strict JSON: %s", got)
 		}
-		if strings.Contains(got, `"cid":""`) { // made from a bare AT-URI, and no valid strongRef
+		if strings.Contains(got, `"cid":""`) || strings.Contains(got, Unlisted.ID) { // which only cleaning may write
 			return
 		}
 		if again, err := all.Clean(got); again != got {

@@ -33,6 +33,7 @@ type schema struct {
 	Nullable     []string          `json:"nullable"`
 	Ref          string            `json:"ref"`
 	Refs         []string          `json:"refs"`
+	Closed       bool              `json:"closed"`
 	// Unpublished marks a built-in property that records carry and the published lexicon lacks.
 	Unpublished bool `json:"unpublished"`
 	// Allowlist marks a built-in array that limits who may do something. See Type.Allowlist.

@@ -150,7 +150,7 @@ func TestBuiltinsAreCompleteUnderAnotherPrefix(t *testing.T) {
 			t.Errorf("%s is %s", name, shape)
 		}
 	}
-	const want = "network.cosmik.dev.card#urlContent|network.cosmik.dev.card#noteContent true"
+	const want = "network.cosmik.dev.card#urlContent|network.cosmik.dev.card#noteContent|unlisted.member true"
 	if got := fields["network.cosmik.dev.card.content"]; got != want || len(records) != 22 {
 		t.Errorf("got %d records, and a card's content is %s", len(records), got)
 	}

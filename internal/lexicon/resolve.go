@@ -35,12 +35,13 @@ func (s source) absolute(ref string) string {
 type linker struct {
 	sources  map[string]source
 	named    map[string]*Type
+	open     map[*Type]bool // the Unions that allow other types than they list
 	unfilled []func()
 }
 
 // link returns the record types of sources, sorted by NSID.
 func link(sources map[string]source) []*Type {
-	l := linker{sources: sources, named: map[string]*Type{}}
+	l := linker{sources: sources, named: map[string]*Type{}, open: map[*Type]bool{}}
 	var records []*Type
 	for _, nsid := range slices.Sorted(maps.Keys(sources)) {
 		if sources[nsid].isRecord() {
@@ -77,12 +78,16 @@ func (l *linker) build(src source, s schema, id string) *Type {
 		t.Description = cmp.Or(s.Description, t.Description)
 	case "object":
 		t.Kind, t.ID = Object, id
+		if id != "" {
+			t.unrenamed = src.ID + strings.TrimPrefix(id, src.nsid())
+		}
 		l.unfilled = append(l.unfilled, func() { l.fill(t, src, s) })
 	case "array":
 		t.Kind, t.MaxLength, t.Items = Array, s.MaxLength, l.build(src, *s.Items, "")
 		t.Allowlist = s.Allowlist
 	case "union":
 		l.union(t, src, s.Refs)
+		l.open[t] = t.Kind == Union && !s.Closed
 	case "string":
 		t.Kind, t.Format, t.MaxLength, t.MaxGraphemes = String, s.Format, s.MaxLength, s.MaxGraphemes
 	default:
@@ -118,12 +123,16 @@ func (l *linker) fill(object *Type, src source, s schema) {
 		if name == typeKey {
 			continue
 		}
-		object.Fields = append(object.Fields, Field{
+		field := Field{
 			Name:        name,
 			Description: s.Properties[name].Description,
 			Required:    slices.Contains(s.Required, name) && !slices.Contains(s.Nullable, name),
 			Type:        l.build(src, s.Properties[name], ""),
-		})
+		}
+		if field.Required && l.open[field.Type] {
+			field.Type = field.Type.withUnlisted()
+		}
+		object.Fields = append(object.Fields, field)
 	}
 	if len(s.Required) > 0 {
 		object.primary = s.Required[0]

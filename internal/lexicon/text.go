@@ -10,15 +10,7 @@ import (
 	"endorsed/internal/base/jsontree"
 )
 
-var (
-	errNotString = errors.New("is not a string")
-	errTooLong   = errors.New("is too long")
-)
-
-// A formatError names the format that a string lacks.
-type formatError string
-
-func (e formatError) Error() string { return "is not a valid " + string(e) }
+var errNotString = errors.New("is not a string")
 
 func (c *cleaner) text(t *Type, v jsontree.Value) error {
 	if !v.IsString() {
@@ -29,10 +21,10 @@ func (c *cleaner) text(t *Type, v jsontree.Value) error {
 	text := shorten(whole, t.MaxLength, t.MaxGraphemes)
 	if valid := formats[t.Format]; valid != nil {
 		if len(text) < len(whole) { // a part of an identifier names something else
-			return errTooLong
+			return lengthError{t, len(whole)}
 		}
 		if !valid(text) {
-			return formatError(t.Format)
+			return formatError{t}
 		}
 	}
 	if len(text)+len(`""`) == len(v.Raw) && text == written { // nothing was escaped, replaced or cut

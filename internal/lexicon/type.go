@@ -42,10 +42,9 @@ type Type struct {
 	// primary is the property that an Object's document requires first. A bare
 	// string in a union stands for it.
 	primary string
-	// forms has what an Unknown that stands for a union may turn out to be: its links, and last a Union of its objects.
 	// unrenamed is an Object's ID as its document has it, before an app's renaming.
 	unrenamed string
-	// forms has what an Unknown that stands for a union may turn out to be, as far as links go.
+	// forms has what an Unknown that stands for a union may turn out to be: its links, and last a Union of its objects.
 	forms []*Type
 }
 

@@ -4,42 +4,82 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/base/jsontree"
 )
-
-var errNoMember = errors.New("fits no member of its union")
 
 func (c *cleaner) union(t *Type, v jsontree.Value, depth int) error {
 	switch {
 	case v.IsString():
-		return c.bareString(v, t.Members...)
+		return c.bareString(v, t.listed()...)
 	case !v.IsObject():
 		return errNotObject
 	case c.probing:
 		return nil
 	}
-	id := strings.TrimSuffix(v.Get(typeKey).Str(), "#main")
-	for _, member := range t.Members {
-		if member.ID == id {
-			return c.object(member, v, depth, true)
+	written := v.Get(typeKey).Str()
+	id := strings.TrimSuffix(written, "#main")
+	for _, member := range t.listed() {
+		if member.answersTo(id) {
+			return c.member(member, v, depth)
 		}
 	}
-	for _, member := range t.Members {
-		if c.fits(member, v, depth) {
-			return c.object(member, v, depth, true)
-		}
+	if namesType(id) {
+		return c.unlisted(t, written)
 	}
-	return errNoMember
+	return c.byShape(t.listed(), v, depth)
 }
 
-// fits reports whether v has the required properties of member. It does not look
+// answersTo also takes what a writer copies from a document: an ID that lacks
+// its app's renaming, or a relative "#name".
+func (t *Type) answersTo(id string) bool {
+	return id == t.ID || id == t.unrenamed || strings.HasPrefix(id, "#") && strings.HasSuffix(t.ID, id)
+}
+
+func namesType(id string) bool {
+	nsid, name, _ := strings.Cut(id, "#")
+	if nsid == "" {
+		return name != ""
+	}
+	_, err := syntax.ParseNSID(nsid)
+	return err == nil
+}
+
+func (c *cleaner) member(t *Type, v jsontree.Value, depth int) error {
+	if err := c.object(t, v, depth, true); err != nil {
+		return memberError{t, err}
+	}
+	return nil
+}
+
+// byShape writes v as the first member that it fits. Failing that, it blames one
+// whose property v has but has wrong, since that is likely the one that was meant.
+func (c *cleaner) byShape(members []*Type, v jsontree.Value, depth int) error {
+	var nearest memberError
+	for _, member := range members {
+		err := c.probe(member, v, depth)
+		if err == nil {
+			return c.member(member, v, depth)
+		}
+		if nearest.cause == nil && (len(members) == 1 || !errors.Is(err, errMissing)) {
+			nearest = memberError{member, err}
+		}
+	}
+	if nearest.cause == nil {
+		return noMemberError(members)
+	}
+	return nearest
+}
+
+// probe checks that v has the required properties of member. It does not look
 // inside further unions: trying theirs for each of ours would take exponential time.
-func (c *cleaner) fits(member *Type, v jsontree.Value, depth int) bool {
+func (c *cleaner) probe(member *Type, v jsontree.Value, depth int) error {
 	mark := len(c.out)
 	c.probing = true
 	err := c.object(member, v, depth, false)
 	c.probing, c.out = false, c.out[:mark]
-	return err == nil
+	return err
 }
 
 // bareString reads a string as the primary property of a member, as older apps
@@ -55,7 +95,7 @@ func (c *cleaner) bareString(v jsontree.Value, members ...*Type) error {
 			c.out = c.out[:mark]
 		}
 	}
-	return errNoMember
+	return noMemberError(members)
 }
 
 // wrap writes member with v as its primary property and its other required

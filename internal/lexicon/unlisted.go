@@ -1,0 +1,42 @@
+package lexicon
+
+import "slices"
+
+const unlistedKey = "unlistedType"
+
+// Unlisted is the last member of every open union that is a required property. It stands
+// for a value whose $type the union does not list, which could not be left out without
+// hiding the record. Its ID is no NSID, so no document can define it or refer to it.
+var Unlisted = &Type{
+	Kind: Object, ID: "unlisted.member",
+	Description: "A value of a type that its union does not list.",
+	Fields: []Field{{
+		Name: unlistedKey, Description: "The value's $type, as written.", Required: true, Type: &Type{Kind: String},
+	}},
+}
+
+// withUnlisted copies a union, since an optional property may share its definition.
+func (t *Type) withUnlisted() *Type {
+	wider := *t
+	wider.Members = append(slices.Clip(t.Members), Unlisted)
+	return &wider
+}
+
+// listed returns the members of a union that a record may name or fit.
+func (t *Type) listed() []*Type {
+	if last := len(t.Members) - 1; last >= 0 && t.Members[last] == Unlisted {
+		return t.Members[:last]
+	}
+	return t.Members
+}
+
+func (c *cleaner) unlisted(union *Type, id string) error {
+	if !slices.Contains(union.Members, Unlisted) {
+		return unlistedError{id, union}
+	}
+	c.open(Unlisted, true)
+	c.key(unlistedKey)
+	c.quote(id)
+	c.write("}")
+	return nil
+}
