@@ -20,8 +20,8 @@ func hostOf(link string) (string, error) {
 	if urlerrors.Type(err) == urlerrors.DomainInvalidCodePoint { // would quote refusedHost
 		return "", errors.New("subject is not a valid URL: its host is malformed")
 	}
-	if err != nil {
-		return "", fmt.Errorf("subject is not a valid URL: %w", err)
+	if err != nil { // its own text would repeat the whole URL
+		return "", fmt.Errorf("subject is not a valid URL: %s", urlerrors.Type(err))
 	}
 	if parsed.Hostname() == "" {
 		return "", errors.New("subject is a URL without a host")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -22,6 +23,11 @@ const (
 	Invalid   Absence = "invalid"
 )
 
+const detailMark = ": "
+
+// InvalidBecause is how Rules.Absence says Invalid, with the Resolution's Detail.
+func InvalidBecause(detail string) Absence { return Invalid + detailMark + Absence(detail) }
+
 // A Resolution is what stands behind a URI.
 type Resolution struct {
 	URI  string `json:"uri"`
@@ -30,6 +36,8 @@ type Resolution struct {
 	CID     *syntax.CID `json:"cid"`
 	Deleted bool        `json:"deleted"`
 	Reason  Absence     `json:"reason,omitempty"`
+	// Detail names the property and the rule that make a record Invalid.
+	Detail string `json:"detail,omitempty"`
 	// Duplicate says that the CID asked about is the one held.
 	Duplicate bool `json:"duplicate"`
 	// Ends has the target of each of Rules.Ends, by its name, while CID is set.
@@ -57,7 +65,8 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 		}
 		return r, nil
 	}
-	r.Reason = e.absence()
+	reason, detail, _ := strings.Cut(string(e.absence()), detailMark)
+	r.Reason, r.Detail = Absence(reason), detail
 	r.Deleted = r.Reason != ""
 	if version := e.CID(); version != "" && !author.Has(hidden) {
 		r.CID, r.Duplicate = &version, string(version) == cid
@@ -79,7 +88,7 @@ func (e Entry) absence() Absence {
 	case e.Snapshot().Hidden(e.did()):
 		return Inactive
 	case !e.conforms():
-		return Invalid
+		return InvalidBecause(e.flaw())
 	case e.table.rules.Absence != nil:
 		return e.table.rules.Absence(e)
 	}

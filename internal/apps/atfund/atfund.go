@@ -43,8 +43,8 @@ func App() app.App {
 	return app.App{
 		Name: Name, Lexicons: lexicons,
 		Traits: map[syntax.NSID]record.Traits{
-			legacy:  {Set: subjectOf, Search: []string{"uri"}},
-			current: {Set: subjectOf, Search: []string{"subject"}},
+			legacy:  {Set: subjectIn("uri"), Search: []string{"uri"}},
+			current: {Set: subjectIn("subject"), Search: []string{"subject"}},
 		},
 		Rules:   map[syntax.NSID]index.Rules{legacy: rules, current: rules},
 		GraphQL: graphql.Extension{Fields: addFields},
@@ -52,15 +52,26 @@ func App() app.App {
 	}
 }
 
-// subjectOf takes `subject`, else `uri`, in either collection, as at.fund does.
-func subjectOf(raw string) (string, error) {
-	written := gjson.Get(raw, "subject")
-	if written.Type == gjson.Null {
-		written = gjson.Get(raw, "uri")
+// subjectIn takes `subject`, else `uri`, in either collection, as at.fund does.
+// A record with neither is told of the one that its lexicon declares.
+func subjectIn(declared string) func(raw string) (string, error) {
+	return func(raw string) (string, error) {
+		for _, name := range [...]string{"subject", "uri"} {
+			if written := gjson.Get(raw, name); written.Type != gjson.Null {
+				return subjectOf(name, written)
+			}
+		}
+		return "", fmt.Errorf("property %q is missing", declared)
+	}
+}
+
+func subjectOf(property string, written gjson.Result) (string, error) {
+	if written.Type != gjson.String {
+		return "", fmt.Errorf("property %q is not a string", property)
 	}
 	subject, err := normalize.Subject(written.Str)
 	if err != nil {
-		return "", fmt.Errorf("endorsed subject: %w", err)
+		return "", fmt.Errorf("property %q cannot be endorsed: %w", property, err)
 	}
 	return subject, nil
 }

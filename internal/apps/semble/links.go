@@ -3,6 +3,7 @@ package semble
 import (
 	"cmp"
 	"crypto/sha256"
+	"fmt"
 	"iter"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -38,21 +39,20 @@ func target(among *index.Table, uri string) (index.Entry, index.Absence) {
 	}
 }
 
-// urlCard is target for a card, since nothing may hang from a note.
-func (l library) urlCard(uri string) (index.Entry, index.Absence) {
-	card, absence := target(l.cards, uri)
+// urlCard is target for the card that a record links at a path, since nothing may hang from a note.
+func (l library) urlCard(from index.Entry, path record.Path) (index.Entry, index.Absence) {
+	card, absence := target(l.cards, from.Link(path))
 	if card.Exists() && card.Text("type") != "URL" {
-		return index.Entry{}, index.Invalid
+		return index.Entry{}, index.InvalidBecause(fmt.Sprintf(`property %q names a card whose type is not "URL"`, path))
 	}
 	return card, absence
 }
 
 func (l library) cardAbsence(card index.Entry) index.Absence {
-	parent := card.Link(parentCard)
-	if parent == "" || !isNote(card) {
+	if !isNote(card) || card.Link(parentCard) == "" {
 		return ""
 	}
-	_, absence := l.urlCard(parent)
+	_, absence := l.urlCard(card, parentCard)
 	return absence
 }
 
@@ -69,7 +69,7 @@ func (l library) linkAbsence(link index.Entry) index.Absence {
 
 // joins returns a link's collection, or why no link of its author can put its card there.
 func (l library) joins(link index.Entry) (index.Entry, index.Absence) {
-	card, cardAbsence := l.urlCard(link.Link(ofCard))
+	card, cardAbsence := l.urlCard(link, ofCard)
 	collection, collectionAbsence := target(l.collections, link.Link(inCollection))
 	switch author := link.DID(); {
 	case collectionAbsence == index.Cascade:

@@ -76,7 +76,7 @@ func (env environment) traits() map[syntax.NSID]record.Traits {
 	}
 }
 
-var errNoParent = errors.New("a note needs a parentCard")
+var errNoParent = errors.New(`property "parentCard" is missing or not a valid strongRef, and a note needs it`)
 
 func readCard(r *record.Reading) {
 	r.Add(cardURL, cmp.Or(r.Get("content.url").Str, r.Get("url").Str))

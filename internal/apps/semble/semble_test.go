@@ -46,6 +46,17 @@ func (l *library) reasons(uri string) []index.Absence {
 	return nil
 }
 
+// detail says why a note or a link is invalid.
+func (l *library) detail(d *Doc) string {
+	switch {
+	case d.NSID == l.Link:
+		return `property "card.uri" names a card whose type is not "URL"`
+	case d.Get("parentCard").Exists():
+		return `property "parentCard.uri" names a card whose type is not "URL"`
+	}
+	return `property "parentCard" is missing or not a valid strongRef, and a note needs it`
+}
+
 func ends(link *Doc) []string { return link.Texts("card.uri", "collection.uri") }
 
 func (l *library) lacks(targets ...string) (reasons []index.Absence) {
@@ -105,6 +116,9 @@ func (l *library) check(seen map[index.Absence]int) {
 			want.Reason = reasons[max(slices.Index(reasons, got.Reason), 0)]
 		} else {
 			served[d.NSID] = append(served[d.NSID], d)
+		}
+		if want.Reason == index.Invalid {
+			want.Detail = l.detail(d)
 		}
 		if err != nil || l.Get(uri).Exists() == want.Deleted {
 			l.T.Fatalf("%s: %v; served %v, want reasons %v", uri, err, l.Get(uri).Exists(), reasons)
