@@ -11,7 +11,8 @@ var Unlisted = &Type{
 	Kind: Object, ID: "unlisted.member",
 	Description: "A value of a type that its union does not list.",
 	Fields: []Field{{
-		Name: unlistedKey, Description: "The value's $type, as written.", Required: true, Type: &Type{Kind: String},
+		Name: unlistedKey, Description: "The value's $type, as written.", Required: true,
+		Type: &Type{Kind: String, Format: "nsid"}, // and so no free text
 	}},
 }
 

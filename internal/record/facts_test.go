@@ -83,7 +83,7 @@ func TestARecordThatDoesNotFitHasAFlawAndNothingElse(t *testing.T) {
 	for body, want := range map[string]string{
 		``:   "the record is missing, too large or not a JSON object",
 		`[]`: "the record is missing, too large or not a JSON object",
-		`{"description":"reefs","with":["did:web:a.example"]}`: `record property "title" is missing`,
+		`{"description":"reefs","with":["did:web:a.example"]}`: `property "title" is missing`,
 	} {
 		facts := c.Facts(note(body))
 		testkit.Equal(t, "flaw of "+body, fmt.Sprint(facts.Flaw), want)
@@ -102,7 +102,7 @@ func TestASetCountsDespiteAFlaw(t *testing.T) {
 	}})
 	for _, want := range []struct{ body, set, flaw string }{
 		{`{"club":"chess","title":"t"}`, "chess", "<nil>"},
-		{`{"club":"chess"}`, "chess", `record property "title" is missing`},
+		{`{"club":"chess"}`, "chess", `property "title" is missing`},
 		{`{"title":"t"}`, "", "no club"},
 	} {
 		facts := c.Facts(note(want.body))

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -38,11 +41,15 @@ var receiptRules = index.Rules{
 
 func readTerms(r *record.Reading) string {
 	var values []string
-	for _, path := range []string{
-		"amount", "currency", "transactionId", "for.uri",
-		"from.did", "from.value", "from.uri", "to.did", "to.value", "to.uri",
-	} {
+	for _, path := range []string{"amount", "currency", "transactionId", "for.uri"} {
 		values = append(values, r.Get(path).Str)
+	}
+	for _, party := range []string{"from", "to"} {
+		named := []string{r.Get(party + ".did").Str, r.Get(party + ".value").Str, r.Get(party + ".uri").Str}
+		if strings.Join(named, "") == "" { // of an unlisted type, which cleaning empties
+			named = append(named, gjson.Get(r.Raw, party).Raw)
+		}
+		values = append(values, named...)
 	}
 	return fmt.Sprintf("%q", values)
 }

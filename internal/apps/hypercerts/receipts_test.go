@@ -35,6 +35,10 @@ func TestMatchedReceiptsAreOnePayment(t *testing.T) {
 		"a party as text":     {[]written{{by: Cedar, fields: Object{"to": Object{"value": Cedar}}}}, payments{1: {witness}}},
 		"other notes":         {[]written{{by: Alder}, {Birch, 1, Object{"notes": "Thanks"}}}, payments{2: {recipient, sender}}},
 		"other to":            {[]written{{by: Alder}, {Cedar, 1, Object{"to": Object{"did": Daisy}}}}, payments{1: {sender}, 2: {witness}}},
+		"other unlisted to": {
+			[]written{{Cedar, 0, Object{"to": Object{"$type": "com.example.bank", "iban": "1"}}}, {Daisy, 1, Object{"to": Object{"$type": "com.example.bank", "iban": "2"}}}},
+			payments{1: {witness}, 2: {other}},
+		},
 	}
 	for field, value := range (Object{"amount": "6", "currency": "USD", "transactionId": "7", "from": nil, "for": Ref(URIOf(Birch, Activity, "1"))}) {
 		examples["other "+field] = example{[]written{{by: Alder}, {Birch, 1, Object{field: value}}}, payments{1: {sender}, 2: {recipient}}}
