@@ -126,6 +126,12 @@ func (r *rig) put(did, collection, rkey, properties string, args ...any) ref {
 	return ref{uri, string(r.Entry(uri).CID()), createdAt}
 }
 
+// create returns the frame of a record with exactly a body.
+func (r *rig) create(did, collection, rkey, body string, args ...any) []byte {
+	r.time = r.time.Add(time.Millisecond)
+	return simnet.Create(r.time.UnixMicro(), did, collection, rkey, spell(fmt.Sprintf(body, args...)))
+}
+
 func (r *rig) activity(did, rkey, title string) ref {
 	r.t.Helper()
 	return r.put(did, activities, rkey, `"title":%q,"shortDescription":"A claim"`, title)
@@ -183,12 +189,18 @@ func (r *rig) ask(query string, variables vars) reply {
 	return r.send(http.MethodPost, "/graphql", "", payload(query, "", variables))
 }
 
-// has checks that there is no error, and the JSON at a path within data.
-func (r reply) has(path, want string, args ...any) reply {
+func (r reply) succeeds() reply {
 	r.t.Helper()
 	if r.status != http.StatusOK || r.Get("errors").Exists() {
 		r.t.Fatalf("status %d: %.500s", r.status, r.Raw)
 	}
+	return r
+}
+
+// has checks that there is no error, and the JSON at a path within data.
+func (r reply) has(path, want string, args ...any) reply {
+	r.t.Helper()
+	r.succeeds()
 	want = gjson.Get(spell(fmt.Sprintf(want, args...)), "@ugly").Raw
 	if got := r.Get("data." + path).Raw; got != want {
 		r.t.Errorf("%s:\n got %.2000s\nwant %s", path, got, want)

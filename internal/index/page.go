@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/bits-and-blooms/bitset"
+
+	"endorsed/normalize"
 )
 
 // An Order sorts by a top-level scalar, then by URI. The zero Order is sortAt, newest first.
@@ -109,10 +111,11 @@ func (s *stager) placeInOrders(e Entry) {
 	}
 }
 
-// ownTime agrees with the lane, if there is one, where CreatedAt moves the time zero.
+// ownTime is exactly what the lane has, where CreatedAt would move the time zero.
 func (e Entry) ownTime() int64 {
-	if createdAt := e.table.createdAt; createdAt != nil {
-		return createdAt.place(e).Number
+	text, _ := e.row().values().Get(e.table.collection.Column(createdAtField))
+	if at, ok := normalize.Time(text); ok {
+		return at
 	}
 	return e.CreatedAt()
 }

@@ -37,7 +37,7 @@ func TestAForeignValueIsNeitherShownNorLinkedAsAMember(t *testing.T) {
 		if err != nil || got != want {
 			t.Errorf("%s:\n got %s, %v\nwant %s", id, got, err, want)
 		}
-		record.Links(scan(got), func(path, _ string) { t.Errorf("%s is linked at %s", id, path) })
+		eachLink(record, got, func(path, _ string) { t.Errorf("%s is linked at %s", id, path) })
 	}
 }
 

@@ -1,0 +1,191 @@
+package graphql_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/testing/world"
+)
+
+// pointers has each path at which the forum's records can point, by collection.
+var pointers = map[string][]string{
+	likes: {"subject.uri"},
+	posts: {
+		"quote", "uri", "reply.root.uri", "reply.parent.uri", "mixed.did", "credits.who.did", "credits.who.uri",
+		"credits.helpers.who.did", "credits.helpers.who.uri", "credits.helpers.helpers.who.did", "credits.helpers.helpers.who.uri",
+	},
+}
+
+func pointsAt(value gjson.Result, path, target string) bool {
+	if value.IsArray() {
+		return slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return pointsAt(item, path, target) })
+	}
+	if path == "" {
+		return value.Str == target
+	}
+	name, rest, _ := strings.Cut(path, ".")
+	return value.Exists() && pointsAt(value.Get(name), rest, target)
+}
+
+// pointing is the naive model of backlinks.
+func (f forum) pointing(target string, asked vars) (docs []*world.Doc) {
+	authors, _ := asked["authors"].([]string)
+	for nsid, paths := range pointers {
+		if path, given := asked["path"].(string); given {
+			paths = []string{path, path + ".uri"}
+		}
+		for _, d := range f.All(nsid) {
+			points := slices.ContainsFunc(paths, func(path string) bool { return pointsAt(d.Result, path, target) })
+			if points && (asked["collection"] == nil || asked["collection"] == nsid) && (authors == nil || slices.Contains(authors, d.DID)) {
+				docs = append(docs, d)
+			}
+		}
+	}
+	return docs
+}
+
+func TestBacklinksAgreeWithTheModel(t *testing.T) {
+	const (
+		variables = `query($target: String!, $collection: String, $path: String, $authors: [String!], ` + pagingVariables + `)`
+		arguments = `collection: $collection, path: $path, authors: $authors, ` + paging
+		ofTarget  = variables + `{ _backlinks(target: $target, ` + arguments + `) { authorCount ` + paged + ` } }`
+		ofPost    = variables + `{ comExamplePostByUri(uri: $target) { _backlinks(` + arguments + `) { authorCount ` + paged + ` } } }`
+	)
+	eachForum(t, func(f forum, r *rig) {
+		found := 0
+		for range 100 {
+			nsid, target := world.Pick(f.World, posts, posts, likes), world.Pick(f.World, f.anyPost(), f.anyAddress(), f.AnyDID())
+			path := world.Pick(f.World, pointers[nsid]...)
+			asked := f.some(vars{
+				"collection": nsid, "authors": world.Some(f.World, 4, f.AnyDID), "path": world.Pick(f.World, path, strings.TrimSuffix(path, ".uri")),
+			})
+			asked["target"] = target
+			want := f.pointing(target, asked)
+			query, at := ofTarget, "_backlinks"
+			if f.Shown(target) != nil {
+				query, at = ofPost, "*._backlinks"
+			}
+			world.Same(f.T, jsonOf(asked), r.walk(query, at, asked, 1+f.Random.IntN(6), f.OneIn(2)), newestFirst(want))
+			authors := map[string]bool{}
+			for _, d := range want {
+				authors[d.DID] = true
+			}
+			r.ask(query, asked).has(at+".authorCount", "%d", len(authors))
+			found += min(len(want), 1)
+		}
+		if found < 15 {
+			f.T.Errorf("only %d targets had backlinks, which shows little", found)
+		}
+	})
+}
+
+// A join changes how all that leads to it is read, so the rest must come out the same.
+func TestJoinsAgreeWithTheModel(t *testing.T) {
+	const query = `query($join: Boolean!) { comExamplePost(first: 100) { edges { node { uri
+		reply { root { ...Ref } parent { cid } } credits { ...Credit helpers { ...Credit helpers { ...Credit } } } } } } }
+		fragment Credit on ComExamplePostCredit { role share since who { __typename ...Ref ... on ComExamplePostSite { uri } } }
+		fragment Ref on ComAtprotoRepoStrongRef { uri JOIN }`
+	const join = `record @include(if: $join) { ... on ComExamplePost { cid tags } }`
+	eachForum(t, func(f forum, r *rig) {
+		plain := r.ask(strings.Replace(query, "JOIN", "none: cid @include(if: $join)", 1), vars{"join": false}).succeeds()
+		r.ask(strings.Replace(query, "JOIN", join, 1), vars{"join": false}).has("*", "%s", plain.Get("data.*").Raw)
+
+		refs := 0
+		var check func(value gjson.Result)
+		check = func(value gjson.Result) {
+			if joined := value.Get("record"); joined.Exists() {
+				want := "null"
+				if d := f.Shown(value.Get("uri").Str); d != nil {
+					want = fmt.Sprintf(`{"cid":%q,"tags":%s}`, d.CID, jsonOf(d.Get("tags").Value()))
+					refs++
+				}
+				testkit.Equal(f.T, value.Get("uri").Str, joined.Raw, want)
+			} else if value.Type == gjson.JSON {
+				value.ForEach(func(_, part gjson.Result) bool { check(part); return true })
+			}
+		}
+		check(r.ask(strings.Replace(query, "JOIN", join, 1), vars{"join": true}).succeeds().Get("data"))
+		if refs == 0 {
+			f.T.Error("no reference was followed, which shows little")
+		}
+	})
+}
+
+func TestAPageWithAuthorsJoinsAndCountsCostsOneCommand(t *testing.T) {
+	r := startForum(t)
+	r.put(ana, profiles, "self", `"displayName":"Ana","avatar":{"$type":"org.hypercerts.defs#uri","uri":"https://a.example/a.png"}`)
+	r.identify(ana, "ana.example")
+	root := r.put(bo, posts, "root", `"text":"Root","tags":["first"]`)
+	for i := range 20 {
+		post := r.put(ana, posts, fmt.Sprint(i), `"text":"Reply","unknown":1,"reply":{"root":%v}`, root)
+		r.put(cy, likes, fmt.Sprint(i), `"subject":%v`, post)
+	}
+	r = r.idle()
+	before := r.Redis.Billed()
+	r.ask(`{ comExampleLike { edges { node { subject { record { ... on Record { rkey _backlinks { totalCount } } } } } } } }`, nil).
+		has("*.edges.0.node.subject.record", `{"rkey":"19","_backlinks":{"totalCount":1}}`)
+	testkit.Equal(t, "commands without a nested value", r.Redis.Billed()-before, 0)
+
+	r.ask(`{ comExampleLike { edges { node { subject { cid record { ... on ComExamplePost {
+		_author { handle displayName } _value
+		certifiedProfileData { avatar { ... on OrgHypercertsDefsUri { uri } } }
+		reply { root { record { __typename ... on ComExamplePost { tags certifiedProfileData { did } } } } }
+		_backlinks(collection: "com.example.like") { totalCount authorCount edges { node { did ... on ComExampleLike { subject { uri } } } } }
+	} } } } } } }`, nil).has("*.edges.19.node.subject.record.[_author,_value.unknown,certifiedProfileData,reply.root.record,_backlinks]", `[
+		{"handle":"ana.example","displayName":"Ana"}, 1, {"avatar":{"uri":"https://a.example/a.png"}},
+		{"__typename":"ComExamplePost","tags":["first"],"certifiedProfileData":null},
+		{"totalCount":1,"authorCount":1,"edges":[{"node":{"did":"@cy","subject":{"uri":"at://@ana/com.example.post/0"}}}]}]`)
+	testkit.Equal(t, "commands", r.Redis.Billed()-before, 1)
+}
+
+func TestManyReferencesInOneRecordCostOneCommand(t *testing.T) {
+	r := startForum(t)
+	root := r.put(bo, posts, "root", `"text":"Root","tags":["first"]`)
+	r.put(ana, posts, "many", `"text":"Many","credits":[%s{"role":"last"}]`, repeat(3000, `{"share":%d,"who":{"$type":"com.atproto.repo.strongRef",`+root.String()[1:]+`},`))
+	r = r.idle()
+	before := r.Redis.Billed()
+	r.ask(`{ comExamplePost(first: 1) { edges { node { credits { share who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { tags } } } } } } } } }`, nil).
+		has("*.edges.0.node.credits.[2999,3000]", `[{"share":2999,"who":{"record":{"tags":["first"]}}},{"share":null,"who":null}]`)
+	testkit.Equal(t, "commands", r.Redis.Billed()-before, 1)
+}
+
+func TestNestedBacklinksAreChargedAndBadOnesRefused(t *testing.T) {
+	r := startForum(t)
+	root := r.put(ana, posts, "root", `"text":"Root"`)
+	var frames [][]byte
+	for i := range 100 {
+		frames = append(frames, r.create(bo, likes, fmt.Sprint(i), `{"subject":%v}`, root))
+	}
+	r.Feed(frames...)
+	const circle = `_backlinks(first: $n) { edges { node { ... on ComExampleLike { subject { record { ... on Record {`
+	query := `query($n: Int) { comExampleLike(first: $n) { edges { node { subject { record { ... on Record {` + circle + ` _backlinks { edges { cursor } }` +
+		strings.Repeat("}", 14)
+	r.ask(query, vars{"n": 10}).has("*.edges.#", `10`)
+	r.ask(query, vars{"n": 30}).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+
+	for arguments, message := range map[string]string{
+		`target: "ana.example"`:                                     "target must be a URI or a DID",
+		`target: "@ana", collection: "com.example.lost"`:            `collection "com.example.lost" is not indexed`,
+		`target: "@ana", collection: "` + posts + `", path: "text"`: `the lexicon declares no strongRef, URI or DID at path "text"`,
+		`target: "@ana", first: 1, last: 1`:                         "page with first and after, or with last and before, but not with both",
+	} {
+		answer := r.ask(`{ _backlinks(`+arguments+`) { totalCount } }`, nil).fails(http.StatusOK, "BAD_USER_INPUT")
+		testkit.Equal(t, arguments, answer.Get("errors.0.message").Str, message)
+	}
+}
+
+func TestBacklinksCountOnlyWhatAnAppLists(t *testing.T) {
+	r := start(t)
+	shelf := r.put(ana, "network.cosmik.collection", "s", `"name":"Shelf","accessType":"CLOSED"`)
+	for _, did := range []string{ana, bo} {
+		card := r.put(did, "network.cosmik.card", "c", `"type":"URL","content":{"url":"https://a.example"}`)
+		r.put(did, "network.cosmik.collectionLink", "l", `"collection":%v,"card":%v,"addedBy":%q,"addedAt":"2026-01-01T00:00:00Z"`, shelf, card, did)
+	}
+	r.ask(`{ _backlinks(target: "`+shelf.uri+`") { totalCount edges { node { did } } } }`, nil).has("*", `{"totalCount":1,"edges":[{"node":{"did":"@ana"}}]}`)
+}
