@@ -2,6 +2,7 @@ package graphql
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"endorsed/internal/graphql/engine"
@@ -58,12 +59,15 @@ var byOwnTime = index.Order{Field: index.OwnTime}
 
 func (b *Builder) timeline(call *engine.Call) engine.Value {
 	where := call.Args.Object("where")
-	collections, err := b.indexed(where.Object("collection").Texts("in")...)
-	if err != nil {
-		return engine.Fail(err)
+	nsids := where.Object("collection").Texts("in")
+	var collections []*record.Collection
+	for _, c := range b.Index.Catalog.All {
+		if slices.Contains(nsids, string(c.NSID)) {
+			collections = append(collections, c)
+		}
 	}
 	if collections == nil {
-		return engine.Fail(errors.New("where.collection.in needs at least one collection"))
+		return engine.Fail(errors.New("where.collection.in names no collection that is indexed"))
 	}
 	byAuthors, err := new(whereReader).comparisons("did", where.Object("did"))
 	if err != nil {

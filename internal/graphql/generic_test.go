@@ -24,7 +24,7 @@ func TestTheTimelineAgreesWithTheModel(t *testing.T) {
 		}
 		f.Flush()
 		for range 10 {
-			nsids, authors := world.Pick(f.World, []string{posts}, []string{likes, posts, likes}), world.Some(f.World, 4, f.AnyDID)
+			nsids, authors := world.Pick(f.World, []string{posts}, []string{likes, posts, likes, "com.example.lost"}), world.Some(f.World, 4, f.AnyDID)
 			where := vars{"collection": vars{"in": nsids}}
 			want := slices.DeleteFunc(slices.Concat(f.All(posts), f.All(likes)), func(d *world.Doc) bool {
 				return d.Get("createdAt").Time().IsZero() || !slices.Contains(nsids, d.NSID)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -103,19 +102,9 @@ func (b *Builder) oneOrAll(args engine.Args) ([]*record.Collection, error) {
 	if !args.Has("collection") {
 		return b.Index.Catalog.All, nil
 	}
-	return b.indexed(args.Text("collection"))
-}
-
-// indexed returns some collections, each once.
-func (b *Builder) indexed(nsids ...string) (collections []*record.Collection, err error) {
-	for _, nsid := range nsids {
-		c := b.Index.Catalog.Get(syntax.NSID(nsid))
-		if c == nil {
-			return nil, fmt.Errorf("collection %.100q is not indexed", nsid)
-		}
-		if !slices.Contains(collections, c) {
-			collections = append(collections, c)
-		}
+	nsid := args.Text("collection")
+	if c := b.Index.Catalog.Get(syntax.NSID(nsid)); c != nil {
+		return []*record.Collection{c}, nil
 	}
-	return collections, nil
+	return nil, fmt.Errorf("collection %.100q is not indexed", nsid)
 }

@@ -29,6 +29,13 @@ const (
 		edges { node { uri did type createdAt content { ... on NetworkCosmikCardUrlContent { url metadata { title } } } } } } } }`
 	receipts = `{ orgHypercertsFundingReceipt(first: 20) { ` + counted + `
 		edges { node { uri did amount currency createdAt for { uri } attestations { role did } } } } }`
+	// These need nothing of an app.
+	backlinks = `query($authors: [String!], $me: String!) { orgHypercertsClaimActivity(first: 20, authors: $authors) { ` + counted + `
+		edges { node { uri title createdAt _author { did handle displayName }
+		paid: _backlinks(collection: "org.hypercerts.funding.receipt") { totalCount authorCount }
+		mine: _backlinks(collection: "org.hypercerts.funding.receipt", authors: [$me]) { totalCount } } } } }`
+	joins = `query($uri: String!) { networkCosmikCollectionLink(first: 20, where: {collection: {uri: {eq: $uri}}}) { ` + counted + `
+		edges { node { uri card { record { ... on NetworkCosmikCard { uri content { ... on NetworkCosmikCardUrlContent { url } } } } } } } } }`
 	notifications = `{ notifications(first: 20) { pageInfo { hasNextPage endCursor }
 		edges { node { id reason reasonSubject sortAt count latestRecordUri latestAuthor isRead } } } }`
 	unread       = `{ unreadNotificationCount { count more } }`
@@ -68,6 +75,12 @@ func queries(shelves []string) []query {
 			return graphQL(shelfCards, vars{"uri": pick(rng, shelves[:min(5, len(shelves))])})
 		}},
 		{"Receipts", anEdge, always(graphQL(receipts, vars{}))},
+		{"Authors and backlink counts", "data.*.edges.#(node.paid.totalCount>0)", func(rng *rand.Rand) call {
+			return graphQL(backlinks, vars{"authors": []string{busy(rng, 100)}, "me": busy(rng, 100)})
+		}},
+		{"A nested filter, with joins", "data.*.edges.0.node.card.record.uri", func(rng *rand.Rand) call {
+			return graphQL(joins, vars{"uri": pick(rng, shelves[:min(5, len(shelves))])})
+		}},
 		{"Notifications", anEdge, signed(notifications)},
 		{"Unread count", "data.[*].#(count>0)", signed(unread)},
 		{"/endorsements", "endorsers.0", about("/endorsements?limit=20&subject=")},

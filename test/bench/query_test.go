@@ -74,3 +74,11 @@ func (r *rig) checked(q query) source {
 	r.b.Fatalf("%s: no %s in %.300s", q.name, q.filled, c.body.Bytes())
 	return nil
 }
+
+// lacksFieldOf reports whether the daemon is too old for a query.
+func (r *rig) lacksFieldOf(q query) bool {
+	c := dial(r.b, r.host())
+	defer c.close()
+	_, _ = c.timed(r.requests(q)(0)) // checked reports any other failure
+	return gjson.GetBytes(c.body.Bytes(), "errors.0.extensions.code").Str == "GRAPHQL_VALIDATION_FAILED"
+}

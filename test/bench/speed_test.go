@@ -65,13 +65,14 @@ func BenchmarkSpeed(b *testing.B) {
 	both.report("Cold start, CPU until idle", "%.2f s")
 
 	for _, q := range queries(s.shelves) {
-		both.run(func(c *contender) {
+		able := slices.DeleteFunc(slices.Clone(both), func(c *contender) bool { return c.binary != "" && c.rig.lacksFieldOf(q) })
+		able.run(func(c *contender) {
 			got := load(b, c.rig.host(), c.rig.checked(q), lasting(*duration))
 			c.note(q.name, got.rate())
 			c.note(q.name+", p99", ms(got.p99()))
 		})
-		both.report(q.name, "%.0f/s")
-		both.report(q.name+", p99", "%.1f ms")
+		able.report(q.name, "%.0f/s")
+		able.report(q.name+", p99", "%.1f ms")
 	}
 	for _, c := range both {
 		c.note("Peak RSS after queries", c.rig.peakMB())
