@@ -62,6 +62,10 @@ func (o *Operation) grow(ctx context.Context, size int) bool {
 }
 
 func (o *Operation) prepare(ctx context.Context, req request) (err *Error) {
+	if req.query == "" && req.persisted {
+		// On these very words Apollo's clients send the query, and no more hashes.
+		return Errorf(notPersisted, "PersistedQueryNotSupported")
+	}
 	if req.query == "" {
 		return refusal(BadRequest, "the request has no query")
 	}

@@ -19,6 +19,7 @@ type Code string
 // The engine's codes.
 const (
 	BadRequest       Code = "BAD_REQUEST"
+	notPersisted     Code = "PERSISTED_QUERY_NOT_SUPPORTED"
 	requestTooLarge  Code = "REQUEST_TOO_LARGE"
 	parseFailed      Code = "GRAPHQL_PARSE_FAILED"
 	validationFailed Code = "GRAPHQL_VALIDATION_FAILED"

@@ -16,6 +16,8 @@ import (
 type request struct {
 	query, operationName string
 	variables            gjson.Result
+	// persisted is set if the request names its query by a hash, as Apollo's clients may.
+	persisted bool
 }
 
 // variableBytes is about the most that the variables take once they are decoded.
@@ -38,7 +40,8 @@ func (o *Operation) readRequest(w http.ResponseWriter, r *http.Request) (request
 		if !ok && given != "null" {
 			return request{}, refusal(BadRequest, "variables must be a JSON object")
 		}
-		return request{params.Get("query"), params.Get("operationName"), variables}, nil
+		persisted := gjson.Get(params.Get("extensions"), "persistedQuery").IsObject()
+		return request{params.Get("query"), params.Get("operationName"), variables, persisted}, nil
 	}
 	buffer := buffers.Get().(*[bufferBytes]byte)
 	defer buffers.Put(buffer)
@@ -67,6 +70,8 @@ func (o *Operation) readRequest(w http.ResponseWriter, r *http.Request) (request
 			req.operationName = value.Str
 		case name.Str == "variables" && value.IsObject():
 			req.variables = value
+		case name.Str == "extensions":
+			req.persisted = value.Get("persistedQuery").IsObject()
 		case name.Str == "query" || name.Str == "operationName" || name.Str == "variables":
 			return request{}, refusal(BadRequest, "query and operationName must be strings, and variables an object")
 		}
