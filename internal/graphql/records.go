@@ -17,6 +17,7 @@ type Collection struct {
 	rules index.Rules
 
 	name, connection string // of types
+	root             string // the name of its top-level list
 	object           engine.Object[index.Entry]
 	// own has the fields that are not properties.
 	own       namespace
@@ -96,6 +97,7 @@ func (c *Collection) Scalar(name string, kind lexicon.Kind) func(index.Entry) en
 
 func (b *Builder) addRoots(c *Collection) {
 	name := b.rootNames.claim(strings.ToLower(c.name[:1])+c.name[1:], "Records")
+	c.root = name
 	b.Root(name+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call) engine.Value {
 		return c.list(call)
 	}, c.arguments...)
