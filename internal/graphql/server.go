@@ -47,7 +47,8 @@ type Server struct {
 // New builds the schema for the index's catalog.
 func New(config Config) (*Server, error) {
 	s := &Server{config: config}
-	s.endpoint.Load = s.loadNested
+	s.config.Bodies = readingAhead(config.Index, config.Bodies)
+	s.endpoint.Load = s.load
 	generations := []bool{false}
 	if slices.ContainsFunc(config.Extensions, func(e Extension) bool { return e.Earlier }) {
 		generations = append(generations, true)

@@ -49,6 +49,9 @@ func (e *Endpoint) Read(w http.ResponseWriter, r *http.Request) *Operation {
 	if err == nil {
 		err = o.prepare(r.Context(), req)
 	}
+	if o.IsSubscription() {
+		err = Errorf(validationFailed, "a subscription needs a WebSocket: connect to /graphql/ws with the protocol graphql-transport-ws")
+	}
 	if err != nil {
 		o.errs = []*Error{err}
 	}
@@ -94,6 +97,11 @@ func (o *Operation) IsMutation() bool {
 	return o.definition != nil && o.definition.Operation == ast.Mutation
 }
 
+// IsSubscription reports whether the request selects a subscription.
+func (o *Operation) IsSubscription() bool {
+	return o.definition != nil && o.definition.Operation == ast.Subscription
+}
+
 // Valid reports whether the operation will run.
 func (o *Operation) Valid() bool { return o.errs == nil }
 
@@ -118,7 +126,7 @@ func (o *Operation) Respond(ctx context.Context, w http.ResponseWriter, root any
 	}
 	c.release()
 	share := budget.Of(ctx)
-	refused := len(errs) > 0 && errs[0].Extensions.Code == serverBusy
+	refused := len(errs) > 0 && errs[0].Extensions.Code == ServerBusy
 	if refused || !share.Send(ctx, cap(answer)) {
 		share.Shed()
 		Refuse(w, http.StatusServiceUnavailable, busy())
@@ -136,7 +144,7 @@ func (o *Operation) Respond(ctx context.Context, w http.ResponseWriter, root any
 
 // Refuse answers with errors and no data.
 func Refuse(w http.ResponseWriter, status int, errs ...*Error) {
-	if errs[0].Extensions.Code == serverBusy {
+	if errs[0].Extensions.Code == ServerBusy {
 		w.Header().Set("Retry-After", budget.RetryAfter)
 	}
 	send(w, status, append(appendErrors([]byte{'{'}, errs), '}'))

@@ -28,7 +28,7 @@ const (
 	TooComplex       Code = "QUERY_TOO_COMPLEX"
 	responseTooLarge Code = "RESPONSE_TOO_LARGE"
 	timedOut         Code = "QUERY_TIMEOUT"
-	serverBusy       Code = "SERVER_BUSY"
+	ServerBusy       Code = "SERVER_BUSY"
 	internal         Code = "INTERNAL_SERVER_ERROR"
 )
 
@@ -66,7 +66,7 @@ func refusal(code Code, format string, args ...any) *Error {
 }
 
 func busy() *Error {
-	e := Errorf(serverBusy, "%v", budget.ErrBusy)
+	e := Errorf(ServerBusy, "%v", budget.ErrBusy)
 	e.status = http.StatusServiceUnavailable
 	return e
 }

@@ -19,6 +19,9 @@ func (c *Call) execute(root any) {
 	if c.operation.IsMutation() {
 		typeName = "Mutation"
 	}
+	if c.operation.IsSubscription() {
+		typeName = "Subscription"
+	}
 	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
 	for range maxAttempts {
 		c.out, c.holes, c.path, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], c.path[:0], nil

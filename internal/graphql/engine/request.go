@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -52,12 +53,19 @@ func (o *Operation) readRequest(w http.ResponseWriter, r *http.Request) (request
 	if errors.Is(err, budget.ErrBusy) {
 		return request{}, busy()
 	}
-	held := o.grow(r.Context(), 3*len(body)) // as text, unescaped, and as the parser's source
+	if err != nil {
+		return request{}, refusal(BadRequest, "the body must be a JSON object")
+	}
+	return o.decode(r.Context(), body)
+}
+
+func (o *Operation) decode(ctx context.Context, body []byte) (request, *Error) {
+	held := o.grow(ctx, 3*len(body)) // as text, unescaped, and as the parser's source
 	if !held {
 		return request{}, busy()
 	}
 	object, ok := parseObject(body)
-	if err != nil || !ok {
+	if !ok {
 		return request{}, refusal(BadRequest, "the body must be a JSON object")
 	}
 	var req request

@@ -1,0 +1,96 @@
+package graphql
+
+import (
+	"cmp"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/graphql/engine"
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+// An event is the parent of a subscription's top field. With no Op it stands
+// for the subscription's start, at which that field only says what it follows.
+type event struct {
+	record.Event
+	follows []syntax.NSID
+
+	// entry is the version that is served as the event is sent, if any. The log has no bodies.
+	entry index.Entry
+}
+
+func (b *Builder) defineSubscriptions() {
+	name := b.typeNames.claim("RecordEvent", "")
+	o := engine.Define[*event](b.Builder, name, "A change to a record.")
+	o.Get("type: String!", "create, update or delete.", func(e *event) engine.Value { return engine.String(string(e.effect())) })
+	o.Get("uri: String!", "", func(e *event) engine.Value { return engine.String(e.URI) })
+	o.Get("cid: String!", "That of record. Empty for a delete.", func(e *event) engine.Value {
+		if !e.entry.Exists() {
+			return engine.String("")
+		}
+		return engine.String(string(e.entry.CID()))
+	})
+	o.Get("did: String!", "", func(e *event) engine.Value { return engine.String(string(e.DID())) })
+	o.Get("collection: String!", "", func(e *event) engine.Value { return engine.String(string(e.Collection())) })
+	o.Get("record: JSON", "As it was written. Null for a delete.", func(e *event) engine.Value {
+		if !e.entry.Exists() {
+			return engine.Null
+		}
+		return engine.Later(eventBody{e.entry}, engine.Raw)
+	})
+
+	top := engine.Define[*event](b.Builder, "Subscription", "Served at /graphql/ws.")
+	top.Field("recordEvents: "+name, "Each change to a record.", func(call *engine.Call, e *event) engine.Value {
+		if e.Op == "" {
+			return e.follow(b.Index.Catalog, cmp.Or(call.Args.Text("collection"), "*"))
+		}
+		e.lookUp(b.Index)
+		if e.effect() == "" {
+			return engine.Null
+		}
+		return engine.Of(e)
+	}, engine.Input{Signature: "collection: String", Description: "An NSID, or a prefix such as com.example.*. All if absent."})
+	for _, source := range b.Index.Catalog.All {
+		c := b.collections[source.NSID]
+		top.Get(c.root+"Events: "+c.name, "Each new version of a record, or null for a delete.", func(e *event) engine.Value {
+			if e.Op == "" {
+				return e.follow(b.Index.Catalog, string(c.NSID))
+			}
+			e.lookUp(b.Index)
+			if e.effect() == "" || e.effect() == record.Delete {
+				return engine.Null
+			}
+			return engine.Of(e.entry)
+		})
+	}
+}
+
+func (e *event) follow(catalog *index.Catalog, pattern string) engine.Value {
+	e.follows = record.Matching(pattern, catalog.Streamed())
+	if e.follows == nil {
+		return engine.Fail(engine.Errorf(engine.BadInput, "collection %.100q is not indexed", pattern))
+	}
+	return engine.Null
+}
+
+// lookUp is called as the top field is resolved, so that a run that met a stale body finds the new version.
+func (e *event) lookUp(x *index.Index) {
+	if e.Op != record.Delete {
+		e.entry = x.Get(e.URI)
+	}
+}
+
+// replaced reports whether a later event has the version that is served.
+func (e *event) replaced() bool { return e.entry.Exists() && e.entry.CID() != e.CID }
+
+// effect is what the event does to a client's copy of the served records, or "" if nothing.
+func (e *event) effect() record.Op {
+	switch {
+	case e.Op == record.Create && !e.entry.Exists(), e.Op == record.Update && e.replaced():
+		return ""
+	case !e.entry.Exists():
+		return record.Delete
+	}
+	return e.Op
+}
