@@ -87,6 +87,7 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine
 	if names != nil {
 		b.Union(joinedRecord, "A record of any indexed collection.", names)
 	}
+	b.defineSubscriptions()
 	return b.Build()
 }
 
