@@ -59,13 +59,14 @@ type server struct {
 	started  time.Time
 	history  status.History
 	index    *index.Index
+	limiter  limiter
 	readers  chan struct{} // a slot for each reader of the feed
 	job      chan struct{} // the one slot for an admin's backfill
 }
 
 func newServer(ctx context.Context, config Config) *server {
 	return &server{
-		Config: config, lifetime: ctx, started: time.Now(), index: config.Node.Indexed(),
+		Config: config, lifetime: ctx, started: time.Now(), index: config.Node.Indexed(), limiter: newLimiter(config.RateLimit),
 		readers: make(chan struct{}, maxReaders), job: make(chan struct{}, 1),
 	}
 }
@@ -94,6 +95,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	err = httpServer.Shutdown(grace)
+	s.awaitReaders(grace) // Shutdown does not wait for WebSockets
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
@@ -18,12 +17,7 @@ import (
 	"endorsed/internal/web/reply"
 )
 
-const (
-	eventStreamType = "text/event-stream"
-	maxReaders      = 100
-)
-
-var heartbeat = 15 * time.Second
+const eventStreamType = "text/event-stream"
 
 // changes streams server-sent events. Each reader pulls from the log at its own
 // pace, so none can slow the writer.
@@ -33,21 +27,12 @@ func (s *server) changes(c echo.Context) error {
 	if err := cmp.Or(errWanted, errPlace); err != nil {
 		return err
 	}
-	select {
-	case s.readers <- struct{}{}:
-		defer func() { <-s.readers }()
-	default:
-		c.Response().Header().Set(echo.HeaderRetryAfter, "10")
-		return reply.Problem(http.StatusServiceUnavailable, "the feed already has %d readers", maxReaders)
+	seat, err := s.takeSeat(c)
+	if err != nil {
+		return err
 	}
-	ctx, cancel := context.WithCancel(c.Request().Context())
-	defer cancel()
-	defer context.AfterFunc(s.lifetime, cancel)()
-	// A reader must not keep its part of the budget for ever. It can resume.
-	lease := time.AfterFunc(requestTimeout, cancel)
-	defer lease.Stop()
-	share := budget.Of(ctx)
-	beats := time.Tick(heartbeat)
+	defer seat.leave()
+	ctx := seat.ctx
 	for out := (eventStream{c.Response()}); ctx.Err() == nil; {
 		batch, next, wait, err := s.nextChanges(ctx, place, wanted)
 		if errors.Is(err, budget.ErrBusy) && !out.Committed {
@@ -64,10 +49,7 @@ func (s *server) changes(c echo.Context) error {
 			return err
 		}
 		place = next
-		share.Shed()
-		if !share.Counted() {
-			lease.Reset(requestTimeout)
-		}
+		seat.rest()
 		if wait == nil {
 			continue
 		}
@@ -75,7 +57,7 @@ func (s *server) changes(c echo.Context) error {
 		select {
 		case <-wait:
 		case <-ctx.Done():
-		case <-beats:
+		case <-seat.beats:
 			// The ID moves a filtered reader past the commits that had nothing for it.
 			if err := out.send("id: %s\n\n", place); err != nil {
 				return err

@@ -18,9 +18,6 @@ import (
 	"endorsed/internal/web/reply"
 )
 
-// A reader that takes nothing for this long is dropped. It can resume.
-const slowReader = 10 * time.Second
-
 type change struct {
 	Op         record.Op        `json:"op"`
 	URI        string           `json:"uri"`

@@ -18,8 +18,16 @@ func Routes(config Config) ([]*echo.Route, error) {
 }
 
 // SetHeartbeat changes the feed's heartbeat for one test.
-func SetHeartbeat(t *testing.T, every time.Duration) {
-	usual := heartbeat
-	heartbeat = every
-	t.Cleanup(func() { heartbeat = usual })
+func SetHeartbeat(t *testing.T, every time.Duration) { set(t, &heartbeat, every) }
+
+// SetSlowReader changes how long a reader may take nothing, for one test.
+func SetSlowReader(t *testing.T, limit time.Duration) { set(t, &slowReader, limit) }
+
+// SetInitTimeout changes how long a socket waits for connection_init, for one test.
+func SetInitTimeout(t *testing.T, limit time.Duration) { set(t, &initTimeout, limit) }
+
+func set(t *testing.T, setting *time.Duration, value time.Duration) {
+	usual := *setting
+	*setting = value
+	t.Cleanup(func() { *setting = usual })
 }

@@ -29,28 +29,42 @@ type RateLimit struct {
 // trackedClients bounds the limiter's memory, to about 3 MB.
 const trackedClients = 16_384
 
-func (r RateLimit) middleware() echo.MiddlewareFunc {
-	if r.PerMinute == 0 {
-		return func(next echo.HandlerFunc) echo.HandlerFunc { return next }
+// A limiter holds each client to a RateLimit.
+type limiter struct {
+	RateLimit
+	buckets *lru.Cache[netip.Prefix, *rate.Limiter]
+}
+
+func newLimiter(limit RateLimit) limiter {
+	return limiter{limit, lru.New[netip.Prefix, *rate.Limiter](trackedClients)}
+}
+
+// charge counts one request of a client's. It returns the seconds to wait if that is refused, or else zero.
+func (l limiter) charge(request *http.Request) (wait int) {
+	if l.PerMinute == 0 {
+		return 0
 	}
-	perSecond := float64(r.PerMinute) / time.Minute.Seconds()
-	buckets := lru.New[netip.Prefix, *rate.Limiter](trackedClients)
-	newBucket := func() *rate.Limiter { return rate.NewLimiter(rate.Limit(perSecond), r.PerMinute) }
-	return func(next echo.HandlerFunc) echo.HandlerFunc {
-		return func(c echo.Context) error {
-			offered := c.Request().Header.Get("X-RateLimit-Bypass")
-			if r.Bypass != "" && subtle.ConstantTimeCompare([]byte(offered), []byte(r.Bypass)) == 1 {
-				return next(c)
-			}
-			bucket := buckets.Obtain(r.client(c.Request()), 1, newBucket)
-			allowed := bucket.Allow()
-			if allowed {
-				return next(c)
-			}
-			seconds := max(1, math.Ceil((1-bucket.Tokens())/perSecond))
-			c.Response().Header().Set(echo.HeaderRetryAfter, strconv.Itoa(int(seconds)))
-			return reply.Problem(http.StatusTooManyRequests, "the limit is %d requests a minute", r.PerMinute)
+	offered := request.Header.Get("X-RateLimit-Bypass")
+	if l.Bypass != "" && subtle.ConstantTimeCompare([]byte(offered), []byte(l.Bypass)) == 1 {
+		return 0
+	}
+	perSecond := float64(l.PerMinute) / time.Minute.Seconds()
+	bucket := l.buckets.Obtain(l.client(request), 1, func() *rate.Limiter { return rate.NewLimiter(rate.Limit(perSecond), l.PerMinute) })
+	allowed := bucket.Allow()
+	if allowed {
+		return 0
+	}
+	return int(max(1, math.Ceil((1-bucket.Tokens())/perSecond)))
+}
+
+func (l limiter) middleware(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		wait := l.charge(c.Request())
+		if wait == 0 {
+			return next(c)
 		}
+		c.Response().Header().Set(echo.HeaderRetryAfter, strconv.Itoa(wait))
+		return reply.Problem(http.StatusTooManyRequests, "the limit is %d requests a minute", l.PerMinute)
 	}
 }
 

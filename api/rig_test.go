@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -34,6 +35,8 @@ type rig struct {
 	t   testing.TB
 	net *pdsnet.Net
 	url string
+	// shutDown ends the server, and may be called again.
+	shutDown func()
 }
 
 func newRig(t testing.TB, config api.Config) *rig {
@@ -61,12 +64,13 @@ func serveRig(t testing.TB, n *nodetest.Node, config api.Config, adjust ...func(
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() { ended <- api.Serve(ctx, listener, config) }()
-	t.Cleanup(func() {
+	r.shutDown = sync.OnceFunc(func() {
 		cancel()
 		if <-ended != nil {
 			t.Error("the server ended with an error")
 		}
 	})
+	t.Cleanup(r.shutDown)
 	return r
 }
 

@@ -32,7 +32,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	e.Use(middleware.CORSWithConfig(middleware.CORSConfig{
 		ExposeHeaders: []string{"ETag", echo.HeaderRetryAfter}, MaxAge: int(24 * time.Hour / time.Second),
 	}))
-	limited := s.RateLimit.middleware()
+	limited := s.limiter.middleware
 	read := []echo.MiddlewareFunc{limited, s.needIndex}
 	admin := []echo.MiddlewareFunc{limited, s.needAdmin, s.needIndex}
 	get := func(path string, handler echo.HandlerFunc, guards ...echo.MiddlewareFunc) {
@@ -55,6 +55,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	e.POST("/records/resolve", s.resolveMany, read...)
 	e.GET("/changes", s.changes, keepTrying, limited, s.needIndex)
 	e.Any("/graphql", echo.WrapHandler(queries), read...)
+	e.GET("/graphql/ws", func(c echo.Context) error { return s.openSocket(c, queries) }, read...)
 	for _, route := range ofApps {
 		switch route.Method {
 		case "":

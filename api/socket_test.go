@@ -1,0 +1,165 @@
+package api_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"endorsed/api"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+func TestAFaultInTheProtocolClosesTheSocket(t *testing.T) {
+	r := newRig(t, api.Config{})
+	long := subscribing(strings.Repeat("𝄞", 200), anyEvent)
+	for name, fault := range map[string]struct {
+		code     int
+		messages []string
+	}{
+		"no JSON":            {4400, []string{"{"}},
+		"no object":          {4400, []string{"null"}},
+		"unknown type":       {4400, []string{initMessage, `{"type":"start","id":"1","payload":{}}`}},
+		"a server's message": {4400, []string{initMessage, `{"type":"next","id":"1","payload":{}}`}},
+		"no ID":              {4400, []string{initMessage, subscribing("", anyEvent)}},
+		"a number as ID":     {4400, []string{initMessage, `{"type":"complete","id":1}`}},
+		"no payload":         {4400, []string{initMessage, `{"type":"subscribe","id":"1"}`}},
+		"no init":            {4401, []string{subscribing("1", anyEvent), initMessage}},
+		"an ID in use":       {4409, []string{initMessage, long, long}},
+		"two inits":          {4429, []string{initMessage, initMessage}},
+		"too large":          {1009, []string{initMessage, padded(`{"type":"ping"}`, 64<<10+1)}},
+	} {
+		c := r.dial()
+		for _, message := range fault.messages {
+			c.say(message)
+		}
+		testkit.Equal(t, name, c.closeCode(), fault.code)
+	}
+	older, _ := r.tryDial(nil, "graphql-ws")
+	testkit.Equal(t, "another protocol", older.closeCode(), 4406)
+	r.ask("GET /graphql/ws", "").says(http.StatusBadRequest, "graphql-transport-ws")
+}
+
+func TestOnlyASocketWithNoInitTimesOut(t *testing.T) {
+	api.SetInitTimeout(t, time.Second)
+	r := newRig(t, api.Config{})
+	prompt := r.connect()
+	testkit.Equal(t, "code", r.dial().closeCode(), 4408)
+	prompt.isQuiet()
+}
+
+func TestAQueryOnASocketAnswersOnce(t *testing.T) {
+	r := newRig(t, api.Config{})
+	c := r.connect()
+	for range 2 { // its ID is free again
+		c.say(subscribing("q", `{ __schema { subscriptionType { name } } }`))
+		c.gets("q", `{"data":{"__schema":{"subscriptionType":{"name":"Subscription"}}}}`)
+		c.hears(`{"type":"complete","id":"q"}`)
+	}
+	r.ask("POST /graphql", fmt.Sprintf(`{"query":%q}`, anyEvent)).says(http.StatusOK, "/graphql/ws")
+}
+
+func TestABadRequestLeavesTheSocketOpen(t *testing.T) {
+	c := newRig(t, api.Config{}).connect()
+	for _, bad := range []struct{ query, code, says string }{
+		{``, "BAD_REQUEST", "no query"},
+		{`subscription {`, "GRAPHQL_PARSE_FAILED", ""},
+		{`mutation { x }`, "GRAPHQL_VALIDATION_FAILED", ""},
+		{`subscription { recordEvents { uri } networkCosmikCardEvents { uri } }`, "GRAPHQL_VALIDATION_FAILED", "only one"},
+		{`subscription { recordEvents(collection: "com.example.none") { uri } }`, "BAD_USER_INPUT", "com.example.none"},
+		{`subscription { recordEvents @skip(if: true) { uri } }`, "BAD_USER_INPUT", "skips"},
+		{`subscription { recordEvents {` + strings.Repeat(" a: uri", 51) + `} }`, "QUERY_TOO_COMPLEX", "aliases"},
+	} {
+		c.say(subscribing("1", bad.query))
+		c.fails("1", bad.code, bad.says)
+	}
+	c.say(`{"type":"complete","id":"unknown"}`)
+	c.say(`{"type":"pong"}`)
+	c.isQuiet()
+}
+
+func TestASocketsSubscriptionsAreBounded(t *testing.T) {
+	r := newRig(t, api.Config{})
+	c := r.connect()
+	for i := range 32 {
+		c.subscribe(fmt.Sprint(i), anyEvent)
+	}
+	c.say(subscribing("more", anyEvent))
+	c.fails("more", "TOO_MANY_SUBSCRIPTIONS", "32")
+	c.say(`{"type":"complete","id":"0"}`)
+	c.subscribe("more", anyEvent)
+	r.Feed(endorsing(1, didA, "fern.example"))
+	heard := map[string]bool{}
+	for range 32 {
+		heard[c.next().Get("id").Str] = true
+	}
+	c.isQuiet()
+	if len(heard) != 32 || heard["0"] {
+		t.Errorf("events came for %v", heard)
+	}
+
+	large := r.connect().subscribe("1", padded(anyEvent, 40<<10))
+	large.say(subscribing("2", padded(anyEvent, 40<<10)))
+	large.fails("2", "TOO_MANY_SUBSCRIPTIONS", "64 KiB")
+}
+
+func TestEachOperationCountsAgainstTheRateLimit(t *testing.T) {
+	r := newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 2}})
+	c := r.connect().subscribe("1", anyEvent)
+	c.say(subscribing("2", `{ __typename }`))
+	c.fails("2", "RATE_LIMITED", "2 requests a minute")
+	_, status := r.tryDial(nil, "graphql-transport-ws")
+	testkit.Equal(t, "status", status, http.StatusTooManyRequests)
+}
+
+func TestASlowClientLosesItsSeatAndHoldsNobodyUp(t *testing.T) {
+	api.SetSlowReader(t, 2*time.Second)
+	r := newRig(t, api.Config{})
+	for range 98 {
+		r.follow("collection="+links, "")
+	}
+	fast := r.connect().subscribe("1", `subscription { recordEvents(collection: "`+cards+`") { type } }`)
+	slow := r.connect()
+	_, status := r.tryDial(nil, "graphql-transport-ws")
+	testkit.Equal(t, "status with every seat taken", status, http.StatusServiceUnavailable)
+
+	r.stall(slow)
+	r.Feed(simnet.Create(second(1), didA, cards, "k", cardBody))
+	fast.gets("1", `{"data":{"recordEvents":{"type":"create"}}}`)
+	testkit.Eventually(t, func() error {
+		if c, _ := r.tryDial(nil, "graphql-transport-ws"); c == nil {
+			return errors.New("no seat is free")
+		}
+		return nil
+	})
+	testkit.Equal(t, "code", slow.closeCode(), websocket.CloseAbnormalClosure)
+	fast.isQuiet()
+}
+
+func TestAClosedSocketGivesBackItsMemory(t *testing.T) {
+	r := newRig(t, api.Config{})
+	heavy := http.Header{"A": make([]string, 10_000)} // counted as 1.4 MB, so these would take the budget twice over
+	for range 32 {
+		c, status := r.tryDial(heavy, "graphql-transport-ws")
+		if c == nil {
+			t.Fatalf("the socket was refused with %d", status)
+		}
+		_ = c.Close()
+	}
+}
+
+func TestASocketIsPingedAndToldOfAShutdown(t *testing.T) {
+	api.SetHeartbeat(t, 50*time.Millisecond)
+	r := newRig(t, api.Config{})
+	c := r.connect().subscribe("1", anyEvent)
+	c.SetPingHandler(func(string) error {
+		go r.shutDown()
+		return nil
+	})
+	testkit.Equal(t, "code", c.closeCode(), websocket.CloseGoingAway)
+}

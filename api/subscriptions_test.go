@@ -1,0 +1,232 @@
+package api_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"unicode/utf8"
+
+	"endorsed/api"
+	"endorsed/internal/index"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+const (
+	cardEvents  = `subscription { recordEvents(collection: "` + cards + `") { type uri cid record } }`
+	typedEvents = `subscription { card: networkCosmikCardEvents { rkey content { ... on NetworkCosmikCardUrlContent { metadata { title } } } } }`
+)
+
+func titled(text string) string {
+	return fmt.Sprintf(`{"type":"URL","content":{"url":"https://fern.example","metadata":{"title":%q}},"unlisted":1}`, text)
+}
+
+func cardURI(rkey string) string { return "at://" + didA + "/" + cards + "/" + rkey }
+
+// getsVersion expects an event of the card k.
+func (c *client) getsVersion(op, body string) {
+	c.t.Helper()
+	c.gets("1", `{"data":{"recordEvents":{"type":%q,"uri":%q,"cid":%q,"record":%s}}}`, op, cardURI("k"), simnet.CID([]byte(body)), body)
+}
+
+func (c *client) getsDelete(rkey string) {
+	c.t.Helper()
+	c.gets("1", `{"data":{"recordEvents":{"type":"delete","uri":%q,"cid":"","record":null}},"extensions":{"deleted":%[1]q}}`, cardURI(rkey))
+}
+
+func (c *client) getsTitle(rkey, text string) {
+	c.t.Helper()
+	c.gets("1", `{"data":{"card":{"rkey":%q,"content":{"metadata":{"title":%q}}}}}`, rkey, text)
+}
+
+func (c *client) getsNull(rkey string) {
+	c.t.Helper()
+	c.gets("1", `{"data":{"card":null},"extensions":{"deleted":%q}}`, cardURI(rkey))
+}
+
+// An intercepted node calls before ahead of each read of bodies.
+type intercepted struct {
+	api.Node
+	before func() error
+}
+
+func (n intercepted) Bodies(ctx context.Context, wanted []index.Body) ([]string, error) {
+	if err := n.before(); err != nil {
+		return nil, err
+	}
+	return n.Node.Bodies(ctx, wanted)
+}
+
+func interceptedRig(t *testing.T, before func(*nodetest.Node) error) *rig {
+	n := nodetest.Start(t, node.Config{})
+	return serveRig(t, n, api.Config{}, func(c *api.Config) { c.Node = intercepted{c.Node, func() error { return before(n) }} })
+}
+
+func TestSubscribersFollowARecordsLife(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(simnet.Create(second(1), didA, cards, "before", titled("old")))
+	plain, typed := r.connect().subscribe("1", cardEvents), r.connect().subscribe("1", typedEvents)
+	all := r.connect()
+	all.say(`{"type":"subscribe","id":"1","payload":{"operationName":"B","variables":{"c":null},
+		"query":"query A {__typename} subscription B($c: String) { recordEvents(collection: $c) { did collection } }"}}`)
+	all.isQuiet()
+
+	r.Feed(endorsing(2, didB, "fern.example"))
+	all.gets("1", `{"data":{"recordEvents":{"did":%q,"collection":%q}}}`, didB, endorsements)
+	r.Feed(simnet.Create(second(3), didA, cards, "k", titled("one")))
+	plain.getsVersion("create", titled("one"))
+	typed.getsTitle("k", "one")
+	r.Feed(simnet.Update(second(4), didA, cards, "k", titled("two")))
+	plain.getsVersion("update", titled("two"))
+	typed.getsTitle("k", "two")
+	r.Feed(simnet.Update(second(5), didA, cards, "k", `{"secret":"it fits no lexicon"}`))
+	plain.getsDelete("k")
+	typed.getsNull("k")
+	r.Feed(simnet.Create(second(6), didA, cards, "invalid", `{}`), simnet.Delete(second(7), didA, cards, "before"))
+	plain.getsDelete("before")
+	typed.getsNull("before")
+}
+
+func TestAClientThatIsBehindGetsOnlyWhatIsServedNow(t *testing.T) {
+	r := newRig(t, api.Config{})
+	c := r.connect().subscribe("1", cardEvents)
+	resume := r.stall(c)
+	for _, frame := range [][]byte{
+		simnet.Create(second(1), didA, cards, "edited", titled("one")), simnet.Update(second(2), didA, cards, "edited", titled("two")),
+		simnet.Create(second(3), didA, cards, "brief", titled("secret")), simnet.Delete(second(4), didA, cards, "brief"),
+		simnet.Create(second(5), didB, cards, "k", titled("secret")), simnet.Account(second(6), didB, "takendown"),
+		simnet.Update(second(7), didA, cards, "edited", titled("three")),
+	} {
+		r.Feed(frame)
+	}
+	resume()
+	cid := simnet.CID([]byte(titled("three")))
+	for _, want := range []string{
+		fmt.Sprintf(`{"type":"create","uri":%q,"cid":%q,"record":%s}`, cardURI("edited"), cid, titled("three")),
+		fmt.Sprintf(`{"type":"delete","uri":%q,"cid":"","record":null}`, cardURI("brief")),
+		fmt.Sprintf(`{"type":"update","uri":%q,"cid":%q,"record":%s}`, cardURI("edited"), cid, titled("three")),
+	} {
+		testkit.Equal(t, "event", c.afterBulk().Get("payload.data.recordEvents").Raw, want)
+	}
+}
+
+func TestAnErasedAccountsRecordsAreDeleted(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(simnet.Create(second(1), didA, cards, "k", titled("one")))
+	c := r.connect().subscribe("1", cardEvents)
+	r.Feed(simnet.Account(second(2), didA, "deleted"))
+	c.getsDelete("k")
+}
+
+func TestARecordThatChangesWhileItIsReadKeepsItsCID(t *testing.T) {
+	var once sync.Once
+	r := interceptedRig(t, func(n *nodetest.Node) (err error) {
+		once.Do(func() { err = n.TryFeed(t.Context(), simnet.Update(second(2), didA, cards, "k", titled("two"))) })
+		return err
+	})
+	c := r.connect().subscribe("1", cardEvents)
+	r.Feed(simnet.Create(second(1), didA, cards, "k", titled("one")))
+	c.getsVersion("create", titled("two"))
+	c.getsVersion("update", titled("two"))
+}
+
+func TestAnEventIsAlwaysUTF8(t *testing.T) {
+	r := newRig(t, api.Config{})
+	clients := []*client{r.connect().subscribe("1", cardEvents), r.connect().subscribe("1", typedEvents)}
+	r.Feed([]byte(strings.Replace(string(simnet.Create(second(1), didA, cards, "k", titled("a?b"))), "?", "\xff", 1)))
+	r.Feed(simnet.Create(second(2), didA, cards, "next", titled("fine")))
+	for _, c := range clients {
+		if got := c.next().Raw; !utf8.ValidString(got) { // a browser would close the socket
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestSubscribersShareACommitsReads(t *testing.T) {
+	if testkit.ViaUpstash() {
+		t.Skip("a replica that lags adds reads")
+	}
+	r := newRig(t, api.Config{})
+	const records = 50
+	for round, test := range []struct {
+		query     string
+		bodyReads int // for each commit
+	}{{cardEvents, 1}, {typedEvents, 1}, {`subscription { networkCosmikCardEvents { uri type } }`, 0}} {
+		var clients []*client
+		for range 20 {
+			clients = append(clients, r.connect().subscribe("1", test.query))
+		}
+		var frames [][]byte
+		for i := range records {
+			frames = append(frames, simnet.Create(second(round), didA, cards, fmt.Sprint(round, "-", i), titled("one")))
+		}
+		logReads, gets, place := r.Redis.Calls("xrange"), r.Redis.Calls("mget"), r.Changes().Now()
+		r.Feed(frames...)
+		for _, c := range clients {
+			for range records {
+				testkit.Equal(t, "type", c.next().Get("type").Str, "next")
+			}
+			_ = c.Close()
+		}
+		logReads, gets = r.Redis.Calls("xrange")-logReads, r.Redis.Calls("mget")-gets
+		commits := 0
+		for ; place != r.Changes().Now(); commits++ {
+			_, next, _, err := r.Changes().Next(t.Context(), place)
+			testkit.Must(t, err)
+			place = next
+		}
+		bodyReads := gets - commits // the commit's script has an MGET of its own
+		if logReads > commits || bodyReads != commits*test.bodyReads {
+			t.Errorf("%s: %d reads of the log and %d of bodies for %d commits", test.query, logReads, bodyReads, commits)
+		}
+	}
+}
+
+func TestEachEventHasTheWholeOfEveryLimit(t *testing.T) {
+	r := newRig(t, api.Config{})
+	c := r.connect().subscribe("1", `subscription { networkCosmikCardEvents { collections(search: "`+strings.Repeat("x", 30_000)+`") { totalCount } } }`)
+	var frames [][]byte
+	for i := range 600 { // past the cost and the arguments of one operation
+		frames = append(frames, simnet.Create(second(1), didA, cards, fmt.Sprint(i), cardBody))
+	}
+	r.Feed(frames...)
+	for range frames {
+		c.gets("1", `{"data":{"networkCosmikCardEvents":{"collections":{"totalCount":0}}}}`)
+	}
+
+	var copies strings.Builder
+	for i := range 10 {
+		fmt.Fprintf(&copies, " a%d: record", i)
+	}
+	greedy := r.connect().subscribe("1", `subscription { recordEvents {`+copies.String()+` } }`)
+	r.Feed(simnet.Create(second(2), didA, cards, "large", titled(strings.Repeat("x", 900_000))))
+	greedy.fails("1", "RESPONSE_TOO_LARGE", "")
+}
+
+func TestASubscriberIsToldWhenItMissesEvents(t *testing.T) {
+	behind := func(trouble func(*rig)) string {
+		r := newRig(t, api.Config{})
+		r.Store.LogBytes = 1000
+		c := r.connect().subscribe("1", cardEvents)
+		resume := r.stall(c)
+		for i := range 8 {
+			r.Feed(simnet.Create(second(1), didA, cards, fmt.Sprint(i), cardBody))
+		}
+		trouble(r)
+		resume()
+		return c.afterBulk().Get("[type,payload.0.extensions.code]").Raw
+	}
+	testkit.Equal(t, "off the log", behind(func(*rig) {}), `["error","EVENTS_LOST"]`)
+	testkit.Equal(t, "with no store", behind(func(r *rig) { r.Redis.Kill() }), `["error","STORE_UNAVAILABLE"]`)
+
+	r := interceptedRig(t, func(*nodetest.Node) error { return errors.New("no route to 192.0.2.1") })
+	c := r.connect().subscribe("1", cardEvents)
+	r.Feed(simnet.Create(second(1), didA, cards, "k", cardBody))
+	c.fails("1", "STORE_UNAVAILABLE", `"the store is unavailable; try again"`)
+	c.subscribe("1", cardEvents)
+}
