@@ -15,7 +15,7 @@ import (
 )
 
 func (s *server) routes() (*echo.Echo, error) {
-	queries, err := graphql.New(graphql.Config{Index: s.index, Bodies: s.Node.Bodies, Extensions: app.Extensions(s.Apps)})
+	queries, err := graphql.New(graphql.Config{Index: s.index, Bodies: s.Node.Bodies, Extensions: app.Extensions(s.Apps), LargeQueries: s.LargeQueries})
 	if err != nil {
 		return nil, err
 	}

@@ -92,7 +92,7 @@ func TestSubscribersFollowARecordsLife(t *testing.T) {
 	typed.getsNull("before")
 }
 
-func TestAClientThatIsBehindGetsOnlyWhatIsServedNow(t *testing.T) {
+func TestAClientThatIsBehindGetsOnlyTheBodiesThatAreServedNow(t *testing.T) {
 	r := newRig(t, api.Config{})
 	c := r.connect().subscribe("1", cardEvents)
 	resume := r.stall(c)
@@ -106,8 +106,11 @@ func TestAClientThatIsBehindGetsOnlyWhatIsServedNow(t *testing.T) {
 	}
 	resume()
 	cid := simnet.CID([]byte(titled("three")))
+	past := func(op, rkey, title string) string {
+		return fmt.Sprintf(`{"type":%q,"uri":%q,"cid":%q,"record":null}`, op, cardURI(rkey), simnet.CID([]byte(titled(title))))
+	}
 	for _, want := range []string{
-		fmt.Sprintf(`{"type":"create","uri":%q,"cid":%q,"record":%s}`, cardURI("edited"), cid, titled("three")),
+		past("create", "edited", "one"), past("update", "edited", "two"), past("create", "brief", "secret"),
 		fmt.Sprintf(`{"type":"delete","uri":%q,"cid":"","record":null}`, cardURI("brief")),
 		fmt.Sprintf(`{"type":"update","uri":%q,"cid":%q,"record":%s}`, cardURI("edited"), cid, titled("three")),
 	} {
@@ -131,7 +134,7 @@ func TestARecordThatChangesWhileItIsReadKeepsItsCID(t *testing.T) {
 	})
 	c := r.connect().subscribe("1", cardEvents)
 	r.Feed(simnet.Create(second(1), didA, cards, "k", titled("one")))
-	c.getsVersion("create", titled("two"))
+	c.gets("1", `{"data":{"recordEvents":{"type":"create","uri":%q,"cid":%q,"record":null}}}`, cardURI("k"), simnet.CID([]byte(titled("one"))))
 	c.getsVersion("update", titled("two"))
 }
 

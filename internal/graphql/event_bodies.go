@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
@@ -57,15 +56,4 @@ func readingAhead(x *index.Index, read bodyReader) bodyReader {
 		}
 		return slices.Clone(bodies[:len(wanted)]), nil
 	}
-}
-
-// An eventBody is the hole for RecordEvent.record. No other kind shares an answer with it.
-type eventBody struct{ index.Entry }
-
-func (s *Server) load(c *engine.Call, keys []any) ([]string, error) {
-	body, ok := keys[0].(eventBody)
-	if !ok {
-		return s.loadNested(c, keys)
-	}
-	return s.loadBodies(c, []index.Body{{Entry: body.Entry, AsWritten: true}}, body.Size())
 }

@@ -18,6 +18,8 @@ type event struct {
 
 	// entry is the version that is served as the event is sent, if any. The log has no bodies.
 	entry index.Entry
+	// past is set for a version that is gone, which is still announced but has no entry.
+	past bool
 }
 
 func (b *Builder) defineSubscriptions() {
@@ -25,19 +27,19 @@ func (b *Builder) defineSubscriptions() {
 	o := engine.Define[*event](b.Builder, name, "A change to a record.")
 	o.Get("type: String!", "create, update or delete.", func(e *event) engine.Value { return engine.String(string(e.effect())) })
 	o.Get("uri: String!", "", func(e *event) engine.Value { return engine.String(e.URI) })
-	o.Get("cid: String!", "That of record. Empty for a delete.", func(e *event) engine.Value {
-		if !e.entry.Exists() {
+	o.Get("cid: String!", "Empty for a delete.", func(e *event) engine.Value {
+		if e.effect() == record.Delete {
 			return engine.String("")
 		}
-		return engine.String(string(e.entry.CID()))
+		return engine.String(string(e.CID))
 	})
 	o.Get("did: String!", "", func(e *event) engine.Value { return engine.String(string(e.DID())) })
 	o.Get("collection: String!", "", func(e *event) engine.Value { return engine.String(string(e.Collection())) })
-	o.Get("record: JSON", "As it was written. Null for a delete.", func(e *event) engine.Value {
+	o.Get("record: JSON", "As it was written. Null for a delete, and for a version that a later event replaces.", func(e *event) engine.Value {
 		if !e.entry.Exists() {
 			return engine.Null
 		}
-		return engine.Later(eventBody{e.entry}, engine.Raw)
+		return asWritten(e.entry)
 	})
 
 	top := engine.Define[*event](b.Builder, "Subscription", "Served at /graphql/ws.")
@@ -45,7 +47,7 @@ func (b *Builder) defineSubscriptions() {
 		if e.Op == "" {
 			return e.follow(b.Index.Catalog, cmp.Or(call.Args.Text("collection"), "*"))
 		}
-		e.lookUp(b.Index)
+		e.lookUpVersion(b.Index)
 		if e.effect() == "" {
 			return engine.Null
 		}
@@ -81,12 +83,23 @@ func (e *event) lookUp(x *index.Index) {
 	}
 }
 
+// lookUpVersion is lookUp for the event's own version alone.
+func (e *event) lookUpVersion(x *index.Index) {
+	held := x.Entry(e.URI)
+	e.entry, e.past = index.Entry{}, !held.Exists() || held.CID() != e.CID
+	if e.Op != record.Delete && !e.past {
+		e.entry = held.Snapshot().Served(e.URI)
+	}
+}
+
 // replaced reports whether a later event has the version that is served.
 func (e *event) replaced() bool { return e.entry.Exists() && e.entry.CID() != e.CID }
 
 // effect is what the event does to a client's copy of the served records, or "" if nothing.
 func (e *event) effect() record.Op {
 	switch {
+	case e.past:
+		return e.Op
 	case e.Op == record.Create && !e.entry.Exists(), e.Op == record.Update && e.replaced():
 		return ""
 	case !e.entry.Exists():

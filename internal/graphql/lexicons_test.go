@@ -2,6 +2,7 @@ package graphql_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -53,9 +54,10 @@ func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	listsEveryCollection := regexp.MustCompile(`union IndexedRecord|type Subscription`)
 	builtIn, _ := printSchema(nodetest.Catalog())
 	for _, definition := range strings.Split(builtIn, "\n\n")[1:] { // the first is Query
-		if !strings.Contains(extended, definition) && !strings.Contains(definition, "union IndexedRecord") {
+		if !strings.Contains(extended, definition) && !listsEveryCollection.MatchString(definition) {
 			t.Errorf("lost:\n%s", definition)
 		}
 	}

@@ -3,10 +3,13 @@ package graphql_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"endorsed/internal/graphql"
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 func repeat(n int, format string) string {
@@ -68,4 +71,22 @@ func TestAScanIsChargedByItsRows(t *testing.T) {
 	ask("eq", 3).has("a2.totalCount", `0`)
 	ask("contains", 1).has("a0.totalCount", `0`)
 	ask("contains", 3).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+}
+
+func TestLargeQueriesRaiseThePageAndTheAliases(t *testing.T) {
+	r := start(t)
+	r.fill(1001, "")
+	const page = `{ orgHypercertsClaimActivity(first: 2000) { edges { cursor } } }`
+	aliases := func(count int) string { return `{` + repeat(count, `a%d: __typename`) + `}` }
+	r.ask(page, nil).has("*.edges.#", `100`)
+	r.ask(aliases(51), nil).fails(http.StatusBadRequest, "QUERY_TOO_COMPLEX")
+
+	server, err := graphql.New(graphql.Config{Index: r.Index, Bodies: r.Bodies, LargeQueries: true})
+	testkit.Must(t, err)
+	listener := httptest.NewServer(server)
+	defer listener.Close()
+	r.url = listener.URL
+	r.ask(page, nil).has("*.edges.#", `1000`)
+	r.ask(aliases(500), nil).has("a499", `"Query"`)
+	r.ask(aliases(501), nil).fails(http.StatusBadRequest, "QUERY_TOO_COMPLEX")
 }

@@ -13,7 +13,7 @@ import (
 const (
 	defaultPage = 20
 	MaxPage     = 100
-	largePage   = 1000 // of the roots that hyperindex named
+	largePage   = 1000 // hyperindex's
 )
 
 // PageSize reads the argument "first".

@@ -39,13 +39,13 @@ type Builder struct {
 	arrayInputs  map[string]string
 }
 
-func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine.Schema, error) {
+func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage int) (*engine.Schema, error) {
 	b := &Builder{
 		Builder: new(engine.Builder), Index: x, Earlier: earlier, ResolvedType: "The record's NSID.",
 		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID", joinedRecord), rootNames: reserve(),
 		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
 		collections: map[syntax.NSID]*Collection{}, extenders: map[syntax.NSID][]func(*Collection){},
-		maxPage: MaxPage, objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
+		maxPage: maxPage, objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
 	}
 	b.query = engine.Define[root](b.Builder, "Query", "")
 	b.defineScalars()
@@ -106,7 +106,7 @@ func (b *Builder) extend(extensions []Extension) {
 
 // Schema returns the schema that a server would have for a catalog, to be read and not run.
 func Schema(catalog *index.Catalog, extensions []Extension) (*engine.Schema, error) {
-	return recordSchema(index.New(catalog, nil, time.Now), extensions, false)
+	return recordSchema(index.New(catalog, nil, time.Now), extensions, false, MaxPage)
 }
 
 // Timestamp has a fixed width, so that it sorts as text.
