@@ -70,14 +70,14 @@ func (read reader) inSketch(call *engine.Call, object *sketch, property string) 
 	return engine.Later(&inner.place, read.json)
 }
 
-func (array part) items(yield func(part) bool) {
-	if array.sketch == nil {
-		gjson.Parse(array.json).ForEach(func(_, item gjson.Result) bool { return yield(part{json: item.Raw}) })
+func (p part) items(yield func(part) bool) {
+	if p.sketch == nil {
+		gjson.Parse(p.json).ForEach(func(_, item gjson.Result) bool { return yield(part{json: item.Raw}) })
 		return
 	}
-	at := place{body: array.sketch.body, parent: &array.sketch.place}
-	for item := range array.sketch.outline.Items {
-		if !yield(part{sketch: &sketch{at, item, array.sketch.targets}}) {
+	at := place{body: p.sketch.body, parent: &p.sketch.place}
+	for item := range p.sketch.outline.Items {
+		if !yield(part{sketch: &sketch{at, item, p.sketch.targets}}) {
 			return
 		}
 		at.item++

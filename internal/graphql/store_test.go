@@ -29,7 +29,7 @@ func (r *rig) idle() *rig {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(func() { _ = s.Close() })
-	n := node.Open(s, node.Config{Catalog: r.Index.Catalog})
+	n := node.Open(s, node.Config{Catalog: r.Catalog})
 	if err := n.Load(r.t.Context(), func() error { return nil }); err != nil {
 		r.t.Fatal(err)
 	}

@@ -66,7 +66,7 @@ func (b Backlinks) slotsIn(t *Table) iter.Seq[uint32] {
 			}
 			if b.Authors != nil && authored == nil && posting.Len() > 0 {
 				b.Meter.Allows(len(b.Authors))
-				authored = t.under(authors, b.Authors)
+				authored = t.writtenBy(b.Authors)
 				defer release(authored)
 			}
 			for doc := range posting.All {

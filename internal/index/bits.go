@@ -55,10 +55,10 @@ func (t *Table) having(key segment.Key) *bitset.BitSet {
 	return set
 }
 
-// under returns the slots under any of some texts, held or not.
-func (t *Table) under(in space, texts []string) *bitset.BitSet {
+// writtenBy returns the slots of some authors, held or not.
+func (t *Table) writtenBy(dids []string) *bitset.BitSet {
 	set := t.none()
-	t.addUnder(set, in, texts)
+	t.addUnder(set, authors, dids)
 	return set
 }
 

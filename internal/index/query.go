@@ -89,7 +89,7 @@ func (x *Index) query(ctx context.Context, s *Snapshot, q Query) (Page, error) {
 		return page, nil
 	}
 	if q.Authors != nil {
-		intersect(set, r.under(authors, q.Authors))
+		intersect(set, r.writtenBy(q.Authors))
 	}
 	r.narrowByLabels(set, q.Labels, q.ExcludeLabels, true, r.rules.AccountLabels)
 	r.narrowByLabels(set, q.AuthorLabels, q.ExcludeAuthorLabels, false, true)

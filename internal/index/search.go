@@ -53,7 +53,7 @@ func (r *run) narrowByWords(set *bitset.BitSet, query string) error {
 // word of the query begins a word of the text or of the account's handle.
 func (r *run) narrowByTypeahead(set *bitset.BitSet, query string) error {
 	if actor := r.snapshot.withHandle(query); actor.Exists() {
-		intersect(set, r.under(authors, []string{actor.doc.Name()}))
+		intersect(set, r.writtenBy([]string{actor.doc.Name()}))
 		return nil
 	}
 	prefixes := normalize.Words(strings.ToValidUTF8(query[:min(len(query), maxTypeahead)], ""))

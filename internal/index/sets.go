@@ -73,7 +73,7 @@ type Circle struct {
 func (x *Index) Circle(dids []string) Circle {
 	c := Circle{snapshot: x.Snapshot()}
 	if t := &c.snapshot.tables[memberTable]; len(dids) > 0 {
-		c.members = t.under(authors, dids)
+		c.members = t.writtenBy(dids)
 		c.members.InPlaceIntersection(t.flag(shown))
 	}
 	return c
