@@ -132,7 +132,7 @@ func (r *rig) storesProfile(a *pdsnet.Account, name string) bool {
 	if !entry.Exists() {
 		return false
 	}
-	bodies, err := r.node.Bodies(r.t.Context(), []index.Body{{Entry: entry}})
+	bodies, err := r.node.Bodies(r.t.Context(), []index.Body{{Entry: entry, AsWritten: true}})
 	return err == nil && gjson.Get(bodies[0], "displayName").Str == name
 }
 

@@ -34,7 +34,8 @@ func (read reader) atTop(property string) func(*engine.Call, index.Entry) engine
 	fromJSON := read.json
 	return func(call *engine.Call, e index.Entry) engine.Value {
 		outline := e.Outline(property)
-		switch at := (place{body: index.Body{Entry: e}, property: property}); {
+		at := place{body: index.Body{Entry: e}, property: property}
+		switch {
 		case !outline.Exists():
 			return engine.Null
 		case call.Selects(joinField):

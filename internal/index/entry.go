@@ -31,7 +31,7 @@ type Entry struct {
 	doc   segment.Doc
 }
 
-// A Body names a record's JSON: cleaned to fit its lexicon, or else as it was written.
+// A Body names a record's JSON: its nested values, cleaned to fit its lexicon, or else all of it as it was written.
 type Body struct {
 	Entry
 	AsWritten bool

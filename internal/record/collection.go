@@ -62,6 +62,8 @@ type Collection struct {
 	Traits
 	NSID   syntax.NSID
 	Schema *lexicon.Type
+	// Nested is Schema without the top-level scalars, which the index holds: all that a body is read for.
+	Nested *lexicon.Type
 	// BuiltIn is false for a collection that only a folder of lexicons brought.
 	BuiltIn bool
 	// columns names the entries of Facts.Values: the top-level scalars, then the derived ones.
@@ -71,11 +73,13 @@ type Collection struct {
 
 // NewCollection describes the records of a lexicon.
 func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
-	c := &Collection{Traits: traits, NSID: syntax.NSID(schema.ID), Schema: schema}
+	c := &Collection{Traits: traits, NSID: syntax.NSID(schema.ID), Schema: schema, Nested: &lexicon.Type{Kind: lexicon.Object}}
 	c.coverage = Followed + MarkName(" "+strconv.FormatUint(hash(schema.ID), 36))
 	for _, field := range schema.Fields {
 		if field.Type.IsScalar() {
 			c.columns = append(c.columns, field.Name)
+		} else {
+			c.Nested.Fields = append(c.Nested.Fields, field)
 		}
 	}
 	for _, derived := range traits.Derived {

@@ -68,13 +68,14 @@ func cacheKey(body index.Body) string {
 // present gives a stored body the form that is wanted. One that is not quite
 // JSON, as an edited export may have it, can only be served cleaned.
 func present(body index.Body, stored string) (string, error) {
-	if body.AsWritten {
-		written, err := jsontext.AppendFormat(nil, []byte(stored), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-		if err == nil {
-			return string(written), nil
-		}
+	if !body.AsWritten {
+		return body.Collection().Nested.Clean(stored)
 	}
-	return body.Collection().Schema.Clean(stored)
+	written, err := jsontext.AppendFormat(nil, []byte(stored), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return body.Collection().Schema.Clean(stored)
+	}
+	return string(written), nil
 }
 
 // CachedBytes is the weight of the cached bodies.

@@ -121,11 +121,12 @@ func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
 func TestBodiesCostOneCommandAndThenNone(t *testing.T) {
 	first, second := endorsement(a, fern), endorsement(b, moss)
 	r := start(t, nodetest.Catalog(), first, second)
-	clean := func(subject string) string { return `{"createdAt":"2026-01-01T00:00:00Z","subject":"` + subject + `"}` }
+	written := func(row record.Record) index.Body { return index.Body{Entry: r.Entry(row.URI), AsWritten: true} }
+	compact := func(row record.Record) string { return strings.ReplaceAll(row.Body, " ", "") }
 	read := func() {
-		bodies, err := r.Bodies(t.Context(), []index.Body{{Entry: r.Entry(second.URI)}, {Entry: r.Entry(first.URI)}, {Entry: r.Entry(second.URI)}})
+		bodies, err := r.Bodies(t.Context(), []index.Body{written(second), written(first), written(second), {Entry: r.Entry(first.URI)}})
 		testkit.Must(t, err)
-		testkit.Equal(t, "bodies", bodies, []string{clean(moss), clean(fern), clean(moss)})
+		testkit.Equal(t, "bodies", bodies, []string{compact(second), compact(first), compact(second), "{}"}) // it has no nested value
 	}
 	testkit.Equal(t, "cold commands", r.cost(read), 1)
 	testkit.Equal(t, "warm commands", r.cost(read), 0)
