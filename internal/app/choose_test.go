@@ -92,6 +92,7 @@ func TestWarnings(t *testing.T) {
 	retyping := []string{testkit.Lexicons(t, recordType("fund.at.graph.endorse", `"subject":{"type":"integer"}`))}
 	placeholder := []string{testkit.Lexicons(t, `{"lexicon":1,"id":"fund.at.endorse","defs":{}}`)}
 	versions := []string{testkit.Lexicons(t, own), testkit.Lexicons(t, recordType("app.example.post", `"text":{"type":"string"}`))}
+	lacking := []string{testkit.Lexicons(t, own, recordType("app.example.place", `"at":{"type":"array","items":{"type":"ref","ref":"app.example.geo#point"}}`))}
 	atfund := words("atfund")
 	for _, c := range []struct {
 		name   string
@@ -110,6 +111,8 @@ func TestWarnings(t *testing.T) {
 		{"retyped, of an app that is off", app.Choice{Apps: words("semble"), Lexicons: retyping}, ""},
 		{"empty defs replace nothing", app.Choice{Apps: atfund, Lexicons: placeholder}, ""},
 		{"two versions", app.Choice{Apps: atfund, Lexicons: versions}, "replaces other versions, in " + versions[0] + ", of app.example.post"},
+		{"a missing definition", app.Choice{Apps: atfund, Lexicons: lacking}, "refers to app.example.geo#point, which it does not define"},
+		{"missing from what is not indexed", app.Choice{Apps: atfund, Lexicons: lacking, Collections: words("app.example.post")}, ""},
 		{"two copies", app.Choice{Apps: atfund, Lexicons: []string{versions[0], testkit.Lexicons(t, own)}}, ""},
 	} {
 		got := choose(t, c.choice).Warnings

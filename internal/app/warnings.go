@@ -38,6 +38,9 @@ func (c Choice) warnings(s Selection, builtIn library, folders []lexicon.Folder)
 	if folders == nil {
 		return warnings, nil
 	}
+	if missing := s.missing(); missing != nil {
+		warn("--lexicons refers to %s, which it does not define; an object there is dropped, or spoils a record that requires it", join(missing))
+	}
 	retyped, err := builtIn.retyped(s)
 	if retyped != nil {
 		warn("--lexicons changes the GraphQL type of built-in fields, which may break their clients: %s", strings.Join(retyped, "; "))
@@ -55,6 +58,14 @@ func (c Choice) vendored(s Selection) []syntax.NSID {
 		}
 	}
 	return nsids
+}
+
+func (s Selection) missing() []string {
+	var schemas []*lexicon.Type
+	for _, c := range s.Catalog.All {
+		schemas = append(schemas, c.Schema)
+	}
+	return lexicon.Missing(schemas)
 }
 
 // retyped compares a selection's schema with the one that its apps have alone.

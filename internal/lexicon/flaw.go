@@ -67,6 +67,13 @@ func (e unlistedError) Error() string {
 	return fmt.Sprintf("has the unlisted $type %q, and its union takes only %s", clip(e.id, maxQuote), joinIDs(e.union.Members))
 }
 
+// An unresolvedError has the reference that no document answers.
+type unresolvedError struct{ to *Type }
+
+func (e unresolvedError) Error() string {
+	return "refers to " + e.to.ID + ", which is not among the lexicons"
+}
+
 // A formatError has the type whose format a string lacks.
 type formatError struct{ of *Type }
 

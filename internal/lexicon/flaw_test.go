@@ -57,3 +57,12 @@ func TestAFlawIsShortWhateverTheRecordHolds(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingDefinitionIsBlamedAndNotTheRecord(t *testing.T) {
+	const place = `{'lexicon':1, 'id':'a.b.c', 'defs':{'main':{'type':'record', 'record':
+		{'type':'object', 'required':['geo'], 'properties':{'geo':{'type':'ref', 'ref':'a.b.geo'}}}}}}`
+	_, err := load(t, writeFiles(t, map[string]string{"c.json": place}), nil)["a.b.c"].Clean(`{"geo":{}}`)
+	if want := `property "geo" refers to a.b.geo, which is not among the lexicons`; fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}

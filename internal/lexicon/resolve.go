@@ -90,6 +90,8 @@ func (l *linker) build(src source, s schema, id string) *Type {
 		l.open[t] = t.Kind == Union && !s.Closed
 	case "string":
 		t.Kind, t.Format, t.MaxLength, t.MaxGraphemes = String, s.Format, s.MaxLength, s.MaxGraphemes
+	case "":
+		t.Kind, t.ID = Unresolved, id
 	default:
 		t.Kind = cmp.Or(scalarKinds[s.Type], Unresolved)
 	}

@@ -13,7 +13,10 @@ import (
 var errNotString = errors.New("is not a string")
 
 func (c *cleaner) text(t *Type, v jsontree.Value) error {
-	if !v.IsString() {
+	switch {
+	case !v.IsString() && t.ID != "":
+		return unresolvedError{t}
+	case !v.IsString():
 		return errNotString
 	}
 	written := v.Str()

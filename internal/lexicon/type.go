@@ -23,7 +23,7 @@ const (
 // A Type describes a value. Types may refer to each other in cycles.
 type Type struct {
 	Kind Kind
-	// ID is "nsid" or "nsid#def" for an object that a document defines by name.
+	// ID is "nsid" or "nsid#def" for an object that a document defines by name, or for what an Unresolved lacks.
 	ID          string
 	Description string
 
