@@ -72,7 +72,11 @@ func TestTheExplorer(t *testing.T) {
 		b.isSound()
 	}
 	b.click("#schema .member .link")
-	b.shows("#schema", "Query › Issuer", "displayName: String")
+	b.shows("#schema", "Query › ExternalLabel", "val: String!")
+	b.click("#schema .trail .link")
+	b.shows("#schema", "Live updates")
+	b.click("#schema .quiet .link")
+	b.shows("#schema", "Query › Subscription", "recordEvents")
 
 	b.enter("#query", "{ nonsense }")
 	b.click("#request button")

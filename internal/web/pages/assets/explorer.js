@@ -38,6 +38,7 @@ function loadExample() {
   run();
 }
 
+const wrappers = 16; // of lists and "!" around a type; any more show as "…"
 const typeQuery = `query ($name: String!) {
   type: __type(name: $name) {
     description
@@ -47,14 +48,14 @@ const typeQuery = `query ($name: String!) {
     possibleTypes { ...ref }
   }
 }
-fragment ref on __Type { kind name ofType { kind name ofType { kind name ofType { kind name ofType { kind name } } } } }`;
+fragment ref on __Type { ${"kind name ofType { ".repeat(wrappers)}kind name ${"} ".repeat(wrappers)}}`;
 
 // browse shows the last of a trail of types.
 const browse = (trail) => fill($("schema"), async () => {
   const { type } = await graphql(typeQuery, { name: trail.at(-1) });
   const link = (name, to) => el("button.link", { onclick: () => browse(to) }, name);
-  const spell = ({ kind, name, ofType }) =>
-    kind === "NON_NULL" ? [...spell(ofType), "!"] : kind === "LIST" ? ["[", ...spell(ofType), "]"] : [link(name, [...trail, name])];
+  const spell = ({ kind, name, ofType } = {}) =>
+    !kind ? ["…"] : kind === "NON_NULL" ? [...spell(ofType), "!"] : kind === "LIST" ? ["[", ...spell(ofType), "]"] : [link(name, [...trail, name])];
   const member = ({ name, description, type, args }) => el("div.member",
     el("code", el("b", name), ...(type ? [": ", ...spell(type)] : [])),
     description && el("p.quiet", description),
@@ -62,6 +63,7 @@ const browse = (trail) => fill($("schema"), async () => {
   return [
     el("p.trail", ...trail.flatMap((name, i) => (i < trail.length - 1 ? [link(name, trail.slice(0, i + 1)), " › "] : el("b", name)))),
     type.description && el("p.quiet", type.description),
+    trail.length === 1 && el("p.quiet", "Live updates are under ", link("Subscription", [...trail, "Subscription"]), "."),
     el("div.members",
       ...(type.fields ?? type.inputFields ?? type.enumValues ?? []).map(member),
       ...(type.possibleTypes ?? []).map((ref) => el("div.member", el("code", ...spell(ref))))),
