@@ -78,7 +78,10 @@ func (b *Builder) timeline(call *engine.Call) engine.Value {
 
 // listAll answers a connection over some collections, each of which costs as a list.
 func (b *Builder) listAll(call *engine.Call, collections []*record.Collection, q index.Query) engine.Value {
-	paging, err := readPaging(call, q.Order, largePage, IsRecordURI)
+	listed := func(uri string) bool {
+		return IsRecordURI(uri) && slices.Contains(collections, b.Index.Catalog.Get(record.Ref{URI: uri}.Collection()))
+	}
+	paging, err := readPaging(call, q.Order, largePage, listed)
 	if err != nil {
 		return engine.Fail(err)
 	}

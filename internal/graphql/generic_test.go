@@ -55,6 +55,15 @@ func TestRecordsGivesJSONAsItWasWritten(t *testing.T) {
 	}
 }
 
+func TestRecordsRefusesTheCursorOfAnotherCollection(t *testing.T) {
+	r := startForum(t)
+	r.put(ana, posts, "1", `"text":"Hi"`)
+	const query = `query($of: String!, $after: String) { records(collection: $of, after: $after) { pageInfo { endCursor } } }`
+	cursor := r.ask(query, vars{"of": posts}).succeeds().Get("data.records.pageInfo.endCursor").Str
+	r.ask(query, vars{"of": posts, "after": cursor}).succeeds()
+	r.ask(query, vars{"of": likes, "after": cursor}).fails(http.StatusOK, "INVALID_CURSOR")
+}
+
 func TestSearchFindsAllFreeTextAndWhatPointsAtAURI(t *testing.T) {
 	r := startForum(t)
 	root := r.put(ana, posts, "root", `"text":"Herons nesting","tags":["wetland"],"credits":[{"helpers":[{"role":"photographer"}]}],`+

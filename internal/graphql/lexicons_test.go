@@ -41,6 +41,20 @@ func TestAnAwkwardLexiconIsServed(t *testing.T) {
 	r.ask(`{ __type(name: "Evil") { name } }`, nil).has("__type", `null`)
 }
 
+func TestADottedNameIsNoPath(t *testing.T) {
+	const text = `{"type":"string"}`
+	dir := testkit.Lexicons(t, `{"lexicon":1,"id":"com.example.dot","defs":{"main":{"type":"record","record":{"type":"object","properties":{
+		"a.b":`+text+`,".a":`+text+`,"a":{"type":"object","properties":{"b":`+text+`}}}}}}}`)
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}), func(*app.Host) {})
+	r.put(ana, "com.example.dot", "1", `"a.b":"dotted",".a":"leading","a":{"b":"nested"}`)
+	for where, want := range map[string]string{
+		`a_b: {eq: "dotted"}`: "1", `a_b: {eq: "nested"}`: "0", `a_b: {eqi: "DOTTED"}`: "1", `_a: {eq: "leading"}`: "1",
+		`a: {b: {eq: "nested"}}`: "1", `a: {b: {eq: "dotted"}}`: "0",
+	} {
+		r.ask(`{ comExampleDot(where: {`+where+`}) { totalCount } }`, nil).has("*.totalCount", want)
+	}
+}
+
 func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
 	var documents []string
 	for _, nsid := range []string{

@@ -47,7 +47,7 @@ func (b *Builder) defineSorts(c *Collection, props []property) string {
 		if p.Type.IsScalar() {
 			value := taken.claim(p.name, "")
 			values, c.sorts[value] = append(values, value), p.Name
-			if p.Name == "uri" || p.Name == "did" { // which the index takes for the record's own
+			if p.Name == "uri" || p.Name == "did" || p.Name[0] == '.' { // which the index would take for something else
 				c.sorts[value] = index.Property(p.Name)
 			}
 		}

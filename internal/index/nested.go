@@ -11,10 +11,20 @@ import (
 	"endorsed/internal/record"
 )
 
-// Property is the Field of a property, whatever else has its name. Those of nested ones follow each other: ".subject.uri".
-func Property(name string) string { return "." + name }
+// dotted begins the Field of a top-level scalar whose name would read as a path. No name has it.
+const dotted = `"`
 
-func pathOfField(field string) string { return strings.TrimPrefix(field, ".") }
+// Property is the Field of a property, whatever else has its name. Those of nested ones follow each other: ".subject.uri".
+func Property(name string) string {
+	if strings.Contains(name, ".") {
+		return dotted + name
+	}
+	return "." + name
+}
+
+func pathOfField(field string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(field, "."), dotted)
+}
 
 // Outline returns the outline of a top-level property that is no scalar.
 func (e Entry) Outline(property string) lexicon.Outline {
@@ -42,7 +52,8 @@ func (e Entry) outline() lexicon.Outline {
 
 // isNested reports whether a field is only in the outline.
 func (t *Table) isNested(field string) bool {
-	return strings.HasPrefix(field, ".") && t.collection.Column(pathOfField(field)) < 0
+	path, isPath := strings.CutPrefix(field, ".")
+	return isPath && (strings.Contains(path, ".") || t.collection.Column(path) < 0)
 }
 
 // tokenLookup serves a comparison with values that all have tokens, even in the items of an array. Else it is nil.
@@ -52,7 +63,7 @@ func (r *run) tokenLookup(c Condition) lookup {
 		c = c.Item[0]
 		c.Field = field + c.Field
 	}
-	if c.Op != In && (c.Op != Equal || len(c.Values) != 1) {
+	if strings.HasPrefix(c.Field, dotted) || c.Op != In && (c.Op != Equal || len(c.Values) != 1) {
 		return nil
 	}
 	path := pathOfField(c.Field)

@@ -39,13 +39,14 @@ func (s *surveyor) object(t *Type, v jsontree.Value, path string) {
 		for t.Fields[next].Name != name {
 			next++
 		}
+		step := strings.ReplaceAll(name, ".", "\x00") // or one property would pass for two
 		switch field := t.Fields[next].Type; {
 		case path != "":
-			s.part(next, field, value, path+"."+name)
+			s.part(next, field, value, path+"."+step)
 		case field.IsScalar(): // the index has it as a column
-			s.visit(leafOf(field, value, name))
+			s.visit(leafOf(field, value, step))
 		default:
-			s.part(next, field, value, name)
+			s.part(next, field, value, step)
 		}
 	}
 }
