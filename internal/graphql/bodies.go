@@ -16,33 +16,6 @@ const (
 	maxRead = 128 << 20
 )
 
-// A place names a value that only a record's body has. With a body alone, it is all of that.
-type place struct {
-	body   index.Body
-	parent *place // nil at the top
-	// It is a property, or else an item of its parent.
-	property string
-	item     int
-}
-
-// in finds the value in its body. Arrays keeps the items of those that were passed before.
-func (p *place) in(body jsontree.Value, arrays map[*place][]jsontree.Value) jsontree.Value {
-	switch {
-	case p.parent == nil && p.property == "":
-		return body
-	case p.parent == nil:
-		return body.Get(p.property)
-	case p.property != "":
-		return p.parent.in(body, arrays).Get(p.property)
-	}
-	if arrays[p.parent] == nil {
-		for _, item := range p.parent.in(body, arrays).All {
-			arrays[p.parent] = append(arrays[p.parent], item)
-		}
-	}
-	return arrays[p.parent][p.item]
-}
-
 var scanners = sync.Pool{New: func() any { return new(jsontree.Scanner) }}
 
 // loadNested returns the JSON of each place in the first piece.
@@ -63,13 +36,13 @@ func (s *Server) loadNested(c *engine.Call, keys []any) ([]string, error) {
 	}
 	scanner := scanners.Get().(*jsontree.Scanner)
 	defer scanners.Put(scanner)
-	values, arrays := make([]string, first.count), map[*place][]jsontree.Value{}
+	values, finder := make([]string, first.count), newFinder()
 	for i, text := range bodies {
 		body, _ := scanner.Scan(text)
+		finder.open(body)
 		for _, key := range first.keys[i] {
-			values[key] = keys[key].(*place).in(body, arrays).Raw
+			values[key] = finder.json(keys[key].(*place))
 		}
-		clear(arrays)
 	}
 	return values, nil
 }
@@ -82,16 +55,16 @@ type piece struct {
 }
 
 func nextPiece(keys []any) (p piece) {
-	numbers := make(map[index.Body]int, min(len(keys), MaxPage))
+	numbers := make(map[index.BodyID]int, min(len(keys), MaxPage))
 	for ; p.count < len(keys); p.count++ {
 		body := keys[p.count].(*place).body
-		number, seen := numbers[body]
+		number, seen := numbers[body.ID()]
 		if !seen {
 			if p.count > 0 && p.size+body.Size() > pieceBytes {
 				break
 			}
 			number = len(p.bodies)
-			numbers[body] = number
+			numbers[body.ID()] = number
 			p.bodies, p.keys = append(p.bodies, body), append(p.keys, nil)
 			p.size += body.Size()
 		}

@@ -58,7 +58,9 @@ type forum struct{ *world.World }
 
 // The long ones have no token, and so are only in the outline.
 var (
-	words    = []string{"", "easy", "Easy", "exactly8", "a value of more than twenty bytes", "another of more than twenty bytes"}
+	words = []string{
+		"", "easy", "Easy", "exactly8", "exactly twenty bytes", "one over twenty bytes", "a value of more than twenty bytes", "a value of more than twenty words",
+	}
 	instants = []string{"2026-01-01T00:00:00Z", "2026-01-01T02:00:00.000+02:00", "2026-01-01T00:00:01Z"}
 )
 

@@ -85,6 +85,9 @@ func (b *Builder) listAll(call *engine.Call, collections []*record.Collection, q
 	if err != nil {
 		return engine.Fail(err)
 	}
-	call.Spend(ListCost * (len(collections) - 1))
+	afforded := call.Spend(ListCost * (len(collections) - 1))
+	if !afforded {
+		return engine.Null
+	}
 	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return b.Index.QueryAll(call.Context, collections, q) })
 }

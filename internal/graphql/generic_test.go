@@ -41,6 +41,17 @@ func TestTheTimelineAgreesWithTheModel(t *testing.T) {
 	})
 }
 
+func TestSearchForAURIAgreesWithTheModel(t *testing.T) {
+	const query = `query($uri: String!, ` + pagingVariables + `) { search(query: $uri, collection: "` + likes + `", ` + paging + `) { ` + paged + ` } }`
+	eachForum(t, func(f forum, r *rig) {
+		for range 30 {
+			uri := f.anyPost()
+			want := f.pointing(uri, vars{"collection": likes})
+			world.Same(f.T, uri, r.walk(query, "*", vars{"uri": uri}, 1+f.Random.IntN(6), f.OneIn(2)), newestFirst(want))
+		}
+	})
+}
+
 func TestRecordsGivesJSONAsItWasWritten(t *testing.T) {
 	r := startForum(t)
 	r.Feed(r.create(ana, posts, "1", `{"text": "Hi \u00e9", "$type": "com.example.post", "tags": [1], "n": 1.50, "createdAt": "2026-01-01T02:00:00+02:00"}`))

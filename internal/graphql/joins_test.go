@@ -155,6 +155,20 @@ func TestManyReferencesInOneRecordCostOneCommand(t *testing.T) {
 	testkit.Equal(t, "commands", r.Redis.Billed()-before, 1)
 }
 
+func TestAJoinIsChargedForTheLinksOfItsRecord(t *testing.T) {
+	r := startForum(t)
+	credit := `{"who":{"$type":"com.atproto.repo.strongRef","uri":"at://@ana/com.example.post/%s","cid":"` + someCID + `"}},`
+	self := ref{uri: "at://" + ana + "/" + posts + "/many", cid: someCID}
+	r.put(ana, posts, "many", `"text":"Many","reply":{"root":%v},"credits":[%s%s{}]`,
+		self, strings.Repeat(fmt.Sprintf(credit, "many"), 500), repeat(1000, fmt.Sprintf(credit, "%d")))
+	rejoining := func(times int) reply {
+		return r.ask(`{ comExamplePost { edges { node { credits { who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { `+
+			repeat(times, `a%d: reply { root { cid record { __typename } } }`)+` } } } } } } } } }`, nil)
+	}
+	rejoining(1).has("*.edges.0.node.credits.499.who.record.a0.root.cid", "%q", someCID)
+	rejoining(10).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+}
+
 func TestNestedBacklinksAreChargedAndBadOnesRefused(t *testing.T) {
 	r := startForum(t)
 	root := r.put(ana, posts, "root", `"text":"Root"`)
@@ -173,6 +187,7 @@ func TestNestedBacklinksAreChargedAndBadOnesRefused(t *testing.T) {
 		`target: "ana.example"`:                                     "target must be a URI or a DID",
 		`target: "@ana", collection: "com.example.lost"`:            `collection "com.example.lost" is not indexed`,
 		`target: "@ana", collection: "` + posts + `", path: "text"`: `the lexicon declares no strongRef, URI or DID at path "text"`,
+		`target: "@ana", path: "` + strings.Repeat("a.", 200) + `"`: "path takes at most 256 bytes",
 		`target: "@ana", first: 1, last: 1`:                         "page with first and after, or with last and before, but not with both",
 	} {
 		answer := r.ask(`{ _backlinks(`+arguments+`) { totalCount } }`, nil).fails(http.StatusOK, "BAD_USER_INPUT")

@@ -131,7 +131,7 @@ func TestFiltersOnLinksAndTagsVisitNoRowAndNoneReadsABody(t *testing.T) {
 	first := r.put(ana, posts, "first", `"text":"Hello"`)
 	var frames [][]byte
 	for i := range 2000 {
-		frames = append(frames, r.create(bo, posts, fmt.Sprint(i), `{"text":"Hi","quote":%q,"tags":["easy",%q],"reply":{"root":%v}}`, first.uri, words[4], first))
+		frames = append(frames, r.create(bo, posts, fmt.Sprint(i), `{"text":"Hi","quote":%q,"tags":["easy",%q],"reply":{"root":%v}}`, first.uri, words[len(words)-1], first))
 	}
 	r.Feed(frames...)
 	r = r.idle()
@@ -145,8 +145,8 @@ func TestFiltersOnLinksAndTagsVisitNoRowAndNoneReadsABody(t *testing.T) {
 	ask(`quote: {in: ["`+first.uri+`"]}`).has("all.totalCount", `2000`)
 	ask(`tags: {any: {eq: "easy"}}`).has("all.totalCount", `2000`)
 	ask(`reply: {isNull: false}`).has("all.totalCount", `2000`)
-	ask(`tags: {any: {eq: "`+words[4]+`"}}`).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
-	r.ask(`{ comExamplePost(where: {tags: {any: {eq: "`+words[4]+`"}}}) { totalCount } }`, nil).has("*.totalCount", `2000`)
+	ask(`tags: {any: {eq: "`+words[len(words)-1]+`"}}`).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	r.ask(`{ comExamplePost(where: {tags: {any: {eq: "`+words[len(words)-1]+`"}}}) { totalCount } }`, nil).has("*.totalCount", `2000`)
 	testkit.Equal(t, "commands", r.Redis.Billed()-before, 0)
 }
 

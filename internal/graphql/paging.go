@@ -52,7 +52,6 @@ func readPaging(call *engine.Call, order index.Order, limit int, validURI func(s
 	return p, err
 }
 
-// answer charges for a list, and finds its page. A backward page is the first of the opposite order.
 func (p paging) answer(call *engine.Call, q index.Query, find func(index.Query) (index.Page, error)) engine.Value {
 	page, err := p.find(call, q, find)
 	if err != nil {
@@ -61,6 +60,7 @@ func (p paging) answer(call *engine.Call, q index.Query, find func(index.Query) 
 	return engine.Of(page)
 }
 
+// find charges for a list, and finds its page. A backward page is the first of the opposite order.
 func (p paging) find(call *engine.Call, q index.Query, find func(index.Query) (index.Page, error)) (*Page[index.Entry], error) {
 	afforded := call.Spend(ListCost)
 	if !afforded {

@@ -17,10 +17,13 @@ type part struct {
 
 // A sketch is what the index knows of a value.
 type sketch struct {
-	place
+	*place  // apart from the rest, which a hole in the answer must not keep
 	outline lexicon.Outline
 	targets map[string]string // of the whole record
 }
+
+// outlineBytesPerRow is how much of an outline is copied in the time that a row is visited.
+const outlineBytesPerRow = 512
 
 // A reader gives a part as a GraphQL value.
 type reader func(part) engine.Value
@@ -33,16 +36,19 @@ func (read reader) json(text string) engine.Value { return read(part{json: text}
 func (read reader) atTop(property string) func(*engine.Call, index.Entry) engine.Value {
 	fromJSON := read.json
 	return func(call *engine.Call, e index.Entry) engine.Value {
-		outline := e.Outline(property)
-		at := place{body: index.Body{Entry: e}, property: property}
-		switch {
-		case !outline.Exists():
+		if !e.Holds(property) {
 			return engine.Null
-		case call.Selects(joinField):
-			return read(part{sketch: &sketch{at, outline, e.Targets()}})
-		default:
-			return engine.Later(new(at), fromJSON)
 		}
+		at := &place{body: index.Body{Entry: e}, property: property}
+		if !call.Selects(joinField) {
+			return engine.Later(at, fromJSON)
+		}
+		whole := &sketch{at, e.Outline(property), e.Targets()}
+		afforded := call.Visit(len(whole.targets) + len(whole.outline.Data)/outlineBytesPerRow)
+		if !afforded {
+			return engine.Null
+		}
+		return read(part{sketch: whole})
 	}
 }
 
@@ -61,14 +67,15 @@ func (read reader) in(property string) func(*engine.Call, part) engine.Value {
 }
 
 func (read reader) inSketch(call *engine.Call, object *sketch, property string) engine.Value {
-	inner := &sketch{place{body: object.body, parent: &object.place, property: property}, object.outline.Get(property), object.targets}
-	switch {
-	case !inner.outline.Exists():
+	outline := object.outline.Get(property)
+	if !outline.Exists() {
 		return engine.Null
-	case call.Selects(joinField):
-		return read(part{sketch: inner})
 	}
-	return engine.Later(&inner.place, read.json)
+	at := &place{body: object.body, parent: object.place, property: property}
+	if call.Selects(joinField) {
+		return read(part{sketch: &sketch{at, outline, object.targets}})
+	}
+	return engine.Later(at, read.json)
 }
 
 func (p part) items(yield func(part) bool) {
@@ -76,12 +83,13 @@ func (p part) items(yield func(part) bool) {
 		gjson.Parse(p.json).ForEach(func(_, item gjson.Result) bool { return yield(part{json: item.Raw}) })
 		return
 	}
-	at := place{body: p.sketch.body, parent: &p.sketch.place}
+	number := 0
 	for item := range p.sketch.outline.Items {
+		at := &place{body: p.sketch.body, parent: p.sketch.place, item: number}
 		if !yield(part{sketch: &sketch{at, item, p.sketch.targets}}) {
 			return
 		}
-		at.item++
+		number++
 	}
 }
 

@@ -24,8 +24,14 @@ type Backlinks struct {
 	Meter   Meter
 }
 
+// maxPath bounds the walk through a lexicon that refers to itself.
+const maxPath = 256
+
 // Check fails for a path at which none of the collections can point.
 func (b Backlinks) Check() error {
+	if len(b.Path) > maxPath {
+		return fmt.Errorf("path takes at most %d bytes", maxPath)
+	}
 	pointing := slices.ContainsFunc(b.Collections, func(c *record.Collection) bool { return b.pathIn(c) != "" })
 	if b.Path != "" && !pointing {
 		return fmt.Errorf("the lexicon declares no strongRef, URI or DID at path %.100q", b.Path)
@@ -61,13 +67,15 @@ func (b Backlinks) slotsIn(t *Table) iter.Seq[uint32] {
 		var authored *bitset.BitSet
 		for i := range t.parts {
 			posting := t.parts[i].Posting(key)
-			if !b.Meter.Allows(1 + posting.Len()/slotsPerRow) {
-				return
-			}
+			rows := 1 + posting.Len()/slotsPerRow
 			if b.Authors != nil && authored == nil && posting.Len() > 0 {
-				b.Meter.Allows(len(b.Authors))
 				authored = t.writtenBy(b.Authors)
 				defer release(authored)
+				rows += len(b.Authors)
+			}
+			afforded := b.Meter.Allows(rows)
+			if !afforded {
+				return
 			}
 			for doc := range posting.All {
 				slot := t.parts[i].base + doc
@@ -95,7 +103,8 @@ func (b Backlinks) CountAuthors() int {
 	for _, c := range b.Collections {
 		t := b.Snapshot.Table(c.NSID)
 		for slot := range b.slotsIn(t) {
-			if !b.Meter.Allows(1) {
+			afforded := b.Meter.Allows(1)
+			if !afforded {
 				return 0
 			}
 			p := t.partOf(slot)

@@ -37,6 +37,16 @@ type Body struct {
 	AsWritten bool
 }
 
+// A BodyID stands for a Body as the key of a map, where that would hash its whole row.
+type BodyID struct {
+	table     *Table
+	slot      uint32
+	asWritten bool
+}
+
+// ID is the same for two bodies if they are equal.
+func (b Body) ID() BodyID { return BodyID{b.table, b.slot, b.AsWritten} }
+
 // standIn takes the place of a record that may no longer be held, for ByURI.
 func standIn(uri string) Entry {
 	ref := record.Ref{URI: uri}

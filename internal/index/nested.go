@@ -26,30 +26,6 @@ func pathOfField(field string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(field, "."), dotted)
 }
 
-// Outline returns the outline of a top-level property that is no scalar.
-func (e Entry) Outline(property string) lexicon.Outline {
-	outline := e.outline().Get(property)
-	outline.Data = e.own(outline.Data)
-	return outline
-}
-
-// Targets returns the record's links, by their Data in an outline.
-func (e Entry) Targets() map[string]string {
-	targets := map[string]string{}
-	text := &lexicon.Type{Kind: lexicon.String}
-	for _, atPath := range e.row().links {
-		for target := range atPath.all {
-			digest, _ := text.AppendDigest(nil, target)
-			targets[string(digest)] = e.own(target)
-		}
-	}
-	return targets
-}
-
-func (e Entry) outline() lexicon.Outline {
-	return lexicon.Outline{Type: e.table.collection.Schema, Data: e.row().tail()}
-}
-
 // isNested reports whether a field is only in the outline.
 func (t *Table) isNested(field string) bool {
 	path, isPath := strings.CutPrefix(field, ".")

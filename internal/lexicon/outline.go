@@ -118,6 +118,9 @@ func (t *Type) At(path string) []*Type {
 				}
 			}
 		}
+		if next == nil {
+			return nil
+		}
 		types = next
 	}
 	return types

@@ -87,7 +87,7 @@ func (c *Call) Hold(size int) bool {
 
 // makeRoom lets the output grow by half, so that it seldom has to ask or the output to move.
 func (c *Call) makeRoom(ask func(context.Context, int) bool) bool {
-	size := c.operation.size + c.operation.argumentBytes + c.drafted + c.loaded + len(c.out) + len(c.holes)*holeBytes
+	size := c.operation.size + c.operation.argumentBytes + c.drafted + c.loaded + len(c.out) + len(c.holes)*(holeBytes+keyBytes)
 	if size <= c.granted {
 		return c.fatal == nil
 	}

@@ -14,7 +14,8 @@ type hole struct {
 	value Value
 }
 
-const holeBytes = 80
+// What a hole takes, and about what its key does.
+const holeBytes, keyBytes = 80, 96
 
 // fillHoles copies the output with the Later values in place. It writes each
 // piece that Load returns before it asks for the next, so only one is held.
@@ -24,7 +25,7 @@ func (c *Call) fillHoles() {
 	for i, h := range holes {
 		keys[i] = h.value.ref
 	}
-	c.drafted = cap(draft) + len(holes)*holeBytes
+	c.drafted = cap(draft) + len(holes)*(holeBytes+keyBytes)
 	c.out, c.spare, c.holes, c.nextCheck = c.spare[:0], draft, holes[:0], 0
 	copied := 0
 	for filled := 0; filled < len(holes); {
