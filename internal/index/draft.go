@@ -102,7 +102,9 @@ func (d *draft) seat(place int, s staged) {
 	}
 	t := &d.tables[place]
 	d.own(t)
-	t.parts = append(t.parts, newPart(s.Segment, t.size(), nil))
+	added := newPart(s.Segment, t.size(), nil)
+	added.fresh = true
+	t.parts = append(t.parts, added)
 	p := &t.parts[len(t.parts)-1]
 	for doc, h := range s.hashes {
 		next := t.entry(p, uint32(doc))

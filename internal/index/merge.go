@@ -24,6 +24,8 @@ const (
 	largestInMemory, largestShelved = 12 << 20, 96 << 20
 	// mostKeys bounds the dictionary, which a merge keeps in memory wherever it writes.
 	mostKeys = 2 << 20
+	// Past mostFresh, parts go to the shelf alone: those with too many keys to make a run would pile up on the heap.
+	mostFresh = 24 << 20
 	// overdueParts is how far merging may fall behind before Apply takes it up.
 	overdueParts = 24
 )
@@ -81,12 +83,24 @@ func (t *Table) crowded(effort Effort, largest int) (from, to int) {
 			return from, to
 		}
 	}
+	piling := largest == largestShelved && t.freshBytes() > mostFresh
 	for i, p := range t.parts {
-		if 3*p.waste > p.weight && p.weight-p.waste <= largest {
+		live := p.weight - p.waste
+		stranded := piling && p.fresh && live >= smallestShelved
+		if (3*p.waste > p.weight || stranded) && live <= largest {
 			return i, i + 1
 		}
 	}
 	return 0, 0
+}
+
+func (t *Table) freshBytes() (size int) {
+	for _, p := range t.parts {
+		if p.fresh {
+			size += len(p.Bytes())
+		}
+	}
+	return size
 }
 
 func (x *Index) overdue() bool {

@@ -55,6 +55,8 @@ type part struct {
 	base uint32 // at the start of a word, so that a bitmap can be laid over a set
 	// weight adds up that of its docs, and waste that of those which are no longer held.
 	weight, waste int
+	// fresh is true until its first merge, which is what takes it off the heap.
+	fresh bool
 }
 
 // end is the base of the next part.
