@@ -55,7 +55,9 @@ type piece struct {
 }
 
 func nextPiece(keys []any) (p piece) {
-	numbers := make(map[index.BodyID]int, min(len(keys), MaxPage))
+	expected := min(len(keys), defaultPage)
+	p.bodies, p.keys = make([]index.Body, 0, expected), make([][]int, 0, expected)
+	numbers := make(map[index.BodyID]int, expected)
 	for ; p.count < len(keys); p.count++ {
 		body := keys[p.count].(*place).body
 		number, seen := numbers[body.ID()]

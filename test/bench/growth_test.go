@@ -71,6 +71,14 @@ func compare(q query, small, large *rig) {
 	row(q.name, "%.3f ms | %.3f ms | %.2f", ms(median(few)), ms(median(many)), ms(median(many))/ms(median(few)))
 }
 
+// required has the arguments of the roots that list records of any collection.
+var required = map[string]string{
+	"records":        `collection: "org.hypercerts.claim.activity"`,
+	"search":         `query: "mangrove"`,
+	"recordTimeline": `where: {collection: {in: ["org.hypercerts.claim.activity", "network.cosmik.card"]}}`,
+	"_backlinks":     fmt.Sprintf("target: %q", simnet.Actor(seed, 0)),
+}
+
 // firstPages has a query for each root that lists records.
 func (r *rig) firstPages() (pages []query) {
 	roots := graphQL(`{ __schema { queryType { fields { name args { name } } } } }`, vars{})
@@ -79,11 +87,11 @@ func (r *rig) firstPages() (pages []query) {
 	testkit.Must(r.b, c.do(request(r.host(), roots.path, "", roots.body)))
 	for _, root := range gjson.Get(c.body.String(), "data.__schema.queryType.fields").Array() {
 		takes := func(argument string) bool { return root.Get(`args.#(name=="` + argument + `")`).Exists() }
-		name, arguments := root.Get("name").Str, "first: 20"
+		name, arguments := root.Get("name").Str, "first: 20 "+required[root.Get("name").Str]
 		if takes("url") {
 			arguments += fmt.Sprintf(", url: %q", simnet.CardURL(0))
 		}
-		if takes("where") { // the feed has neither that nor a count, and is among the queries
+		if takes("last") { // the feed has neither that nor a count, and is among the queries
 			document := fmt.Sprintf("{ %s(%s) { %s edges { cursor node { uri cid did } } } }", name, arguments, counted)
 			pages = append(pages, query{name, anEdge, always(graphQL(document, vars{}))})
 		}
