@@ -17,7 +17,8 @@ func BenchmarkLargeRecords(b *testing.B) {
 	defer r.close()
 	r.limit = cmp.Or(*limit, deployedLimit(b))
 	table(fmt.Sprintf("%d records of %d bytes, GOMEMLIMIT=%s", count, size, r.limit), phaseColumns...)
-	const activity = `{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z","extra":%q}`
+	const activity = `{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z","extra":%q,
+		"workScope":{"$type":"org.hypercerts.claim.activity#workScopeString","scope":"s"}}`
 	var frames [][]byte
 	for n := range count {
 		body := fmt.Sprintf(activity, strings.Repeat("x", size))
@@ -35,8 +36,10 @@ func BenchmarkLargeRecords(b *testing.B) {
 		var page struct {
 			Data struct{ Page struct{ Edges []struct{} } }
 		}
-		testkit.Must(b, r.Post("/graphql", `{"query":"{ page: orgHypercertsClaimActivity(first: 100) { edges { node { rights { uri } } } } }"}`, &page))
-		return fmt.Sprintf("%d edges", len(page.Data.Page.Edges))
+		const scope = "workScope { ... on OrgHypercertsClaimActivityWorkScopeString { scope } }"
+		before := r.redis.Billed()
+		testkit.Must(b, r.Post("/graphql", `{"query":"{ page: orgHypercertsClaimActivity(first: 100) { edges { node { `+scope+` } } } }"}`, &page))
+		return fmt.Sprintf("%d edges, %d commands", len(page.Data.Page.Edges), r.redis.Billed()-before)
 	})
 }
 

@@ -89,7 +89,7 @@ func TestAnAppThatIsOffHasNoRoutesOrFields(t *testing.T) {
 	t.Parallel()
 	marks := map[string][]string{
 		"atfund":    {"/endorsements/top", "fundAtEndorse", "endorsedSubject"},
-		"bsky":      {"appBskyActorProfile", "actorProfileByHandle", "Issuer"},
+		"bsky":      {"appBskyActorProfile", "actorProfileByHandle"},
 		"certified": {"/notifications/graphql", "appCertified", "orgHypercerts", "followerEvents", "endorsementClosure", "Attestation"},
 		"semble":    {"networkCosmikCard", "cardsForUrl", "collectionUri: String", "Semble"},
 	}

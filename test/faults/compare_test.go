@@ -86,14 +86,14 @@ var listings = []string{
 	"appCertifiedBadgeResponse", "appCertifiedActorProfile", "appCertifiedGraphFollow", "fundAtEndorse",
 }
 
-// recordsOf pages through every record for its CID. A nested field makes the daemon fetch an activity's body too.
+// recordsOf pages through every record for its CID. A nested value makes the daemon fetch an activity's body too.
 func recordsOf(d *testkit.Daemon) func() (map[string]string, error) {
 	return func() (map[string]string, error) {
 		cids := map[string]string{}
 		for _, listing := range listings {
 			field := "createdAt"
 			if listing == "orgHypercertsClaimActivity" {
-				field = "rights { uri }"
+				field = "contributors { contributionWeight }"
 			}
 			for after, more := "null", true; more; {
 				var reply struct {

@@ -21,7 +21,9 @@ const (
 
 // padded is an activity whose bulk the index does not keep.
 func padded(size int) string {
-	return fmt.Sprintf(`{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z","extra":%q}`, strings.Repeat("x", size))
+	const contributors = `[{"contributorIdentity":{"$type":"org.hypercerts.claim.activity#contributorIdentity","identity":"i"}}]`
+	return fmt.Sprintf(`{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z","contributors":%s,"extra":%q}`,
+		contributors, strings.Repeat("x", size))
 }
 
 // wordy is one whose words it does keep.
