@@ -19,13 +19,21 @@ type commonField struct {
 	arguments              []engine.Input
 }
 
-// AddToAll gives every record a field. A property of the same name gains an underscore.
+// hiding are the common fields that take their names from a property. The list is closed,
+// because a longer one would change what a client's query of such a property means.
+var hiding = reserve("uri", "cid", "did", "rkey", "pds", "labels", "externalLabels")
+
+// AddToAll gives every record a field. It gains an underscore if any collection has a property of its name.
 func (b *Builder) AddToAll(signature, description string, get func(index.Entry) engine.Value) {
 	b.addCommon(signature, description, func(_ *engine.Call, e index.Entry) engine.Value { return get(e) })
 }
 
 func (b *Builder) addCommon(signature, description string, resolve func(*engine.Call, index.Entry) engine.Value, arguments ...engine.Input) {
-	b.common = append(b.common, commonField{signature, description, resolve, arguments})
+	name, typeName, _ := strings.Cut(signature, ":")
+	if !hiding[name] {
+		name = propertyNames(b.Index.Catalog.All).claim(name, "")
+	}
+	b.common = append(b.common, commonField{name + ":" + typeName, description, resolve, arguments})
 }
 
 // addCommonFields returns their names.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"endorsed/internal/lexicon"
+	"endorsed/internal/record"
 )
 
 // A namespace hands out each name once.
@@ -79,4 +80,15 @@ func properties(object *lexicon.Type, own namespace) []property {
 		named = append(named, property{field, name})
 	}
 	return named
+}
+
+// propertyNames has the top-level properties of all the collections.
+func propertyNames(collections []*record.Collection) namespace {
+	names := reserve()
+	for _, c := range collections {
+		for _, p := range properties(c.Schema, nil) {
+			names[p.name] = true
+		}
+	}
+	return names
 }

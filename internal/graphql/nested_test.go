@@ -11,6 +11,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"endorsed/internal/app"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
 )
@@ -175,6 +178,19 @@ func TestAHiddenPropertyGainsAnUnderscore(t *testing.T) {
 	r.endorse(ana, "1", bo)
 	r.ask(`{ ours: appCertifiedBadgeAward(where: {subject: {eq: "@bo"}}) { totalCount }
 		nested: appCertifiedBadgeAward(where: {subject_: {did: {eq: "@bo"}}}) { totalCount } }`, nil).has("[ours,nested].#.totalCount", `[1,1]`)
+}
+
+func TestAPropertyKeepsTheNameOfAFieldThatGivesWay(t *testing.T) {
+	const note = `{"lexicon":1,"id":"com.example.note","defs":{"main":{"type":"record","record":{"type":"object","properties":{
+		"_value":{"type":"string"}, "_value_":{"type":"boolean"}, "@author":{"type":"string"},
+		"_backlinks":{"type":"integer"}, "certifiedProfileData":{"type":"string"}}}}}}`
+	const written = `"_value":"v","_value_":true,"@author":"a","_backlinks":3,"certifiedProfileData":"c"`
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, note))}), func(*app.Host) {})
+	r.put(ana, "com.example.note", "1", written)
+	r.ask(`{ comExampleNote(sortBy: _backlinks, where: {_value: {eq: "v"}}) { edges { node { _value _value_ _author _backlinks certifiedProfileData } } } }`, nil).
+		has("*.edges.0.node", `{"_value":"v","_value_":true,"_author":"a","_backlinks":3,"certifiedProfileData":"c"}`)
+	r.ask(`{ comExampleNote { edges { node { ... on Record { _value__ _author_ { did } _backlinks_ { totalCount } certifiedProfileData_ { uri } } } } } }`, nil).
+		has("*.edges.0.node.[_value__._value,_author_.did,_backlinks_.totalCount,certifiedProfileData_]", `["v",%q,0,null]`, ana)
 }
 
 func TestContributorDidHasNoLimit(t *testing.T) {
