@@ -14,16 +14,17 @@ const anyRecord = "Record"
 
 // A commonField is one that every record has.
 type commonField struct {
-	signature, description string
-	resolve                func(*engine.Call, index.Entry) engine.Value
-	arguments              []engine.Input
+	name, typeName, description string
+	resolve                     func(*engine.Call, index.Entry) engine.Value
+	arguments                   []engine.Input
 }
 
 // hiding are the common fields that take their names from a property. The list is closed,
 // because a longer one would change what a client's query of such a property means.
 var hiding = reserve("uri", "cid", "did", "rkey", "pds", "labels", "externalLabels")
 
-// AddToAll gives every record a field. It gains an underscore if any collection has a property of its name.
+// AddToAll gives every record a field. Unless hiding lists it, it gains an underscore
+// if any collection has a property of its name.
 func (b *Builder) AddToAll(signature, description string, get func(index.Entry) engine.Value) {
 	b.addCommon(signature, description, func(_ *engine.Call, e index.Entry) engine.Value { return get(e) })
 }
@@ -31,18 +32,17 @@ func (b *Builder) AddToAll(signature, description string, get func(index.Entry) 
 func (b *Builder) addCommon(signature, description string, resolve func(*engine.Call, index.Entry) engine.Value, arguments ...engine.Input) {
 	name, typeName, _ := strings.Cut(signature, ":")
 	if !hiding[name] {
-		name = propertyNames(b.Index.Catalog.All).claim(name, "")
+		name = b.propertyNames.claim(name, "")
 	}
-	b.common = append(b.common, commonField{name + ":" + typeName, description, resolve, arguments})
+	b.common = append(b.common, commonField{name, typeName, description, resolve, arguments})
 }
 
 // addCommonFields returns their names.
 func (b *Builder) addCommonFields(object engine.Object[index.Entry]) namespace {
 	names := reserve()
 	for _, field := range b.common {
-		name, _, _ := strings.Cut(field.signature, ":")
-		names[name] = true
-		object.Field(field.signature, field.description, field.resolve, field.arguments...)
+		names[field.name] = true
+		object.Field(field.name+":"+field.typeName, field.description, field.resolve, field.arguments...)
 	}
 	return names
 }

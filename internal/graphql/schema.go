@@ -26,6 +26,7 @@ type Builder struct {
 
 	query                engine.Object[root]
 	typeNames, rootNames namespace
+	propertyNames        namespace
 	// names has the objects within records, and defined those that are built.
 	names       map[*lexicon.Type]string
 	defined     map[*lexicon.Type]bool
@@ -43,7 +44,8 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage 
 	b := &Builder{
 		Builder: new(engine.Builder), Index: x, Earlier: earlier, ResolvedType: "The record's NSID.",
 		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID", joinedRecord), rootNames: reserve(),
-		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
+		propertyNames: propertyNames(x.Catalog.All),
+		names:         map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
 		collections: map[syntax.NSID]*Collection{}, extenders: map[syntax.NSID][]func(*Collection){},
 		maxPage: maxPage, objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
 	}
