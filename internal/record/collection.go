@@ -37,6 +37,9 @@ type Traits struct {
 	// Needs names the links whose targets a record is of no use without. Once one
 	// has been gone for Retention, the record is shed.
 	Needs func(Summary) []Path
+	// Parents names the links to the records that this one hangs from, which a feed of
+	// records announces first. Only a target in an indexed collection counts.
+	Parents []Path
 	// Outlasts names a link that stays when its record is deleted. The tombstone
 	// holds it for as long as the target lives.
 	Outlasts Path
