@@ -1,5 +1,5 @@
-// Package certified indexes Certified's profiles, badges and follows. Over them
-// and Hypercerts it answers for the feed, the endorsement graph and notifications.
+// Package certified indexes Certified's profiles, badges, follows, likes and locations.
+// Over them and Hypercerts it answers for the feed, the endorsement graph and notifications.
 package certified
 
 import (
@@ -26,6 +26,7 @@ const (
 	award        syntax.NSID = "app.certified.badge.award"
 	response     syntax.NSID = "app.certified.badge.response"
 	follow       syntax.NSID = "app.certified.graph.follow"
+	like         syntax.NSID = "app.certified.feed.like"
 	legacy       syntax.NSID = "app.certified.temp.graph.endorsement"
 )
 
@@ -70,6 +71,7 @@ var traits = map[syntax.NSID]record.Traits{
 	organization: {Search: []string{"longDescription.value", "organizationType"}},
 	definition:   {Relies: []record.Path{allowedIssuer, bareIssuer}, Derived: []record.Derived{{Name: restricted, Read: readRestricted}}},
 	follow:       {Relies: []record.Path{followed}},
+	like:         {Relies: []record.Path{subjectURI}},
 	award:        {Relies: []record.Path{badge, subjectDID, subjectURI}, Read: func(r *record.Reading) { r.AddOwners(subjectURI) }},
 	response:     {Relies: []record.Path{answered}, Read: func(r *record.Reading) { r.AddOwners(answered) }},
 	legacy: {Relies: []record.Path{subjectDID}, Read: func(r *record.Reading) {
@@ -97,6 +99,10 @@ var rules = map[syntax.NSID]index.Rules{
 	}},
 	follow: {Filters: []index.Filter{bySubject(followed)}},
 	legacy: {Filters: []index.Filter{bySubject(subjectDID)}},
+	like: {Filters: []index.Filter{{
+		Name: "subject", Description: "The record that it likes. Of one account's likes of a record, only the first matches.",
+		Type: index.ByKey, Find: likesOf,
+	}}},
 }
 
 func bySubject(paths ...record.Path) index.Filter {
