@@ -25,7 +25,7 @@ type App struct {
 
 	// Lexicons has the app's documents. Every record type among them is indexed.
 	Lexicons fs.FS
-	// Rename is applied to each NSID in them.
+	// Rename is applied to each NSID in them, and in the operator's folders.
 	Rename func(nsid string) string
 	// Traits apply when a record is written, and Rules when the index is read or changed.
 	Traits map[syntax.NSID]record.Traits

@@ -39,7 +39,7 @@ func (c Choice) Select(available []App) (Selection, error) {
 	if err != nil {
 		return Selection{}, err
 	}
-	folders, err := c.readFolders()
+	folders, err := c.readFolders(builtIn.rename)
 	if err != nil {
 		return Selection{}, fmt.Errorf("--lexicons: %w", err)
 	}
@@ -96,10 +96,10 @@ func turnOn(name string, available []App, on map[string]bool) {
 	}
 }
 
-func (c Choice) readFolders() ([]lexicon.Folder, error) {
+func (c Choice) readFolders(rename func(nsid string) string) ([]lexicon.Folder, error) {
 	var folders []lexicon.Folder
 	for _, dir := range c.Lexicons {
-		folder, err := lexicon.Read(os.DirFS(dir), nil)
+		folder, err := lexicon.Read(os.DirFS(dir), rename)
 		if err != nil {
 			return nil, fmt.Errorf("lexicons in %s: %w", dir, err)
 		}

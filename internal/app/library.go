@@ -33,6 +33,16 @@ func readApps(apps []App) (library, error) {
 	return l, nil
 }
 
+// rename applies the renaming of every app, on or off.
+func (l library) rename(nsid string) string {
+	for _, a := range l {
+		if a.Rename != nil {
+			nsid = a.Rename(nsid)
+		}
+	}
+	return nsid
+}
+
 // catalog has the collections of the apps that are on, and those added from folders.
 func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID) (*index.Catalog, error) {
 	var documents []lexicon.Folder

@@ -28,7 +28,8 @@ var (
 // the order of their names. It drops unknown properties, and optional values and
 // array items that are invalid; it cuts long text and arrays; of a repeated key
 // it keeps the last. It fails if a required property is missing or invalid, with
-// a short text that names the property and the rule.
+// a short text that names the property and the rule. A built-in document may
+// mark a property as lenient, and give it a fallback.
 //
 // Clean a record once: a second pass would refuse an Unlisted member, and the
 // strongRef with an empty cid that a bare AT-URI in a union becomes.
@@ -163,7 +164,8 @@ func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) erro
 		}
 		mark := len(c.out)
 		c.key(field.Name)
-		if err := c.value(field.Type, value, depth+1); err != nil {
+		err := c.property(field, value, depth+1)
+		if err != nil {
 			if field.Required {
 				return propertyError{field.Name, err}
 			}

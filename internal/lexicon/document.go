@@ -38,6 +38,18 @@ type schema struct {
 	Unpublished bool `json:"unpublished"`
 	// Allowlist marks a built-in array that limits who may do something. See Type.Allowlist.
 	Allowlist bool `json:"allowlist"`
+	// Lenient marks a built-in property for which its app takes more than the published lexicon allows.
+	Lenient leniency `json:"lenient"`
+	// Fallback is served for a built-in string that is required, if it is missing or invalid.
+	Fallback *string `json:"fallback"`
+}
+
+// properties returns those of an object or a record.
+func (s schema) properties() map[string]schema {
+	if s.Record != nil {
+		return s.Record.Properties
+	}
+	return s.Properties
 }
 
 var scalarKinds = map[string]Kind{

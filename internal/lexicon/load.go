@@ -1,6 +1,7 @@
 package lexicon
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -24,19 +25,37 @@ var protocol embed.FS
 type Folder struct{ sources []source }
 
 // Read parses every .json file among files. Each NSID in them is passed through
-// rename, unless that is nil.
+// rename, unless that is nil or the files define both the old name and the new.
 func Read(files fs.FS, rename func(nsid string) string) (Folder, error) {
 	documents, err := readDocuments(files)
 	if err != nil {
 		return Folder{}, err
 	}
+	if rename != nil {
+		rename = sparingTwins(documents, rename)
+	}
 	var folder Folder
 	for _, doc := range documents {
 		if len(doc.Defs) > 0 { // a placeholder replaces nothing
-			folder.sources = append(folder.sources, source{doc, rename})
+			folder.sources = append(folder.sources, source{doc, rename, doc.ID})
 		}
 	}
 	return folder, nil
+}
+
+// sparingTwins keeps a renamed document from taking the place of another beside it.
+func sparingTwins(documents []document, rename func(string) string) func(string) string {
+	defined := map[string]bool{}
+	for _, doc := range documents {
+		defined[doc.ID] = true
+	}
+	return func(nsid string) string {
+		renamed := rename(nsid)
+		if defined[nsid] && defined[renamed] {
+			return nsid
+		}
+		return renamed
+	}
 }
 
 // Records lists the NSIDs of the folder's record types.
@@ -63,9 +82,10 @@ func (f Folder) Print(w io.Writer) error {
 func (f Folder) Differing(other Folder) []string {
 	var nsids []string
 	for _, ours := range f.sources {
-		differs := func(theirs source) bool { return theirs.ID == ours.ID && !reflect.DeepEqual(theirs.Defs, ours.Defs) }
+		nsid := ours.nsid()
+		differs := func(theirs source) bool { return theirs.nsid() == nsid && !reflect.DeepEqual(theirs.Defs, ours.Defs) }
 		if slices.ContainsFunc(other.sources, differs) {
-			nsids = append(nsids, ours.ID)
+			nsids = append(nsids, nsid)
 		}
 	}
 	return nsids
@@ -81,25 +101,34 @@ func Resolve(folders ...Folder) ([]*Type, error) {
 	sources := map[string]source{}
 	for _, folder := range slices.Concat([]Folder{common}, folders) {
 		for _, src := range folder.sources {
-			keepMarked(sources[src.nsid()].Defs["main"].Record, src.Defs["main"].Record)
+			earlier := sources[src.nsid()]
+			for name, def := range earlier.Defs {
+				keepMarked(def.properties(), src.Defs[name].properties())
+			}
+			src.unrenamed = cmp.Or(earlier.unrenamed, src.unrenamed)
 			sources[src.nsid()] = src
 		}
 	}
 	return link(sources), nil
 }
 
-// keepMarked lets an operator load the published lexicons without losing what clients select, or opening an allowlist.
-func keepMarked(ours, theirs *schema) {
-	if ours == nil || theirs == nil || theirs.Properties == nil {
+// keepMarked lets an operator load the published lexicons without losing what clients
+// select or what the app takes, or opening an allowlist.
+func keepMarked(ours, theirs map[string]schema) {
+	if theirs == nil {
 		return
 	}
-	for name, property := range ours.Properties {
-		switch other, defined := theirs.Properties[name]; {
+	for name, property := range ours {
+		switch other, defined := theirs[name]; {
 		case property.Allowlist && other.Type == "array":
 			other.Allowlist = true
-			theirs.Properties[name] = other
+			theirs[name] = other
 		case property.Allowlist, property.Unpublished && !defined:
-			theirs.Properties[name] = property
+			theirs[name] = property
+		case other.Type == property.Type && other.Format == property.Format:
+			other.Lenient = cmp.Or(other.Lenient, property.Lenient)
+			other.Fallback = cmp.Or(other.Fallback, property.Fallback)
+			theirs[name] = other
 		}
 	}
 }

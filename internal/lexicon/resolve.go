@@ -11,6 +11,8 @@ import (
 type source struct {
 	document
 	rename func(nsid string) string
+	// unrenamed is the ID of the first document that had its NSID, as that was written.
+	unrenamed string
 }
 
 func (s source) nsid() string { return s.absolute("#main") }
@@ -79,7 +81,7 @@ func (l *linker) build(src source, s schema, id string) *Type {
 	case "object":
 		t.Kind, t.ID = Object, id
 		if id != "" {
-			t.unrenamed = src.ID + strings.TrimPrefix(id, src.nsid())
+			t.unrenamed = src.unrenamed + strings.TrimPrefix(id, src.nsid())
 		}
 		l.unfilled = append(l.unfilled, func() { l.fill(t, src, s) })
 	case "array":
@@ -130,6 +132,8 @@ func (l *linker) fill(object *Type, src source, s schema) {
 			Description: s.Properties[name].Description,
 			Required:    slices.Contains(s.Required, name) && !slices.Contains(s.Nullable, name),
 			Type:        l.build(src, s.Properties[name], ""),
+			lenient:     s.Properties[name].Lenient,
+			fallback:    s.Properties[name].Fallback,
 		}
 		if field.Required && l.open[field.Type] {
 			field.Type = field.Type.withUnlisted()

@@ -42,7 +42,7 @@ type Type struct {
 	// primary is the property that an Object's document requires first. A bare
 	// string in a union stands for it.
 	primary string
-	// unrenamed is an Object's ID as its document has it, before an app's renaming.
+	// unrenamed is an Object's ID as its first document has it, before an app's renaming.
 	unrenamed string
 	// forms has what an Unknown that stands for a union may turn out to be: its links, and last a Union of its objects.
 	forms []*Type
@@ -61,4 +61,7 @@ type Field struct {
 	Description string
 	Required    bool
 	Type        *Type
+
+	lenient  leniency
+	fallback *string
 }
