@@ -39,7 +39,7 @@ func TestAnAppBringsItsCollectionsAndTheAppsThatItNeeds(t *testing.T) {
 		names       string
 		collections int
 	}{
-		"atfund": {"[atfund]", 2}, "Semble ATFUND": {"[atfund semble]", 6}, "certified": {"[bsky certified]", 16},
+		"atfund": {"[atfund]", 2}, "Semble ATFUND": {"[atfund semble]", 12}, "certified": {"[bsky certified]", 18},
 		"atfund bsky": {"[atfund bsky]", 3}, "none": {"[]", 0},
 	} {
 		selection := choose(t, app.Choice{Apps: words(typed)})

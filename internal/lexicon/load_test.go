@@ -95,13 +95,13 @@ func outline(t *Type, fields map[string]string) string {
 }
 
 func TestBuiltinsMatchThePublishedLexicons(t *testing.T) {
-	documents, err := readDocuments(os.DirFS(testkit.Shared(t, "lexicons")))
-	if err != nil {
-		t.Fatal(err)
-	}
 	sources := map[string]source{}
-	for _, doc := range documents {
-		sources[doc.ID] = source{document: doc}
+	for _, dir := range []string{"lexicons", "lexicons-more"} {
+		documents, err := readDocuments(os.DirFS(testkit.Shared(t, dir)))
+		testkit.Must(t, err)
+		for _, doc := range documents {
+			sources[doc.ID] = source{document: doc}
+		}
 	}
 	// Leaflet adds kinds of block often, so each is kept as plain JSON.
 	sources["pub.leaflet.pages.linearDocument"].Defs["block"].Properties["block"] = schema{Type: "unknown"}
@@ -109,8 +109,13 @@ func TestBuiltinsMatchThePublishedLexicons(t *testing.T) {
 	delete(sources["app.bsky.actor.profile"].Defs["main"].Record.Properties, "labels")
 	// Receipts are written with this property, though it is not published.
 	sources["org.hypercerts.funding.receipt"].Defs["main"].Record.Properties["matchingReceipt"] = schema{Type: "ref", Ref: "com.atproto.repo.strongRef"}
+	// A place's text may be GeoJSON, of which a part is of no use, so it is never cut.
+	sources["app.certified.location"].Defs["string"].Properties["string"] = schema{Type: "string"}
 	builtins := load(t, "", nil)
 	delete(builtins, "app.certified.temp.graph.endorsement") // never published
+	// The data sets have no copy of these.
+	delete(builtins, "app.certified.feed.like")
+	delete(builtins, "at.margin.note")
 
 	published, ours := map[string]string{}, map[string]string{}
 	for _, record := range link(sources) {
@@ -151,7 +156,7 @@ func TestBuiltinsAreCompleteUnderAnotherPrefix(t *testing.T) {
 		}
 	}
 	const want = "network.cosmik.dev.card#urlContent|network.cosmik.dev.card#noteContent|unlisted.member true"
-	if got := fields["network.cosmik.dev.card.content"]; got != want || len(records) != 22 {
+	if got := fields["network.cosmik.dev.card.content"]; got != want || len(records) != len(load(t, "", nil)) {
 		t.Errorf("got %d records, and a card's content is %s", len(records), got)
 	}
 }
@@ -171,7 +176,7 @@ func TestLoadFilesAsPeopleSaveThem(t *testing.T) {
 		"._note.json":   "\x00",
 		".git/x.json":   "{",
 	}), nil)
-	if records["com.example.note"] == nil || records["fund.at.endorse"].Fields[0].Name != "mine" || len(records) != 23 {
+	if records["com.example.note"] == nil || records["fund.at.endorse"].Fields[0].Name != "mine" || len(records) != len(load(t, "", nil))+1 {
 		t.Errorf("got %v", records)
 	}
 }

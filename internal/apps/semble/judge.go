@@ -10,7 +10,14 @@ import (
 // served is the flag of a card or a link that has no absence.
 const served index.Flag = "served"
 
-// A judge sets that flag on what one batch of changes can have swayed.
+// A served link has these flags if its card, or its collection, is Semble's and not
+// Margin's. Only those ends are in the lists of cards and collections.
+const (
+	listsCard       index.Flag = "lists card"
+	listsCollection index.Flag = "lists collection"
+)
+
+// A judge sets those flags on what one batch of changes can have swayed.
 type judge struct {
 	library
 	set index.SetFlag
@@ -72,7 +79,11 @@ func (j judge) pair(target string) {
 			first = link
 		}
 	}
+	ownCard := collectionOf(links[0].Link(ofCard)) == j.env.card
+	ownCollection := collectionOf(links[0].Link(inCollection)) == j.env.collection
 	for _, link := range links {
 		j.set(link, served, link == first)
+		j.set(link, listsCard, link == first && ownCard)
+		j.set(link, listsCollection, link == first && ownCollection)
 	}
 }

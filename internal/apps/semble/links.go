@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -21,14 +22,22 @@ const (
 )
 
 // A library is an environment's records in one snapshot.
-type library struct{ cards, collections, links, removals *index.Table }
+type library struct {
+	env                                 environment
+	snapshot                            *index.Snapshot
+	cards, collections, links, removals *index.Table
+}
 
 func (env environment) at(s *index.Snapshot) library {
-	return library{s.Table(env.card), s.Table(env.collection), s.Table(env.link), s.Table(env.removal)}
+	return library{env, s, s.Table(env.card), s.Table(env.collection), s.Table(env.link), s.Table(env.removal)}
 }
 
 // target returns the record that another hangs from, or what its want means for that one.
-func target(among *index.Table, uri string) (index.Entry, index.Absence) {
+// It is among Semble's own, unless it is in one of the given collections of Margin.
+func (l library) target(uri string, among *index.Table, margin ...syntax.NSID) (index.Entry, index.Absence) {
+	if nsid := collectionOf(uri); slices.Contains(margin, nsid) {
+		among = l.snapshot.Table(nsid)
+	}
 	switch e := among.Get(uri); {
 	case e.Exists():
 		return e, ""
@@ -39,13 +48,22 @@ func target(among *index.Table, uri string) (index.Entry, index.Absence) {
 	}
 }
 
+func collectionOf(uri string) syntax.NSID { return record.Ref{URI: uri}.Collection() }
+
 // urlCard is target for the card that a record links at a path, since nothing may hang from a note.
+// Semble takes Margin's bookmarks for URL cards, in both of their forms.
 func (l library) urlCard(from index.Entry, path record.Path) (index.Entry, index.Absence) {
-	card, absence := target(l.cards, from.Link(path))
-	if card.Exists() && card.Text("type") != "URL" {
+	card, absence := l.target(from.Link(path), l.cards, marginBookmark, marginNote)
+	if !card.Exists() {
+		return card, absence
+	}
+	switch nsid := card.Collection().NSID; {
+	case nsid == marginNote && card.Text("motivation") != "bookmarking":
+		return index.Entry{}, index.InvalidBecause(fmt.Sprintf(`property %q names a note whose motivation is not "bookmarking"`, path))
+	case nsid == l.env.card && card.Text("type") != "URL":
 		return index.Entry{}, index.InvalidBecause(fmt.Sprintf(`property %q names a card whose type is not "URL"`, path))
 	}
-	return card, absence
+	return card, ""
 }
 
 func (l library) cardAbsence(card index.Entry) index.Absence {
@@ -70,7 +88,7 @@ func (l library) linkAbsence(link index.Entry) index.Absence {
 // joins returns a link's collection, or why no link of its author can put its card there.
 func (l library) joins(link index.Entry) (index.Entry, index.Absence) {
 	card, cardAbsence := l.urlCard(link, ofCard)
-	collection, collectionAbsence := target(l.collections, link.Link(inCollection))
+	collection, collectionAbsence := l.target(link.Link(inCollection), l.collections, marginCollection)
 	switch author := link.DID(); {
 	case collectionAbsence == index.Cascade:
 		return collection, index.Cascade
@@ -119,9 +137,13 @@ func (env environment) across(from, to record.Path, nsid syntax.NSID, name, desc
 			}
 		}
 	}
+	listing := listsCollection
+	if to == ofCard {
+		listing = listsCard
+	}
 	probe := func(s *index.Snapshot, uri string) (int, func(index.Entry) bool) {
 		links := s.Table(env.link)
-		return links.CountLinking(from, uri, served), func(end index.Entry) bool {
+		return links.CountLinking(from, uri, listing), func(end index.Entry) bool {
 			card, collection := uri, end.URI()
 			if from == inCollection {
 				card, collection = collection, card

@@ -1,11 +1,9 @@
-// Package semble indexes Semble's cards and collections. A note or a link is
-// served only while the records that it hangs from are.
+// Package semble indexes Semble's records, and those of Margin that Semble reads. One of
+// Semble's notes or links is served only while the records that it hangs from are.
 package semble
 
 import (
-	"cmp"
 	"embed"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -20,7 +18,15 @@ import (
 // Prefix begins Semble's NSIDs in production. Its other environments add a segment.
 const Prefix = "network.cosmik"
 
-// The links that the joins read.
+// Margin's collections are the same in every environment.
+const (
+	marginNote       syntax.NSID = "at.margin.note"
+	marginBookmark   syntax.NSID = "at.margin.bookmark"
+	marginCollection syntax.NSID = "at.margin.collection"
+	marginItem       syntax.NSID = "at.margin.collectionItem"
+)
+
+// The links that the joins and the change feed read.
 const (
 	cardURL      record.Path = "#url"
 	parentCard   record.Path = "parentCard.uri"
@@ -29,13 +35,18 @@ const (
 	inCollection record.Path = "collection.uri"
 	pair         record.Path = "#pair" // see pairOf
 	removedLink  record.Path = "removedLink.uri"
+
+	notedCard      record.Path = "#noted"    // parentCard, which only a note hangs from
+	followed       record.Path = "#followed" // the lexicon takes any text
+	itemCollection record.Path = "collection"
+	itemAnnotation record.Path = "annotation"
 )
 
 //go:embed lexicons
 var lexicons embed.FS
 
 // An environment has the NSIDs under one prefix.
-type environment struct{ card, collection, link, removal syntax.NSID }
+type environment struct{ card, collection, link, removal, follow, connection syntax.NSID }
 
 // ParsePrefix checks the prefix of an environment.
 func ParsePrefix(text string) (string, error) {
@@ -49,11 +60,15 @@ func ParsePrefix(text string) (string, error) {
 // App describes the app in the environment of a prefix.
 func App(prefix string) app.App {
 	named := func(name string) syntax.NSID { return syntax.NSID(prefix + "." + name) }
-	env := environment{named("card"), named("collection"), named("collectionLink"), named("collectionLinkRemoval")}
+	env := environment{
+		named("card"), named("collection"), named("collectionLink"), named("collectionLinkRemoval"),
+		named("follow"), named("connection"),
+	}
 	return app.App{
 		Name: "semble", Lexicons: lexicons,
 		Rename: func(nsid string) string {
-			if name, ours := strings.CutPrefix(nsid, Prefix+"."); ours {
+			name, ours := strings.CutPrefix(nsid, Prefix+".")
+			if ours && !strings.Contains(name, ".") { // with a dot, it is in an environment already
 				return string(named(name))
 			}
 			return nsid
@@ -61,52 +76,6 @@ func App(prefix string) app.App {
 		Traits: env.traits(), Rules: env.rules(),
 		GraphQL: graphql.Extension{Fields: env.addLists},
 	}
-}
-
-func (env environment) traits() map[syntax.NSID]record.Traits {
-	return map[syntax.NSID]record.Traits{
-		env.card: {
-			Search: []string{"content.text", "content.metadata.title", "content.metadata.description"},
-			Relies: []record.Path{parentCard}, Read: readCard, Needs: noteNeeds,
-		},
-		env.collection: {Search: []string{"name", "description"}, Read: readCollaborators},
-		env.link:       {Relies: []record.Path{ofCard, inCollection}, Read: readPair, Needs: always(ofCard, inCollection)},
-		// Deleting a removal restores nothing.
-		env.removal: {Relies: []record.Path{removedLink}, Needs: always(removedLink), Outlasts: removedLink},
-	}
-}
-
-var errNoParent = errors.New(`property "parentCard" is missing or not a valid strongRef, and a note needs it`)
-
-func readCard(r *record.Reading) {
-	r.Add(cardURL, cmp.Or(r.Get("content.url").Str, r.Get("url").Str))
-	if isNote(r) && r.Link(parentCard) == "" {
-		r.Flaw = errNoParent
-	}
-}
-
-func readCollaborators(r *record.Reading) {
-	r.Each("collaborators", func(did string) { r.Add(collaborator, did) })
-}
-
-// readPair passes over a link to someone else's card, which is never served.
-func readPair(r *record.Reading) {
-	if card := r.Link(ofCard); (record.Ref{URI: card}).DID() == r.Ref.DID() {
-		r.Add(pair, pairOf(card, r.Link(inCollection)))
-	}
-}
-
-func isNote(card record.Summary) bool { return card.Text("type") == "NOTE" }
-
-func noteNeeds(card record.Summary) []record.Path {
-	if isNote(card) {
-		return []record.Path{parentCard}
-	}
-	return nil
-}
-
-func always(paths ...record.Path) func(record.Summary) []record.Path {
-	return func(record.Summary) []record.Path { return paths }
 }
 
 func (env environment) rules() map[syntax.NSID]index.Rules {
@@ -136,6 +105,10 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 			},
 		},
 		env.removal: {Judge: env.judging(linked(removedLink), judge.removal)},
+
+		marginNote:       {Judge: env.judging(index.Entry.URI, judge.card)},
+		marginBookmark:   {Judge: env.judging(index.Entry.URI, judge.card)},
+		marginCollection: {Judge: env.judging(index.Entry.URI, judge.collection)},
 	}
 }
 

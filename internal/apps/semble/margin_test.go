@@ -1,0 +1,91 @@
+package semble_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/apps/semble"
+	"endorsed/internal/index"
+	. "endorsed/internal/testing/world"
+)
+
+const card, shelf, link = semble.Prefix + ".card", semble.Prefix + ".collection", semble.Prefix + ".collectionLink"
+
+func (s *site) reason(d *Doc) index.Absence {
+	s.T.Helper()
+	s.Flush()
+	resolved, err := s.Resolve(d.URI, "")
+	Same(s.T, "the error", err, nil)
+	listed := s.List(index.Query{Collection: syntax.NSID(d.NSID), Where: Where("uri", index.Equal, d.URI)})
+	Same(s.T, "listed", len(listed) == 1, resolved.Reason == "")
+	return resolved.Reason
+}
+
+func TestLinksAndNotesHangFromMarginsRecords(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, semble.Prefix)
+	page := Object{"source": "https://fern.example"}
+	for nsid, fields := range map[string]Object{marginBookmark: page, marginNote: {"motivation": "bookmarking", "target": page}} {
+		saved, folder := URIOf(Alder, nsid, "1"), URIOf(Alder, marginCollection, nsid)
+		linked, note := s.Put(Alder, link, nsid, Link(saved, folder)), s.Put(Alder, card, nsid, Note(Ref(saved)))
+		Same(t, "a note before its parent", s.reason(note), semble.Waiting)
+		s.Put(Alder, nsid, "1", fields)
+		Same(t, "the note", s.reason(note), "")
+		Same(t, "a link before its collection", s.reason(linked), semble.Waiting)
+		s.Put(Alder, marginCollection, nsid, Object{"name": "Reading"})
+		Same(t, "the link", s.reason(linked), "")
+
+		theirs := s.Put(Birch, nsid, "1", fields)
+		Same(t, "a stranger's link", s.reason(s.Put(Birch, link, nsid, Link(theirs.URI, folder))), semble.NotPermitted)
+		s.Remove(saved)
+		Same(t, "the link of a deleted bookmark", s.reason(linked), index.Cascade)
+		Same(t, "its note", s.reason(note), index.Cascade)
+	}
+	comment := s.Put(Alder, marginNote, "2", Object{"motivation": "commenting", "target": page})
+	Same(t, "a note on a comment", s.reason(s.Put(Alder, card, "2", Note(Ref(comment.URI)))), index.Invalid)
+}
+
+// With this many links a list is counted by their flags, and not by finding its members.
+func TestAListCountsOnlySemblesOwnRecords(t *testing.T) {
+	t.Parallel()
+	const size = 20
+	s := newSite(t, semble.Prefix)
+	for n := range size {
+		key := fmt.Sprint(n)
+		ends := [][2]string{
+			{s.Put(Alder, card, key, URLCard("https://fern.example")).URI, URIOf(Alder, shelf, "0")},
+			{s.Put(Alder, marginBookmark, key, Object{"source": "https://fern.example"}).URI, URIOf(Alder, shelf, "0")},
+			{URIOf(Alder, card, "0"), s.Put(Alder, shelf, key, Shelf("OPEN")).URI},
+			{URIOf(Alder, card, "0"), s.Put(Alder, marginCollection, key, Object{"name": "Reading"}).URI},
+		}
+		for i, end := range ends {
+			s.Put(Alder, link, fmt.Sprint(n, "-", i), Link(end[0], end[1]))
+		}
+	}
+	s.Flush()
+	for root, want := range map[string]int64{
+		fmt.Sprintf("networkCosmikCard(first: 1, where: {collectionUri: {eq: %q}})", URIOf(Alder, shelf, "0")):           size,
+		fmt.Sprintf("networkCosmikCollection(first: 1, where: {cardUri: {eq: %q}})", URIOf(Alder, card, "0")):            size,
+		fmt.Sprintf("networkCosmikCollectionLink(first: 1, where: {collectionUri: {eq: %q}})", URIOf(Alder, shelf, "0")): 2 * size,
+	} {
+		Same(t, root, s.ask(root+" { totalCount }").Get("totalCount").Int(), want)
+	}
+}
+
+func TestTheTextOfEachCollectionIsSearched(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, semble.Prefix)
+	const page = "https://fern.example"
+	docs := []*Doc{
+		s.Put(Alder, marginNote, "1", Object{"motivation": "commenting", "target": Object{"source": page}, "body": Object{"value": "Ferns"}}),
+		s.Put(Alder, marginBookmark, "1", Object{"source": page, "tags": []string{"ferns"}}),
+		s.Put(Alder, marginCollection, "1", Object{"name": "Ferns"}),
+		s.Put(Alder, semble.Prefix+".connection", "1", Object{"source": page, "target": page, "note": "Ferns"}),
+	}
+	s.Flush()
+	for _, d := range docs {
+		Same(t, d.NSID, s.ask(rootOf(d.NSID)+`(search: "fern") { edges { node { uri } } }`).Get("edges.#.node.uri").Raw, fmt.Sprintf("[%q]", d.URI))
+	}
+}
