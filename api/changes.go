@@ -12,43 +12,55 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/base/budget"
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
 	"endorsed/internal/web/reply"
 )
 
-const eventStreamType = "text/event-stream"
+const (
+	eventStreamType = "text/event-stream"
+	fromSnapshot    = "snapshot"
+)
 
 // changes streams server-sent events. Each reader pulls from the log at its own
 // pace, so none can slow the writer.
 func (s *server) changes(c echo.Context) error {
 	wanted, errWanted := s.collectionsParam(c)
 	place, errPlace := s.placeParam(c)
-	if err := cmp.Or(errWanted, errPlace); err != nil {
+	records, errRecords := reply.BoolParam(c, "records")
+	if err := cmp.Or(errWanted, errPlace, errRecords); err != nil {
 		return err
 	}
+	// An EventSource that reconnects keeps its URL, and must keep its kind of feed.
+	records = records || c.QueryParam("after") == fromSnapshot
 	seat, err := s.takeSeat(c)
 	if err != nil {
 		return err
 	}
 	defer seat.leave()
-	ctx := seat.ctx
+	ctx, reader := seat.ctx, s.Node.Changes().Reader(place, wanted, records)
 	for out := (eventStream{c.Response()}); ctx.Err() == nil; {
-		batch, next, wait, err := s.nextChanges(ctx, place, wanted)
+		from := reader.Place
+		batch, wait, err := s.nextChanges(ctx, &reader)
 		if errors.Is(err, budget.ErrBusy) && !out.Committed {
 			return reply.Busy(c)
 		}
 		if errors.Is(err, changes.ErrTooOld) && !out.Committed {
-			return reply.Problem(http.StatusGone, "%v", err)
+			return reply.Problem(http.StatusGone, "%s", tooOld)
 		}
 		// Any other failure goes into the stream, so that an EventSource tries again.
-		if errOpen := out.open(place); errOpen != nil || err != nil {
+		if errOpen := out.open(from); errOpen != nil || err != nil {
 			return cmp.Or(errOpen, out.explain(err))
 		}
-		if err := s.sendChanges(ctx, out, batch); err != nil {
+		if err := s.sendChanges(ctx, out, batch, reader.Records); err != nil {
 			return err
 		}
-		place = next
+		if from.InSnapshot() && !reader.Place.InSnapshot() {
+			if err := out.endSnapshot(reader.Place); err != nil {
+				return err
+			}
+		}
 		seat.rest()
 		if wait == nil {
 			continue
@@ -58,8 +70,8 @@ func (s *server) changes(c echo.Context) error {
 		case <-wait:
 		case <-ctx.Done():
 		case <-seat.beats:
-			// The ID moves a filtered reader past the commits that had nothing for it.
-			if err := out.send("id: %s\n\n", place); err != nil {
+			// The place moves a filtered reader past the commits that had nothing for it.
+			if err := out.sendPlace(reader.Place); err != nil {
 				return err
 			}
 		}
@@ -67,27 +79,34 @@ func (s *server) changes(c echo.Context) error {
 	return nil
 }
 
-// nextChanges is Feed.Next for the wanted collections, within the budget.
-func (s *server) nextChanges(ctx context.Context, after changes.Place, wanted map[syntax.NSID]bool) ([]changes.Change, changes.Place, <-chan struct{}, error) {
+// nextChanges is Reader.Next within the budget, with the records read. After an error the reader is where it was.
+func (s *server) nextChanges(ctx context.Context, reader *changes.Reader) ([]changes.Change, <-chan struct{}, error) {
 	share := budget.Of(ctx)
 	for {
-		all, next, wait, err := s.Node.Changes().Next(ctx, after)
-		var batch []changes.Change
-		for _, e := range all {
-			if wanted[e.Collection()] {
-				batch = append(batch, e)
-			}
+		next := *reader
+		batch, wait, err := next.Next(ctx)
+		if err != nil {
+			return nil, nil, err
 		}
-		size := weigh(batch)
+		size := weigh(batch) + next.Size()
 		held := share.Send(ctx, size)
-		if held {
-			return batch, next, wait, err
-		}
-		// Wait without the batch, and then fetch it again.
-		held = share.Receive(ctx, size)
 		if !held {
-			return nil, after, nil, budget.ErrBusy
+			// Wait without the batch, and then fetch it again.
+			held = share.Receive(ctx, size)
+			if !held {
+				return nil, nil, budget.ErrBusy
+			}
+			continue
 		}
+		err = s.Node.Changes().Fill(ctx, batch)
+		if errors.Is(err, index.ErrStale) {
+			continue
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		*reader = next
+		return batch, wait, nil
 	}
 }
 
@@ -108,8 +127,11 @@ func keepTrying(next echo.HandlerFunc) echo.HandlerFunc {
 
 func (s *server) placeParam(c echo.Context) (changes.Place, error) {
 	id := cmp.Or(c.Request().Header.Get("Last-Event-ID"), c.QueryParam("after"))
-	if id == "" {
+	switch id {
+	case "":
 		return s.Node.Changes().Now(), nil
+	case fromSnapshot:
+		return s.Node.Changes().Snapshot(), nil
 	}
 	place, err := changes.ParsePlace(id)
 	if err != nil {

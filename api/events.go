@@ -1,10 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -28,7 +30,11 @@ type change struct {
 	CID        syntax.CID       `json:"cid"`
 	Subject    string           `json:"subject,omitzero"`
 	Removed    jsontext.Value   `json:"removed,omitzero"`
+	Cause      record.Cause     `json:"cause,omitzero"`
+	Record     jsontext.Value   `json:"record,omitzero"`
 }
+
+var tooOld = changes.ErrTooOld.Error() + "; start again with after=snapshot"
 
 type eventStream struct{ *echo.Response }
 
@@ -38,7 +44,17 @@ func (out eventStream) open(at changes.Place) error {
 	}
 	out.Header().Set(echo.HeaderContentType, eventStreamType)
 	out.Header().Set(echo.HeaderCacheControl, "no-store")
-	return out.send("retry: 1000\nid: %s\n\n", at)
+	return cmp.Or(out.send("retry: 1000\n"), out.sendPlace(at))
+}
+
+// sendPlace gives the ID some data, without which npm's eventsource drops it. That is
+// empty and has no space before it, so a reader that looks for "data: " sees nothing.
+func (out eventStream) sendPlace(at changes.Place) error {
+	return out.send("id: %s\nevent: place\ndata:\n\n", at)
+}
+
+func (out eventStream) endSnapshot(at changes.Place) error {
+	return out.send("id: %s\nevent: snapshot-end\ndata: {}\n\n", at)
 }
 
 func (out eventStream) send(format string, args ...any) error {
@@ -51,7 +67,7 @@ func (out eventStream) send(format string, args ...any) error {
 
 func (out eventStream) explain(err error) error {
 	if errors.Is(err, changes.ErrTooOld) {
-		return out.send("event: too-old\ndata: {\"message\":%q}\n\n", err)
+		return out.send("event: too-old\ndata: {\"message\":%q}\n\n", tooOld)
 	}
 	if errors.Is(err, budget.ErrBusy) {
 		return out.send(": the server is busy; reconnect to resume\n\n")
@@ -61,17 +77,16 @@ func (out eventStream) explain(err error) error {
 
 // weigh counts a batch, and two copies of its largest event on the way out.
 func weigh(batch []changes.Change) int {
-	const eventBytes = 384
 	total, largest := 0, 0
 	for _, e := range batch {
-		size := eventBytes + len(e.URI) + len(e.Subject) + len(e.Removed)
+		size := e.Size()
 		total += size
 		largest = max(largest, size)
 	}
 	return total + 2*largest
 }
 
-func (s *server) sendChanges(ctx context.Context, out eventStream, batch []changes.Change) error {
+func (s *server) sendChanges(ctx context.Context, out eventStream, batch []changes.Change, records bool) error {
 	for _, e := range batch {
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -82,6 +97,12 @@ func (s *server) sendChanges(ctx context.Context, out eventStream, batch []chang
 			if author, _ := s.index.Actor(e.DID()); author.Status != record.Deleted {
 				c.Removed = removed
 			}
+		}
+		if records {
+			c.Cause = e.Cause
+		}
+		if strings.HasPrefix(e.Record, "{") {
+			c.Record = jsontext.Value(e.Record)
 		}
 		// Marshalling takes out every line break, so a record cannot forge an event.
 		data, err := json.Marshal(c, asWritten)

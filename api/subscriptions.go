@@ -27,8 +27,7 @@ const (
 // A subscription pulls from the log at its own place, as a reader of /changes does.
 type subscription struct {
 	request []byte
-	wanted  map[syntax.NSID]bool
-	place   changes.Place
+	reader  changes.Reader
 }
 
 // begin answers a query, or starts a subscription.
@@ -53,7 +52,7 @@ func (s *session) begin(id string, request []byte) {
 		for _, nsid := range follows {
 			wanted[nsid] = true
 		}
-		s.subscriptions[id] = &subscription{request, wanted, place}
+		s.subscriptions[id] = &subscription{request, s.server.Node.Changes().Reader(place, wanted, false)}
 	}
 }
 
@@ -67,13 +66,12 @@ func (s *session) hasRoom(size int) bool {
 // advance gives each subscription its next commit. It returns a channel that closes when there may be another.
 func (s *session) advance() (more <-chan struct{}) {
 	for id, sub := range s.subscriptions {
-		batch, next, wait, err := s.server.nextChanges(s.ctx, sub.place, sub.wanted)
+		batch, wait, err := s.server.nextChanges(s.ctx, &sub.reader)
 		if err != nil {
 			s.fail(id, s.explain(err))
 			continue
 		}
 		s.deliver(id, sub.request, batch)
-		sub.place = next
 		if wait == nil {
 			more = atOnce
 		} else if more == nil { // the head may move meanwhile, so the first one's is the one to wait on
@@ -109,7 +107,7 @@ func (s *session) deliver(id string, request []byte, batch []changes.Change) {
 func (s *session) explain(err error) *engine.Error {
 	switch {
 	case errors.Is(err, changes.ErrTooOld):
-		return engine.Errorf(eventsLost, "%v", err)
+		return engine.Errorf(eventsLost, "%v; read the current state again, then follow from now", err)
 	case errors.Is(err, budget.ErrBusy):
 		return engine.Errorf(engine.ServerBusy, "%v", err)
 	}

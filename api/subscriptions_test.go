@@ -178,10 +178,9 @@ func TestSubscribersShareACommitsReads(t *testing.T) {
 		}
 		logReads, gets = r.Redis.Calls("xrange")-logReads, r.Redis.Calls("mget")-gets
 		commits := 0
-		for ; place != r.Changes().Now(); commits++ {
-			_, next, _, err := r.Changes().Next(t.Context(), place)
+		for reader := r.Changes().Reader(place, nil, false); reader.Place != r.Changes().Now(); commits++ {
+			_, _, err := reader.Next(t.Context())
 			testkit.Must(t, err)
-			place = next
 		}
 		bodyReads := gets - commits // the commit's script has an MGET of its own
 		if logReads > commits || bodyReads != commits*test.bodyReads {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 
 	"endorsed/internal/record"
@@ -53,6 +54,7 @@ type Summary struct {
 	Cursor   int64
 	Keys     []record.Key
 	Events   []record.Event
+	Returned []syntax.DID
 }
 
 // Summary decodes the entry. A key may be listed more than once.
@@ -62,7 +64,7 @@ func (e Entry) Summary() (Summary, error) {
 		return Summary{}, fmt.Errorf("log entry %s: %w", e.Position, err)
 	}
 	previous, err := ParsePosition(wire.Previous)
-	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events}
+	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events, Returned: wire.Returned}
 	for _, name := range wire.Keys {
 		summary.Keys = append(summary.Keys, decodeKey(name))
 	}

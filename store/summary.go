@@ -3,6 +3,7 @@ package store
 import (
 	"strconv"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"endorsed/internal/record"
@@ -15,6 +16,7 @@ type wireSummary struct {
 	Cursor   int64          `json:"cursor,omitzero"`
 	Keys     []string       `json:"keys,omitempty"` // those that no event names
 	Events   []record.Event `json:"events,omitempty"`
+	Returned []syntax.DID   `json:"returned,omitempty"`
 }
 
 // encode gives what json.Marshal would. Reflection took most of a commit's encoding.
@@ -29,8 +31,9 @@ func (w wireSummary) encode() []byte {
 	if w.Cursor != 0 {
 		b = strconv.AppendInt(append(b, `,"cursor":`...), w.Cursor, 10)
 	}
-	b = appendList(b, `,"keys":[`, w.Keys, func(b []byte, key string) []byte { return appendText(b, "", key) })
+	b = appendList(b, `,"keys":[`, w.Keys, appendName)
 	b = appendList(b, `,"events":[`, w.Events, appendEvent)
+	b = appendList(b, `,"returned":[`, w.Returned, appendName)
 	return append(b, '}')
 }
 
@@ -44,6 +47,12 @@ func appendEvent(b []byte, e record.Event) []byte {
 	}
 	if e.Removed != "" {
 		b = appendText(b, `,"removed":`, e.Removed)
+	}
+	if e.Cause != "" {
+		b = appendText(b, `,"cause":`, string(e.Cause))
+	}
+	if e.Moved {
+		b = append(b, `,"moved":true`...)
 	}
 	return append(b, '}')
 }
@@ -59,6 +68,8 @@ func appendList[T any](b []byte, opening string, items []T, appendItem func([]by
 	}
 	return append(b, ']')
 }
+
+func appendName[T ~string](b []byte, name T) []byte { return appendText(b, "", string(name)) }
 
 func appendText(b []byte, before, text string) []byte {
 	b, _ = jsontext.AppendQuote(append(b, before...), text) // the error only reports a replacement

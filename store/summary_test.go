@@ -17,10 +17,12 @@ func TestASummaryIsEncodedAsItsTagsSay(t *testing.T) {
 		Rev              syntax.TID
 		CID              syntax.CID
 		Subject, Removed string
-	}{record.Delete, record.Ref{URI: "at://did:web:a.example/a.b.c/1"}, "3kabcdefghijk", "bafyreigh2a", "é<\u2028", "{\"a\":\"\xff\\n\"}\n"})
+		Cause            record.Cause
+		Moved            bool
+	}{record.Delete, record.Ref{URI: "at://did:web:a.example/a.b.c/1"}, "3kabcdefghijk", "bafyreigh2a", "é<\u2028", "{\"a\":\"\xff\\n\"}\n", record.CleanedUp, true})
 	for _, summary := range []wireSummary{
 		{},
-		{"1-2", 3, 4, []string{"a:did:web:a.example", "l:\xff\""}, []record.Event{full, {}}},
+		{"1-2", 3, 4, []string{"a:did:web:a.example", "l:\xff\""}, []record.Event{full, {}}, []syntax.DID{"did:web:a.example"}},
 	} {
 		want, err := json.Marshal(summary, lenient)
 		if got := summary.encode(); err != nil || string(got) != string(want) {

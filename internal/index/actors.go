@@ -47,7 +47,7 @@ func (d *draft) replaceActor(old, next Entry, wasShown bool) {
 	if visible == (wasShown || !old.Exists()) {
 		return
 	}
-	for e := range d.authored(did) {
+	for e := range d.Authored(did) {
 		d.set(e, shown, visible && e.conforms())
 		d.noteChange(e)
 	}
@@ -100,7 +100,8 @@ func (s *Snapshot) withHandle(handle string) Entry {
 }
 
 // authored yields every entry of a repo.
-func (s *Snapshot) authored(did string) iter.Seq[Entry] {
+// Authored yields every entry of a repo, hidden ones and tombstones included.
+func (s *Snapshot) Authored(did string) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		key := s.seed.hash(did).in(authors)
 		for t := range s.collections {
@@ -113,15 +114,10 @@ func (s *Snapshot) authored(did string) iter.Seq[Entry] {
 	}
 }
 
-// Authored returns every entry of a repo, hidden ones and tombstones included.
-func (x *Index) Authored(did syntax.DID) []Entry {
-	return slices.Collect(x.Snapshot().authored(string(did)))
-}
-
 // Held returns the versions held of a repo's records.
 func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
 	versions := map[record.Ref]record.Held{}
-	for e := range x.Snapshot().authored(string(did)) {
+	for e := range x.Snapshot().Authored(string(did)) {
 		versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt()}
 	}
 	return versions

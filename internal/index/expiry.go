@@ -22,7 +22,7 @@ func (x *Index) expiry() expiry {
 func (x *Index) Expired(yield func(record.Key) bool) {
 	judge := x.expiry()
 	for t := range judge.collections {
-		for e := range t.each(t.flag(held)) {
+		for e := range t.Held() {
 			if judge.recordExpired(e) && !yield(e.Key()) {
 				return
 			}
@@ -94,7 +94,7 @@ func (x expiry) actorExpired(a record.Actor) bool {
 	if a.Owes(record.OweRepo) && a.Due > x.horizon {
 		return false // the listing may yet find records
 	}
-	for e := range x.authored(string(a.DID)) {
+	for e := range x.Authored(string(a.DID)) {
 		if !e.Collection().KnownOnly {
 			return false
 		}

@@ -87,7 +87,7 @@ func (d *draft) flagSubject(l record.Label, on bool) {
 		return
 	}
 	flag := labelFlag(true, l.Src, l.Val)
-	for e := range d.authored(l.URI) {
+	for e := range d.Authored(l.URI) {
 		d.set(e, flag, on)
 	}
 }

@@ -196,6 +196,9 @@ func (p *plan) finish() (*store.Commit, []index.Put) {
 		if a.changed() {
 			puts = append(puts, index.Put{Row: a.Actor})
 		}
+		if a.returned() {
+			commit.Returned = append(commit.Returned, a.DID)
+		}
 	}
 	for _, uri := range p.order {
 		if v := p.records[uri]; v != nil {

@@ -21,6 +21,10 @@ func (a *account) changed() bool {
 	return a.known && (!a.wasKnown || !a.Equal(&a.before))
 }
 
+func (a *account) returned() bool {
+	return a.wasKnown && a.before.Status != record.Active && a.Status == record.Active
+}
+
 // owe gives Due a new value, so that a visit already under way cannot settle the debt.
 func (a *account) owe(debts record.Debts, now int64) {
 	a.Owed, a.Due = a.Owed|debts, max(now, a.Due+1)
@@ -123,7 +127,7 @@ func (p *plan) eraseUpTo(a *account, rev syntax.TID) bool {
 	if overtaken && rev <= max(a.Erased, a.Rewind.Left) {
 		return true
 	}
-	erased := p.erase(a, max(a.Erased, rev))
+	erased := p.erase(a, max(a.Erased, rev), record.AccountErased)
 	if !erased {
 		return false
 	}
@@ -163,7 +167,7 @@ func (p *plan) visit(v record.Visit) bool {
 		a.Owed &^= v.Paid
 	}
 	if a.Status == record.Deleted {
-		return p.erase(a, everything) // with anything that the visit listed too late
+		return p.erase(a, everything, record.AccountErased) // with anything that the visit listed too late
 	}
 	if v.Identity != nil && a.IdentityStamp == v.Before.IdentityStamp {
 		a.PDS = v.Identity.PDS
@@ -191,7 +195,7 @@ func (p *plan) block(b record.Block) bool {
 	if b.Blocked {
 		a := p.know(b.DID)
 		a.Blocked, a.Sync = true, record.Sync{}
-		return p.erase(a, everything)
+		return p.erase(a, everything, record.AuthorBlocked)
 	}
 	if a := p.account(b.DID); a.Blocked {
 		a.Blocked, a.Since = false, p.now

@@ -13,7 +13,7 @@ const everything syntax.TID = "zzzzzzzzzzzzz"
 
 // repo returns the URIs that an account has had rows at, in any collection.
 func (p *plan) repo(did syntax.DID) (uris []string) {
-	for _, e := range p.index.Authored(did) {
+	for e := range p.index.Snapshot().Authored(string(did)) {
 		uris = append(uris, e.URI())
 	}
 	for _, uri := range p.order {
@@ -29,7 +29,7 @@ func (p *plan) repo(did syntax.DID) (uris []string) {
 
 // erase drops an account's rows up to a rev, and returns false if some are left
 // for the next commit.
-func (p *plan) erase(a *account, upTo syntax.TID) bool {
+func (p *plan) erase(a *account, upTo syntax.TID, cause record.Cause) bool {
 	for _, uri := range p.repo(a.DID) {
 		old := p.held(uri)
 		if old == nil || old.Rev > upTo {
@@ -38,7 +38,7 @@ func (p *plan) erase(a *account, upTo syntax.TID) bool {
 		if p.full() {
 			return false
 		}
-		p.replace(a, old, nil)
+		p.drop(a, old, cause)
 		p.weight += changeBytes
 	}
 	return true
@@ -65,7 +65,7 @@ func (p *plan) expire(key record.Key) bool {
 	}
 	if key.Space == record.Actors {
 		a := p.account(syntax.DID(key.ID))
-		erased := p.erase(a, everything) // what was kept because it was known
+		erased := p.erase(a, everything, record.CleanedUp) // what was kept because it was known
 		if !erased {
 			return false
 		}
@@ -78,7 +78,11 @@ func (p *plan) expire(key record.Key) bool {
 		return true
 	}
 	a := p.account(old.DID())
-	p.replace(a, old, nil)
+	cause := record.CleanedUp
+	if a.Status == record.Deleted {
+		cause = record.AccountErased
+	}
+	p.drop(a, old, cause)
 	if old.live() && a.Status != record.Deleted {
 		a.shed(old.Ref)
 	} else {

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"slices"
 
 	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
@@ -22,6 +23,7 @@ type version struct {
 	facts   record.Facts
 	subject string // the public set that it supports
 	lasting string // the target of record.Traits.Outlasts
+	parents []string
 	size    int
 	stored  bool // it was held before this plan, so Body and facts are empty
 }
@@ -30,6 +32,7 @@ func (p *plan) newVersion(r record.Record, facts record.Facts) *version {
 	v := &version{Record: r, facts: facts, size: len(r.Body)}
 	if collection := p.index.Catalog.Get(r.Collection()); collection != nil {
 		v.subject, v.lasting = facts.Link(record.Member), facts.Link(collection.Outlasts)
+		v.parents = p.index.Catalog.Parents(collection, &v.facts)
 	}
 	return v
 }
@@ -42,7 +45,10 @@ func (p *plan) held(uri string) *version {
 		return v
 	}
 	if e := p.index.Entry(uri); e.Exists() {
-		return &version{Record: e.Header(), subject: e.Link(record.Member), lasting: e.Link(e.Collection().Outlasts), size: e.Size(), stored: true}
+		return &version{
+			Record: e.Header(), subject: e.Link(record.Member), lasting: e.Link(e.Collection().Outlasts),
+			parents: p.index.Catalog.Parents(e.Collection(), e), size: e.Size(), stored: true,
+		}
 	}
 	if key := (record.Key{Space: record.Records, ID: uri}); p.index.Catalog.IsDormant(key) {
 		if r, ok := p.dormant.row(key).(record.Record); ok {
@@ -151,8 +157,8 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 	return p.newVersion(r, p.index.Prepare(r).Facts)
 }
 
-// replace puts next in the place of old. Either may be nil.
-func (p *plan) replace(a *account, old, next *version) {
+// put puts next in the place of old, and announces nothing. Either may be nil.
+func (p *plan) put(a *account, old, next *version) {
 	uri := cmp.Or(old, next).URI
 	if _, changed := p.records[uri]; !changed {
 		p.order = append(p.order, uri)
@@ -160,21 +166,31 @@ func (p *plan) replace(a *account, old, next *version) {
 	p.records[uri] = next
 	p.count(a, old, -1)
 	p.count(a, next, +1)
-	if next != nil && len(a.Shed) > 0 {
+}
+
+// drop leaves no tombstone, and withholds the body.
+func (p *plan) drop(a *account, old *version, cause record.Cause) {
+	p.put(a, old, nil)
+	if old.live() {
+		p.announce(record.Delete, old).Cause = cause
+	}
+}
+
+// replace applies an author's write. old may be nil.
+func (p *plan) replace(a *account, old, next *version) {
+	p.put(a, old, next)
+	if len(a.Shed) > 0 {
 		a.unshed(next.Ref)
 	}
 	switch {
 	case next.live() && !old.live():
 		p.announce(record.Create, next)
 	case next.live() && next.CID != old.CID:
-		p.announce(record.Update, next)
+		p.announce(record.Update, next).Moved = !slices.Equal(old.parents, next.parents)
 	case old.live() && !next.live():
 		event := p.announce(record.Delete, old)
-		if next == nil {
-			return // erased, not deleted: the body is withheld
-		}
-		event.Rev, event.Removed = next.Rev, old.Body
-		if old.stored && old.size > 0 && uri != p.portion.bodiless {
+		event.Rev, event.Removed, event.Cause = next.Rev, old.Body, record.AuthorDeleted
+		if old.stored && old.size > 0 && old.URI != p.portion.bodiless {
 			p.unread, p.weight = append(p.unread, len(p.events)-1), p.weight+old.size
 		}
 	}

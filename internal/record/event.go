@@ -12,7 +12,22 @@ type Event struct {
 	Subject string     `json:"subject,omitzero"` // the public set that it supports
 	// Removed is the body that a delete removed. An erased account's is withheld.
 	Removed string `json:"removed,omitzero"`
+	// Cause is why a record was deleted. An earlier release logged none.
+	Cause Cause `json:"cause,omitzero"`
+	// Moved says that an update gave the record other parents.
+	Moved bool `json:"moved,omitzero"`
 }
+
+// A Cause is why a record left the index.
+type Cause string
+
+// The causes.
+const (
+	AuthorDeleted Cause = "author"
+	AccountErased Cause = "account"
+	AuthorBlocked Cause = "block"
+	CleanedUp     Cause = "cleanup"
+)
 
 // An Op is what an event did.
 type Op string

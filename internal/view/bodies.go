@@ -66,16 +66,20 @@ func cacheKey(body index.Body) string {
 }
 
 // present gives a stored body the form that is wanted. One that is not quite
-// JSON, as an edited export may have it, can only be served cleaned.
+// JSON, as an edited export may have it, can only be served cleaned, or else as null.
 func present(body index.Body, stored string) (string, error) {
 	if !body.AsWritten {
 		return body.Collection().Nested.Clean(stored)
 	}
 	written, err := jsontext.AppendFormat(nil, []byte(stored), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return body.Collection().Schema.Clean(stored)
+	if err == nil {
+		return string(written), nil
 	}
-	return string(written), nil
+	cleaned, err := body.Collection().Schema.Clean(stored)
+	if err != nil && stored != "" {
+		return "null", nil
+	}
+	return cleaned, err
 }
 
 // CachedBytes is the weight of the cached bodies.

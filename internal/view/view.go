@@ -66,6 +66,13 @@ func (v *View) Head() (store.Position, <-chan struct{}) {
 	return at.head, at.left
 }
 
+// Settled waits out a commit under way, and returns the index with the last commit that it holds.
+func (v *View) Settled() (*index.Snapshot, store.Position) {
+	v.advancing.Lock()
+	defer v.advancing.Unlock()
+	return v.Snapshot(), v.head()
+}
+
 func (v *View) head() store.Position { return v.at.Load().head }
 
 func (v *View) moveTo(head store.Position, exact bool) {

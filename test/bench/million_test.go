@@ -1,8 +1,11 @@
 package bench
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -34,6 +37,7 @@ func BenchmarkMillion(b *testing.B) {
 		}
 		return fmt.Sprintf("%d answers", answers)
 	})
+	r.phase("Snapshot", r.snapshot)
 	r.Stop()
 	r.restart("Restart after SIGTERM")
 
@@ -86,6 +90,28 @@ func (r *rig) restart(name string) {
 		r.settle()
 		return fmt.Sprintf("ready in %.1f s, %s; idle after %s; %d records", took.Seconds(), ready, spent(), r.records())
 	})
+}
+
+// snapshot reads every record from the change feed.
+func (r *rig) snapshot() string {
+	sent, billed, cpu, began := r.redisSentMB(), r.redis.Billed(), r.cpu(), time.Now()
+	request, err := http.NewRequestWithContext(r.b.Context(), http.MethodGet, r.URL+"/changes?after=snapshot", nil)
+	testkit.Must(r.b, err)
+	response, err := http.DefaultClient.Do(request)
+	testkit.Must(r.b, err)
+	defer response.Body.Close()
+	records := 0
+	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+		if bytes.HasPrefix(lines.Bytes(), []byte(`data: {"op"`)) {
+			records++
+		}
+		if lines.Text() == "event: snapshot-end" {
+			const result = "%d records in %.1f s; %.1f CPU s, %d commands and %.0f MB from Redis"
+			return fmt.Sprintf(result, records, time.Since(began).Seconds(), r.cpu()-cpu, r.redis.Billed()-billed, r.redisSentMB()-sent)
+		}
+	}
+	r.b.Fatalf("the snapshot broke off after %d records", records)
+	return ""
 }
 
 // reload makes the daemon miss a commit that the log then loses.

@@ -1,0 +1,74 @@
+package changes
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"sync"
+
+	"endorsed/internal/record"
+	"endorsed/store"
+)
+
+// A moment orders the steps of all commits. Offsets count bytes, so there is room for one below each commit's.
+type moment uint64
+
+func (c commit) moment(step int) moment { return moment(c.at.Offset) - moment(c.steps()-step) }
+
+// isBirth holds if a reader may not have had the record before an event.
+func isBirth(e record.Event) bool { return e.Op == record.Create || e.Moved }
+
+// births looks ahead in the log, so that a reader who is behind can tell which of today's records it has
+// been given. It has when each record was last born, and when each account last returned. All readers share it.
+type births struct {
+	sync.Mutex
+	since, until store.Position
+	moments      map[uint64]moment // by a hash of the URI or the DID
+}
+
+var birthSeed = maphash.MakeSeed()
+
+// of is zero for a birth that no reader has ahead of it.
+func (b *births) of(name string) moment { return b.moments[maphash.String(birthSeed, name)] }
+
+// cover reads what it lacks of the log between two positions.
+func (b *births) cover(ctx context.Context, f *Feed, since, head store.Position) error {
+	covers := b.moments != nil && b.since.Offset <= since.Offset && since.Offset <= b.until.Offset
+	outgrown := b.until.Offset-b.since.Offset > f.store.LogBytes*5/4 && b.since != since
+	if covers && !outgrown {
+		err := b.extend(ctx, f, head)
+		if !errors.Is(err, ErrTooOld) { // else it may be of a history that the store has lost
+			return err
+		}
+	}
+	if since != head { // so that a place that is too old costs the other readers nothing
+		_, err := f.following(ctx, since)
+		if err != nil {
+			return err
+		}
+	}
+	b.since, b.until, b.moments = since, since, map[uint64]moment{}
+	return b.extend(ctx, f, head)
+}
+
+func (b *births) extend(ctx context.Context, f *Feed, head store.Position) error {
+	for b.until.Offset < head.Offset {
+		c, err := f.following(ctx, b.until)
+		if err != nil {
+			return err
+		}
+		for i, event := range c.events {
+			if isBirth(event) {
+				b.moments[maphash.String(birthSeed, event.URI)] = c.moment(i + 1)
+			}
+		}
+		for i, did := range c.returned {
+			b.moments[maphash.String(birthSeed, string(did))] = c.moment(len(c.events) + i + 1)
+		}
+		b.until = c.at
+	}
+	if b.until != head {
+		return ErrTooOld
+	}
+	return nil
+}

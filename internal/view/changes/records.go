@@ -1,0 +1,189 @@
+package changes
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+)
+
+const (
+	// pageBytes bounds a page, but for its last change. Whatever is looked at takes lookBytes of it, so a page also ends in time.
+	pageBytes = 256 << 10
+	lookBytes = 64
+	// aheadBytes bounds the URIs that a walk takes from one scan.
+	aheadBytes = 384 << 10
+	// maxDepth is the longest line of ancestors that a record may have. A circle of records has no end.
+	maxDepth = 3
+)
+
+// A page is part of the feed of records, in the making. One rule gives that feed: a record is announced,
+// as the index has it now, at the step at which it is due. That is the last birth of it or of an
+// ancestor, or the last return of one of their authors. So a reader needs to keep nothing but its place.
+type page struct {
+	*Reader
+	index   *index.Snapshot
+	changes []Change
+	room    int
+}
+
+func (r *Reader) nextRecords(ctx context.Context) ([]Change, error) {
+	since := r.Place.commit
+	if r.Place.steps > 0 {
+		c, err := r.unfinished(ctx)
+		if err != nil {
+			return nil, err
+		}
+		since = c.before
+	}
+	r.feed.births.Lock()
+	defer r.feed.births.Unlock()
+	snapshot, head := r.feed.view.Settled()
+	if err := r.feed.births.cover(ctx, r.feed, since, head); err != nil {
+		return nil, err
+	}
+	p := &page{Reader: r, index: snapshot, room: pageBytes}
+	if r.Place.InSnapshot() {
+		p.snapshot()
+		return p.changes, nil
+	}
+	for p.room > 0 && r.Place != (Place{commit: head}) {
+		c, err := r.unfinished(ctx)
+		if err != nil {
+			return nil, err
+		}
+		p.step(c)
+	}
+	return p.changes, nil
+}
+
+// snapshot walks through the records that were due by its commit.
+func (p *page) snapshot() {
+	all := func(depth int) iter.Seq[index.Entry] {
+		return func(yield func(index.Entry) bool) {
+			for _, c := range p.feed.view.Catalog.All {
+				if !p.wanted[c.NSID] || depth > 0 && c.Parents == nil {
+					continue
+				}
+				for e := range p.index.Table(c.NSID).Held() {
+					if !yield(e) {
+						return
+					}
+				}
+			}
+		}
+	}
+	ended := p.walk(all, 0, moment(p.Place.commit.Offset))
+	if ended {
+		p.Place.walk = walk{}
+	}
+}
+
+// step takes the reader's next step in a commit, or goes on with the one under way.
+func (p *page) step(c commit) {
+	step := p.Place.steps
+	if !p.Place.walk.begun {
+		step++
+	}
+	p.room -= lookBytes
+	now, given := c.moment(step), len(p.changes)
+	p.Place.commit, p.Place.steps = c.at, step
+	ended := true
+	switch {
+	case step > c.steps():
+	case step > len(c.events):
+		did := string(c.returned[step-len(c.events)-1])
+		ended = p.birth(did, p.index.Authored(did), now)
+	case isBirth(c.events[step-1]):
+		uri := c.events[step-1].URI
+		born := p.index.Live(uri)
+		ended = !born.Exists() || p.birth(uri, slices.Values([]index.Entry{born}), now)
+	default:
+		p.pass(c.events[step-1], now)
+	}
+	if !ended {
+		return
+	}
+	p.Place, p.ahead, p.drained = c.after(step), nil, false
+	if len(p.changes) > given {
+		p.changes[len(p.changes)-1].Place = p.Place
+	}
+}
+
+// birth announces what is due with a record or an account, unless that is born again later.
+func (p *page) birth(name string, founders iter.Seq[index.Entry], now moment) (ended bool) {
+	if p.feed.births.of(name) != now {
+		return true
+	}
+	p.Place.walk.begun = true
+	return p.walk(func(depth int) iter.Seq[index.Entry] { return p.index.Family(founders, depth) }, now, now)
+}
+
+// pass hands on a delete, and the update that made the present version of a record that was due before.
+func (p *page) pass(event record.Event, now moment) {
+	if event.Op == record.Delete {
+		p.add(Change{Event: event})
+		return
+	}
+	e := p.index.Live(event.URI)
+	due, _, ready := p.due(e, maxDepth)
+	if ready && due < now && e.CID() == event.CID {
+		p.add(Change{Event: event, version: e})
+	}
+}
+
+// walk announces, parents first, those of the candidates at each depth that are due between two moments.
+func (p *page) walk(candidates func(depth int) iter.Seq[index.Entry], first, last moment) (ended bool) {
+	w := &p.Place.walk
+	for p.room > 0 {
+		switch {
+		case len(p.ahead) > 0:
+			w.after, p.ahead = p.ahead[0], p.ahead[1:]
+			p.room -= lookBytes
+			e := p.index.Live(w.after)
+			due, depth, ready := p.due(e, maxDepth)
+			// A reader would never hear of the deleted record that ended an outlasted one.
+			if ready && depth == w.depth && first <= due && due <= last && !e.Outlasted() {
+				p.add(Change{Event: creation(e), version: e})
+			}
+		case !p.drained:
+			p.ahead, p.drained = index.FirstURIs(candidates(w.depth), w.after, aheadBytes)
+		case w.depth < maxDepth:
+			w.depth, w.after, p.drained = w.depth+1, "", false
+		default:
+			p.ahead, p.drained = nil, false
+			return true
+		}
+	}
+	return false
+}
+
+// due returns when a record is announced, and how long its line of ancestors is. It is not ready while one of them is missing.
+func (p *page) due(e index.Entry, depthLeft int) (at moment, depth int, ready bool) {
+	if !e.Exists() || depthLeft < 0 {
+		return 0, 0, false
+	}
+	at = max(p.feed.births.of(e.URI()), p.feed.births.of(e.DID()))
+	for _, uri := range p.feed.view.Catalog.Parents(e.Collection(), e) {
+		parentAt, parentDepth, ready := p.due(p.index.Live(uri), depthLeft-1)
+		if !ready {
+			return 0, 0, false
+		}
+		at, depth = max(at, parentAt), max(depth, parentDepth+1)
+	}
+	return at, depth, true
+}
+
+func creation(e index.Entry) record.Event {
+	return record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
+}
+
+func (p *page) add(c Change) {
+	if p.wanted[c.Collection()] {
+		c.Place = p.Place
+		p.changes = append(p.changes, c)
+		p.room -= c.Size()
+	}
+}

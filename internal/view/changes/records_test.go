@@ -1,0 +1,185 @@
+package changes_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/tidwall/gjson"
+
+	"endorsed/internal/apps/semble"
+	"endorsed/internal/record"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/testing/world"
+	"endorsed/internal/view/changes"
+)
+
+// A mirror is an app that keeps what the feed of records gives it, and only an ID besides.
+type mirror struct {
+	*world.Library
+	id      string
+	held    map[string]string // bodies by URI
+	creates map[string]int
+}
+
+func newMirror(l *world.Library, from changes.Place) *mirror {
+	return &mirror{l, from.String(), map[string]string{}, map[string]int{}}
+}
+
+func parentsOf(body string) (uris []string) {
+	for _, uri := range gjson.GetMany(body, "parentCard.uri", "card.uri", "removedLink.uri") {
+		if uri.Exists() {
+			uris = append(uris, uri.Str)
+		}
+	}
+	if gjson.Get(body, "card").Exists() {
+		uris = append(uris, gjson.Get(body, "collection.uri").Str)
+	}
+	return uris
+}
+
+// read connects, takes up to some changes and hangs up, perhaps within a page.
+func (m *mirror) read(most int) {
+	place, err := changes.ParsePlace(m.id)
+	testkit.Must(m.T, err)
+	wanted := map[syntax.NSID]bool{}
+	for _, nsid := range m.Catalog.Streamed() {
+		wanted[nsid] = true
+	}
+	reader := m.Changes().Reader(place, wanted, true)
+	for {
+		page, wait, err := reader.Next(m.T.Context())
+		testkit.Must(m.T, err)
+		testkit.Must(m.T, m.Changes().Fill(m.T.Context(), page))
+		for _, c := range page {
+			if most == 0 {
+				return
+			}
+			most--
+			m.take(c)
+		}
+		m.id = reader.Place.String()
+		if wait != nil {
+			return
+		}
+	}
+}
+
+func (m *mirror) readAll() { m.read(-1) }
+
+func (m *mirror) take(c changes.Change) {
+	m.id = c.Place.String()
+	if c.Op == record.Delete {
+		delete(m.held, c.URI)
+		return
+	}
+	testkit.Equal(m.T, "the CID of the record of "+c.URI, simnet.CID([]byte(c.Record)), string(c.CID))
+	if c.Op == record.Update && m.held[c.URI] == "" {
+		m.T.Fatalf("%s was updated before it was created", c.URI)
+	}
+	for _, parent := range parentsOf(c.Record) {
+		if m.held[parent] == "" && !m.outlasted(parent) {
+			m.T.Fatalf("%s came before %s", c.URI, parent)
+		}
+	}
+	m.held[c.URI] = c.Record
+	if c.Op == record.Create {
+		m.creates[c.URI]++
+	}
+}
+
+// outlasted holds for a link that a deleted removal names, which may be left out.
+func (m *mirror) outlasted(uri string) bool {
+	return slices.ContainsFunc(m.Removals, func(removal *world.Doc) bool {
+		return m.Docs[removal.URI] == nil && removal.Get("removedLink.uri").Str == uri
+	})
+}
+
+func (m *mirror) ready(uri string, ancestors int) bool {
+	d := m.Shown(uri)
+	missing := func(parent string) bool { return !m.ready(parent, ancestors-1) }
+	return d != nil && ancestors >= 0 && !slices.ContainsFunc(parentsOf(d.Raw), missing)
+}
+
+// check holds the mirror to the naive model, and returns how many records it compared.
+func (m *mirror) check() (compared int) {
+	m.readAll()
+	for uri := range m.held {
+		if m.Docs[uri] == nil {
+			m.T.Fatalf("the mirror still has %s", uri)
+		}
+	}
+	for uri, d := range m.Docs {
+		if m.ready(uri, 3) && !m.outlasted(uri) {
+			testkit.Equal(m.T, uri, m.held[uri], d.Raw)
+			compared++
+		}
+	}
+	return compared
+}
+
+func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
+	for seed := range uint64(6) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			l := world.NewLibrary(t, seed, semble.Prefix)
+			mirrors := []*mirror{newMirror(l, l.Changes().Now())}
+			for round := range 30 {
+				for range 12 {
+					l.Step()
+				}
+				if l.OneIn(5) {
+					l.ChangeStatuses()
+				}
+				l.Flush()
+				if round%10 == 5 {
+					l.Reboot()
+					mirrors = append(mirrors, newMirror(l, l.Changes().Snapshot()))
+				}
+				for _, m := range mirrors {
+					m.read(world.Pick(l.World, 0, 0, 1, 3, 8, 20, 60))
+				}
+			}
+			for _, did := range []string{world.Alder, world.Birch, world.Cedar} {
+				l.SetStatus(did, "")
+			}
+			for range 60 {
+				l.Step()
+			}
+			l.Flush()
+			for _, m := range append(mirrors, newMirror(l, l.Changes().Snapshot())) {
+				if compared := m.check(); compared < 10 {
+					t.Errorf("the history left only %d records", compared)
+				}
+			}
+		})
+	}
+}
+
+func TestEachRecordIsCreatedOnceInWhateverOrderManyArrive(t *testing.T) {
+	l := world.NewLibrary(t, 1, semble.Prefix)
+	live, behind := newMirror(l, l.Changes().Now()), newMirror(l, l.Changes().Now())
+	shelf := world.URIOf(world.Birch, l.Shelf, "late")
+	const cards = 4500 // more than one scan takes
+	for i := range cards {
+		card := l.Put(world.Alder, l.Card, fmt.Sprint(i), world.URLCard(fmt.Sprint("https://fern.example/", i)))
+		l.Put(world.Alder, l.Link, fmt.Sprint(i), world.Link(card.URI, shelf))
+	}
+	l.Shuffle()
+	l.Flush()
+	live.readAll()
+	testkit.Equal(t, "records before the collection", len(live.held), cards)
+	early := newMirror(l, l.Changes().Snapshot())
+	early.read(1000)
+
+	l.Put(world.Birch, l.Shelf, "late", world.Shelf("OPEN"))
+	l.Flush()
+	for _, m := range []*mirror{live, behind, early, newMirror(l, l.Changes().Snapshot())} {
+		m.read(cards + 700)
+		testkit.Equal(t, "records", m.check(), 2*cards+1)
+		for uri, creates := range m.creates {
+			testkit.Equal(t, "creates of "+uri, creates, 1)
+		}
+	}
+}
