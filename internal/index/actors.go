@@ -99,7 +99,6 @@ func (s *Snapshot) withHandle(handle string) Entry {
 	})
 }
 
-// authored yields every entry of a repo.
 // Authored yields every entry of a repo, hidden ones and tombstones included.
 func (s *Snapshot) Authored(did string) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
