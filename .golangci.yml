@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [pds]
+  build-tags: [pds, bridge]
 linters:
   default: standard
   enable:
