@@ -53,8 +53,12 @@ func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	}
 	select {
 	case <-e.loaded:
-		return e.value, e.err
 	case <-ctx.Done():
+	}
+	select { // an answer that is there is given even when the time is up
+	case <-e.loaded:
+		return e.value, e.err
+	default:
 		return value, ctx.Err()
 	}
 }

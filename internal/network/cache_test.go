@@ -34,6 +34,13 @@ func TestCache(t *testing.T) {
 		if first != 1 || get("a") != 1 {
 			t.Error("a load was not shared, or ended with its first caller")
 		}
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for range 20 {
+			if _, err := c.get(ended, "a"); err != nil {
+				t.Errorf("a held answer, once the time is up: %v", err)
+			}
+		}
 		time.Sleep(cacheLife)
 		if get("a") == first {
 			t.Error("an answer outlived five minutes")
