@@ -69,31 +69,35 @@ type Circle struct {
 	members  *bitset.BitSet // nil for no accounts
 }
 
+// Circle is that of the current snapshot.
+func (x *Index) Circle(dids []string) Circle { return x.Snapshot().Circle(dids) }
+
 // Circle reads the memberships of some accounts.
-func (x *Index) Circle(dids []string) Circle {
-	c := Circle{snapshot: x.Snapshot()}
-	if t := &c.snapshot.tables[memberTable]; len(dids) > 0 {
+func (s *Snapshot) Circle(dids []string) Circle {
+	c := Circle{snapshot: s}
+	if t := &s.tables[memberTable]; len(dids) > 0 {
 		c.members = t.writtenBy(dids)
 		c.members.InPlaceIntersection(t.flag(shown))
 	}
 	return c
 }
 
-// Count returns the number of a set's members.
-func (x *Index) Count(set string) int { return x.Snapshot().setSize(set) }
+// Count is the SetSize of the current snapshot.
+func (x *Index) Count(set string) int { return x.Snapshot().SetSize(set) }
 
-func (s *Snapshot) setSize(set string) int { return int(s.tables[tallyTable].find(set).number()) }
+// SetSize returns the number of a set's members.
+func (s *Snapshot) SetSize(set string) int { return int(s.tables[tallyTable].find(set).number()) }
 
 // Tally counts the members of any of sets, and lists up to limit after a DID.
 func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
 	sets = slices.Clone(sets)
-	slices.SortFunc(sets, func(a, b string) int { return c.snapshot.setSize(b) - c.snapshot.setSize(a) })
+	slices.SortFunc(sets, func(a, b string) int { return c.snapshot.SetSize(b) - c.snapshot.SetSize(a) })
 	t := &c.snapshot.tables[memberTable]
 	keys := make([]segment.Key, len(sets))
 	for i, set := range sets {
 		keys[i] = t.key(subjects, set)
 	}
-	tally := Tally{Count: c.snapshot.setSize(sets[0]), Members: []string{}}
+	tally := Tally{Count: c.snapshot.SetSize(sets[0]), Members: []string{}}
 	if c.members != nil {
 		tally.Among = t.count(keys[0], c.members)
 	}
@@ -145,14 +149,24 @@ type Ranked struct {
 	Count   int    `json:"count"`
 }
 
-// LargestSets yields the sets that have members, the largest first; ties go by name.
-func (x *Index) LargestSets(yield func(Ranked) bool) {
-	t := &x.Snapshot().tables[tallyTable]
-	lanes := newLanes(oldestFirst)
-	lanes.open(&source{table: t, among: t.flag(held)}, bySize, nil)
-	for _, e := range lanes.all {
-		if !yield(Ranked{e.own(e.doc.Name()), int(e.number())}) {
-			return
+// LargestSets yields all of the current snapshot's SetsBelow.
+func (x *Index) LargestSets(yield func(Ranked) bool) { x.Snapshot().SetsBelow(Ranked{})(yield) }
+
+// SetsBelow yields the sets that have members, the largest first; ties go by name.
+// It begins after a place in that order, unless that is zero.
+func (s *Snapshot) SetsBelow(place Ranked) iter.Seq[Ranked] {
+	return func(yield func(Ranked) bool) {
+		t := &s.tables[tallyTable]
+		var after *moment
+		if place != (Ranked{}) {
+			after = &moment{-int64(place.Count), Entry{table: t, doc: segment.Named(place.Subject)}}
+		}
+		lanes := newLanes(oldestFirst)
+		lanes.open(&source{table: t, among: t.flag(held)}, bySize, after)
+		for _, e := range lanes.all {
+			if !yield(Ranked{e.own(e.doc.Name()), int(e.number())}) {
+				return
+			}
 		}
 	}
 }

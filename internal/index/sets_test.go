@@ -27,6 +27,7 @@ func TestTalliesCountEachVisibleEndorserOnce(t *testing.T) {
 	Same(t, "first page", among.Tally(both, "", 2), index.Tally{Count: 3, Among: 1, Members: []string{Alder, Birch}, More: true})
 	Same(t, "last page", w.Circle(nil).Tally(both, syntax.DID(Birch), 1), index.Tally{Count: 3, Members: []string{Cedar}})
 	Same(t, "ranking", slices.Collect(w.LargestSets), []index.Ranked{{Subject: fern, Count: 2}, {Subject: moss, Count: 2}})
+	Same(t, "the rest of it", slices.Collect(w.Snapshot().SetsBelow(index.Ranked{Subject: fern, Count: 2})), []index.Ranked{{Subject: moss, Count: 2}})
 	Same(t, "sets", w.Sets(), map[string][]string{fern: {Alder, Birch}, moss: {Alder, Cedar}})
 }
 
@@ -71,6 +72,18 @@ func TestTalliesAndMembershipsAgreeWithAScan(t *testing.T) {
 			want.Among = len(slices.DeleteFunc(members, func(did string) bool { return !slices.Contains(circle, did) }))
 			Same(t, fmt.Sprint(sets, " among ", circle, " after ", after), w.Circle(circle).Tally(sets, syntax.DID(after), limit), want)
 			Same(t, "the size of "+sets[0], w.Count(sets[0]), len(ends(1, sets[0])))
+
+			distinct := slices.Compact(slices.Sorted(slices.Values(circle)))
+			var among []string
+			for set, places := range w.Snapshot().SetsAmong(distinct) {
+				among = append(among, set)
+				var members []string
+				for _, place := range places {
+					members = append(members, distinct[place])
+				}
+				Same(t, "the circle in "+set, members, slices.DeleteFunc(ends(1, set), func(did string) bool { return !slices.Contains(circle, did) }))
+			}
+			Same(t, fmt.Sprint("the sets among ", circle), fmt.Sprint(among), fmt.Sprint(ends(0, circle...)))
 
 			did, afterSet := anyDID(), Pick(w.World, "", anySet())
 			page, more := firstOf(ends(0, did), afterSet, limit)
