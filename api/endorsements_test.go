@@ -58,7 +58,24 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"GET /endorsements?subject=a&cursor=x", "", 400, "cursor"},
 		{"GET /endorsements?subject=a&merge=perhaps", "", 400, "merge"},
 		{"GET /endorsements?subject=a&viewer=!", "", 400, "viewer"},
-		{"GET /endorsements/by?did=fern.example", "", 400, "did"},
+		{"GET /endorsements/by?did=!", "", 400, "did"},
+		{"GET /endorsements/by?did=fern.example", "", 404, "did fern.example"},
+		{"GET /endorsements/top?viewer=!", "", 400, "viewer"},
+		{"GET /endorsements/top?cursor=fern.example", "", 400, "cursor"},
+		{"GET /endorsements/badge.svg?subject=a&merge=perhaps", "", 400, "merge"},
+		{"GET /endorsements/network", "", 400, "viewer"},
+		{"GET /endorsements/network?viewer=nobody.test", "", 404, "nobody.test"},
+		{"POST /endorsements/network", `{}`, 400, "follows"},
+		{"POST /endorsements/network", `{"follows":[]}`, 200, `{"subjects":[],"cursor":null}`},
+		{"POST /endorsements/network", `{"follows":[],"limit":0}`, 400, "1 to 1000"},
+		{"POST /endorsements/network", `{"follows":[],"limit":1001}`, 400, "1 to 1000"},
+		{"POST /endorsements/network", `{"follows":[],"cursor":"e30"}`, 400, "cursor"},
+		{"POST /endorsements/network", `{"follows":[],"subjects":[]}`, 400, "/subjects"},
+		{"POST /endorsements/network", `{"follows":["did:a:b","!"]}`, 400, "follows[1]"},
+		{"POST /endorsements/network", `{"follows":` + list(101, `"fern.example"`) + `}`, 400, "100 handles"},
+		{"POST /endorsements/network", `{"follows":` + list(20_001, `"did:a:b"`) + `}`, 400, "20000"},
+		{"GET /funding", "", 400, "subject"},
+		{"GET /funding?subject=a&cursor=x", "", 400, "cursor"},
 		{"POST /endorsements/counts", "", 400, "JSON"},
 		{"POST /endorsements/counts", `{}`, 400, "subjects"},
 		{"POST /endorsements/counts", `{"subjects":[1]}`, 400, "/subjects/0"},
@@ -110,4 +127,34 @@ func TestAViewerAndAMergeAskTheNetwork(t *testing.T) {
 		is(`{"counts":[{"subject":%q,"aliases":["fern.test"],"count":2,"networkCount":1},{"subject":%q,"count":0,"networkCount":0}]}`, fern.DID, liar.DID)
 	r.ask("GET /endorsements?subject=fern.test&viewer=fern.test", "").says(http.StatusBadGateway, "follows of fern.test")
 	r.ask("GET /endorsements?subject=fern.test&viewer=nobody.test", "").says(http.StatusNotFound, "nobody.test")
+}
+
+func TestEveryRouteTakesTheSameOptions(t *testing.T) {
+	r := newRig(t, api.Config{})
+	pds := r.net.NewPDS()
+	viewer, fern := r.net.NewAccount(pds, "viewer.test"), r.net.NewAccount(pds, "fern.test")
+	viewer.Put("app.bsky.graph.follow", "k", fmt.Sprintf(`{"subject":%q}`, didB))
+	r.Feed(
+		endorsing(1, didA, "fern.test"), endorsing(2, didB, string(fern.DID)),
+		endorsing(3, string(viewer.DID), "fern.test"), endorsing(4, string(viewer.DID), string(fern.DID)),
+	)
+	const options = "&merge=true&viewer=@Viewer.test"
+	merged := fmt.Sprintf(`{"subject":%q,"aliases":["fern.test"],"count":3,"networkCount":1}`, fern.DID)
+
+	r.ask("GET /endorsements/badge.svg?subject=fern.test", "").says(http.StatusOK, "fern.test: endorsed by 2<")
+	r.ask("GET /endorsements/badge.svg?subject=fern.test&merge=true", "").says(http.StatusOK, "fern.test: endorsed by 3<")
+	r.ask("GET /endorsements/badge.svg?subject=fern.test"+options, "").says(http.StatusOK, "endorsed by 3 (1 followed)<")
+	r.ask("GET /endorsements/top?viewer=viewer.test", "").
+		is(`{"subjects":[{"subject":%q,"count":2,"networkCount":1},{"subject":"fern.test","count":2,"networkCount":0}]}`, fern.DID)
+	r.ask("GET /endorsements/top?"+options, "").is(`{"subjects":[%s]}`, merged)
+	r.ask("GET /endorsements/by?did=@Viewer.test", "").is(`{"did":%q,"count":2,"subjects":[%q,"fern.test"],"cursor":null}`, viewer.DID, fern.DID)
+	r.ask("GET /endorsements/by?did=viewer.test&limit=1&viewer=viewer.test", "").
+		is(`{"did":%q,"count":2,"subjects":[%q],"counts":[{"subject":%[2]q,"count":2,"networkCount":1}],"cursor":%[2]q}`, viewer.DID, fern.DID)
+	r.ask("GET /endorsements/by?did=viewer.test"+options, "").is(`{"did":%q,"count":1,"subjects":[%q],"counts":[%s],"cursor":null}`, viewer.DID, fern.DID, merged)
+	r.ask("POST /endorsements/counts", `{"subjects":["fern.test"],"follows":["viewer.test"]}`).is(`{"counts":[{"subject":"fern.test","count":2,"networkCount":1}]}`)
+
+	inNetwork := fmt.Sprintf(`{"subjects":[%s,"endorsers":[%q]}],"cursor":null}`, strings.TrimSuffix(merged, "}"), didB)
+	r.ask("GET /endorsements/network?"+options, "").is("%s", inNetwork)
+	r.ask("POST /endorsements/network?"+options, "{}").is("%s", inNetwork)
+	r.ask("POST /endorsements/network", `{"viewer":"viewer.test","merge":true}`).is("%s", inNetwork)
 }

@@ -1,14 +1,16 @@
-// Package atfund indexes at.fund's endorsements. Each puts its author in the
-// public set of its subject, and the routes answer from those sets.
+// Package atfund indexes at.fund's endorsements and funding records. An endorsement
+// puts its author in the public set of its subject, and most routes answer from those sets.
 package atfund
 
 import (
+	"context"
 	"embed"
 	"fmt"
 	"net/http"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/semaphore"
 
 	"endorsed/internal/app"
 	"endorsed/internal/graphql"
@@ -28,6 +30,24 @@ const (
 	current syntax.NSID = "fund.at.graph.endorse"
 )
 
+// The collections in which a steward describes its funding. Their lexicons here have no limits of
+// length, and no formats for a channel's address or a plan's channels: at.fund writes past them.
+const (
+	declarations          syntax.NSID = "fund.at.actor.declaration"
+	contributeLinks       syntax.NSID = "fund.at.funding.contribute"
+	channels              syntax.NSID = "fund.at.funding.channel"
+	plans                 syntax.NSID = "fund.at.funding.plan"
+	dependencies          syntax.NSID = "fund.at.graph.dependency"
+	legacyContributeLinks syntax.NSID = "fund.at.contribute"
+	legacyDependencies    syntax.NSID = "fund.at.dependency"
+)
+
+// The links that /funding reads.
+const (
+	dependsOn   record.Path = "#dependsOn"
+	planChannel record.Path = "#channel"
+)
+
 //go:embed lexicons
 var lexicons embed.FS
 
@@ -36,20 +56,34 @@ var openAPI []byte
 
 // App describes the app.
 func App() app.App {
-	rules := index.Rules{Filters: []index.Filter{{
-		Name: "endorsedSubject", Description: "The endorsed subject, in any spelling.",
-		Type: index.ByKey, Key: normalize.Subject, Paths: []record.Path{record.Member},
-	}}}
+	endorsing := func(nsid syntax.NSID) index.Rules {
+		filter := subjectFilter("endorsedSubject", "The endorsed subject, in any spelling.", nsid, record.Member)
+		return index.Rules{Filters: []index.Filter{filter}}
+	}
+	depending := func(nsid syntax.NSID) index.Rules {
+		filter := subjectFilter("dependsOn", "The subject that is depended on, in any spelling.", nsid, dependsOn)
+		return index.Rules{Filters: []index.Filter{filter}}
+	}
 	return app.App{
 		Name: Name, Lexicons: lexicons,
 		Traits: map[syntax.NSID]record.Traits{
-			legacy:  {Set: subjectIn("uri"), Search: []string{"uri"}},
-			current: {Set: subjectIn("subject"), Search: []string{"subject"}},
+			legacy:             {Set: subjectIn("uri"), Search: []string{"uri"}},
+			current:            {Set: subjectIn("subject"), Search: []string{"subject"}},
+			legacyDependencies: {Read: readDependency("uri")},
+			dependencies:       {Read: readDependency("subject")},
+			plans:              {Read: readChannels},
 		},
-		Rules:   map[syntax.NSID]index.Rules{legacy: rules, current: rules},
+		Rules: map[syntax.NSID]index.Rules{
+			legacy: endorsing(legacy), current: endorsing(current),
+			legacyDependencies: depending(legacyDependencies), dependencies: depending(dependencies),
+		},
 		GraphQL: graphql.Extension{Fields: addFields},
 		Routes:  routes, OpenAPI: openAPI,
 	}
+}
+
+func readChannels(r *record.Reading) {
+	r.Each("channels", func(channel string) { r.Add(planChannel, channel) })
 }
 
 // subjectIn takes `subject`, else `uri`, in either collection, as at.fund does.
@@ -89,15 +123,35 @@ func addFields(b *graphql.Builder) {
 	b.Extend(current, extend)
 }
 
-type server struct{ app.Host }
+type server struct {
+	app.Host
+	scans *semaphore.Weighted
+}
+
+// scansAtOnce bounds the requests that are reading through a list, and so the memory that they work in.
+const scansAtOnce = 4
+
+// inTurn runs a scan, which must not wait for the network or a client.
+func (s *server) inTurn(ctx context.Context, scan func()) error {
+	err := s.scans.Acquire(ctx, 1)
+	if err != nil {
+		return err
+	}
+	defer s.scans.Release(1)
+	scan()
+	return ctx.Err()
+}
 
 func routes(host app.Host) ([]app.Route, error) {
-	s := &server{host}
+	s := &server{host, semaphore.NewWeighted(scansAtOnce)}
 	return []app.Route{
 		{Method: http.MethodGet, Path: "/endorsements", Handle: s.endorsers},
 		{Method: http.MethodGet, Path: "/endorsements/by", Handle: s.endorsedBy},
 		{Method: http.MethodGet, Path: "/endorsements/top", Handle: s.mostEndorsed},
 		{Method: http.MethodGet, Path: "/endorsements/badge.svg", Handle: s.badge},
 		{Method: http.MethodPost, Path: "/endorsements/counts", Handle: s.counts},
+		{Method: http.MethodGet, Path: "/endorsements/network", Handle: s.networkOfViewer},
+		{Method: http.MethodPost, Path: "/endorsements/network", Handle: s.networkOfBody},
+		{Method: http.MethodGet, Path: "/funding", Handle: s.funding},
 	}, nil
 }

@@ -20,19 +20,22 @@ const badgeSVG = `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="
 	`<text x="6" y="14" textLength="68">endorsed by</text><text x="86" y="14" textLength="%[4]d">%[3]s</text></g></svg>` + "\n"
 
 func (s *server) badge(c echo.Context) error {
-	subject, err := subjectParam(c)
+	counted, err := s.readEndorsers(c, "", 0)
 	if err != nil {
 		return err
 	}
 	c.Response().Header().Set(echo.HeaderCacheControl, "public, max-age=60")
 	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pages.Policy)
-	return reply.Tagged(c, "image/svg+xml", drawBadge(subject, s.Index.Count(subject)))
+	return reply.Tagged(c, "image/svg+xml", drawBadge(counted))
 }
 
-func drawBadge(subject string, count int) []byte {
-	const widthOfRest, widthOfDigit = 92, 7
+func drawBadge(counted endorsersPage) []byte {
+	const widthOfRest, widthOfLetter = 92, 7
 	var title strings.Builder
-	_ = xml.EscapeText(&title, []byte(subject)) // it also replaces what XML cannot hold
-	digits := strconv.Itoa(count)
-	return fmt.Appendf(nil, badgeSVG, widthOfRest+widthOfDigit*len(digits), title.String(), digits, widthOfDigit*len(digits))
+	_ = xml.EscapeText(&title, []byte(counted.Subject)) // it also replaces what XML cannot hold
+	text := strconv.Itoa(counted.Count)
+	if counted.NetworkCount != nil {
+		text += fmt.Sprintf(" (%d followed)", *counted.NetworkCount)
+	}
+	return fmt.Appendf(nil, badgeSVG, widthOfRest+widthOfLetter*len(text), title.String(), text, widthOfLetter*len(text))
 }

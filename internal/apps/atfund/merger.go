@@ -1,0 +1,82 @@
+package atfund
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// maxHostnames bounds the look-ups that put one list in order.
+const maxHostnames = 1000
+
+// A merger knows which of a list's hostnames are accounts. A merged row may rank above
+// both its parts, so that must be known before any page is cut. The zero merger merges nothing.
+type merger struct {
+	// dids has the account of each hostname that was looked up, or "" if it is none.
+	dids map[string]string
+	// parts has the subjects of each merged row, by its DID, which comes first.
+	parts    map[string][]string
+	failures map[string]error
+	// unmerged counts the hostnames of which it is not known.
+	unmerged int
+}
+
+// newMerger looks up the hostnames on a page of a list that has no other subjects.
+func (s *server) newMerger(ctx context.Context, hostnames *page) merger {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout/2) // the rest is for the page's DIDs
+	defer cancel()
+	dids, failures := make([]string, len(hostnames.rows)), make([]error, len(hostnames.rows))
+	lookUpEach(len(dids), func(i int) { dids[i], _, failures[i] = s.identify(ctx, hostnames.rows[i].Subject) })
+
+	m := merger{dids: map[string]string{}, parts: map[string][]string{}, failures: map[string]error{}}
+	for i, r := range hostnames.rows {
+		if failures[i] != nil {
+			m.failures[r.Subject] = failures[i]
+			continue
+		}
+		did := dids[i]
+		m.dids[r.Subject] = did
+		if did == "" {
+			continue
+		}
+		if m.parts[did] == nil {
+			m.parts[did] = []string{did}
+		}
+		m.parts[did] = append(m.parts[did], r.Subject)
+	}
+	m.unmerged = hostnames.offered - len(m.dids)
+	return m
+}
+
+// group returns the DID of the merged row that a subject is part of, or "".
+func (m merger) group(subject string) string {
+	if m.parts[subject] != nil {
+		return subject
+	}
+	return m.dids[subject]
+}
+
+// doubt says why a subject that stands alone may belong to another's row.
+func (m merger) doubt(subject string) error {
+	if _, known := m.dids[subject]; known || handleOf(subject) == "" {
+		return nil
+	}
+	if err := m.failures[subject]; err != nil {
+		return fmt.Errorf("could not merge %s: %w", subject, err)
+	}
+	return fmt.Errorf("could not merge %s: only the %d most endorsed hostnames of a list are looked up", subject, maxHostnames)
+}
+
+// digest differs between two mergers that group a list differently.
+func (m merger) digest() string {
+	sum := sha256.New()
+	for _, hostname := range slices.Sorted(maps.Keys(m.dids)) {
+		if did := m.dids[hostname]; did != "" {
+			fmt.Fprintln(sum, hostname, did)
+		}
+	}
+	return base64.RawURLEncoding.EncodeToString(sum.Sum(nil)[:9])
+}
