@@ -63,9 +63,10 @@ func (s *server) changes(c echo.Context) error {
 		}
 		seat.rest()
 		if wait == nil {
-			continue
+			wait = atOnce // so that a reader who is behind has its heartbeats too
+		} else {
+			out.Flush()
 		}
-		out.Flush()
 		select {
 		case <-wait:
 		case <-ctx.Done():
@@ -82,6 +83,10 @@ func (s *server) changes(c echo.Context) error {
 // nextChanges is Reader.Next within the budget, with the records read. After an error the reader is where it was.
 func (s *server) nextChanges(ctx context.Context, reader *changes.Reader) ([]changes.Change, <-chan struct{}, error) {
 	share := budget.Of(ctx)
+	kept := share.Send(ctx, reader.Size())
+	if !kept {
+		reader.Shed()
+	}
 	for {
 		next := *reader
 		batch, wait, err := next.Next(ctx)

@@ -176,9 +176,42 @@ func TestASnapshotLeavesOutALinkWhoseRemovalWasDeleted(t *testing.T) {
 	removal := fmt.Sprintf(`{"collection":%s,"removedLink":%s,"removedAt":"2026-01-01T00:00:00Z"}`, refTo(didB, collections, "shelf"), refTo(didA, links, "link"))
 	r.Feed(simnet.Create(second(1), didB, collections, "shelf", shelfBody), simnet.Create(second(2), didA, cards, "card", cardBody), linking(3, "link", "card"))
 	r.Feed(simnet.Create(second(4), didB, removals, "removal", removal))
+	r.Feed(simnet.Create(second(4), didC, removals, "stranger", removal), simnet.Delete(second(5), didC, removals, "stranger"))
 	r.listen("after=snapshot", "").hears("create card", "create shelf", "create link", "create removal", "snapshot-end")
 	r.Feed(simnet.Delete(second(5), didB, removals, "removal"))
 	r.listen("after=snapshot", "").hears("create card", "create shelf", "snapshot-end")
+}
+
+func TestASnapshotGoesByKeyAndPassesBodiesThatItCannotSend(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(simnet.Create(second(1), didB, cards, "1", cardBody), simnet.Create(second(2), didA, cards, "5", cardBody))
+	const deepest = 10_000
+	for key, body := range map[string]string{"2": "", "3": `{"torn`, "4": strings.Repeat(`{"a":`, deepest) + "1" + strings.Repeat("}", deepest)} {
+		ref := record.Ref{URI: "at://" + didA + "/" + cards + "/" + key}
+		r.MustCommit(record.Restore{Row: record.Record{Ref: ref, Rev: syntax.TID(simnet.TID(second(3))), CID: syntax.CID(simnet.CID([]byte(body))), Body: body}})
+	}
+	l := r.listen("after=snapshot", "")
+	for i, want := range []string{cardBody, "", "", "", cardBody} {
+		testkit.Equal(t, "the record", l.hears(fmt.Sprint("create ", i+1)).data.Get("record").Raw, want)
+	}
+}
+
+func TestReadersWhoKeepUpShareOneReadOfTheBodies(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(endorsing(0, didA, "fern.example"))
+	var listeners []*listener
+	for range 20 {
+		listeners = append(listeners, r.listen("records=true", ""))
+	}
+	before := r.Redis.Calls("mget")
+	r.Feed(endorsing(1, didA, "fern.example"))
+	for _, l := range listeners {
+		l.hears("create k1")
+	}
+	const ofTheCommits = 2 // the record's, and perhaps the cursor's
+	if reads := r.Redis.Calls("mget") - before; reads > ofTheCommits+1 {
+		t.Errorf("%d MGETs", reads)
+	}
 }
 
 func TestADeleteSaysItsCause(t *testing.T) {

@@ -50,6 +50,7 @@ func (out eventStream) open(at changes.Place) error {
 // sendPlace gives the ID some data, without which npm's eventsource drops it. That is
 // empty and has no space before it, so a reader that looks for "data: " sees nothing.
 func (out eventStream) sendPlace(at changes.Place) error {
+	defer out.Flush()
 	return out.send("id: %s\nevent: place\ndata:\n\n", at)
 }
 
@@ -106,6 +107,10 @@ func (s *server) sendChanges(ctx context.Context, out eventStream, batch []chang
 		}
 		// Marshalling takes out every line break, so a record cannot forge an event.
 		data, err := json.Marshal(c, asWritten)
+		if err != nil { // a body at the limit of nesting is past it here
+			c.Record, c.Removed = nil, nil
+			data, err = json.Marshal(c, asWritten)
+		}
 		if err != nil {
 			return err
 		}

@@ -44,55 +44,79 @@ func (s *Snapshot) descend(e Entry, generations int, yield func(Entry) bool) (mo
 	if !more || generations == 0 {
 		return more
 	}
-	uri := e.URI()
-	for t := range s.collections {
-		for _, path := range t.collection.Parents {
-			for child := range t.AllLinking(path, uri) {
-				more = s.descend(child, generations-1, yield)
-				if !more {
-					return false
-				}
-			}
+	for child := range s.children(e.URI()) {
+		more = s.descend(child, generations-1, yield)
+		if !more {
+			return false
 		}
 	}
 	return true
 }
 
-// Outlasted reports whether a record is not served, and a deleted one still points at it. See record.Traits.Outlasts.
-func (e Entry) Outlasted() bool {
-	if e.table.rules.Absence == nil || e.absence() == "" {
-		return false
-	}
-	for t := range e.Snapshot().collections {
-		if t.collection.Outlasts == "" {
-			continue
-		}
-		if slices.ContainsFunc(slices.Collect(t.AllLinking(t.collection.Outlasts, e.URI())), Entry.deleted) {
-			return true
-		}
+// HasChildren reports whether any record hangs from a URI.
+func (s *Snapshot) HasChildren(uri string) bool {
+	for range s.children(uri) {
+		return true
 	}
 	return false
 }
 
-// Held yields every entry of a table, hidden ones and tombstones too, in no order.
-func (t *Table) Held() iter.Seq[Entry] { return t.each(t.flag(held)) }
+func (s *Snapshot) children(uri string) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		target := s.seed.hash(uri)
+		for t := range s.collections {
+			for _, path := range t.collection.Parents {
+				for child := range t.posted(target.in(s.seed.space(string(path))), held) {
+					if !yield(child) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
 
-// FirstURIs returns, in order and within a size, the lowest distinct URIs of some entries that come
-// after one. Unlike an order by time, no edit can move a record in this one.
+// Withdrawn applies Rules.Withdrawn.
+func (e Entry) Withdrawn() bool { return e.table.rules.Withdrawn != nil && e.table.rules.Withdrawn(e) }
+
+// Held yields every entry of a table, hidden ones and tombstones too. The
+// earliest come first, so that FirstURIs can refuse most of the rest at a glance.
+func (t *Table) Held() iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for slot := range t.flag(held).EachSet() {
+			p := t.partOf(uint32(slot))
+			if !yield(t.entry(p, uint32(slot)-p.base)) {
+				return
+			}
+		}
+	}
+}
+
+// byKey orders entries by record key, then URI. Most keys are times of creation, and unlike sortAt no edit moves them.
+func byKey(a, b Entry) int {
+	_, first := a.split()
+	_, second := b.split()
+	if order := strings.Compare(first, second); order != 0 {
+		return order
+	}
+	return ByURI(a, b)
+}
+
+// FirstURIs returns the distinct URIs of those entries that come next after one, by key, up to a size.
 func FirstURIs(entries iter.Seq[Entry], after string, bytes int) (uris []string, all bool) {
 	const shortURI = 96 // with its header
 	most, floor := max(bytes/shortURI, 1), standIn(after)
 	var lowest []Entry
 	var ceiling Entry
 	trim := func() {
-		slices.SortFunc(lowest, ByURI)
+		slices.SortFunc(lowest, byKey)
 		lowest = slices.Compact(lowest)
 		if len(lowest) > most {
 			lowest, ceiling = lowest[:most], lowest[most]
 		}
 	}
 	for e := range entries {
-		if after != "" && ByURI(e, floor) <= 0 || ceiling.Exists() && ByURI(e, ceiling) >= 0 {
+		if after != "" && byKey(e, floor) <= 0 || ceiling.Exists() && byKey(e, ceiling) >= 0 {
 			continue
 		}
 		lowest = append(lowest, e)

@@ -14,6 +14,8 @@ type Rules struct {
 	Filters []Filter
 	// Absence says why a shown record is not served, or "" if it is.
 	Absence func(Entry) Absence
+	// Withdrawn keeps a record out of the feed of records, when what ended it can no longer be sent.
+	Withdrawn func(Entry) bool
 	// Judge keeps the app's flags true, so that a count need not join. Once a batch's
 	// rows are in place, it is given each version of this collection that came or went,
 	// or was shown or hidden. It must set the flags of every shown record, in any

@@ -103,11 +103,26 @@ func (l library) joins(link index.Entry) (index.Entry, index.Absence) {
 // removed counts a removal's tombstone too.
 func (l library) removed(link, collection index.Entry) bool {
 	for removal := range l.removals.AllLinking(removedLink, link.URI()) {
-		if manages(removal.DID(), collection) || isOpen(collection) && removal.DID() == link.DID() {
+		if mayRemove(removal.DID(), link, collection) {
 			return true
 		}
 	}
 	return false
+}
+
+// withdrawn holds for a link that a deleted removal still keeps out.
+func (l library) withdrawn(link index.Entry) bool {
+	for removal := range l.removals.AllLinking(removedLink, link.URI()) {
+		collection, _ := l.target(link.Link(inCollection), l.collections, marginCollection)
+		if removal.CID() == "" && collection.Exists() && mayRemove(removal.DID(), link, collection) {
+			return true
+		}
+	}
+	return false
+}
+
+func mayRemove(did string, link, collection index.Entry) bool {
+	return manages(did, collection) || isOpen(collection) && did == link.DID()
 }
 
 func isOpen(collection index.Entry) bool { return collection.Text("accessType") == "OPEN" }

@@ -97,8 +97,9 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 		},
 		env.link: {
 			Type: "collection_link", Listed: served, Judge: env.judging(linked(pair), judge.pair),
-			Absence: func(e index.Entry) index.Absence { return env.at(e.Snapshot()).linkAbsence(e) },
-			Ends:    []index.End{{Name: "collectionUri", Path: inCollection}, {Name: "cardUri", Path: ofCard}},
+			Absence:   func(e index.Entry) index.Absence { return env.at(e.Snapshot()).linkAbsence(e) },
+			Withdrawn: func(e index.Entry) bool { return env.at(e.Snapshot()).withdrawn(e) },
+			Ends:      []index.End{{Name: "collectionUri", Path: inCollection}, {Name: "cardUri", Path: ofCard}},
 			Filters: []index.Filter{
 				{Name: "cardUri", Description: "The linked card.", Type: index.ByKey, Paths: []record.Path{ofCard}},
 				{Name: "collectionUri", Description: "The collection that it links into.", Type: index.ByKey, Paths: []record.Path{inCollection}},

@@ -30,6 +30,8 @@ type Feed struct {
 	view   *view.View
 	store  *store.Store
 	births births
+	// filling is held through a read of bodies, which the other readers then find cached.
+	filling sync.Mutex
 
 	mu     sync.Mutex                         // held through a read of the log, which the other readers then find cached
 	recent *lru.Cache[store.Position, commit] // by the position before

@@ -18,7 +18,7 @@ type Place struct {
 	walk walk
 }
 
-// A walk goes through records by their depth, and then by URI.
+// A walk goes through records by their depth, and then by key.
 type walk struct {
 	begun bool
 	depth int

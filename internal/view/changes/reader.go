@@ -51,7 +51,15 @@ func (f *Feed) Reader(after Place, wanted map[syntax.NSID]bool, records bool) Re
 }
 
 // Size is about the bytes that a reader holds.
-func (r *Reader) Size() int { return min(len(r.ahead), 1) * aheadBytes }
+func (r *Reader) Size() int {
+	if r.ahead == nil {
+		return 0
+	}
+	return aheadBytes
+}
+
+// Shed gives up those bytes, at the price of a scan.
+func (r *Reader) Shed() { r.ahead, r.drained = nil, false }
 
 // Next moves on, and returns the changes that it passed: in the plain feed, the rest of a commit.
 // At the end of the feed it returns a channel that closes when there may be more. After an error, the reader is of no use.
@@ -117,6 +125,11 @@ func (f *Feed) Fill(ctx context.Context, changes []Change) error {
 		}
 		c.version = index.Entry{} // or a slow client would keep its snapshot alive
 	}
+	if wanted == nil {
+		return nil
+	}
+	f.filling.Lock()
+	defer f.filling.Unlock()
 	bodies, err := f.view.Bodies(ctx, wanted)
 	for i, body := range bodies {
 		*into[i] = body

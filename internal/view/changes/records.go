@@ -55,6 +55,9 @@ func (r *Reader) nextRecords(ctx context.Context) ([]Change, error) {
 			return nil, err
 		}
 		p.step(c)
+		for p.room > 0 && r.Place.steps > 0 {
+			p.step(c)
+		}
 	}
 	return p.changes, nil
 }
@@ -95,25 +98,41 @@ func (p *page) step(c commit) {
 	case step > c.steps():
 	case step > len(c.events):
 		did := string(c.returned[step-len(c.events)-1])
-		ended = p.birth(did, p.index.Authored(did), now)
+		ended = p.family(did, p.index.Authored(did), now)
 	case isBirth(c.events[step-1]):
-		uri := c.events[step-1].URI
-		born := p.index.Live(uri)
-		ended = !born.Exists() || p.birth(uri, slices.Values([]index.Entry{born}), now)
+		ended = p.birth(c.events[step-1].Ref, now)
 	default:
 		p.pass(c.events[step-1], now)
 	}
 	if !ended {
 		return
 	}
-	p.Place, p.ahead, p.drained = c.after(step), nil, false
+	p.Place = c.after(step)
+	p.Shed()
 	if len(p.changes) > given {
 		p.changes[len(p.changes)-1].Place = p.Place
 	}
 }
 
-// birth announces what is due with a record or an account, unless that is born again later.
-func (p *page) birth(name string, founders iter.Seq[index.Entry], now moment) (ended bool) {
+// birth spares the walk for a record that nothing hangs from, as nearly all are when they are new.
+func (p *page) birth(ref record.Ref, now moment) (ended bool) {
+	if p.Place.walk.begun || p.index.HasChildren(ref.URI) {
+		born := p.index.Live(ref.URI)
+		return !born.Exists() || p.family(ref.URI, slices.Values([]index.Entry{born}), now)
+	}
+	if !p.wanted[ref.Collection()] {
+		return true
+	}
+	born := p.index.Live(ref.URI)
+	due, _, ready := p.due(born, maxDepth)
+	if ready && due == now {
+		p.add(creation(born))
+	}
+	return true
+}
+
+// family announces what is due with a record or an account, unless that is born or returns again later.
+func (p *page) family(name string, founders iter.Seq[index.Entry], now moment) (ended bool) {
 	if p.feed.births.of(name) != now {
 		return true
 	}
@@ -144,16 +163,15 @@ func (p *page) walk(candidates func(depth int) iter.Seq[index.Entry], first, las
 			p.room -= lookBytes
 			e := p.index.Live(w.after)
 			due, depth, ready := p.due(e, maxDepth)
-			// A reader would never hear of the deleted record that ended an outlasted one.
-			if ready && depth == w.depth && first <= due && due <= last && !e.Outlasted() {
-				p.add(Change{Event: creation(e), version: e})
+			if ready && depth == w.depth && first <= due && due <= last {
+				p.add(creation(e))
 			}
 		case !p.drained:
 			p.ahead, p.drained = index.FirstURIs(candidates(w.depth), w.after, aheadBytes)
 		case w.depth < maxDepth:
 			w.depth, w.after, p.drained = w.depth+1, "", false
 		default:
-			p.ahead, p.drained = nil, false
+			p.Shed()
 			return true
 		}
 	}
@@ -162,7 +180,7 @@ func (p *page) walk(candidates func(depth int) iter.Seq[index.Entry], first, las
 
 // due returns when a record is announced, and how long its line of ancestors is. It is not ready while one of them is missing.
 func (p *page) due(e index.Entry, depthLeft int) (at moment, depth int, ready bool) {
-	if !e.Exists() || depthLeft < 0 {
+	if !e.Exists() || depthLeft < 0 || e.Withdrawn() {
 		return 0, 0, false
 	}
 	at = max(p.feed.births.of(e.URI()), p.feed.births.of(e.DID()))
@@ -176,8 +194,9 @@ func (p *page) due(e index.Entry, depthLeft int) (at moment, depth int, ready bo
 	return at, depth, true
 }
 
-func creation(e index.Entry) record.Event {
-	return record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
+func creation(e index.Entry) Change {
+	event := record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
+	return Change{Event: event, version: e}
 }
 
 func (p *page) add(c Change) {

@@ -80,7 +80,7 @@ func (m *mirror) take(c changes.Change) {
 		m.T.Fatalf("%s was updated before it was created", c.URI)
 	}
 	for _, parent := range parentsOf(c.Record) {
-		if m.held[parent] == "" && !m.outlasted(parent) {
+		if m.held[parent] == "" && !m.mayBeWithdrawn(parent) { // an edit of its collection can void the removal
 			m.T.Fatalf("%s came before %s", c.URI, parent)
 		}
 	}
@@ -90,8 +90,8 @@ func (m *mirror) take(c changes.Change) {
 	}
 }
 
-// outlasted holds for a link that a deleted removal names, which may be left out.
-func (m *mirror) outlasted(uri string) bool {
+// mayBeWithdrawn holds for a link that a deleted removal names.
+func (m *mirror) mayBeWithdrawn(uri string) bool {
 	return slices.ContainsFunc(m.Removals, func(removal *world.Doc) bool {
 		return m.Docs[removal.URI] == nil && removal.Get("removedLink.uri").Str == uri
 	})
@@ -100,7 +100,7 @@ func (m *mirror) outlasted(uri string) bool {
 func (m *mirror) ready(uri string, ancestors int) bool {
 	d := m.Shown(uri)
 	missing := func(parent string) bool { return !m.ready(parent, ancestors-1) }
-	return d != nil && ancestors >= 0 && !slices.ContainsFunc(parentsOf(d.Raw), missing)
+	return d != nil && ancestors >= 0 && !m.mayBeWithdrawn(uri) && !slices.ContainsFunc(parentsOf(d.Raw), missing)
 }
 
 // check holds the mirror to the naive model, and returns how many records it compared.
@@ -112,7 +112,7 @@ func (m *mirror) check() (compared int) {
 		}
 	}
 	for uri, d := range m.Docs {
-		if m.ready(uri, 3) && !m.outlasted(uri) {
+		if m.ready(uri, 3) {
 			testkit.Equal(m.T, uri, m.held[uri], d.Raw)
 			compared++
 		}
