@@ -39,8 +39,8 @@ func TestAnAppBringsItsCollectionsAndTheAppsThatItNeeds(t *testing.T) {
 		names       string
 		collections int
 	}{
-		"atfund": {"[atfund]", 2}, "Semble ATFUND": {"[atfund semble]", 12}, "certified": {"[bsky certified]", 18},
-		"atfund bsky": {"[atfund bsky]", 3}, "none": {"[]", 0},
+		"atfund": {"[atfund]", 9}, "Semble ATFUND": {"[atfund semble]", 19}, "certified": {"[bsky certified]", 18},
+		"atfund bsky": {"[atfund bsky]", 10}, "none": {"[]", 0},
 	} {
 		selection := choose(t, app.Choice{Apps: words(typed)})
 		same(t, typed, app.Names(selection.Apps), want.names)
@@ -55,7 +55,8 @@ func TestCollectionsNarrowTheFoldersAndNotTheApps(t *testing.T) {
 		Apps: words("atfund"), Lexicons: []string{first, second},
 		Collections: words("com.example.* org.example.b"), KnownOnly: words("com.example.like"),
 	}).Catalog
-	same(t, "listed", catalog.Listed(), "[com.example.post fund.at.endorse fund.at.graph.endorse org.example.b]")
+	own := choose(t, app.Choice{Apps: words("atfund")}).Catalog.Listed()
+	same(t, "listed", catalog.Listed(), "[com.example.post "+strings.Trim(fmt.Sprint(own), "[]")+" org.example.b]")
 	same(t, "known only", catalog.KnownOnly(), "[com.example.like]")
 	same(t, "the replaced lexicon's column", catalog.Get("fund.at.endorse").Column("own"), "0")
 
