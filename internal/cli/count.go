@@ -29,12 +29,8 @@ func countVerb() *cobra.Command {
 	c.flags(verb.Flags())
 	asJSON := jsonFlag(verb)
 	verb.RunE = func(verb *cobra.Command, args []string) error {
-		var report struct {
-			Subject string `json:"subject"`
-			Count   int    `json:"count"`
-		}
-		var err error
-		report.Subject, err = normalize.Subject(args[0])
+		var report index.Ranked
+		_, err := atfund.CheckSubject(args[0])
 		if err != nil {
 			return usage("subject %q: %w", args[0], err)
 		}
@@ -43,7 +39,7 @@ func countVerb() *cobra.Command {
 		switch {
 		case err != nil:
 		case daemon == "":
-			report.Count, err = c.countInStore(ctx, report.Subject)
+			report, err = c.countInStore(ctx, args[0])
 		case running.Apps != nil && !slices.Contains(running.Apps, atfund.Name): // an earlier release lists none, and runs all
 			err = usage("the daemon at %s runs without the %s app, so it has no counts", daemon, atfund.Name)
 		default:
@@ -61,21 +57,21 @@ func countVerb() *cobra.Command {
 	return verb
 }
 
-func (c *clientSettings) countInStore(ctx context.Context, subject string) (count int, err error) {
+func (c *clientSettings) countInStore(ctx context.Context, subject string) (report index.Ranked, err error) {
 	selection, err := c.selection()
 	switch {
 	case err != nil:
-		return 0, err
+		return report, err
 	case !selection.Catalog.HasSets():
-		return 0, usage("counts need %s among --apps", atfund.Name)
+		return report, usage("counts need %s among --apps", atfund.Name)
 	}
 	catalog := selection.Catalog
 	if c.redisURL == "" {
 		err = c.run(ctx, func(_ context.Context, n *node.Node) error {
-			count = n.Count(subject)
+			report, _ = countSubject(subject, func(key string) (int, error) { return n.Count(key), nil })
 			return refuseStaleSets(catalog, n.Unfollowed())
 		})
-		return count, err
+		return report, err
 	}
 	err = c.use(ctx, func(s *store.Store) error {
 		unfollowed, err := readUnfollowed(ctx, s, catalog)
@@ -85,10 +81,21 @@ func (c *clientSettings) countInStore(ctx context.Context, subject string) (coun
 		if err := refuseStaleSets(catalog, unfollowed); err != nil {
 			return err
 		}
-		count, err = s.CountEndorsers(ctx, subject)
+		report, err = countSubject(subject, func(key string) (int, error) { return s.CountEndorsers(ctx, key) })
 		return err
 	})
-	return count, err
+	return report, err
+}
+
+// countSubject lets a key that is in use stand for itself, as the routes do.
+func countSubject(text string, size func(key string) (int, error)) (index.Ranked, error) {
+	count, err := size(text)
+	key, refused := normalize.Subject(text)
+	if err != nil || count > 0 || refused != nil || key == text {
+		return index.Ranked{Subject: text, Count: count}, err
+	}
+	count, err = size(key)
+	return index.Ranked{Subject: key, Count: count}, err
 }
 
 // readUnfollowed reads a few rows, where a node would load the whole store.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,9 @@ import (
 
 var everyApp = []string{"fundAtGraphEndorse", "networkCosmikCard", "orgHypercertsClaimActivity", "appBskyActorProfile"}
 
+var atFund = words(`fund.at.actor.declaration fund.at.contribute fund.at.dependency fund.at.endorse fund.at.funding.channel
+	fund.at.funding.contribute fund.at.funding.plan fund.at.graph.dependency fund.at.graph.endorse`)
+
 func TestAtFundAloneFollowsAMixedStream(t *testing.T) {
 	s, frames := newSite(t), simnet.Generate(1, 3000, 100)
 	var model simnet.Model
@@ -33,7 +37,7 @@ func TestAtFundAloneFollowsAMixedStream(t *testing.T) {
 	if diff := cmp.Diff(model.Endorsements(normalize.Subject), sets); diff != "" || len(sets) == 0 {
 		t.Errorf("the public sets (-want +got):\n%s", diff)
 	}
-	if got := s.stream.Dials()[0]["wantedCollections"]; !slices.Equal(got, []string{"fund.at.endorse", endorsements}) {
+	if got := s.stream.Dials()[0]["wantedCollections"]; !slices.Equal(got, atFund) {
 		t.Errorf("the stream was asked for %v", got)
 	}
 	for _, key := range s.redis.Keys(t.Context(), "endorse:db:row:r:*").Val() {
@@ -58,7 +62,7 @@ func TestAnAppThatIsOffCostsNothingEvenIfItsRecordsAreSent(t *testing.T) {
 		)
 	}
 	s.settle(d)
-	s.await(d, func(r status.Report) bool { return r.Skipped["collection_not_indexed"] == 6 && len(r.Records) == 2 })
+	s.await(d, func(r status.Report) bool { return r.Skipped["collection_not_indexed"] == 6 && len(r.Records) == len(atFund) })
 	if now := s.redis.Get(t.Context(), "endorse:db:head").Val(); now != head {
 		t.Errorf("the head went from %s to %s", head, now)
 	}
@@ -80,7 +84,7 @@ func TestAnAppThatIsOffIsNotAskedOfAPDSOrTheRelay(t *testing.T) {
 	s.job(words("backfill --discover --bsky-profile-backfill --apps atfund"), 0, "1 added")
 	mu.Lock()
 	defer mu.Unlock()
-	if diff := cmp.Diff(map[string]bool{"": true, "fund.at.endorse": true, endorsements: true}, asked); diff != "" || s.rows(a.DID) != 1 {
+	if diff := cmp.Diff(slices.Concat([]string{""}, atFund), slices.Sorted(maps.Keys(asked))); diff != "" || s.rows(a.DID) != 1 {
 		t.Errorf("%d rows; the collections asked for (-want +got):\n%s", s.rows(a.DID), diff)
 	}
 }
@@ -283,7 +287,7 @@ func TestNobodyVouchesForWhatTheWriterLeavesOut(t *testing.T) {
 	s.settle(s.serve("--apps", "semble,bsky"))
 	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
 	s.await(s.serve("--read-only", "--apps", "atfund,semble"), func(r status.Report) bool {
-		return r.Status == "degraded" && fmt.Sprint(r.Unfollowed) == "[fund.at.endorse fund.at.graph.endorse]"
+		return r.Status == "degraded" && fmt.Sprint(r.Unfollowed) == fmt.Sprint(atFund)
 	})
 	s.await(s.serve("--read-only", "--apps", "semble"), func(r status.Report) bool { return r.Status == "ok" })
 }

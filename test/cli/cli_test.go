@@ -100,7 +100,7 @@ func TestBadSettingsFailAtOnceAndAreNamed(t *testing.T) {
 		{"", "serve --apps none,semble", "none cannot go with an app"},
 		{"", "serve --apps=", "the list is empty"},
 		{"", "serve --collections fund.at.*", "no record type in a --lexicons folder"},
-		{"ENDORSED_KNOWN_ONLY=network.*", "schema --apps atfund", "choose from fund.at.endorse, fund.at.graph.endorse"},
+		{"ENDORSED_KNOWN_ONLY=network.*", "schema --apps atfund", "choose from fund.at.actor.declaration, fund.at.contribute"},
 		{"", "serve --semble-prefix !", "--semble-prefix"},
 		{"", "serve --author-max-bytes -1", "--author-max"},
 		{"", "serve --log-level loud", "--log-level"},

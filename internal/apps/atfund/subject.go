@@ -63,14 +63,14 @@ func subjectFilter(name, description string, of syntax.NSID, path record.Path) i
 			}
 		}
 	}
-	return index.Filter{Name: name, Description: description, Type: index.ByKey, Key: checkSubject, Paths: []record.Path{path}, Find: respelled}
+	return index.Filter{Name: name, Description: description, Type: index.ByKey, Key: CheckSubject, Paths: []record.Path{path}, Find: respelled}
 }
 
 // oddHost matches the short hosts that a URL may have, and that are refused without one.
 var oddHost = regexp.MustCompile(`^(\.|\[[0-9a-f:]+\])$`)
 
-// checkSubject refuses what can be neither a spelling nor a key.
-func checkSubject(text string) (string, error) {
+// CheckSubject refuses what can be neither a spelling nor a key.
+func CheckSubject(text string) (string, error) {
 	const longestSpelling, longestKey = 2048, 16 << 10 // lower case and encoding lengthen a name
 	lengthened := len(text) > longestSpelling && len(text) <= longestKey && !strings.ContainsAny(text, "/: ")
 	if lengthened || oddHost.MatchString(text) {

@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+func TestCountTakesAnySubjectThatAReplyPrints(t *testing.T) {
+	var frames [][]byte
+	for i, subject := range []string{"https://fern.example./", "https://fern.example./about", "fern.example", "http://[::1]/", "moss.example"} {
+		at := int64(1_767_225_600_000_000 + i)
+		frames = append(frames, simnet.Create(at, simnet.DID(i), "fund.at.graph.endorse", "k", fmt.Sprintf(`{"subject":%q}`, subject)))
+	}
+	replay := filepath.Join(t.TempDir(), "frames.jsonl")
+	testkit.Must(t, os.WriteFile(replay, bytes.Join(frames, []byte("\n")), 0o600))
+	env := []string{"REDIS_URL=" + testkit.StartRedis(t).URL}
+	daemon := testkit.Serve(t, env, "--replay", replay)
+	testkit.Eventually(t, func() error {
+		if got := testkit.Run(t, env, "count", "moss.example"); got.Stdout != "1\n" {
+			return fmt.Errorf("the replay has not ended: %v", got)
+		}
+		return nil
+	})
+	for subject, want := range map[string]string{"fern.example.": "2\n", "Fern.example": "1\n", "[::1]": "1\n", "moss.example.": "1\n"} {
+		expect(t, env, []string{"count", subject}, 0, want)
+		expect(t, nil, []string{"count", subject, "--url", daemon.URL}, 0, want)
+	}
+}
