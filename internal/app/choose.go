@@ -43,7 +43,7 @@ func (c Choice) Select(available []App) (Selection, error) {
 	if err != nil {
 		return Selection{}, fmt.Errorf("--lexicons: %w", err)
 	}
-	added, err := c.chooseCollections(folders)
+	added, err := c.chooseCollections(builtIn, folders)
 	if err != nil {
 		return Selection{}, fmt.Errorf("--collections: %w", err)
 	}
@@ -51,7 +51,7 @@ func (c Choice) Select(available []App) (Selection, error) {
 	if err != nil {
 		return Selection{}, err
 	}
-	knownOnly, err := matching(c.KnownOnly, catalog.Streamed(), "indexed collection")
+	knownOnly, err := builtIn.matching(c.KnownOnly, catalog.Streamed(), "indexed collection")
 	if err != nil {
 		return Selection{}, fmt.Errorf("--known-only: %w", err)
 	}
@@ -108,7 +108,7 @@ func (c Choice) readFolders(rename func(nsid string) string) ([]lexicon.Folder, 
 	return folders, nil
 }
 
-func (c Choice) chooseCollections(folders []lexicon.Folder) ([]syntax.NSID, error) {
+func (c Choice) chooseCollections(builtIn library, folders []lexicon.Folder) ([]syntax.NSID, error) {
 	var offered []syntax.NSID
 	for _, folder := range folders {
 		offered = append(offered, folder.Records()...)
@@ -116,14 +116,17 @@ func (c Choice) chooseCollections(folders []lexicon.Folder) ([]syntax.NSID, erro
 	if len(c.Collections) == 0 {
 		return offered, nil
 	}
-	return matching(c.Collections, offered, "record type in a --lexicons folder")
+	return builtIn.matching(c.Collections, offered, "record type in a --lexicons folder")
 }
 
 // matching returns those of nsids that patterns name. Each pattern must name one.
-func matching(patterns []string, nsids []syntax.NSID, what string) ([]syntax.NSID, error) {
+func (l library) matching(patterns []string, nsids []syntax.NSID, what string) ([]syntax.NSID, error) {
 	var all []syntax.NSID
 	for _, pattern := range patterns {
 		matched := record.Matching(pattern, nsids)
+		if matched == nil { // it may have a name from before the renaming
+			matched = record.Matching(l.rename(pattern), nsids)
+		}
 		if matched == nil && len(nsids) == 0 {
 			return nil, fmt.Errorf("%.100q matches nothing, as there is no %s", pattern, what)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/app"
+	"endorsed/internal/apps"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 )
@@ -63,6 +64,12 @@ func TestCollectionsNarrowTheFoldersAndNotTheApps(t *testing.T) {
 	_, err := app.Choice{Apps: words("atfund"), Lexicons: []string{first}, Collections: words("com.example.post fund.at.*")}.Select(nodetest.Apps())
 	same(t, "a pattern that matches nothing", err,
 		`--collections: "fund.at.*" matches no record type in a --lexicons folder; choose from com.example.like, com.example.post, com.examples.post`)
+}
+
+func TestAPatternMayNameARenamedCollectionAsItsFolderDoes(t *testing.T) {
+	dir := testkit.Lexicons(t, recordType("network.cosmik.follow", ""), recordType("network.cosmik.card", ""))
+	choice := app.Choice{Apps: words("none"), Lexicons: []string{dir}, Collections: words("network.cosmik.follow")}
+	same(t, "collections", nodetest.CatalogOf(choice, apps.All("network.cosmik.dev")...).Streamed(), "[network.cosmik.dev.follow]")
 }
 
 func TestAFolderMayUseTheLexiconsOfAnAppThatIsOff(t *testing.T) {

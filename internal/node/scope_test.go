@@ -98,9 +98,9 @@ func TestWhatWasLeftOutIsRepaired(t *testing.T) {
 		unfollowed int
 		owed       record.Debts
 	}{
-		"an app":    {app.Choice{Apps: []string{"atfund", "certified"}}, 4, 0},
+		"an app":    {app.Choice{Apps: []string{"atfund", "certified"}}, 10, 0},
 		"strangers": {app.Choice{KnownOnly: []string{"fund.at.endorse"}}, 1, 0},
-		"profiles":  {app.Choice{Apps: []string{"atfund", "semble"}}, 16, record.OweRefetch},
+		"profiles":  {app.Choice{Apps: []string{"atfund", "semble"}}, 18, record.OweRefetch},
 	} {
 		n := restart(t, restart(t, following(t), c.less), app.Choice{})
 		testkit.Equal(t, name+": unfollowed", len(n.Unfollowed()), c.unfollowed)
