@@ -33,7 +33,7 @@ type listedSubject struct {
 
 type subjectList struct {
 	Subjects []listedSubject
-	Unmerged int
+	Unmerged bool
 	Cursor   string
 }
 
@@ -136,7 +136,7 @@ func TestListsAgreeWithAScanOnEveryPageAndReplica(t *testing.T) {
 			for cursor, n := "", 0; n == 0 || cursor != ""; n++ {
 				page := decoded[subjectList](ask(replicas[n%2], cursor))
 				rows, cursor = append(rows, page.Subjects...), page.Cursor
-				if page.Unmerged != 0 || cursor != "" && len(page.Subjects) != limit {
+				if page.Unmerged || cursor != "" && len(page.Subjects) != limit {
 					t.Fatalf("a page of %d gave %+v", limit, page)
 				}
 			}
@@ -174,8 +174,12 @@ func TestACursorWorksOnlyWhereItCameFrom(t *testing.T) {
 	body := fmt.Sprintf(`{"follows":[%q],"limit":1}`, didA)
 	cursor := decoded[subjectList](r.ask("POST /endorsements/network", body)).Cursor
 	r.ask("POST /endorsements/network?cursor="+cursor, body).says(http.StatusOK, "moss.example")
-	r.ask("POST /endorsements/network?merge=true&cursor="+cursor, body).says(http.StatusBadRequest, "merge=false")
+	r.ask("POST /endorsements/network?merge=true&cursor="+cursor, body).says(http.StatusBadRequest, "the same merge")
 	r.ask("GET /endorsements/top?cursor="+cursor, "").says(http.StatusBadRequest, "did not come from this route")
+	by := "GET /endorsements/by?limit=1&did=" + didA
+	r.ask(by+"&cursor="+cursor, "").says(http.StatusBadRequest, "did not come from this route")
+	merged := decoded[struct{ Cursor string }](r.ask(by+"&merge=true", "")).Cursor
+	r.ask(by+"&cursor="+merged, "").says(http.StatusBadRequest, "the same merge")
 	for end := 1; end < len(cursor); end++ {
 		r.ask("POST /endorsements/network?cursor="+cursor[:end], body).says(http.StatusBadRequest, "cursor")
 	}
@@ -189,7 +193,7 @@ func TestAFailedLookUpIsNeverSilent(t *testing.T) {
 
 	r.net.PLC.Intercept(pdsnet.Reply("", http.StatusForbidden, "{}"))
 	page := decoded[subjectList](r.ask("POST /endorsements/network?limit=2", body))
-	if page.Unmerged != 1 || len(page.Subjects) != 2 {
+	if !page.Unmerged || len(page.Subjects) != 2 {
 		t.Fatalf("got %+v", page)
 	}
 	for _, row := range page.Subjects {
@@ -197,8 +201,8 @@ func TestAFailedLookUpIsNeverSilent(t *testing.T) {
 			t.Errorf("got %+v", row)
 		}
 	}
-	r.ask("POST /endorsements/network?cursor="+page.Cursor, body).says(http.StatusOK, `"endorsers":["`+didA+`"]}],"unmerged":1,`)
-	r.ask("GET /endorsements/top?merge=true", "").says(http.StatusOK, `"unmerged":1`)
+	r.ask("POST /endorsements/network?cursor="+page.Cursor, body).says(http.StatusOK, `"endorsers":["`+didA+`"]}],"unmerged":true,`)
+	r.ask("GET /endorsements/top?merge=true", "").says(http.StatusOK, `"unmerged":true`)
 	r.ask("GET /funding?subject=fern.test", "").says(http.StatusBadGateway, "fern.test")
 	badge := r.ask("GET /endorsements/badge.svg?subject=fern.test&merge=true", "")
 	badge.says(http.StatusBadGateway, "could not merge")
@@ -224,10 +228,11 @@ func TestAMergeLooksUpOnlyTheMostEndorsedHostnames(t *testing.T) {
 	body := fmt.Sprintf(`{"follows":[%q,%q,%q],"merge":true,"limit":1000}`, didA, didB, didC)
 	first := decoded[subjectList](r.ask("POST /endorsements/network", body))
 	rest := decoded[subjectList](r.ask("POST /endorsements/network?cursor="+first.Cursor, body))
-	testkit.Equal(t, "unmerged", first.Unmerged, 1)
+	testkit.Equal(t, "unmerged", first.Unmerged, true)
+	testkit.Equal(t, "unmerged in top", decoded[subjectList](r.ask("GET /endorsements/top?merge=true&limit=1", "")).Unmerged, true)
 	testkit.Equal(t, "rows", append(first.Subjects[:2], rest.Subjects[1:]...), []listedSubject{
 		{string(popular.DID), 2, 2, []string{didA, didB}, ""},
-		{string(last.DID), 1, 1, []string{didB}, fmt.Sprintf("could not merge %s: z-last.test has a row of its own", last.DID)},
+		{string(last.DID), 1, 1, []string{didB}, fmt.Sprintf("could not merge %s: z-last.test may have a row of its own", last.DID)},
 		{"z-last.test", 1, 1, []string{didA}, "could not merge z-last.test: only the 1000 most endorsed hostnames of a list are looked up"},
 	})
 }
@@ -258,4 +263,28 @@ func TestAPageOfLongRowsIsBoundedInBytes(t *testing.T) {
 		cursor = page.Cursor
 	}
 	testkit.Equal(t, "rows", seen, subjects)
+}
+
+func TestOnlyAFewListsWaitForTheNetwork(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, api.Config{})
+	r.Feed(endorsing(1, didA, didB))
+	ended := make(chan struct{})
+	r.net.PLC.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		<-ended
+		return false
+	})
+	const admitted = 16
+	answers := make(chan answer, admitted+1)
+	for range admitted + 1 {
+		conn := r.begin(head("GET /endorsements/top?merge=true", 0))
+		go func() { answers <- r.answerOn(conn) }()
+	}
+	(<-answers).isBusy(`{"error":"ServiceUnavailable"`)
+	r.ask("GET /endorsements/top", "").says(http.StatusOK, `"count":1`)
+	close(ended)
+	for range admitted {
+		(<-answers).says(http.StatusOK, `"count":1`)
+	}
+	r.ask("GET /endorsements/top?merge=true", "").says(http.StatusOK, `"count":1`)
 }

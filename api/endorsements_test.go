@@ -72,7 +72,6 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"POST /endorsements/network", `{"follows":[],"cursor":"e30"}`, 400, "cursor"},
 		{"POST /endorsements/network", `{"follows":[],"subjects":[]}`, 400, "/subjects"},
 		{"POST /endorsements/network", `{"follows":["did:a:b","!"]}`, 400, "follows[1]"},
-		{"POST /endorsements/network", `{"follows":` + list(101, `"fern.example"`) + `}`, 400, "100 handles"},
 		{"POST /endorsements/network", `{"follows":` + list(20_001, `"did:a:b"`) + `}`, 400, "20000"},
 		{"GET /funding", "", 400, "subject"},
 		{"GET /funding?subject=a&cursor=x", "", 400, "cursor"},
@@ -151,10 +150,28 @@ func TestEveryRouteTakesTheSameOptions(t *testing.T) {
 	r.ask("GET /endorsements/by?did=viewer.test&limit=1&viewer=viewer.test", "").
 		is(`{"did":%q,"count":2,"subjects":[%q],"counts":[{"subject":%[2]q,"count":2,"networkCount":1}],"cursor":%[2]q}`, viewer.DID, fern.DID)
 	r.ask("GET /endorsements/by?did=viewer.test"+options, "").is(`{"did":%q,"count":1,"subjects":[%q],"counts":[%s],"cursor":null}`, viewer.DID, fern.DID, merged)
-	r.ask("POST /endorsements/counts", `{"subjects":["fern.test"],"follows":["viewer.test"]}`).is(`{"counts":[{"subject":"fern.test","count":2,"networkCount":1}]}`)
+	r.ask("POST /endorsements/counts", `{"subjects":["fern.test"],"viewer":"@Viewer.test","merge":true}`).
+		is(`{"counts":[{"subject":"fern.test","aliases":[%q],"count":3,"networkCount":1}]}`, fern.DID)
 
 	inNetwork := fmt.Sprintf(`{"subjects":[%s,"endorsers":[%q]}],"cursor":null}`, strings.TrimSuffix(merged, "}"), didB)
 	r.ask("GET /endorsements/network?"+options, "").is("%s", inNetwork)
 	r.ask("POST /endorsements/network?"+options, "{}").is("%s", inNetwork)
 	r.ask("POST /endorsements/network", `{"viewer":"viewer.test","merge":true}`).is("%s", inNetwork)
+}
+
+func TestCountsAreReadAfterTheLookUps(t *testing.T) {
+	for _, c := range [][3]string{
+		{"GET /endorsements?subject=fern.test&merge=true", "", `"count":1`},
+		{"GET /endorsements/badge.svg?subject=fern.test&viewer=fern.test", "", "endorsed by 1 "},
+		{"POST /endorsements/counts", `{"subjects":["fern.test"],"merge":true}`, `"count":1`},
+		{"GET /funding?subject=fern.test", "", `"count":1`},
+	} {
+		r := newRig(t, api.Config{})
+		r.net.NewAccount(r.net.NewPDS(), "fern.test")
+		r.net.PLC.Intercept(func(http.ResponseWriter, *http.Request) bool {
+			r.Feed(endorsing(1, didA, "fern.test"), simnet.Create(second(2), didA, dependencies, "k", `{"subject":"fern.test"}`))
+			return false
+		})
+		r.ask(c[0], c[1]).says(http.StatusOK, c[2])
+	}
 }

@@ -61,7 +61,7 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 		}
 	}
 	for _, a := range x.Actors() {
-		count, sets, _ := x.Memberships(a.DID, "", 10)
+		count, sets, _ := x.Snapshot().Memberships(a.DID, "", 10)
 		say(a, x.Usage(a.DID), x.SetsOf(a.DID), count, sets, len(x.Held(a.DID)))
 		for n := range certified.Notifications(x, string(a.DID), certified.Reasons, nil) {
 			say(n.ID, n.Count(nil), n.Latest.URI())

@@ -32,8 +32,7 @@ func (x *Index) SetsOf(did syntax.DID) (sets []string) {
 }
 
 // Memberships counts the sets that an account is in, and lists up to limit after one.
-func (x *Index) Memberships(did syntax.DID, after string, limit int) (count int, sets []string, more bool) {
-	s := x.Snapshot()
+func (s *Snapshot) Memberships(did syntax.DID, after string, limit int) (count int, sets []string, more bool) {
 	t, key := &s.tables[memberTable], s.seed.hash(string(did)).in(authors)
 	visible := t.all()
 	defer release(visible)
@@ -68,9 +67,6 @@ type Circle struct {
 	snapshot *Snapshot
 	members  *bitset.BitSet // nil for no accounts
 }
-
-// Circle is that of the current snapshot.
-func (x *Index) Circle(dids []string) Circle { return x.Snapshot().Circle(dids) }
 
 // Circle reads the memberships of some accounts.
 func (s *Snapshot) Circle(dids []string) Circle {
@@ -140,7 +136,7 @@ func (c Circle) distinct(keys []segment.Key, after string) iter.Seq2[string, Ent
 
 // Members returns what a public set must hold, in order.
 func (x *Index) Members(set string) []string {
-	return x.Circle(nil).Tally([]string{set}, "", math.MaxInt).Members
+	return x.Snapshot().Circle(nil).Tally([]string{set}, "", math.MaxInt).Members
 }
 
 // A Ranked is a set with its number of members.

@@ -23,9 +23,9 @@ func TestTalliesCountEachVisibleEndorserOnce(t *testing.T) {
 	w.Put(Alder, "fund.at.endorse", "1", Object{"uri": "https://" + fern})
 	w.SetStatus(Daisy, "deactivated")
 	w.Flush()
-	both, among := []string{fern, moss}, w.Circle([]string{Cedar, Daisy})
+	both, among := []string{fern, moss}, w.Snapshot().Circle([]string{Cedar, Daisy})
 	Same(t, "first page", among.Tally(both, "", 2), index.Tally{Count: 3, Among: 1, Members: []string{Alder, Birch}, More: true})
-	Same(t, "last page", w.Circle(nil).Tally(both, syntax.DID(Birch), 1), index.Tally{Count: 3, Members: []string{Cedar}})
+	Same(t, "last page", w.Snapshot().Circle(nil).Tally(both, syntax.DID(Birch), 1), index.Tally{Count: 3, Members: []string{Cedar}})
 	Same(t, "ranking", slices.Collect(w.LargestSets), []index.Ranked{{Subject: fern, Count: 2}, {Subject: moss, Count: 2}})
 	Same(t, "the rest of it", slices.Collect(w.Snapshot().SetsBelow(index.Ranked{Subject: fern, Count: 2})), []index.Ranked{{Subject: moss, Count: 2}})
 	Same(t, "sets", w.Sets(), map[string][]string{fern: {Alder, Birch}, moss: {Alder, Cedar}})
@@ -70,7 +70,7 @@ func TestTalliesAndMembershipsAgreeWithAScan(t *testing.T) {
 			}
 			want.Members, want.More = firstOf(members, after, limit)
 			want.Among = len(slices.DeleteFunc(members, func(did string) bool { return !slices.Contains(circle, did) }))
-			Same(t, fmt.Sprint(sets, " among ", circle, " after ", after), w.Circle(circle).Tally(sets, syntax.DID(after), limit), want)
+			Same(t, fmt.Sprint(sets, " among ", circle, " after ", after), w.Snapshot().Circle(circle).Tally(sets, syntax.DID(after), limit), want)
 			Same(t, "the size of "+sets[0], w.Count(sets[0]), len(ends(1, sets[0])))
 
 			distinct := slices.Compact(slices.Sorted(slices.Values(circle)))
@@ -87,7 +87,7 @@ func TestTalliesAndMembershipsAgreeWithAScan(t *testing.T) {
 
 			did, afterSet := anyDID(), Pick(w.World, "", anySet())
 			page, more := firstOf(ends(0, did), afterSet, limit)
-			Same(t, "the sets of "+did, fmt.Sprint(w.Memberships(syntax.DID(did), afterSet, limit)), fmt.Sprint(len(ends(0, did)), page, more))
+			Same(t, "the sets of "+did, fmt.Sprint(w.Snapshot().Memberships(syntax.DID(did), afterSet, limit)), fmt.Sprint(len(ends(0, did)), page, more))
 		}
 		for _, did := range dids {
 			if w.Hidden[did] && w.OneIn(2) {

@@ -41,7 +41,7 @@ func TestASnapshotNeverChanges(t *testing.T) {
 		}
 		w.Upset()
 		readers.Wait()
-		s, circle := w.Snapshot(), w.Circle([]string{Alder, Birch})
+		s, circle := w.Snapshot(), w.Snapshot().Circle([]string{Alder, Birch})
 		read := func() []string {
 			return append(describe(s), fmt.Sprint(circle.Tally([]string{"fern.example", "moss.example"}, "", Accounts)))
 		}

@@ -3,7 +3,6 @@
 package atfund
 
 import (
-	"context"
 	"embed"
 	"fmt"
 	"net/http"
@@ -125,25 +124,11 @@ func addFields(b *graphql.Builder) {
 
 type server struct {
 	app.Host
-	scans *semaphore.Weighted
-}
-
-// scansAtOnce bounds the requests that are reading through a list, and so the memory that they work in.
-const scansAtOnce = 4
-
-// inTurn runs a scan, which must not wait for the network or a client.
-func (s *server) inTurn(ctx context.Context, scan func()) error {
-	err := s.scans.Acquire(ctx, 1)
-	if err != nil {
-		return err
-	}
-	defer s.scans.Release(1)
-	scan()
-	return ctx.Err()
+	scans, merges *semaphore.Weighted
 }
 
 func routes(host app.Host) ([]app.Route, error) {
-	s := &server{host, semaphore.NewWeighted(scansAtOnce)}
+	s := &server{host, semaphore.NewWeighted(scansAtOnce), semaphore.NewWeighted(mergesAtOnce)}
 	return []app.Route{
 		{Method: http.MethodGet, Path: "/endorsements", Handle: s.endorsers},
 		{Method: http.MethodGet, Path: "/endorsements/by", Handle: s.endorsedBy},

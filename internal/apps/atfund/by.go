@@ -1,11 +1,14 @@
 package atfund
 
 import (
+	"context"
+	"errors"
 	"net/http"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/network"
 	"endorsed/internal/web/reply"
 )
 
@@ -15,7 +18,7 @@ type subjectsPage struct {
 	Subjects []string   `json:"subjects"`
 	// Counts has a row for each of Subjects, if there is a viewer or a merge to tell of.
 	Counts   []count `json:"counts,omitzero"`
-	Unmerged int     `json:"unmerged,omitzero"`
+	Unmerged bool    `json:"unmerged,omitzero"`
 	Cursor   *string `json:"cursor"`
 }
 
@@ -26,20 +29,19 @@ func (s *server) endorsedBy(c echo.Context) error {
 	}
 	ctx, cancel := lookupContext(c)
 	defer cancel()
-	did, err := s.account(ctx, "did", c.QueryParam("did"), http.StatusNotFound)
+	did, err := s.account(ctx, c.QueryParam("did"))
 	if err != nil {
 		return err
 	}
-	follows, err := s.follows(ctx, o)
+	err = s.readFollows(ctx, &o)
 	if err != nil {
 		return err
 	}
-	snapshot := s.Index.Snapshot()
 	var ranked ranking
 	if o.Merge { // every score is 1, so this too is by name
-		ranked, err = s.rank(ctx, c, snapshot, newAmong(snapshot, []string{string(did)}), true, p)
+		ranked, err = s.rank(ctx, c, among(func() []string { return []string{string(did)} }), true, p)
 	} else {
-		ranked = s.memberships(did, p)
+		ranked, err = s.memberships(did, p)
 	}
 	if err != nil {
 		return err
@@ -49,17 +51,37 @@ func (s *server) endorsedBy(c echo.Context) error {
 		page.Subjects = append(page.Subjects, r.Subject)
 	}
 	if o.Merge || o.Viewer != "" {
-		page.Counts = ranked.counts(snapshot.Circle(follows), o.Viewer != "")
+		page.Counts = ranked.counts(o)
 	}
 	return reply.JSON(c, page)
 }
 
-// memberships reads no more than its page. Its cursor is the last subject.
-func (s *server) memberships(did syntax.DID, p paging) ranking {
-	total, subjects, more := s.Index.Memberships(did, p.cursor, p.limit)
-	ranked := ranking{total: total, cursor: nextCursor(subjects, more)}
-	for _, subject := range subjects {
-		ranked.rows = append(ranked.rows, rankedRow{row: row{rank: rank{1, subject}}, names: []string{subject}})
+// account resolves the parameter did, which may be a handle.
+func (s *server) account(ctx context.Context, text string) (syntax.DID, error) {
+	id, err := parseAccount("did", text)
+	if err != nil || id.IsDID() {
+		return id.DID(), err
 	}
-	return ranked
+	account, err := s.Network.Resolve(ctx, id)
+	switch {
+	case errors.Is(err, network.ErrNotFound):
+		return "", reply.Problem(http.StatusNotFound, "did %s: %v", id, err)
+	case err != nil:
+		return "", reply.Problem(http.StatusBadGateway, "could not resolve did %s: %v", id, err)
+	}
+	return account.DID, nil
+}
+
+// memberships reads no more than its page. Its cursor is the last subject.
+func (s *server) memberships(did syntax.DID, p paging) (ranking, error) {
+	if _, isRank := decodeCursor(p.cursor); isRank {
+		return ranking{}, foreignCursor(p.cursor)
+	}
+	snapshot := s.Index.Snapshot()
+	total, subjects, more := snapshot.Memberships(did, p.cursor, p.limit)
+	ranked := ranking{snapshot: snapshot, total: total, cursor: nextCursor(subjects, more)}
+	for _, subject := range subjects {
+		ranked.rows = append(ranked.rows, row{rank: rank{1, subject}})
+	}
+	return ranked, nil
 }

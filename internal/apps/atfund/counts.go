@@ -41,41 +41,43 @@ func (s *server) counts(c echo.Context) error {
 	}
 	ctx, cancel := lookupContext(c)
 	defer cancel()
-	follows, err := s.follows(ctx, request.options)
+	err := s.readFollows(ctx, &request.options)
 	if err != nil {
 		return err
 	}
-	snapshot := s.Index.Snapshot()
-	circle := snapshot.Circle(follows)
-	counts := make([]count, len(request.Subjects))
-	countOne := func(i int) {
-		if c.Request().Context().Err() == nil {
-			counts[i] = s.count(ctx, snapshot, request.Subjects[i], request.Merge, circle)
-		}
-	}
+	counts, names := make([]count, len(request.Subjects)), make([][]string, len(request.Subjects))
+	find := func(i int) { counts[i], names[i] = s.findNames(ctx, request.Subjects[i], request.Merge) }
 	if request.Merge {
-		lookUpEach(len(counts), countOne)
+		lookUpEach(len(counts), find)
 	} else {
 		for i := range counts {
-			countOne(i)
+			find(i)
 		}
 	}
-	if err := c.Request().Context().Err(); err != nil {
-		return err
+	follows := s.Index.Snapshot().Circle(request.follows())
+	for i := range counts {
+		if err := ended(c); err != nil {
+			return err
+		}
+		var tally index.Tally
+		if names[i] != nil {
+			tally = follows.Tally(names[i], "", 0)
+		}
+		counts[i].Count, counts[i].NetworkCount = tally.Count, new(tally.Among)
 	}
 	return reply.JSON(c, map[string][]count{"counts": counts})
 }
 
-func (s *server) count(ctx context.Context, snapshot *index.Snapshot, written string, merge bool, follows index.Circle) count {
-	asked, err := findSubject(snapshot, written)
+// findNames returns a row that lacks its numbers, and the keys to count. A bad subject has none.
+func (s *server) findNames(ctx context.Context, written string, merge bool) (count, []string) {
+	asked, err := findSubject(s.Index.Snapshot(), written)
 	if err != nil {
-		return count{Subject: written, NetworkCount: new(0), Error: err.Error()}
+		return count{Subject: written, Error: err.Error()}, nil
 	}
-	names, err := s.names(ctx, snapshot, asked.key, merge)
-	tally := follows.Tally(names, "", 0)
-	result := count{Subject: asked.spelling, Aliases: names[1:], Count: tally.Count, NetworkCount: new(tally.Among)}
+	names, err := s.names(ctx, asked.key, merge)
+	result := count{Subject: asked.spelling, Aliases: names[1:]}
 	if err != nil {
 		result.Error = err.Error()
 	}
-	return result
+	return result, names
 }

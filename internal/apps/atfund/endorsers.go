@@ -36,22 +36,21 @@ func (s *server) endorsers(c echo.Context) error {
 func (s *server) readEndorsers(c echo.Context, after syntax.DID, limit int) (page endorsersPage, err error) {
 	var o options
 	errOptions := o.addParams(c)
-	snapshot := s.Index.Snapshot()
-	asked, errSubject := subjectParam(c, snapshot)
+	asked, errSubject := s.subjectParam(c)
 	if err := cmp.Or(errSubject, errOptions); err != nil {
 		return page, err
 	}
 	ctx, cancel := lookupContext(c)
 	defer cancel()
-	follows, err := s.follows(ctx, o)
+	err = s.readFollows(ctx, &o)
 	if err != nil {
 		return page, err
 	}
-	names, err := s.names(ctx, snapshot, asked.key, o.Merge)
+	names, err := s.names(ctx, asked.key, o.Merge)
 	if err != nil {
 		return page, reply.Problem(http.StatusBadGateway, "%v", err)
 	}
-	tally := snapshot.Circle(follows).Tally(names, after, limit)
+	tally := s.Index.Snapshot().Circle(o.follows()).Tally(names, after, limit)
 	page = endorsersPage{
 		Subject: asked.spelling, Aliases: names[1:], Count: tally.Count,
 		Endorsers: tally.Members, Cursor: nextCursor(tally.Members, tally.More && limit > 0),

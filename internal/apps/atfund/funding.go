@@ -29,8 +29,7 @@ type dependents struct {
 
 // funding gives a steward's funding details, and a page of those who depend on it.
 func (s *server) funding(c echo.Context) error {
-	snapshot := s.Index.Snapshot()
-	asked, errSubject := subjectParam(c, snapshot)
+	asked, errSubject := s.subjectParam(c)
 	o, p, errParams := listParams(c)
 	after, errCursor := p.afterDID()
 	if err := cmp.Or(errSubject, errParams, errCursor); err != nil {
@@ -38,12 +37,12 @@ func (s *server) funding(c echo.Context) error {
 	}
 	ctx, cancel := lookupContext(c)
 	defer cancel()
-	follows, err := s.follows(ctx, o)
+	err := s.readFollows(ctx, &o)
 	if err != nil {
 		return err
 	}
 	// Records are kept by DID, so a hostname is looked up even without merge.
-	names, err := s.names(ctx, snapshot, asked.key, o.Merge || !isDID(asked.key))
+	names, err := s.names(ctx, asked.key, o.Merge || !isDID(asked.key))
 	if err != nil {
 		return reply.Problem(http.StatusBadGateway, "%v", err)
 	}
@@ -55,14 +54,15 @@ func (s *server) funding(c echo.Context) error {
 		names = names[:1]
 	}
 	page.Aliases = names[1:]
-	err = s.inTurn(c.Request().Context(), func() {
+	err = s.inTurn(c, func() {
+		snapshot := s.Index.Snapshot()
 		if page.DID != nil {
 			page.steward = readSteward(snapshot, *page.DID)
 		}
 		all := dependentsOf(snapshot, names)
 		page.Dependents, page.Cursor = pageOfDependents(all, after, p.limit)
 		if o.Viewer != "" {
-			page.Dependents.NetworkCount = new(countAmong(all, follows))
+			page.Dependents.NetworkCount = new(countAmong(all, o.followed))
 		}
 	})
 	if err != nil {
@@ -82,9 +82,9 @@ func pageOfDependents(all []string, after syntax.DID, limit int) (dependents, *s
 }
 
 // countAmong counts those of some distinct accounts that are in a sorted list.
-func countAmong(sorted, accounts []string) (among int) {
+func countAmong(sorted []string, accounts []syntax.DID) (among int) {
 	for _, did := range accounts {
-		if _, found := slices.BinarySearch(sorted, did); found {
+		if _, found := slices.BinarySearch(sorted, string(did)); found {
 			among++
 		}
 	}

@@ -20,8 +20,8 @@ type merger struct {
 	// parts has the subjects of each merged row, by its DID, which comes first.
 	parts    map[string][]string
 	failures map[string]error
-	// unmerged counts the hostnames of which it is not known.
-	unmerged int
+	// cut says that the list has more hostnames than were looked up.
+	cut bool
 }
 
 // newMerger looks up the hostnames on a page of a list that has no other subjects.
@@ -31,7 +31,7 @@ func (s *server) newMerger(ctx context.Context, hostnames *page) merger {
 	dids, failures := make([]string, len(hostnames.rows)), make([]error, len(hostnames.rows))
 	lookUpEach(len(dids), func(i int) { dids[i], _, failures[i] = s.identify(ctx, hostnames.rows[i].Subject) })
 
-	m := merger{dids: map[string]string{}, parts: map[string][]string{}, failures: map[string]error{}}
+	m := merger{dids: map[string]string{}, parts: map[string][]string{}, failures: map[string]error{}, cut: hostnames.more()}
 	for i, r := range hostnames.rows {
 		if failures[i] != nil {
 			m.failures[r.Subject] = failures[i]
@@ -47,7 +47,6 @@ func (s *server) newMerger(ctx context.Context, hostnames *page) merger {
 		}
 		m.parts[did] = append(m.parts[did], r.Subject)
 	}
-	m.unmerged = hostnames.offered - len(m.dids)
 	return m
 }
 
@@ -57,6 +56,12 @@ func (m merger) group(subject string) string {
 		return subject
 	}
 	return m.dids[subject]
+}
+
+// mayList reports whether a hostname may be in the list.
+func (m merger) mayList(hostname string) bool {
+	_, known := m.dids[hostname]
+	return known || m.failures[hostname] != nil || m.cut
 }
 
 // doubt says why a subject that stands alone may belong to another's row.

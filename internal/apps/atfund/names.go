@@ -50,7 +50,7 @@ func handleOf(key string) string {
 
 // names returns a key and, if merge is set, the others that verifiably name the same
 // account. It returns the key even with an error.
-func (s *server) names(ctx context.Context, snapshot *index.Snapshot, key string, merge bool) ([]string, error) {
+func (s *server) names(ctx context.Context, key string, merge bool) ([]string, error) {
 	if !merge {
 		return []string{key}, nil
 	}
@@ -58,7 +58,7 @@ func (s *server) names(ctx context.Context, snapshot *index.Snapshot, key string
 	if err != nil {
 		return []string{key}, fmt.Errorf("could not merge %s: %w", key, err)
 	}
-	return namesOf(snapshot, key, did, handle), nil
+	return namesOf(s.Index.Snapshot(), key, did, handle), nil
 }
 
 // identify returns the DID and the handle of the account that a key names. It

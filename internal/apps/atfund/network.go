@@ -20,7 +20,7 @@ type networkRequest struct {
 
 type networkPage struct {
 	Subjects []count `json:"subjects"`
-	Unmerged int     `json:"unmerged,omitzero"`
+	Unmerged bool    `json:"unmerged,omitzero"`
 	Cursor   *string `json:"cursor"`
 }
 
@@ -43,16 +43,15 @@ func (s *server) network(c echo.Context, request networkRequest) error {
 	}
 	ctx, cancel := lookupContext(c)
 	defer cancel()
-	follows, err := s.follows(ctx, request.options)
+	err = s.readFollows(ctx, &request.options)
 	if err != nil {
 		return err
 	}
-	snapshot := s.Index.Snapshot()
-	ranked, err := s.rank(ctx, c, snapshot, newAmong(snapshot, follows), request.Merge, p)
+	ranked, err := s.rank(ctx, c, among(request.follows), request.Merge, p)
 	if err != nil {
 		return err
 	}
-	counts := ranked.counts(snapshot.Circle(nil), false)
+	counts := ranked.counts(options{}) // the rows have their endorsers among the follows already
 	for i, r := range ranked.rows {
 		counts[i].NetworkCount, counts[i].Endorsers = new(r.Score), r.endorsers
 	}

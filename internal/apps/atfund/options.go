@@ -4,27 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
-	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/web/reply"
 )
 
-// maxHandles bounds the look-ups that a list of follows can ask for.
-const maxHandles = 100
-
-// The options are what every route takes. A body's come before those of the URL.
+// The options are what every route takes, in its body or its URL.
 type options struct {
 	// Follows is nil unless a body has it.
 	Follows []string `json:"follows"`
 	Viewer  string   `json:"viewer"`
 	Merge   bool     `json:"merge"`
+	// followed is the network's own list of the viewer's follows. It is not copied until the waiting is over.
+	followed []syntax.DID
 }
 
 // addParams fills in what a body left out.
@@ -63,7 +61,7 @@ func (p paging) afterDID() (syntax.DID, error) {
 }
 
 func foreignCursor(cursor string) error {
-	return reply.BadRequest("cursor %.100q did not come from this route", cursor)
+	return reply.BadRequest("cursor %.100q did not come from this route with the same merge", cursor)
 }
 
 // nextCursor is the last item of a page that others follow, and otherwise null.
@@ -74,8 +72,8 @@ func nextCursor(page []string, more bool) *string {
 	return &page[len(page)-1]
 }
 
-func subjectParam(c echo.Context, snapshot *index.Snapshot) (subject, error) {
-	found, err := findSubject(snapshot, c.QueryParam("subject"))
+func (s *server) subjectParam(c echo.Context) (subject, error) {
+	found, err := findSubject(s.Index.Snapshot(), c.QueryParam("subject"))
 	if err != nil {
 		return found, reply.BadRequest("subject %.100q: %v", c.QueryParam("subject"), err)
 	}
@@ -91,63 +89,36 @@ func parseAccount(name, text string) (syntax.AtIdentifier, error) {
 	return id, nil
 }
 
-// account resolves what parseAccount reads. A handle that nobody has gets the status ifUnknown.
-func (s *server) account(ctx context.Context, name, text string, ifUnknown int) (syntax.DID, error) {
-	id, err := parseAccount(name, text)
-	if err != nil || id.IsDID() {
-		return id.DID(), err
+// readFollows checks the listed follows, and asks the network for the viewer's.
+func (s *server) readFollows(ctx context.Context, o *options) error {
+	for i, did := range o.Follows {
+		// A full check of 20,000 would cost more than the answer, and a bad DID matches nobody.
+		if !isDID(did) {
+			return reply.BadRequest("follows[%d] %.100q is not a DID", i, did)
+		}
 	}
-	account, err := s.Network.Resolve(ctx, id)
-	switch {
-	case errors.Is(err, network.ErrNotFound):
-		return "", reply.Problem(ifUnknown, "%s %s: %v", name, id, err)
-	case err != nil:
-		return "", reply.Problem(http.StatusBadGateway, "could not resolve %s %s: %v", name, id, err)
-	}
-	return account.DID, nil
-}
-
-// follows returns the listed accounts together with those that the viewer, if any, follows.
-func (s *server) follows(ctx context.Context, o options) ([]string, error) {
-	dids := o.Follows
-	err := s.resolveHandles(ctx, dids)
-	if err != nil || o.Viewer == "" {
-		return dids, err
+	if o.Viewer == "" {
+		return nil
 	}
 	viewer, err := parseAccount("viewer", o.Viewer)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	fetched, err := s.Network.Follows(ctx, viewer)
-	if errors.Is(err, network.ErrNotFound) {
-		return nil, reply.Problem(http.StatusNotFound, "viewer %s: %v", viewer, err)
+	o.followed, err = s.Network.Follows(ctx, viewer)
+	switch {
+	case errors.Is(err, network.ErrNotFound):
+		return reply.Problem(http.StatusNotFound, "viewer %s: %v", viewer, err)
+	case err != nil:
+		return reply.Problem(http.StatusBadGateway, "could not read the follows of %s: %v", viewer, err)
 	}
-	if err != nil {
-		return nil, reply.Problem(http.StatusBadGateway, "could not read the follows of %s: %v", viewer, err)
-	}
-	for _, did := range fetched {
-		dids = append(dids, string(did))
-	}
-	return dids, nil
+	return nil
 }
 
-// resolveHandles puts a DID in the place of each handle among some follows.
-func (s *server) resolveHandles(ctx context.Context, follows []string) error {
-	var places []int
-	for i, text := range follows {
-		// A full check of 20,000 would cost more than the answer, and a bad DID matches nobody.
-		if !strings.HasPrefix(text, "did:") {
-			places = append(places, i)
-		}
+// follows returns a new list of the listed accounts and the viewer's follows.
+func (o *options) follows() []string {
+	dids := slices.Grow(slices.Clone(o.Follows), len(o.followed))
+	for _, did := range o.followed {
+		dids = append(dids, string(did))
 	}
-	if len(places) > maxHandles {
-		return reply.BadRequest("follows has %d items that are not DIDs, from follows[%d] on; the limit is %d handles", len(places), places[0], maxHandles)
-	}
-	failures := make([]error, len(places))
-	lookUpEach(len(places), func(i int) {
-		place := places[i]
-		did, err := s.account(ctx, fmt.Sprintf("follows[%d]", place), follows[place], http.StatusBadRequest)
-		follows[place], failures[i] = string(did), err
-	})
-	return cmp.Or(failures...)
+	return dids
 }

@@ -2,14 +2,8 @@ package atfund
 
 import (
 	"cmp"
-	"encoding/base64"
-	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-
-	"endorsed/internal/web/reply"
 )
 
 // pageBytes bounds a page of subjects, which always has its first row whole.
@@ -31,12 +25,17 @@ type row struct {
 	rank
 	endorsers []string
 	bytes     int
+	// aliases are the names that are merged into it, and doubt says why it may lack one.
+	aliases []string
+	doubt   error
 }
 
 // A page picks its rows from a list that comes in any order, and holds two pages' worth at most.
 type page struct {
 	after rank
 	limit int
+	// onlyHandles passes over each subject that cannot be a handle.
+	onlyHandles bool
 
 	rows  []row
 	bytes int
@@ -48,6 +47,9 @@ type page struct {
 
 // offer calls endorsers, if that is not nil, only for a row that it keeps.
 func (p *page) offer(at rank, endorsers func() []string) {
+	if p.onlyHandles && handleOf(at.Subject) == "" {
+		return
+	}
 	p.offered++
 	if p.after != (rank{}) && at.compare(p.after) <= 0 || p.excludes(at) {
 		return
@@ -96,36 +98,3 @@ func quotedBytes(text string) int {
 	}
 	return size
 }
-
-// A cursor is the rank of a page's last row. It holds nothing of the process that made it.
-type cursor struct {
-	rank
-	// List is the last part of the route's path.
-	List string `json:"list"`
-	// Merged is the digest of a merger, or empty without one.
-	Merged string `json:"merged,omitzero"`
-}
-
-func (c cursor) String() string {
-	text, _ := json.Marshal(c, reply.Encoding) // strings and a number cannot fail
-	return base64.RawURLEncoding.EncodeToString(text)
-}
-
-// parseCursor gives the zero cursor for the first page.
-func parseCursor(text, list string, merge bool) (c cursor, err error) {
-	if text == "" {
-		return c, nil
-	}
-	decoded, errBase64 := base64.RawURLEncoding.DecodeString(text)
-	errJSON := json.Unmarshal(decoded, &c, json.RejectUnknownMembers(true))
-	switch {
-	case errBase64 != nil || errJSON != nil || c.List != list || c.Score < 1 || c.Subject == "":
-		return c, foreignCursor(text)
-	case merge != (c.Merged != ""):
-		return c, reply.BadRequest("cursor %.100q came from a request with merge=%t", text, !merge)
-	}
-	return c, nil
-}
-
-// errRegrouped refuses a later page on which a row could be missed or repeated.
-var errRegrouped = reply.Problem(http.StatusConflict, "other hostnames are merged now than on the page before; start again without a cursor")

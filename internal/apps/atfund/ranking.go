@@ -13,33 +13,40 @@ import (
 
 // A ranking is a page of a list.
 type ranking struct {
-	rows []rankedRow
+	snapshot *index.Snapshot
+	rows     []row
 	// total counts the rows of all pages, if the list offers them all.
 	total    int
-	unmerged int
+	unmerged bool
 	cursor   *string
 }
 
-// A rankedRow knows its names: its subject, and then any that are merged into it.
-type rankedRow struct {
-	row
-	names []string
-	// doubt says why it may lack one.
-	doubt error
-}
-
-// rank reads a page of a list. Only its look-ups end with ctx.
-func (s *server) rank(ctx context.Context, c echo.Context, snapshot *index.Snapshot, l list, merge bool, p paging) (ranking, error) {
+// rank reads a page of a list. Only its look-ups end with ctx. It keeps one
+// snapshot through them, or a row's rank and its counts could disagree.
+func (s *server) rank(ctx context.Context, c echo.Context, l list, merge bool, p paging) (ranking, error) {
 	here := cursor{List: path.Base(c.Path())}
 	after, err := parseCursor(p.cursor, here.List, merge)
 	if err != nil {
 		return ranking{}, err
 	}
-	request := c.Request().Context()
-	var m merger
 	if merge {
-		hostnames := &page{limit: maxHostnames}
-		err = s.scan(request, hostnames, func() { l.hostnames(request, hostnames) })
+		err = s.admitMerge(c)
+		if err != nil {
+			return ranking{}, err
+		}
+		defer s.merges.Release(1)
+	}
+	snapshot := s.Index.Snapshot()
+	var m merger
+	fill := func(to *page) error {
+		return s.inTurn(c, func() {
+			l(c.Request().Context(), snapshot, to, m)
+			to.trim()
+		})
+	}
+	if merge {
+		hostnames := &page{limit: maxHostnames, onlyHandles: true}
+		err = fill(hostnames)
 		if err != nil {
 			return ranking{}, err
 		}
@@ -50,75 +57,64 @@ func (s *server) rank(ctx context.Context, c echo.Context, snapshot *index.Snaps
 		return ranking{}, errRegrouped
 	}
 	picked := &page{after: after.rank, limit: p.limit}
-	err = s.scan(request, picked, func() { l.fill(request, picked, m) })
+	err = fill(picked)
 	if err != nil {
 		return ranking{}, err
 	}
 
-	result := ranking{rows: make([]rankedRow, len(picked.rows)), total: picked.offered, unmerged: m.unmerged}
-	for i, r := range picked.rows {
-		result.rows[i] = rankedRow{row: r, names: []string{r.Subject}}
-	}
+	result := ranking{snapshot: snapshot, rows: picked.rows, total: picked.offered, unmerged: m.cut || len(m.failures) > 0}
 	if merge {
-		lookUpEach(len(result.rows), func(i int) { s.addNames(ctx, snapshot, &result.rows[i], l, m) })
+		lookUpEach(len(result.rows), func(i int) {
+			r := &result.rows[i]
+			r.aliases, r.doubt = s.aliases(ctx, snapshot, r.Subject, m)
+		})
 	}
 	if picked.more() {
 		here.rank = picked.rows[len(picked.rows)-1].rank
 		result.cursor = new(here.String())
 	}
-	return result, request.Err()
+	return result, nil
 }
 
-// scan fills a page in its turn.
-func (s *server) scan(ctx context.Context, p *page, fill func()) error {
-	return s.inTurn(ctx, func() {
-		fill()
-		p.trim()
-	})
-}
-
-// addNames finds a row's other names. Those that the list lacks still add to its count of all endorsers.
-func (s *server) addNames(ctx context.Context, snapshot *index.Snapshot, r *rankedRow, l list, m merger) {
-	if !isDID(r.Subject) {
-		r.doubt = m.doubt(r.Subject)
-		return
+// aliases finds the other names of a row, and says why it may lack one.
+// A name that the list does not have still adds to the count of all endorsers.
+func (s *server) aliases(ctx context.Context, snapshot *index.Snapshot, subject string, m merger) (aliases []string, doubt error) {
+	if !isDID(subject) {
+		return nil, m.doubt(subject)
 	}
 	var names []string
-	if parts := m.parts[r.Subject]; parts != nil {
-		r.names = parts
-		names = slices.Concat(parts, namesOf(snapshot, r.Subject, r.Subject, handleOf(parts[1])))
+	if parts := m.parts[subject]; parts != nil {
+		aliases = slices.Clone(parts[1:])
+		names = namesOf(snapshot, subject, subject, handleOf(parts[1]))
 	} else {
-		names, r.doubt = s.names(ctx, snapshot, r.Subject, true)
+		names, doubt = s.names(ctx, subject, true)
 	}
-	aliases := slices.DeleteFunc(names, func(name string) bool { return name == r.Subject })
+	for _, name := range names[1:] {
+		switch {
+		case m.group(name) == subject:
+		case m.mayList(name) && snapshot.SetSize(name) > 0:
+			doubt = fmt.Errorf("could not merge %s: %s may have a row of its own", subject, name)
+		default:
+			aliases = append(aliases, name)
+		}
+	}
 	slices.Sort(aliases)
-	names = slices.Insert(slices.Compact(aliases), 0, r.Subject)
-	adds := func(name string) bool { return !slices.Contains(r.names, name) && snapshot.SetSize(name) > 0 }
-	if added := slices.IndexFunc(names, adds); added >= 0 && l.score(names) != r.Score {
-		r.doubt = fmt.Errorf("could not merge %s: %s has a row of its own", r.Subject, names[added])
-		return
-	}
-	r.names = names
+	return aliases, doubt
 }
 
-// counted gives a row its counts. It has a networkCount only if withNetwork.
-func (r rankedRow) counted(follows index.Circle, withNetwork bool) count {
-	tally := follows.Tally(r.names, "", 0)
-	result := count{Subject: r.Subject, Aliases: r.names[1:], Count: tally.Count}
-	if withNetwork {
-		result.NetworkCount = new(tally.Among)
-	}
-	if r.doubt != nil {
-		result.Error = r.doubt.Error()
-	}
-	return result
-}
-
-// counts gives every row its counts.
-func (r ranking) counts(follows index.Circle, withNetwork bool) []count {
+// counts gives every row its count and, if there is a viewer, its networkCount.
+func (r ranking) counts(o options) []count {
+	follows := r.snapshot.Circle(o.follows())
 	counts := make([]count, len(r.rows))
 	for i, row := range r.rows {
-		counts[i] = row.counted(follows, withNetwork)
+		tally := follows.Tally(append([]string{row.Subject}, row.aliases...), "", 0)
+		counts[i] = count{Subject: row.Subject, Aliases: row.aliases, Count: tally.Count}
+		if o.Viewer != "" {
+			counts[i].NetworkCount = new(tally.Among)
+		}
+		if row.doubt != nil {
+			counts[i].Error = row.doubt.Error()
+		}
 	}
 	return counts
 }

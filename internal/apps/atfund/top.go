@@ -8,7 +8,7 @@ import (
 
 type topPage struct {
 	Subjects []count `json:"subjects"`
-	Unmerged int     `json:"unmerged,omitzero"`
+	Unmerged bool    `json:"unmerged,omitzero"`
 	// Cursor is left out of the last page, so that a short list is as it was before lists had pages.
 	Cursor *string `json:"cursor,omitzero"`
 }
@@ -20,18 +20,17 @@ func (s *server) mostEndorsed(c echo.Context) error {
 	}
 	ctx, cancel := lookupContext(c)
 	defer cancel()
-	follows, err := s.follows(ctx, o)
+	err = s.readFollows(ctx, &o)
 	if err != nil {
 		return err
 	}
-	snapshot := s.Index.Snapshot()
-	ranked, err := s.rank(ctx, c, snapshot, everyone{snapshot}, o.Merge, p)
+	ranked, err := s.rank(ctx, c, everyone, o.Merge, p)
 	if err != nil {
 		return err
 	}
 	page := topPage{Unmerged: ranked.unmerged, Cursor: ranked.cursor}
 	if o.Merge || o.Viewer != "" {
-		page.Subjects = ranked.counts(snapshot.Circle(follows), o.Viewer != "")
+		page.Subjects = ranked.counts(o)
 		return reply.JSON(c, page)
 	}
 	for _, r := range ranked.rows { // the score is all that there is to tell
