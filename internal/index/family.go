@@ -2,7 +2,6 @@ package index
 
 import (
 	"iter"
-	"slices"
 	"strings"
 
 	"endorsed/internal/record"
@@ -78,59 +77,3 @@ func (s *Snapshot) children(uri string) iter.Seq[Entry] {
 
 // Withdrawn applies Rules.Withdrawn.
 func (e Entry) Withdrawn() bool { return e.table.rules.Withdrawn != nil && e.table.rules.Withdrawn(e) }
-
-// Held yields every entry of a table, hidden ones and tombstones too. The
-// earliest come first, so that FirstURIs can refuse most of the rest at a glance.
-func (t *Table) Held() iter.Seq[Entry] {
-	return func(yield func(Entry) bool) {
-		for slot := range t.flag(held).EachSet() {
-			p := t.partOf(uint32(slot))
-			if !yield(t.entry(p, uint32(slot)-p.base)) {
-				return
-			}
-		}
-	}
-}
-
-// byKey orders entries by record key, then URI. Most keys are times of creation, and unlike sortAt no edit moves them.
-func byKey(a, b Entry) int {
-	_, first := a.split()
-	_, second := b.split()
-	if order := strings.Compare(first, second); order != 0 {
-		return order
-	}
-	return ByURI(a, b)
-}
-
-// FirstURIs returns the distinct URIs of those entries that come next after one, by key, up to a size.
-func FirstURIs(entries iter.Seq[Entry], after string, bytes int) (uris []string, all bool) {
-	const shortURI = 96 // with its header
-	most, floor := max(bytes/shortURI, 1), standIn(after)
-	var lowest []Entry
-	var ceiling Entry
-	trim := func() {
-		slices.SortFunc(lowest, byKey)
-		lowest = slices.Compact(lowest)
-		if len(lowest) > most {
-			lowest, ceiling = lowest[:most], lowest[most]
-		}
-	}
-	for e := range entries {
-		if after != "" && byKey(e, floor) <= 0 || ceiling.Exists() && byKey(e, ceiling) >= 0 {
-			continue
-		}
-		lowest = append(lowest, e)
-		if len(lowest) == 2*most {
-			trim()
-		}
-	}
-	trim()
-	for _, e := range lowest {
-		if bytes <= 0 {
-			return uris, false
-		}
-		uris = append(uris, e.URI())
-		bytes -= len(uris[len(uris)-1])
-	}
-	return uris, !ceiling.Exists()
-}

@@ -40,8 +40,9 @@ type Reader struct {
 	wanted map[syntax.NSID]bool
 	// The rest only spares work. within is the commit that the place is in, or was last in, without its steps.
 	within struct{ before, at store.Position }
-	// ahead has the next URIs of a walk, and drained says that they are the last at its depth.
-	ahead   []string
+	// ahead has the next records of a walk, of which it has taken some. drained says that they are the last at its depth.
+	ahead   []index.Bookmark
+	taken   int
 	drained bool
 }
 
@@ -50,16 +51,13 @@ func (f *Feed) Reader(after Place, wanted map[syntax.NSID]bool, records bool) Re
 	return Reader{Place: after, Records: records || after.walk.begun, feed: f, wanted: wanted}
 }
 
+const bookmarkBytes = 8
+
 // Size is about the bytes that a reader holds.
-func (r *Reader) Size() int {
-	if r.ahead == nil {
-		return 0
-	}
-	return aheadBytes
-}
+func (r *Reader) Size() int { return len(r.ahead) * bookmarkBytes }
 
 // Shed gives up those bytes, at the price of a scan.
-func (r *Reader) Shed() { r.ahead, r.drained = nil, false }
+func (r *Reader) Shed() { r.ahead, r.taken, r.drained = nil, 0, false }
 
 // Next moves on, and returns the changes that it passed: in the plain feed, the rest of a commit.
 // At the end of the feed it returns a channel that closes when there may be more. After an error, the reader is of no use.

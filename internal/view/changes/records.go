@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -13,11 +14,12 @@ const (
 	// pageBytes bounds a page, but for its last change. Whatever is looked at takes lookBytes of it, so a page also ends in time.
 	pageBytes = 256 << 10
 	lookBytes = 64
-	// aheadBytes bounds the URIs that a walk takes from one scan.
-	aheadBytes = 384 << 10
 	// maxDepth is the longest line of ancestors that a record may have. A circle of records has no end.
 	maxDepth = 3
 )
+
+// perScan is how many bookmarks a walk takes from one scan of its candidates.
+var perScan = 32 << 10
 
 // A page is part of the feed of records, in the making. One rule gives that feed: a record is announced,
 // as the index has it now, at the step at which it is due. That is the last birth of it or of an
@@ -158,16 +160,19 @@ func (p *page) walk(candidates func(depth int) iter.Seq[index.Entry], first, las
 	w := &p.Place.walk
 	for p.room > 0 {
 		switch {
-		case len(p.ahead) > 0:
-			w.after, p.ahead = p.ahead[0], p.ahead[1:]
+		case p.taken < len(p.ahead):
+			uri := p.index.URIAt(p.ahead[p.taken])
+			p.taken++
 			p.room -= lookBytes
-			e := p.index.Live(w.after)
+			w.after = cmp.Or(uri, w.after)
+			e := p.index.Live(uri)
 			due, depth, ready := p.due(e, maxDepth)
 			if ready && depth == w.depth && first <= due && due <= last {
 				p.add(creation(e))
 			}
 		case !p.drained:
-			p.ahead, p.drained = index.FirstURIs(candidates(w.depth), w.after, aheadBytes)
+			p.ahead, p.drained = index.NextByKey(candidates(w.depth), w.after, perScan)
+			p.taken = 0
 		case w.depth < maxDepth:
 			w.depth, w.after, p.drained = w.depth+1, "", false
 		default:

@@ -121,6 +121,7 @@ func (m *mirror) check() (compared int) {
 }
 
 func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
+	changes.SetPerScan(t, 2)
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			l := world.NewLibrary(t, seed, semble.Prefix)
@@ -161,7 +162,8 @@ func TestEachRecordIsCreatedOnceInWhateverOrderManyArrive(t *testing.T) {
 	l := world.NewLibrary(t, 1, semble.Prefix)
 	live, behind := newMirror(l, l.Changes().Now()), newMirror(l, l.Changes().Now())
 	shelf := world.URIOf(world.Birch, l.Shelf, "late")
-	const cards = 4500 // more than one scan takes
+	const cards = 1500 // several pages
+	changes.SetPerScan(t, 700)
 	for i := range cards {
 		card := l.Put(world.Alder, l.Card, fmt.Sprint(i), world.URLCard(fmt.Sprint("https://fern.example/", i)))
 		l.Put(world.Alder, l.Link, fmt.Sprint(i), world.Link(card.URI, shelf))
