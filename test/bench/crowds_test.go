@@ -52,6 +52,7 @@ func crowds() []crowd {
 		{"Readers of 0.8 MB answers", 250, strings.Repeat(cards(100, address), 6), func(r *rig) { r.addCards(100, 8000, 0) }},
 		{"Pages of 100 records of 1 MB", 20, cards(100, address), func(r *rig) { r.addCards(100, 10, 1_000_000) }},
 		{"Readers of /changes", 100, string(request(host, "/changes?after=0-0", "", "")), func(r *rig) { r.dropCards(8, 900_000) }},
+		{"Readers of a snapshot", 100, string(request(host, "/changes?after=snapshot", "", "")), func(r *rig) { r.addCards(40, 10, 900_000) }},
 	}
 }
 
