@@ -171,6 +171,18 @@ func (l *listing) fetchSingles(ctx context.Context, listed bool) error {
 	return nil
 }
 
+// leavesOut reports whether the index lacks a record on purpose.
+func (l *listing) leavesOut(write record.Write) bool {
+	switch {
+	case !l.Index.Unwanted(write):
+		return false
+	case !slices.Contains(l.before.Shed, write.ShedMark()):
+		return !l.verifying // no backfill stores what is past its author's limit, but answers lack it
+	}
+	// Until the index is complete, what a shed record needs may be yet to come.
+	return l.verifying || !l.wanted(l.newTrial())
+}
+
 // compare takes what the repo has at one URI, which may be nothing.
 func (l *listing) compare(write record.Write) {
 	row := l.unseen[write.Ref]
@@ -179,8 +191,7 @@ func (l *listing) compare(write record.Write) {
 	if !needed {
 		return
 	}
-	// No backfill stores what is past its author's limit, but answers lack it. A shed record was in none.
-	if l.Index.Unwanted(write) && (!l.verifying || slices.Contains(l.before.Shed, write.ShedMark())) {
+	if l.leavesOut(write) {
 		l.unwanted = true
 		return
 	}

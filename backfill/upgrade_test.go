@@ -7,7 +7,10 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/index"
+	"endorsed/internal/node"
 	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -77,4 +80,29 @@ func TestAStoredTakedownWithoutItsPartyIsTheRelays(t *testing.T) {
 		r.run(known, report{Changed: 1})
 		r.wantCounts(fern)
 	}
+}
+
+func TestAShedLinkReturnsWithTheCollectionThatItsCardIsIn(t *testing.T) {
+	r := newRig(t)
+	a := r.author(r.pds, "a")
+	const bookmarks, shelves, links = "at.margin.bookmark", "network.cosmik.collection", "network.cosmik.collectionLink"
+	ref := func(collection syntax.NSID) string {
+		return fmt.Sprintf(`{"uri":%q}`, record.NewRef(a.DID, collection, "k").URI)
+	}
+	a.Put(bookmarks, "k", `{"source":"https://fern.example"}`)
+	r.live(a.Put(shelves, "k", `{"name":"Ferns","accessType":"OPEN"}`))
+	r.live(a.Put(links, "k", fmt.Sprintf(`{"card":%s,"collection":%s,"addedBy":"a","addedAt":"2026-01-01T00:00:00Z"}`, ref(bookmarks), ref(shelves))))
+	reason := func() index.Absence {
+		resolved, err := r.node.Resolve(record.NewRef(a.DID, links, "k").URI, "")
+		testkit.Must(t, err)
+		return resolved.Reason
+	}
+	r.node.Stop()
+	r.node = nodetest.Join(t, r.redis, node.Config{Now: func() time.Time { return time.Now().Add(record.Retention + time.Hour) }})
+	testkit.Must(t, r.node.Sweep(t.Context()))
+	r.restart()
+	testkit.Equal(t, "the reason after the sweep", reason(), index.Cascade)
+
+	r.run(discover, report{Changed: 1, Added: 2})
+	testkit.Equal(t, "the reason after one backfill", reason(), "")
 }
