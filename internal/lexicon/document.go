@@ -39,9 +39,9 @@ type schema struct {
 	// Allowlist marks a built-in array that limits who may do something. See Type.Allowlist.
 	Allowlist bool `json:"allowlist"`
 	// Lenient marks a built-in property for which its app takes more than the published lexicon allows.
-	Lenient leniency `json:"lenient"`
+	Lenient leniency `json:"x-lenient"`
 	// Fallback is served for a built-in string that is required, if it is missing or invalid.
-	Fallback *string `json:"fallback"`
+	Fallback *string `json:"x-fallback"`
 }
 
 // properties returns those of an object or a record.

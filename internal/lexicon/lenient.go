@@ -73,10 +73,11 @@ func (f *Field) salvage(v jsontree.Value) (text string, ok bool) {
 }
 
 func shortenToCharacters(text string, limit int) string {
-	if utf8.RuneCountInString(strings.TrimFunc(text, unicode.IsSpace)) <= limit {
+	trimmed, maxBytes := strings.TrimFunc(text, unicode.IsSpace), utf8.UTFMax*limit
+	if limit == 0 || len(text) <= maxBytes && utf8.RuneCountInString(trimmed) <= limit {
 		return text
 	}
-	return shorten(text, utf8.UTFMax*limit, limit)
+	return shorten(trimmed, maxBytes, limit)
 }
 
 var looseLayouts = []string{

@@ -62,7 +62,9 @@ func TestAnAppThatIsOffCostsNothingEvenIfItsRecordsAreSent(t *testing.T) {
 		)
 	}
 	s.settle(d)
-	s.await(d, func(r status.Report) bool { return r.Skipped["collection_not_indexed"] == 6 && len(r.Records) == len(atFund) })
+	s.await(d, func(r status.Report) bool {
+		return r.Skipped["collection_not_indexed"] == 6 && len(r.Records) == len(atFund)
+	})
 	if now := s.redis.Get(t.Context(), "endorse:db:head").Val(); now != head {
 		t.Errorf("the head went from %s to %s", head, now)
 	}

@@ -86,6 +86,8 @@ func checkForms(s *site, prefix string) {
 	}{
 		{shelf, Object{"name": cjk(100), "accessType": "OPEN"}, "name", cjk(100)},
 		{shelf, Object{"name": " " + cjk(100) + "\n", "accessType": "OPEN"}, "name", " " + cjk(100) + "\n"},
+		{shelf, Object{"name": "a" + strings.Repeat(" ", 5000), "accessType": "OPEN"}, "name", "a"},
+		{shelf, Object{"name": strings.Repeat(" ", 100) + cjk(101), "accessType": "OPEN"}, "name", cjk(100)},
 		{shelf, Object{"name": cjk(101), "accessType": "OPEN"}, "name", cjk(100)},
 		{shelf, Object{"name": strings.Repeat("a", 101), "accessType": "OPEN"}, "name", strings.Repeat("a", 100)},
 		{shelf, Object{"name": "a", "description": cjk(500), "accessType": "OPEN"}, "description", cjk(500)},
