@@ -8,7 +8,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
-	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 )
 
@@ -19,12 +18,23 @@ const (
 
 var someRef = record.NewRef(someDID, "com.example.note", "one")
 
+// listedAtFirst has the collections that commit f206b93 listed, beside its one profile.
+var listedAtFirst = []syntax.NSID{
+	"app.certified.actor.organization", "app.certified.actor.profile", "app.certified.badge.award",
+	"app.certified.badge.definition", "app.certified.badge.response", "app.certified.graph.follow",
+	"app.certified.temp.graph.endorsement", "fund.at.endorse", "fund.at.graph.endorse", "network.cosmik.card",
+	"network.cosmik.collection", "network.cosmik.collectionLink", "network.cosmik.collectionLinkRemoval",
+	"org.hyperboards.board", "org.hypercerts.claim.activity", "org.hypercerts.claim.contributorInformation",
+	"org.hypercerts.collection", "org.hypercerts.context.attachment", "org.hypercerts.context.evaluation",
+	"org.hypercerts.context.measurement", "org.hypercerts.funding.receipt",
+}
+
 // The code of commit f206b93 gave these values, and stores in service hold them.
 // Another Scope or Fingerprint would have every repo listed again.
 func TestStoredValuesAreThoseOfTheRelease(t *testing.T) {
 	testkit.Equal(t, "fingerprint", record.Fingerprint(someRef, someCID), 0xbfdb37942ed5551f)
 	testkit.Equal(t, "shed mark", someRef.ShedMark(), 0xe848a549f0e8df27)
-	testkit.Equal(t, "default scope", nodetest.Catalog().Scope(), 0x635510bef9c2fa91)
+	testkit.Equal(t, "its default scope", record.Scope(listedAtFirst, nil, 1), 0x635510bef9c2fa91)
 	testkit.Equal(t, "debts", []record.Debts{record.OweIdentity, record.OweRepo, record.OweProfile}, []record.Debts{1, 2, 4})
 }
 
