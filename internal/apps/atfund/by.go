@@ -47,8 +47,9 @@ func (s *server) endorsedBy(c echo.Context) error {
 		return err
 	}
 	page := subjectsPage{DID: did, Count: ranked.total, Unmerged: ranked.unmerged, Cursor: ranked.cursor}
-	for _, r := range ranked.rows {
-		page.Subjects = append(page.Subjects, r.Subject)
+	page.Subjects = make([]string, len(ranked.rows))
+	for i, r := range ranked.rows {
+		page.Subjects[i] = r.Subject
 	}
 	if o.Merge || o.Viewer != "" {
 		page.Counts = ranked.counts(o)
@@ -80,8 +81,9 @@ func (s *server) memberships(did syntax.DID, p paging) (ranking, error) {
 	snapshot := s.Index.Snapshot()
 	total, subjects, more := snapshot.Memberships(did, p.cursor, p.limit)
 	ranked := ranking{snapshot: snapshot, total: total, cursor: nextCursor(subjects, more)}
-	for _, subject := range subjects {
-		ranked.rows = append(ranked.rows, row{rank: rank{1, subject}})
+	ranked.rows = make([]row, len(subjects))
+	for i, subject := range subjects {
+		ranked.rows[i].rank = rank{1, subject}
 	}
 	return ranked, nil
 }

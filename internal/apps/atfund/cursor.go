@@ -24,9 +24,12 @@ func (c cursor) String() string {
 }
 
 func decodeCursor(text string) (c cursor, valid bool) {
-	decoded, errBase64 := base64.RawURLEncoding.DecodeString(text)
-	errJSON := json.Unmarshal(decoded, &c, json.RejectUnknownMembers(true))
-	return c, errBase64 == nil && errJSON == nil && c.Score > 0 && c.Subject != ""
+	decoded, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || len(decoded) == 0 {
+		return c, false
+	}
+	err = json.Unmarshal(decoded, &c, json.RejectUnknownMembers(true))
+	return c, err == nil && c.Score > 0 && c.Subject != ""
 }
 
 // parseCursor gives the zero cursor for the first page.

@@ -56,7 +56,7 @@ func (s *server) rank(ctx context.Context, c echo.Context, l list, merge bool, p
 	if p.cursor != "" && after.Merged != here.Merged {
 		return ranking{}, errRegrouped
 	}
-	picked := &page{after: after.rank, limit: p.limit}
+	picked := &page{after: after.rank, limit: p.limit, rows: make([]row, 0, p.limit+1)}
 	err = fill(picked)
 	if err != nil {
 		return ranking{}, err

@@ -33,8 +33,9 @@ func (s *server) mostEndorsed(c echo.Context) error {
 		page.Subjects = ranked.counts(o)
 		return reply.JSON(c, page)
 	}
-	for _, r := range ranked.rows { // the score is all that there is to tell
-		page.Subjects = append(page.Subjects, count{Subject: r.Subject, Count: r.Score})
+	page.Subjects = make([]count, len(ranked.rows))
+	for i, r := range ranked.rows { // the score is all that there is to tell
+		page.Subjects[i] = count{Subject: r.Subject, Count: r.Score}
 	}
 	return reply.JSON(c, page)
 }
