@@ -9,9 +9,6 @@ import (
 	"endorsed/internal/web/reply"
 )
 
-// maxLimit is that of reply.LimitParam.
-const maxLimit = 1000
-
 type networkRequest struct {
 	options
 	Limit  *int   `json:"limit"`
@@ -70,8 +67,8 @@ func (r *networkRequest) complete(c echo.Context) (paging, error) {
 		p.limit = *r.Limit
 	}
 	switch {
-	case p.limit < 1 || p.limit > maxLimit:
-		return p, reply.BadRequest("limit %d is not a number from 1 to %d", p.limit, maxLimit)
+	case p.limit < 1 || p.limit > reply.MaxLimit:
+		return p, reply.BadRequest("limit %d is not a number from 1 to %d", p.limit, reply.MaxLimit)
 	case r.Viewer == "" && r.Follows == nil:
 		return p, reply.BadRequest("give a viewer, or POST a list of follows")
 	}

@@ -67,7 +67,7 @@ func makeRoom(ctx context.Context, body []byte, limits ListLimits) error {
 // The sizes of a page.
 const (
 	defaultLimit = 100
-	maxLimit     = 1000
+	MaxLimit     = 1000
 )
 
 // LimitParam reads the size of a page.
@@ -77,8 +77,8 @@ func LimitParam(c echo.Context) (int, error) {
 		return defaultLimit, nil
 	}
 	limit, err := strconv.Atoi(text)
-	if err != nil || limit < 1 || limit > maxLimit {
-		return 0, BadRequest("limit %.20q is not a number from 1 to %d", text, maxLimit)
+	if err != nil || limit < 1 || limit > MaxLimit {
+		return 0, BadRequest("limit %.20q is not a number from 1 to %d", text, MaxLimit)
 	}
 	return limit, nil
 }
