@@ -60,6 +60,7 @@ func (s *Snapshot) HasChildren(uri string) bool {
 	return false
 }
 
+// children is AllLinking over every path to a parent. It hashes the URI once, as each reader asks at each create.
 func (s *Snapshot) children(uri string) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		target := s.seed.hash(uri)

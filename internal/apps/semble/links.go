@@ -113,8 +113,11 @@ func (l library) removed(link, collection index.Entry) bool {
 // withdrawn holds for a link that a deleted removal still keeps out.
 func (l library) withdrawn(link index.Entry) bool {
 	for removal := range l.removals.AllLinking(removedLink, link.URI()) {
+		if removal.CID() != "" {
+			continue
+		}
 		collection, _ := l.target(link.Link(inCollection), l.collections, marginCollection)
-		if removal.CID() == "" && collection.Exists() && mayRemove(removal.DID(), link, collection) {
+		if collection.Exists() && mayRemove(removal.DID(), link, collection) {
 			return true
 		}
 	}
