@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 	"github.com/tidwall/gjson"
 
 	"endorsed/api"
@@ -38,9 +39,9 @@ func TestMetricsCostNoCommand(t *testing.T) {
 		}
 		return nil
 	})
-	if _, err := new(expfmt.TextParser).TextToMetricFamilies(strings.NewReader(got.body + "\n")); err != nil {
-		t.Fatal(err)
-	}
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	_, err := parser.TextToMetricFamilies(strings.NewReader(got.body + "\n"))
+	testkit.Must(t, err)
 	if strings.Contains(got.body, "atproto_") {
 		t.Error("a library's idle metrics are served")
 	}
