@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -42,27 +39,6 @@ func RedisBinary(t testing.TB) string {
 		t.Fatalf("these tests need a real Redis, which scripts/test installs: %v", err)
 	}
 	return path
-}
-
-var portsGiven sync.Map
-
-// FreePort returns a loopback port that was free a moment ago, and never the
-// same one twice. It picks below the range that the kernel gives to clients, so
-// that none takes the port while a server on it is stopped.
-func FreePort(t testing.TB) string {
-	t.Helper()
-	for range 1000 {
-		port := strconv.Itoa(10000 + rand.IntN(20000))
-		if _, given := portsGiven.LoadOrStore(port, true); given {
-			continue
-		}
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			_ = listener.Close()
-			return port
-		}
-	}
-	t.Fatal("no free port")
-	return ""
 }
 
 // StartRedis starts an empty server, with extra redis-server arguments.
