@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"net"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,15 +54,11 @@ func measureDistant(b *testing.B, s stream, near float64) {
 func measureBusy(b *testing.B, s stream) {
 	r := newRig(b, s.labels)
 	r.start()
-	next := r.requests(byAuthors)
-	var done atomic.Bool
-	rate := make(chan float64, 1)
-	go func() {
-		defer done.Store(true)
-		rate <- r.ingest(s.frames)
-	}()
-	got := load(b, r.host(), next, func() bool { return !done.Load() })
-	row("Both at once", "ingest %.0f/s; %s %.0f/s, p99 %s; peak RSS %.0f MB", <-rate, byAuthors.name, got.rate(), got.p99(), r.peakMB())
+	stop := startLoad(b, r.host(), r.requests(byAuthors))
+	defer stop() // before the daemon is killed, or the readers' errors would bury that of the ingest
+	rate := r.ingest(s.frames)
+	got := stop()
+	row("Both at once", "ingest %.0f/s; %s %.0f/s, p99 %s; peak RSS %.0f MB", rate, byAuthors.name, got.rate(), got.p99(), r.peakMB())
 }
 
 // readable times lone endorsements from the socket until a read counts them.

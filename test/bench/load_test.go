@@ -3,10 +3,12 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http/httputil"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -85,7 +87,7 @@ func (c *client) do(request []byte) error {
 			_, err = c.in.Discard(len("\r\n"))
 		}
 	}
-	if text := c.body.Bytes(); !ok || bytes.Contains(text, []byte(`"errors":`)) {
+	if text := c.body.Bytes(); err == nil && (!ok || bytes.Contains(text, []byte(`"errors":`))) {
 		return fmt.Errorf("refused: %.300s", text)
 	}
 	return err
@@ -101,35 +103,37 @@ func (s sample) rate() float64 { return float64(len(s.times)) / s.elapsed.Second
 
 func (s sample) p99() time.Duration { return percentile(s.times, 99).Round(10 * time.Microsecond) }
 
-// load sends requests in turn, on every connection, while going returns true.
-func load(b *testing.B, host string, next source, going func() bool) (s sample) {
-	var mu sync.Mutex
+// startLoad sends requests in turn, on every connection, until stop is called. A failed request ends the benchmark then.
+func startLoad(b *testing.B, host string, next source) (stop func() sample) {
+	var stopped atomic.Bool
 	var clients sync.WaitGroup
+	times, failures := make([][]time.Duration, connections), make([]error, connections)
 	start := time.Now()
 	for n := range connections {
 		c := dial(b, host)
 		clients.Go(func() {
 			defer c.close()
-			var times []time.Duration
-			for i := n; len(times) == 0 || going(); i += connections {
-				took, err := c.timed(next(i))
-				if err != nil {
-					b.Error(err)
-					return
-				}
-				times = append(times, took)
+			for i := n; failures[n] == nil && (i == n || !stopped.Load()); i += connections {
+				var took time.Duration
+				took, failures[n] = c.timed(next(i))
+				times[n] = append(times[n], took)
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			s.times = append(s.times, times...)
 		})
 	}
-	clients.Wait()
-	s.elapsed = time.Since(start)
-	if b.Failed() {
-		b.FailNow()
+	return func() sample {
+		stopped.Store(true)
+		clients.Wait()
+		if !b.Failed() {
+			testkit.Must(b, errors.Join(failures...))
+		}
+		return sample{slices.Concat(times...), time.Since(start)}
 	}
-	return s
+}
+
+func load(b *testing.B, host string, next source, d time.Duration) sample {
+	stop := startLoad(b, host, next)
+	time.Sleep(d)
+	return stop()
 }
 
 func lasting(d time.Duration) func() bool {

@@ -33,7 +33,7 @@ func BenchmarkMillion(b *testing.B) {
 	r.phase("Queries", func() string {
 		answers := 0
 		for _, q := range queries(s.shelves) {
-			answers += len(load(b, r.host(), r.checked(q), lasting(*duration)).times)
+			answers += len(load(b, r.host(), r.checked(q), *duration).times)
 		}
 		return fmt.Sprintf("%d answers", answers)
 	})
@@ -52,7 +52,7 @@ func BenchmarkMillion(b *testing.B) {
 	r.phase("Reload", r.reload)
 	r.phase("Closures", func() string {
 		r.weave()
-		return fmt.Sprintf("%.0f/s", load(b, r.host(), r.checked(closure), lasting(*duration)).rate())
+		return fmt.Sprintf("%.0f/s", load(b, r.host(), r.checked(closure), *duration).rate())
 	})
 }
 

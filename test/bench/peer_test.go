@@ -31,7 +31,7 @@ func BenchmarkPeer(b *testing.B) {
 				requests = append(requests, request(target.Host, target.RequestURI(), "", c.body))
 			}
 			next := func(i int) []byte { return requests[i%len(requests)] }
-			s := load(b, target.Host, next, lasting(time.Duration(*rounds)**duration))
+			s := load(b, target.Host, next, time.Duration(*rounds)**duration)
 			row(q.name, "%.0f/s, p99 %s", s.rate(), s.p99())
 			b.SkipNow() // once is enough
 		})

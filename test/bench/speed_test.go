@@ -67,7 +67,7 @@ func BenchmarkSpeed(b *testing.B) {
 	for _, q := range queries(s.shelves) {
 		able := slices.DeleteFunc(slices.Clone(both), func(c *contender) bool { return c.binary != "" && c.rig.lacksFieldOf(q) })
 		able.run(func(c *contender) {
-			got := load(b, c.rig.host(), c.rig.checked(q), lasting(*duration))
+			got := load(b, c.rig.host(), c.rig.checked(q), *duration)
 			c.note(q.name, got.rate())
 			c.note(q.name+", p99", ms(got.p99()))
 		})
