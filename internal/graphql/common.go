@@ -16,7 +16,7 @@ const anyRecord = "Record"
 type commonField struct {
 	name, typeName, description string
 	resolve                     func(*engine.Call, index.Entry) engine.Value
-	arguments                   []engine.Input
+	arguments                   []engine.Declaration
 }
 
 // hiding are the common fields that take their names from a property. The list is closed,
@@ -29,7 +29,7 @@ func (b *Builder) AddToAll(signature, description string, get func(index.Entry) 
 	b.addCommon(signature, description, func(_ *engine.Call, e index.Entry) engine.Value { return get(e) })
 }
 
-func (b *Builder) addCommon(signature, description string, resolve func(*engine.Call, index.Entry) engine.Value, arguments ...engine.Input) {
+func (b *Builder) addCommon(signature, description string, resolve func(*engine.Call, index.Entry) engine.Value, arguments ...engine.Declaration) {
 	name, typeName, _ := strings.Cut(signature, ":")
 	if !hiding[name] {
 		name = b.propertyNames.claim(name, "")
@@ -48,11 +48,11 @@ func (b *Builder) addCommonFields(object engine.Object[index.Entry]) namespace {
 }
 
 func (b *Builder) defineIdentity() {
-	b.AddToAll("uri: String!", "", func(e index.Entry) engine.Value { return engine.String(e.URI()) })
-	b.AddToAll("cid: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.CID())) })
-	b.AddToAll("did: String!", "", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
-	b.AddToAll("rkey: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.RKey())) })
-	b.AddToAll("pds: String", "", func(e index.Entry) engine.Value {
+	b.AddToAll("uri: String!", "The record's AT URI.", func(e index.Entry) engine.Value { return engine.String(e.URI()) })
+	b.AddToAll("cid: String!", "The CID of this version.", func(e index.Entry) engine.Value { return engine.String(string(e.CID())) })
+	b.AddToAll("did: String!", "Its author's DID.", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
+	b.AddToAll("rkey: String!", "Its key within its author's collection.", func(e index.Entry) engine.Value { return engine.String(string(e.RKey())) })
+	b.AddToAll("pds: String", "The URL of its author's PDS, once that is known.", func(e index.Entry) engine.Value {
 		author, _ := b.Index.Actor(syntax.DID(e.DID()))
 		return engine.Optional(author.PDS)
 	})
@@ -64,13 +64,13 @@ func (b *Builder) Issuer(did string) engine.Value { return engine.Of(new(b.Index
 
 func (b *Builder) defineAuthor() {
 	profile := engine.Define[*index.Profile](b.Builder, "Issuer", "How an account is shown.")
-	profile.Get("did: String!", "", func(p *index.Profile) engine.Value { return engine.String(p.DID) })
-	profile.Get("handle: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Handle) })
-	profile.Get("displayName: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.DisplayName) })
-	profile.Get("description: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.Description) })
-	profile.Get("avatarCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.AvatarCID) })
-	profile.Get("bannerCid: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.BannerCID) })
-	profile.Get("pds: String", "", func(p *index.Profile) engine.Value { return engine.Optional(p.PDS) })
+	profile.Get("did: String!", "The account's DID.", func(p *index.Profile) engine.Value { return engine.String(p.DID) })
+	profile.Get("handle: String", "Its handle, once that is known.", func(p *index.Profile) engine.Value { return engine.Optional(p.Handle) })
+	profile.Get("displayName: String", "The name in its profile.", func(p *index.Profile) engine.Value { return engine.Optional(p.DisplayName) })
+	profile.Get("description: String", "What its profile says about it.", func(p *index.Profile) engine.Value { return engine.Optional(p.Description) })
+	profile.Get("avatarCid: String", "The CID of its picture, a blob on its PDS.", func(p *index.Profile) engine.Value { return engine.Optional(p.AvatarCID) })
+	profile.Get("bannerCid: String", "The CID of its wide picture, a blob on its PDS.", func(p *index.Profile) engine.Value { return engine.Optional(p.BannerCID) })
+	profile.Get("pds: String", "The URL of its PDS, once that is known.", func(p *index.Profile) engine.Value { return engine.Optional(p.PDS) })
 	b.AddToAll("_author: Issuer!", "Its author's profile.", func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })
 }
 

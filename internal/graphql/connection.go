@@ -21,28 +21,30 @@ type pageInfo struct {
 	start, end    string
 }
 
+const pageInfoDescription = "Whether the list goes on, and the cursors to continue from."
+
 // DefinePageInfo defines the type that every connection of a schema shares.
 func DefinePageInfo(b *engine.Builder) {
-	info := engine.Define[pageInfo](b, "PageInfo", "")
-	info.Get("hasNextPage: Boolean!", "With last, whether a cursor was given.", func(p pageInfo) engine.Value { return engine.Bool(p.more) })
-	info.Get("hasPreviousPage: Boolean!", "With first, whether a cursor was given.", func(p pageInfo) engine.Value { return engine.Bool(p.resumed) })
-	info.Get("startCursor: String", "", func(p pageInfo) engine.Value { return engine.Optional(p.start) })
-	info.Get("endCursor: String", "", func(p pageInfo) engine.Value { return engine.Optional(p.end) })
+	info := engine.Define[pageInfo](b, "PageInfo", "Where a page is in its list.")
+	info.Get("hasNextPage: Boolean!", "Whether more follow. With last, whether a cursor was given.", func(p pageInfo) engine.Value { return engine.Bool(p.more) })
+	info.Get("hasPreviousPage: Boolean!", "Whether others come before. With first, whether a cursor was given.", func(p pageInfo) engine.Value { return engine.Bool(p.resumed) })
+	info.Get("startCursor: String", "The first edge's cursor. Null if the page is empty.", func(p pageInfo) engine.Value { return engine.Optional(p.start) })
+	info.Get("endCursor: String", "The last edge's cursor: give it as after for the next page.", func(p pageInfo) engine.Value { return engine.Optional(p.end) })
 }
 
 // DefineConnection defines a connection and its edge, whose parent is a *Page[T].
 func DefineConnection[T any](b *engine.Builder, name, edgeName, nodeName string) engine.Object[*Page[T]] {
-	connection := engine.Define[*Page[T]](b, name, "")
-	connection.Get("edges: ["+edgeName+"!]!", "", (*Page[T]).edges)
-	connection.Get("pageInfo: PageInfo!", "", (*Page[T]).info)
+	connection := engine.Define[*Page[T]](b, name, "A page of a list of "+nodeName+".")
+	connection.Get("edges: ["+edgeName+"!]!", "The page's items, in order.", (*Page[T]).edges)
+	connection.Get("pageInfo: PageInfo!", pageInfoDescription, (*Page[T]).info)
 	defineEdge(b, edgeName, nodeName, engine.Of[T])
 	return connection
 }
 
 func defineEdge[T any](b *engine.Builder, name, nodeName string, node func(T) engine.Value) {
-	edges := engine.Define[edge[T]](b, name, "")
-	edges.Get("cursor: String!", "", func(e edge[T]) engine.Value { return engine.String(e.page.Cursor(e.node)) })
-	edges.Get("node: "+nodeName+"!", "", func(e edge[T]) engine.Value { return node(e.node) })
+	edges := engine.Define[edge[T]](b, name, "One "+nodeName+" in a list.")
+	edges.Get("cursor: String!", "Its place in the list, from which another page can start.", func(e edge[T]) engine.Value { return engine.String(e.page.Cursor(e.node)) })
+	edges.Get("node: "+nodeName+"!", "The item itself.", func(e edge[T]) engine.Value { return node(e.node) })
 }
 
 func (p *Page[T]) edges() engine.Value {

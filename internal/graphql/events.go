@@ -26,15 +26,15 @@ func (b *Builder) defineSubscriptions() {
 	name := b.typeNames.claim("RecordEvent", "")
 	o := engine.Define[*event](b.Builder, name, "A change to a record.")
 	o.Get("type: String!", "create, update or delete.", func(e *event) engine.Value { return engine.String(string(e.effect())) })
-	o.Get("uri: String!", "", func(e *event) engine.Value { return engine.String(e.URI) })
-	o.Get("cid: String!", "Empty for a delete.", func(e *event) engine.Value {
+	o.Get("uri: String!", "The record's AT URI.", func(e *event) engine.Value { return engine.String(e.URI) })
+	o.Get("cid: String!", "The CID of the new version. Empty for a delete.", func(e *event) engine.Value {
 		if e.effect() == record.Delete {
 			return engine.String("")
 		}
 		return engine.String(string(e.CID))
 	})
-	o.Get("did: String!", "", func(e *event) engine.Value { return engine.String(string(e.DID())) })
-	o.Get("collection: String!", "", func(e *event) engine.Value { return engine.String(string(e.Collection())) })
+	o.Get("did: String!", "Its author's DID.", func(e *event) engine.Value { return engine.String(string(e.DID())) })
+	o.Get("collection: String!", "The NSID of its collection.", func(e *event) engine.Value { return engine.String(string(e.Collection())) })
 	o.Get("record: JSON", "As it was written. Null for a delete, and for a version that a later event replaces.", func(e *event) engine.Value {
 		if !e.entry.Exists() {
 			return engine.Null
@@ -42,7 +42,7 @@ func (b *Builder) defineSubscriptions() {
 		return asWritten(e.entry)
 	})
 
-	top := engine.Define[*event](b.Builder, "Subscription", "Served at /graphql/ws.")
+	top := engine.Define[*event](b.Builder, "Subscription", "Follows changes as they are stored. Served at /graphql/ws.")
 	top.Field("recordEvents: "+name, "Each change to a record.", func(call *engine.Call, e *event) engine.Value {
 		if e.Op == "" {
 			return e.follow(b.Index.Catalog, cmp.Or(call.Args.Text("collection"), "*"))
@@ -52,10 +52,10 @@ func (b *Builder) defineSubscriptions() {
 			return engine.Null
 		}
 		return engine.Of(e)
-	}, engine.Input{Signature: "collection: String", Description: "An NSID, or a prefix such as com.example.*. All if absent."})
+	}, engine.Declare("collection: String", "An NSID, or a prefix such as com.example.*. All if absent."))
 	for _, source := range b.Index.Catalog.All {
 		c := b.collections[source.NSID]
-		top.Get(c.root+"Events: "+c.name, "Each new version of a record, or null for a delete.", func(e *event) engine.Value {
+		top.Get(c.root+"Events: "+c.name, "Each new version of a record of "+string(c.NSID)+", or null for a delete.", func(e *event) engine.Value {
 			if e.Op == "" {
 				return e.follow(b.Index.Catalog, string(c.NSID))
 			}

@@ -29,7 +29,7 @@ func (b *Builder) Extend(nsid syntax.NSID, extend func(*Collection)) {
 }
 
 // Root adds a top-level field, whose signature is "name: Type".
-func (b *Builder) Root(signature, description string, resolve func(*engine.Call) engine.Value, arguments ...engine.Input) {
+func (b *Builder) Root(signature, description string, resolve func(*engine.Call) engine.Value, arguments ...engine.Declaration) {
 	name, _, _ := strings.Cut(signature, ":")
 	b.rootNames[name] = true
 	b.query.Field(signature, description, func(call *engine.Call, _ root) engine.Value { return resolve(call) }, arguments...)
@@ -43,14 +43,14 @@ type List struct {
 }
 
 // RootList adds a top-level list, whose filter is given by a required argument.
-func (b *Builder) RootList(list List, argument string) {
+func (b *Builder) RootList(list List, argument, description string) {
 	b.rootNames[list.Name] = true
 	b.rootLists = append(b.rootLists, func() {
 		listed := b.collections[list.Of]
 		if listed == nil {
 			return
 		}
-		arguments := slices.Concat([]engine.Input{{Signature: argument + ": String!"}}, listed.arguments)
+		arguments := slices.Concat([]engine.Declaration{engine.Declare(argument+": String!", description)}, listed.arguments)
 		b.Root(list.Name+": "+listed.connection, list.Description, func(call *engine.Call) engine.Value {
 			return listed.list(call, equal(list.Filter, call.Args.Text(argument)))
 		}, arguments...)

@@ -28,38 +28,46 @@ var (
 	promotedFilters = map[index.FilterType]string{
 		index.ByDID: didFilter, index.ByKey: keyFilter, index.ByText: stringFilter, index.ByBoolean: booleanFilter,
 	}
-	isNull = engine.Input{Signature: "isNull: Boolean"}
+	isNull = engine.Declare("isNull: Boolean", "True for a value that is absent, and false for one that is there.")
 )
+
+var operatorDescriptions = map[index.Op]string{
+	index.Equal: "Is this.", index.NotEqual: "Is not this, or is absent.", index.In: "Is one of these. An empty list matches nothing.",
+	index.EqualFold: "Is this, ignoring ASCII case.", index.InFold: "Is one of these, ignoring ASCII case.",
+	index.Contains: "Has these 3 or more characters in it, ignoring case.", index.StartsWith: "Begins with this, ignoring case.",
+	index.Greater: "Is above this.", index.AtLeast: "Is this or above.", index.Less: "Is below this.", index.AtMost: "Is this or below.",
+}
 
 func (b *Builder) defineFilters() {
 	define := func(name, operand, description string, ops ...index.Op) {
-		fields := make([]engine.Input, len(ops))
+		fields := make([]engine.Declaration, len(ops))
 		for i, op := range ops {
 			switch op {
 			case index.IsNull:
 				fields[i] = isNull
 			case index.In, index.InFold:
-				fields[i].Signature = string(op) + ": [" + operand + "!]"
+				fields[i] = engine.Declare(string(op)+": ["+operand+"!]", operatorDescriptions[op])
 			default:
-				fields[i].Signature = string(op) + ": " + operand
+				fields[i] = engine.Declare(string(op)+": "+operand, operatorDescriptions[op])
 			}
 		}
 		b.Input(name, description, fields...)
 	}
 	ordered := []index.Op{index.Equal, index.NotEqual, index.Greater, index.AtLeast, index.Less, index.AtMost, index.IsNull}
-	define(stringFilter, "String", "eqi and ini ignore ASCII case; contains (3 characters or more) and startsWith ignore all case.",
+	define(stringFilter, "String", "Tests a text.",
 		index.Equal, index.NotEqual, index.In, index.EqualFold, index.InFold, index.Contains, index.StartsWith, index.IsNull)
-	define(integerFilter, "Int64", "", append(ordered, index.In)...)
+	define(integerFilter, "Int64", "Tests a whole number.", append(ordered, index.In)...)
 	define(dateTimeFilter, "DateTime", "Compares instants, whatever their zone.", ordered...)
-	define(booleanFilter, "Boolean", "", index.Equal, index.IsNull)
-	define(didFilter, "String", "", index.Equal, index.In)
-	define(keyFilter, "String", "", index.Equal, index.In)
-	define(presenceFilter, "", "", index.IsNull)
-	define(exact+stringFilter, "String", "", index.Equal, index.In, index.IsNull)
-	define(exact+integerFilter, "Int64", "", index.Equal, index.In, index.IsNull)
-	define(exact+dateTimeFilter, "DateTime", "", index.Equal, index.In, index.IsNull)
-	define(exact+booleanFilter, "Boolean", "", index.Equal, index.IsNull)
-	b.Enum("SortDirection", "", "ASC", "DESC")
+	define(booleanFilter, "Boolean", "Tests a boolean.", index.Equal, index.IsNull)
+	define(didFilter, "String", "Tests a DID.", index.Equal, index.In)
+	define(keyFilter, "String", "Tests a URI or another name, as a whole.", index.Equal, index.In)
+	define(presenceFilter, "", "Tests only whether a value is there.", index.IsNull)
+	define(exact+stringFilter, "String", "Tests a nested text.", index.Equal, index.In, index.IsNull)
+	define(exact+integerFilter, "Int64", "Tests a nested whole number.", index.Equal, index.In, index.IsNull)
+	define(exact+dateTimeFilter, "DateTime", "Tests a nested time.", index.Equal, index.In, index.IsNull)
+	define(exact+booleanFilter, "Boolean", "Tests a nested boolean.", index.Equal, index.IsNull)
+	b.Enum("SortDirection", "Which end of an order comes first.",
+		engine.Declare("ASC", "The lowest or oldest."), engine.Declare("DESC", "The highest or newest."))
 }
 
 // An input is a type that tests a value. Those of its fields that are no operators lead to other inputs.
@@ -78,28 +86,30 @@ type inputField struct {
 func (b *Builder) defineWhere(c *Collection, props []property) {
 	c.where = input{name: b.typeNames.claim(c.name+"WhereInput", ""), fields: map[string]inputField{}}
 	taken := reserve("_and", "_or")
-	var fields []engine.Input
+	var fields []engine.Declaration
 	add := func(name, description, indexed string, of input) {
 		name = taken.claim(name, "")
 		c.where.fields[name] = inputField{of, indexed}
-		fields = append(fields, engine.Input{Signature: name + ": " + of.name, Description: description})
+		fields = append(fields, engine.Declare(name+": "+of.name, description))
 	}
-	add("uri", "", "uri", input{name: stringFilter})
-	add("did", "", "did", input{name: didFilter})
+	add("uri", "The record's AT URI.", "uri", input{name: stringFilter})
+	add("did", "Its author's DID.", "did", input{name: didFilter})
 	for _, filter := range c.rules.Filters {
-		add(filter.Name, filter.Description, filter.Name, input{name: promotedFilters[filter.Type]})
+		add(filter.Name, describeFilter(filter), filter.Name, input{name: promotedFilters[filter.Type]})
 	}
 	for _, p := range props {
 		if p.Type.IsScalar() {
-			add(p.name, "", index.Property(p.Name), input{name: scalarFilters[scalarType(p.Type)]})
+			add(p.name, p.description(), index.Property(p.Name), input{name: scalarFilters[scalarType(p.Type)]})
 		} else if isFilterable(p) {
-			add(p.name, "", index.Property(p.Name), b.nestedInput(p.Type, c.name+pascal(p.Name)))
+			add(p.name, p.description(), index.Property(p.Name), b.nestedInput(p.Type, c.name+pascal(p.Name)))
 		}
 	}
 	add(onRecord, "The labels on the record.", onRecord, input{name: labelFilter})
 	add(onAuthor, "The labels on its author's account.", onAuthor, input{name: labelFilter})
-	fields = append(fields, engine.Input{Signature: "_and: [" + c.where.name + "!]"}, engine.Input{Signature: "_or: [" + c.where.name + "!]"})
-	b.Input(c.where.name, "", fields...)
+	fields = append(fields,
+		engine.Declare("_and: ["+c.where.name+"!]", "All of these hold."),
+		engine.Declare("_or: ["+c.where.name+"!]", "One of these holds. An empty list matches nothing."))
+	b.Input(c.where.name, "Conditions on a record of "+string(c.NSID)+". All that are given must hold.", fields...)
 }
 
 // isFilterable is false where a path could not tell one property from two.
@@ -124,7 +134,7 @@ func (b *Builder) arrayInput(items input) input {
 	if b.arrayInputs[items.name] == "" {
 		name := b.typeNames.claim(strings.TrimSuffix(items.name, filterSuffix)+"Array"+filterSuffix, "")
 		b.arrayInputs[items.name] = name
-		b.Input(name, "", isNull, engine.Input{Signature: "any: " + items.name, Description: "One item satisfies all of this."})
+		b.Input(name, "Tests a list. An empty one is not null.", isNull, engine.Declare("any: "+items.name, "One item satisfies all of this."))
 	}
 	return input{name: b.arrayInputs[items.name], items: &items}
 }
@@ -150,13 +160,13 @@ func (b *Builder) objectInput(t *lexicon.Type, place string, objects ...*lexicon
 			inputs[field.Name] = of
 		}
 	}
-	fields := []engine.Input{isNull}
+	fields := []engine.Declaration{isNull}
 	for _, p := range properties(&merged, reserve(string(index.IsNull))) {
 		if isFilterable(p) {
 			in.fields[p.name] = inputField{inputs[p.Name], index.Property(p.Name)}
-			fields = append(fields, engine.Input{Signature: p.name + ": " + inputs[p.Name].name})
+			fields = append(fields, engine.Declare(p.name+": "+inputs[p.Name].name, p.description()))
 		}
 	}
-	b.Input(in.name, "", fields...)
+	b.Input(in.name, "Conditions on the properties of "+place+". All that are given must hold.", fields...)
 	return in
 }

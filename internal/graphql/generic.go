@@ -19,25 +19,29 @@ func (b *Builder) defineGenericRoots() {
 			return engine.Fail(err)
 		}
 		return b.listAll(call, collections, index.Query{})
-	}, append([]engine.Input{{Signature: "collection: String!"}}, pagingArguments("20")...)...)
+	}, append([]engine.Declaration{engine.Declare("collection: String!", "The collection's NSID.")}, pagingArguments("20")...)...)
 
 	b.Root("search: GenericRecordConnection", "The records that have every word of a query, or that point at a URI or a DID.", b.search,
-		append([]engine.Input{{Signature: "query: String!"}, {Signature: "collection: String"}}, pagingArguments("20")...)...)
+		append([]engine.Declaration{
+			engine.Declare("query: String!", "Some words, a URI or a DID."),
+			engine.Declare("collection: String", "The NSID of the collection to search. Without it, all."),
+		}, pagingArguments("20")...)...)
 
 	node := b.defineGeneric("RecordTimeline", "RecordTimelineNode")
-	node.Get("createdAt: DateTime!", "In UTC.", func(e index.Entry) engine.Value { return engine.String(Timestamp(e.Cursor(byOwnTime).Number)) })
-	b.Input("RecordTimelineCollectionFilterInput", "", engine.Input{Signature: "in: [String!]!"})
-	b.Input("RecordTimelineWhereInput", "",
-		engine.Input{Signature: "collection: RecordTimelineCollectionFilterInput!"}, engine.Input{Signature: "did: " + didFilter})
+	node.Get("createdAt: DateTime!", "When it was made, by its author's clock, in UTC.", func(e index.Entry) engine.Value { return engine.String(Timestamp(e.Cursor(byOwnTime).Number)) })
+	b.Input("RecordTimelineCollectionFilterInput", "Chooses collections.", engine.Declare("in: [String!]!", "Their NSIDs. At least one must be indexed."))
+	b.Input("RecordTimelineWhereInput", "Chooses the records of a timeline.",
+		engine.Declare("collection: RecordTimelineCollectionFilterInput!", "The collections to merge."),
+		engine.Declare("did: "+didFilter, "Their author's DID."))
 	b.Root("recordTimeline: RecordTimelineConnection!", "The records of some collections that have a createdAt, newest first.", b.timeline,
-		append([]engine.Input{{Signature: "where: RecordTimelineWhereInput!"}}, pagingArguments("50")...)...)
+		append([]engine.Declaration{engine.Declare("where: RecordTimelineWhereInput!", "Which records to list.")}, pagingArguments("50")...)...)
 }
 
 func (b *Builder) defineGeneric(list, name string) engine.Object[index.Entry] {
 	b.defineRecordConnection(list+"Connection", list+"Edge", name)
 	node := engine.Define[index.Entry](b.Builder, name, "A record of any collection.")
 	b.addCommonFields(node)
-	node.Get("collection: String!", "", func(e index.Entry) engine.Value { return engine.String(string(e.Collection().NSID)) })
+	node.Get("collection: String!", "The NSID of its collection.", func(e index.Entry) engine.Value { return engine.String(string(e.Collection().NSID)) })
 	node.Get("indexedAt: DateTime!", "When this version was first stored.", func(e index.Entry) engine.Value { return engine.String(Timestamp(e.IndexedAt())) })
 	node.Get("value: JSON!", "The record as it was written.", asWritten)
 	return node
@@ -69,11 +73,11 @@ func (b *Builder) timeline(call *engine.Call) engine.Value {
 	if collections == nil {
 		return engine.Fail(errors.New("where.collection.in names no collection that is indexed"))
 	}
-	byAuthors, err := new(whereReader).comparisons("did", where.Object("did"))
+	ofAuthors, err := new(whereReader).comparisons("did", where.Object("did"))
 	if err != nil {
 		return engine.Fail(err)
 	}
-	return b.listAll(call, collections, index.Query{Order: byOwnTime, Where: index.Condition{All: byAuthors}})
+	return b.listAll(call, collections, index.Query{Order: byOwnTime, Where: index.Condition{All: ofAuthors}})
 }
 
 // listAll answers a connection over some collections, each of which costs as a list.

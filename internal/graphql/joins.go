@@ -59,15 +59,15 @@ func fromPage(get func(*Page[index.Entry]) engine.Value) func(*engine.Call, *bac
 func (b *Builder) defineBacklinks() {
 	defineEdge(b.Builder, "BacklinkEdge", anyRecord, b.typed)
 	connection := engine.Define[*backlinks](b.Builder, "BacklinkConnection", "The records that point at something, newest first.")
-	connection.Field("edges: [BacklinkEdge!]!", "", fromPage((*Page[index.Entry]).edges))
-	connection.Field("pageInfo: PageInfo!", "", fromPage((*Page[index.Entry]).info))
+	connection.Field("edges: [BacklinkEdge!]!", "The page's items, in order.", fromPage((*Page[index.Entry]).edges))
+	connection.Field("pageInfo: PageInfo!", pageInfoDescription, fromPage((*Page[index.Entry]).info))
 	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(links *backlinks) engine.Value { return engine.Int(links.Count()) })
 	connection.Get("authorCount: Int!", "How many accounts wrote those.", func(links *backlinks) engine.Value { return engine.Int(links.CountAuthors()) })
 
-	arguments := append([]engine.Input{
-		{Signature: "collection: String", Description: "The NSID of the records that point. Without it, any."},
-		{Signature: "path: String", Description: "Where they point, such as subject or reply.parent. Without it, anywhere."},
-		{Signature: "authors: [String!]"},
+	arguments := append([]engine.Declaration{
+		engine.Declare("collection: String", "The NSID of the records that point. Without it, any."),
+		engine.Declare("path: String", "Where they point, such as subject or reply.parent. Without it, anywhere."),
+		byAuthors,
 	}, pagingArguments("20")...)
 	b.addCommon("_backlinks: BacklinkConnection!", "The records that point at it.", func(call *engine.Call, e index.Entry) engine.Value {
 		return b.backlinks(call, e.Snapshot(), e.URI())
@@ -78,7 +78,7 @@ func (b *Builder) defineBacklinks() {
 			return engine.Fail(errors.New("target must be a URI or a DID"))
 		}
 		return b.backlinks(call, b.Index.Snapshot(), target)
-	}, append([]engine.Input{{Signature: "target: String!"}}, arguments...)...)
+	}, append([]engine.Declaration{engine.Declare("target: String!", "The URI or DID, spelled as the records spell it.")}, arguments...)...)
 }
 
 func (b *Builder) backlinks(call *engine.Call, s *index.Snapshot, target string) engine.Value {

@@ -11,20 +11,17 @@ import (
 // labelFilter is the input of where's externalLabels and authorLabels.
 const labelFilter = "ExternalLabelWhereInput"
 
-var activeOnly = engine.Input{
-	Signature:   "activeOnly: Boolean = true",
-	Description: "If false, a labeler's newest word counts even if it is a negation or has expired.",
-}
+var activeOnly = engine.Declare("activeOnly: Boolean = true", "If false, a labeler's newest word counts even if it is a negation or has expired.")
 
 func (b *Builder) defineLabels() {
 	label := engine.Define[record.Label](b.Builder, "ExternalLabel", "A label from a labeler that this server follows.")
-	label.Get("src: String!", "", func(l record.Label) engine.Value { return engine.String(string(l.Src)) })
-	label.Get("uri: String!", "", func(l record.Label) engine.Value { return engine.String(l.URI) })
-	label.Get("cid: String", "", func(l record.Label) engine.Value { return engine.Optional(l.CID) })
-	label.Get("val: String!", "", func(l record.Label) engine.Value { return engine.String(l.Val) })
-	label.Get("cts: String!", "", func(l record.Label) engine.Value { return engine.String(l.CTS) })
-	label.Get("neg: Boolean!", "", func(l record.Label) engine.Value { return engine.Bool(l.Neg) })
-	label.Get("exp: String", "", func(l record.Label) engine.Value {
+	label.Get("src: String!", "The labeler's DID.", func(l record.Label) engine.Value { return engine.String(string(l.Src)) })
+	label.Get("uri: String!", "The DID or AT URI that is labelled.", func(l record.Label) engine.Value { return engine.String(l.URI) })
+	label.Get("cid: String", "The version that is labelled, if the labeler named one.", func(l record.Label) engine.Value { return engine.Optional(l.CID) })
+	label.Get("val: String!", "What the label says.", func(l record.Label) engine.Value { return engine.String(l.Val) })
+	label.Get("cts: String!", "When the labeler made it, as written.", func(l record.Label) engine.Value { return engine.String(l.CTS) })
+	label.Get("neg: Boolean!", "Whether it takes back an earlier label.", func(l record.Label) engine.Value { return engine.Bool(l.Neg) })
+	label.Get("exp: String", "When it expires, if ever.", func(l record.Label) engine.Value {
 		if l.Exp == 0 {
 			return engine.Null
 		}
@@ -32,20 +29,26 @@ func (b *Builder) defineLabels() {
 	})
 	label.Get("ver: Int", "Always null: the version is not kept.", func(record.Label) engine.Value { return engine.Null })
 
-	b.AddToAll("labels: [String!]!", "", func(e index.Entry) engine.Value {
+	b.AddToAll("labels: [String!]!", "The distinct values of the labels that are in force on it.", func(e index.Entry) engine.Value {
 		distinct := slices.CompactFunc(b.Index.Labels(e, false), func(a, b record.Label) bool { return a.Val == b.Val })
 		return engine.List(distinct, func(label record.Label) engine.Value { return engine.String(label.Val) })
 	})
-	arguments := []engine.Input{{Signature: "sources: [String!]"}, {Signature: "values: [String!]"}, activeOnly}
-	b.addCommon("externalLabels: [ExternalLabel!]!", "", func(call *engine.Call, e index.Entry) engine.Value {
+	arguments := []engine.Declaration{
+		engine.Declare("sources: [String!]", "Only from these labelers. An empty list is no filter."),
+		engine.Declare("values: [String!]", "Only with these values. An empty list is no filter."),
+		activeOnly,
+	}
+	b.addCommon("externalLabels: [ExternalLabel!]!", "The labels on it, in full.", func(call *engine.Call, e index.Entry) engine.Value {
 		return chosenLabels(call.Args, b.Index.Labels(e, takesEnded(call.Args)))
 	}, arguments...)
 	b.Root("externalLabels: [ExternalLabel!]!", "The labels on some DIDs and AT-URIs.", b.labelsOnSubjects,
-		append([]engine.Input{{Signature: "subjects: [String!]!"}}, arguments...)...)
+		append([]engine.Declaration{engine.Declare("subjects: [String!]!", "The DIDs and AT URIs to look up.")}, arguments...)...)
 
 	b.Input("ExternalLabelPredicateInput", "Tests one label.",
-		engine.Input{Signature: "src: " + stringFilter}, engine.Input{Signature: "val: " + stringFilter}, activeOnly)
-	b.Input(labelFilter, "", engine.Input{Signature: "has: ExternalLabelPredicateInput"}, engine.Input{Signature: "none: ExternalLabelPredicateInput"})
+		engine.Declare("src: "+stringFilter, "The labeler's DID."), engine.Declare("val: "+stringFilter, "What the label says."), activeOnly)
+	b.Input(labelFilter, "Tests a set of labels.",
+		engine.Declare("has: ExternalLabelPredicateInput", "Some label is like this."),
+		engine.Declare("none: ExternalLabelPredicateInput", "No label is like this."))
 }
 
 func takesEnded(args engine.Args) bool { return args.Text("activeOnly") == "false" }

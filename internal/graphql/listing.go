@@ -14,48 +14,51 @@ const (
 	maxLabels = 50
 )
 
+var byAuthors = engine.Declare("authors: [String!]", "Written by any of these DIDs. An empty list matches nothing.")
+
 // defineListing defines a collection's connection and its arguments.
 func (b *Builder) defineListing(c *Collection, props []property) {
 	c.connection = b.typeNames.claim(c.name+"Connection", "")
 	b.defineRecordConnection(c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
 	b.defineWhere(c, props)
-	c.arguments = append(pagingArguments("20"), []engine.Input{
-		{Signature: "where: " + c.where.name},
-		{Signature: "authors: [String!]"},
-		{Signature: "labels: [String!]"},
-		{Signature: "excludeLabels: [String!]"},
-		{Signature: "authorLabels: [String!]"},
-		{Signature: "excludeAuthorLabels: [String!]"},
-		{Signature: "search: String"},
-		{Signature: "sortBy: " + b.defineSorts(c, props)},
-		{Signature: "sortDirection: SortDirection = DESC"},
+	c.arguments = append(pagingArguments("20"), []engine.Declaration{
+		engine.Declare("where: "+c.where.name, "Conditions that every record must meet."),
+		byAuthors,
+		engine.Declare("labels: [String!]", "Has any of these labels."),
+		engine.Declare("excludeLabels: [String!]", "Has none of these labels."),
+		engine.Declare("authorLabels: [String!]", "Its author's account has any of these labels."),
+		engine.Declare("excludeAuthorLabels: [String!]", "Its author's account has none of these labels."),
+		engine.Declare("search: String", "Words that must all be in its text, in any order."),
+		engine.Declare("sortBy: "+b.defineSorts(c, props), "The order, which is sortAt if absent. Ties go by URI."),
+		engine.Declare("sortDirection: SortDirection = DESC", "Which end of the order comes first."),
 	}...)
 	for _, filter := range c.rules.Filters {
 		if operand := "String"; filter.Argument {
 			if filter.Type == index.ByBoolean {
 				operand = "Boolean"
 			}
-			c.arguments = append(c.arguments, engine.Input{Signature: filter.Name + ": " + operand, Description: filter.Description})
+			c.arguments = append(c.arguments, engine.Declare(filter.Name+": "+operand, describeFilter(filter)))
 		}
 	}
 }
 
 func (b *Builder) defineSorts(c *Collection, props []property) string {
 	c.sorts = map[string]string{}
-	values, taken := []string{"sortAt"}, reserve("sortAt", "true", "false", "null")
+	values := []engine.Declaration{engine.Declare("sortAt", "When the record was created, but at most five minutes after it was indexed.")}
+	taken := reserve("sortAt", "true", "false", "null")
 	for _, p := range props {
 		if p.Type.IsScalar() {
 			value := taken.claim(p.name, "")
-			values, c.sorts[value] = append(values, value), p.Name
+			values, c.sorts[value] = append(values, engine.Declare(value, p.description())), p.Name
 			if p.Name == "uri" || p.Name == "did" || p.Name[0] == '.' { // which the index would take for something else
 				c.sorts[value] = index.Property(p.Name)
 			}
 		}
 	}
 	byArrival := taken.claim("indexed_at", "")
-	values, c.sorts[byArrival] = append(values, byArrival), index.IndexedAt
+	values, c.sorts[byArrival] = append(values, engine.Declare(byArrival, "When this version was first stored.")), index.IndexedAt
 	name := b.typeNames.claim(c.name+"SortField", "")
-	b.Enum(name, "", values...)
+	b.Enum(name, "What the records of "+string(c.NSID)+" can be sorted by.", values...)
 	return name
 }
 

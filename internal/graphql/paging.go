@@ -21,12 +21,12 @@ func PageSize(args engine.Args, limit int) int { return sizeOf(args.Int("first")
 
 func sizeOf(asked, limit int) int { return min(cmp.Or(max(asked, 0), defaultPage), limit) }
 
-func pagingArguments(first string) []engine.Input {
-	return []engine.Input{
-		{Signature: "first: Int = " + first},
-		{Signature: "after: String"},
-		{Signature: "last: Int"},
-		{Signature: "before: String"},
+func pagingArguments(first string) []engine.Declaration {
+	return []engine.Declaration{
+		engine.Declare("first: Int = "+first, "The size of the page, which is cut to the server's limit."),
+		engine.Declare("after: String", "The cursor that the page follows."),
+		engine.Declare("last: Int", "The size of a page from the other end, in place of first."),
+		engine.Declare("before: String", "The cursor that the page comes before, in place of after."),
 	}
 }
 

@@ -21,7 +21,7 @@ type Collection struct {
 	object           engine.Object[index.Entry]
 	// own has the fields that are not properties.
 	own       namespace
-	arguments []engine.Input
+	arguments []engine.Declaration
 	maxPage   int
 	where     input
 	sorts     map[string]string // from GraphQL's names to the index's
@@ -49,7 +49,7 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 		}
 	}
 	for _, c := range collections {
-		c.object = engine.Define[index.Entry](b.Builder, c.name, c.Schema.Description)
+		c.object = engine.Define[index.Entry](b.Builder, c.name, describeType(c.Schema, "A record of "+string(c.NSID)+"."))
 		c.object.Implement(anyRecord)
 		c.own = b.addCommonFields(c.object)
 		for _, extend := range b.extenders[c.NSID] {
@@ -66,13 +66,12 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 
 func (b *Builder) addProperty(c *Collection, p property) {
 	if c.Column(p.Name) >= 0 && p.Type.IsScalar() {
-		c.object.Get(p.signature(scalarType(p.Type)), p.Description, c.Scalar(p.Name, p.Type.Kind))
+		c.object.Get(p.signature(scalarType(p.Type)), p.description(), c.Scalar(p.Name, p.Type.Kind))
 		return
 	}
-	p.Type = cmp.Or(c.retyped[p.Name], p.Type)
-	typeName, read := b.valueType(p.Type, c.name+pascal(p.Name))
+	typeName, read := b.valueType(cmp.Or(c.retyped[p.Name], p.Type), c.name+pascal(p.Name))
 	resolve, withheld := read.atTop(p.Name), c.withheld[p.Name]
-	c.object.Field(p.signature(typeName), p.Description, func(call *engine.Call, e index.Entry) engine.Value {
+	c.object.Field(p.signature(typeName), p.description(), func(call *engine.Call, e index.Entry) engine.Value {
 		if withheld != nil && !p.Required && withheld(e) {
 			return engine.Null
 		}
@@ -101,10 +100,10 @@ func (b *Builder) addRoots(c *Collection) {
 	b.Root(name+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call) engine.Value {
 		return c.list(call)
 	}, c.arguments...)
-	b.Root(b.rootNames.claim(name+"ByUri", "")+": "+c.name, "", func(call *engine.Call) engine.Value {
+	b.Root(b.rootNames.claim(name+"ByUri", "")+": "+c.name, "One record of "+string(c.NSID)+", or null if none is served.", func(call *engine.Call) engine.Value {
 		if e := c.index.Get(call.Args.Text("uri")); e.Exists() && e.Collection() == c.Collection {
 			return engine.Of(e)
 		}
 		return engine.Null
-	}, engine.Input{Signature: "uri: String!"})
+	}, engine.Declare("uri: String!", "The record's AT URI."))
 }

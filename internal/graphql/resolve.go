@@ -8,9 +8,9 @@ import (
 func (b *Builder) defineResolution() {
 	type resolved = *index.Resolution
 	o := engine.Define[resolved](b.Builder, "RecordResolution", "What stands behind a URI.")
-	o.Get("uri: String!", "", func(r resolved) engine.Value { return engine.String(r.URI) })
+	o.Get("uri: String!", "The AT URI that was asked about.", func(r resolved) engine.Value { return engine.String(r.URI) })
 	o.Get("type: String!", b.ResolvedType, func(r resolved) engine.Value { return engine.String(r.Type) })
-	o.Get("cid: String", "That of the version held.", func(r resolved) engine.Value {
+	o.Get("cid: String", "The CID of the version held.", func(r resolved) engine.Value {
 		if r.CID == nil {
 			return engine.Null
 		}
@@ -24,7 +24,7 @@ func (b *Builder) defineResolution() {
 	o.Get("duplicate: Boolean!", "Whether the CID asked about is the one held.", func(r resolved) engine.Value { return engine.Bool(r.Duplicate) })
 	for _, c := range b.Index.Catalog.All {
 		for _, end := range b.Index.Catalog.Rules(c.NSID).Ends {
-			o.Get(end.Name+": String", "Of a link.", func(r resolved) engine.Value { return engine.Optional(r.Ends[end.Name]) })
+			o.Get(end.Name+": String", "The URI at this end of a link. Null for other records.", func(r resolved) engine.Value { return engine.Optional(r.Ends[end.Name]) })
 		}
 	}
 
@@ -34,5 +34,5 @@ func (b *Builder) defineResolution() {
 			return engine.Fail(err)
 		}
 		return engine.Of(&resolution)
-	}, engine.Input{Signature: "uri: String!"}, engine.Input{Signature: "cid: String"})
+	}, engine.Declare("uri: String!", "An AT URI."), engine.Declare("cid: String", "A version to compare with the one held, for duplicate."))
 }

@@ -49,7 +49,7 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage 
 		collections: map[syntax.NSID]*Collection{}, extenders: map[syntax.NSID][]func(*Collection){},
 		maxPage: maxPage, objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
 	}
-	b.query = engine.Define[root](b.Builder, "Query", "")
+	b.query = engine.Define[root](b.Builder, "Query", "Reads the index.")
 	b.defineScalars()
 	b.defineFilters()
 	DefinePageInfo(b.Builder)

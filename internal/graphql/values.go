@@ -1,6 +1,8 @@
 package graphql
 
 import (
+	"cmp"
+
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/lexicon"
 )
@@ -11,8 +13,8 @@ func (b *Builder) defineScalars() {
 	b.Scalar("JSON", "Any JSON value.")
 	blob := engine.Define[part](b.Builder, "Blob", "A file on the author's PDS.")
 	blob.Field("ref: String!", "The bare CID.", reader(readScalar).in("ref"))
-	blob.Field("mimeType: String!", "", reader(readScalar).in("mimeType"))
-	blob.Field("size: Int64!", "", reader(readScalar).in("size"))
+	blob.Field("mimeType: String!", "Its media type, such as image/png.", reader(readScalar).in("mimeType"))
+	blob.Field("size: Int64!", "Its length in bytes.", reader(readScalar).in("size"))
 }
 
 // nameObjects names the defined objects within t, ahead of the unions and
@@ -82,7 +84,7 @@ func (b *Builder) objectType(t *lexicon.Type, place string) string {
 	}
 	if name := b.names[t]; !b.defined[t] {
 		b.defined[t] = true
-		object := engine.Define[part](b.Builder, name, t.Description)
+		object := engine.Define[part](b.Builder, name, describeType(t, "The object "+cmp.Or(t.ID, "that its lexicon defines in place")+"."))
 		b.addProperties(object, t)
 	}
 	return b.names[t]
@@ -96,7 +98,7 @@ func (b *Builder) addProperties(object engine.Object[part], t *lexicon.Type) {
 	}
 	for _, p := range properties(t, own) {
 		typeName, read := b.valueType(p.Type, b.names[t]+pascal(p.Name))
-		object.Field(p.signature(typeName), p.Description, read.in(p.Name))
+		object.Field(p.signature(typeName), p.description(), read.in(p.Name))
 	}
 	if len(t.Fields) == 0 {
 		for _, name := range []string{"_empty", "empty"} { // the second is hyperindex's
@@ -113,6 +115,6 @@ func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
 		byID[member.ID] = b.objectType(member, place)
 		members = append(members, byID[member.ID])
 	}
-	b.Union(name, "", members)
+	b.Union(name, describeType(t, "The forms that one value may take. Select from them with fragments."), members)
 	return name, func(object part) engine.Value { return engine.Member(byID[object.memberID()], object) }
 }

@@ -39,15 +39,15 @@ func App() app.App {
 }
 
 func defineProfiles(b *graphql.Builder) {
-	lookUp := func(field, argument string) {
+	lookUp := func(field, argument, description string) {
 		b.Root(field+": Issuer", "The Bluesky profile, or else the Certified one. Null for an unknown or inactive account.",
 			func(c *engine.Call) engine.Value {
 				if found, ok := b.Index.ActorProfile(c.Args.Text(argument)); ok {
 					return engine.Of(&found)
 				}
 				return engine.Null
-			}, engine.Input{Signature: argument + ": String!"})
+			}, engine.Declare(argument+": String!", description))
 	}
-	lookUp("actorProfile", "did")
-	lookUp("actorProfileByHandle", "handle")
+	lookUp("actorProfile", "did", "The account's DID.")
+	lookUp("actorProfileByHandle", "handle", "The account's handle.")
 }

@@ -7,17 +7,17 @@ import (
 	"endorsed/internal/lexicon"
 )
 
-const issuerDescription = "The Certified profile, with each missing field from Bluesky."
+const issuerDescription = "Its author's profile: Certified's fields where they are set, and Bluesky's for the rest."
 
 func addAwardFields(b *graphql.Builder) {
 	o := engine.Define[index.Entry](b.Builder, "AwardResponse", "The newest answer to an award by its subject.")
 	o.Get("state: String", "Usually accepted or rejected.", func(e index.Entry) engine.Value { return engine.Optional(e.Text("response")) })
-	o.Get("weight: String", "", func(e index.Entry) engine.Value { return engine.Optional(e.Text("weight")) })
-	o.Get("createdAt: DateTime", "", func(e index.Entry) engine.Value { return engine.Optional(e.Text("createdAt")) })
+	o.Get("weight: String", "How much the award counts for with its subject.", func(e index.Entry) engine.Value { return engine.Optional(e.Text("weight")) })
+	o.Get("createdAt: DateTime", "When the answer was made, by its author's clock.", func(e index.Entry) engine.Value { return engine.Optional(e.Text("createdAt")) })
 
 	b.Extend(award, func(c *graphql.Collection) {
 		c.Add("issuer: Issuer!", issuerDescription, func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })
-		c.Add("response: AwardResponse", "", func(e index.Entry) engine.Value {
+		c.Add("response: AwardResponse", "The newest answer by the award's subject, if there is one.", func(e index.Entry) engine.Value {
 			if answer := Response(e); answer.Exists() {
 				return engine.Of(answer)
 			}

@@ -24,26 +24,27 @@ type closure struct {
 }
 
 func defineClosure(b *graphql.Builder) {
-	account := engine.Define[*Reached](b.Builder, "EndorsedAccount", "")
-	account.Get("did: String!", "", func(r *Reached) engine.Value { return engine.String(r.DID) })
+	account := engine.Define[*Reached](b.Builder, "EndorsedAccount", "An account that a chain of endorsements leads to.")
+	account.Get("did: String!", "The account's DID.", func(r *Reached) engine.Value { return engine.String(r.DID) })
 	account.Get("degree: Int!", "The fewest endorsements that lead to it.", func(r *Reached) engine.Value { return engine.Int(r.Degree) })
 	account.Get("issuer: Issuer!", "The account's own profile.", func(r *Reached) engine.Value { return b.Issuer(r.DID) })
 
 	result := "EndorsementClosure"
 	if b.Earlier {
 		result = "[EndorsedAccount!]"
-		account.Get("via: String!", "", func(r *Reached) engine.Value { return engine.String(r.Via[0]) })
+		account.Get("via: String!", "One of its endorsers one degree nearer.", func(r *Reached) engine.Value { return engine.String(r.Via[0]) })
 	} else {
 		account.Get("via: [String!]!", "Its endorsers one degree nearer; none at degree 1.", func(r *Reached) engine.Value {
 			return engine.List(r.Via, engine.String)
 		})
-		whole := engine.Define[closure](b.Builder, result, "")
+		whole := engine.Define[closure](b.Builder, result, "The accounts that chains of endorsements lead to from one viewer.")
 		whole.Get("accounts: [EndorsedAccount!]!", "By degree, then DID.", closure.list)
 		whole.Get("truncated: Boolean!", "Whether a limit cut the list short.", func(c closure) engine.Value { return engine.Bool(c.truncated) })
 	}
 	resolve := func(c *engine.Call) engine.Value { return resolveClosure(b, c) }
 	b.Root("endorsementClosure: "+result, "The accounts within 1 to 3 endorsements of the viewer.", resolve,
-		engine.Input{Signature: "viewer: String!"}, engine.Input{Signature: "degree: Int!"})
+		engine.Declare("viewer: String!", "The DID at which the chains begin."),
+		engine.Declare("degree: Int!", "The longest chain to follow, from 1 to 3."))
 }
 
 func (c closure) list() engine.Value {

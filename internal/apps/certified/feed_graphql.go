@@ -28,16 +28,16 @@ var feedModes = [...]string{BySortAt: "feed-lw", ByCreatedAt: "created_at"}
 func defineFeed(b *graphql.Builder) {
 	uri := func(e FeedEvent) engine.Value { return engine.String(e.Entry.URI()) }
 	o := engine.Define[FeedEvent](b.Builder, "FeedEvent", "A live record, as the feed shows it.")
-	o.Get("id: String!", "", uri)
-	o.Get("kind: String!", "", func(e FeedEvent) engine.Value { return engine.String(string(e.Kind)) })
-	o.Get("subjectUri: String!", "", uri)
-	o.Get("uri: String!", "", uri)
-	o.Get("cid: String!", "", func(e FeedEvent) engine.Value { return engine.String(string(e.Entry.CID())) })
-	o.Get("did: String!", "", func(e FeedEvent) engine.Value { return engine.String(e.Entry.DID()) })
+	o.Get("id: String!", "Names the event: its record's AT URI.", uri)
+	o.Get("kind: String!", "What happened, such as cert.create or endorsement.award.", func(e FeedEvent) engine.Value { return engine.String(string(e.Kind)) })
+	o.Get("subjectUri: String!", "The record's AT URI.", uri)
+	o.Get("uri: String!", "The record's AT URI.", uri)
+	o.Get("cid: String!", "The CID of its current version.", func(e FeedEvent) engine.Value { return engine.String(string(e.Entry.CID())) })
+	o.Get("did: String!", "Its author's DID.", func(e FeedEvent) engine.Value { return engine.String(e.Entry.DID()) })
 	o.Get("sortAt: DateTime!", "createdAt, held back to five minutes after the record was indexed.", func(e FeedEvent) engine.Value {
 		return engine.String(graphql.Timestamp(e.Entry.SortAt()))
 	})
-	o.Get("createdAt: DateTime!", "", func(e FeedEvent) engine.Value {
+	o.Get("createdAt: DateTime!", "As the record has it, or else sortAt.", func(e FeedEvent) engine.Value {
 		return engine.String(cmp.Or(e.Entry.Text("createdAt"), graphql.Timestamp(e.Entry.SortAt())))
 	})
 	o.Get("actor: Issuer!", issuerDescription, func(e FeedEvent) engine.Value { return b.Issuer(e.Entry.DID()) })
@@ -45,13 +45,17 @@ func defineFeed(b *graphql.Builder) {
 
 	sortBy := "sortBy: String"
 	if !b.Earlier {
-		b.Enum("FollowerEventsSort", "", "SORT_AT", "CREATED_AT")
+		b.Enum("FollowerEventsSort", "The orders of the feed.",
+			engine.Declare("SORT_AT", "By each event's sortAt."), engine.Declare("CREATED_AT", "By each event's createdAt."))
 		sortBy = "sortBy: FollowerEventsSort = SORT_AT"
 	}
 	resolve := func(c *engine.Call) engine.Value { return resolveFeed(b.Index, c) }
 	b.Root("followerEvents: FeedEventConnection", "What some accounts have published, newest first.", resolve,
-		engine.Input{Signature: "authors: [String!]!"}, engine.Input{Signature: "first: Int = 20"}, engine.Input{Signature: "after: String"},
-		engine.Input{Signature: "kinds: [String!]"}, engine.Input{Signature: sortBy})
+		engine.Declare("authors: [String!]!", "The DIDs to follow: at most 500."),
+		engine.Declare("first: Int = 20", "The size of the page: at most 50."),
+		engine.Declare("after: String", "The cursor that the page follows, from the same order."),
+		engine.Declare("kinds: [String!]", "Only events of these kinds. Without it, all."),
+		engine.Declare(sortBy, "Which time the events are ordered by."))
 }
 
 func resolveFeed(x *index.Index, c *engine.Call) engine.Value {

@@ -30,29 +30,32 @@ type unread int
 // schema has the acting DID as the parent of its top fields.
 func (s *inbox) schema() (*engine.Schema, error) {
 	b := new(engine.Builder)
-	query := engine.Define[syntax.DID](b, "Query", "")
-	query.Field("notifications: NotificationConnection!", "Newest first.", s.listNotifications,
-		engine.Input{Signature: "first: Int = 50"}, engine.Input{Signature: "after: String"}, engine.Input{Signature: "reasons: [String!]"})
-	query.Field("unreadNotificationCount: UnreadCount!", "", s.countUnread)
-	engine.Define[syntax.DID](b, "Mutation", "").Field("updateNotificationsSeen: Boolean!",
-		"Marks as read all up to a time, by default now. The mark never moves back.", s.markSeen, engine.Input{Signature: "seenAt: String"})
+	query := engine.Define[syntax.DID](b, "Query", "Reads for the account that issued the service token.")
+	query.Field("notifications: NotificationConnection!", "The account's notifications, newest first.", s.listNotifications,
+		engine.Declare("first: Int = 50", "The size of the page, from 1 to 100. Any other means 50."),
+		engine.Declare("after: String", "The cursor that the page follows."),
+		engine.Declare("reasons: [String!]", "Only those with these reasons. Without it, all."))
+	query.Field("unreadNotificationCount: UnreadCount!", "How many notifications are newer than the seen mark.", s.countUnread)
+	engine.Define[syntax.DID](b, "Mutation", "Writes for the account that issued the service token.").Field("updateNotificationsSeen: Boolean!",
+		"Marks as read all up to a time, by default now. The mark never moves back.", s.markSeen,
+		engine.Declare("seenAt: String", "A datetime. One in the future means now."))
 
 	o := engine.Define[*notification](b, "Notification", "The live records that share a reason and a subject.")
-	o.Get("id: String!", "", func(n *notification) engine.Value { return engine.String(n.ID) })
-	o.Get("reason: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Reason)) })
-	o.Get("reasonSubject: String", "", func(n *notification) engine.Value { return engine.Optional(n.Subject) })
-	o.Get("sortAt: String!", "", func(n *notification) engine.Value { return engine.String(graphql.Timestamp(n.SortAt)) })
-	o.Field("count: Int!", "", func(c *engine.Call, n *notification) engine.Value { return engine.Int(n.Count(c.Visit)) })
-	o.Get("latestRecordUri: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })
-	o.Get("latestRecordCid: String!", "", func(n *notification) engine.Value { return engine.String(string(n.Latest.CID())) })
-	o.Get("latestAuthor: String!", "", func(n *notification) engine.Value { return engine.String(n.Latest.DID()) })
-	o.Get("isRead: Boolean!", "", func(n *notification) engine.Value { return engine.Bool(n.read) })
+	o.Get("id: String!", "Names the notification, and stays the same as it gathers records.", func(n *notification) engine.Value { return engine.String(n.ID) })
+	o.Get("reason: String!", "Why it was sent, such as endorsement, follow or reply.", func(n *notification) engine.Value { return engine.String(string(n.Reason)) })
+	o.Get("reasonSubject: String", "What it concerns, if that is not just the account.", func(n *notification) engine.Value { return engine.Optional(n.Subject) })
+	o.Get("sortAt: String!", "The time of its newest record.", func(n *notification) engine.Value { return engine.String(graphql.Timestamp(n.SortAt)) })
+	o.Field("count: Int!", "How many records it gathers.", func(c *engine.Call, n *notification) engine.Value { return engine.Int(n.Count(c.Visit)) })
+	o.Get("latestRecordUri: String!", "The newest record's AT URI.", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })
+	o.Get("latestRecordCid: String!", "The newest record's CID.", func(n *notification) engine.Value { return engine.String(string(n.Latest.CID())) })
+	o.Get("latestAuthor: String!", "The DID of the newest record's author.", func(n *notification) engine.Value { return engine.String(n.Latest.DID()) })
+	o.Get("isRead: Boolean!", "Whether the seen mark has reached it.", func(n *notification) engine.Value { return engine.Bool(n.read) })
 	graphql.DefineConnection[*notification](b, "NotificationConnection", "NotificationEdge", "Notification")
 	graphql.DefinePageInfo(b)
 
-	count := engine.Define[unread](b, "UnreadCount", "")
-	count.Get("count: Int!", "At most 50.", func(n unread) engine.Value { return engine.Int(min(int(n), maxUnread)) })
-	count.Get("more: Boolean!", "", func(n unread) engine.Value { return engine.Bool(n > maxUnread) })
+	count := engine.Define[unread](b, "UnreadCount", "A count that stops at 50.")
+	count.Get("count: Int!", "How many are unread, up to 50.", func(n unread) engine.Value { return engine.Int(min(int(n), maxUnread)) })
+	count.Get("more: Boolean!", "Whether there are more than that.", func(n unread) engine.Value { return engine.Bool(n > maxUnread) })
 	return b.Build()
 }
 

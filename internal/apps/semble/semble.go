@@ -122,5 +122,6 @@ func (env environment) addLists(b *graphql.Builder) {
 	b.Extend(env.card, func(c *graphql.Collection) {
 		c.AddList(graphql.List{Name: "collections", Description: "The collections that it is linked into.", Of: env.collection, Filter: "cardUri"})
 	})
-	b.RootList(graphql.List{Name: "cardsForUrl", Description: "The cards that save or annotate a URL.", Of: env.card, Filter: "cardUrl"}, "url")
+	forURL := graphql.List{Name: "cardsForUrl", Description: "The cards that save or annotate a URL.", Of: env.card, Filter: "cardUrl"}
+	b.RootList(forURL, "url", "The URL, spelled as the cards spell it.")
 }

@@ -18,28 +18,29 @@ import (
 // toy has a field for each way that a value can end. Its loads are counted.
 func toy(t testing.TB) (e *Endpoint, loads *int) {
 	t.Helper()
+	const about = "A toy."
 	b := new(Builder)
-	b.Enum("Mood", "", "UP", "DOWN")
-	b.Input("Filter", "", Input{Signature: "name: String!"}, Input{Signature: "any: [Filter!]"})
-	b.Union("Either", "", []string{"Query", "Leaf"})
-	Define[int](b, "Leaf", "").Get("n: Int", "", Int)
-	o := Define[int](b, "Query", "")
-	o.Get("n: Int", "", Int)
+	b.Enum("Mood", about, Declare("UP", about), Declare("DOWN", about))
+	b.Input("Filter", about, Declare("name: String!", about), Declare("any: [Filter!]", about))
+	b.Union("Either", about, []string{"Query", "Leaf"})
+	Define[int](b, "Leaf", about).Get("n: Int", about, Int)
+	o := Define[int](b, "Query", about)
+	o.Get("n: Int", about, Int)
 	for suffix, bang := range map[string]string{"": "", "Required": "!"} {
-		o.Get("self"+suffix+": Query"+bang, "", Of[int])
-		o.Get("fail"+suffix+": Int"+bang, "", func(int) Value { return Fail(errors.New("no")) })
-		o.Get("odd"+suffix+": Int"+bang, "", func(n int) Value { return []Value{Null, Int(n)}[n%2] })
-		o.Get("items"+suffix+": [Query"+bang+"]", "", func(int) Value { return List([]int{1, 2}, Of[int]) })
+		o.Get("self"+suffix+": Query"+bang, about, Of[int])
+		o.Get("fail"+suffix+": Int"+bang, about, func(int) Value { return Fail(errors.New("no")) })
+		o.Get("odd"+suffix+": Int"+bang, about, func(n int) Value { return []Value{Null, Int(n)}[n%2] })
+		o.Get("items"+suffix+": [Query"+bang+"]", about, func(int) Value { return List([]int{1, 2}, Of[int]) })
 	}
-	o.Get("either: [Either]", "", func(int) Value {
+	o.Get("either: [Either]", about, func(int) Value {
 		return List([]string{"Query", "Leaf"}, func(name string) Value { return Member(name, 7) })
 	})
-	o.Get("later: String!", "", func(n int) Value { return Later(n, String) })
-	o.Get("big: String", "", func(int) Value { return String(strings.Repeat("x", 1<<20)) })
-	o.Field("slow: Int", "", func(c *Call, _ int) Value { <-c.Context.Done(); return Fail(c.Context.Err()) })
-	o.Field("echo: String", "", func(c *Call, _ int) Value {
+	o.Get("later: String!", about, func(n int) Value { return Later(n, String) })
+	o.Get("big: String", about, func(int) Value { return String(strings.Repeat("x", 1<<20)) })
+	o.Field("slow: Int", about, func(c *Call, _ int) Value { <-c.Context.Done(); return Fail(c.Context.Err()) })
+	o.Field("echo: String", about, func(c *Call, _ int) Value {
 		return String(fmt.Sprintf("%d %s %v %s", c.Args.Int("i"), c.Args.Text("m"), c.Args.Texts("l"), c.Args.Object("f").Text("name")))
-	}, Input{Signature: "i: Int = 3"}, Input{Signature: "m: Mood"}, Input{Signature: "l: [String!]"}, Input{Signature: "f: Filter"})
+	}, Declare("i: Int = 3", about), Declare("m: Mood", about), Declare("l: [String!]", about), Declare("f: Filter", about))
 	schema, err := b.Build()
 	if err != nil {
 		t.Fatal(err)
@@ -127,6 +128,15 @@ func TestSpecifiedBehaviour(t *testing.T) {
 	}
 	if *loads != 1 {
 		t.Errorf("%d loads for the one query that needs any", *loads)
+	}
+}
+
+func TestASchemaNeedsEveryDescription(t *testing.T) {
+	b := new(Builder)
+	Define[int](b, "Query", "").Field("n: Int", "", func(*Call, int) Value { return Null }, Declare("a: Int", ""), Declare("b: Int", "Given."))
+	_, err := b.Build()
+	if want := `in Query, no description is given for ["type Query" "n" "a: Int"]`; err == nil || !strings.HasSuffix(err.Error(), want) {
+		t.Errorf("got %v", err)
 	}
 }
 

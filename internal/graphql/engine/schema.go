@@ -30,16 +30,30 @@ type definition struct {
 	name    string
 	head    string
 	members []string
+	// undescribed has its declarations that lack a description.
+	undescribed []string
 }
 
-// An Input is an argument, or a field of an input object.
-type Input struct {
-	Signature   string // as in SDL: "first: Int = 20"
-	Description string
+// A Declaration is an argument, a field of an input object or a value of an enumeration.
+type Declaration struct{ signature, description string }
+
+// Declare takes a signature as SDL has it, such as "first: Int = 20".
+func Declare(signature, description string) Declaration { return Declaration{signature, description} }
+
+// write gives the SDL of any part of a type. It relies on every JSON string being a GraphQL string.
+func (d *definition) write(indent string, part Declaration) string {
+	if part.description == "" {
+		d.undescribed = append(d.undescribed, part.signature)
+	}
+	return indent + string(appendQuoted(nil, part.description)) + "\n" + indent + part.signature
 }
 
-func (b *Builder) define(keyword, name, description string) *definition {
-	d := &definition{name: name, head: describe("", description) + keyword + " " + name}
+func (b *Builder) define(keyword, name, description string, members ...Declaration) *definition {
+	d := &definition{name: name}
+	d.head = d.write("", Declare(keyword+" "+name, description))
+	for _, member := range members {
+		d.members = append(d.members, d.write("  ", member))
+	}
 	b.definitions = append(b.definitions, d)
 	return d
 }
@@ -53,14 +67,6 @@ func (b *Builder) Names() []string {
 	return names
 }
 
-// describe relies on every JSON string being a GraphQL string.
-func describe(indent, description string) string {
-	if description == "" {
-		return indent
-	}
-	return indent + string(appendQuoted(nil, description)) + "\n" + indent
-}
-
 // Scalar defines a scalar. As an input it is a string or an int64.
 func (b *Builder) Scalar(name, description string) { b.define("scalar", name, description) }
 
@@ -71,19 +77,13 @@ func (b *Builder) Union(name, description string, members []string) {
 }
 
 // Enum defines an enumeration.
-func (b *Builder) Enum(name, description string, values ...string) {
-	d := b.define("enum", name, description)
-	for _, value := range values {
-		d.members = append(d.members, "  "+value)
-	}
+func (b *Builder) Enum(name, description string, values ...Declaration) {
+	b.define("enum", name, description, values...)
 }
 
 // Input defines an input object.
-func (b *Builder) Input(name, description string, fields ...Input) {
-	d := b.define("input", name, description)
-	for _, field := range fields {
-		d.members = append(d.members, describe("  ", field.Description)+field.Signature)
-	}
+func (b *Builder) Input(name, description string, fields ...Declaration) {
+	b.define("input", name, description, fields...)
 }
 
 // An Object is an object type whose fields are resolved from a T.
@@ -107,7 +107,7 @@ func DefineInterface[T any](b *Builder, name, description string) Object[T] {
 func (o Object[T]) Implement(name string) { o.definition.head += " implements " + name }
 
 // Field adds a field, whose signature is "name: Type".
-func (o Object[T]) Field(signature, description string, resolve func(*Call, T) Value, arguments ...Input) {
+func (o Object[T]) Field(signature, description string, resolve func(*Call, T) Value, arguments ...Declaration) {
 	o.add(signature, description, arguments, func(c *Call, parent any) Value { return resolve(c, parent.(T)) })
 }
 
@@ -116,14 +116,14 @@ func (o Object[T]) Get(signature, description string, get func(T) Value) {
 	o.add(signature, description, nil, func(_ *Call, parent any) Value { return get(parent.(T)) })
 }
 
-func (o Object[T]) add(signature, description string, arguments []Input, resolve resolver) {
+func (o Object[T]) add(signature, description string, arguments []Declaration, resolve resolver) {
 	name, fieldType, _ := strings.Cut(signature, ": ")
 	var sdl strings.Builder
-	sdl.WriteString(describe("  ", description) + name)
+	sdl.WriteString(o.definition.write("  ", Declare(name, description)))
 	if len(arguments) > 0 {
 		sdl.WriteString("(\n")
 		for _, argument := range arguments {
-			sdl.WriteString(describe("    ", argument.Description) + argument.Signature + "\n")
+			sdl.WriteString(o.definition.write("    ", argument) + "\n")
 		}
 		sdl.WriteString("  )")
 	}
@@ -141,10 +141,13 @@ type Schema struct {
 	resolvers map[coordinate]resolver
 }
 
-// Build checks the types and adds introspection.
+// Build checks the types, and that every part of them has a description. It adds introspection.
 func (b *Builder) Build() (*Schema, error) {
 	blocks := make([]string, len(b.definitions))
 	for i, d := range b.definitions {
+		if d.undescribed != nil {
+			return nil, fmt.Errorf("GraphQL schema: in %s, no description is given for %q", d.name, d.undescribed)
+		}
 		blocks[i] = d.head
 		if d.members != nil {
 			blocks[i] += " {\n" + strings.Join(d.members, "\n") + "\n}"
