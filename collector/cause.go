@@ -10,6 +10,7 @@ import (
 
 // Why a Jetstream frame gives no event.
 var (
+	errLongLine       = fmt.Errorf("longer than %d bytes", maxFrame)
 	errMalformed      = errors.New("not a Jetstream event")
 	errNoAccount      = errors.New("a frame names no account")
 	errOtherWire      = errors.New("it is of another Jetstream version than the URL's path")
@@ -27,6 +28,8 @@ func (c complaint) Error() string {
 // causeOf names the kind of an error from a decoder.
 func causeOf(err error) skip.Cause {
 	switch {
+	case errors.Is(err, errLongLine):
+		return oversizedFrame
 	case errors.Is(err, errMalformed):
 		return malformedFrame
 	case errors.Is(err, errUnknownMessage):

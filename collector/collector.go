@@ -8,6 +8,7 @@
 package collector
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -83,12 +84,11 @@ func (m *monitor) update(change func(*Status)) {
 
 func (m *monitor) enter(state State) { m.update(func(s *Status) { s.State = state }) }
 
-func (m *monitor) snapshot() Status {
+// Status is safe to call at any time.
+func (m *monitor) Status() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	status := m.status
-	if status.State == "" {
-		status.State = Stopped
-	}
+	status.State = cmp.Or(status.State, Stopped)
 	return status
 }

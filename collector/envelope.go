@@ -59,7 +59,7 @@ func (r *rawJSON) UnmarshalJSON(text []byte) error {
 func (d *decoder) open(frame []byte) (envelope, error) {
 	var usual envelope
 	v, checked := d.scanner.Scan(string(frame))
-	isUsual := checked && usual.read(v)
+	isUsual := checked && readObject(v, usual.readField)
 	if isUsual {
 		return usual, nil
 	}
@@ -70,35 +70,32 @@ func (d *decoder) open(frame []byte) (envelope, error) {
 
 // Each of the readers below reports whether its value has the usual form.
 
-func (e *envelope) read(v jsontree.Value) bool {
+func readObject(v jsontree.Value, readField func(name string, v jsontree.Value) bool) bool {
 	usual := v.IsObject()
 	for name, value := range v.All {
-		switch name {
-		case "did":
-			usual = usual && readText(&e.DID, value)
-		case "time_us":
-			usual = usual && readInteger(&e.TimeUS, value)
-		case "kind":
-			usual = usual && readText(&e.Kind, value)
-		case "commit":
-			usual = usual && e.Commit.read(value)
-		case "$type":
-			usual = usual && readText(&e.Type, value)
-		case "payload":
-			usual = usual && e.Payload.read(value)
-		case "account", "identity", "error", "message":
-			usual = false
-		}
+		usual = usual && readField(name, value)
 	}
 	return usual
 }
 
-func (c *commit) read(v jsontree.Value) bool {
-	usual := v.IsObject()
-	for name, value := range v.All {
-		usual = usual && c.readField(name, value)
+func (e *envelope) readField(name string, v jsontree.Value) bool {
+	switch name {
+	case "did":
+		return readText(&e.DID, v)
+	case "time_us":
+		return readInteger(&e.TimeUS, v)
+	case "kind":
+		return readText(&e.Kind, v)
+	case "commit":
+		return readObject(v, e.Commit.readField)
+	case "$type":
+		return readText(&e.Type, v)
+	case "payload":
+		return readObject(v, e.Payload.readField)
+	case "account", "identity", "error", "message":
+		return false
 	}
-	return usual
+	return true
 }
 
 func (c *commit) readField(name string, v jsontree.Value) bool {

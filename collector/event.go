@@ -22,14 +22,6 @@ type event struct {
 	timeUS int64 // 0 if the frame's cannot be believed
 }
 
-// changes is what the sink gets for e.
-func (e event) changes() []record.Change {
-	if e.timeUS == 0 {
-		return []record.Change{e.change}
-	}
-	return []record.Change{e.change, lazily(record.Cursor, e.timeUS)}
-}
-
 // A message is an event with what it shows of its host.
 type message struct {
 	event
@@ -48,12 +40,6 @@ type decoder struct {
 
 func newDecoder() *decoder { return &decoder{collections: knownCollections{}} }
 
-// decode reads a frame of either wire that arrived at now. The event keeps no part of it.
-func (d *decoder) decode(frame []byte, now time.Time) (event, error) {
-	m, err := d.read(frame, now)
-	return m.event, err
-}
-
 // readFrom refuses an event of the wrong wire: its host has misread our filter and cursor.
 func (d *decoder) readFrom(h *host, frame []byte, now time.Time) (message, error) {
 	m, err := d.read(frame, now)
@@ -63,6 +49,7 @@ func (d *decoder) readFrom(h *host, frame []byte, now time.Time) (message, error
 	return m, err
 }
 
+// read decodes a frame of either wire that arrived at now. The event keeps no part of it.
 func (d *decoder) read(frame []byte, now time.Time) (message, error) {
 	in, err := d.open(frame)
 	out := message{v2: in.Type != ""}

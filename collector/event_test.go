@@ -83,14 +83,14 @@ func TestDecodeEvent(t *testing.T) {
 	decoder, now := newDecoder(), time.UnixMicro(noon+second)
 	for frame, want := range goodFrames() {
 		data := []byte(frame)
-		got, err := decoder.decode(data, now)
+		got, err := decoder.read(data, now)
 		clear(data) // the socket reuses its buffer
-		if err != nil || got != want {
+		if err != nil || got.event != want {
 			t.Errorf("%s\n got %+v, %v\nwant %+v", frame, got, err, want)
 		}
 	}
 	for frame, want := range badFrames {
-		if _, err := decoder.decode([]byte(frame), now); err == nil || causeOf(err) != want {
+		if _, err := decoder.read([]byte(frame), now); err == nil || causeOf(err) != want {
 			t.Errorf("%.300s\n got %v, want %s", frame, err, want)
 		}
 	}
@@ -124,7 +124,7 @@ func FuzzDecodeEvent(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		decoder, now := newDecoder(), time.UnixMicro(noon)
-		got, err := decoder.decode(frame, now)
+		got, err := decoder.read(frame, now)
 		if err != nil {
 			return
 		}
@@ -165,7 +165,7 @@ func BenchmarkDecodeEvent(b *testing.B) {
 	frames, decoder, now := simnet.Generate(1, 10_000, 500), newDecoder(), time.Now()
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		if _, err := decoder.decode(frames[i%len(frames)], now); err != nil {
+		if _, err := decoder.read(frames[i%len(frames)], now); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -94,7 +94,7 @@ func (f *follower) run(ctx context.Context) error {
 			s.Reconnects++
 		})
 		wait := waits.NextBackOff()
-		slog.Warn("stream failed; retrying", "stream", f.name, "host", f.monitor.snapshot().Host,
+		slog.Warn("stream failed; retrying", "stream", f.name, "host", f.monitor.Status().Host,
 			"in", wait.Round(time.Millisecond), "error", err)
 		select {
 		case <-ctx.Done():

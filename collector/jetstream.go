@@ -21,12 +21,9 @@ type Jetstream struct {
 	Skips       *skip.Counter
 	UserAgent   string
 
-	pace    pace
-	monitor monitor
+	pace pace
+	monitor
 }
-
-// Status is safe to call at any time.
-func (j *Jetstream) Status() Status { return j.monitor.snapshot() }
 
 // Run follows the stream until ctx ends, when it returns nil, or the sink fails.
 // Each call resumes from the sink's stored marks. Calls must not overlap.
@@ -80,7 +77,7 @@ func (r *jetstreamRun) begin(ctx context.Context) error {
 		return err
 	}
 	r.position = storedPosition(r.Sink, r.hosts)
-	r.monitor.update(func(s *Status) { s.Cursor = r.position.cursor })
+	r.update(func(s *Status) { s.Cursor = r.position.cursor })
 	if r.position.cursor != 0 || r.position.began != 0 {
 		return nil
 	}

@@ -44,7 +44,7 @@ func (r *jetstreamRun) address(_ context.Context, failures int, last error) (*ur
 // opened notes a gap only now, so that its backfill ends where the stream has begun.
 func (r *jetstreamRun) opened(ctx context.Context) error {
 	r.heard, r.garbled, r.position.leaptFrom = false, 0, 0
-	r.monitor.update(func(s *Status) { s.Fault = "" })
+	r.update(func(s *Status) { s.Fault = "" })
 	// A v2 host says for itself when it cannot go back far enough.
 	beyondWindow := !r.host().v2 && r.from != 0 && time.Since(time.UnixMicro(r.from)) > window
 	switch {

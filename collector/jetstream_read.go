@@ -48,7 +48,7 @@ func (r *jetstreamRun) giveUp(why error) error {
 		h.leftAt = r.position.cursor
 		return why
 	}
-	r.monitor.update(func(s *Status) { s.Fault = why.Error() })
+	r.update(func(s *Status) { s.Fault = why.Error() })
 	return nil
 }
 
@@ -70,7 +70,7 @@ func (r *jetstreamRun) take(ctx context.Context, m *message, now time.Time) erro
 	if err := submit(ctx, r.Sink, r.position.advance(r.host(), m, now)...); err != nil {
 		return err
 	}
-	r.monitor.update(func(s *Status) {
+	r.update(func(s *Status) {
 		s.Cursor, s.Fault = r.position.cursor, ""
 		s.Events++
 	})

@@ -39,18 +39,15 @@ type Labeler struct {
 	Skips     *skip.Counter
 	UserAgent string
 
-	pace    pace
-	monitor monitor
+	pace pace
+	monitor
 }
-
-// Status is safe to call at any time.
-func (l *Labeler) Status() Status { return l.monitor.snapshot() }
 
 // Run follows the labeler until ctx ends, when it returns nil, or the sink fails.
 // Each call resumes from the sink's stored mark. Calls must not overlap.
 func (l *Labeler) Run(ctx context.Context) error {
 	run := &labelerRun{Labeler: l, seq: l.Sink.Mark(record.LabelCursor(l.DID))}
-	l.monitor.update(func(s *Status) { s.Cursor = run.seq })
+	l.update(func(s *Status) { s.Cursor = run.seq })
 	return (&follower{
 		protocol: run, name: "labeler " + string(l.DID), monitor: &l.monitor, skips: l.Skips,
 		dialer: dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace.orUsual()},
@@ -113,7 +110,7 @@ func (r *labelerRun) handle(ctx context.Context, data []byte, _ time.Time) error
 		return fmt.Errorf("the labeler sent the error %.100q: %.200q", frame.Error, frame.Message)
 	case frame.Info == "OutdatedCursor":
 		note := fmt.Sprintf("OutdatedCursor: some labels after seq %d are no longer served", r.seq)
-		r.monitor.update(func(s *Status) { s.Note = note })
+		r.update(func(s *Status) { s.Note = note })
 	case frame.Seq > 0 || len(frame.Labels) > 0:
 		return r.take(ctx, frame)
 	}
@@ -127,7 +124,7 @@ func (r *labelerRun) restart(ctx context.Context) error {
 	}
 	err := fmt.Errorf("FutureCursor: seq %d is past the labeler's last, so its history is read again", r.seq)
 	r.seq = 0
-	r.monitor.update(func(s *Status) {
+	r.update(func(s *Status) {
 		s.Cursor, s.Note = 0, err.Error()
 		s.Resets++
 	})
@@ -151,7 +148,7 @@ func (r *labelerRun) take(ctx context.Context, frame labelFrame) error {
 	if err := submit(ctx, r.Sink, changes...); err != nil {
 		return err
 	}
-	r.monitor.update(func(s *Status) {
+	r.update(func(s *Status) {
 		s.Cursor, s.Fault = r.seq, fault
 		s.Events += kept
 	})

@@ -46,23 +46,18 @@ func (e *envelope) unwrap() error {
 	return nil
 }
 
-func (p *payload) read(v jsontree.Value) bool {
-	usual := v.IsObject()
-	for name, value := range v.All {
-		switch name {
-		case "$type":
-			usual = usual && readText(&p.Type, value)
-		case "seq":
-			usual = usual && readInteger(&p.Seq, value)
-		case "did":
-			usual = usual && readText(&p.DID, value)
-		case "time":
-			usual = usual && readText(&p.Time, value)
-		case "account", "identity", "name":
-			usual = false
-		default:
-			usual = usual && p.readField(name, value)
-		}
+func (p *payload) readField(name string, v jsontree.Value) bool {
+	switch name {
+	case "$type":
+		return readText(&p.Type, v)
+	case "seq":
+		return readInteger(&p.Seq, v)
+	case "did":
+		return readText(&p.DID, v)
+	case "time":
+		return readText(&p.Time, v)
+	case "account", "identity", "name":
+		return false
 	}
-	return usual
+	return p.commit.readField(name, v)
 }

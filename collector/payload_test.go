@@ -68,9 +68,9 @@ func TestDecodeV2(t *testing.T) {
 func TestBothWiresGiveTheSameEvents(t *testing.T) {
 	decoder, now := newDecoder(), time.Now()
 	for i, frame := range append(simnet.Generate(1, 500, 20), simnet.Account(noon, someDID, "takendown"), simnet.Identity(noon, someDID)) {
-		want, _ := decoder.decode(frame, now)
-		got, err := decoder.decode(simnet.V2(int64(i+1), frame), now)
-		if err != nil || got != want {
+		want, _ := decoder.read(frame, now)
+		got, err := decoder.read(simnet.V2(int64(i+1), frame), now)
+		if err != nil || got.event != want.event {
 			t.Fatalf("got %+v, %v; want %+v", got, err, want)
 		}
 	}
@@ -120,7 +120,7 @@ func BenchmarkDecodeV2(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		if _, err := decoder.decode(frames[i%len(frames)], now); err != nil {
+		if _, err := decoder.read(frames[i%len(frames)], now); err != nil {
 			b.Fatal(err)
 		}
 	}

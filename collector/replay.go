@@ -15,9 +15,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"endorsed/internal/base/skip"
+	"endorsed/internal/record"
 )
-
-var errLongLine = fmt.Errorf("longer than %d bytes", maxFrame)
 
 // A Replay takes Jetstream events from a file of JSON lines. Set its fields before Run.
 type Replay struct {
@@ -25,21 +24,18 @@ type Replay struct {
 	Sink  Sink
 	Skips *skip.Counter
 
-	monitor monitor
+	monitor
 }
-
-// Status is safe to call at any time.
-func (r *Replay) Status() Status { return r.monitor.snapshot() }
 
 // Run reads the whole file, whatever the stored cursor, and returns nil once it
 // is stored or ctx ends. Bad lines are skipped, unless there are no others.
 func (r *Replay) Run(ctx context.Context) error {
-	r.monitor.enter(Replaying)
+	r.enter(Replaying)
 	if err := r.replay(ctx); err != nil {
-		r.monitor.enter(Stopped)
+		r.enter(Stopped)
 		return unlessEnded(ctx, fmt.Errorf("replay: %w", err))
 	}
-	r.monitor.enter(Done)
+	r.enter(Done)
 	return nil
 }
 
@@ -55,36 +51,33 @@ func (r *Replay) replay(ctx context.Context) error {
 
 	var firstBad error
 	decoder, valid := newDecoder(), false
-	for number, more := 1, true; more; number++ {
-		line, long, err := readLine(lines)
-		more = err == nil
-		if !more && !errors.Is(err, io.EOF) {
-			return err
+	for number := 1; ; number++ {
+		line, err := readLine(lines)
+		if errors.Is(err, io.EOF) {
+			break
 		}
-		if !long && len(bytes.TrimSpace(line)) == 0 {
-			continue
-		}
+		var m message
 		now := time.Now()
-		event, cause, err := event{}, oversizedFrame, errLongLine
-		if !long {
-			event, err = decoder.decode(line, now)
-			cause = causeOf(err)
+		switch {
+		case errors.Is(err, errLongLine):
+		case err != nil:
+			return err
+		case len(bytes.TrimSpace(line)) == 0:
+			continue
+		default:
+			m, err = decoder.read(line, now)
 		}
 		if err != nil {
-			r.Skips.Note(cause, slog.String("file", r.Path), slog.Int("line", number), slog.Any("error", err))
+			r.Skips.Note(causeOf(err), slog.String("file", r.Path), slog.Int("line", number), slog.Any("error", err))
 			if firstBad == nil {
 				firstBad = fmt.Errorf("%s holds no valid event; line %d: %w", r.Path, number, err)
 			}
 			continue
 		}
-		if err := r.Sink.Submit(ctx, event.changes()...); err != nil {
+		if err := r.take(ctx, m.event, now); err != nil {
 			return err
 		}
 		valid = true
-		r.monitor.update(func(s *Status) {
-			s.Cursor, s.LastFrame = max(s.Cursor, event.timeUS), now
-			s.Events++
-		})
 	}
 	if !valid && firstBad != nil {
 		return firstBad
@@ -92,14 +85,31 @@ func (r *Replay) replay(ctx context.Context) error {
 	return r.Sink.Commit(ctx)
 }
 
-// readLine returns the next line, or reads past it if it is over maxFrame.
-func readLine(lines *bufio.Reader) (line []byte, long bool, err error) {
-	line, partial, err := lines.ReadLine()
-	long = len(line) > maxFrame
-	for partial && err == nil {
-		_, partial, err = lines.ReadLine()
+func (r *Replay) take(ctx context.Context, e event, now time.Time) error {
+	changes := append(make([]record.Change, 0, 2), e.change)
+	if e.timeUS != 0 {
+		changes = append(changes, lazily(record.Cursor, e.timeUS))
 	}
-	return line, long, err
+	if err := r.Sink.Submit(ctx, changes...); err != nil {
+		return err
+	}
+	r.update(func(s *Status) {
+		s.Cursor, s.LastFrame = max(s.Cursor, e.timeUS), now
+		s.Events++
+	})
+	return nil
+}
+
+// readLine returns the next line, or reads past it if it is over maxFrame.
+func readLine(lines *bufio.Reader) ([]byte, error) {
+	line, partial, err := lines.ReadLine()
+	if len(line) <= maxFrame {
+		return line, err
+	}
+	for partial {
+		_, partial, _ = lines.ReadLine() // the next call meets an error again
+	}
+	return nil, errLongLine
 }
 
 // newlines ends every line with LF alone. JSON cannot hold a bare CR in a string.
