@@ -50,6 +50,9 @@ func (c *Client) Authors(ctx context.Context, collection syntax.NSID) ([]syntax.
 		if err := c.getJSON(ctx, request{url: target, maxBody: pageBody, service: true}, &page); err != nil {
 			return authors, fmt.Errorf("listReposByCollection on the relay: %w", err)
 		}
+		if page.Repos == nil { // taken for an empty list, it would make the index complete
+			return authors, errors.New("the relay answers without a list of repos")
+		}
 		for _, repo := range page.Repos {
 			if did, err := syntax.ParseDID(repo.DID); err == nil {
 				authors = append(authors, did)

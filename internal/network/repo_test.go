@@ -130,4 +130,7 @@ func TestAuthors(t *testing.T) {
 	if !slices.Equal(slices.Compact(got), []syntax.DID{"did:plc:a"}) {
 		t.Errorf("got %q", got)
 	}
+	n.Relay.Intercept(pdsnet.Reply("", 200, `{}`))
+	_, err = c.Authors(t.Context(), notes)
+	wantError(t, err, "without a list of repos")
 }
