@@ -17,6 +17,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"golang.org/x/sync/semaphore"
+
+	"endorsed/internal/base/lru"
 )
 
 // ErrNotFound is the network's definite answer that an identity does not exist.
@@ -40,7 +42,7 @@ type Config struct {
 type Client struct {
 	config              Config
 	services, strangers *http.Client
-	hosts               *hosts
+	hosts               *lru.Cache[string, *host]
 	largePages          *semaphore.Weighted
 
 	documents *cache[syntax.DID, *identity.Identity]
@@ -57,7 +59,7 @@ func New(config Config) *Client {
 	config.UserAgent = cmp.Or(config.UserAgent, "endorsed")
 	config.Timeout = cmp.Or(config.Timeout, 15*time.Second)
 
-	c := &Client{config: config, hosts: newHosts(), largePages: semaphore.NewWeighted(largePagesBytes)}
+	c := &Client{config: config, hosts: lru.New[string, *host](trackedHosts), largePages: semaphore.NewWeighted(largePagesBytes)}
 	c.services, c.strangers = c.httpClients()
 	c.documents = newCache(cachePolicy{bytes: 4 << 20, loads: 256}, c.fetchDocument, documentSize)
 	c.accounts = newCache(cachePolicy{bytes: 4 << 20, loads: 1024}, c.resolve, func(a Account) int {

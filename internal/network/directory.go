@@ -26,11 +26,19 @@ func (d directory) LookupDID(ctx context.Context, did syntax.DID) (*identity.Ide
 	return d.client.documents.get(ctx, did)
 }
 
+// LookupHandle returns the document that handle names, if it names handle too.
 func (d directory) LookupHandle(ctx context.Context, handle syntax.Handle) (*identity.Identity, error) {
 	handle = handle.Normalize()
-	doc, err := d.client.documentOfHandle(ctx, handle)
+	did, err := d.client.namedBy(ctx, handle)
 	if err != nil {
 		return nil, err
+	}
+	doc, err := d.LookupDID(ctx, did)
+	if err != nil {
+		return nil, err
+	}
+	if declared, _ := doc.DeclaredHandle(); declared != handle {
+		return nil, fmt.Errorf("handle %w: it names %s, which does not claim it", ErrNotFound, did)
 	}
 	verified := *doc
 	verified.Handle = handle

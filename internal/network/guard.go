@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 	"syscall"
 	"time"
@@ -37,14 +36,6 @@ func (c *Client) DialContext(ctx context.Context, network, address string) (net.
 		dialer.Control = func(_, address string, _ syscall.RawConn) error { return checkPublic(address) }
 	}
 	return dialer.DialContext(ctx, network, address)
-}
-
-// checkScheme refuses a stranger's URL that is not encrypted.
-func (c *Client) checkScheme(target *url.URL) error {
-	if target.Scheme == "https" || target.Scheme == "wss" || c.config.AllowPrivate {
-		return nil
-	}
-	return fmt.Errorf("the scheme %q is %w", target.Scheme, errForbidden)
 }
 
 func checkPublic(address string) error {
@@ -89,8 +80,8 @@ func (c *Client) httpClients() (services, strangers *http.Client) {
 	direct := newTransport((&net.Dialer{Timeout: c.config.Timeout, Resolver: c.config.Resolver}).DialContext)
 	checked := newTransport(c.DialContext)
 	guarded := roundTripper(func(r *http.Request) (*http.Response, error) {
-		if err := c.checkScheme(r.URL); err != nil {
-			return nil, err
+		if r.URL.Scheme != "https" && !c.config.AllowPrivate {
+			return nil, fmt.Errorf("the scheme %q is %w", r.URL.Scheme, errForbidden)
 		}
 		return checked.RoundTrip(r)
 	})

@@ -39,22 +39,6 @@ func (c *Client) findAliases(ctx context.Context, id syntax.AtIdentifier) ([]str
 	return []string{string(account.Handle)}, nil
 }
 
-// documentOfHandle returns the document that handle names, if it names handle too.
-func (c *Client) documentOfHandle(ctx context.Context, handle syntax.Handle) (*identity.Identity, error) {
-	did, err := c.namedBy(ctx, handle)
-	if err != nil {
-		return nil, err
-	}
-	doc, err := c.documents.get(ctx, did)
-	if err != nil {
-		return nil, err
-	}
-	if declared, _ := doc.DeclaredHandle(); declared != handle {
-		return nil, fmt.Errorf("handle %w: it names %s, which does not claim it", ErrNotFound, did)
-	}
-	return doc, nil
-}
-
 // namedBy asks DNS, then the handle's web server, which DID the handle names.
 //
 // indigo's ResolveHandle reports a 403 or a parked domain's page as it does an outage,

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"endorsed/internal/base/lru"
 )
 
 const (
@@ -26,17 +24,13 @@ const (
 	trackedHosts = 2048
 )
 
-// hosts remembers the hosts that were used last.
-type hosts struct{ recent *lru.Cache[string, *host] }
-
-func newHosts() *hosts { return &hosts{lru.New[string, *host](trackedHosts)} }
-
-func (hs *hosts) get(name string, service bool) *host {
+// hostOf remembers the hosts that were used last.
+func (c *Client) hostOf(name string, service bool) *host {
 	key, width := strings.ToLower(name), strangerWidth
 	if service {
 		key, width = "service "+key, serviceWidth
 	}
-	return hs.recent.Obtain(key, 1, func() *host { return &host{slots: make(chan struct{}, width)} })
+	return c.hosts.Obtain(key, 1, func() *host { return &host{slots: make(chan struct{}, width)} })
 }
 
 // A host paces the requests to one server.

@@ -70,7 +70,7 @@ func (c *Client) get(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	req.Header.Set("User-Agent", c.config.UserAgent)
-	client, host := c.strangers, c.hosts.get(req.URL.Host, r.service)
+	client, host := c.strangers, c.hostOf(req.URL.Host, r.service)
 	if r.service {
 		client = c.services
 	}

@@ -160,7 +160,7 @@ func TestASilentHostIsGivenUpOn(t *testing.T) {
 
 func TestASilentHostIsTriedAgainLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := newHosts().get("pds.test", false)
+		h := New(Config{}).hostOf("pds.test", false)
 		for range silenceLimit {
 			h.noteTimeout(true)
 		}

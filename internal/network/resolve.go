@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
@@ -45,7 +44,7 @@ func (c *Client) ResolveFresh(ctx context.Context, did syntax.DID) (Account, err
 	c.documents.purge(did)
 	c.accounts.purge(id)
 	c.aliases.purge(id)
-	account, err := c.fromDocument(ctx, did)
+	account, err := c.fromSource(ctx, id)
 	if errors.Is(err, errPLCOff) && c.config.SlingshotURL != "" {
 		account, err = c.askSlingshot(ctx, id)
 	}
@@ -78,34 +77,24 @@ func (c *Client) resolve(ctx context.Context, id syntax.AtIdentifier) (Account, 
 	if slingshotErr == nil {
 		return account, nil
 	}
-	var err error
-	if id.IsDID() {
-		account, err = c.fromDocument(ctx, id.DID())
-	} else {
-		account, err = c.fromHandle(ctx, id.Handle())
-	}
+	account, err := c.fromSource(ctx, id)
 	if errors.Is(err, errPLCOff) {
 		err = fmt.Errorf("%w, and %w", err, slingshotErr)
 	}
 	return account, err
 }
 
-func (c *Client) fromHandle(ctx context.Context, handle syntax.Handle) (Account, error) {
-	doc, err := c.documentOfHandle(ctx, handle)
+// fromSource gives an account a handle only if each names the other.
+func (c *Client) fromSource(ctx context.Context, id syntax.AtIdentifier) (Account, error) {
+	doc, err := c.Directory().Lookup(ctx, id)
 	if err != nil {
 		return Account{}, err
 	}
-	account := accountOf(doc)
-	account.Handle = handle
-	return account, nil
-}
-
-func (c *Client) fromDocument(ctx context.Context, did syntax.DID) (Account, error) {
-	doc, err := c.documents.get(ctx, did)
-	if err != nil {
-		return Account{}, err
+	account := Account{DID: doc.DID, Identity: record.Identity{PDS: origin(doc.PDSEndpoint())}}
+	if id.IsHandle() {
+		account.Handle = doc.Handle
+		return account, nil
 	}
-	account := accountOf(doc)
 	claimed, _ := doc.DeclaredHandle()
 	if claimed == "" || claimed.IsInvalidHandle() {
 		return account, nil
@@ -119,16 +108,12 @@ func (c *Client) fromDocument(ctx context.Context, did syntax.DID) (Account, err
 		unchecked = unchecked || err != nil && !lasting(err) && c.config.SlingshotURL != ""
 	}
 	switch {
-	case named == did:
+	case named == doc.DID:
 		account.Handle = claimed
 	case unchecked:
 		account.Unchecked = claimed
 	}
 	return account, nil
-}
-
-func accountOf(doc *identity.Identity) Account {
-	return Account{DID: doc.DID, Identity: record.Identity{PDS: origin(doc.PDSEndpoint())}}
 }
 
 func (c *Client) askSlingshot(ctx context.Context, id syntax.AtIdentifier) (Account, error) {
