@@ -30,6 +30,19 @@ var (
 	}
 )
 
+// ParseActors reads one account from each word, in any form that ReadActors takes.
+func ParseActors(words []string) ([]syntax.AtIdentifier, error) {
+	actors := make([]syntax.AtIdentifier, len(words))
+	for i, word := range words {
+		var err error
+		actors[i], err = parseAccount(strings.TrimSpace(word))
+		if err != nil || actors[i] == "" {
+			return nil, fmt.Errorf("%.100q is neither a DID nor a handle", word)
+		}
+	}
+	return actors, nil
+}
+
 // ReadActors reads a list of DIDs, handles, @handles, AT-URIs and bsky.app
 // profile links. It may be plain text, a JSON array of strings or a
 // spreadsheet's export, with a title, a header, bullets, comments and other

@@ -44,7 +44,6 @@ func (s *session) complete(t trial, authors, failed int) error {
 
 // A tally follows the repos that a sweep has put in debt.
 type tally struct {
-	trial
 	repos           int
 	untried, failed []syntax.DID
 	tried           time.Time // when untried ran out

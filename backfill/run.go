@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -52,38 +50,47 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 	return j.report, err
 }
 
+// A role is why a job covers an account. One with neither bit may have no record.
+type role uint8
+
+const (
+	author role = 1 << iota // it is discovered or known
+	named                   // it is among the job's Actors
+)
+
+// A run is the state of one call of Run.
+type run struct {
+	Job
+	*session
+	covered map[syntax.DID]role
+	authors int
+
+	reportMu      sync.Mutex
+	report        Report
+	failedAuthors int
+}
+
 func (j *run) do() error {
 	trial, passedOver := j.newTrial(), j.Index.WritesPassedOver()
-	everyone, named := j.gather()
+	j.gather()
 	j.dryRun, j.verifying = j.DryRun || j.Verify, j.Verify
-	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || named[did] }
+	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || j.covered[did]&named != 0 }
 	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
 	if err := j.reopen(math.MaxInt); err != nil {
 		return err
 	}
-	if err := j.reconcileAll(everyone); err != nil {
+	if err := j.reconcileAll(); err != nil {
 		return err
 	}
 	if err := j.auditSets(); err != nil || j.dryRun {
 		return err
 	}
-	if j.Discover && !j.report.SearchFailed() && enough(len(j.authors), j.failedAuthors) {
-		if err := j.complete(trial, len(j.authors), j.failedAuthors); err != nil {
+	if j.Discover && !j.report.SearchFailed() && enough(j.authors, j.failedAuthors) {
+		if err := j.complete(trial, j.authors, j.failedAuthors); err != nil {
 			return err
 		}
 	}
 	return j.checkStored(passedOver)
-}
-
-type run struct {
-	Job
-	*session
-
-	reportMu sync.Mutex
-	report   Report
-	// authors are the discovered and the known. Others whom a job names may have no record.
-	authors       map[syntax.DID]bool
-	failedAuthors int
 }
 
 func (j *run) locked(change func()) {
@@ -92,21 +99,17 @@ func (j *run) locked(change func()) {
 	change()
 }
 
-// gather returns everyone whom the job covers, once, and which of them are its Actors.
-func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
-	dids := map[syntax.DID]bool{} // true if named
-	j.authors = map[syntax.DID]bool{}
+// gather finds everyone whom the job covers.
+func (j *run) gather() {
+	j.covered = map[syntax.DID]role{}
 	var group errgroup.Group
 	group.SetLimit(resolversPerHost)
-	find := func(subject string, named bool, search func() ([]syntax.DID, error)) {
+	find := func(subject string, as role, search func() ([]syntax.DID, error)) {
 		group.Go(func() error {
 			found, err := search()
 			j.locked(func() {
 				for _, did := range found {
-					dids[did] = dids[did] || named
-					if subject == discovery {
-						j.authors[did] = true
-					}
+					j.covered[did] |= as
 				}
 				if err != nil && j.ctx.Err() == nil {
 					j.report.addFailure(subject, err)
@@ -116,58 +119,63 @@ func (j *run) gather() (everyone []syntax.DID, named map[syntax.DID]bool) {
 		})
 	}
 	if j.Discover {
-		find(discovery, false, j.discover)
+		find(discovery, author, j.discover)
 	}
 	for _, actor := range j.FollowsOf {
-		find(followsOf+string(actor), false, func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
+		find(followsOf+string(actor), 0, func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
 	}
-	for i, actor := range slices.Concat(j.Actors, j.Roster) {
-		find(string(actor), i < len(j.Actors), func() ([]syntax.DID, error) {
-			if actor.IsDID() {
-				return []syntax.DID{actor.DID()}, nil
-			}
-			account, err := j.Network.Resolve(j.ctx, actor)
-			if err != nil {
-				return nil, err
-			}
-			return []syntax.DID{account.DID}, nil
-		})
+	for _, actor := range j.Actors {
+		find(string(actor), named, func() ([]syntax.DID, error) { return j.identify(actor) })
+	}
+	for _, actor := range j.Roster {
+		find(string(actor), 0, func() ([]syntax.DID, error) { return j.identify(actor) })
 	}
 	_ = group.Wait() // the failures are in the report
 	for _, actor := range j.Index.Actors() {
+		j.covered[actor.DID] |= author
 		if actor.Blocked {
-			delete(dids, actor.DID)
-			delete(j.authors, actor.DID)
-		} else {
-			j.authors[actor.DID] = true
+			delete(j.covered, actor.DID)
 		}
 	}
-	all := maps.Clone(j.authors)
-	maps.Copy(all, dids)
-	return slices.Collect(maps.Keys(all)), dids
 }
 
-func (j *run) reconcileAll(dids []syntax.DID) error {
+// identify asks the network only about a handle.
+func (j *run) identify(actor syntax.AtIdentifier) ([]syntax.DID, error) {
+	if actor.IsDID() {
+		return []syntax.DID{actor.DID()}, nil
+	}
+	account, err := j.Network.Resolve(j.ctx, actor)
+	if err != nil {
+		return nil, err
+	}
+	return []syntax.DID{account.DID}, nil
+}
+
+func (j *run) reconcileAll() error {
 	done := 0
 	progress := func() {
 		if j.Progress != nil {
-			j.Progress(done, len(dids))
+			j.Progress(done, len(j.covered))
 		}
 	}
 	progress()
 	ifOwed := record.OweIdentity | record.OweListing | j.singleDebts(j.Profiles)
-	for _, did := range dids {
+	for did, as := range j.covered {
+		if as&author != 0 {
+			j.authors++
+		}
 		j.start(did, record.OweRepo, ifOwed, func(v *visit) {
-			if !v.interrupted() {
-				j.locked(func() {
-					j.report.addVisit(v)
-					if v.err != nil && j.authors[did] {
-						j.failedAuthors++
-					}
-					done++
-					progress()
-				})
+			if v.interrupted() {
+				return
 			}
+			j.locked(func() {
+				j.report.addVisit(v)
+				if v.err != nil && as&author != 0 {
+					j.failedAuthors++
+				}
+				done++
+				progress()
+			})
 		})
 	}
 	return j.wait()

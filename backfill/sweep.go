@@ -21,7 +21,7 @@ type sweep struct {
 	*healer
 	trial trial
 	owed  map[syntax.DID]bool // in that trial; nil between sweeps
-	tally *tally              // of the last sweep, until the index is complete
+	tally *tally              // of that trial, from the end of its sweep until the index is complete
 	retry retry
 	// scoped is set once our scope is covered. It is not looked at again, or two
 	// daemons with different ones would sweep in turn for ever.
@@ -30,7 +30,7 @@ type sweep struct {
 
 func (s *sweep) step() {
 	now := s.newTrial()
-	if s.tally != nil && s.tally.gap == now.gap && s.wanted(now) {
+	if s.tally != nil && s.trial.gap == now.gap && s.wanted(now) {
 		s.finish()
 		return
 	}
@@ -63,7 +63,7 @@ func (s *sweep) step() {
 			return
 		}
 	}
-	s.tally = &tally{trial: s.trial, repos: len(s.owed), untried: slices.Collect(maps.Keys(s.owed))}
+	s.tally = &tally{repos: len(s.owed), untried: slices.Collect(maps.Keys(s.owed))}
 	s.owed, s.scoped = nil, true
 	s.send(record.Reset(record.Discovered, scope))
 	s.send(record.Raise(record.GapCovered, now.gap))
@@ -73,7 +73,7 @@ func (s *sweep) step() {
 func (s *sweep) finish() {
 	tried := s.review(s.tally)
 	if tried {
-		_ = s.complete(s.tally.trial, s.tally.repos, len(s.tally.failed)) // an error ends the session
+		_ = s.complete(s.trial, s.tally.repos, len(s.tally.failed)) // an error ends the session
 		s.tally = nil
 		s.hints.Store(nil)
 	}
