@@ -1,9 +1,6 @@
 package api
 
 import (
-	"context"
-	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,57 +42,38 @@ func (s *server) streamJob(out *echo.Response, job backfill.Job) error {
 	out.Header().Set("X-Accel-Buffering", "no") // or nginx holds the lines back
 	var progress atomic.Pointer[jobProgress]
 	job.Progress = func(done, total int) { progress.Store(&jobProgress{done, total}) }
-
-	running, stop := context.WithCancel(s.lifetime)
-	defer stop()
-	var sender sync.WaitGroup
-	sender.Go(func() { s.sendProgress(running, out, &progress) })
-	report, err := s.runJob(job)
-	stop()
-	sender.Wait()
-
-	last := BackfillLine{Progress: progress.Load()}
-	switch {
-	case err == nil:
-		last.Report = &report
-	case s.lifetime.Err() != nil:
-		last.Error = "the daemon is stopping"
-	default:
-		last.Error = err.Error()
-	}
-	return sendLine(out, last)
-}
-
-// sendProgress returns when ctx ends or the caller is gone.
-func (s *server) sendProgress(ctx context.Context, out *echo.Response, progress *atomic.Pointer[jobProgress]) {
+	ended := make(chan BackfillLine)
+	go func() { ended <- s.lastLine(s.runJob(job)) }()
 	for {
 		line := BackfillLine{Progress: progress.Load()}
 		if store := s.currentHealth().Store; store.Reason != "" {
 			line.Waiting = storeWait{store.Reason, int(time.Since(store.Since).Seconds())}
 		}
-		if err := sendLine(out, line); err != nil {
-			return
-		}
+		_ = sendLine(out, line) // the job goes on if the caller is gone
 		select {
-		case <-ctx.Done():
-			return
+		case last := <-ended:
+			last.Progress = progress.Load()
+			return sendLine(out, last)
 		case <-time.After(time.Second):
 		}
 	}
 }
 
-// sendLine gives each line a deadline of its own, as the server's is for the whole reply.
+func (s *server) lastLine(report backfill.Report, err error) BackfillLine {
+	switch {
+	case err == nil:
+		return BackfillLine{Report: &report}
+	case s.lifetime.Err() != nil:
+		return BackfillLine{Error: "the daemon is stopping"}
+	}
+	return BackfillLine{Error: err.Error()}
+}
+
 func sendLine(out *echo.Response, line BackfillLine) error {
 	text, err := json.Marshal(line, reply.Encoding)
 	if err != nil {
 		return err
 	}
-	connection := http.NewResponseController(out.Writer)
-	if err := connection.SetWriteDeadline(time.Now().Add(requestTimeout)); err != nil {
-		return err
-	}
-	if _, err := out.Write(append(text, '\n')); err != nil {
-		return err
-	}
-	return connection.Flush()
+	defer out.Flush()
+	return sendWithin(requestTimeout, out, "%s\n", text)
 }

@@ -59,7 +59,12 @@ func (out eventStream) endSnapshot(at changes.Place) error {
 }
 
 func (out eventStream) send(format string, args ...any) error {
-	if err := http.NewResponseController(out.Writer).SetWriteDeadline(time.Now().Add(slowReader)); err != nil {
+	return sendWithin(slowReader, out.Response, format, args...)
+}
+
+// sendWithin gives a part of a stream a deadline of its own, as the server's is for the whole reply.
+func sendWithin(limit time.Duration, out *echo.Response, format string, args ...any) error {
+	if err := http.NewResponseController(out.Writer).SetWriteDeadline(time.Now().Add(limit)); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(out, format, args...)
