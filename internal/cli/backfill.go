@@ -49,6 +49,7 @@ type jobSettings struct {
 	dids, followsOf []string
 	didsFile        string
 	allowed         allowance
+	typed           typedFlags
 	job             backfill.Job
 }
 
@@ -64,29 +65,12 @@ func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
 	f.StringSliceVar(&s.followsOf, "follows-of", nil, "also everyone whom this `account` follows on Bluesky; repeatable")
 	f.BoolVar(&s.job.Discover, "discover", false, "also every author that the relay knows")
 	f.Var(&s.allowed, "allow-failures", "exit 0 if no more repos fail than this `limit`, a count such as 3 or a percentage such as 5%")
-	asJSON := jsonFlag(verb)
-	var typed typedFlags
 	verb.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return usage("unexpected argument %q: name an account with --did, or a file with --dids-file", args[0])
 		}
-		typed = typedSoFar(f) // the environment is read next
+		s.typed = typedSoFar(f) // the environment is read next
 		return nil
 	}
-	verb.RunE = func(verb *cobra.Command, _ []string) error {
-		report, err := s.run(verb.Context(), typed, verb.InOrStdin())
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			err = printJSON(verb.OutOrStdout(), report)
-		} else {
-			printReport(verb.OutOrStdout(), report, s.job)
-		}
-		if err == nil && (!s.allowed.covers(report) || s.job.Verify && report.DifferenceCount > 0) {
-			return errFinding
-		}
-		return err
-	}
-	return verb
+	return reporting(verb, s.run, s.printReport)
 }

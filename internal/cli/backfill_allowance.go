@@ -11,6 +11,7 @@ import (
 
 // An allowance is the flag that says how many repos may fail in a run that succeeds.
 type allowance struct {
+	text    string
 	most    float64
 	percent bool
 }
@@ -24,17 +25,11 @@ func (a *allowance) Set(text string) error {
 	if err != nil || !countOrPercentage.MatchString(text) || percent && most > 100 {
 		return errors.New("give a count of repos such as 3, or a percentage up to 100 such as 5% or 0.5%")
 	}
-	*a = allowance{most, percent}
+	*a = allowance{text, most, percent}
 	return nil
 }
 
-func (a *allowance) String() string {
-	number := strconv.FormatFloat(a.most, 'f', -1, 64)
-	if a.percent {
-		return number + "%"
-	}
-	return number
-}
+func (a *allowance) String() string { return a.text }
 
 func (*allowance) Type() string { return "count or percentage" }
 

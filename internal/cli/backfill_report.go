@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -8,8 +9,8 @@ import (
 	"endorsed/backfill"
 )
 
-func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
-	dry := job.DryRun || job.Verify
+func (s *jobSettings) printReport(w io.Writer, r backfill.Report) error {
+	out, dry := bufio.NewWriter(w), s.job.DryRun || s.job.Verify
 	if dry {
 		for _, d := range r.Differences {
 			fmt.Fprintf(out, "%-8s %s%s\n", printable(string(d.Kind)), printable(d.Subject), printable(detail(d)))
@@ -28,7 +29,7 @@ func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
 		fmt.Fprintf(out, "records: %d added, %d updated, %d removed\n", r.Added, r.Updated, r.Removed)
 	case r.Failed > 0:
 		fmt.Fprintln(out, "no differences in what could be read")
-	case r.Repos == 0 && !job.Discover:
+	case r.Repos == 0 && !s.job.Discover:
 		fmt.Fprintln(out, "no author is known yet; --discover finds them all")
 	default:
 		fmt.Fprintln(out, "no differences")
@@ -41,6 +42,7 @@ func printReport(out io.Writer, r backfill.Report, job backfill.Job) {
 	} else if r.Sets > 0 {
 		fmt.Fprintf(out, "public sets: %d mended\n", r.Sets)
 	}
+	return out.Flush()
 }
 
 func printRest(out io.Writer, unlisted int) {

@@ -8,14 +8,25 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"endorsed/backfill"
 	"endorsed/internal/node"
 )
 
-// run chooses who does the job. ENDORSED_URL may be meant for count and
+// run does the job, and judges its report.
+func (s *jobSettings) run(verb *cobra.Command) (backfill.Report, error) {
+	report, err := s.dispatch(verb.Context(), verb.InOrStdin())
+	if err == nil && (!s.allowed.covers(report) || s.job.Verify && report.DifferenceCount > 0) {
+		err = errFinding
+	}
+	return report, err
+}
+
+// dispatch chooses who does the job. ENDORSED_URL may be meant for count and
 // status alone, so it never takes a job away from a store.
-func (s *jobSettings) run(ctx context.Context, typed typedFlags, stdin io.Reader) (report backfill.Report, err error) {
-	hasStore := s.node.mustExist() == nil
+func (s *jobSettings) dispatch(ctx context.Context, stdin io.Reader) (report backfill.Report, err error) {
+	typed, hasStore := s.typed, s.node.mustExist() == nil
 	switch {
 	case typed.url && typed.local != nil:
 		return report, usage("%s can have no effect with --url: the daemon uses its own settings", strings.Join(typed.local, ", "))

@@ -6,17 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"regexp"
-	"strconv"
-	"strings"
 	"syscall"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"endorsed/internal/base/memory"
@@ -31,7 +26,7 @@ const (
 	exitBroken  = 3 // it could not finish
 )
 
-// errFinding is a verb's bad news, already printed.
+// errFinding comes with a report that has bad news.
 var errFinding = errors.New("see the report")
 
 var errInterrupted = errors.New("interrupted")
@@ -126,24 +121,4 @@ func setUpLogging(levelName, format string) error {
 		return usage("--log-format %q is not text or json", format)
 	}
 	return nil
-}
-
-func jsonFlag(verb *cobra.Command) *bool {
-	return verb.Flags().Bool("json", false, "print the report as JSON")
-}
-
-func printJSON[T any](w io.Writer, report T) error {
-	text, err := json.Marshal(report, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
-	if err == nil {
-		_, err = fmt.Fprintf(w, "%s\n", text)
-	}
-	return err
-}
-
-// printable keeps a stranger's text from steering the terminal.
-func printable(text string) string {
-	if quoted := strconv.Quote(text); strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return quoted
-	}
-	return text
 }

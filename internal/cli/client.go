@@ -37,13 +37,12 @@ func (c *clientSettings) flags(f *pflag.FlagSet) {
 
 // daemon returns the URL and report of the daemon to ask, or "" if the store must be read.
 func (c *clientSettings) daemon(ctx context.Context, flags *pflag.FlagSet) (string, status.Report, error) {
-	var report status.Report
 	if c.url != "" {
 		if err := checkURL("url", c.url, "https", "http"); err != nil {
-			return "", report, err
+			return "", status.Report{}, err
 		}
 		base := strings.TrimRight(c.url, "/")
-		err := getJSON(ctx, base+"/status", &report)
+		report, err := askStatus(ctx, base)
 		return base, report, err
 	}
 	address := c.listen
@@ -52,18 +51,27 @@ func (c *clientSettings) daemon(ctx context.Context, flags *pflag.FlagSet) (stri
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return "", report, usage("--listen: %w", err)
+		return "", status.Report{}, usage("--listen: %w", err)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
 	base := "http://" + net.JoinHostPort(host, port)
 	storeNamed := c.redisURL != "" || flags.Changed("data-dir")
-	err = getJSON(ctx, base+"/status", &report)
+	report, err := askStatus(ctx, base)
 	if err != nil || storeNamed && report.StoreID != c.id() {
 		return "", status.Report{}, c.mustExist()
 	}
 	return base, report, nil
+}
+
+// askStatus tells a daemon from any other server that has JSON at /status.
+func askStatus(ctx context.Context, base string) (report status.Report, err error) {
+	err = getJSON(ctx, base+"/status", &report)
+	if err == nil && (report.Store.State == "" || report.Started.IsZero()) {
+		err = usage("check --url: its /status is not that of an endorsed daemon")
+	}
+	return report, err
 }
 
 func getJSON[T any](ctx context.Context, url string, into *T) error {

@@ -14,6 +14,11 @@ import (
 
 const checkTimeout = 15 * time.Second
 
+type diagnosis struct {
+	OK     bool      `json:"ok"`
+	Checks []finding `json:"checks"`
+}
+
 // A finding is the result of one check.
 type finding struct {
 	Check string `json:"check"`
@@ -47,35 +52,20 @@ Redis's commands, traffic or size will pass Upstash's free tier.`,
 		Example: "  endorsed doctor\n  REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed doctor --json",
 		Args:    cobra.NoArgs,
 	}
-	s.flags(verb.Flags())
-	asJSON := jsonFlag(verb)
-	verb.RunE = func(verb *cobra.Command, _ []string) error {
-		examinations, err := s.examinations()
-		if err != nil {
-			return err
-		}
-		var report struct {
-			OK     bool      `json:"ok"`
-			Checks []finding `json:"checks"`
-		}
-		report.Checks = examine(verb.Context(), examinations)
-		report.OK = !slices.ContainsFunc(report.Checks, func(f finding) bool { return !f.OK })
-		if *asJSON {
-			err = printJSON(verb.OutOrStdout(), report)
-		} else {
-			err = printFindings(verb.OutOrStdout(), report.Checks)
-		}
-		if err == nil && !report.OK {
-			return errFinding
-		}
-		return err
-	}
-	return verb
+	s.storeSettings.flags(verb.Flags())
+	s.catalogSettings.flags(verb.Flags())
+	s.network.flags(verb.Flags())
+	s.streams.flags(verb.Flags())
+	return reporting(verb, s.examine, printFindings)
 }
 
-// examine runs all at once, so that dead hosts cost one timeout between them.
-func examine(ctx context.Context, examinations []examination) []finding {
-	ctx, cancel := context.WithTimeoutCause(ctx, checkTimeout, fmt.Errorf("no answer in %s", checkTimeout))
+// examine runs all examinations at once, so that dead hosts cost one timeout between them.
+func (d *doctorSettings) examine(verb *cobra.Command) (diagnosis, error) {
+	examinations, err := d.examinations()
+	if err != nil {
+		return diagnosis{}, err
+	}
+	ctx, cancel := context.WithTimeoutCause(verb.Context(), checkTimeout, fmt.Errorf("no answer in %s", checkTimeout))
 	defer cancel()
 	findings := make([][]finding, len(examinations))
 	var group sync.WaitGroup
@@ -83,12 +73,16 @@ func examine(ctx context.Context, examinations []examination) []finding {
 		group.Go(func() { findings[i] = run(ctx) })
 	}
 	group.Wait()
-	return slices.Concat(findings...)
+	checks := slices.Concat(findings...)
+	if slices.ContainsFunc(checks, func(f finding) bool { return !f.OK }) {
+		return diagnosis{Checks: checks}, errFinding
+	}
+	return diagnosis{OK: true, Checks: checks}, nil
 }
 
-func printFindings(out io.Writer, findings []finding) error {
+func printFindings(out io.Writer, d diagnosis) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, f := range findings {
+	for _, f := range d.Checks {
 		verdict := "ok"
 		switch {
 		case !f.OK:

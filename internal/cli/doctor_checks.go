@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"endorsed/store"
 )
 
@@ -18,13 +16,6 @@ type doctorSettings struct {
 	catalogSettings
 	network networkSettings
 	streams streamSettings
-}
-
-func (d *doctorSettings) flags(f *pflag.FlagSet) {
-	d.storeSettings.flags(f)
-	d.catalogSettings.flags(f)
-	d.network.flags(f)
-	d.streams.flags(f)
 }
 
 func (d *doctorSettings) examinations() ([]examination, error) {

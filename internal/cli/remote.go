@@ -18,7 +18,6 @@ import (
 	"endorsed/api"
 	"endorsed/backfill"
 	"endorsed/internal/web/reply"
-	"endorsed/internal/web/status"
 )
 
 // A remote is a running daemon that does a job through its admin route.
@@ -132,10 +131,9 @@ func (d *remote) refusal(ctx context.Context, response *http.Response) error {
 
 // whyNotFound asks /status, as the admin routes give one answer for two causes.
 func (d *remote) whyNotFound(ctx context.Context, answer error) error {
-	var report status.Report
-	err := getJSON(ctx, d.url+"/status", &report)
+	report, err := askStatus(ctx, d.url)
 	switch {
-	case err != nil || report.Version == "":
+	case err != nil:
 		return usage("check --url: %w", answer)
 	case report.ReadOnly:
 		return usage("--url names a read-only replica: give the URL of the daemon that writes")

@@ -29,35 +29,31 @@ func statusVerb() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	c.flags(verb.Flags())
-	asJSON := jsonFlag(verb)
-	verb.RunE = func(verb *cobra.Command, _ []string) error {
-		daemon, report, err := c.daemon(verb.Context(), verb.Flags())
-		if err == nil && daemon == "" {
-			err = c.run(verb.Context(), func(_ context.Context, n *node.Node) error {
-				report = status.Report{
-					Health: status.Of(n, collector.Status{State: status.Off}), Version: version(), StoreID: c.id(),
-					Apps: app.Names(c.selected.Apps), Records: n.Counts(),
-				}
-				return nil
-			})
-		}
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return printJSON(verb.OutOrStdout(), report)
-		}
-		return printStatus(verb.OutOrStdout(), daemon, report)
-	}
-	return verb
+	return reporting(verb, c.status, printStatus)
 }
 
-func printStatus(out io.Writer, daemon string, r status.Report) error {
+// status gives the daemon's report or else the store's, which has no start time.
+func (c *clientSettings) status(verb *cobra.Command) (status.Report, error) {
+	daemon, report, err := c.daemon(verb.Context(), verb.Flags())
+	if err != nil || daemon != "" {
+		return report, err
+	}
+	err = c.run(verb.Context(), func(_ context.Context, n *node.Node) error {
+		report = status.Report{
+			Health: status.Of(n, collector.Status{State: status.Off}), Version: version(), StoreID: c.id(),
+			Apps: app.Names(c.selected.Apps), Records: n.Counts(),
+		}
+		return nil
+	})
+	return report, err
+}
+
+func printStatus(out io.Writer, r status.Report) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(name string, parts ...string) {
 		fmt.Fprintf(table, "%s\t%s\n", name, printable(strings.Join(tidy(parts), ", ")))
 	}
-	if daemon == "" {
+	if r.Started.IsZero() {
 		row("daemon", "none found here; this is what the store holds")
 	} else {
 		row("daemon", r.Status, "version "+r.Version, "up "+time.Since(r.Started).Round(time.Second).String())

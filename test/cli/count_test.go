@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"endorsed/internal/testing/simnet"
@@ -30,5 +31,14 @@ func TestCountTakesAnySubjectThatAReplyPrints(t *testing.T) {
 	for subject, want := range map[string]string{"fern.example.": "2\n", "Fern.example": "1\n", "[::1]": "1\n", "moss.example.": "1\n"} {
 		expect(t, env, []string{"count", subject}, 0, want)
 		expect(t, nil, []string{"count", subject, "--url", daemon.URL}, 0, want)
+	}
+}
+
+func TestAnotherServerIsNotTakenForTheDaemon(t *testing.T) {
+	other := serveInTurn(t, answering(200, `{"status":"ok","version":"2.0"}`))
+	for _, verb := range []string{"count fern.example", "status"} {
+		expect(t, nil, words(verb+" --url "+other), 2, "not that of an endorsed daemon")
+		// With no store named, whatever listens on the usual port is asked first.
+		expect(t, nil, words(verb+" --listen "+strings.TrimPrefix(other, "http://")), 2, "there is no store")
 	}
 }
