@@ -45,7 +45,7 @@ func (s *server) currentHealth() status.Health {
 func (s *server) currentReport() status.Report {
 	report := status.Report{
 		Health: s.currentHealth(), Version: s.Version, Started: s.started, StoreID: s.StoreID,
-		ReadOnly: s.readOnly(), Apps: app.Names(s.Apps), Records: s.index.Counts(), Memory: memory.Read(),
+		ReadOnly: s.readOnly(), Apps: app.Names(s.Apps), Records: s.index.Counts(), Memory: memory.Read(), FreeTier: status.FreeTier,
 	}
 	if s.Backfill != nil {
 		progress := s.Backfill.Status()

@@ -174,6 +174,7 @@ func TestRepliesMatchTheDocument(t *testing.T) {
 	try(200, "POST /graphql", "", `{"query":"{endorsementClosure(viewer:\"x\",degree:1){truncated}}"}`)
 	try(400, "POST /graphql", "", "")
 	try(400, "GET /graphql/ws", "", "")
+	tried["GET /explorer/"] = true // the client follows it
 	try(401, "POST /notifications/graphql", "", `{"query":"{__typename}"}`)
 	try(200, "POST /admin/backfill", "", `{"dids":["fern.test","nobody.test"],"followsOf":[],"discover":false,"dryRun":true,"verify":false}`)
 	try(204, "PUT /admin/blocks/{did}", "", "")

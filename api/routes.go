@@ -39,9 +39,12 @@ func (s *server) routes() (*echo.Echo, error) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler, guards...)
 	}
 
-	get("/", page("status.html"), limited)
-	get("/explorer", page("explorer.html"), limited)
-	get("/assets/:name", asset, limited)
+	// The pages' files are constants, and would use up a small limit before a page had asked anything.
+	get("/", page("status.html"))
+	get("/explorer", page("explorer.html"))
+	get("/explorer/", toExplorer)
+	get("/graphiql", graphiQL)
+	get("/assets/:name", asset)
 
 	get("/health", s.health)
 	get("/ready", s.ready, s.needIndex)
@@ -54,7 +57,12 @@ func (s *server) routes() (*echo.Echo, error) {
 	get("/records/resolve", s.resolve, read...)
 	e.POST("/records/resolve", s.resolveMany, read...)
 	e.GET("/changes", s.changes, keepTrying, limited, s.needIndex)
-	e.Any("/graphql", echo.WrapHandler(queries), read...)
+	e.Any("/graphql", func(c echo.Context) error {
+		if c.IsWebSocket() { // GraphiQL subscribes where it queries
+			return s.openSocket(c, queries)
+		}
+		return echo.WrapHandler(queries)(c)
+	}, read...)
 	e.GET("/graphql/ws", func(c echo.Context) error { return s.openSocket(c, queries) }, read...)
 	for _, route := range ofApps {
 		switch route.Method {

@@ -4,10 +4,15 @@ import (
 	"encoding/xml"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/gorilla/websocket"
+
 	"endorsed/api"
+	"endorsed/internal/testing/testkit"
 	"endorsed/internal/web/pages"
 )
 
@@ -41,9 +46,38 @@ func TestTheBadge(t *testing.T) {
 	r.ask(line+"moss.example", "", "If-None-Match", tag).says(http.StatusOK, ">2<")
 }
 
+func TestThePagesFilesAreOutsideTheRateLimit(t *testing.T) {
+	r := newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1}})
+	for _, path := range []string{"/status", "/", "/explorer", "/explorer/", "/graphiql", "/assets/style.css"} {
+		r.ask("GET "+path, "").says(http.StatusOK, "")
+	}
+	r.ask("GET /status", "").says(http.StatusTooManyRequests, "a minute")
+}
+
+func TestGraphiQLMayLoadItsFilesAndSubscribe(t *testing.T) {
+	r := newRig(t, api.Config{})
+	got := r.ask("GET /graphiql", "")
+	got.says(http.StatusOK, `subscriptionUrl = wsProto + '//' + location.host + "/graphql"`)
+	files := regexp.MustCompile(`(?:src|href)="(https://[^/]+)[^"]*"\s+(integrity)?`).FindAllStringSubmatch(got.body, -1)
+	testkit.Equal(t, "files", len(files), 4)
+	for _, file := range files {
+		if file[2] == "" || !strings.Contains(got.header.Get("Content-Security-Policy"), file[1]+";") {
+			t.Errorf("%s is not pinned, or not allowed", file[0])
+		}
+	}
+
+	dialer := websocket.Dialer{Subprotocols: []string{"graphql-transport-ws"}}
+	conn, _, err := dialer.Dial("ws"+strings.TrimPrefix(r.url, "http")+"/graphql", nil) //nolint:bodyclose // it has none to close
+	testkit.Must(t, err)
+	defer conn.Close()
+	c := &client{conn, t}
+	c.say(initMessage)
+	c.hears(`{"type":"connection_ack"}`)
+}
+
 func TestThePagesAreServedUnderAPolicy(t *testing.T) {
 	r := newRig(t, api.Config{})
-	for _, path := range []string{"/", "/explorer", "/assets/status.js", "/endorsements/badge.svg?subject=a"} {
+	for _, path := range []string{"/", "/explorer", "/explorer/", "/assets/status.js", "/endorsements/badge.svg?subject=a"} {
 		if got := r.ask("GET "+path, ""); got.status != http.StatusOK || got.header.Get("Content-Security-Policy") != pages.Policy {
 			t.Errorf("%s gave %d %v", path, got.status, got.header)
 		}

@@ -6,14 +6,8 @@ import (
 	"time"
 
 	"endorsed/internal/record"
+	"endorsed/internal/web/status"
 	"endorsed/store"
-)
-
-// Upstash's free tier.
-const (
-	freeCommands = 500_000
-	freeTraffic  = 10_000_000_000
-	freeSize     = 256_000_000
 )
 
 // examineCost compares the month so far, and the store's size, with the free tier.
@@ -25,9 +19,9 @@ func examineCost(ctx context.Context, opened *store.Store, now time.Time) []find
 	}
 	count := func(n int64) string { return fmt.Sprint(n) }
 	return []finding{
-		forecast("commands", used[commands], freeCommands, now, count,
+		forecast("commands", used[commands], status.FreeTier.Commands, now, count,
 			"index fewer --apps, backfill less often, or move to a paid plan"),
-		forecast("traffic", used[traffic], freeTraffic, now, megabytes,
+		forecast("traffic", used[traffic], status.FreeTier.Traffic, now, megabytes,
 			"give the daemon a --cache-dir, run backfill and verify with --url, or move to a paid plan"),
 		examineSize(ctx, opened),
 	}
@@ -49,8 +43,8 @@ func examineSize(ctx context.Context, opened *store.Store) finding {
 	if err != nil {
 		return judge("size", nil, "Redis does not say", "")
 	}
-	detail := fmt.Sprintf("%s; the free tier holds %s", megabytes(size), megabytes(freeSize))
-	return warnIf(size > freeSize*8/10, "size", detail, "index fewer --apps, block the largest spammers, or move to a paid plan")
+	detail := fmt.Sprintf("%s; the free tier holds %s", megabytes(size), megabytes(status.FreeTier.Size))
+	return warnIf(size > status.FreeTier.Size*8/10, "size", detail, "index fewer --apps, block the largest spammers, or move to a paid plan")
 }
 
 func warnIf(warn bool, check, detail, mend string) finding {

@@ -49,7 +49,18 @@ type Report struct {
 	Records  map[syntax.NSID]int `json:"records"`
 	Backfill *backfill.Status    `json:"backfill,omitzero"`
 	Memory   memory.Usage        `json:"memory"`
+	FreeTier Allowance           `json:"freeTier,omitzero"`
 }
+
+// An Allowance is what a hosted Redis gives, under the names of the store's own figures.
+type Allowance struct {
+	Commands int64 `json:"commandsThisMonth"`
+	Traffic  int64 `json:"bytesThisMonth"`
+	Size     int64 `json:"sizeBytes"`
+}
+
+// FreeTier is Upstash's.
+var FreeTier = Allowance{Commands: 500_000, Traffic: 10_000_000_000, Size: 256_000_000}
 
 // A Source is a node, as a report sees it.
 type Source interface{ Vitals() node.Vitals }
