@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
@@ -30,7 +31,7 @@ func newTab(t *testing.T) *tab {
 		chromedp.ExecPath(chromium(t)), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	bounded, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	bounded, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
 	allocator, closeBrowser := chromedp.NewExecAllocator(bounded, options...)
 	ctx, closeTab := chromedp.NewContext(allocator)
 	t.Cleanup(func() { closeTab(); closeBrowser(); cancel() })
@@ -123,11 +124,67 @@ func (b *tab) shows(selector string, texts ...string) {
 	})
 }
 
-// isSound expects a quiet console, and a page that does not scroll sideways.
+// is waits until a script gives a value.
+func (b *tab) is(script, want string) {
+	b.t.Helper()
+	testkit.Eventually(b.t, func() error {
+		if got := eval[string](b, "String("+script+")"); got != want {
+			return fmt.Errorf("%s is %.1000q, and not %.1000q", script, got, want)
+		}
+		return nil
+	})
+}
+
+// texts gives the text of each element that matches.
+func (b *tab) texts(selector string) []string {
+	b.t.Helper()
+	return eval[[]string](b, fmt.Sprintf(`[...document.querySelectorAll(%q)].map((e) => e.textContent)`, selector))
+}
+
+// pick chooses a select's option by its text, once it is there.
+func (b *tab) pick(id, text string) {
+	b.t.Helper()
+	option := fmt.Sprintf(`[...document.getElementById(%q).options].find((o) => o.text === %q)`, id, text)
+	b.is("!!"+option, "true")
+	eval[bool](b, fmt.Sprintf(`%s.selected = true, document.getElementById(%q).dispatchEvent(new Event("change"))`, option, id))
+}
+
+// press focuses an element and presses Enter.
+func (b *tab) press(selector string) {
+	b.t.Helper()
+	b.do(chromedp.Focus(chromedp.CSS(selector)), chromedp.KeyEvent("\r"))
+}
+
+// travel goes through the tab's history, as Back and Forward do.
+func (b *tab) travel(steps int) {
+	b.t.Helper()
+	eval[bool](b, fmt.Sprintf("history.go(%d), true", steps))
+}
+
+func (b *tab) reload() { b.t.Helper(); b.do(chromedp.Reload()) }
+
+// copied presses a button that copies, and gives the clipboard.
+func (b *tab) copied(button string) string {
+	b.t.Helper()
+	grant := browser.SetPermissionParams{Permission: &browser.PermissionDescriptor{Name: "clipboard-read"}, Setting: "granted"}
+	_, err := chromedp.CallBrowser(b.ctx, browser.SetPermission, grant)
+	testkit.Must(b.t, err)
+	b.click(button)
+	b.shows(button, "Copied")
+	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("navigator.clipboard.readText()", chromedp.EvalAwaitPromise))
+	testkit.Must(b.t, err)
+	return text
+}
+
+// isSound expects a quiet console, a label on every field, and a page that does not scroll sideways.
 func (b *tab) isSound() {
 	b.t.Helper()
 	if complaints := b.console(); complaints != nil {
 		b.t.Errorf("the console says %q", complaints)
+	}
+	const unlabelled = `[...document.querySelectorAll("input, select, textarea")].filter((f) => !f.ariaLabel && !f.labels.length).map((f) => f.outerHTML).join()`
+	if fields := eval[string](b, unlabelled); fields != "" {
+		b.t.Errorf("no label on %s", fields)
 	}
 	if over := eval[int](b, "document.documentElement.scrollWidth - document.documentElement.clientWidth"); over > 0 {
 		b.t.Errorf("the page is %d px too wide", over)

@@ -3,6 +3,10 @@ package browser_test
 import (
 	"bytes"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
@@ -44,10 +48,36 @@ func serveFrames(t *testing.T, frames ...[]byte) *testkit.Daemon {
 	return serveFile(t, path)
 }
 
+// serveLive follows a stand-in stream, and returns once it has read these frames.
+func serveLive(t *testing.T, frames ...[]byte) (*testkit.Daemon, *simnet.Jetstream) {
+	stream := simnet.StartJetstream(t, frames...)
+	d := testkit.Serve(t, nil, "--jetstream-url", stream.URL)
+	await(t, d, func(r status.Report) bool { return r.Stream.Events >= int64(len(frames)) && r.Cursor != 0 })
+	return d, stream
+}
+
+// behind puts a proxy before a daemon. Its hook reports whether it has answered a request itself.
+func behind(t *testing.T, d *testkit.Daemon, hook func(http.ResponseWriter, *http.Request) bool) string {
+	target, err := url.Parse(d.URL)
+	testkit.Must(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !hook(w, r) {
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 const endorsements = "fund.at.graph.endorse"
 
 func write(did, collection, rkey, format string, args ...any) []byte {
 	return simnet.Create(time.Now().UnixMicro(), did, collection, rkey, `{"createdAt":"2026-01-01T00:00:00Z",`+fmt.Sprintf(format, args...)+"}")
+}
+
+func endorse(did, subject string) []byte {
+	return write(did, endorsements, simnet.CID([]byte(subject)), `"subject":%q`, subject)
 }
 
 func named(did, name string) []byte {

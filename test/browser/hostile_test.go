@@ -42,7 +42,11 @@ func TestUsersTextStaysText(t *testing.T) {
 	b.hasNoInjection()
 
 	b.open(d.URL + "/explorer")
+	b.pick("examples", endorsements)
 	b.shows("#result", subject)
+	b.hasNoInjection()
+	b.open(d.URL + "/explorer#query=" + url.QueryEscape(`{ a(b: 1 "`+hostile+`") }`))
+	b.shows("#result", "1 error")
 	b.hasNoInjection()
 	b.open(d.URL + "/endorsements/badge.svg?subject=" + url.QueryEscape(subject))
 	b.shows("title", subject+": endorsed by 1")

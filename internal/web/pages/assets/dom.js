@@ -1,0 +1,79 @@
+// Strings reach a page only through el and svg, which make them text nodes.
+
+export const $ = (id) => document.getElementById(id);
+
+// el("p.quiet", {title}, "text", child) makes an element. The properties are optional.
+export function el(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  if (children[0]?.constructor === Object) {
+    const { style, ...properties } = children.shift();
+    Object.assign(Object.assign(element, properties).style, style);
+  }
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+// svg stretches paths, each [class, d] on a 100 by 100 grid, over its box.
+export function svg(paths) {
+  const make = (tag, attributes) => {
+    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+    for (const name in attributes) element.setAttribute(name, attributes[name]);
+    return element;
+  };
+  const picture = make("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true });
+  picture.append(...paths.map(([name, d]) => make("path", { class: name, d })));
+  return picture;
+}
+
+// patch gives a box new content but keeps the elements that it can, so focus, selection and scrolling outlast a refresh.
+export function patch(box, content) {
+  const wanted = content.filter(Boolean);
+  wanted.forEach((next, i) => {
+    const held = box.childNodes[i];
+    if (!held) box.append(next);
+    else if (held instanceof Element && held.nodeName === next.nodeName) amend(held, next);
+    else if (!held.isEqualNode(next)) held.replaceWith(next);
+  });
+  while (box.childNodes.length > wanted.length) box.lastChild.remove();
+}
+
+function amend(held, next) {
+  for (const name of held.getAttributeNames()) if (!next.hasAttribute(name)) held.removeAttribute(name);
+  for (const { name, value } of next.attributes) {
+    if (held.getAttribute(name) === value) continue;
+    if (name === "style") held.style.cssText = value; // the policy forbids setting it as an attribute
+    else held.setAttribute(name, value);
+  }
+  held.onclick = next.onclick;
+  patch(held, [...next.childNodes]);
+}
+
+// fill patches a box with what build gives, or with its error. The latest call wins.
+export async function fill(box, build) {
+  const turn = (box.turn = Symbol());
+  box.ariaBusy = true;
+  const content = await build().catch((error) => {
+    if (!error.passing) return [el("p.problem", { role: "alert" }, error.message)];
+    setTimeout(() => box.turn === turn && fill(box, build), 3000);
+    return [el("p.quiet", { role: "status" }, `${error.message} This will appear when it answers.`)];
+  });
+  if (box.turn !== turn) return;
+  patch(box, content);
+  box.ariaBusy = false;
+}
+
+// copy needs a secure page. On any other, or if the browser refuses, the field is left selected for the reader to copy.
+export async function copy(field, button) {
+  const label = (button.dataset.label ??= button.textContent);
+  try {
+    await navigator.clipboard.writeText(field.value);
+    button.textContent = "Copied";
+  } catch {
+    field.hidden = false;
+    field.select();
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = label), 2000);
+}
