@@ -31,10 +31,10 @@ func must[T any](value T, err error) T {
 }
 
 func TestTheManualShowsThisApp(t *testing.T) {
-	manual := must(os.ReadFile(filepath.Join(testkit.Root(), "docs", "architecture.md")))
+	manual := must(os.ReadFile(filepath.Join(testkit.Root(), "docs", "contributing.md")))
 	_, code, _ := strings.Cut(string(must(os.ReadFile("reviews.go"))), "\n)\n\n")
 	if code == "" || !strings.Contains(string(manual), "```go\n"+code+"```") {
-		t.Error("docs/architecture.md must show reviews.go from below its imports")
+		t.Error("docs/contributing.md must show reviews.go from below its imports")
 	}
 }
 
