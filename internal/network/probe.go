@@ -23,8 +23,8 @@ func (c *Client) ProbePLC(ctx context.Context) error {
 
 // ProbeRelay checks that the relay can list a collection's authors.
 func (c *Client) ProbeRelay(ctx context.Context) error {
-	params := url.Values{"collection": {"com.example.nothing"}, "limit": {"1"}}
-	return c.probe(ctx, xrpc(c.config.RelayURL, "com.atproto.sync.listReposByCollection", params), http.StatusOK)
+	_, err := c.listRepos(ctx, url.Values{"collection": {"com.example.nothing"}, "limit": {"1"}}, true)
+	return err
 }
 
 // probe takes a JSON reply of the expected status as a sign of the right service.

@@ -40,18 +40,9 @@ func (c *Client) Authors(ctx context.Context, collection syntax.NSID) ([]syntax.
 	cursors := map[string]bool{}
 	params := url.Values{"collection": {string(collection)}, "limit": {"2000"}}
 	for len(authors) < most && len(cursors) < maxPages {
-		var page struct {
-			Repos []struct {
-				DID string `json:"did"`
-			} `json:"repos"`
-			Cursor string `json:"cursor"`
-		}
-		target := xrpc(c.config.RelayURL, "com.atproto.sync.listReposByCollection", params)
-		if err := c.getJSON(ctx, request{url: target, maxBody: pageBody, service: true}, &page); err != nil {
+		page, err := c.listRepos(ctx, params, false)
+		if err != nil {
 			return authors, fmt.Errorf("listReposByCollection on the relay: %w", err)
-		}
-		if page.Repos == nil { // taken for an empty list, it would make the index complete
-			return authors, errors.New("the relay answers without a list of repos")
 		}
 		for _, repo := range page.Repos {
 			if did, err := syntax.ParseDID(repo.DID); err == nil {
@@ -68,4 +59,20 @@ func (c *Client) Authors(ctx context.Context, collection syntax.NSID) ([]syntax.
 		params.Set("cursor", page.Cursor)
 	}
 	return authors, fmt.Errorf("the relay lists over %d authors or %d pages", most, maxPages)
+}
+
+type reposPage struct {
+	Repos []struct {
+		DID string `json:"did"`
+	} `json:"repos"`
+	Cursor string `json:"cursor"`
+}
+
+func (c *Client) listRepos(ctx context.Context, params url.Values, hasty bool) (page reposPage, err error) {
+	target := xrpc(c.config.RelayURL, "com.atproto.sync.listReposByCollection", params)
+	err = c.getJSON(ctx, request{url: target, maxBody: pageBody, service: true, hasty: hasty}, &page)
+	if err == nil && page.Repos == nil { // taken for an empty list, it would make the index complete
+		err = errors.New("an answer without a list of repos")
+	}
+	return page, err
 }

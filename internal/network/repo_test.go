@@ -133,4 +133,5 @@ func TestAuthors(t *testing.T) {
 	n.Relay.Intercept(pdsnet.Reply("", 200, `{}`))
 	_, err = c.Authors(t.Context(), notes)
 	wantError(t, err, "without a list of repos")
+	wantError(t, c.ProbeRelay(t.Context()), "without a list of repos")
 }
