@@ -6,23 +6,22 @@ import (
 	"endorsed/internal/record"
 )
 
-// Apply makes some drops and then a batch visible, all at once.
+// Apply makes some drops and then a batch visible, all at once. It leaves the batch empty, to be filled again.
 func (x *Index) Apply(drops []record.Key, batch *Batch) {
 	x.ApplyIf(drops, batch, func() bool { return true })
 }
 
 // ApplyIf does all the work of Apply but the last step, and takes that if stored then reports true.
 func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() bool) {
-	for _, key := range batch.dormant {
-		x.NoteDormant(key)
-	}
+	segments := batch.finish()
 	x.changeIf(func(d *draft) {
-		d.version++
+		d.version += 1 + uint64(len(drops))
 		for _, key := range drops {
 			d.drop(d.row(key))
 		}
-		for place, s := range batch.segments {
+		for place, s := range segments {
 			d.seat(place, s)
+			d.version += uint64(len(s.hashes))
 		}
 	}, stored)
 	if x.overdue() {

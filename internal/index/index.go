@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"endorsed/internal/record"
 )
 
 // An Index is safe for concurrent use. Each method reads one snapshot.
@@ -43,22 +41,6 @@ func New(catalog *Catalog, labelers []syntax.DID, now func() time.Time) *Index {
 
 // Snapshot returns the index as it is now.
 func (x *Index) Snapshot() *Snapshot { return x.current.Load() }
-
-// A Put is a row to hold, with its facts if it is a record.
-type Put struct {
-	Row   record.Row
-	Facts record.Facts
-}
-
-// Prepare works out the facts of a stored row.
-func (x *Index) Prepare(row record.Row) Put {
-	if r, ok := row.(record.Record); ok {
-		if collection := x.Catalog.Get(r.Collection()); collection != nil {
-			return Put{row, collection.Facts(r)}
-		}
-	}
-	return Put{Row: row}
-}
 
 // Entry returns what is held for a URI, hidden records and tombstones included.
 func (x *Index) Entry(uri string) Entry { return x.Snapshot().entry(uri) }

@@ -38,7 +38,7 @@ func emptySnapshot(catalog *Catalog, seed seed) *Snapshot {
 	return s
 }
 
-// Version differs between two snapshots of an index if their rows may.
+// Version differs between two snapshots of an index if their rows may. It grows by about one for each row applied.
 func (s *Snapshot) Version() uint64 { return s.version }
 
 var noTable = &Table{layout: &layout{}, snapshot: &Snapshot{}}

@@ -128,11 +128,11 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 
 // refresh makes the index agree with the store on some rows, as of head or later. They show at once, unless they are many.
 func (v *View) refresh(ctx context.Context, head store.Position, keys []record.Key) error {
-	staging := v.Staging()
+	batch := v.Stage(nil)
 	var gone []record.Key
 	err := v.store.GetEach(ctx, head, keys, func(keys []record.Key, rows []record.Row) error {
-		if staging.Size() >= loadBytes/2 {
-			v.apply(gone, staging.Finish())
+		if batch.Size() >= loadBytes/2 {
+			v.apply(gone, batch)
 			gone = nil
 		}
 		var found []record.Row
@@ -143,13 +143,13 @@ func (v *View) refresh(ctx context.Context, head store.Position, keys []record.K
 				found = append(found, row)
 			}
 		}
-		staging.AddStored(v.Confirm(found))
+		batch.AddStored(v.Confirm(found))
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	v.apply(gone, staging.Finish())
+	v.apply(gone, batch)
 	return nil
 }
 

@@ -21,7 +21,6 @@ const (
 )
 
 func (v *View) apply(drops []record.Key, batch *index.Batch) {
-	v.inflow.Add(int64(len(drops) + batch.Len()))
 	v.Apply(drops, batch)
 	v.wake()
 }
@@ -46,6 +45,7 @@ func (v *View) Keep(ctx context.Context) {
 	due := time.NewTicker(saveEvery)
 	defer due.Stop()
 	var lulled <-chan time.Time // nil while there is nothing to merge
+	var seen uint64             // the index's version at the last look for a lull
 	for {
 		select {
 		case <-v.applied:
@@ -58,7 +58,8 @@ func (v *View) Keep(ctx context.Context) {
 			}
 		case <-lulled:
 			lulled = time.After(lull)
-			rows := v.inflow.Swap(0)
+			rows := v.Snapshot().Version() - seen
+			seen += rows
 			if rows < floodRows && v.Ready() {
 				k.mergeThoroughly(ctx)
 				lulled = nil

@@ -106,9 +106,9 @@ const loadBytes, maxLoaders = 6 << 20, 4
 // readAll corrects the index in place, so a reload keeps answering and needs no second copy.
 func (v *View) readAll(ctx context.Context, room func() error) error {
 	reloading := v.Doubt()
-	loaders := make([]*index.Staging, min(runtime.GOMAXPROCS(0), maxLoaders))
+	loaders := make([]*index.Batch, min(runtime.GOMAXPROCS(0), maxLoaders))
 	for i := range loaders {
-		loaders[i] = v.Staging()
+		loaders[i] = v.Stage(nil)
 	}
 	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
 		full := room()
@@ -134,12 +134,12 @@ func (v *View) readAll(ctx context.Context, room func() error) error {
 }
 
 // share stages some rows on a core for each loader, and applies those that are full.
-func (v *View) share(ctx context.Context, rows []record.Row, loaders []*index.Staging) {
+func (v *View) share(ctx context.Context, rows []record.Row, loaders []*index.Batch) {
 	var working sync.WaitGroup
-	for i, staging := range loaders {
+	for i, batch := range loaders {
 		working.Go(func() {
-			staging.AddStored(rows[i*len(rows)/len(loaders) : (i+1)*len(rows)/len(loaders)])
-			if staging.Size() >= loadBytes/len(loaders) {
+			batch.AddStored(rows[i*len(rows)/len(loaders) : (i+1)*len(rows)/len(loaders)])
+			if batch.Size() >= loadBytes/len(loaders) {
 				v.flush(ctx, loaders[i:i+1], index.Lightly)
 			}
 		})
@@ -148,9 +148,9 @@ func (v *View) share(ctx context.Context, rows []record.Row, loaders []*index.St
 }
 
 // flush merges at once, or batches would pile up in memory behind a long merge.
-func (v *View) flush(ctx context.Context, loaders []*index.Staging, effort index.Effort) {
-	for _, staging := range loaders {
-		v.apply(nil, staging.Finish())
+func (v *View) flush(ctx context.Context, loaders []*index.Batch, effort index.Effort) {
+	for _, batch := range loaders {
+		v.apply(nil, batch)
 	}
 	v.merge(ctx, effort)
 }

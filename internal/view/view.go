@@ -28,9 +28,8 @@ type View struct {
 	// resume is set until Load has tried the cache, and resumed while it has only the log left to read.
 	resume, resumed bool
 	outran          bool
-	// applied wakes Keep, and inflow counts the rows since it last looked.
+	// applied wakes Keep.
 	applied chan struct{}
-	inflow  atomic.Int64
 
 	// advancing is held by whoever changes the index, so that a commit is planned
 	// against exactly the rows at head.
@@ -116,7 +115,6 @@ func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Pu
 	if commit.Cursor != 0 {
 		puts = append(puts, cursorPut(commit.Cursor))
 	}
-	v.inflow.Add(int64(len(commit.Drops) + len(puts)))
 	stored := make(chan bool, 1)
 	var drafting sync.WaitGroup
 	defer drafting.Wait()
