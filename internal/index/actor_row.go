@@ -43,9 +43,12 @@ func readStanding(value *unread) (a record.Actor) {
 	return a
 }
 
-func readActor(did syntax.DID, value unread) record.Actor {
+// actor returns a copy of the row that e is.
+func (e Entry) actor() record.Actor {
+	doc := e.copied().doc
+	value := unread(doc.Value())
 	a := readStanding(&value)
-	a.DID = did
+	a.DID = syntax.DID(doc.Name())
 	a.Erased = syntax.TID(value.text())
 	a.Sync.Rev = syntax.TID(value.text())
 	a.HiddenBy = record.Party(value.text())
@@ -59,12 +62,6 @@ func readActor(did syntax.DID, value unread) record.Actor {
 		a.Shed = append(a.Shed, uint64(value.number()))
 	}
 	return a
-}
-
-// actor returns a copy of the row that e is.
-func (e Entry) actor() record.Actor {
-	doc := e.copied()
-	return readActor(syntax.DID(doc.Name()), unread(doc.Value()))
 }
 
 // standing returns views of an actor's status and identity. The zero Entry has none.

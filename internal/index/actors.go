@@ -8,6 +8,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
 
@@ -134,7 +135,7 @@ func (x *Index) Actor(did syntax.DID) (record.Actor, bool) {
 func (x *Index) Actors() []record.Actor {
 	t := &x.Snapshot().tables[actorTable]
 	actors := make([]record.Actor, 0, t.flag(held).Count())
-	for e := range t.each(t.flag(held)) {
+	for e := range t.Held {
 		actors = append(actors, e.actor())
 	}
 	return actors
@@ -144,13 +145,13 @@ func (x *Index) Actors() []record.Actor {
 // skip may be nil, and must not keep its DID.
 func (x *Index) Debtors(owed record.Debts, limit int, skip func(syntax.DID) bool) (due []record.Actor) {
 	t, now := &x.Snapshot().tables[actorTable], x.now().UnixMicro()
-	lanes := newLanes(oldestFirst)
+	var keys []segment.Key
 	for debt := record.Debts(1); debt != 0; debt <<= 1 {
 		if owed&debt != 0 {
-			lanes.open(&source{t, t.flag(held), nil}, numbered(debts, int(debt)), nil)
+			keys = append(keys, numbered(debts, int(debt)))
 		}
 	}
-	for at, e := range lanes.all {
+	for at, e := range t.rising(held, nil, keys...) {
 		if at > now || len(due) == limit {
 			break
 		}
@@ -159,4 +160,9 @@ func (x *Index) Debtors(owed record.Debts, limit int, skip func(syntax.DID) bool
 		}
 	}
 	return due
+}
+
+// PassedOver counts the accounts that have records for which there was no memory.
+func (x *Index) PassedOver() int {
+	return int(x.Snapshot().tables[actorTable].flag(passedOver).Count())
 }

@@ -70,7 +70,7 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 	for key := range x.Expired {
 		say("expired", key.ID)
 	}
-	say(slices.Collect(x.LargestSets))
+	say(slices.Collect(x.Snapshot().SetsBelow(index.Ranked{})))
 	slices.Sort(lines)
 	return lines
 }

@@ -23,19 +23,6 @@ func (s *Snapshot) URIAt(b Bookmark) string {
 	return ""
 }
 
-// Held yields every entry of a table, hidden ones and tombstones too. The
-// earliest come first, so that NextByKey can refuse most of the rest at a glance.
-func (t *Table) Held() iter.Seq[Entry] {
-	return func(yield func(Entry) bool) {
-		for slot := range t.flag(held).EachSet() {
-			p := t.partOf(uint32(slot))
-			if !yield(t.entry(p, uint32(slot)-p.base)) {
-				return
-			}
-		}
-	}
-}
-
 // keyed is an entry with the start of its record key, which settles most comparisons without reading its row.
 type keyed struct {
 	start uint64

@@ -80,21 +80,3 @@ func (c *Catalog) Singles() []syntax.NSID {
 func (c *Catalog) HasSets() bool {
 	return slices.ContainsFunc(c.All, func(collection *record.Collection) bool { return collection.Set != nil })
 }
-
-// Unfollowed lists the collections that a store's last daemon did not keep as
-// fully as c does, or whose public sets another process has left behind.
-func (c *Catalog) Unfollowed(mark func(record.MarkName) int64) []syntax.NSID {
-	noted := mark(record.Followed) != 0 // an earlier release leaves no word, and follows all
-	return c.having(func(collection *record.Collection) bool {
-		if collection.Set != nil && mark(record.SetsBehind) != 0 {
-			return true
-		}
-		needed := collection.Coverage()
-		return noted && needed.Value&^mark(needed.Name) != 0
-	})
-}
-
-// Scope identifies what is indexed, so that a change of it is noticed.
-func (c *Catalog) Scope() uint64 {
-	return record.Scope(c.Listed(), c.KnownOnly(), len(c.Singles()))
-}

@@ -1,6 +1,9 @@
 package index
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // A row is held as a doc's value: numbers of eight bytes, and texts after their lengths.
 
@@ -10,6 +13,12 @@ func appendNumber(data []byte, n int64) []byte {
 
 func appendText[T ~string](data []byte, text T) []byte {
 	return append(binary.AppendUvarint(data, uint64(len(text))), text...)
+}
+
+// closeText makes one text of all that was appended from start on.
+func closeText(data []byte, start int) []byte {
+	size := binary.AppendUvarint(make([]byte, 0, binary.MaxVarintLen64), uint64(len(data)-start))
+	return slices.Insert(data, start, size...)
 }
 
 func appendBits(data []byte, bits ...bool) []byte {

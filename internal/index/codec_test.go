@@ -24,6 +24,8 @@ func entryWith(value []byte) Entry {
 	return e
 }
 
+func named(id string, value []byte) Entry { return Entry{doc: segment.Named(id) + segment.Doc(value)} }
+
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
@@ -108,12 +110,12 @@ func FuzzActorAndLabelRows(f *testing.F) {
 		for range small % 4 {
 			actor.Shed = append(actor.Shed, uint64(next()))
 		}
-		value := unread(appendActor(nil, actor, small%2 == 1))
-		equal(t, readActor(actor.DID, value), actor)
-		equal(t, value.bit(storedBit), small%2 == 1)
+		e := named(string(actor.DID), appendActor(nil, actor, small%2 == 1))
+		equal(t, e.actor(), actor)
+		equal(t, e.row().is(storedBit), small%2 == 1)
 
 		label := record.Label{Src: someRef.DID(), URI: someRef.URI, Val: third, CID: first, CTS: second, Neg: flag, At: next(), Exp: next()}
-		equal(t, readLabel(label.Key().ID, unread(appendLabel(nil, label))), label)
+		equal(t, named(label.Key().ID, appendLabel(nil, label)).label(), label)
 	})
 }
 

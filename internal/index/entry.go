@@ -76,8 +76,8 @@ func (e Entry) own(view string) string {
 	return text
 }
 
-// copied returns e's doc, so that its views outlive the segment.
-func (e Entry) copied() segment.Doc { return segment.Doc(e.own(string(e.doc))) }
+// copied returns e with a doc of its own, so that its views outlive the segment.
+func (e Entry) copied() Entry { return Entry{e.table, e.slot, segment.Doc(e.own(string(e.doc)))} }
 
 // split returns the author, with the slash that follows it in a URI, and the record key.
 func (e Entry) split() (repo, rkey string) {
@@ -205,7 +205,7 @@ func (e Entry) LinksTo(path record.Path, target string) bool {
 	targets := e.row().targets(path)
 	if len(targets) > few {
 		p := e.table.partOf(e.slot)
-		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/textBytes(len(target)) {
+		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/(1+len(target)) {
 			return slices.Contains(slices.Collect(posting.All), e.slot-p.base)
 		}
 	}

@@ -22,14 +22,13 @@ func (x *Index) expiry() expiry {
 func (x *Index) Expired(yield func(record.Key) bool) {
 	judge := x.expiry()
 	for t := range judge.collections {
-		for e := range t.Held() {
+		for e := range t.Held {
 			if judge.recordExpired(e) && !yield(e.Key()) {
 				return
 			}
 		}
 	}
-	actors := &judge.tables[actorTable]
-	for e := range actors.each(actors.flag(held)) {
+	for e := range judge.tables[actorTable].Held {
 		if a := e.actor(); judge.actorExpired(a) && !yield(a.Key()) {
 			return
 		}
@@ -57,9 +56,7 @@ func (x expiry) recordExpired(e Entry) bool {
 		return true
 	case e.deleted():
 		target := e.Link(e.Collection().Outlasts)
-		return !x.live(target) && !x.index.mayBeDormant(target)
-	case e.Collection().Needs == nil:
-		return false
+		return !x.stands(target) && !x.index.mayBeDormant(target)
 	}
 	return slices.ContainsFunc(needed(e.Collection(), e), func(uri string) bool {
 		target := x.entry(uri)
@@ -81,7 +78,8 @@ func needed(c *record.Collection, summary record.Summary) []string {
 	return uris
 }
 
-func (s *Snapshot) live(uri string) bool {
+// stands reports whether there is a record at a URI, even a hidden one.
+func (s *Snapshot) stands(uri string) bool {
 	e := s.entry(uri)
 	return e.Exists() && !e.deleted()
 }
@@ -105,5 +103,5 @@ func (x expiry) actorExpired(a record.Actor) bool {
 // Orphaned reports whether a record with these facts lacks something that it needs.
 func (x *Index) Orphaned(c *record.Collection, facts record.Facts) bool {
 	s := x.Snapshot()
-	return slices.ContainsFunc(needed(c, facts), func(uri string) bool { return !s.live(uri) })
+	return slices.ContainsFunc(needed(c, facts), func(uri string) bool { return !s.stands(uri) })
 }

@@ -76,7 +76,7 @@ func (x *Index) Restore(image Image) error {
 	x.ledger.mu.Lock()
 	defer x.ledger.mu.Unlock()
 	for t := range s.collections {
-		for e := range t.each(t.flag(held)) {
+		for e := range t.Held {
 			author := s.seed.hash(e.did())
 			x.ledger.usage[author] = x.ledger.usage[author].with(e, +1)
 		}

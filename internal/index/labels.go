@@ -8,7 +8,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
 
@@ -31,8 +30,10 @@ func appendLabel(data []byte, l record.Label) []byte {
 	return appendText(appendText(data, l.CID), l.CTS)
 }
 
-func readLabel(id string, value unread) record.Label {
-	src, rest, _ := strings.Cut(id, " ")
+// label returns views of the row that e is.
+func (e Entry) label() record.Label {
+	value := unread(e.doc.Value())
+	src, rest, _ := strings.Cut(e.doc.Name(), " ")
 	uri, val, _ := strings.Cut(rest, " ")
 	l := record.Label{Src: syntax.DID(src), URI: uri, Val: val, Neg: value.bit(0)}
 	value.take(1)
@@ -41,14 +42,6 @@ func readLabel(id string, value unread) record.Label {
 	l.CID = value.text()
 	l.CTS = value.text()
 	return l
-}
-
-// label returns views of the row that e is.
-func (e Entry) label() record.Label { return readLabel(e.doc.Name(), unread(e.doc.Value())) }
-
-func (e Entry) copiedLabel() record.Label {
-	doc := e.copied()
-	return readLabel(doc.Name(), unread(doc.Value()))
 }
 
 var byExpiry = numbered(orders, 0)
@@ -124,10 +117,10 @@ func (x *Index) lapsed() *Snapshot {
 }
 
 func (d *draft) lapse(now int64) {
-	t, lanes := &d.tables[labelTable], newLanes(oldestFirst)
-	lanes.open(&source{t, t.flag(held), nil}, byExpiry, &moment{d.nextLapse, Entry{table: t, doc: segment.Named("")}})
+	t := &d.tables[labelTable]
+	from := t.momentOf(d.nextLapse, "")
 	d.nextLapse = 0
-	for at, e := range lanes.all {
+	for at, e := range t.rising(held, from, byExpiry) {
 		if at > now {
 			d.nextLapse = at
 			break
@@ -152,7 +145,7 @@ func (x *Index) LabelsOn(s *Snapshot, subjects []string, ended bool) (labels []r
 	for _, subject := range subjects {
 		for row := range s.labelsOn(s.seed.hash(subject)) {
 			if l := row.label(); (ended || x.inForce(l)) && slices.Contains(x.labelers, l.Src) {
-				labels = append(labels, row.copiedLabel())
+				labels = append(labels, row.copied().label())
 			}
 		}
 	}
@@ -163,7 +156,7 @@ func (x *Index) LabelsOn(s *Snapshot, subjects []string, ended bool) (labels []r
 // StoredLabel returns the statement held under the same key as label, in force or not.
 func (x *Index) StoredLabel(label record.Label) (record.Label, bool) {
 	if e := x.Snapshot().row(label.Key()); e.Exists() {
-		return e.copiedLabel(), true
+		return e.copied().label(), true
 	}
 	return record.Label{}, false
 }

@@ -3,6 +3,7 @@ package index
 import (
 	"cmp"
 	"container/heap"
+	"iter"
 	"sort"
 	"sync"
 
@@ -15,6 +16,11 @@ import (
 type moment struct {
 	at    int64
 	entry Entry
+}
+
+// momentOf places an ID, in a table that is not a collection's.
+func (t *Table) momentOf(at int64, id string) *moment {
+	return &moment{at, Entry{table: t, doc: segment.Named(id)}}
 }
 
 // A direction is the sign that puts moments in the order in which they are read.
@@ -56,6 +62,15 @@ func newLanes(d direction) *lanes {
 	l := spareLanes.Get().(*lanes)
 	l.direction = d
 	return l
+}
+
+// rising yields, earliest first, the entries in some lanes that have a flag. It begins beyond a moment, unless that is nil.
+func (t *Table) rising(flag Flag, after *moment, keys ...segment.Key) iter.Seq2[int64, Entry] {
+	lanes, from := newLanes(oldestFirst), &source{table: t, among: t.flag(flag)}
+	for _, key := range keys {
+		lanes.open(from, key, after)
+	}
+	return lanes.all
 }
 
 // open adds the lanes under a key, from beyond a moment if that is not nil.

@@ -3,8 +3,6 @@ package index
 import (
 	"strings"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/record"
 )
 
@@ -30,14 +28,10 @@ func (x *Index) Mark(name record.MarkName) int64 { return x.Snapshot().mark(name
 
 // MarkNames lists the stored marks whose names have a prefix.
 func (x *Index) MarkNames(prefix record.MarkName) (found []record.MarkName) {
-	t := &x.Snapshot().tables[markTable]
-	for e := range t.each(t.flag(held)) {
+	for e := range x.Snapshot().tables[markTable].Held {
 		if strings.HasPrefix(e.doc.Name(), string(prefix)) {
 			found = append(found, record.MarkName(e.own(e.doc.Name())))
 		}
 	}
 	return found
 }
-
-// Unfollowed lists the indexed collections that the store's last daemon did not keep current.
-func (x *Index) Unfollowed() []syntax.NSID { return x.Catalog.Unfollowed(x.Snapshot().mark) }

@@ -66,7 +66,7 @@ func (r *run) typeAt(path string) *lexicon.Type {
 // presenceLookup serves IsNull on a top-level property. Else it is nil.
 func (r *run) presenceLookup(c Condition) lookup {
 	property := pathOfField(c.Field)
-	if c.Op != IsNull || len(c.Values) != 1 || strings.Contains(property, ".") {
+	if len(c.Values) != 1 || strings.Contains(property, ".") {
 		return nil
 	}
 	return func(found *bitset.BitSet) error {

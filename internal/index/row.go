@@ -3,7 +3,6 @@ package index
 import (
 	"encoding/binary"
 	"iter"
-	"math/bits"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -39,18 +38,25 @@ func appendRow(data []byte, r record.Record, facts record.Facts) []byte {
 	data = binary.AppendUvarint(data, uint64(len(r.Body)))
 	data = appendText(data, r.Rev)
 	data = appendCID(data, r.CID)
-	data = binary.AppendUvarint(data, uint64(linksBytes(facts.Links)))
-	for links := range byPath(facts.Links) {
-		data = binary.AppendUvarint(appendText(data, links[0].Path), uint64(targetsBytes(links)))
-		for _, link := range links {
-			data = appendText(data, link.Target)
-		}
-	}
+	data = appendLinks(data, facts.Links)
 	data = appendText(data, facts.Values)
 	if facts.Flaw != nil {
 		return append(data, facts.Flaw.Error()...)
 	}
 	return append(data, facts.Outline...)
+}
+
+func appendLinks(data []byte, all []record.Link) []byte {
+	start := len(data)
+	for links := range byPath(all) {
+		data = appendText(data, links[0].Path)
+		targets := len(data)
+		for _, link := range links {
+			data = appendText(data, link.Target)
+		}
+		data = closeText(data, targets)
+	}
+	return closeText(data, start)
 }
 
 // byPath yields each run of links that share a path.
@@ -66,23 +72,6 @@ func byPath(links []record.Link) iter.Seq[[]record.Link] {
 		}
 	}
 }
-
-func linksBytes(all []record.Link) (size int) {
-	for links := range byPath(all) {
-		size += textBytes(len(links[0].Path)) + textBytes(targetsBytes(links))
-	}
-	return size
-}
-
-func targetsBytes(links []record.Link) (size int) {
-	for _, link := range links {
-		size += textBytes(len(link.Target))
-	}
-	return size
-}
-
-// textBytes is what a text of some length takes.
-func textBytes(length int) int { return (bits.Len(uint(length)|1)+6)/7 + length }
 
 func (r row) from(place int) unread { return unread(r[min(place, len(r)):]) }
 

@@ -11,20 +11,10 @@ import (
 	"endorsed/internal/index/segment"
 )
 
-// members yields, in order, those under any of some keys that have a flag and come after an ID.
-func (s *Snapshot) members(keys []segment.Key, flag Flag, after string) iter.Seq2[int64, Entry] {
-	t := &s.tables[memberTable]
-	lanes, from := newLanes(oldestFirst), &source{table: t, among: t.flag(flag)}
-	for _, key := range keys {
-		lanes.open(from, key, &moment{0, Entry{table: t, doc: segment.Named(after)}})
-	}
-	return lanes.all
-}
-
 // SetsOf returns the sorted sets that an account has records for, visible or not.
 func (x *Index) SetsOf(did syntax.DID) (sets []string) {
-	s := x.Snapshot()
-	for _, e := range s.members([]segment.Key{s.seed.hash(string(did)).in(authors)}, held, "") {
+	t := &x.Snapshot().tables[memberTable]
+	for _, e := range t.rising(held, nil, t.key(authors, string(did))) {
 		_, set := e.member()
 		sets = append(sets, e.own(set))
 	}
@@ -37,7 +27,7 @@ func (s *Snapshot) Memberships(did syntax.DID, after string, limit int) (count i
 	visible := t.all()
 	defer release(visible)
 	count = t.count(key, visible)
-	for _, e := range s.members([]segment.Key{key}, shown, memberID(string(did), after)) {
+	for _, e := range t.rising(shown, t.momentOf(0, memberID(string(did), after)), key) {
 		if len(sets) == limit {
 			return count, sets, true
 		}
@@ -123,8 +113,8 @@ func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
 // distinct yields each visible account that is in any of some sets, with one of its memberships.
 func (c Circle) distinct(keys []segment.Key, after string) iter.Seq2[string, Entry] {
 	return func(yield func(string, Entry) bool) {
-		last := ""
-		for _, e := range c.snapshot.members(keys, shown, after) {
+		t, last := &c.snapshot.tables[memberTable], ""
+		for _, e := range t.rising(shown, t.momentOf(0, after), keys...) {
 			did, _ := e.member()
 			if did != last && !yield(did, e) {
 				return
@@ -145,8 +135,14 @@ type Ranked struct {
 	Count   int    `json:"count"`
 }
 
-// LargestSets yields all of the current snapshot's SetsBelow.
-func (x *Index) LargestSets(yield func(Ranked) bool) { x.Snapshot().SetsBelow(Ranked{})(yield) }
+// Subjects yields the name of each set that has members.
+func (x *Index) Subjects(yield func(string) bool) {
+	for set := range x.Snapshot().SetsBelow(Ranked{}) {
+		if !yield(set.Subject) {
+			return
+		}
+	}
+}
 
 // SetsBelow yields the sets that have members, the largest first; ties go by name.
 // It begins after a place in that order, unless that is zero.
@@ -155,11 +151,9 @@ func (s *Snapshot) SetsBelow(place Ranked) iter.Seq[Ranked] {
 		t := &s.tables[tallyTable]
 		var after *moment
 		if place != (Ranked{}) {
-			after = &moment{-int64(place.Count), Entry{table: t, doc: segment.Named(place.Subject)}}
+			after = t.momentOf(-int64(place.Count), place.Subject)
 		}
-		lanes := newLanes(oldestFirst)
-		lanes.open(&source{table: t, among: t.flag(held)}, bySize, after)
-		for _, e := range lanes.all {
+		for _, e := range t.rising(held, after, bySize) {
 			if !yield(Ranked{e.own(e.doc.Name()), int(e.number())}) {
 				return
 			}

@@ -26,7 +26,7 @@ func TestTalliesCountEachVisibleEndorserOnce(t *testing.T) {
 	both, among := []string{fern, moss}, w.Snapshot().Circle([]string{Cedar, Daisy})
 	Same(t, "first page", among.Tally(both, "", 2), index.Tally{Count: 3, Among: 1, Members: []string{Alder, Birch}, More: true})
 	Same(t, "last page", w.Snapshot().Circle(nil).Tally(both, syntax.DID(Birch), 1), index.Tally{Count: 3, Members: []string{Cedar}})
-	Same(t, "ranking", slices.Collect(w.LargestSets), []index.Ranked{{Subject: fern, Count: 2}, {Subject: moss, Count: 2}})
+	Same(t, "ranking", slices.Collect(w.Snapshot().SetsBelow(index.Ranked{})), []index.Ranked{{Subject: fern, Count: 2}, {Subject: moss, Count: 2}})
 	Same(t, "the rest of it", slices.Collect(w.Snapshot().SetsBelow(index.Ranked{Subject: fern, Count: 2})), []index.Ranked{{Subject: moss, Count: 2}})
 	Same(t, "sets", w.Sets(), map[string][]string{fern: {Alder, Birch}, moss: {Alder, Cedar}})
 }

@@ -135,6 +135,17 @@ func (t *Table) findHashed(h hash, id string) Entry {
 	return Entry{}
 }
 
+// Held yields every entry, hidden ones and tombstones too. The earliest come first,
+// so that NextByKey can refuse most of the rest at a glance.
+func (t *Table) Held(yield func(Entry) bool) {
+	for slot := range t.flag(held).EachSet() {
+		p := t.partOf(uint32(slot))
+		if !yield(t.entry(p, uint32(slot)-p.base)) {
+			return
+		}
+	}
+}
+
 // Get returns the shown entry at a URI, if any.
 func (t *Table) Get(uri string) Entry {
 	if e := t.find(uri); e.Shown() {

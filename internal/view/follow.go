@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/store"
 )
@@ -151,39 +150,4 @@ func (v *View) refresh(ctx context.Context, head store.Position, keys []record.K
 	}
 	v.apply(gone, batch)
 	return nil
-}
-
-// AuditSets returns the public sets that differ from the index. An index that
-// makes no sets has no opinion on them.
-func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
-	if !v.Catalog.HasSets() {
-		return nil, nil
-	}
-	before := v.head()
-	drifts, err := v.store.AuditEach(ctx, sets{v.Index})
-	// A set that a commit changes during the audit only seems to differ.
-	const rechecks = 4
-	for range rechecks {
-		if err != nil || len(drifts) == 0 {
-			break
-		}
-		err = v.CatchUp(ctx)
-		if err != nil || v.head() == before {
-			break
-		}
-		before = v.head()
-		drifts, err = v.store.Recheck(ctx, sets{v.Index}, drifts)
-	}
-	return drifts, err
-}
-
-// sets are an index's, as the store asks for them.
-type sets struct{ *index.Index }
-
-func (s sets) Subjects(yield func(string) bool) {
-	for set := range s.LargestSets {
-		if !yield(set.Subject) {
-			return
-		}
-	}
 }

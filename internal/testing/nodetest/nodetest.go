@@ -134,7 +134,7 @@ func (n *Node) Sets() map[string][]string { return SetsOf(n.Index) }
 // SetsOf is Sets for any index.
 func SetsOf(x *index.Index) map[string][]string {
 	sets := map[string][]string{}
-	for set := range x.LargestSets {
+	for set := range x.Snapshot().SetsBelow(index.Ranked{}) {
 		sets[set.Subject] = x.Members(set.Subject)
 	}
 	return sets

@@ -72,7 +72,7 @@ func (p *page) snapshot() {
 				if !p.wanted[c.NSID] || depth > 0 && c.Parents == nil {
 					continue
 				}
-				for e := range p.index.Table(c.NSID).Held() {
+				for e := range p.index.Table(c.NSID).Held {
 					if !yield(e) {
 						return
 					}
