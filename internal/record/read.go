@@ -63,7 +63,7 @@ func (c *Collection) read(r *Reading) error {
 	c.survey(r)
 	c.readText(r)
 	for _, path := range c.Relies {
-		r.addWritten(path, r.clean, string(path))
+		r.Each(string(path), func(target string) { r.Add(path, target) })
 	}
 	if c.Read != nil {
 		c.Read(r)

@@ -24,20 +24,15 @@ type Reading struct {
 	seen    map[Link]bool
 }
 
-// descend follows a path through objects, and returns what is left of it.
-func descend(v jsontree.Value, path string) (reached jsontree.Value, rest string) {
-	for path != "" && v.IsObject() {
-		var name string
-		name, path, _ = strings.Cut(path, ".")
-		v = v.Get(name)
-	}
-	return v, path
-}
-
 // Get follows a path into the cleaned record: names joined by dots and, from the
 // first array on, gjson's syntax.
 func (r *Reading) Get(path string) gjson.Result {
-	v, rest := descend(r.clean, path)
+	v, rest := r.clean, path
+	for rest != "" && v.IsObject() {
+		var name string
+		name, rest, _ = strings.Cut(rest, ".")
+		v = v.Get(name)
+	}
 	switch {
 	case rest == "":
 		return v.Result()
@@ -57,20 +52,19 @@ func count(array jsontree.Value) gjson.Result {
 	return gjson.Result{Type: gjson.Number, Raw: strconv.Itoa(items), Num: float64(items)}
 }
 
-// Each visits the string at a path, or the strings of the array there. In this
-// path, "#" stands for each item of one array.
-func (r *Reading) Each(path string, visit func(string)) {
-	v, rest := descend(r.clean, path)
-	if text := v.Str(); text != "" && rest == "" {
-		visit(text)
-	}
-	within, everyItem := strings.CutPrefix(rest, "#.")
-	if !v.IsArray() || rest != "" && !everyItem {
-		return
-	}
-	for _, item := range v.All {
-		found, left := descend(item, within)
-		if text := found.Str(); text != "" && left == "" {
+// Each visits the strings at a path, unless they are empty. As in a link's Path, arrays add nothing to it.
+func (r *Reading) Each(path string, visit func(string)) { eachText(r.clean, path, visit) }
+
+func eachText(value jsontree.Value, path string, visit func(string)) {
+	switch name, rest, _ := strings.Cut(path, "."); {
+	case value.IsArray():
+		for _, item := range value.All {
+			eachText(item, path, visit)
+		}
+	case path != "" && value.IsObject():
+		eachText(value.Get(name), rest, visit)
+	case path == "":
+		if text := value.Str(); text != "" {
 			visit(text)
 		}
 	}
@@ -90,20 +84,6 @@ func (r *Reading) Add(path Path, target string) {
 		r.seen[link] = true
 	}
 	r.Links = append(r.Links, link)
-}
-
-// addWritten links whatever text lies at the rest of a path, below a value.
-func (r *Reading) addWritten(path Path, value jsontree.Value, rest string) {
-	switch name, further, _ := strings.Cut(rest, "."); {
-	case value.IsArray():
-		for _, item := range value.All {
-			r.addWritten(path, item, rest)
-		}
-	case rest == "":
-		r.Add(path, value.Str())
-	case value.IsObject():
-		r.addWritten(path, value.Get(name), further)
-	}
 }
 
 // AddOwners links, as Owner, the author of each record that is linked at a path.

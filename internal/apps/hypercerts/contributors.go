@@ -34,7 +34,7 @@ var activityTraits = record.Traits{
 	Relies:  []record.Path{contributorRef},
 	Derived: []record.Derived{{Name: roster, Read: readRoster}},
 	Read: func(r *record.Reading) {
-		r.Each("contributors.#.contributorIdentity.identity", func(written string) { r.Add(contributorDID, asDID(written)) })
+		r.Each("contributors.contributorIdentity.identity", func(written string) { r.Add(contributorDID, asDID(written)) })
 	},
 }
 

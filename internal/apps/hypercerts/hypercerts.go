@@ -33,7 +33,7 @@ var About = map[syntax.NSID]record.Path{Attachment: "subjects.uri", Evaluation: 
 
 // searched is the text by which certified-app finds activities and collections.
 var searched = []string{
-	"title", "shortDescription", "description", "description.value", "description.blocks.#.block.plaintext",
+	"title", "shortDescription", "description", "description.value", "description.blocks.block.plaintext",
 	"workScope", "workScope.scope",
 }
 
