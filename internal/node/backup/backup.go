@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
@@ -47,37 +48,30 @@ func Export(ctx context.Context, s *store.Store, w io.Writer) (rows int, err err
 			rows++
 		}
 	}
-	scan := func(visit func(record.Row)) error {
-		return s.Scan(ctx, func(page []record.Row) error {
-			for _, row := range page {
-				visit(row)
-			}
-			return err
-		})
-	}
 	write(line{Version: version})
 	rows = 0
 	marks := []record.Mark{{Name: record.Cursor, Value: cursor}}
-	// Actors come first, so that an import never shows an inactive account's records.
-	if err := scan(func(row record.Row) {
-		switch row := row.(type) {
-		case record.Actor:
-			write(line{Actor: &row})
-		case record.Mark:
-			marks = append(marks, row)
+	visit := func(page []record.Row) error {
+		for _, row := range page {
+			switch row := row.(type) {
+			case record.Actor:
+				write(line{Actor: &row})
+			case record.Record:
+				write(line{Record: &row})
+			case record.Label:
+				write(line{Label: &row})
+			case record.Mark:
+				marks = append(marks, row)
+			}
 		}
-	}); err != nil {
-		return 0, err
+		return err
 	}
-	if err := scan(func(row record.Row) {
-		switch row := row.(type) {
-		case record.Record:
-			write(line{Record: &row})
-		case record.Label:
-			write(line{Label: &row})
+	// Actors come first, so that an import never shows an inactive account's records.
+	for _, spaces := range [][]record.Space{{record.Actors, record.Marks}, {record.Records, record.Labels}} {
+		only := store.Selection{Wanted: func(key record.Key) bool { return slices.Contains(spaces, key.Space) }}
+		if err := s.ScanOnly(ctx, only, visit); err != nil {
+			return 0, err
 		}
-	}); err != nil {
-		return 0, err
 	}
 	for _, mark := range marks {
 		write(line{Mark: &mark})

@@ -3,6 +3,7 @@ package backup_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,6 +131,17 @@ func TestAnExportHasItsActorsBeforeTheirRecords(t *testing.T) {
 		}
 	}
 	testkit.Equal(t, "kinds of line", slices.Compact(kinds), []string{"endorsedExport", "actor", "record", "mark", "rows"})
+}
+
+func TestAnExportReadsEachBodyOnce(t *testing.T) {
+	const size = 200_000
+	n := nodetest.Start(t, node.Config{})
+	n.Feed(simnet.Create(start, active, endorsements, "k", fmt.Sprintf(`{"subject":%q,"note":%q}`, fern, strings.Repeat("x", size))))
+	_, before := n.Store.Traffic()
+	_, err := backup.Export(t.Context(), n.Store, io.Discard)
+	testkit.Must(t, err)
+	_, after := n.Store.Traffic()
+	testkit.Equal(t, "copies of the body received", (after-before)/size, 1)
 }
 
 func TestAnExportThatCannotBeWrittenFails(t *testing.T) {
