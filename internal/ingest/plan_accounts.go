@@ -96,7 +96,7 @@ func (p *plan) accountEvent(e record.AccountEvent) bool {
 	if e.Stamp.After(a.StatusStamp) {
 		p.hear(a, e.Status)
 		a.StatusStamp = e.Stamp
-		p.charges[a.DID] += 0
+		p.charges[a.DID] += 0 // present, so that it pays for its sets
 	}
 	return e.Status != record.Deleted || p.eraseUpTo(a, record.LastRevAt(e.Stamp.At))
 }

@@ -119,16 +119,11 @@ func (p *plan) outlast(a *account, w record.Write, old *version, wins bool, targ
 	case old == nil:
 		return false
 	case w.CID == "" && wins:
-		p.replace(a, old, p.tombstone(record.Record{Ref: w.Ref, Rev: w.Rev, IndexedAt: p.now}, old.lasting))
+		p.replace(a, old, p.withBody(record.Record{Ref: w.Ref, Rev: w.Rev, IndexedAt: p.now}, old.lasting))
 		return true
 	case old.Deleted() && old.lasting == "" && target != "" && !wins:
-		p.replace(a, old, p.tombstone(old.Record, target)) // the delete overtook it
+		p.replace(a, old, p.withBody(old.Record, target)) // the delete overtook it
 		return true
 	}
 	return false
-}
-
-func (p *plan) tombstone(r record.Record, lasting string) *version {
-	r.Body = lasting
-	return p.newVersion(r, p.index.Prepare(r).Facts)
 }

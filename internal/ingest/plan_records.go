@@ -37,6 +37,12 @@ func (p *plan) newVersion(r record.Record, facts record.Facts) *version {
 	return v
 }
 
+// withBody is newVersion for a body that is not the one that came: none, or a tombstone's lasting link.
+func (p *plan) withBody(r record.Record, body string) *version {
+	r.Body = body
+	return p.newVersion(r, p.index.Prepare(r).Facts)
+}
+
 func (v *version) live() bool { return v != nil && !v.Deleted() }
 
 // held returns the row at a URI after the changes so far, or nil.
@@ -153,8 +159,7 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 	default:
 		return p.newVersion(r, facts)
 	}
-	r.Body = ""
-	return p.newVersion(r, p.index.Prepare(r).Facts)
+	return p.withBody(r, "")
 }
 
 // put puts next in the place of old, and announces nothing. Either may be nil.

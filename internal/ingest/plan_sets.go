@@ -38,7 +38,7 @@ func (p *plan) setChanges() []store.SetChange {
 	for did, a := range p.accounts {
 		if a.Visible() != a.before.Visible() {
 			for _, subject := range p.index.SetsOf(did) {
-				p.support[membership{subject, did}] += 0
+				p.support[membership{subject, did}] += 0 // present, so that it is judged below
 			}
 		}
 	}

@@ -175,10 +175,8 @@ func (q *queue) gather() bool {
 	return true
 }
 
-// settle lets go of the first count pending items, which are stored.
-func (q *queue) settle(count int) { q.finish(count, nil) }
-
-func (q *queue) finish(count int, err error) {
+// settle lets go of the first count pending items, which are stored unless there is an error.
+func (q *queue) settle(count int, err error) {
 	var room int64
 	for i := range q.pending[:count] {
 		it := &q.pending[i]
@@ -203,7 +201,7 @@ func (q *queue) pass(cursor record.Progress) {
 // Discard fails all that is queued. Run must not be running.
 func (q *queue) Discard() {
 	for q.gather(); len(q.pending) > 0; q.gather() {
-		q.finish(len(q.pending), errDiscarded)
+		q.settle(len(q.pending), errDiscarded)
 	}
 	q.cursor.Store(0)
 }

@@ -156,7 +156,7 @@ func (w *Writer) commit(ctx context.Context) error {
 	for _, s := range p.skipped {
 		w.config.Skips.Note(s.cause, s.attrs()...)
 	}
-	w.settle(p.taken)
+	w.settle(p.taken, nil)
 	return nil
 }
 

@@ -16,38 +16,34 @@ const sweepEvery = 6 * time.Hour
 // Tend does a writer's housekeeping until ctx ends. It begins by checking the
 // public sets, which a crash in the middle of a commit can leave ahead of the rows.
 func (n *Node) Tend(ctx context.Context) error {
-	chores := []func(context.Context) error{n.checkEviction, n.mendSets, n.Sweep}
-	for pause := time.Duration(0); ; {
+	n.checkEviction(ctx)
+	chore, pauseAfter := n.mendSets, time.Duration(0)
+	for {
+		pause := time.Minute
+		switch err := chore(ctx); {
+		case errors.Is(err, view.ErrDiverged):
+			return err
+		case err != nil:
+			slog.Debug("housekeeping will try again", "error", err)
+		default:
+			pause = pauseAfter
+			chore, pauseAfter = n.Sweep, sweepEvery
+		}
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil
 		}
-		for pause = sweepEvery; len(chores) > 0; chores = chores[1:] {
-			err := chores[0](ctx)
-			if errors.Is(err, view.ErrDiverged) {
-				return err
-			}
-			if err != nil {
-				slog.Debug("housekeeping will try again", "error", err)
-				pause = time.Minute
-				break
-			}
-		}
-		if len(chores) == 0 {
-			chores = append(chores, n.Sweep)
-		}
 	}
 }
 
 // checkEviction never fails: a server that hides its policy is no reason to wait.
-func (n *Node) checkEviction(ctx context.Context) error {
+func (n *Node) checkEviction(ctx context.Context) {
 	policy, _ := n.Store.Eviction(ctx)
 	n.eviction.Store(&policy)
 	if policy != "" {
 		slog.Warn("Redis eviction is on, and may drop keys of the index; turn it off", "maxmemory-policy", policy)
 	}
-	return nil
 }
 
 func (n *Node) mendSets(ctx context.Context) error {
