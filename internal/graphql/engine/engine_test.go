@@ -245,6 +245,21 @@ func TestRetriesAreFew(t *testing.T) {
 	}
 }
 
+func TestAQueryOutlastsFiveChangesOfItsRecords(t *testing.T) {
+	e, _ := toy(t)
+	load, changes := e.Load, 0
+	e.Load = func(c *Call, keys []any) ([]string, error) {
+		if changes == 5 {
+			return load(c, keys)
+		}
+		changes++
+		return nil, &Error{Message: "changed", Retry: true}
+	}
+	if got := outcome(e, body("{ later }", "")); got != `200 {"later":"loaded 0"}` {
+		t.Errorf("got %s after %d changes", got, changes)
+	}
+}
+
 func TestTheDocumentCacheIsBounded(t *testing.T) {
 	e, _ := toy(t)
 	query := func(i int) string { return fmt.Sprintf("{ a%d: n }%*s", i, 100_000, "") }
