@@ -10,9 +10,11 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"endorsed/internal/base/memory"
 	"endorsed/store"
@@ -37,6 +39,8 @@ var password = regexp.MustCompile(`(://[^:/@\s]*:)\S+@`)
 // A usageError is a mistake that only the operator can mend.
 type usageError struct{ error }
 
+func (e usageError) Unwrap() error { return e.error }
+
 func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // Main runs a command line and returns its exit code.
@@ -60,7 +64,10 @@ func Main(args []string) int {
 	switch {
 	case errors.Is(err, errFinding):
 		return exitFinding
-	case !started || errors.As(err, new(usageError)) || errors.Is(err, store.ErrUnusable):
+	case errors.Is(err, store.ErrUnusable): // its own advice is better than --help
+		fmt.Fprintln(os.Stderr, "endorsed:", message)
+		return exitUsage
+	case !started || errors.As(err, new(usageError)):
 		fmt.Fprintf(os.Stderr, "endorsed: %s\nRun '%s --help' for usage.\n", message, verb.CommandPath())
 		return exitUsage
 	}
@@ -94,6 +101,7 @@ or setting, 3 the command could not finish.`,
 	}
 	root.PersistentFlags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	root.PersistentFlags().StringVar(&format, "log-format", "text", "text or json")
+	root.SetFlagErrorFunc(explainFlag)
 	root.AddCommand(
 		serveVerb(), countVerb(), statusVerb(), backfillVerb(), verifyVerb(), blockVerb(true), blockVerb(false),
 		doctorVerb(), exportVerb(), importVerb(), schemaVerb(), versionVerb(),
@@ -104,6 +112,16 @@ or setting, 3 the command could not finish.`,
 	completion.Args = cobra.ArbitraryArgs
 	completion.RunE = func(*cobra.Command, []string) error { return usage("name a shell: bash, zsh, fish or powershell") }
 	return root
+}
+
+// explainFlag replaces the words of Go's number parser.
+func explainFlag(_ *cobra.Command, err error) error {
+	invalid, isValue := errors.AsType[*pflag.InvalidValueError](err)
+	if !isValue || !errors.As(err, new(*strconv.NumError)) {
+		return err
+	}
+	flag := invalid.GetFlag()
+	return usage("%q is not a valid %s for --%s", invalid.GetValue(), flag.Value.Type(), flag.Name)
 }
 
 func setUpLogging(levelName, format string) error {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 
@@ -27,34 +28,31 @@ func countVerb() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	c.flags(verb.Flags())
-	asJSON := jsonFlag(verb)
-	verb.RunE = func(verb *cobra.Command, args []string) error {
-		var report index.Ranked
-		_, err := atfund.CheckSubject(args[0])
-		if err != nil {
-			return usage("subject %q: %w", args[0], err)
-		}
-		ctx := verb.Context()
-		daemon, running, err := c.daemon(ctx, verb.Flags())
-		switch {
-		case err != nil:
-		case daemon == "":
-			report, err = c.countInStore(ctx, args[0])
-		case running.Apps != nil && !slices.Contains(running.Apps, atfund.Name): // an earlier release lists none, and runs all
-			err = usage("the daemon at %s runs without the %s app, so it has no counts", daemon, atfund.Name)
-		default:
-			err = getJSON(ctx, daemon+"/endorsements?limit=1&subject="+url.QueryEscape(args[0]), &report)
-		}
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(verb.OutOrStdout(), report)
-		}
-		_, err = fmt.Fprintln(verb.OutOrStdout(), report.Count)
-		return err
+	return reporting(verb, c.count, printCount)
+}
+
+func printCount(w io.Writer, report index.Ranked) error {
+	_, err := fmt.Fprintln(w, report.Count)
+	return err
+}
+
+func (c *clientSettings) count(verb *cobra.Command) (report index.Ranked, err error) {
+	ctx, subject := verb.Context(), verb.Flags().Arg(0)
+	_, err = atfund.CheckSubject(subject)
+	if err != nil {
+		return report, usage("subject %q: %w", subject, err)
 	}
-	return verb
+	daemon, running, err := c.daemon(ctx, verb.Flags())
+	switch {
+	case err != nil:
+		return report, err
+	case daemon == "":
+		return c.countInStore(ctx, subject)
+	case running.Apps != nil && !slices.Contains(running.Apps, atfund.Name): // an earlier release lists none, and runs all
+		return report, usage("the daemon at %s runs without the %s app, so it has no counts", daemon, atfund.Name)
+	}
+	err = getJSON(ctx, daemon+"/endorsements?limit=1&subject="+url.QueryEscape(subject), &report)
+	return report, err
 }
 
 func (c *clientSettings) countInStore(ctx context.Context, subject string) (report index.Ranked, err error) {

@@ -16,7 +16,7 @@ import (
 
 // reporting makes a verb print the report that find returns: with show, or as JSON for --json.
 func reporting[T any](verb *cobra.Command, find func(*cobra.Command) (T, error), show func(io.Writer, T) error) *cobra.Command {
-	asJSON := jsonFlag(verb)
+	asJSON := verb.Flags().Bool("json", false, "print the report as JSON")
 	verb.RunE = func(verb *cobra.Command, _ []string) error {
 		report, err := find(verb)
 		switch {
@@ -28,10 +28,6 @@ func reporting[T any](verb *cobra.Command, find func(*cobra.Command) (T, error),
 		return cmp.Or(show(verb.OutOrStdout(), report), err)
 	}
 	return verb
-}
-
-func jsonFlag(verb *cobra.Command) *bool {
-	return verb.Flags().Bool("json", false, "print the report as JSON")
 }
 
 func printJSON[T any](w io.Writer, report T) error {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -31,18 +32,20 @@ func versionVerb() *cobra.Command {
 		Example: "  endorsed version --json",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := jsonFlag(verb)
-	verb.RunE = func(verb *cobra.Command, _ []string) error {
-		report := struct {
-			Version     string `json:"version"`
-			StoreFormat int    `json:"storeFormat"`
-			Go          string `json:"go"`
-		}{version(), store.Format, runtime.Version()}
-		if *asJSON {
-			return printJSON(verb.OutOrStdout(), report)
-		}
-		_, err := fmt.Fprintf(verb.OutOrStdout(), "endorsed %s (store format %d, %s)\n", report.Version, report.StoreFormat, report.Go)
-		return err
-	}
-	return verb
+	return reporting(verb, findVersion, printVersion)
+}
+
+type versionReport struct {
+	Version     string `json:"version"`
+	StoreFormat int    `json:"storeFormat"`
+	Go          string `json:"go"`
+}
+
+func findVersion(*cobra.Command) (versionReport, error) {
+	return versionReport{version(), store.Format, runtime.Version()}, nil
+}
+
+func printVersion(w io.Writer, r versionReport) error {
+	_, err := fmt.Fprintf(w, "endorsed %s (store format %d, %s)\n", r.Version, r.StoreFormat, r.Go)
+	return err
 }

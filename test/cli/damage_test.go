@@ -38,7 +38,7 @@ func TestEveryVerbExplainsADamagedFileAndLeavesIt(t *testing.T) {
 		says := append([]string{path + " is damaged: " + what}, advice...)
 		for _, verb := range []string{"serve", "count fern.example", "status", "export", "backfill", "verify", "block", "block " + river} {
 			result := expect(t, env, words(verb), 2, says...)
-			if strings.Count(result.Stderr, "\n") > 2 || result.Stdout != "" {
+			if strings.Count(result.Stderr, "\n") > 1 || result.Stdout != "" {
 				t.Errorf("%s says more than one thing:\n%s%s", verb, result.Stdout, result.Stderr)
 			}
 		}

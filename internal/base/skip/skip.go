@@ -27,7 +27,7 @@ func (c *Counter) Note(cause Cause, attrs ...slog.Attr) {
 	}
 	c.counts[cause]++
 	if c.counts[cause] == 1 {
-		slog.Warn("skipped bad input; more of this kind is only counted",
+		slog.Warn("skipped some input; more of this kind is only counted",
 			slog.String("cause", string(cause)), slog.GroupAttrs("", attrs...))
 	}
 }

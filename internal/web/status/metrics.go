@@ -53,7 +53,7 @@ func (r Report) measure() *readings {
 		m.gauge("records", "Valid records of active accounts.", float64(count), labels{"collection": string(nsid)})
 	}
 	for cause, count := range r.Skipped {
-		m.counter("skipped_total", "Input passed over.", float64(count), labels{"cause": string(cause)})
+		m.counter("skipped_total", "Input that was skipped.", float64(count), labels{"cause": string(cause)})
 	}
 	m.gauge("store_up", "Whether the store is loaded and answering.", oneIf(r.Store.State == "ok"), nil)
 	m.counter("store_reloads_total", "Times that the index had to be loaded again.", float64(r.Store.Reloads), nil)
@@ -66,12 +66,12 @@ func (r Report) measure() *readings {
 	if b := r.Backfill; b != nil {
 		m.gauge("backfill_running", "Whether a backfill job is running.", oneIf(b.Running), nil)
 		m.gauge("backfill_owed", "Accounts queued, under way or due a retry.", float64(b.Owed), nil)
-		m.counter("backfill_done_total", "Visits to an account that succeeded.", float64(b.Done), nil)
-		m.counter("backfill_failed_total", "Visits to an account that failed.", float64(b.Failed), nil)
+		m.counter("backfill_done_total", "Accounts that were read.", float64(b.Done), nil)
+		m.counter("backfill_failed_total", "Attempts to read an account that failed.", float64(b.Failed), nil)
 	}
 	m.gauge("memory_live_bytes", "The heap in use after the last garbage collection.", float64(r.Memory.LiveBytes), nil)
-	m.gauge("memory_at_ceiling", "Whether new records are passed over for lack of memory.", oneIf(r.Ceiling.Reason != ""), nil)
-	m.gauge("passed_over_accounts", "Accounts that are owed a backfill once there is memory.", float64(r.Ceiling.PassedOver), nil)
+	m.gauge("memory_at_ceiling", "Whether new records are left out for lack of memory.", oneIf(r.Ceiling.Reason != ""), nil)
+	m.gauge("passed_over_accounts", "Accounts that will be backfilled once there is memory.", float64(r.Ceiling.PassedOver), nil)
 	if r.Memory.LimitBytes != 0 {
 		m.gauge("memory_limit_bytes", "GOMEMLIMIT.", float64(r.Memory.LimitBytes), nil)
 	}
