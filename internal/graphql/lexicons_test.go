@@ -85,3 +85,13 @@ func TestThePublishedLexiconsAreServed(t *testing.T) {
 		r.ask(`{ `+strings.ToLower(name[:1])+name[1:]+` { totalCount edges { node { uri } } } }`, nil).has("*.totalCount", `0`)
 	}
 }
+
+func TestPropertiesWithNoLatinLetterKeepApart(t *testing.T) {
+	const text = `{"type":"string"}`
+	dir := testkit.Lexicons(t, `{"lexicon":1,"id":"com.example.card","defs":{"main":{"type":"record","record":{"type":"object","properties":{
+		"住所":`+text+`,"名前":`+text+`,"電話":`+text+`}}}}}`)
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}), func(*app.Host) {})
+	r.put(ana, "com.example.card", "1", `"住所":"a","名前":"b","電話":"c"`)
+	r.ask(`{ comExampleCard(where: {_0: {eq: "b"}}, sortBy: _0_) { edges { node { _ _0 _0_ } } } }`, nil).
+		has("*.edges.0.node", `{"_":"a","_0":"b","_0_":"c"}`)
+}

@@ -22,6 +22,9 @@ func reserve(names ...string) namespace {
 
 // claim returns name, or on a clash name with suffix, then with underscores too.
 func (n namespace) claim(name, suffix string) string {
+	if name == "_" {
+		suffix = "0" // GraphQL reserves the names that begin with two underscores
+	}
 	if n[name] {
 		name += suffix
 	}
