@@ -60,12 +60,19 @@ func (c Choice) vendored(s Selection) []syntax.NSID {
 	return nsids
 }
 
-func (s Selection) missing() []string {
+// missing lists the definitions that the collections refer to and no document has.
+// A union's are not among them: it is served as JSON, which loses nothing.
+func (s Selection) missing() (ids []string) {
 	var schemas []*lexicon.Type
 	for _, c := range s.Catalog.All {
 		schemas = append(schemas, c.Schema)
 	}
-	return lexicon.Missing(schemas)
+	for _, t := range lexicon.Within(schemas...) {
+		if t.Kind == lexicon.Unresolved && t.ID != "" {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids
 }
 
 // retyped compares a selection's schema with the one that its apps have alone.

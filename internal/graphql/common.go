@@ -12,13 +12,6 @@ import (
 // anyRecord is the interface of every collection's type.
 const anyRecord = "Record"
 
-// A commonField is one that every record has.
-type commonField struct {
-	name, typeName, description string
-	resolve                     func(*engine.Call, index.Entry) engine.Value
-	arguments                   []engine.Declaration
-}
-
 // hiding are the common fields that take their names from a property. The list is closed,
 // because a longer one would change what a client's query of such a property means.
 var hiding = reserve("uri", "cid", "did", "rkey", "pds", "labels", "externalLabels")
@@ -34,17 +27,16 @@ func (b *Builder) addCommon(signature, description string, resolve func(*engine.
 	if !hiding[name] {
 		name = b.propertyNames.claim(name, "")
 	}
-	b.common = append(b.common, commonField{name, typeName, description, resolve, arguments})
+	b.commonNames[name] = true
+	b.common = append(b.common, func(object engine.Object[index.Entry]) {
+		object.Field(name+":"+typeName, description, resolve, arguments...)
+	})
 }
 
-// addCommonFields returns their names.
-func (b *Builder) addCommonFields(object engine.Object[index.Entry]) namespace {
-	names := reserve()
-	for _, field := range b.common {
-		names[field.name] = true
-		object.Field(field.name+":"+field.typeName, field.description, field.resolve, field.arguments...)
+func (b *Builder) addCommonFields(object engine.Object[index.Entry]) {
+	for _, add := range b.common {
+		add(object)
 	}
-	return names
 }
 
 func (b *Builder) defineIdentity() {

@@ -1,7 +1,6 @@
 package graphql
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -14,10 +13,8 @@ import (
 // An Extension is what an app adds to the schema that its lexicons give. Every
 // part is optional. The names that it defines are kept from any lexicon.
 type Extension struct {
-	// Fields adds to the types of records, through Builder.Extend.
+	// Fields adds to the types of records, through Builder.Extend, and adds top-level fields.
 	Fields func(*Builder)
-	// Roots adds top-level fields.
-	Roots func(*Builder)
 	// Earlier asks for a second schema, built with Builder.Earlier set. A query that
 	// is not valid in the first is tried in it, which keeps older clients working.
 	Earlier bool
@@ -45,12 +42,8 @@ type List struct {
 // RootList adds a top-level list, whose filter is given by a required argument.
 func (b *Builder) RootList(list List, argument, description string) {
 	b.rootNames[list.Name] = true
-	b.rootLists = append(b.rootLists, func() {
-		listed := b.collections[list.Of]
-		if listed == nil {
-			return
-		}
-		arguments := slices.Concat([]engine.Declaration{engine.Declare(argument+": String!", description)}, listed.arguments)
+	b.lists[list.Of] = append(b.lists[list.Of], func(listed *Collection) {
+		arguments := append([]engine.Declaration{engine.Declare(argument+": String!", description)}, listed.arguments...)
 		b.Root(list.Name+": "+listed.connection, list.Description, func(call *engine.Call) engine.Value {
 			return listed.list(call, equal(list.Filter, call.Args.Text(argument)))
 		}, arguments...)
@@ -67,19 +60,11 @@ func (c *Collection) Add(signature, description string, get func(index.Entry) en
 // AddList gives a record a list, whose filter is the record's URI.
 func (c *Collection) AddList(list List) {
 	c.own[list.Name] = true
-	c.lists = append(c.lists, list)
-}
-
-func (b *Builder) defineLists(c *Collection) {
-	for _, list := range c.lists {
-		listed := b.collections[list.Of]
-		if listed == nil {
-			continue
-		}
+	c.builder.lists[list.Of] = append(c.builder.lists[list.Of], func(listed *Collection) {
 		c.object.Field(list.Name+": "+listed.connection+"!", list.Description, func(call *engine.Call, e index.Entry) engine.Value {
 			return listed.list(call, equal(list.Filter, e.URI()))
 		}, listed.arguments...)
-	}
+	})
 }
 
 // Retype serves a nested property as another type of the same JSON.

@@ -94,7 +94,7 @@ func (b *Builder) defineWhere(c *Collection, props []property) {
 	}
 	add("uri", "The record's AT URI.", "uri", input{name: stringFilter})
 	add("did", "Its author's DID.", "did", input{name: didFilter})
-	for _, filter := range c.rules.Filters {
+	for _, filter := range c.filters {
 		add(filter.Name, describeFilter(filter), filter.Name, input{name: promotedFilters[filter.Type]})
 	}
 	for _, p := range props {

@@ -73,7 +73,7 @@ func (b *Builder) timeline(call *engine.Call) engine.Value {
 	if collections == nil {
 		return engine.Fail(errors.New("where.collection.in names no collection that is indexed"))
 	}
-	ofAuthors, err := new(whereReader).comparisons("did", where.Object("did"))
+	ofAuthors, err := new(whereReader).tests("did", input{}, where.Object("did"))
 	if err != nil {
 		return engine.Fail(err)
 	}

@@ -85,11 +85,11 @@ func (r *whereReader) labelTests(onAuthor bool, where engine.Args) (parts []inde
 		}
 		predicate := where.Object(kind)
 		test := &index.LabelTest{OnAuthor: onAuthor, None: kind == "none", Ended: takesEnded(predicate)}
-		test.Source, err = r.comparisons("", predicate.Object("src"))
+		test.Source, err = r.tests("", input{}, predicate.Object("src"))
 		if err != nil {
 			return nil, err
 		}
-		test.Value, err = r.comparisons("", predicate.Object("val"))
+		test.Value, err = r.tests("", input{}, predicate.Object("val"))
 		if err != nil {
 			return nil, err
 		}

@@ -32,13 +32,15 @@ func (b *Builder) defineListing(c *Collection, props []property) {
 		engine.Declare("sortBy: "+b.defineSorts(c, props), "The order, which is sortAt if absent. Ties go by URI."),
 		engine.Declare("sortDirection: SortDirection = DESC", "Which end of the order comes first."),
 	}...)
-	for _, filter := range c.rules.Filters {
-		if operand := "String"; filter.Argument {
-			if filter.Type == index.ByBoolean {
-				operand = "Boolean"
-			}
-			c.arguments = append(c.arguments, engine.Declare(filter.Name+": "+operand, describeFilter(filter)))
+	for _, filter := range c.filters {
+		if !filter.Argument {
+			continue
 		}
+		operand := "String"
+		if filter.Type == index.ByBoolean {
+			operand = "Boolean"
+		}
+		c.arguments = append(c.arguments, engine.Declare(filter.Name+": "+operand, describeFilter(filter)))
 	}
 }
 
@@ -65,12 +67,12 @@ func (b *Builder) defineSorts(c *Collection, props []property) string {
 // list answers a connection field, within any conditions that its parent sets.
 func (c *Collection) list(call *engine.Call, within ...index.Condition) engine.Value {
 	q, errQuery := c.query(call.Args)
-	paging, errPaging := readPaging(call, q.Order, c.maxPage, c.holds)
+	paging, errPaging := readPaging(call, q.Order, c.builder.maxPage, c.holds)
 	if err := cmp.Or(errQuery, errPaging); err != nil {
 		return engine.Fail(err)
 	}
 	q.Where.All = append(q.Where.All, within...)
-	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return c.index.Query(call.Context, q) })
+	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return c.builder.Index.Query(call.Context, q) })
 }
 
 func readAuthors(args engine.Args) ([]string, error) {
@@ -96,7 +98,7 @@ func (c *Collection) query(args engine.Args) (q index.Query, err error) {
 		return q, engine.Errorf(FilterTooLarge, "a label filter takes at most %d values", maxLabels)
 	}
 	q.Where, err = (&whereReader{where: c.where}).read(args.Object("where"), 0)
-	for _, filter := range c.rules.Filters {
+	for _, filter := range c.filters {
 		if filter.Argument && args.Has(filter.Name) {
 			q.Where.All = append(q.Where.All, equal(filter.Name, args.Text(filter.Name)))
 		}

@@ -16,10 +16,8 @@ const (
 	largePage   = 1000 // hyperindex's
 )
 
-// PageSize reads the argument "first".
-func PageSize(args engine.Args, limit int) int { return sizeOf(args.Int("first"), limit) }
-
-func sizeOf(asked, limit int) int { return min(cmp.Or(max(asked, 0), defaultPage), limit) }
+// PageSize cuts the size that is asked for to a limit. One that is not positive is the default.
+func PageSize(asked, limit int) int { return min(cmp.Or(max(asked, 0), defaultPage), limit) }
 
 func pagingArguments(first string) []engine.Declaration {
 	return []engine.Declaration{
@@ -40,13 +38,13 @@ type paging struct {
 
 func readPaging(call *engine.Call, order index.Order, limit int, validURI func(string) bool) (p paging, err error) {
 	args := call.Args
-	p = paging{order: order, size: PageSize(args, limit), backward: args.Has("last") || args.Text("before") != ""}
+	p = paging{order: order, size: PageSize(args.Int("first"), limit), backward: args.Has("last") || args.Text("before") != ""}
 	cursor := args.Text("after")
 	if p.backward {
 		if cursor != "" || call.Given("first") {
 			return p, errors.New("page with first and after, or with last and before, but not with both")
 		}
-		p.size, cursor = sizeOf(args.Int("last"), limit), args.Text("before")
+		p.size, cursor = PageSize(args.Int("last"), limit), args.Text("before")
 	}
 	p.cursor, err = DecodeCursor(cursor, orderTag(order), validURI)
 	return p, err

@@ -2,6 +2,7 @@ package graphql
 
 import (
 	"cmp"
+	"maps"
 	"strings"
 
 	"endorsed/internal/graphql/engine"
@@ -13,8 +14,8 @@ import (
 // A Collection is a record.Collection with its part of the schema.
 type Collection struct {
 	*record.Collection
-	index *index.Index
-	rules index.Rules
+	builder *Builder
+	filters []index.Filter // that its app adds
 
 	name, connection string // of types
 	root             string // the name of its top-level list
@@ -22,12 +23,10 @@ type Collection struct {
 	// own has the fields that are not properties.
 	own       namespace
 	arguments []engine.Declaration
-	maxPage   int
 	where     input
 	sorts     map[string]string // from GraphQL's names to the index's
 
 	// What extensions have asked for.
-	lists    []List
 	retyped  map[string]*lexicon.Type
 	withheld map[string]func(index.Entry) bool
 }
@@ -37,21 +36,16 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 	for i, source := range sources {
 		name := b.typeNames.claim(legal(pascal(string(source.NSID))), "Record")
 		collections[i] = &Collection{
-			Collection: source, index: b.Index, rules: b.Index.Catalog.Rules(source.NSID), name: name, maxPage: b.maxPage,
-			retyped: map[string]*lexicon.Type{}, withheld: map[string]func(index.Entry) bool{},
+			Collection: source, builder: b, filters: b.Index.Catalog.Rules(source.NSID).Filters, name: name,
+			own: maps.Clone(b.commonNames), retyped: map[string]*lexicon.Type{}, withheld: map[string]func(index.Entry) bool{},
 		}
 		b.collections[source.NSID] = collections[i]
 	}
-	seen := map[*lexicon.Type]bool{}
-	for _, c := range collections {
-		for _, field := range c.Schema.Fields {
-			b.nameObjects(field.Type, seen)
-		}
-	}
+	b.nameObjects(collections)
 	for _, c := range collections {
 		c.object = engine.Define[index.Entry](b.Builder, c.name, describeType(c.Schema, "A record of "+string(c.NSID)+"."))
 		c.object.Implement(anyRecord)
-		c.own = b.addCommonFields(c.object)
+		b.addCommonFields(c.object)
 		for _, extend := range b.extenders[c.NSID] {
 			extend(c)
 		}
@@ -95,13 +89,12 @@ func (c *Collection) Scalar(name string, kind lexicon.Kind) func(index.Entry) en
 }
 
 func (b *Builder) addRoots(c *Collection) {
-	name := b.rootNames.claim(strings.ToLower(c.name[:1])+c.name[1:], "Records")
-	c.root = name
-	b.Root(name+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call) engine.Value {
+	c.root = b.rootNames.claim(strings.ToLower(c.name[:1])+c.name[1:], "Records")
+	b.Root(c.root+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call) engine.Value {
 		return c.list(call)
 	}, c.arguments...)
-	b.Root(b.rootNames.claim(name+"ByUri", "")+": "+c.name, "One record of "+string(c.NSID)+", or null if none is served.", func(call *engine.Call) engine.Value {
-		if e := c.index.Get(call.Args.Text("uri")); e.Exists() && e.Collection() == c.Collection {
+	b.Root(b.rootNames.claim(c.root+"ByUri", "")+": "+c.name, "One record of "+string(c.NSID)+", or null if none is served.", func(call *engine.Call) engine.Value {
+		if e := b.Index.Get(call.Args.Text("uri")); e.Exists() && e.Collection() == c.Collection {
 			return engine.Of(e)
 		}
 		return engine.Null

@@ -9,7 +9,7 @@ func (b *Builder) defineResolution() {
 	type resolved = *index.Resolution
 	o := engine.Define[resolved](b.Builder, "RecordResolution", "What stands behind a URI.")
 	o.Get("uri: String!", "The AT URI that was asked about.", func(r resolved) engine.Value { return engine.String(r.URI) })
-	o.Get("type: String!", b.ResolvedType, func(r resolved) engine.Value { return engine.String(r.Type) })
+	o.Get("type: String!", "Its app's word for this kind of record, or else its NSID.", func(r resolved) engine.Value { return engine.String(r.Type) })
 	o.Get("cid: String", "The CID of the version held.", func(r resolved) engine.Value {
 		if r.CID == nil {
 			return engine.Null

@@ -21,20 +21,19 @@ type Builder struct {
 	Index *index.Index
 	// Earlier is set for the schema of older clients.
 	Earlier bool
-	// ResolvedType describes the type field of a resolution, for an app with index.Rules.Type.
-	ResolvedType string
 
-	query                engine.Object[root]
-	typeNames, rootNames namespace
-	propertyNames        namespace
+	query                      engine.Object[root]
+	typeNames, rootNames       namespace
+	propertyNames, commonNames namespace
 	// names has the objects within records, and defined those that are built.
 	names       map[*lexicon.Type]string
 	defined     map[*lexicon.Type]bool
 	collections map[syntax.NSID]*Collection
-	extenders   map[syntax.NSID][]func(*Collection)
-	rootLists   []func() // waiting for their collections
-	common      []commonField
-	maxPage     int
+	// extenders wait for a collection's type, and lists for the connections of all.
+	extenders, lists map[syntax.NSID][]func(*Collection)
+	// common adds each field that every record has.
+	common  []func(engine.Object[index.Entry])
+	maxPage int
 	// objectInputs has the filters of objects and unions, and arrayInputs the names of arrays' by their items'.
 	objectInputs map[*lexicon.Type]input
 	arrayInputs  map[string]string
@@ -42,11 +41,12 @@ type Builder struct {
 
 func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage int) (*engine.Schema, error) {
 	b := &Builder{
-		Builder: new(engine.Builder), Index: x, Earlier: earlier, ResolvedType: "The record's NSID.",
+		Builder: new(engine.Builder), Index: x, Earlier: earlier,
 		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID", joinedRecord), rootNames: reserve(),
-		propertyNames: propertyNames(x.Catalog.All),
-		names:         map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
-		collections: map[syntax.NSID]*Collection{}, extenders: map[syntax.NSID][]func(*Collection){},
+		propertyNames: propertyNames(x.Catalog.All), commonNames: reserve(),
+		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
+		collections: map[syntax.NSID]*Collection{},
+		extenders:   map[syntax.NSID][]func(*Collection){}, lists: map[syntax.NSID][]func(*Collection){},
 		maxPage: maxPage, objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
 	}
 	b.query = engine.Define[root](b.Builder, "Query", "Reads the index.")
@@ -57,7 +57,11 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage 
 	b.defineAuthor()
 	b.defineLabels()
 	b.defineBacklinks()
-	b.extend(extensions)
+	for _, extension := range extensions {
+		if extension.Fields != nil {
+			extension.Fields(b)
+		}
+	}
 	b.addCommonFields(engine.DefineInterface[index.Entry](b.Builder, anyRecord, "What the records of every collection have."))
 	b.defineGenericRoots()
 	b.defineResolution()
@@ -76,15 +80,12 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage 
 	}
 	b.defineCollections(builtIn)
 	b.defineCollections(added)
-	for _, c := range builtIn {
-		b.defineLists(b.collections[c.NSID])
-	}
-	for _, define := range b.rootLists {
-		define()
-	}
 	var names []string
 	for _, c := range x.Catalog.All {
 		names = append(names, b.collections[c.NSID].name)
+		for _, define := range b.lists[c.NSID] {
+			define(b.collections[c.NSID])
+		}
 	}
 	if names != nil {
 		b.Union(joinedRecord, "A record of any indexed collection.", names)
@@ -93,25 +94,7 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage 
 	return b.Build()
 }
 
-func (b *Builder) extend(extensions []Extension) {
-	for _, extension := range extensions {
-		if extension.Fields != nil {
-			extension.Fields(b)
-		}
-	}
-	for _, extension := range extensions {
-		if extension.Roots != nil {
-			extension.Roots(b)
-		}
-	}
-}
-
 // Schema returns the schema that a server would have for a catalog, to be read and not run.
 func Schema(catalog *index.Catalog, extensions []Extension) (*engine.Schema, error) {
 	return recordSchema(index.New(catalog, nil, time.Now), extensions, false, MaxPage)
-}
-
-// Timestamp has a fixed width, so that it sorts as text.
-func Timestamp(micros int64) string {
-	return time.UnixMicro(micros).UTC().Format("2006-01-02T15:04:05.000000Z")
 }

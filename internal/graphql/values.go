@@ -2,6 +2,7 @@ package graphql
 
 import (
 	"cmp"
+	"time"
 
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/lexicon"
@@ -17,23 +18,20 @@ func (b *Builder) defineScalars() {
 	blob.Field("size: Int64!", "Its length in bytes.", reader(readScalar).in("size"))
 }
 
-// nameObjects names the defined objects within t, ahead of the unions and
-// inline objects whose made-up names must give way to theirs.
-func (b *Builder) nameObjects(t *lexicon.Type, seen map[*lexicon.Type]bool) {
-	if t == nil || seen[t] {
-		return
+// nameObjects names the defined objects within some collections, ahead of the unions
+// and inline objects whose made-up names must give way to theirs.
+func (b *Builder) nameObjects(collections []*Collection) {
+	var held []*lexicon.Type
+	for _, c := range collections {
+		for _, field := range c.Schema.Fields {
+			held = append(held, field.Type)
+		}
 	}
-	seen[t] = true
-	if t.Kind == lexicon.Object && t.ID != "" && b.names[t] == "" {
-		// A record within another has no URI, so it needs a type apart from its collection's.
-		b.names[t] = b.typeNames.claim(legal(pascal(t.ID)), "Value")
-	}
-	b.nameObjects(t.Items, seen)
-	for _, member := range t.Members {
-		b.nameObjects(member, seen)
-	}
-	for _, field := range t.Fields {
-		b.nameObjects(field.Type, seen)
+	for _, t := range lexicon.Within(held...) {
+		if t.Kind == lexicon.Object && t.ID != "" && b.names[t] == "" {
+			// A record within another has no URI, so it needs a type apart from its collection's.
+			b.names[t] = b.typeNames.claim(legal(pascal(t.ID)), "Value")
+		}
 	}
 }
 
@@ -117,4 +115,9 @@ func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
 	}
 	b.Union(name, describeType(t, "The forms that one value may take. Select from them with fragments."), members)
 	return name, func(object part) engine.Value { return engine.Member(byID[object.memberID()], object) }
+}
+
+// Timestamp has a fixed width, so that it sorts as text.
+func Timestamp(micros int64) string {
+	return time.UnixMicro(micros).UTC().Format("2006-01-02T15:04:05.000000Z")
 }

@@ -66,12 +66,7 @@ func (r *whereReader) branches(list []engine.Args, depth int) (parts []index.Con
 	return parts, nil
 }
 
-// comparisons reads an input that has only operators.
-func (r *whereReader) comparisons(field string, operators engine.Args) ([]index.Condition, error) {
-	return r.tests(field, input{}, operators)
-}
-
-// tests reads what an input asks of the value at a field. All must hold.
+// tests reads what an input asks of the value at a field. All must hold. The zero input has only operators.
 func (r *whereReader) tests(field string, of input, args engine.Args) (parts []index.Condition, err error) {
 	for _, name := range slices.Sorted(maps.Keys(args)) {
 		var more []index.Condition

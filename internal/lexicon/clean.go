@@ -31,7 +31,7 @@ var (
 // a short text that names the property and the rule. A built-in document may
 // mark a property as lenient, and give it a fallback.
 //
-// Clean a record once: a second pass would refuse an Unlisted member, and the
+// Clean a record once: a second pass would refuse an unlisted member, and the
 // strongRef with an empty cid that a bare AT-URI in a union becomes.
 //
 // The result shares no memory with body. Clean is safe for concurrent use.

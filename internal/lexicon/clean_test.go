@@ -160,7 +160,7 @@ func FuzzClean(f *testing.F) {
 		if !jsontext.Value(got).IsValid() {
 			t.Fatalf("not strict JSON: %s", got)
 		}
-		if strings.Contains(got, `"cid":""`) || strings.Contains(got, Unlisted.ID) { // which only cleaning may write
+		if strings.Contains(got, `"cid":""`) || strings.Contains(got, unlistedMember.ID) { // which only cleaning may write
 			return
 		}
 		if again, err := all.Clean(got); again != got {

@@ -52,44 +52,13 @@ func (e memberError) Unwrap() error { return e.cause }
 
 func (e memberError) Error() string { return e.member.ID + ": " + e.cause.Error() }
 
-// A noMemberError has the members that a value without a $type does not fit.
-type noMemberError []*Type
+// A brokenRule is an error that words itself only if it is read.
+type brokenRule func() string
 
-func (e noMemberError) Error() string { return "fits no member of its union: " + joinIDs(e) }
+func (e brokenRule) Error() string { return e() }
 
-// An unlistedError has a $type that a union has no place for.
-type unlistedError struct {
-	id    string
-	union *Type
-}
-
-func (e unlistedError) Error() string {
-	return fmt.Sprintf("has the unlisted $type %q, and its union takes only %s", clip(e.id, maxQuote), joinIDs(e.union.Members))
-}
-
-// An unresolvedError has the reference that no document answers.
-type unresolvedError struct{ to *Type }
-
-func (e unresolvedError) Error() string {
-	return "refers to " + e.to.ID + ", which is not among the lexicons"
-}
-
-// A formatError has the type whose format a string lacks.
-type formatError struct{ of *Type }
-
-func (e formatError) Error() string { return "is not a valid " + e.of.Format }
-
-// A lengthError has the type whose limit a string of some bytes is over.
-type lengthError struct {
-	of    *Type
-	bytes int
-}
-
-func (e lengthError) Error() string {
-	if e.of.MaxLength != 0 && e.bytes > e.of.MaxLength {
-		return fmt.Sprintf("is longer than %d bytes", e.of.MaxLength)
-	}
-	return fmt.Sprintf("is longer than %d graphemes", e.of.MaxGraphemes)
+func noMember(members []*Type) error {
+	return brokenRule(func() string { return "fits no member of its union: " + joinIDs(members) })
 }
 
 func joinIDs(types []*Type) string {

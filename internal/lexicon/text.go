@@ -2,6 +2,7 @@ package lexicon
 
 import (
 	"errors"
+	"fmt"
 	"unicode/utf8"
 
 	"github.com/clipperhouse/uax29/v2/graphemes"
@@ -15,7 +16,7 @@ var errNotString = errors.New("is not a string")
 func (c *cleaner) text(t *Type, v jsontree.Value) error {
 	switch {
 	case !v.IsString() && t.ID != "":
-		return unresolvedError{t}
+		return brokenRule(func() string { return "refers to " + t.ID + ", which is not among the lexicons" })
 	case !v.IsString():
 		return errNotString
 	}
@@ -24,10 +25,10 @@ func (c *cleaner) text(t *Type, v jsontree.Value) error {
 	text := shorten(whole, t.MaxLength, t.MaxGraphemes)
 	if valid := formats[t.Format]; valid != nil {
 		if len(text) < len(whole) { // a part of an identifier names something else
-			return lengthError{t, len(whole)}
+			return brokenRule(func() string { return t.limitBrokenBy(whole) })
 		}
 		if !valid(text) {
-			return formatError{t}
+			return brokenRule(func() string { return "is not a valid " + t.Format })
 		}
 	}
 	if len(text)+len(`""`) == len(v.Raw) && text == written { // nothing was escaped, replaced or cut
@@ -36,6 +37,13 @@ func (c *cleaner) text(t *Type, v jsontree.Value) error {
 		c.quote(text)
 	}
 	return nil
+}
+
+func (t *Type) limitBrokenBy(text string) string {
+	if t.MaxLength != 0 && len(text) > t.MaxLength {
+		return fmt.Sprintf("is longer than %d bytes", t.MaxLength)
+	}
+	return fmt.Sprintf("is longer than %d graphemes", t.MaxGraphemes)
 }
 
 // unquote corrects gjson's reading of a JSON string, with U+FFFD for what is not Unicode.

@@ -55,6 +55,31 @@ func (t *Type) isLink() bool { return t.Format == "at-uri" || t.Format == "did" 
 
 func (t *Type) points() bool { return t.isLink() || t.Format == "uri" || t.Format == "at-identifier" }
 
+// Within returns some types and all that they hold at any depth, each once and ahead of its own parts.
+func Within(types ...*Type) []*Type {
+	var found []*Type
+	seen := map[*Type]bool{}
+	var visit func(*Type)
+	visit = func(t *Type) {
+		if t == nil || seen[t] {
+			return
+		}
+		seen[t] = true
+		found = append(found, t)
+		visit(t.Items)
+		for _, member := range t.Members {
+			visit(member)
+		}
+		for _, field := range t.Fields {
+			visit(field.Type)
+		}
+	}
+	for _, t := range types {
+		visit(t)
+	}
+	return found
+}
+
 // A Field is a property of an object.
 type Field struct {
 	Name        string

@@ -67,7 +67,7 @@ func (c *cleaner) byShape(members []*Type, v jsontree.Value, depth int) error {
 		}
 	}
 	if nearest.cause == nil {
-		return noMemberError(members)
+		return noMember(members)
 	}
 	return nearest
 }
@@ -95,7 +95,7 @@ func (c *cleaner) bareString(v jsontree.Value, members ...*Type) error {
 			c.out = c.out[:mark]
 		}
 	}
-	return noMemberError(members)
+	return noMember(members)
 }
 
 // wrap writes member with v as its primary property and its other required

@@ -44,7 +44,7 @@ func TestAForeignValueIsNeitherShownNorLinkedAsAMember(t *testing.T) {
 func TestAValueThatNamesNoOtherTypeIsAMember(t *testing.T) {
 	record := loadUnions(t)
 	for _, tag := range []string{
-		``, `'$type':null,`, `'$type':7,`, `'$type':'',`, `'$type':'account',`, `'$type':'#account',`, `'$type':'` + Unlisted.ID + `',`,
+		``, `'$type':null,`, `'$type':7,`, `'$type':'',`, `'$type':'account',`, `'$type':'#account',`, `'$type':'` + unlistedMember.ID + `',`,
 	} {
 		got, err := record.Clean(everywhere(`{` + tag + `'did':'DID'}`))
 		const account = "com.example.u#account"
@@ -57,7 +57,7 @@ func TestAValueThatNamesNoOtherTypeIsAMember(t *testing.T) {
 
 func TestARecordCannotPassForUnlisted(t *testing.T) {
 	record := loadUnions(t)
-	for _, value := range []string{`'a.b.c'`, `{'unlistedType':'a.b.c'}`, `{'$type':'` + Unlisted.ID + `','unlistedType':'a.b.c'}`} {
+	for _, value := range []string{`'a.b.c'`, `{'unlistedType':'a.b.c'}`, `{'$type':'` + unlistedMember.ID + `','unlistedType':'a.b.c'}`} {
 		if got, err := record.Clean(everywhere(value)); err == nil {
 			t.Errorf("%s became %s", value, got)
 		}
@@ -69,7 +69,7 @@ func TestOnlyARequiredOpenUnionHasUnlisted(t *testing.T) {
 	outline(loadUnions(t), fields)
 	var having []string
 	for name, shape := range fields {
-		if strings.Contains(shape, Unlisted.ID) {
+		if strings.Contains(shape, unlistedMember.ID) {
 			having = append(having, name)
 		}
 	}
@@ -84,7 +84,7 @@ func TestAMemberAnswersToItsIDBeforeRenaming(t *testing.T) {
 	for written, want := range map[string]string{
 		"network.cosmik.dev.card#noteContent":   "network.cosmik.dev.card#noteContent",
 		"network.cosmik.card#noteContent":       "network.cosmik.dev.card#noteContent",
-		"network.cosmik.local.card#noteContent": Unlisted.ID,
+		"network.cosmik.local.card#noteContent": unlistedMember.ID,
 	} {
 		got, err := card.Clean(expand(`{'type':'NOTE','content':{'$type':'` + written + `','url':'https://a.example','text':'t'}}`))
 		if err != nil || gjson.Get(got, "content.$type").Str != want {

@@ -1,13 +1,16 @@
 package lexicon
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 const unlistedKey = "unlistedType"
 
-// Unlisted is the last member of every open union that is a required property. It stands
+// unlistedMember is the last member of every open union that is a required property. It stands
 // for a value whose $type the union does not list, which could not be left out without
 // hiding the record. Its ID is no NSID, so no document can define it or refer to it.
-var Unlisted = &Type{
+var unlistedMember = &Type{
 	Kind: Object, ID: "unlisted.member",
 	Description: "A value of a type that its union does not list.",
 	Fields: []Field{{
@@ -19,23 +22,25 @@ var Unlisted = &Type{
 // withUnlisted copies a union, since an optional property may share its definition.
 func (t *Type) withUnlisted() *Type {
 	wider := *t
-	wider.Members = append(slices.Clip(t.Members), Unlisted)
+	wider.Members = append(slices.Clip(t.Members), unlistedMember)
 	return &wider
 }
 
 // listed returns the members of a union that a record may name or fit.
 func (t *Type) listed() []*Type {
-	if last := len(t.Members) - 1; last >= 0 && t.Members[last] == Unlisted {
+	if last := len(t.Members) - 1; last >= 0 && t.Members[last] == unlistedMember {
 		return t.Members[:last]
 	}
 	return t.Members
 }
 
 func (c *cleaner) unlisted(union *Type, id string) error {
-	if !slices.Contains(union.Members, Unlisted) {
-		return unlistedError{id, union}
+	if !slices.Contains(union.Members, unlistedMember) {
+		return brokenRule(func() string {
+			return fmt.Sprintf("has the unlisted $type %q, and its union takes only %s", clip(id, maxQuote), joinIDs(union.Members))
+		})
 	}
-	c.open(Unlisted, true)
+	c.open(unlistedMember, true)
 	c.key(unlistedKey)
 	c.quote(id)
 	c.write("}")

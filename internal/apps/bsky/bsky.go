@@ -34,7 +34,7 @@ func App() app.App {
 			},
 		}},
 		Rules:   map[syntax.NSID]index.Rules{Profile: {Profile: 1}},
-		GraphQL: graphql.Extension{Roots: defineProfiles},
+		GraphQL: graphql.Extension{Fields: defineProfiles},
 	}
 }
 

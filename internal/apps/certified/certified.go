@@ -53,9 +53,9 @@ func App() app.App {
 	return app.App{
 		Name: "certified", With: []string{hypercerts.Name, bsky.Name}, Lexicons: lexicons,
 		Traits: traits, Rules: rules,
-		Timelines: []*index.Timeline{feeds[BySortAt], feeds[ByCreatedAt], answers, aboutAccount, aboutRecords},
+		Timelines: []*index.Timeline{BySortAt.timeline, ByCreatedAt.timeline, answers, aboutAccount, aboutRecords},
 		// Earlier clients have a String for the feed's sortBy, a flat closure and a bare badge.
-		GraphQL: graphql.Extension{Fields: addFields, Roots: addRoots, Earlier: true},
+		GraphQL: graphql.Extension{Fields: addFields, Earlier: true},
 		Routes:  routes, OpenAPI: openAPI,
 	}
 }
@@ -130,9 +130,6 @@ func addFields(b *graphql.Builder) {
 		}
 		return engine.Null
 	})
-}
-
-func addRoots(b *graphql.Builder) {
 	defineFeed(b)
 	defineClosure(b)
 }

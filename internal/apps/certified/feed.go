@@ -3,7 +3,6 @@ package certified
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -30,46 +29,36 @@ var feedKinds = map[syntax.NSID][]FeedKind{
 // feedFlags has the flag that a collection's records need, if any.
 var feedFlags = map[syntax.NSID]index.Flag{award: stands}
 
-// A collection folds with a cert that it wraps less than this far away in time.
-const foldWindow = time.Minute
-
 // A FeedOrder is the time that a feed is read by.
-type FeedOrder uint8
-
-// The orders of a feed.
-const (
-	BySortAt FeedOrder = iota
-	ByCreatedAt
-)
-
-// At returns e's time in an order.
-func (o FeedOrder) At(e index.Entry) int64 {
-	if o == ByCreatedAt {
-		return e.CreatedAt()
-	}
-	return e.SortAt()
+type FeedOrder struct {
+	At       func(index.Entry) int64
+	mode     string          // its name in cursors, and for earlier clients
+	timeline *index.Timeline // of each author's records
 }
 
-// feeds has each author's records, in each order.
-var feeds = [...]*index.Timeline{BySortAt: feedBy("sortAt", BySortAt), ByCreatedAt: feedBy("createdAt", ByCreatedAt)}
+// The orders of a feed.
+var (
+	BySortAt    = feedBy("feed-lw", index.Entry.SortAt)
+	ByCreatedAt = feedBy("created_at", index.Entry.CreatedAt)
+)
 
-func feedBy(name string, order FeedOrder) *index.Timeline {
+func feedBy(mode string, at func(index.Entry) int64) *FeedOrder {
 	place := func(e index.Entry, on func(owner string, at int64)) {
 		switch {
 		case e.Is(award) && e.Link(subjectURI) != "":
 		case e.Is(hypercerts.Attachment) && e.Text("contentType") != "update":
 		default:
-			on(e.DID(), order.At(e))
+			on(e.DID(), at(e))
 		}
 	}
-	return &index.Timeline{Name: "feed by " + name, Of: slices.Collect(maps.Keys(feedKinds)), Place: place}
+	return &FeedOrder{at, mode, &index.Timeline{Name: "feed by " + mode, Of: slices.Collect(maps.Keys(feedKinds)), Place: place}}
 }
 
 // A FeedQuery asks for the events of some authors, newest first.
 type FeedQuery struct {
 	Authors []string
 	Kinds   []FeedKind // all when empty; an unknown one matches nothing
-	Order   FeedOrder
+	Order   *FeedOrder
 	After   *index.Cursor
 	First   int
 	Meter   index.Meter
@@ -87,7 +76,7 @@ type FeedEvent struct {
 
 // Feed returns a page of events, and whether more follow. It ends early if the meter refuses.
 func Feed(x *index.Index, q FeedQuery) (events []FeedEvent, more bool) {
-	timeline := index.TimelineQuery{Timeline: feeds[q.Order], Owners: q.Authors, After: q.After, Sources: map[syntax.NSID]index.Flag{}}
+	timeline := index.TimelineQuery{Timeline: q.Order.timeline, Owners: q.Authors, After: q.After, Sources: map[syntax.NSID]index.Flag{}}
 	for nsid, kinds := range feedKinds {
 		if slices.ContainsFunc(kinds, q.wants) {
 			timeline.Sources[nsid] = feedFlags[nsid]
@@ -114,9 +103,9 @@ func Feed(x *index.Index, q FeedQuery) (events []FeedEvent, more bool) {
 // feedKind returns "" for a record that the feed leaves out.
 func feedKind(e index.Entry) FeedKind {
 	switch {
-	case e.Is(hypercerts.Activity) && hypercerts.Wrapped(e, foldWindow):
+	case e.Is(hypercerts.Activity) && hypercerts.Wrapped(e):
 		return ""
-	case e.Is(hypercerts.Project) && hypercerts.Wraps(e, foldWindow):
+	case e.Is(hypercerts.Project) && hypercerts.Wraps(e):
 		return projectWithCert
 	case e.Is(award) && e.Snapshot().Hidden(e.Link(subjectDID)):
 		return ""

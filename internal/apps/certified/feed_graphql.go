@@ -17,13 +17,10 @@ const (
 )
 
 // feedOrders has the spellings of both dialects.
-var feedOrders = map[string]FeedOrder{
+var feedOrders = map[string]*FeedOrder{
 	"": BySortAt, "SORT_AT": BySortAt, "feed-lw": BySortAt,
 	"CREATED_AT": ByCreatedAt, "created_at": ByCreatedAt,
 }
-
-// feedModes names each order in cursors.
-var feedModes = [...]string{BySortAt: "feed-lw", ByCreatedAt: "created_at"}
 
 func defineFeed(b *graphql.Builder) {
 	uri := func(e FeedEvent) engine.Value { return engine.String(e.Entry.URI()) }
@@ -70,13 +67,13 @@ func resolveFeed(x *index.Index, c *engine.Call) engine.Value {
 	q.Meter = c.Visit
 	events, more := Feed(x, q)
 	return engine.Of(&graphql.Page[FeedEvent]{Nodes: events, More: more, Resumed: q.After != nil, Cursor: func(e FeedEvent) string {
-		return encodeFeedCursor(feedModes[q.Order], index.Cursor{Number: q.Order.At(e.Entry), URI: e.Entry.URI()})
+		return encodeFeedCursor(q.Order.mode, index.Cursor{Number: q.Order.At(e.Entry), URI: e.Entry.URI()})
 	}})
 }
 
 func feedQuery(args engine.Args) (q FeedQuery, err error) {
 	order, known := feedOrders[args.Text("sortBy")]
-	q = FeedQuery{Authors: args.Texts("authors"), Order: order, First: graphql.PageSize(args, maxFeedPage)}
+	q = FeedQuery{Authors: args.Texts("authors"), Order: order, First: graphql.PageSize(args.Int("first"), maxFeedPage)}
 	for _, kind := range args.Texts("kinds") {
 		q.Kinds = append(q.Kinds, FeedKind(kind))
 	}
@@ -91,7 +88,7 @@ func feedQuery(args engine.Args) (q FeedQuery, err error) {
 	case len(q.Kinds) > maxKinds:
 		return q, engine.Errorf(graphql.FilterTooLarge, "kinds takes at most %d values", maxKinds)
 	}
-	q.After, err = decodeFeedCursor(args.Text("after"), feedModes[order])
+	q.After, err = decodeFeedCursor(args.Text("after"), order.mode)
 	return q, err
 }
 

@@ -25,7 +25,7 @@ var kindOf = map[string]certified.FeedKind{
 const folded = "project.created_with_cert"
 
 // everyEvent returns the whole network's feed.
-func (w *world) everyEvent(order certified.FeedOrder) []event {
+func (w *world) everyEvent(order *certified.FeedOrder) []event {
 	kinds := map[*Doc]certified.FeedKind{}
 	for nsid, kind := range kindOf {
 		for _, d := range w.All(nsid) {
@@ -84,7 +84,7 @@ func TestTheFeedAgreesWithAScanAtEveryPageSize(t *testing.T) {
 		w.Shuffle()
 		w.ChangeStatuses()
 		w.Upset()
-		for _, order := range []certified.FeedOrder{certified.BySortAt, certified.ByCreatedAt} {
+		for _, order := range []*certified.FeedOrder{certified.BySortAt, certified.ByCreatedAt} {
 			events := w.everyEvent(order)
 			for first := 1; first <= 50; first++ {
 				q := certified.FeedQuery{Order: order, First: first, Authors: slices.Compact(slices.Sorted(slices.Values(Some(w.World, 12, w.AnyDID))))}
@@ -109,7 +109,7 @@ func TestTheFeedAgreesWithAScanAtEveryPageSize(t *testing.T) {
 func TestAPairFoldsInEitherOrderAndUnfoldsOnDelete(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0)
-	q := certified.FeedQuery{Authors: []string{Alder}, First: 1}
+	q := certified.FeedQuery{Order: certified.BySortAt, Authors: []string{Alder}, First: 1}
 	for _, reversed := range []bool{false, true} {
 		cert := w.Put(Alder, Activity, "1", nil)
 		wrap := func(gap time.Duration) *Doc {

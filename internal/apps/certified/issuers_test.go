@@ -42,7 +42,7 @@ func checkAllowed(w *World, list, want string) {
 	w.T.Helper()
 	for _, issuer := range issuers {
 		reached, _ := certified.Closure(w.Index, issuer, 1, nil)
-		events, _ := certified.Feed(w.Index, certified.FeedQuery{Authors: []string{issuer}, First: 5})
+		events, _ := certified.Feed(w.Index, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{issuer}, First: 5})
 		allowed := slices.Contains(strings.Fields(named(want)), issuer)
 		if (len(reached) == 1) != allowed || (len(events) == 1) != allowed {
 			w.T.Errorf("%.80s: %s reaches %d and has %d events, want allowed %v", list, issuer, len(reached), len(events), allowed)

@@ -13,6 +13,9 @@ const item record.Path = "items.itemIdentifier.uri"
 // wraps links a project to the very version of each of its author's own activities that it lists.
 const wraps record.Path = "#wraps"
 
+// wrapWindow is how far apart in time such a pair may be.
+const wrapWindow = time.Minute
+
 func version(uri, cid string) string { return uri + " " + cid }
 
 func readWrapped(r *record.Reading) {
@@ -25,10 +28,10 @@ func readWrapped(r *record.Reading) {
 }
 
 // Wrapped reports whether a project of an activity's author lists this version
-// of it, less than a gap away in time.
-func Wrapped(activity index.Entry, gap time.Duration) bool {
+// of it, less than a minute away in time.
+func Wrapped(activity index.Entry) bool {
 	for project := range activity.Snapshot().Table(Project).Linking(wraps, version(activity.URI(), string(activity.CID()))) {
-		if near(project, activity, gap) {
+		if near(project, activity) {
 			return true
 		}
 	}
@@ -36,17 +39,17 @@ func Wrapped(activity index.Entry, gap time.Duration) bool {
 }
 
 // Wraps reports whether a project is the other half of such a pair.
-func Wraps(project index.Entry, gap time.Duration) bool {
+func Wraps(project index.Entry) bool {
 	for listed := range project.Links(wraps) {
 		uri, cid, _ := strings.Cut(listed, " ")
 		activity := project.Snapshot().Table(Activity).Get(uri)
-		if activity.Exists() && string(activity.CID()) == cid && near(project, activity, gap) {
+		if activity.Exists() && string(activity.CID()) == cid && near(project, activity) {
 			return true
 		}
 	}
 	return false
 }
 
-func near(a, b index.Entry, gap time.Duration) bool {
-	return max(a.SortAt()-b.SortAt(), b.SortAt()-a.SortAt()) < gap.Microseconds()
+func near(a, b index.Entry) bool {
+	return max(a.SortAt()-b.SortAt(), b.SortAt()-a.SortAt()) < wrapWindow.Microseconds()
 }

@@ -115,7 +115,6 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 
 // addLists lets cards and their collections list each other.
 func (env environment) addLists(b *graphql.Builder) {
-	b.ResolvedType = "card, collection or collection_link for Semble's records, and the NSID for others."
 	b.Extend(env.collection, func(c *graphql.Collection) {
 		c.AddList(graphql.List{Name: "cards", Description: "The cards that are linked into it.", Of: env.card, Filter: "collectionUri"})
 	})

@@ -116,3 +116,13 @@ func (o *Operation) weigh(v any) {
 		}
 	}
 }
+
+// Given reports whether the client gave the field being resolved an argument, where Args would also have its default.
+func (c *Call) Given(argument string) bool {
+	given := c.node.fields[0].Arguments.ForName(argument)
+	if given == nil {
+		return false
+	}
+	value, _ := given.Value.Value(c.operation.variables) // it was read once before
+	return value != nil
+}

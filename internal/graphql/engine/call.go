@@ -28,7 +28,8 @@ type Call struct {
 	errs       []*Error
 	fatal      *Error // ends the operation with no data
 
-	cost, rows, nextCheck int
+	// rows is all that is spent. nextCheck is the size of the output at which to look at the limits again.
+	rows, nextCheck int
 
 	share   *budget.Share
 	granted int
@@ -62,20 +63,15 @@ func (c *Call) release() {
 
 // Spend charges the operation for work that a resolver is about to do. If it
 // reports false the operation is over, and the resolver should answer Null.
-func (c *Call) Spend(cost int) bool {
-	c.cost += cost
-	if c.cost > maxCost {
-		c.fatal = Errorf(TooComplex, "the operation costs more than %d; ask for fewer lists or shorter ones, or narrow their filters", maxCost)
-	}
-	return c.inTime()
-}
+func (c *Call) Spend(cost int) bool { return c.Visit(cost * rowsPerCost) }
 
 // Visit is Spend for rows that are read one by one. It is cheap enough to call for each.
 func (c *Call) Visit(rows int) bool {
 	c.rows += rows
-	cost := c.rows / rowsPerCost
-	c.rows %= rowsPerCost
-	return c.Spend(cost)
+	if c.rows/rowsPerCost > maxCost {
+		c.fatal = Errorf(TooComplex, "the operation costs more than %d; ask for fewer lists or shorter ones, or narrow their filters", maxCost)
+	}
+	return c.inTime()
 }
 
 // Hold makes room for what Endpoint.Load is about to read, and may wait for

@@ -13,20 +13,15 @@ type step struct {
 	index int
 }
 
+var rootTypes = map[ast.Operation]string{ast.Query: "Query", ast.Mutation: "Mutation", ast.Subscription: "Subscription"}
+
 // execute writes the response to c.out.
 func (c *Call) execute(root any) {
-	typeName := "Query"
-	if c.operation.IsMutation() {
-		typeName = "Mutation"
-	}
-	if c.operation.IsSubscription() {
-		typeName = "Subscription"
-	}
 	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
 	for range maxAttempts {
 		c.out, c.holes, c.path, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], c.path[:0], nil
-		c.cost, c.rows, c.nextCheck, c.drafted, c.fatal = 0, 0, 0, 0, nil
-		c.complete(top, ast.NamedType(typeName, nil), Of(root))
+		c.rows, c.nextCheck, c.drafted, c.fatal = 0, 0, 0, nil
+		c.complete(top, ast.NamedType(rootTypes[c.operation.definition.Operation], nil), Of(root))
 		if len(c.holes) > 0 && c.fatal == nil {
 			c.fillHoles()
 		}

@@ -23,11 +23,11 @@ func (b *Builder) resolveIntrospection() {
 
 	schema := declared[*meta.Schema](b, "__Schema")
 	schema.Get("description", "", func(s *meta.Schema) Value { return maybeText(s.Description()) })
-	schema.Get("types", "", func(s *meta.Schema) Value { return Each(s.Types()) })
+	schema.Get("types", "", func(s *meta.Schema) Value { return each(s.Types()) })
 	schema.Get("queryType", "", func(s *meta.Schema) Value { return maybe(s.QueryType()) })
 	schema.Get("mutationType", "", func(s *meta.Schema) Value { return maybe(s.MutationType()) })
 	schema.Get("subscriptionType", "", func(s *meta.Schema) Value { return maybe(s.SubscriptionType()) })
-	schema.Get("directives", "", func(s *meta.Schema) Value { return Each(s.Directives()) })
+	schema.Get("directives", "", func(s *meta.Schema) Value { return each(s.Directives()) })
 
 	types := declared[*meta.Type](b, "__Type")
 	types.Get("kind", "", func(t *meta.Type) Value { return String(t.Kind()) })
@@ -43,15 +43,15 @@ func (b *Builder) resolveIntrospection() {
 			return get(t)
 		})
 	}
-	only("fields", func(t *meta.Type) Value { return Each(t.Fields(true)) }, "OBJECT", "INTERFACE")
-	only("interfaces", func(t *meta.Type) Value { return Each(t.Interfaces()) }, "OBJECT", "INTERFACE")
-	only("possibleTypes", func(t *meta.Type) Value { return Each(t.PossibleTypes()) }, "UNION", "INTERFACE")
-	only("enumValues", func(t *meta.Type) Value { return Each(t.EnumValues(true)) }, "ENUM")
-	only("inputFields", func(t *meta.Type) Value { return Each(t.InputFields()) }, "INPUT_OBJECT")
+	only("fields", func(t *meta.Type) Value { return each(t.Fields(true)) }, "OBJECT", "INTERFACE")
+	only("interfaces", func(t *meta.Type) Value { return each(t.Interfaces()) }, "OBJECT", "INTERFACE")
+	only("possibleTypes", func(t *meta.Type) Value { return each(t.PossibleTypes()) }, "UNION", "INTERFACE")
+	only("enumValues", func(t *meta.Type) Value { return each(t.EnumValues(true)) }, "ENUM")
+	only("inputFields", func(t *meta.Type) Value { return each(t.InputFields()) }, "INPUT_OBJECT")
 	only("isOneOf", func(t *meta.Type) Value { return Bool(t.IsOneOf()) }, "INPUT_OBJECT")
 
 	field := member(b, "__Field", func(f *meta.Field) string { return f.Name })
-	field.Get("args", "", func(f *meta.Field) Value { return Each(f.Args) })
+	field.Get("args", "", func(f *meta.Field) Value { return each(f.Args) })
 	field.Get("type", "", func(f *meta.Field) Value { return Of(f.Type) })
 
 	input := member(b, "__InputValue", func(v *meta.InputValue) string { return v.Name })
@@ -63,7 +63,7 @@ func (b *Builder) resolveIntrospection() {
 	directive := member(b, "__Directive", func(d *meta.Directive) string { return d.Name })
 	directive.Get("isRepeatable", "", func(d *meta.Directive) Value { return Bool(d.IsRepeatable) })
 	directive.Get("locations", "", func(d *meta.Directive) Value { return List(d.Locations, String) })
-	directive.Get("args", "", func(d *meta.Directive) Value { return Each(d.Args) })
+	directive.Get("args", "", func(d *meta.Directive) Value { return each(d.Args) })
 }
 
 // member resolves the fields that the named parts of a schema share.
@@ -75,6 +75,9 @@ func member[T interface{ Description() *string }](b *Builder, typeName string, n
 	o.Get("deprecationReason", "", func(T) Value { return Null })
 	return o
 }
+
+// each is a list of objects. gqlgen's methods need a pointer to each.
+func each[T any](items []T) Value { return List(items, func(item T) Value { return Of(&item) }) }
 
 func maybe(t *meta.Type) Value {
 	if t == nil {

@@ -2,8 +2,8 @@
 // nothing of records. gqlparser parses and validates; the engine bounds what a
 // request may cost, and writes the answer straight into a buffer.
 //
-// An operation loads from outside the process at most once: resolvers leave
-// holes (see Later), which are filled together after all else is written.
+// Resolvers never load from outside the process: they leave holes (see Later),
+// which are filled together after all else is written.
 package engine
 
 import (
@@ -15,7 +15,7 @@ import (
 )
 
 // A Builder collects types with their resolvers. Its zero value is ready to use.
-// The root types are the ones named Query and Mutation.
+// The root types are the ones named Query, Mutation and Subscription.
 type Builder struct {
 	definitions []*definition
 	resolvers   map[coordinate]resolver
@@ -160,5 +160,6 @@ func (b *Builder) Build() (*Schema, error) {
 	}
 	delete(types.Directives, "defer") // gqlparser declares it; answers here come whole
 	b.resolveIntrospection()
+	b.definitions = nil // or the resolvers that hold b would keep a second copy of the SDL
 	return &Schema{sdl, types, b.resolvers}, nil
 }

@@ -74,17 +74,6 @@ func List[T any](items []T, value func(T) Value) Value {
 	})
 }
 
-// Each is a list of objects, each with a pointer to its item as the parent.
-func Each[T any](items []T) Value {
-	return Seq(func(yield func(Value) bool) {
-		for i := range items {
-			if !yield(Of(&items[i])) {
-				return
-			}
-		}
-	})
-}
-
 // Fail makes the field null and reports err: an *Error, or else bad input.
 func Fail(err error) Value { return Value{kind: failedValue, ref: err} }
 
