@@ -97,6 +97,8 @@ func TestTheSchemaIsBrowsedAndSearched(t *testing.T) {
 	b.shows("#schema", "Query.cardsForUrl")
 	b.enter("#search", "closure degree")
 	b.shows("#schema", "Query.endorsementClosure(degree)")
+	b.enter("#search", "label")
+	b.shows("#schema .member", "Query.externalLabels")
 	b.enter("#search", "zzzz")
 	b.shows("#schema", "0 results")
 	b.enter("#search", "Blob.mimeType")

@@ -149,3 +149,19 @@ func TestEveryAccountOfAClosureIsListedWithItsEndorsers(t *testing.T) {
 	b.shows("#closure", "Grower 78 reaches 2 accounts")
 	b.isSound()
 }
+
+func TestAClosureSaysWhereTheDaemonCutIt(t *testing.T) {
+	viewer, popular := simnet.DID(9999), simnet.DID(5000)
+	frames := [][]byte{badge(viewer), named(popular, "Popular")}
+	for i := range 2999 {
+		frames = append(frames, award(viewer, simnet.DID(i)))
+	}
+	for i := range 70 {
+		frames = append(frames, badge(simnet.DID(i)), award(simnet.DID(i), popular), award(simnet.DID(i), simnet.DID(6000)))
+	}
+	b := newTab(t)
+	b.open(serveFrames(t, frames...).URL + "/?page=60&viewer=" + viewer)
+	b.shows("#closure", "reaches over 3,000 accounts", "Only the nearest are listed", "Page 60 of 60")
+	b.shows(".reached:last-child", "Populardegree 2", simnet.DID(63)+" and perhaps more")
+	b.isSound()
+}

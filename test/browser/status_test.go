@@ -66,9 +66,10 @@ func TestTheLagIsThatOfStatus(t *testing.T) {
 		}
 		return r.URL.Path == "/status/history"
 	}))
-	b.shows("#lag", "peak 7 s")
+	b.shows("#events", "peak 1")
 	eval[bool](b, `fetch("status").then((r) => r.json()).then(async (s) => window.lag = (await import("./assets/format.js")).duration(s.lagSeconds)), true`)
 	b.is(`document.querySelector("#lag strong").textContent === window.lag`, "true")
+	b.shows("#lag", "peak "+eval[string](b, "window.lag"))
 }
 
 func TestThePageShowsOnlyTheAppsThatAreOn(t *testing.T) {

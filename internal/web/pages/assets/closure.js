@@ -61,7 +61,7 @@ async function closure(name, version) {
     el("p.quiet", { role: "status" }, el("bdi.viewer", nameOf(viewer)),
       ` reaches ${truncated ? "over " : ""}${plural(accounts.length, "account")} within three endorsement awards.`,
       truncated && " Only the nearest are listed: choose one to see further."),
-    el("div", found.length > 0 && graph(viewer, accounts, found)),
+    el("div", accounts.length > 0 && graph(viewer, accounts, found)),
     el("input", { id: "find", type: "search", hidden: !listed, ariaLabel: "Find an account in the closure", placeholder: "Find by name, handle or DID" }),
     ...(listed ? list(name, found, find) : []),
   ];

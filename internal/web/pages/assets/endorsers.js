@@ -28,7 +28,7 @@ function badge({ subject, count }) {
   return el("div.badge",
     el("img", { src, alt: "Badge", loading: "lazy", onerror: retry }),
     el("input", { id: "markdown", ariaLabel: "The badge's Markdown", readOnly: true, defaultValue: `[![Endorsements](${image})](${page})` }),
-    el("button.link", { id: "copy", ariaLive: "polite", onclick: () => copy($("markdown"), $("copy")) }, "Copy"));
+    el("button.link", { id: "copy", title: "Copy the badge's Markdown", ariaLive: "polite", onclick: () => copy($("markdown"), $("copy")) }, "Copy"));
 }
 
 async function list(subject, apps, version) {

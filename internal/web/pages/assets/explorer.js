@@ -73,6 +73,7 @@ $("operation").onchange = () => {
 $("request").onsubmit = (event) => {
   event.preventDefault();
   run();
+  $("result").previousElementSibling.scrollIntoView({ block: "nearest" }); // on a phone it is below the editor
 };
 $("share").onclick = () => {
   $("link").value = new URL(`#${stored}`, location);

@@ -99,10 +99,12 @@ export function showFigures(status) {
   patch($("skipped"), ranking(status.skipped, "Nothing."));
 }
 
-export function showCharts({ lagSeconds, stream, readOnly }, samples) {
+export function showCharts({ cursor, lagSeconds, stream, readOnly }, samples) {
+  const now = cursor / 1000 + 1000 * lagSeconds; // by the daemon's clock, as the samples are
+  const lags = [...samples.filter(({ at }) => new Date(at) < now), { at: now, lagSeconds }];
   patch($("lag"), [
     lagSeconds === null ? figure("–", "no event yet") : figure(duration(lagSeconds), readOnly ? "since the writer's last stored event" : "behind the clock"),
-    chart(samples, "lagSeconds", duration),
+    chart(lags, "lagSeconds", duration),
   ]);
   patch($("events"), stream.state === "off"
     ? [figure("–", readOnly ? "a replica follows the store, not the stream" : "no stream is followed")]

@@ -46,7 +46,8 @@ export function graph(viewer, accounts, found) {
     const [drawn, all] = [columns[degree - 1].length, at(degree, accounts).length];
     return el("span", { style: { width: `${width}%` } }, `${drawn < all ? `${drawn} of ` : ""}${number(all)} at degree ${degree}`);
   };
-  const rows = Math.max(2, ...columns.map((column) => column.length));
+  // The height does not depend on what is found, or the search box below would move at each key.
+  const rows = Math.min(perDegree, Math.max(2, ...degrees.map((degree) => at(degree, accounts).length)));
   return el("div",
     el("p.degrees", ...degrees.map(heading)),
     el("div.graph", { style: { height: `${2.6 * rows}rem` } }, svg(edges), el("i.origin"), ...nodes));

@@ -66,14 +66,19 @@ function* entries() {
   }
 }
 
-// searchView has what holds every word. A whole name comes before a part of one, and that before a description.
+// searchView has what holds every word. A name comes before a description, a root before other fields,
+// and those before the filters and orders that repeat them.
 function searchView(words) {
   const has = (text) => words.every((word) => text.toLowerCase().includes(word));
-  const closeness = ({ item: { name } }) => (words.includes(name.toLowerCase()) ? 0 : has(name) ? 1 : 2);
-  const depth = ({ path }) => (path[0] === "Query" && path.length === 2 ? 0 : path.length);
+  const rank = ({ item: { name }, path }) => [
+    words.some((word) => name.toLowerCase().includes(word)),
+    path[0] === "Query" && path.length === 2,
+    types.get(path[0]).fields && path.length < 3,
+    words.includes(name.toLowerCase()),
+  ].reduce((sum, holds) => 2 * sum + (holds ? 1 : 0), 0);
   const found = [...entries()]
     .filter(({ item, path }) => has(`${path.join(".")} ${item.description ?? ""}`))
-    .sort((a, b) => closeness(a) - closeness(b) || depth(a) - depth(b));
+    .sort((a, b) => rank(b) - rank(a));
   const label = ([type, field, arg]) =>
     [link(type, [...new Set(["Query", type])]), field && ".", ...(arg ? [`${field}(`, el("b", arg), ")"] : [field && el("b", field)])];
   return [
