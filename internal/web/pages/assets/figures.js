@@ -106,7 +106,8 @@ export function showCharts({ cursor, lagSeconds, stream, readOnly }, samples) {
     lagSeconds === null ? figure("–", "no event yet") : figure(duration(lagSeconds), readOnly ? "since the writer's last stored event" : "behind the clock"),
     chart(lags, "lagSeconds", duration),
   ]);
+  const rate = samples.length ? number(samples.at(-1).eventsPerMinute) : "–";
   patch($("events"), stream.state === "off"
     ? [figure("–", readOnly ? "a replica follows the store, not the stream" : "no stream is followed")]
-    : [figure(number(samples.at(-1)?.eventsPerMinute ?? 0), `${number(stream.events)} since the start`), chart(samples, "eventsPerMinute", number)]);
+    : [figure(rate, `${number(stream.events)} since the start`), chart(samples, "eventsPerMinute", number)]);
 }
