@@ -29,6 +29,7 @@ func TestAQueryIsKeptAndCanBeShared(t *testing.T) {
 	}
 	b.enter("#query", query)
 	b.enter("#variables", variables)
+	b.is(`new URLSearchParams(location.hash).get("variables")`, variables)
 	b.reload()
 	showsMine(b)
 

@@ -6,13 +6,14 @@ import { operationNames } from "./operations.js";
 import { result } from "./result.js";
 import { loadSchema, showSchema } from "./schema.js";
 
-let examples = [], stored = "";
+let examples = [], stored = "", typing;
 
 // A request is held as the fragment of its link, which a browser does not send to any server.
 const encode = ({ query, variables = "", operation = "" }) =>
   String(new URLSearchParams(Object.entries({ query, variables, operation }).filter(([, value]) => value)));
 const decode = (request) => ({ query: "", variables: "", operation: "", ...Object.fromEntries(new URLSearchParams(request)) });
 const edited = () => ({ query: $("query").value, variables: $("variables").value, operation: $("operation").value });
+const writeAddress = () => history.replaceState(null, "", `#${stored}`);
 
 function offerOperations(chosen = $("operation").value) {
   const names = operationNames($("query").value);
@@ -38,7 +39,8 @@ function store() {
   if ($("query").value.trim()) keep(request, stored);
   stored = request;
   offerExamples();
-  history.replaceState(null, "", `#${request}`); // last, as Safari throws if it is called very often
+  clearTimeout(typing);
+  typing = setTimeout(writeAddress, 150); // browsers refuse to change it at the pace of a held key
 }
 
 function run() {
@@ -52,12 +54,13 @@ function load(request) {
   $("variables").value = variables;
   offerOperations(operation);
   stored = encode(edited());
-  history.replaceState(null, "", `#${stored}`);
+  writeAddress();
   offerExamples();
   if (query) run();
 }
 
 $("examples").onchange = ({ target: { value } }) => {
+  writeAddress();
   history.pushState(null, "", `#${value}`);
   load(value);
 };
@@ -68,6 +71,7 @@ $("query").oninput = $("variables").oninput = () => {
 };
 $("operation").onchange = () => {
   store();
+  writeAddress();
   run();
 };
 $("request").onsubmit = (event) => {
