@@ -10,11 +10,9 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
-	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"endorsed/internal/base/memory"
 	"endorsed/store"
@@ -101,7 +99,6 @@ or setting, 3 the command could not finish.`,
 	}
 	root.PersistentFlags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	root.PersistentFlags().StringVar(&format, "log-format", "text", "text or json")
-	root.SetFlagErrorFunc(explainFlag)
 	root.AddCommand(
 		serveVerb(), countVerb(), statusVerb(), backfillVerb(), verifyVerb(), blockVerb(true), blockVerb(false),
 		doctorVerb(), exportVerb(), importVerb(), schemaVerb(), versionVerb(),
@@ -112,16 +109,6 @@ or setting, 3 the command could not finish.`,
 	completion.Args = cobra.ArbitraryArgs
 	completion.RunE = func(*cobra.Command, []string) error { return usage("name a shell: bash, zsh, fish or powershell") }
 	return root
-}
-
-// explainFlag replaces the words of Go's number parser.
-func explainFlag(_ *cobra.Command, err error) error {
-	invalid, isValue := errors.AsType[*pflag.InvalidValueError](err)
-	if !isValue || !errors.As(err, new(*strconv.NumError)) {
-		return err
-	}
-	flag := invalid.GetFlag()
-	return usage("%q is not a valid %s for --%s", invalid.GetValue(), flag.Value.Type(), flag.Name)
 }
 
 func setUpLogging(levelName, format string) error {

@@ -103,7 +103,7 @@ func TestBadSettingsFailAtOnceAndAreNamed(t *testing.T) {
 		{"ENDORSED_KNOWN_ONLY=network.*", "schema --apps atfund", "choose from fund.at.actor.declaration, fund.at.contribute"},
 		{"", "serve --semble-prefix !", "--semble-prefix"},
 		{"", "serve --author-max-bytes -1", "--author-max"},
-		{"", "serve --rate-limit lots", `"lots" is not a valid int for --rate-limit`},
+		{"", "serve --rate-limit lots", `"--rate-limit" flag: must be an integer`},
 		{"", "serve --log-level loud", "--log-level"},
 		{"", "backfill --discover", "--relay-url"},
 		{"", "backfill --did ?", "--did"},
