@@ -55,6 +55,20 @@ func TestADottedNameIsNoPath(t *testing.T) {
 	}
 }
 
+func TestAListIsNoNumberOrTime(t *testing.T) {
+	const scalars = `"n":{"type":"integer"},"at":{"type":"string","format":"datetime"}`
+	dir := testkit.Lexicons(t, `{"lexicon":1,"id":"com.example.tally","defs":{"main":{"type":"record","record":{"type":"object","properties":{
+		`+scalars+`,"inner":{"type":"object","properties":{`+scalars+`}}}}}}}`)
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}), func(*app.Host) {})
+	r.put(ana, "com.example.tally", "1", `"n":1,"inner":{"n":1}`)
+	count := func(where string) reply { return r.ask(`{ comExampleTally(where: {`+where+`}) { totalCount } }`, nil) }
+	for _, test := range []string{`n: {eq: [2, 1]}`, `n: {eq: [1]}`, `n: {eq: []}`, `n: {in: [[1]]}`, `at: {eq: ["2026-01-01T00:00:00Z"]}`} {
+		count(test).fails(200, "BAD_USER_INPUT")
+		count(`inner: {`+test+`}`).fails(200, "BAD_USER_INPUT")
+	}
+	count(`n: {in: [2, 1]}, inner: {n: {eq: 1}}`).has("*.totalCount", "1")
+}
+
 func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
 	var documents []string
 	for _, nsid := range []string{

@@ -76,7 +76,7 @@ func (r *whereReader) tests(field string, of input, args engine.Args) (parts []i
 		case index.Op(name) == index.AnyItem:
 			more, err = r.anyItem(field, *of.items, args.Object(name))
 		default:
-			more, err = r.comparison(field, index.Op(name), args.Texts(name))
+			more, err = r.comparison(field, index.Op(name), operands(args, name))
 		}
 		if err != nil {
 			return nil, err
@@ -93,6 +93,15 @@ func (r *whereReader) anyItem(field string, items input, args engine.Args) ([]in
 		return nil, err
 	}
 	return []index.Condition{{Field: field, Op: index.AnyItem, Item: item}}, nil
+}
+
+// operands keeps a list that is given for one value whole, so that it is refused. The
+// validator lets any literal pass for an Int64 or a DateTime.
+func operands(args engine.Args, name string) []string {
+	if op := index.Op(name); op == index.In || op == index.InFold || !args.Has(name) {
+		return args.Texts(name)
+	}
+	return []string{args.Text(name)}
 }
 
 func (r *whereReader) comparison(field string, op index.Op, values []string) ([]index.Condition, error) {
