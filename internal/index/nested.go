@@ -63,7 +63,7 @@ func (r *run) typeAt(path string) *lexicon.Type {
 	return nil
 }
 
-// presenceLookup serves IsNull on a top-level property. Else it is nil.
+// presenceLookup serves an IsNull. It is nil unless that is on a top-level property.
 func (r *run) presenceLookup(c Condition) lookup {
 	property := pathOfField(c.Field)
 	if len(c.Values) != 1 || strings.Contains(property, ".") {

@@ -1,5 +1,6 @@
 // Package node joins a store, its view and a writer into what every process
-// runs: the daemon, a replica and a one-off command alike.
+// runs: the daemon, a replica and a one-off command alike. It owns their
+// goroutines, the reload after the store has gone back, and a writer's housekeeping.
 package node
 
 import (

@@ -1,5 +1,6 @@
 // Package view keeps an index equal to the store: it loads the rows, follows
 // the change log, and fetches the record bodies that the index leaves out.
+// Every change to the index goes through it, so it also has the segments merged and saved.
 package view
 
 import (
