@@ -88,7 +88,7 @@ func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
 		tally.Among = t.count(keys[0], c.members)
 	}
 	// Only the smaller sets are read, for those who are not in the largest.
-	for did, e := range c.distinct(keys[1:], "") {
+	for did, e := range c.distinct(keys[1:], nil) {
 		if !t.find(memberID(did, sets[0])).Exists() {
 			tally.Count++
 			if c.members != nil && c.members.Test(uint(e.slot)) {
@@ -100,7 +100,7 @@ func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
 		tally.More = tally.Count > 0
 		return tally
 	}
-	for did, e := range c.distinct(keys, string(after)+"!") { // past the space that follows it
+	for did, e := range c.distinct(keys, t.momentOf(0, string(after)+"!")) { // past the space that follows it
 		tally.More = len(tally.Members) == limit
 		if tally.More {
 			break
@@ -111,10 +111,10 @@ func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
 }
 
 // distinct yields each visible account that is in any of some sets, with one of its memberships.
-func (c Circle) distinct(keys []segment.Key, after string) iter.Seq2[string, Entry] {
+func (c Circle) distinct(keys []segment.Key, after *moment) iter.Seq2[string, Entry] {
 	return func(yield func(string, Entry) bool) {
-		t, last := &c.snapshot.tables[memberTable], ""
-		for _, e := range t.rising(shown, t.momentOf(0, after), keys...) {
+		last := ""
+		for _, e := range c.snapshot.tables[memberTable].rising(shown, after, keys...) {
 			did, _ := e.member()
 			if did != last && !yield(did, e) {
 				return
