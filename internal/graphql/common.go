@@ -43,7 +43,9 @@ func (b *Builder) defineIdentity() {
 	b.AddToAll("uri: String!", "The record's AT URI.", func(e index.Entry) engine.Value { return engine.String(e.URI()) })
 	b.AddToAll("cid: String!", "The CID of this version.", func(e index.Entry) engine.Value { return engine.String(string(e.CID())) })
 	b.AddToAll("did: String!", "Its author's DID.", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
-	b.AddToAll("rkey: String!", "Its key within its author's collection.", func(e index.Entry) engine.Value { return engine.String(string(e.RKey())) })
+	b.AddToAll("rkey: String!", "Its key within its author's collection.", func(e index.Entry) engine.Value {
+		return engine.String(string(e.RKey()))
+	})
 	b.AddToAll("pds: String", "The URL of its author's PDS, once that is known.", func(e index.Entry) engine.Value {
 		author, _ := b.Index.Actor(syntax.DID(e.DID()))
 		return engine.Optional(author.PDS)
@@ -59,9 +61,15 @@ func (b *Builder) defineAuthor() {
 	profile.Get("did: String!", "The account's DID.", func(p *index.Profile) engine.Value { return engine.String(p.DID) })
 	profile.Get("handle: String", "Its handle, once that is known.", func(p *index.Profile) engine.Value { return engine.Optional(p.Handle) })
 	profile.Get("displayName: String", "The name in its profile.", func(p *index.Profile) engine.Value { return engine.Optional(p.DisplayName) })
-	profile.Get("description: String", "What its profile says about it.", func(p *index.Profile) engine.Value { return engine.Optional(p.Description) })
-	profile.Get("avatarCid: String", "The CID of its picture, a blob on its PDS.", func(p *index.Profile) engine.Value { return engine.Optional(p.AvatarCID) })
-	profile.Get("bannerCid: String", "The CID of its wide picture, a blob on its PDS.", func(p *index.Profile) engine.Value { return engine.Optional(p.BannerCID) })
+	profile.Get("description: String", "What its profile says about it.", func(p *index.Profile) engine.Value {
+		return engine.Optional(p.Description)
+	})
+	profile.Get("avatarCid: String", "The CID of its picture, a blob on its PDS.", func(p *index.Profile) engine.Value {
+		return engine.Optional(p.AvatarCID)
+	})
+	profile.Get("bannerCid: String", "The CID of its wide picture, a blob on its PDS.", func(p *index.Profile) engine.Value {
+		return engine.Optional(p.BannerCID)
+	})
 	profile.Get("pds: String", "The URL of its PDS, once that is known.", func(p *index.Profile) engine.Value { return engine.Optional(p.PDS) })
 	b.AddToAll("_author: Issuer!", "Its author's profile.", func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })
 }

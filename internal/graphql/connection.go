@@ -26,10 +26,18 @@ const pageInfoDescription = "Whether the list goes on, and the cursors to contin
 // DefinePageInfo defines the type that every connection of a schema shares.
 func DefinePageInfo(b *engine.Builder) {
 	info := engine.Define[pageInfo](b, "PageInfo", "Where a page is in its list.")
-	info.Get("hasNextPage: Boolean!", "Whether more follow. With last, whether a cursor was given.", func(p pageInfo) engine.Value { return engine.Bool(p.more) })
-	info.Get("hasPreviousPage: Boolean!", "Whether others come before. With first, whether a cursor was given.", func(p pageInfo) engine.Value { return engine.Bool(p.resumed) })
-	info.Get("startCursor: String", "The first edge's cursor. Null if the page is empty.", func(p pageInfo) engine.Value { return engine.Optional(p.start) })
-	info.Get("endCursor: String", "The last edge's cursor: give it as after for the next page.", func(p pageInfo) engine.Value { return engine.Optional(p.end) })
+	info.Get("hasNextPage: Boolean!", "Whether more follow. With last, whether a cursor was given.", func(p pageInfo) engine.Value {
+		return engine.Bool(p.more)
+	})
+	info.Get("hasPreviousPage: Boolean!", "Whether others come before. With first, whether a cursor was given.", func(p pageInfo) engine.Value {
+		return engine.Bool(p.resumed)
+	})
+	info.Get("startCursor: String", "The first edge's cursor. Null if the page is empty.", func(p pageInfo) engine.Value {
+		return engine.Optional(p.start)
+	})
+	info.Get("endCursor: String", "The last edge's cursor: give it as after for the next page.", func(p pageInfo) engine.Value {
+		return engine.Optional(p.end)
+	})
 }
 
 // DefineConnection defines a connection and its edge, whose parent is a *Page[T].
@@ -43,7 +51,9 @@ func DefineConnection[T any](b *engine.Builder, name, edgeName, nodeName string)
 
 func defineEdge[T any](b *engine.Builder, name, nodeName string, node func(T) engine.Value) {
 	edges := engine.Define[edge[T]](b, name, "One "+nodeName+" in a list.")
-	edges.Get("cursor: String!", "Its place in the list, from which another page can start.", func(e edge[T]) engine.Value { return engine.String(e.page.Cursor(e.node)) })
+	edges.Get("cursor: String!", "Its place in the list, from which another page can start.", func(e edge[T]) engine.Value {
+		return engine.String(e.page.Cursor(e.node))
+	})
 	edges.Get("node: "+nodeName+"!", "The item itself.", func(e edge[T]) engine.Value { return node(e.node) })
 }
 

@@ -28,7 +28,9 @@ func (b *Builder) defineGenericRoots() {
 		}, pagingArguments("20")...)...)
 
 	node := b.defineGeneric("RecordTimeline", "RecordTimelineNode")
-	node.Get("createdAt: DateTime!", "When it was made, by its author's clock, in UTC.", func(e index.Entry) engine.Value { return engine.String(Timestamp(e.Cursor(byOwnTime).Number)) })
+	node.Get("createdAt: DateTime!", "When it was made, by its author's clock, in UTC.", func(e index.Entry) engine.Value {
+		return engine.String(Timestamp(e.Cursor(byOwnTime).Number))
+	})
 	b.Input("RecordTimelineCollectionFilterInput", "Chooses collections.", engine.Declare("in: [String!]!", "Their NSIDs. At least one must be indexed."))
 	b.Input("RecordTimelineWhereInput", "Chooses the records of a timeline.",
 		engine.Declare("collection: RecordTimelineCollectionFilterInput!", "The collections to merge."),
@@ -41,8 +43,12 @@ func (b *Builder) defineGeneric(list, name string) engine.Object[index.Entry] {
 	b.defineRecordConnection(list+"Connection", list+"Edge", name)
 	node := engine.Define[index.Entry](b.Builder, name, "A record of any collection.")
 	b.addCommonFields(node)
-	node.Get("collection: String!", "The NSID of its collection.", func(e index.Entry) engine.Value { return engine.String(string(e.Collection().NSID)) })
-	node.Get("indexedAt: DateTime!", "When this version was first stored.", func(e index.Entry) engine.Value { return engine.String(Timestamp(e.IndexedAt())) })
+	node.Get("collection: String!", "The NSID of its collection.", func(e index.Entry) engine.Value {
+		return engine.String(string(e.Collection().NSID))
+	})
+	node.Get("indexedAt: DateTime!", "When this version was first stored.", func(e index.Entry) engine.Value {
+		return engine.String(Timestamp(e.IndexedAt()))
+	})
 	node.Get("value: JSON!", "The record as it was written.", asWritten)
 	return node
 }

@@ -61,8 +61,12 @@ func (b *Builder) defineBacklinks() {
 	connection := engine.Define[*backlinks](b.Builder, "BacklinkConnection", "The records that point at something, newest first.")
 	connection.Field("edges: [BacklinkEdge!]!", "The page's items, in order.", fromPage((*Page[index.Entry]).edges))
 	connection.Field("pageInfo: PageInfo!", pageInfoDescription, fromPage((*Page[index.Entry]).info))
-	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(links *backlinks) engine.Value { return engine.Int(links.Count()) })
-	connection.Get("authorCount: Int!", "How many accounts wrote those.", func(links *backlinks) engine.Value { return engine.Int(links.CountAuthors()) })
+	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(links *backlinks) engine.Value {
+		return engine.Int(links.Count())
+	})
+	connection.Get("authorCount: Int!", "How many accounts wrote those.", func(links *backlinks) engine.Value {
+		return engine.Int(links.CountAuthors())
+	})
 
 	arguments := append([]engine.Declaration{
 		engine.Declare("collection: String", "The NSID of the records that point. Without it, any."),

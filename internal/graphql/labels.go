@@ -17,7 +17,9 @@ func (b *Builder) defineLabels() {
 	label := engine.Define[record.Label](b.Builder, "ExternalLabel", "A label from a labeler that this server follows.")
 	label.Get("src: String!", "The labeler's DID.", func(l record.Label) engine.Value { return engine.String(string(l.Src)) })
 	label.Get("uri: String!", "The DID or AT URI that is labelled.", func(l record.Label) engine.Value { return engine.String(l.URI) })
-	label.Get("cid: String", "The version that is labelled, if the labeler named one.", func(l record.Label) engine.Value { return engine.Optional(l.CID) })
+	label.Get("cid: String", "The version that is labelled, if the labeler named one.", func(l record.Label) engine.Value {
+		return engine.Optional(l.CID)
+	})
 	label.Get("val: String!", "What the label says.", func(l record.Label) engine.Value { return engine.String(l.Val) })
 	label.Get("cts: String!", "When the labeler made it, as written.", func(l record.Label) engine.Value { return engine.String(l.CTS) })
 	label.Get("neg: Boolean!", "Whether it takes back an earlier label.", func(l record.Label) engine.Value { return engine.Bool(l.Neg) })

@@ -93,7 +93,8 @@ func (b *Builder) addRoots(c *Collection) {
 	b.Root(c.root+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call) engine.Value {
 		return c.list(call)
 	}, c.arguments...)
-	b.Root(b.rootNames.claim(c.root+"ByUri", "")+": "+c.name, "One record of "+string(c.NSID)+", or null if none is served.", func(call *engine.Call) engine.Value {
+	byURI := b.rootNames.claim(c.root+"ByUri", "")
+	b.Root(byURI+": "+c.name, "One record of "+string(c.NSID)+", or null if none is served.", func(call *engine.Call) engine.Value {
 		if e := b.Index.Get(call.Args.Text("uri")); e.Exists() && e.Collection() == c.Collection {
 			return engine.Of(e)
 		}

@@ -9,7 +9,9 @@ func (b *Builder) defineResolution() {
 	type resolved = *index.Resolution
 	o := engine.Define[resolved](b.Builder, "RecordResolution", "What stands behind a URI.")
 	o.Get("uri: String!", "The AT URI that was asked about.", func(r resolved) engine.Value { return engine.String(r.URI) })
-	o.Get("type: String!", "Its app's word for this kind of record, or else its NSID.", func(r resolved) engine.Value { return engine.String(r.Type) })
+	o.Get("type: String!", "Its app's word for this kind of record, or else its NSID.", func(r resolved) engine.Value {
+		return engine.String(r.Type)
+	})
 	o.Get("cid: String", "The CID of the version held.", func(r resolved) engine.Value {
 		if r.CID == nil {
 			return engine.Null
@@ -24,7 +26,9 @@ func (b *Builder) defineResolution() {
 	o.Get("duplicate: Boolean!", "Whether the CID asked about is the one held.", func(r resolved) engine.Value { return engine.Bool(r.Duplicate) })
 	for _, c := range b.Index.Catalog.All {
 		for _, end := range b.Index.Catalog.Rules(c.NSID).Ends {
-			o.Get(end.Name+": String", "The URI at this end of a link. Null for other records.", func(r resolved) engine.Value { return engine.Optional(r.Ends[end.Name]) })
+			o.Get(end.Name+": String", "The URI at this end of a link. Null for other records.", func(r resolved) engine.Value {
+				return engine.Optional(r.Ends[end.Name])
+			})
 		}
 	}
 

@@ -51,7 +51,9 @@ func BenchmarkLopsided(b *testing.B) {
 		}, count(Profile, Where("isOrganization", index.Equal, "false"))},
 		{"a feed past other awards", func(x Direct, rkey string) {
 			x.Put(Alder, Award, rkey, Object{"badge": Ref(URIOf(Alder, Definition, "prize")), "subject": Birch})
-		}, func(x Direct) { certified.Feed(x.Index, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{Alder}, First: 20}) }},
+		}, func(x Direct) {
+			certified.Feed(x.Index, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{Alder}, First: 20})
+		}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			x := NewDirect()

@@ -12,8 +12,12 @@ const issuerDescription = "Its author's profile: Certified's fields where they a
 func addAwardFields(b *graphql.Builder) {
 	o := engine.Define[index.Entry](b.Builder, "AwardResponse", "The newest answer to an award by its subject.")
 	o.Get("state: String", "Usually accepted or rejected.", func(e index.Entry) engine.Value { return engine.Optional(e.Text("response")) })
-	o.Get("weight: String", "How much the award counts for with its subject.", func(e index.Entry) engine.Value { return engine.Optional(e.Text("weight")) })
-	o.Get("createdAt: DateTime", "When the answer was made, by its author's clock.", func(e index.Entry) engine.Value { return engine.Optional(e.Text("createdAt")) })
+	o.Get("weight: String", "How much the award counts for with its subject.", func(e index.Entry) engine.Value {
+		return engine.Optional(e.Text("weight"))
+	})
+	o.Get("createdAt: DateTime", "When the answer was made, by its author's clock.", func(e index.Entry) engine.Value {
+		return engine.Optional(e.Text("createdAt"))
+	})
 
 	b.Extend(award, func(c *graphql.Collection) {
 		c.Add("issuer: Issuer!", issuerDescription, func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })

@@ -26,7 +26,9 @@ func defineFeed(b *graphql.Builder) {
 	uri := func(e FeedEvent) engine.Value { return engine.String(e.Entry.URI()) }
 	o := engine.Define[FeedEvent](b.Builder, "FeedEvent", "A live record, as the feed shows it.")
 	o.Get("id: String!", "Names the event: its record's AT URI.", uri)
-	o.Get("kind: String!", "What happened, such as cert.create or endorsement.award.", func(e FeedEvent) engine.Value { return engine.String(string(e.Kind)) })
+	o.Get("kind: String!", "What happened, such as cert.create or endorsement.award.", func(e FeedEvent) engine.Value {
+		return engine.String(string(e.Kind))
+	})
 	o.Get("subjectUri: String!", "The record's AT URI.", uri)
 	o.Get("uri: String!", "The record's AT URI.", uri)
 	o.Get("cid: String!", "The CID of its current version.", func(e FeedEvent) engine.Value { return engine.String(string(e.Entry.CID())) })

@@ -41,14 +41,24 @@ func (s *inbox) schema() (*engine.Schema, error) {
 		engine.Declare("seenAt: String", "A datetime. One in the future means now."))
 
 	o := engine.Define[*notification](b, "Notification", "The live records that share a reason and a subject.")
-	o.Get("id: String!", "Names the notification, and stays the same as it gathers records.", func(n *notification) engine.Value { return engine.String(n.ID) })
-	o.Get("reason: String!", "Why it was sent, such as endorsement, follow or reply.", func(n *notification) engine.Value { return engine.String(string(n.Reason)) })
-	o.Get("reasonSubject: String", "What it concerns, if that is not just the account.", func(n *notification) engine.Value { return engine.Optional(n.Subject) })
-	o.Get("sortAt: String!", "The time of its newest record.", func(n *notification) engine.Value { return engine.String(graphql.Timestamp(n.SortAt)) })
+	o.Get("id: String!", "Names the notification, and stays the same as it gathers records.", func(n *notification) engine.Value {
+		return engine.String(n.ID)
+	})
+	o.Get("reason: String!", "Why it was sent, such as endorsement, follow or reply.", func(n *notification) engine.Value {
+		return engine.String(string(n.Reason))
+	})
+	o.Get("reasonSubject: String", "What it concerns, if that is not just the account.", func(n *notification) engine.Value {
+		return engine.Optional(n.Subject)
+	})
+	o.Get("sortAt: String!", "The time of its newest record.", func(n *notification) engine.Value {
+		return engine.String(graphql.Timestamp(n.SortAt))
+	})
 	o.Field("count: Int!", "How many records it gathers.", func(c *engine.Call, n *notification) engine.Value { return engine.Int(n.Count(c.Visit)) })
 	o.Get("latestRecordUri: String!", "The newest record's AT URI.", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })
 	o.Get("latestRecordCid: String!", "The newest record's CID.", func(n *notification) engine.Value { return engine.String(string(n.Latest.CID())) })
-	o.Get("latestAuthor: String!", "The DID of the newest record's author.", func(n *notification) engine.Value { return engine.String(n.Latest.DID()) })
+	o.Get("latestAuthor: String!", "The DID of the newest record's author.", func(n *notification) engine.Value {
+		return engine.String(n.Latest.DID())
+	})
 	o.Get("isRead: Boolean!", "Whether the seen mark has reached it.", func(n *notification) engine.Value { return engine.Bool(n.read) })
 	graphql.DefineConnection[*notification](b, "NotificationConnection", "NotificationEdge", "Notification")
 	graphql.DefinePageInfo(b)
