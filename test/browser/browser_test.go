@@ -25,19 +25,22 @@ type tab struct {
 	console func() []string
 }
 
+// patience bounds one step, and not a test, which may have to build the daemon first.
+const patience = 2 * time.Minute
+
 // newTab starts a browser that can reach only loopback.
 func newTab(t *testing.T) *tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(chromium(t)), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-proxy-server", true), chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	bounded, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
-	allocator, closeBrowser := chromedp.NewExecAllocator(bounded, options...)
+	allocator, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(allocator)
-	t.Cleanup(func() { closeTab(); closeBrowser(); cancel() })
+	t.Cleanup(func() { closeTab(); closeBrowser() })
 
 	b := &tab{t: t, ctx: ctx}
-	b.do() // starts the browser
+	testkit.Must(t, chromedp.Do(ctx)) // starts the browser, which lives as long as this context
 	b.watchConsole()
 	return b
 }
@@ -75,14 +78,17 @@ func (b *tab) watchConsole() {
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	if err := chromedp.Do(b.ctx, steps...); err != nil {
-		b.t.Fatal(err)
-	}
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	testkit.Must(b.t, chromedp.Do(ctx, steps...))
 }
 
+// eval gives a script's value, or that of its promise.
 func eval[T any](b *tab, script string) T {
 	b.t.Helper()
-	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script))
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
 	if err != nil {
 		b.t.Fatalf("%s: %v", script, err)
 	}
@@ -163,17 +169,24 @@ func (b *tab) travel(steps int) {
 
 func (b *tab) reload() { b.t.Helper(); b.do(chromedp.Reload()) }
 
+// refresh spares a test the wait for the status page's next poll, as a return to its tab does.
+func (b *tab) refresh() {
+	b.t.Helper()
+	eval[bool](b, `document.dispatchEvent(new Event("visibilitychange"))`)
+}
+
 // copied presses a button that copies, and gives the clipboard.
 func (b *tab) copied(button string) string {
 	b.t.Helper()
 	grant := browser.SetPermissionParams{Permission: &browser.PermissionDescriptor{Name: "clipboard-read"}, Setting: "granted"}
 	_, err := chromedp.CallBrowser(b.ctx, browser.SetPermission, grant)
 	testkit.Must(b.t, err)
+	// The button says so only for a moment, which a slow test could miss.
+	eval[bool](b, fmt.Sprintf(`new MutationObserver(([{target}]) => window.copied ||= target.textContent === "Copied")
+		.observe(document.querySelector(%q), {childList: true}), true`, button))
 	b.click(button)
-	b.shows(button, "Copied")
-	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("navigator.clipboard.readText()", chromedp.EvalAwaitPromise))
-	testkit.Must(b.t, err)
-	return text
+	b.is("window.copied", "true")
+	return eval[string](b, "navigator.clipboard.readText()")
 }
 
 // isSound expects a quiet console, a label on every field, and a page that does not scroll sideways.

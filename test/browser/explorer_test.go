@@ -51,6 +51,31 @@ func TestAQueryIsKeptAndCanBeShared(t *testing.T) {
 	b.isSound()
 }
 
+func TestNothingOfAnEarlierQueryStays(t *testing.T) {
+	const data = `document.querySelector("#result pre")`
+	b, _ := explore(t)
+	eval[bool](b, "navigator.clipboard.writeText = null, true") // as on a page that is not secure
+	b.click("#share")
+	b.is("link.hidden", "false")
+	b.is(data+".scrollTop = 100", "100")
+	b.pick("examples", "What can be asked")
+	b.shows("#result", "queryType")
+	b.is("[link.hidden, "+data+".scrollTop]", "true,0")
+
+	eval[string](b, `location.hash = ""`)
+	b.is("query.value + result.textContent", "")
+}
+
+func TestAnOddRecordSpoilsNoExample(t *testing.T) {
+	const cards = "network.cosmik.card"
+	b, d := newTab(t), serveFrames(t,
+		write(simnet.DID(1), cards, "a", `"type":"URL","content":{"$type":"com.example.other","url":[null,{"length":1}]}`),
+		write(simnet.DID(1), cards, "b", `"type":"URL","content":{"$type":"%s#urlContent","url":"https://fern.example"}`, cards))
+	b.open(d.URL + "/explorer")
+	b.shows("#result", `"totalCount": 2`)
+	b.shows("#examples", "Who saved a URL")
+}
+
 func TestAnErrorLooksLikeOne(t *testing.T) {
 	b, _ := explore(t)
 	b.enter("#query", "{\n  aFieldThatNoSchemaHasAndWhoseNameIsTooLongForOneLineOfAPhone }")

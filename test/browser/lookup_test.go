@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -76,6 +78,62 @@ func TestEveryEndorserIsOnAPage(t *testing.T) {
 	b.click("#endorsers [rel=prev]")
 	b.shows("#endorsers", "Page 2 of 3", "Grower 50", "Grower 99")
 	b.isSound()
+}
+
+// openCrowd shows two subjects with two pages of endorsers each.
+func openCrowd(t *testing.T) *tab {
+	var frames [][]byte
+	for i := range 60 {
+		frames = append(frames, endorse(simnet.DID(i), "fern.example"), endorse(simnet.DID(i), "moss.example"))
+	}
+	b := newTab(t)
+	b.device(1280, "light")
+	b.open(serveFrames(t, frames...).URL + "/?subject=fern.example")
+	b.shows("#endorsers", "Page 1 of 2")
+	return b
+}
+
+const endorserList = `document.querySelector("#endorsers .list")`
+
+func TestAListKeepsItsPlaceUntilItIsAnother(t *testing.T) {
+	b := openCrowd(t)
+	b.press("#endorsers li:last-child a")
+	b.shows("#closure", simnet.DID(49)+" reaches")
+	b.is(endorserList+".scrollTop > 0", "true")
+	b.enter("[name=subject]", "moss.example\n")
+	b.shows("#endorsers .result", "moss.example")
+	b.is(endorserList+".scrollTop", "0")
+}
+
+func TestALongListShowsADozenAndItsPagerIsOneTabAway(t *testing.T) {
+	b := openCrowd(t)
+	if rows := eval[float64](b, endorserList+".clientHeight / "+endorserList+".firstChild.offsetHeight"); rows < 12 {
+		t.Errorf("%.1f rows are in view", rows)
+	}
+	b.do(chromedp.Focus(chromedp.CSS("#copy")), chromedp.KeyEvent("\t"))
+	b.is("document.activeElement.rel", "next")
+}
+
+func TestASlowAnswerDoesNotReplaceALaterOne(t *testing.T) {
+	asked, answer := make(chan bool, 16), make(chan bool)
+	defer close(answer)
+	b := newTab(t)
+	b.open(behind(t, serveExample(t, "ENDORSED_APPS=atfund"), func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Query().Get("subject") == "slow.example" {
+			asked <- true
+			<-answer
+		}
+		return false
+	}))
+	b.shows("#count", "2 endorsers")
+	b.enter("[name=subject]", "slow.example\n")
+	<-asked
+	b.enter("[name=subject]", "moss.example\n")
+	b.shows("#endorsers .result", "moss.example")
+	answer <- true
+	b.is(`performance.getEntriesByType("resource").some(({name}) => name.includes("slow.example"))`, "true")
+	eval[bool](b, `fetch("health").then(() => true)`) // time for the page to take the late answer in
+	testkit.Equal(t, "the subject", b.texts("#endorsers .result bdi"), []string{"moss.example"})
 }
 
 func TestBackAndForwardRestoreALookup(t *testing.T) {

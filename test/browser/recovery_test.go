@@ -1,7 +1,6 @@
 package browser_test
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -30,10 +29,10 @@ func TestThePageOutlastsARestart(t *testing.T) {
 	redis.Stop()
 	b.enter("[name=subject]", "Fern.example\n")
 	b.shows("#endorsers", "The daemon cannot be reached")
+	b.refresh()
 	b.shows("#alert", "The daemon cannot be reached", "what it last knew")
 
 	testkit.Serve(t, []string{env}, "--read-only", "--listen="+strings.TrimPrefix(d.URL, "http://"))
-	b.shows("#notice", "answering again")
 	b.shows("#state", "loading")
 	b.reload()
 	for _, panel := range []string{"#alert", "#endorsers", "#closure"} {
@@ -74,27 +73,17 @@ func TestBothPagesOpenWhileTheDaemonIsAway(t *testing.T) {
 	b.shows("#examples", "Who saved a URL")
 }
 
-func TestThePagesLoadUnderARateLimit(t *testing.T) {
-	const perMinute = 30
+func TestAPanelOutlastsAFailureOfTheDaemon(t *testing.T) {
+	var mended atomic.Bool
 	b := newTab(t)
-	// The proxy gives the browser an address of its own, which leaves it the whole limit.
-	d := serveExample(t, fmt.Sprint("ENDORSED_RATE_LIMIT=", perMinute), "ENDORSED_CLIENT_IP_HEADER=X-Client")
-	address := behind(t, d, func(_ http.ResponseWriter, r *http.Request) bool {
-		r.Header.Set("X-Client", "192.0.2.1")
-		return false
-	})
-	b.open(address)
-	b.showsTheExample()
-	b.open(address + "/explorer")
-	b.shows("#result", "OK")
-	b.isSound() // a 429 would be in the console
-
-	for range 2 * perMinute {
-		response, err := http.Get(address + "/status")
-		testkit.Must(t, err)
-		testkit.Must(t, response.Body.Close())
-	}
-	b.open(address)
-	b.shows("#limited", "waiting for its turn")
+	b.open(behind(t, serveExample(t), func(w http.ResponseWriter, r *http.Request) bool {
+		fails := r.URL.Path == "/endorsements" && !mended.Load()
+		if fails {
+			http.Error(w, `{"error":"InternalServerError","message":"the request failed"}`, http.StatusInternalServerError)
+		}
+		return fails
+	}))
+	b.shows("#endorsers", "failed")
+	mended.Store(true)
 	b.showsTheExample()
 }

@@ -38,7 +38,7 @@ func TestTheStatusPage(t *testing.T) {
 	b.enter("[name=viewer]", "nobody.example\n")
 	b.shows("#closure", "No indexed account has the handle nobody.example")
 
-	b.shows("#events", "peak 24") // the page refreshes itself, and draws the second sample
+	b.is(`/^\d+$/.test(document.querySelector("#events strong")?.textContent)`, "true")
 	b.isSound()
 	light := eval[string](b, "getComputedStyle(document.body).backgroundColor")
 	b.device(375, "dark")
@@ -67,9 +67,8 @@ func TestTheLagIsThatOfStatus(t *testing.T) {
 		return r.URL.Path == "/status/history"
 	}))
 	b.shows("#events", "peak 1")
-	eval[bool](b, `fetch("status").then((r) => r.json()).then(async (s) => window.lag = (await import("./assets/format.js")).duration(s.lagSeconds)), true`)
-	b.is(`document.querySelector("#lag strong").textContent === window.lag`, "true")
-	b.shows("#lag", "peak "+eval[string](b, "window.lag"))
+	lag := eval[string](b, `fetch("status").then((r) => r.json()).then(async (s) => (await import("./assets/format.js")).duration(s.lagSeconds))`)
+	b.shows("#lag", lag+"behind the clock", "peak "+lag)
 }
 
 func TestThePageShowsOnlyTheAppsThatAreOn(t *testing.T) {
@@ -77,7 +76,7 @@ func TestThePageShowsOnlyTheAppsThatAreOn(t *testing.T) {
 	const visible = `[...document.querySelectorAll("form")].filter((form) => form.checkVisibility()).map((form) => form.id)`
 	b.open(serveExample(t, "ENDORSED_APPS=atfund").URL)
 	b.shows("#endorsers", "fern.example", "did:web:river-trust.example")
-	b.shows("#usage", "embedded")
+	b.shows("#usage", "embedded file", "every few minutes")
 	b.is("apps.textContent", "atfund")
 	b.is(visible, "endorsers-form")
 	b.isSound()

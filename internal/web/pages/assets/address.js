@@ -21,7 +21,7 @@ export function go(address, { replace = false } = {}) {
   dispatchEvent(new Event("popstate"));
 }
 
-// pager has the links of a list that has more than one page.
+// pager has the links of a list that has more than one page. It goes before the list, for the keyboard, and shows below it.
 export const pager = (page, pages, previous, next) => (previous || next) && el("p.pages",
   el("a", previous && { href: previous, rel: "prev" }, "Previous"),
   el("span.quiet", `Page ${page} of ${Math.max(page, pages)}`),
@@ -32,6 +32,5 @@ document.addEventListener("click", (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   go(link.getAttribute("href"));
-  link.closest("section").querySelector(".list")?.scrollTo(0, 0);
   if (link.matches(".account")) $("closure-form").scrollIntoView({ block: "nearest" });
 });

@@ -1,7 +1,8 @@
 // A viewer's closure: a picture of its best-connected accounts, and a list of them all.
 import { firstAwards, profile } from "./accounts.js";
 import { asked, go, pager, to, toViewer } from "./address.js";
-import { $, el, fill } from "./dom.js";
+import { $, el } from "./dom.js";
+import { fill } from "./fill.js";
 import { nameOf, number, plural } from "./format.js";
 import { fits, graph } from "./graph.js";
 import { graphql, remember } from "./request.js";
@@ -45,10 +46,11 @@ function list(viewer, found, find) {
   const pages = Math.ceil(found.length / pageSize);
   const page = Math.max(1, Math.min(parseInt(asked().get("page")) || 1, pages));
   const turn = (page) => page >= 1 && page <= pages && to({ viewer, page });
+  const rows = found.slice((page - 1) * pageSize, page * pageSize).map(row);
   return [
     el("p.quiet", { id: "found", role: "status" }, find ? `${plural(found.length, "account")} found.` : `All ${number(found.length)}, nearest first:`),
-    el("ul.list", { ariaLabel: "Accounts in the closure" }, ...found.slice((page - 1) * pageSize, page * pageSize).map(row)),
     pager(page, pages, turn(page - 1), turn(page + 1)),
+    el("ul.list", { ariaLabel: "Accounts in the closure", dataset: { shows: [viewer, find, page] } }, ...rows),
   ];
 }
 

@@ -8,8 +8,10 @@ export function el(selector, ...children) {
   const element = document.createElement(tag);
   element.classList.add(...classes);
   if (children[0]?.constructor === Object) {
-    const { style, ...properties } = children.shift();
-    Object.assign(Object.assign(element, properties).style, style);
+    const { style, dataset, ...properties } = children.shift();
+    Object.assign(element, properties);
+    Object.assign(element.style, style);
+    Object.assign(element.dataset, dataset);
   }
   element.append(...children.filter(Boolean));
   return element;
@@ -28,6 +30,7 @@ export function svg(paths) {
 }
 
 // patch gives a box new content but keeps the elements that it can, so focus, selection and scrolling outlast a refresh.
+// An element whose dataset.shows changes is about something else, and scrolls back to its start.
 export function patch(box, content) {
   const wanted = content.filter(Boolean);
   wanted.forEach((next, i) => {
@@ -40,6 +43,7 @@ export function patch(box, content) {
 }
 
 function amend(held, next) {
+  if (held.dataset.shows !== next.dataset.shows) held.scrollTo(0, 0);
   for (const name of held.getAttributeNames()) if (!next.hasAttribute(name)) held.removeAttribute(name);
   for (const { name, value } of next.attributes) {
     if (held.getAttribute(name) === value) continue;
@@ -48,20 +52,6 @@ function amend(held, next) {
   }
   held.onclick = next.onclick;
   patch(held, [...next.childNodes]);
-}
-
-// fill patches a box with what build gives, or with its error. The latest call wins.
-export async function fill(box, build) {
-  const turn = (box.turn = Symbol());
-  box.ariaBusy = true;
-  const content = await build().catch((error) => {
-    if (!error.passing) return [el("p.problem", { role: "alert" }, error.message)];
-    setTimeout(() => box.turn === turn && fill(box, build), 3000);
-    return [el("p.quiet", { role: "status" }, `${error.message} This will appear when it answers.`)];
-  });
-  if (box.turn !== turn) return;
-  patch(box, content);
-  box.ariaBusy = false;
 }
 
 // copy needs a secure page. On any other, or if the browser refuses, the field is left selected for the reader to copy.

@@ -1,7 +1,8 @@
 // A subject's count, endorsers and badge, beside the most endorsed subjects.
 import { profile } from "./accounts.js";
 import { asked, go, pager, to, toSubject, toViewer } from "./address.js";
-import { $, copy, el, fill } from "./dom.js";
+import { $, copy, el } from "./dom.js";
+import { fill, problem } from "./fill.js";
 import { nameOf, number, plural } from "./format.js";
 import { get, graphql, remember } from "./request.js";
 
@@ -24,9 +25,9 @@ function badge({ subject, count }) {
   const query = new URLSearchParams({ subject });
   const [image, page] = [`endorsements/badge.svg?${query}`, `./?${query}`].map((path) => new URL(path, location));
   const src = `${image}&shown=${count}`; // past the browser's cache, which may hold an older count
-  const retry = ({ target }) => setTimeout(() => target.isConnected && target.setAttribute("src", target.src), 10_000);
+  const hide = ({ target }) => target.removeAttribute("src"); // until the next refresh puts it back
   return el("div.badge",
-    el("img", { src, alt: "Badge", loading: "lazy", onerror: retry }),
+    el("img", { src, alt: "Badge", loading: "lazy", onerror: hide }),
     el("input", { id: "markdown", ariaLabel: "The badge's Markdown", readOnly: true, defaultValue: `[![Endorsements](${image})](${page})` }),
     el("button.link", { id: "copy", title: "Copy the badge's Markdown", ariaLive: "polite", onclick: () => copy($("markdown"), $("copy")) }, "Copy"));
 }
@@ -42,9 +43,9 @@ async function list(subject, apps, version) {
   return [
     el("p.result", { role: "status" }, el("bdi", page.subject), el("span", { id: "count" }, plural(page.count, "endorser"))),
     badge(page),
-    el("ul.list", { ariaLabel: "Endorsers" }, ...accounts.map(row)),
     pager(after.length + 1, Math.ceil(page.count / pageSize),
       after.length > 0 && to({ subject, after: after.slice(0, -1) }), page.cursor && to({ subject, after: [...after, page.cursor] })),
+    el("ul.list", { ariaLabel: "Endorsers", dataset: { shows: [page.subject, after.length] } }, ...accounts.map(row)),
   ];
 }
 
@@ -61,7 +62,7 @@ export async function showEndorsers({ apps, store }) {
     const subject = asked().get("subject") || firstSubject;
     if (subject !== shown && (shown || !input.value)) input.value = subject ?? "";
     shown = subject;
-    const refused = (error) => (error.passing ? Promise.reject(error) : [el("p.problem", { role: "alert" }, error.message)]);
+    const refused = (error) => (error.passing ? Promise.reject(error) : [problem(error)]);
     const found = subject ? await list(subject, apps, version).catch(refused) : [el("p.quiet", "Nothing is endorsed yet.")];
     return [el("div.chips", { id: "top", role: "group", ariaLabel: "Most endorsed" }, ...chips.map(chip)), ...found];
   });

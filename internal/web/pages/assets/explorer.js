@@ -1,7 +1,8 @@
 // The explorer's editor. Its request is in the address, so a reload, Back and a shared link restore it.
-import { $, copy, el, fill, patch } from "./dom.js";
+import { $, copy, el, patch } from "./dom.js";
 import { drafts, keep } from "./drafts.js";
 import { buildExamples } from "./examples.js";
+import { fill } from "./fill.js";
 import { operationNames } from "./operations.js";
 import { result } from "./result.js";
 import { loadSchema, showSchema } from "./schema.js";
@@ -33,19 +34,25 @@ function offerExamples() {
   $("examples").value = all.some(({ request }) => request === stored) ? stored : "";
 }
 
+// hold makes a request the present one.
+function hold(request) {
+  stored = request;
+  $("link").hidden = true;
+  offerExamples();
+}
+
 // store puts an edit in the address and among the drafts.
 function store() {
   const request = encode(edited());
   if ($("query").value.trim()) keep(request, stored);
-  stored = request;
-  offerExamples();
+  hold(request);
   clearTimeout(typing);
   typing = setTimeout(writeAddress, 150); // browsers refuse to change it at the pace of a held key
 }
 
 function run() {
   const request = edited();
-  fill($("result"), () => result(request));
+  fill($("result"), async () => (request.query ? result(request) : []));
 }
 
 function load(request) {
@@ -53,10 +60,9 @@ function load(request) {
   $("query").value = query;
   $("variables").value = variables;
   offerOperations(operation);
-  stored = encode(edited());
+  hold(encode(edited()));
   writeAddress();
-  offerExamples();
-  if (query) run();
+  run();
 }
 
 $("examples").onchange = ({ target: { value } }) => {
@@ -66,7 +72,6 @@ $("examples").onchange = ({ target: { value } }) => {
 };
 $("query").oninput = $("variables").oninput = () => {
   offerOperations();
-  $("link").hidden = true;
   store();
 };
 $("operation").onchange = () => {

@@ -20,7 +20,9 @@ function chart(samples, field, format) {
 
 function usage({ ready, store, freeTier }) {
   if (!ready) return [el("p.quiet", "This is known once the index is loaded.")];
-  if (store.commands === 0) return [figure(bytes(store.sizeBytes), "in the embedded file"), el("p.quiet", "This daemon uses no Redis.")];
+  if (store.commands === 0) {
+    return [figure(bytes(store.sizeBytes), "in the embedded file"), el("p.quiet", "This daemon uses no Redis. The file is measured every few minutes.")];
+  }
   const now = new Date();
   const [first, next] = [0, 1].map((n) => Date.UTC(now.getUTCFullYear(), now.getUTCMonth() + n));
   const elapsed = (now - first) / (next - first);

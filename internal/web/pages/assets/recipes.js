@@ -77,7 +77,7 @@ export default [
   {
     name: "Who saved a URL",
     root: "cardsForUrl",
-    guesses: ({ records }) => records(".card/").flatMap(({ value }) => value?.content?.url ?? value?.url ?? []),
+    guesses: ({ records }) => records(".card/").map(({ value }) => value?.content?.url ?? value?.url).filter((url) => typeof url === "string"),
     trial: (url) => [`url: ${url}, first: 1`, page],
     variable: "url",
     query: `query ($url: String!) {

@@ -1,22 +1,24 @@
 // Requests to the daemon, and their failures in plain words.
 import { $ } from "./dom.js";
 
-export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
+const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 
 // A passing failure is one that asking again may mend.
 const passing = (message) => Object.assign(new Error(message), { passing: true });
 const away = () => passing("The daemon cannot be reached.");
 
-// limit.refusals counts the requests that --rate-limit has turned down.
+// limit counts the refusals of --rate-limit, and is waiting until every refused request has had its answer.
 export const limit = { refusals: 0, waiting: 0 };
 
-async function waitOut(refusal) {
+async function waitOut(refusal, again) {
   limit.refusals++;
   limit.waiting++;
   $("limited").textContent = "The daemon limits the requests of one address, so this page is waiting for its turn.";
   await sleep(1000 * (Number(refusal.headers.get("Retry-After")) || 5));
-  limit.waiting--;
-  if (limit.waiting === 0) $("limited").textContent = "";
+  return again().finally(() => {
+    limit.waiting--;
+    if (limit.waiting === 0) $("limited").textContent = "";
+  });
 }
 
 // send gives the daemon's own answer, whatever its status. It waits out the rate limit.
@@ -24,7 +26,7 @@ export async function send(url, options, reviver) {
   const began = performance.now();
   const response = await fetch(url, { signal: AbortSignal.timeout(30_000), ...options }).catch(() => null);
   if (!response) throw away();
-  if (response.status === 429) return waitOut(response).then(() => send(url, options, reviver));
+  if (response.status === 429) return waitOut(response, () => send(url, options, reviver));
   // What is not JSON comes from a proxy with no daemon behind it.
   const body = await response.text().then((text) => JSON.parse(text, reviver)).catch(() => null);
   if (!body || [502, 504].includes(response.status)) throw away();
@@ -33,7 +35,8 @@ export async function send(url, options, reviver) {
 }
 
 export async function get(url, options) {
-  const { ok, body } = await send(url, options);
+  const { ok, status, body } = await send(url, options);
+  if (status >= 500) throw passing("The daemon failed, and its log says why.");
   if (!ok) throw new Error(body.errors?.[0].message ?? body.message);
   return body;
 }

@@ -9,9 +9,9 @@ const mostColoured = 200_000; // characters; an element for each token of more w
 const exactly = (_, value, context) => (Number.isInteger(value) && !Number.isSafeInteger(value) && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
 
 // colour splits JSON at its strings, so the odd pieces are keys and string values.
-function colour(json) {
+function colour(json, query) {
   const pieces = json.length > mostColoured ? [json] : json.split(/("(?:[^"\\]|\\.)*":?)/);
-  const block = el("pre", { tabIndex: 0, role: "group", ariaLabel: "Data" });
+  const block = el("pre", { tabIndex: 0, role: "group", ariaLabel: "Data", dataset: { shows: query } });
   pieces.forEach((piece, i) => block.append(i % 2 ? el(piece.endsWith(":") ? "span.quiet" : "span.string", piece) : piece));
   return block;
 }
@@ -44,6 +44,6 @@ export async function result({ query, variables, operation }) {
   return [
     el(`p.state.${ok ? "good" : "bad"}`, { role: "status" }, outcome),
     ...errors.map(failure),
-    body.data && colour(JSON.stringify({ data: body.data }, null, 2)),
+    body.data && colour(JSON.stringify({ data: body.data }, null, 2), query),
   ];
 }

@@ -23,7 +23,6 @@ async function refresh() {
     announce("unreachable", `${error.message} This page keeps trying${status ? ", and shows what it last knew" : ""}.`);
     return;
   }
-  $("notice").textContent = lost ? "The daemon is answering again." : "";
   lost = false;
   document.body.classList.remove("stale");
   showFigures(status);
