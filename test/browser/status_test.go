@@ -99,6 +99,6 @@ func TestACompleteWriterAndItsReplica(t *testing.T) {
 	b.open(testkit.Serve(t, env, "--read-only").Ready().URL)
 	b.shows("#about", "replica")
 	b.shows("#events", "a replica follows the store")
-	b.shows("#endorsers", "moss.example1 endorser")
+	b.shows("#endorsers", "moss.example1 endorser", "fern.testdid:plc:")
 	b.isSound()
 }

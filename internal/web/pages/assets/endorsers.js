@@ -37,9 +37,10 @@ async function list(subject, apps, version) {
   const page = await endorsers(subject, after.at(-1) ?? "", version);
   const named = apps.includes("bsky") && page.endorsers.length > 0;
   const accounts = named ? await profiles(page.endorsers, Math.floor(Date.now() / 60_000)) : page.endorsers.map((did) => ({ did }));
+  const alias = (account) => [account.handle, account.did].find((text) => text && text !== nameOf(account));
   const row = (account) => el("li",
     el("a.account", apps.includes("certified") && { href: toViewer(account.did), title: `Draw the closure of ${account.did}` },
-      el("bdi", nameOf(account)), nameOf(account) !== account.did && el("bdi.quiet", account.handle ?? account.did)));
+      el("bdi", nameOf(account)), alias(account) && el("bdi.quiet", alias(account))));
   return [
     el("p.result", { role: "status" }, el("bdi", page.subject), el("span", { id: "count" }, plural(page.count, "endorser"))),
     badge(page),
