@@ -91,10 +91,16 @@ func (r *rig) firstPages() (pages []query) {
 		if takes("url") {
 			arguments += fmt.Sprintf(", url: %q", simnet.CardURL(0))
 		}
-		if takes("last") { // the feed has neither that nor a count, and is among the queries
-			document := fmt.Sprintf("{ %s(%s) { %s edges { cursor node { uri cid did } } } }", name, arguments, counted)
-			pages = append(pages, query{name, anEdge, always(graphQL(document, vars{}))})
+		if !takes("last") { // the feed has neither that nor a count, and is among the queries
+			continue
 		}
+		page := graphQL(fmt.Sprintf("{ %s(%s) { %s edges { cursor node { uri cid did } } } }", name, arguments, counted), vars{})
+		testkit.Must(r.b, c.do(request(r.host(), page.path, "", page.body)))
+		if required[name] == "" && !takes("url") && !gjson.Get(c.body.String(), anEdge).Exists() {
+			row(name, "the stream has none | | ")
+			continue
+		}
+		pages = append(pages, query{name, anEdge, always(page)})
 	}
 	return pages
 }
