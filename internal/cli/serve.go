@@ -61,7 +61,6 @@ func serveVerb() *cobra.Command {
 	f.StringVar(&s.api.AdminToken, "admin-token", "", "bearer `token` that turns the admin routes on")
 	f.StringVar(&s.serviceDID, "service-did", "", "our `DID`, as the audience of service tokens; turns notifications on")
 	f.StringSliceVar(&s.reasons, "notification-reasons", nil, "give only these `reasons` (default all)")
-	f.BoolVar(&s.api.LargeQueries, "large-queries", false, "allow GraphQL pages of 1,000 records and 500 aliases, as hyperindex's clients need")
 	f.IntVar(&s.api.RateLimit.PerMinute, "rate-limit", 0, "most `requests` a minute from one address; 0 for no limit")
 	f.StringVar(&s.api.RateLimit.Bypass, "rate-limit-bypass", "", "`secret` that exempts a request, in X-RateLimit-Bypass")
 	f.StringVar(&s.api.RateLimit.AddressHeader, "client-ip-header", "", "`header` in which your proxy gives the client's address")
