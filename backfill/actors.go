@@ -12,8 +12,8 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"endorsed/internal/base/bom"
 )
 
 var (
@@ -49,7 +49,7 @@ func ParseActors(words []string) ([]syntax.AtIdentifier, error) {
 // columns. Under a header that has a "did" or "handle" column, only that is
 // read. Each account is returned once. An error names the line.
 func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
-	text, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	text, err := io.ReadAll(bom.NewReader(r))
 	if err != nil {
 		return nil, err
 	}

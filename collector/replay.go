@@ -11,9 +11,7 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"endorsed/internal/base/bom"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 )
@@ -46,7 +44,7 @@ func (r *Replay) replay(ctx context.Context) error {
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })() // a pipe may never end
-	text := &newlines{Reader: transform.NewReader(file, unicode.BOMOverride(transform.Nop))}
+	text := &newlines{Reader: bom.NewReader(file)}
 	lines := bufio.NewReaderSize(text, maxFrame+len("\n"))
 
 	var firstBad error

@@ -1,15 +1,19 @@
 package network
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
+
+	"endorsed/internal/base/bom"
 )
 
 // The keys that we use, and the services with their types.
@@ -27,11 +31,11 @@ type document struct {
 }
 
 func readDocument(did syntax.DID, body []byte) (*identity.Identity, error) {
-	text := strings.TrimPrefix(string(body), "\ufeff") // a did:web's may come from a text editor
-	if !gjson.Valid(text) {
+	text, err := io.ReadAll(bom.NewReader(bytes.NewReader(body))) // a did:web's may come from a text editor
+	if err != nil || !gjson.ValidBytes(text) {
 		return nil, errors.New("the document is not JSON")
 	}
-	doc := document{gjson.Parse(text), did}
+	doc := document{gjson.ParseBytes(text), did}
 	if id := doc.Get("id").Str; id != string(did) {
 		return nil, fmt.Errorf("the document is that of %.200q", id)
 	}

@@ -14,9 +14,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"endorsed/internal/base/bom"
 	"endorsed/internal/record"
 	"endorsed/store"
 )
@@ -84,7 +83,7 @@ func Export(ctx context.Context, s *store.Store, w io.Writer) (rows int, err err
 // Import hands an export to a sink and returns how many rows it had. It keeps
 // whatever is newer than the export. Cursors move only once the file has proved whole.
 func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err error) {
-	decoder := jsontext.NewDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	decoder := jsontext.NewDecoder(bom.NewReader(r))
 	var header line
 	err = json.UnmarshalDecode(decoder, &header)
 	if err != nil || header.Version == 0 {
