@@ -40,8 +40,6 @@ type Config struct {
 	ServiceDID syntax.DID
 	Reasons    []string
 	RateLimit  RateLimit
-	// LargeQueries raises the limits on the size of a GraphQL page, and on aliases.
-	LargeQueries bool
 }
 
 // The limits on clients.

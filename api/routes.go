@@ -15,7 +15,7 @@ import (
 )
 
 func (s *server) routes() (*echo.Echo, error) {
-	queries, err := graphql.New(graphql.Config{Index: s.index, Bodies: s.Node.Bodies, Extensions: app.Extensions(s.Apps), LargeQueries: s.LargeQueries})
+	queries, err := graphql.New(graphql.Config{Index: s.index, Bodies: s.Node.Bodies, Extensions: app.Extensions(s.Apps)})
 	if err != nil {
 		return nil, err
 	}

@@ -73,7 +73,7 @@ func TestABadRequestLeavesTheSocketOpen(t *testing.T) {
 		{`subscription { recordEvents { uri } networkCosmikCardEvents { uri } }`, "GRAPHQL_VALIDATION_FAILED", "only one"},
 		{`subscription { recordEvents(collection: "com.example.none") { uri } }`, "BAD_USER_INPUT", "com.example.none"},
 		{`subscription { recordEvents @skip(if: true) { uri } }`, "BAD_USER_INPUT", "skips"},
-		{`subscription { recordEvents {` + strings.Repeat(" a: uri", 51) + `} }`, "QUERY_TOO_COMPLEX", "aliases"},
+		{`subscription { recordEvents {` + strings.Repeat(" a: uri", 501) + `} }`, "QUERY_TOO_COMPLEX", "aliases"},
 	} {
 		c.say(subscribing("1", bad.query))
 		c.fails("1", bad.code, bad.says)

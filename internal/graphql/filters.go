@@ -34,7 +34,7 @@ var (
 var operatorDescriptions = map[index.Op]string{
 	index.Equal: "Is this.", index.NotEqual: "Is not this, or is absent.", index.In: "Is one of these. An empty list matches nothing.",
 	index.EqualFold: "Is this, ignoring ASCII case.", index.InFold: "Is one of these, ignoring ASCII case.",
-	index.Contains: "Has these 3 or more characters in it, ignoring case.", index.StartsWith: "Begins with this, ignoring case.",
+	index.Contains: "Has this in it, ignoring case.", index.StartsWith: "Begins with this, ignoring case.",
 	index.Greater: "Is above this.", index.AtLeast: "Is this or above.", index.Less: "Is below this.", index.AtMost: "Is this or below.",
 }
 

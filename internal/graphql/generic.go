@@ -91,7 +91,7 @@ func (b *Builder) listAll(call *engine.Call, collections []*record.Collection, q
 	listed := func(uri string) bool {
 		return IsRecordURI(uri) && slices.Contains(collections, b.Index.Catalog.Get(record.Ref{URI: uri}.Collection()))
 	}
-	paging, err := readPaging(call, q.Order, largePage, listed)
+	paging, err := readPaging(call, q.Order, listed)
 	if err != nil {
 		return engine.Fail(err)
 	}

@@ -90,7 +90,7 @@ func (b *Builder) backlinks(call *engine.Call, s *index.Snapshot, target string)
 	var errCollection, errAuthors, errPaging error
 	links.Collections, errCollection = b.oneOrAll(call.Args)
 	links.Authors, errAuthors = readAuthors(call.Args)
-	links.paging, errPaging = readPaging(call, index.Order{}, b.maxPage, IsRecordURI)
+	links.paging, errPaging = readPaging(call, index.Order{}, IsRecordURI)
 	if err := cmp.Or(errCollection, errAuthors, errPaging, links.Check()); err != nil {
 		return engine.Fail(err)
 	}

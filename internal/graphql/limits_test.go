@@ -3,13 +3,10 @@ package graphql_test
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
-	"endorsed/internal/graphql"
 	"endorsed/internal/testing/simnet"
-	"endorsed/internal/testing/testkit"
 )
 
 func repeat(n int, format string) string {
@@ -40,11 +37,10 @@ func TestArgumentLimits(t *testing.T) {
 	r.send(http.MethodPut, "/graphql", "", nil).fails(http.StatusMethodNotAllowed, "BAD_REQUEST")
 }
 
-func TestNestedListsAreCharged(t *testing.T) {
-	r := start(t)
-	shelf := r.put(ana, "network.cosmik.collection", "s", `"name":"Shelf","accessType":"OPEN"`)
+// shelve puts so many new cards in a Semble collection of ana's.
+func (r *rig) shelve(shelf ref, cards int) {
 	var frames [][]byte
-	for i := range 30 {
+	for i := range cards {
 		key := fmt.Sprint(i)
 		card := ref{uri: "at://" + ana + "/network.cosmik.card/" + key, cid: someCID}
 		frames = append(frames,
@@ -53,6 +49,12 @@ func TestNestedListsAreCharged(t *testing.T) {
 				spell(fmt.Sprintf(`{"collection":%v,"card":%v,"addedBy":"@ana","addedAt":"2026-01-01T00:00:00Z"}`, shelf, card))))
 	}
 	r.Feed(frames...)
+}
+
+func TestNestedListsAreCharged(t *testing.T) {
+	r := start(t)
+	shelf := r.put(ana, "network.cosmik.collection", "s", `"name":"Shelf","accessType":"OPEN"`)
+	r.shelve(shelf, 30)
 	const query = `query($n: Int) { networkCosmikCard(first: $n) { edges { node { collections { edges { node {
 		cards(first: $n) { edges { node { collections { totalCount } } } } } } } } } } }`
 	r.ask(query, vars{"n": 20}).has("*.edges.19.node.collections.edges.0.node.cards.edges.19.node.collections.totalCount", `1`)
@@ -73,20 +75,30 @@ func TestAScanIsChargedByItsRows(t *testing.T) {
 	ask("contains", 3).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }
 
-func TestLargeQueriesRaiseThePageAndTheAliases(t *testing.T) {
+func TestEveryListOfRecordsGivesPagesOfAThousand(t *testing.T) {
 	r := start(t)
-	r.fill(1001, "")
-	const page = `{ orgHypercertsClaimActivity(first: 2000) { edges { cursor } } }`
-	aliases := func(count int) string { return `{` + repeat(count, `a%d: __typename`) + `}` }
-	r.ask(page, nil).has("*.edges.#", `100`)
-	r.ask(aliases(51), nil).fails(http.StatusBadRequest, "QUERY_TOO_COMPLEX")
+	shelf := r.put(ana, "network.cosmik.collection", "s", `"name":"Shelf","accessType":"OPEN"`)
+	r.shelve(shelf, 1001)
+	for _, c := range []struct{ query, list string }{
+		{`{ networkCosmikCard(%s) %s }`, "*"},
+		{`{ records(collection: "network.cosmik.card", %s) %s }`, "*"},
+		{`{ search(query: "` + shelf.uri + `", %s) %s }`, "*"},
+		{`{ _backlinks(target: "` + shelf.uri + `", %s) %s }`, "*"},
+		{`{ networkCosmikCollection { edges { node { _backlinks(%s) %s } } } }`, "*.edges.0.node.*"},
+		{`{ networkCosmikCollection { edges { node { cards(%s) %s } } } }`, "*.edges.0.node.*"},
+	} {
+		const page = `{ edges { cursor } pageInfo { hasNextPage hasPreviousPage } }`
+		r.ask(fmt.Sprintf(c.query, "first: 2000", page), nil).has(c.list+".edges.#", `1000`).has(c.list+".pageInfo.hasNextPage", `true`)
+		r.ask(fmt.Sprintf(c.query, "last: 1000", page), nil).has(c.list+".edges.#", `1000`).has(c.list+".pageInfo.hasPreviousPage", `true`)
+	}
+}
 
-	server, err := graphql.New(graphql.Config{Index: r.Index, Bodies: r.Bodies, LargeQueries: true})
-	testkit.Must(t, err)
-	listener := httptest.NewServer(server)
-	defer listener.Close()
-	r.url = listener.URL
-	r.ask(page, nil).has("*.edges.#", `1000`)
-	r.ask(aliases(500), nil).has("a499", `"Query"`)
-	r.ask(aliases(501), nil).fails(http.StatusBadRequest, "QUERY_TOO_COMPLEX")
+func TestAnOperationMayAliasFiveHundredLists(t *testing.T) {
+	r := start(t)
+	r.fill(3, "")
+	lists := func(count int) string {
+		return `{` + repeat(count, `a%d: orgHypercertsClaimActivity { totalCount }`) + `}`
+	}
+	r.ask(lists(500), nil).has("a499.totalCount", `3`)
+	r.ask(lists(501), nil).fails(http.StatusBadRequest, "QUERY_TOO_COMPLEX")
 }

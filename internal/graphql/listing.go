@@ -67,7 +67,7 @@ func (b *Builder) defineSorts(c *Collection, props []property) string {
 // list answers a connection field, within any conditions that its parent sets.
 func (c *Collection) list(call *engine.Call, within ...index.Condition) engine.Value {
 	q, errQuery := c.query(call.Args)
-	paging, errPaging := readPaging(call, q.Order, c.builder.maxPage, c.holds)
+	paging, errPaging := readPaging(call, q.Order, c.holds)
 	if err := cmp.Or(errQuery, errPaging); err != nil {
 		return engine.Fail(err)
 	}

@@ -37,7 +37,6 @@ func TestArguments(t *testing.T) {
 	}
 	const byVariable = `query($where: OrgHypercertsCollectionWhereInput) { orgHypercertsCollection(where: $where) { totalCount } }`
 	r.ask(byVariable, vars{"where": vars{"_or": []vars{{"did": vars{"in": dids(1000)[1:]}}}, "title": vars{"eq": nil}}}).has("*.totalCount", `2`)
-	r.ask(byVariable, vars{"where": vars{"title": vars{"contains": "re"}}}).fails(http.StatusOK, "BAD_USER_INPUT")
 	r.ask(byVariable, vars{"where": vars{"createdAt": vars{"gt": "soon"}}}).fails(http.StatusOK, "BAD_USER_INPUT")
 
 	params := url.Values{"query": {byVariable}, "variables": {`{"where":{"type":{"eq":"list"}}}`}}
@@ -61,7 +60,6 @@ func TestPagingVisitsEachRecordOnce(t *testing.T) {
 	const query = `query($first: Int, $after: String, $by: OrgHypercertsClaimActivitySortField, $way: SortDirection) {
 		page: orgHypercertsClaimActivity(first: $first, after: $after, sortBy: $by, sortDirection: $way) {
 			totalCount edges { cursor node { rkey } } pageInfo { hasNextPage hasPreviousPage startCursor endCursor } } }`
-	r.ask(query, vars{"first": 1000}).has("page.edges.#", `100`)
 	first := r.ask(query, nil).has("page.edges.#", `20`).Get("data.page.pageInfo.endCursor").Str
 	for _, order := range []struct {
 		by, way string

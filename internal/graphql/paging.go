@@ -12,8 +12,7 @@ import (
 // The sizes of a page.
 const (
 	defaultPage = 20
-	MaxPage     = 100
-	largePage   = 1000 // hyperindex's
+	maxPage     = 1000
 )
 
 // PageSize cuts the size that is asked for to a limit. One that is not positive is the default.
@@ -36,15 +35,15 @@ type paging struct {
 	backward bool
 }
 
-func readPaging(call *engine.Call, order index.Order, limit int, validURI func(string) bool) (p paging, err error) {
+func readPaging(call *engine.Call, order index.Order, validURI func(string) bool) (p paging, err error) {
 	args := call.Args
-	p = paging{order: order, size: PageSize(args.Int("first"), limit), backward: args.Has("last") || args.Text("before") != ""}
+	p = paging{order: order, size: PageSize(args.Int("first"), maxPage), backward: args.Has("last") || args.Text("before") != ""}
 	cursor := args.Text("after")
 	if p.backward {
 		if cursor != "" || call.Given("first") {
 			return p, errors.New("page with first and after, or with last and before, but not with both")
 		}
-		p.size, cursor = PageSize(args.Int("last"), limit), args.Text("before")
+		p.size, cursor = PageSize(args.Int("last"), maxPage), args.Text("before")
 	}
 	p.cursor, err = DecodeCursor(cursor, orderTag(order), validURI)
 	return p, err

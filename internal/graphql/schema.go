@@ -32,14 +32,13 @@ type Builder struct {
 	// extenders wait for a collection's type, and lists for the connections of all.
 	extenders, lists map[syntax.NSID][]func(*Collection)
 	// common adds each field that every record has.
-	common  []func(engine.Object[index.Entry])
-	maxPage int
+	common []func(engine.Object[index.Entry])
 	// objectInputs has the filters of objects and unions, and arrayInputs the names of arrays' by their items'.
 	objectInputs map[*lexicon.Type]input
 	arrayInputs  map[string]string
 }
 
-func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage int) (*engine.Schema, error) {
+func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine.Schema, error) {
 	b := &Builder{
 		Builder: new(engine.Builder), Index: x, Earlier: earlier,
 		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID", joinedRecord), rootNames: reserve(),
@@ -47,7 +46,7 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage 
 		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
 		collections: map[syntax.NSID]*Collection{},
 		extenders:   map[syntax.NSID][]func(*Collection){}, lists: map[syntax.NSID][]func(*Collection){},
-		maxPage: maxPage, objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
+		objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
 	}
 	b.query = engine.Define[root](b.Builder, "Query", "Reads the index.")
 	b.defineScalars()
@@ -96,5 +95,5 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool, maxPage 
 
 // Schema returns the schema that a server would have for a catalog, to be read and not run.
 func Schema(catalog *index.Catalog, extensions []Extension) (*engine.Schema, error) {
-	return recordSchema(index.New(catalog, nil, time.Now), extensions, false, MaxPage)
+	return recordSchema(index.New(catalog, nil, time.Now), extensions, false)
 }

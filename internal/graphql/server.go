@@ -30,16 +30,12 @@ const (
 // ListCost is what a list costs, against the engine's limit for an operation.
 const ListCost = 1
 
-const manyAliases = 500
-
 // Config is what a Server reads from.
 type Config struct {
 	Index *index.Index
 	// Bodies returns the JSON of some records, in order. It may fail with index.ErrStale.
 	Bodies     func(context.Context, []index.Body) ([]string, error)
 	Extensions []Extension
-	// LargeQueries allows the pages and the aliases that hyperindex's clients use.
-	LargeQueries bool
 }
 
 // A Server is the anonymous endpoint. It takes POST and GET.
@@ -53,16 +49,12 @@ func New(config Config) (*Server, error) {
 	s := &Server{config: config}
 	s.config.Bodies = readingAhead(config.Index, config.Bodies)
 	s.endpoint.Load = s.loadNested
-	maxPage := MaxPage
-	if config.LargeQueries {
-		maxPage, s.endpoint.MaxAliases = largePage, manyAliases
-	}
 	generations := []bool{false}
 	if slices.ContainsFunc(config.Extensions, func(e Extension) bool { return e.Earlier }) {
 		generations = append(generations, true)
 	}
 	for _, earlier := range generations {
-		schema, err := recordSchema(config.Index, config.Extensions, earlier, maxPage)
+		schema, err := recordSchema(config.Index, config.Extensions, earlier)
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 
 const (
 	defaultNotifications = 50
+	maxNotifications     = 100
 	maxUnread            = 50
 	notificationOrder    = "notifications"
 	notificationCost     = 25
@@ -87,7 +88,7 @@ func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
 		return engine.Null
 	}
 	first, reasons := c.Args.Int("first"), among(s.reasons, c.Args.Texts("reasons"))
-	if first < 1 || first > graphql.MaxPage {
+	if first < 1 || first > maxNotifications {
 		first = defaultNotifications
 	}
 	seen := s.Index.Mark(record.Seen(did))

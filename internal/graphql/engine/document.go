@@ -76,7 +76,7 @@ func (o *Operation) document(ctx context.Context, query string) (*document, []*E
 		if err != nil {
 			return nil, []*Error{coded(parseFailed, err)}
 		}
-		if refused := measure(parsed, e.MaxAliases); refused != nil {
+		if refused := measure(parsed); refused != nil {
 			return nil, []*Error{refused}
 		}
 		faults := validator.ValidateWithRules(schema.types, parsed, validation)

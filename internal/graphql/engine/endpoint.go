@@ -25,8 +25,6 @@ type Endpoint struct {
 	Load func(c *Call, keys []any) ([]string, error)
 	// ErrorStatus is the HTTP status of a response with GraphQL errors; 200 if zero.
 	ErrorStatus int
-	// MaxAliases is the most in an operation; 50 if zero.
-	MaxAliases int
 
 	prepared  sync.Once
 	documents *lru.Cache[string, *document]

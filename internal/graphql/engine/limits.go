@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -11,12 +10,12 @@ import (
 
 // What a request may hold.
 const (
-	maxBody      = 1 << 20
-	maxTokens    = 15_000
-	maxName      = 512
-	maxNesting   = 48 // of brackets, in a document or a variable
-	maxDepth     = 15
-	usualAliases = 50
+	maxBody    = 1 << 20
+	maxTokens  = 15_000
+	maxName    = 512
+	maxNesting = 48 // of brackets, in a document or a variable
+	maxDepth   = 15
+	maxAliases = 500
 	// maxNodes bounds a document with its fragments spread out, and its variables.
 	maxNodes  = 20_000
 	nodeBytes = 128 // a literal counts once more for each so many bytes
@@ -70,11 +69,10 @@ type gauge struct {
 	fragments      map[string]*ast.FragmentDefinition
 	spreading      []string
 	nodes, aliases int
-	maxAliases     int
 }
 
-func measure(doc *ast.QueryDocument, maxAliases int) *Error {
-	g := gauge{fragments: map[string]*ast.FragmentDefinition{}, maxAliases: cmp.Or(maxAliases, usualAliases)}
+func measure(doc *ast.QueryDocument) *Error {
+	g := gauge{fragments: map[string]*ast.FragmentDefinition{}}
 	for _, fragment := range slices.Backward(doc.Fragments) { // the first of a name counts
 		g.fragments[fragment.Name] = fragment
 	}
@@ -127,8 +125,8 @@ func (g *gauge) field(f *ast.Field, depth int) *Error {
 	switch {
 	case depth > maxDepth:
 		return refusal(tooDeep, "the query is more than %d fields deep", maxDepth)
-	case g.aliases > g.maxAliases:
-		return refusal(TooComplex, "the operation has more than %d aliases", g.maxAliases)
+	case g.aliases > maxAliases:
+		return refusal(TooComplex, "the operation has more than %d aliases", maxAliases)
 	case f.Name != "ofType": // introspection unwraps types by a long chain that never branches
 		depth++
 	}

@@ -6,7 +6,7 @@ import { fill, problem } from "./fill.js";
 import { nameOf, number, plural } from "./format.js";
 import { get, graphql, remember } from "./request.js";
 
-const pageSize = 50; // as many as one query may have aliases
+const pageSize = 50;
 const input = $("endorsers-form").subject;
 let firstSubject, shown, asks = 0;
 

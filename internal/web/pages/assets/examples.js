@@ -3,7 +3,7 @@ import { firstAwards } from "./accounts.js";
 import recipes from "./recipes.js";
 import { get, post, send } from "./request.js";
 
-const mostSampled = 40; // collections; one query may have 50 aliases
+const mostSampled = 40; // collections
 const mostGuesses = 6; // of each recipe; a query can afford nine closures
 const mostFields = 6;
 
