@@ -69,8 +69,3 @@ func (c *Collection) AddList(list List) {
 
 // Retype serves a nested property as another type of the same JSON.
 func (c *Collection) Retype(property string, as *lexicon.Type) { c.retyped[property] = as }
-
-// Withhold makes an optional nested property null for the records that when picks.
-func (c *Collection) Withhold(property string, when func(index.Entry) bool) {
-	c.withheld[property] = when
-}

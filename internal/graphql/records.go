@@ -26,9 +26,8 @@ type Collection struct {
 	where     input
 	sorts     map[string]string // from GraphQL's names to the index's
 
-	// What extensions have asked for.
-	retyped  map[string]*lexicon.Type
-	withheld map[string]func(index.Entry) bool
+	// retyped has the properties that extensions serve as another type.
+	retyped map[string]*lexicon.Type
 }
 
 func (b *Builder) defineCollections(sources []*record.Collection) {
@@ -37,7 +36,7 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 		name := b.typeNames.claim(legal(pascal(string(source.NSID))), "Record")
 		collections[i] = &Collection{
 			Collection: source, builder: b, filters: b.Index.Catalog.Rules(source.NSID).Filters, name: name,
-			own: maps.Clone(b.commonNames), retyped: map[string]*lexicon.Type{}, withheld: map[string]func(index.Entry) bool{},
+			own: maps.Clone(b.commonNames), retyped: map[string]*lexicon.Type{},
 		}
 		b.collections[source.NSID] = collections[i]
 	}
@@ -64,13 +63,7 @@ func (b *Builder) addProperty(c *Collection, p property) {
 		return
 	}
 	typeName, read := b.valueType(cmp.Or(c.retyped[p.Name], p.Type), c.name+pascal(p.Name))
-	resolve, withheld := read.atTop(p.Name), c.withheld[p.Name]
-	c.object.Field(p.signature(typeName), p.description(), func(call *engine.Call, e index.Entry) engine.Value {
-		if withheld != nil && !p.Required && withheld(e) {
-			return engine.Null
-		}
-		return resolve(call, e)
-	})
+	c.object.Field(p.signature(typeName), p.description(), read.atTop(p.Name))
 }
 
 // Scalar reads a top-level scalar, which the index holds.

@@ -168,9 +168,21 @@ func TestMatchedReceiptsAreOnePayment(t *testing.T) {
 		funding: orgHypercertsFundingReceipt(where: {for: {eq: $uri}}) { edges { node { rkey } } }
 	}`, vars{"uri": claim.uri, "nobody": nil}).has("all.totalCount", `2`).has("all.edges.#.node", `[
 		{"amount":"6","from":null,"for":null,"to":{"value":"0xabc"},"matchingReceipt":%v,"attestations":[{"role":"third-party","did":"@dee"}]},
-		{"amount":"5","from":{"__typename":"AppCertifiedDefsDid"},"for":{"uri":%q},"to":{"did":"@bo"},"matchingReceipt":null,
-		 "attestations":[{"role":"recipient","did":"@bo"},{"role":"sender","did":"@ana"},{"role":"third-party","did":"@cy"}]}]`, sent, claim.uri).
+		{"amount":"5","from":{"__typename":"AppCertifiedDefsDid"},"for":{"uri":%q},"to":{"did":"@bo"},"matchingReceipt":%v,
+		 "attestations":[{"role":"recipient","did":"@bo"},{"role":"sender","did":"@ana"},{"role":"third-party","did":"@cy"}]}]`, sent, claim.uri, sent).
 		has("[confirmed,funding].#.edges.#.node.rkey", `[["got"],["got"]]`)
+}
+
+// certified-app reads a trusted source's receipts from its repo, and adds each listed receipt that names none of them.
+func TestAConfirmationNamesTheReceiptThatItConfirms(t *testing.T) {
+	r := start(t)
+	const terms = `"from":{"did":"@ana"},"to":{"did":"@bo"},"currency":"EUR","amount":"100"`
+	trusted := r.put(cy, receipts, "seen", terms)
+	r.put(bo, receipts, "got", terms+`,"matchingReceipt":%v`, trusted)
+	r.ask(`query($uri: String) {
+		naming: orgHypercertsFundingReceipt(where: {matchingReceipt: {uri: {eq: $uri}}}) { edges { node { rkey matchingReceipt { uri cid } } } }
+		others: orgHypercertsFundingReceipt(where: {matchingReceipt: {isNull: true}}) { totalCount }
+	}`, vars{"uri": trusted.uri}).has("naming.edges.#.node", `[{"rkey":"got","matchingReceipt":%v}]`, trusted).has("others.totalCount", `0`)
 }
 
 func TestSemble(t *testing.T) {

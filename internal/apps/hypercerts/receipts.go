@@ -149,13 +149,11 @@ func confirmedBy(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
 	}
 }
 
-// Payment returns the attestations of the payment that a receipt belongs to, one
-// for each author, and whether the receipt stands for other receipts too.
-func Payment(e index.Entry) (attestations []Attestation, collapsed bool) {
-	p := newLedger(e.Snapshot()).paymentOf(e)
-	for _, e := range p.receipts {
+// Attestations returns those of the payment that a receipt belongs to, one for each author.
+func Attestations(e index.Entry) (attestations []Attestation) {
+	for _, e := range newLedger(e.Snapshot()).paymentOf(e).receipts {
 		attestations = append(attestations, Attestation{role(e), e.DID()})
 	}
 	slices.SortFunc(attestations, func(a, b Attestation) int { return cmp.Or(byRole(a.Role, b.Role), cmp.Compare(a.DID, b.DID)) })
-	return slices.Compact(attestations), len(p.receipts) > 1 && p.representative == e
+	return slices.Compact(attestations)
 }

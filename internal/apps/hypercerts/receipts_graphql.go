@@ -13,15 +13,7 @@ func addReceiptFields(b *graphql.Builder) {
 
 	b.Extend(receipt, func(c *graphql.Collection) {
 		c.Add("attestations: [Attestation!]!", "One for each author of a receipt for this payment.", func(e index.Entry) engine.Value {
-			attestations, _ := Payment(e)
-			return engine.List(attestations, engine.Of[Attestation])
-		})
-		c.Withhold("matchingReceipt", func(e index.Entry) bool {
-			if e.Link(matches) == "" {
-				return true // without fetching the body to find that out
-			}
-			_, collapsed := Payment(e)
-			return collapsed
+			return engine.List(Attestations(e), engine.Of[Attestation])
 		})
 	})
 }

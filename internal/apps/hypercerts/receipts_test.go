@@ -60,9 +60,7 @@ func TestMatchedReceiptsAreOnePayment(t *testing.T) {
 			t.Fatalf("%s: %d payments, %v", name, page.Total, err)
 		}
 		for _, entry := range page.Entries {
-			attestations, collapsed := hypercerts.Payment(entry)
-			Same(t, name, attestations, e.want[int(entry.Ref().RKey()[0]-'0')])
-			Same(t, name+", collapsed", collapsed, len(e.want) < len(e.receipts))
+			Same(t, name, hypercerts.Attestations(entry), e.want[int(entry.Ref().RKey()[0]-'0')])
 		}
 	}
 }
