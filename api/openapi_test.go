@@ -167,6 +167,7 @@ func TestRepliesMatchTheDocument(t *testing.T) {
 	r.Feed(stewardFrames(string(fern.DID))...)
 	try(200, "GET /funding", "subject=fern.test&merge=true&viewer=fern.test", "")
 	try(200, "GET /funding", "subject=moss.example", "")
+	try(200, "GET /endorsements/badge.svg", "subject=fern.test", "")
 	try(200, "GET /records/resolve", "uri="+card, "")
 	try(200, "POST /records/resolve", "", fmt.Sprintf(`{"records":[{"uri":"at://%s/%s/k1","cid":"x"}]}`, didA, endorsements))
 	try(410, "GET /changes", "after=999999-1", "")
@@ -181,7 +182,7 @@ func TestRepliesMatchTheDocument(t *testing.T) {
 	try(204, "DELETE /admin/blocks/{did}", "", "")
 	for _, operation := range c.operations() {
 		if !tried[operation] {
-			try(200, operation, "subject=fern.test", "")
+			try(200, operation, "", "")
 		}
 	}
 }

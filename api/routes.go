@@ -31,7 +31,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	e.HTTPErrorHandler = reply.Failure
 	e.Use(middleware.CORSWithConfig(middleware.CORSConfig{
 		ExposeHeaders: []string{"ETag", echo.HeaderRetryAfter}, MaxAge: int(24 * time.Hour / time.Second),
-	}))
+	}), checkParameters(described))
 	limited := s.limiter.middleware
 	read := []echo.MiddlewareFunc{limited, s.needIndex}
 	admin := []echo.MiddlewareFunc{limited, s.needAdmin, s.needIndex}
