@@ -90,3 +90,23 @@ func TestALastDotIsDroppedUnlessASetHasIt(t *testing.T) {
 	}
 	r.ask("POST /graphql", `{"query":"{fundAtGraphEndorse(where:{endorsedSubject:{eq:\"a/b\"}}){totalCount}}"}`).says(http.StatusOK, "BAD_USER_INPUT")
 }
+
+func TestAnAtSignBeforeAQuerysSubjectIsDropped(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(endorsing(1, didA, "fern.example"), endorsing(2, didB, "fern.example"), endorsing(3, didC, "@fern.example"),
+		simnet.Create(second(4), didA, dependencies, "k", `{"subject":"fern.example"}`))
+	testkit.Equal(t, "the public set of a record's subject", r.Sets()["@fern.example"], []string{didC})
+	for _, subject := range []string{"@fern.example", " @Fern.Example. "} {
+		query := "?subject=" + url.QueryEscape(subject)
+		r.ask("GET /endorsements"+query, "").says(http.StatusOK, `{"subject":"fern.example","count":2,`)
+		r.ask("GET /endorsements/badge.svg"+query, "").says(http.StatusOK, "<title>fern.example: endorsed by 2<")
+		r.ask("GET /funding"+query, "").says(http.StatusOK, fmt.Sprintf(`"dids":[%q]`, didA))
+		r.ask("POST /endorsements/counts", fmt.Sprintf(`{"subjects":[%q]}`, subject)).is(`{"counts":[{"subject":"fern.example","count":2,"networkCount":0}]}`)
+		const filters = `query($s: String!) { e: fundAtGraphEndorse(where: {endorsedSubject: {eq: $s}}) { totalCount }
+			d: fundAtGraphDependency(where: {dependsOn: {in: [$s]}}) { totalCount } }`
+		r.ask("POST /graphql", fmt.Sprintf(`{"query":%s,"variables":{"s":%q}}`, asJSON(filters), subject)).
+			is(`{"data":{"e":{"totalCount":2},"d":{"totalCount":1}}}`)
+	}
+	r.ask("GET /endorsements?subject=@@fern.example", "").is(`{"subject":"@@fern.example","count":1,"endorsers":[%q],"cursor":null}`, didC)
+	r.ask("GET /endorsements?subject=@", "").says(http.StatusBadRequest, "subject is empty")
+}

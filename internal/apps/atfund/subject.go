@@ -4,6 +4,7 @@ import (
 	"iter"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -19,9 +20,27 @@ type subject struct {
 	spelling string
 }
 
-// findSubject reads a subject in any spelling. Normalising a key again may change it, as it
+// withoutAt drops the @ that people type before a handle. Only queries lose it: in a record
+// it is part of the key, as it is for at.fund.
+func withoutAt(asked string) string {
+	if rest, found := strings.CutPrefix(strings.TrimLeftFunc(asked, unicode.IsSpace), "@"); found {
+		return rest
+	}
+	return asked
+}
+
+// findSubject reads a subject as a query spells it.
+func findSubject(s *index.Snapshot, asked string) (subject, error) {
+	found, err := findKey(s, withoutAt(asked))
+	if withoutAt(found.spelling) != found.spelling {
+		found.spelling = "@" + found.spelling
+	}
+	return found, err
+}
+
+// findKey reads a subject as a record may spell it. Normalising a key again may change it, as it
 // does "a.example.", or refuse it, as it does "[::1]". So a key that is in use stands for itself.
-func findSubject(s *index.Snapshot, text string) (subject, error) {
+func findKey(s *index.Snapshot, text string) (subject, error) {
 	key, err := normalize.Subject(text)
 	switch {
 	case err == nil && key == text, text != "" && inUse(s, text):
@@ -51,7 +70,7 @@ func subjectFilter(name, description string, of syntax.NSID, path record.Path) i
 	respelled := func(s *index.Snapshot, values []string) iter.Seq[index.Entry] {
 		return func(yield func(index.Entry) bool) {
 			for _, value := range values {
-				found, err := findSubject(s, value)
+				found, err := findKey(s, value)
 				if err != nil || found.key == value {
 					continue
 				}
@@ -69,8 +88,9 @@ func subjectFilter(name, description string, of syntax.NSID, path record.Path) i
 // oddHost matches the short hosts that a URL may have, and that are refused without one.
 var oddHost = regexp.MustCompile(`^(\.|\[[0-9a-f:]+\])$`)
 
-// CheckSubject refuses what can be neither a spelling nor a key.
-func CheckSubject(text string) (string, error) {
+// CheckSubject refuses what can be neither a spelling nor a key. It returns a query's subject without its @.
+func CheckSubject(asked string) (string, error) {
+	text := withoutAt(asked)
 	const longestSpelling, longestKey = 2048, 16 << 10 // lower case and encoding lengthen a name
 	lengthened := len(text) > longestSpelling && len(text) <= longestKey && !strings.ContainsAny(text, "/: ")
 	if lengthened || oddHost.MatchString(text) {
