@@ -65,16 +65,16 @@ func New(config Config) (*Server, error) {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost && r.Method != http.MethodGet {
-		RefuseMethod(w, "GET, POST")
+		RefuseMethod(w, r, "GET, POST")
 		return
 	}
-	s.endpoint.Read(w, r).Respond(r.Context(), w, root{})
+	s.endpoint.Read(w, r).Respond(w, r, root{})
 }
 
 // RefuseMethod answers a request whose method is not among those allowed.
-func RefuseMethod(w http.ResponseWriter, allowed string) {
+func RefuseMethod(w http.ResponseWriter, r *http.Request, allowed string) {
 	w.Header().Set("Allow", allowed)
-	engine.Refuse(w, http.StatusMethodNotAllowed, engine.Errorf(engine.BadRequest, "this endpoint takes only %s", allowed))
+	engine.Refuse(w, r, http.StatusMethodNotAllowed, engine.Errorf(engine.BadRequest, "this endpoint takes only %s", allowed))
 }
 
 var outages = rate.Sometimes{Interval: time.Minute}

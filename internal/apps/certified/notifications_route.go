@@ -48,10 +48,10 @@ func (s *inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	token = strings.TrimSpace(token)
 	switch {
 	case s.Authenticate == nil:
-		engine.Refuse(w, http.StatusNotImplemented, engine.Errorf(notificationsOff, "notifications are off: this server has no service DID"))
+		engine.Refuse(w, r, http.StatusNotImplemented, engine.Errorf(notificationsOff, "notifications are off: this server has no service DID"))
 		return
 	case r.Method != http.MethodPost:
-		graphql.RefuseMethod(w, http.MethodPost)
+		graphql.RefuseMethod(w, r, http.MethodPost)
 		return
 	case !strings.EqualFold(scheme, "Bearer") || token == "":
 		challenge(w)
@@ -67,11 +67,11 @@ func (s *inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var outage interface{ Unavailable() bool }
 	switch {
 	case errors.As(err, &outage) && outage.Unavailable():
-		engine.Refuse(w, http.StatusServiceUnavailable, engine.Errorf(authUnavailable, "the token cannot be checked just now; try again"))
+		engine.Refuse(w, r, http.StatusServiceUnavailable, engine.Errorf(authUnavailable, "the token cannot be checked just now; try again"))
 	case err != nil:
 		challenge(w)
 	default:
-		operation.Respond(r.Context(), w, did)
+		operation.Respond(w, r, did)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -23,7 +22,7 @@ type Endpoint struct {
 	// Load returns the text for the keys of an operation's Later values. It may
 	// stop after any key, and is then called again with the rest.
 	Load func(c *Call, keys []any) ([]string, error)
-	// ErrorStatus is the HTTP status of a response with GraphQL errors; 200 if zero.
+	// ErrorStatus is the HTTP status of a plain JSON response with GraphQL errors; 200 if zero.
 	ErrorStatus int
 
 	prepared  sync.Once
@@ -106,10 +105,11 @@ func (o *Operation) IsSubscription() bool {
 func (o *Operation) Valid() bool { return o.errs == nil }
 
 // Respond runs the operation, with root as the parent of its top fields.
-func (o *Operation) Respond(ctx context.Context, w http.ResponseWriter, root any) {
-	failure := cmp.Or(o.endpoint.ErrorStatus, http.StatusOK)
+func (o *Operation) Respond(w http.ResponseWriter, r *http.Request, root any) {
+	ctx, mediaType := r.Context(), negotiate(r)
+	invalid, failed := o.endpoint.errorStatuses(mediaType)
 	if !o.Valid() {
-		Refuse(w, cmp.Or(o.errs[0].status, failure), o.errs...)
+		Refuse(w, r, cmp.Or(o.errs[0].status, invalid), o.errs...)
 		return
 	}
 	c := newCall(ctx, o)
@@ -129,7 +129,7 @@ func (o *Operation) Respond(ctx context.Context, w http.ResponseWriter, root any
 	refused := len(errs) > 0 && errs[0].Extensions.Code == ServerBusy
 	if refused || !share.Send(ctx, cap(answer)) {
 		share.Shed()
-		Refuse(w, http.StatusServiceUnavailable, busy())
+		Refuse(w, r, http.StatusServiceUnavailable, busy())
 		return
 	}
 	if share.Counted() { // others may wait for this reader
@@ -137,22 +137,7 @@ func (o *Operation) Respond(ctx context.Context, w http.ResponseWriter, root any
 	}
 	status := http.StatusOK
 	if errs != nil {
-		status = failure
+		status = failed
 	}
-	send(w, status, answer)
-}
-
-// Refuse answers with errors and no data.
-func Refuse(w http.ResponseWriter, status int, errs ...*Error) {
-	if errs[0].Extensions.Code == ServerBusy {
-		w.Header().Set("Retry-After", budget.RetryAfter)
-	}
-	send(w, status, append(appendErrors([]byte{'{'}, errs), '}'))
-}
-
-func send(w http.ResponseWriter, status int, body []byte) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.WriteHeader(status)
-	_, _ = w.Write(body)
+	send(w, mediaType, status, answer)
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,7 +55,8 @@ func toy(t testing.TB) (e *Endpoint, loads *int) {
 }
 
 func post(e *Endpoint, w http.ResponseWriter, body string) {
-	e.Read(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))).Respond(context.Background(), w, 0)
+	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
+	e.Read(w, r).Respond(w, r, 0)
 }
 
 func body(query, variables string) string {
@@ -143,7 +143,8 @@ func TestASchemaNeedsEveryDescription(t *testing.T) {
 func TestNullVariablesInAURLAreNone(t *testing.T) {
 	e, _ := toy(t)
 	w := httptest.NewRecorder()
-	e.Read(w, httptest.NewRequest(http.MethodGet, "/?query={n}&variables=null", nil)).Respond(t.Context(), w, 0)
+	r := httptest.NewRequest(http.MethodGet, "/?query={n}&variables=null", nil)
+	e.Read(w, r).Respond(w, r, 0)
 	if got := w.Body.String(); got != `{"data":{"n":0}}` {
 		t.Errorf("got %s", got)
 	}

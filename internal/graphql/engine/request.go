@@ -64,6 +64,9 @@ func (o *Operation) decode(ctx context.Context, body []byte) (request, *Error) {
 	if !held {
 		return request{}, busy()
 	}
+	if jsontext.Value(body).Kind() == '[' {
+		return request{}, refusal(BadRequest, "the body is an array, and batching is not supported: send each operation in its own request")
+	}
 	object, ok := parseObject(body)
 	if !ok {
 		return request{}, refusal(BadRequest, "the body must be a JSON object")
