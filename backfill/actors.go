@@ -1,7 +1,7 @@
 package backfill
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -17,198 +17,154 @@ import (
 )
 
 var (
-	newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	commas   = strings.NewReplacer(";", ",", "\t", ",")
-	comment  = regexp.MustCompile("^(#|//|```)")
-	bullet   = regexp.MustCompile(`(?m)^ *([-*•]|\d+[.)]) +`)
-	// A cell that starts like this is meant as an account, so it must be one.
-	marked = regexp.MustCompile(`(?i)^(?:(?:@|at://|(?:https?://)?(?:www\.)?bsky\.app/profile/)([^/?#]*)|(did:.*))`)
-	// The headings of an account column, best first.
-	headings = []*regexp.Regexp{
-		regexp.MustCompile(`(?i)^(\w+[ _-])?dids?$`),
-		regexp.MustCompile(`(?i)^(\w+[ _-])?(handle|actor|identifier)s?$`),
-	}
+	invisible = regexp.MustCompile(`\p{Cf}`) // such marks come with copied handles and joined files
+	newlines  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	bullet    = regexp.MustCompile(`(?m)^ *([-*•]|\d+[.)]) +`)
+	// "#,did", "#1 fern.example" and "#general,fern.example" are rows.
+	comment = regexp.MustCompile("(?m)^[ \t]*(#+ |#[^\\d,;\t\n][^,;\t\n]*$|//|```)")
+	heading = regexp.MustCompile(`(?i)^\s*(?:(\w+)[ _-])?(did|handle|actor|identifier)s?\s*$`)
+	link    = regexp.MustCompile(`^(?:@|at://|(?:https?://)?(?:www\.)?bsky\.app/profile/)([^/?#]*).*`)
+	// A line with any of this may hold an account, so it is neither a title nor a header.
+	accountLike = regexp.MustCompile(`(?i)did:|@|\S\.\pL`)
 )
 
 // ParseActors reads one account from each word, in any form that ReadActors takes.
-func ParseActors(words []string) ([]syntax.AtIdentifier, error) {
-	actors := make([]syntax.AtIdentifier, len(words))
-	for i, word := range words {
-		var err error
-		actors[i], err = parseAccount(strings.TrimSpace(word))
-		if err != nil || actors[i] == "" {
+func ParseActors(words []string) (actors []syntax.AtIdentifier, err error) {
+	for _, word := range words {
+		actor := parseAccount(word)
+		if actor == "" {
 			return nil, fmt.Errorf("%.100q is neither a DID nor a handle", word)
 		}
+		actors = append(actors, actor)
 	}
 	return actors, nil
 }
 
-// ReadActors reads a list of DIDs, handles, @handles, AT-URIs and bsky.app
-// profile links. It may be plain text, a JSON array of strings or a
-// spreadsheet's export, with a title, a header, bullets, comments and other
-// columns. Under a header that has a "did" or "handle" column, only that is
-// read. Each account is returned once. An error names the line.
-func ReadActors(r io.Reader) ([]syntax.AtIdentifier, error) {
+// ReadActors reads DIDs, handles, @handles, AT-URIs and bsky.app profile links from plain text,
+// a JSON array of strings or a spreadsheet's export. Every line but a comment, a header and the
+// titles on top gives an account, or an error that names it. Each account is returned once.
+func ReadActors(r io.Reader) (actors []syntax.AtIdentifier, err error) {
 	text, err := io.ReadAll(bom.NewReader(r))
 	if err != nil {
 		return nil, err
 	}
-	// Joined or twice-saved files have further byte order marks, and one would make a first account pass for a title.
-	text = bytes.ReplaceAll(text, []byte("\ufeff"), nil)
+	text = invisible.ReplaceAll(text, nil)
 	var words []string
-	var actors []syntax.AtIdentifier
-	err = json.Unmarshal(text, &words)
-	if err == nil && words != nil {
+	if json.Unmarshal(text, &words) == nil && words != nil {
 		actors, err = ParseActors(words)
 	} else {
 		actors, err = readRows(rowsOf(bullet.ReplaceAllString(newlines.Replace(string(text)), "")))
 	}
-	seen := map[syntax.AtIdentifier]bool{}
+	seen := map[syntax.AtIdentifier]int{}
 	return slices.DeleteFunc(actors, func(actor syntax.AtIdentifier) bool {
-		repeated := seen[actor]
-		seen[actor] = true
-		return repeated
+		seen[actor]++
+		return seen[actor] > 1
 	}), err
-}
-
-func readRows(rows *csv.Reader) ([]syntax.AtIdentifier, error) {
-	var (
-		actors  []syntax.AtIdentifier
-		columns []int
-		title   error // the first line above the accounts, in case none follows
-	)
-	for {
-		row, err := rows.Read()
-		switch {
-		case errors.Is(err, io.EOF) && len(actors) == 0:
-			return nil, title
-		case errors.Is(err, io.EOF):
-			return actors, nil
-		case err != nil:
-			return nil, err
-		}
-		row = withoutComment(row)
-		if strings.Join(row, "") == "" {
-			continue
-		}
-		if isHeader(row) {
-			columns, title = accountColumns(row), nil
-			continue
-		}
-		found, err := accountsIn(row, columns)
-		line, _ := rows.FieldPos(0)
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", line, err)
-		}
-		if len(found) == 0 {
-			err := fmt.Errorf("line %d: no DID or handle in %.80q; put # before a line to skip it", line, strings.Join(row, ","))
-			if len(actors) > 0 || columns != nil {
-				return nil, err
-			} else if title == nil {
-				title = err
-			}
-		}
-		actors = append(actors, found...)
-	}
 }
 
 // rowsOf splits cells as the header does, so that columns stay in line. Without
 // a header of several columns, any of the usual separators will do.
 func rowsOf(text string) *csv.Reader {
-	var separator rune
-	for line := range strings.Lines(text) {
-		cells := withoutComment(strings.Split(commas.Replace(strings.ReplaceAll(line, `"`, "")), ","))
-		if at := strings.IndexAny(line, ",;\t"); at >= 0 && isHeader(cells) {
-			separator = rune(line[at])
+	const skip = '\x1f' // comments are marked, not removed, as a line of a quoted cell may look like one
+	text = comment.ReplaceAllString(text, string(skip)+"$0")
+	rows := csv.NewReader(strings.NewReader(strings.NewReplacer(";", ",", "\t", ",").Replace(text)))
+	for line := range strings.Lines(strings.ReplaceAll(text, `"`, "")) {
+		at := strings.IndexAny(line, ",;\t")
+		if at >= 0 && line[0] != skip && isHeader(strings.Split(line, line[at:at+1])) {
+			rows = csv.NewReader(strings.NewReader(text))
+			rows.Comma = rune(line[at])
 			break
 		}
 	}
-	if separator == 0 {
-		separator, text = ',', commas.Replace(text)
-	}
-	rows := csv.NewReader(strings.NewReader(text))
-	rows.Comma, rows.Comment, rows.FieldsPerRecord, rows.TrimLeadingSpace = separator, '#', -1, separator != '\t'
+	rows.Comment, rows.FieldsPerRecord, rows.TrimLeadingSpace = skip, -1, rows.Comma != '\t'
 	return rows
 }
 
-// withoutComment trims the cells. A comment starts only in the first, since a
-// later one may hold any text.
-func withoutComment(row []string) []string {
-	for i, cell := range row {
-		words := strings.Fields(cell)
-		if at := slices.IndexFunc(words, comment.MatchString); i == 0 && at >= 0 {
-			return []string{strings.Join(words[:at], " ")}
+func readRows(rows *csv.Reader) (actors []syntax.AtIdentifier, title error) {
+	var others []bool
+	for {
+		row, err := rows.Read()
+		var found []syntax.AtIdentifier
+		switch {
+		case errors.Is(err, io.EOF):
+			return actors, title // a file of titles alone is a mistake
+		case err != nil:
+			return nil, err
+		case strings.TrimSpace(strings.Join(row, "")) == "":
+			continue
+		case isHeader(row):
+			others, err = otherColumns(row)
+		default:
+			found, err = accountsIn(row, others)
 		}
-		row[i] = strings.Join(words, " ")
+		if err != nil {
+			line, _ := rows.FieldPos(0)
+			err = fmt.Errorf(`line %d: %w in %.80q; put @ before a handle, "did" or "handle" above the column, or "# " before a line to skip it`,
+				line, err, strings.Join(row, ","))
+			if actors != nil || others != nil || slices.ContainsFunc(row, accountLike.MatchString) {
+				return nil, err
+			}
+			err = cmp.Or(title, err)
+		}
+		actors, title = append(actors, found...), err
 	}
-	return row
 }
 
 func isHeader(row []string) bool {
-	return accountColumns(row) != nil && !slices.ContainsFunc(row, func(cell string) bool {
-		account, err := parseAccount(cell)
-		return account != "" || err != nil
-	})
+	return slices.ContainsFunc(row, heading.MatchString) && !slices.ContainsFunc(row, accountLike.MatchString)
 }
 
-func accountColumns(header []string) (columns []int) {
-	for _, heading := range headings {
-		if i := slices.IndexFunc(header, heading.MatchString); i >= 0 {
-			columns = append(columns, i)
+// otherColumns marks those that do not hold the account. "member_did" does, unless a heading is exact.
+func otherColumns(header []string) (others []bool, err error) {
+	owners := map[string]bool{}
+	for _, cell := range header {
+		if match := heading.FindStringSubmatch(strings.ToLower(cell)); match != nil {
+			owners[match[1]] = true
 		}
 	}
-	return columns
+	if len(owners) > 1 && !owners[""] {
+		err = errors.New("no heading is exact, and several could be meant")
+	}
+	for _, cell := range header {
+		match := heading.FindStringSubmatch(cell)
+		others = append(others, match == nil || owners[""] && match[1] != "")
+	}
+	return others, err
 }
 
-// accountsIn reads the first of the columns that is filled in. Without columns,
-// a row of nothing but accounts is a list, and any other row describes one account.
-func accountsIn(row []string, columns []int) ([]syntax.AtIdentifier, error) {
-	if columns != nil {
-		at := slices.IndexFunc(columns, func(i int) bool { return i < len(row) && row[i] != "" })
-		if at < 0 {
-			return nil, nil
-		}
-		row = row[columns[at]:][:1]
-	}
-	var accounts []syntax.AtIdentifier
-	described := false
-	for _, cell := range row {
-		for word := range strings.FieldsSeq(cell) {
-			account, err := parseAccount(word)
-			if err != nil {
-				return nil, err
-			}
-			if account == "" {
+// accountsIn takes a row of nothing but accounts as a list. Any other, or one under a header, describes one account.
+func accountsIn(row []string, others []bool) (accounts []syntax.AtIdentifier, err error) {
+	described, sure := others != nil, false
+cells:
+	for column, cell := range row {
+		for i, word := range strings.Fields(cell) {
+			switch account := parseAccount(word); {
+			case accounts != nil && comment.MatchString(word+" "):
+				break cells
+			case account == "" || column < len(others) && others[column]:
 				described = true
-				break
+			default:
+				// In a sentence, a bare name may as well be a website or a file.
+				accounts, sure = append(accounts, account), sure || i == 0 || strings.ContainsAny(word, "@:/")
 			}
-			accounts = append(accounts, account)
 		}
 	}
-	if !described || len(accounts) == 0 {
-		return accounts, nil
-	}
-	if slices.ContainsFunc(accounts, syntax.AtIdentifier.IsDID) {
+	if described && slices.ContainsFunc(accounts, syntax.AtIdentifier.IsDID) {
 		accounts = slices.DeleteFunc(accounts, syntax.AtIdentifier.IsHandle)
 	}
 	accounts = slices.Compact(accounts)
-	if len(accounts) > 1 {
-		return nil, fmt.Errorf(`either %s or %s could be the account; add a header line that calls its column "did" or "handle"`, accounts[0], accounts[1])
+	if described && len(accounts) > 1 {
+		return nil, fmt.Errorf("either %s or %s could be the account", accounts[0], accounts[1])
+	} else if !sure {
+		return nil, errors.New("no DID or handle")
 	}
 	return accounts, nil
 }
 
-// parseAccount returns nothing for a word that does not try to be an account.
-func parseAccount(word string) (syntax.AtIdentifier, error) {
+// parseAccount returns nothing for a word that is no account.
+func parseAccount(word string) syntax.AtIdentifier {
 	// Handles and both kinds of DID that can be resolved are lower case, but for a port's colon.
-	name := strings.ReplaceAll(strings.ToLower(strings.Trim(word, "'`‘’“”<>[]")), "%3a", "%3A")
-	match := marked.FindStringSubmatch(name)
-	if match != nil {
-		name = match[1] + match[2]
-	}
-	account, err := syntax.ParseAtIdentifier(name)
-	if err != nil && match != nil {
-		return "", fmt.Errorf("%.80q is not a valid DID or handle", word)
-	}
-	return account, nil
+	name := strings.ReplaceAll(strings.ToLower(strings.Trim(strings.TrimSpace(word), "'`‘’“”<>[]()")), "%3a", "%3A")
+	account, _ := syntax.ParseAtIdentifier(link.ReplaceAllString(name, "$1"))
+	return account
 }

@@ -25,7 +25,7 @@ func lists() map[string]string {
 		"case and repeats":      "DID:PLC:A\nBob.Test\ndid:plc:a\n@bob.test\n",
 		"links":                 "at://did:plc:a/fund.at.endorse/k\nhttps://bsky.app/profile/bob.test/post/3k?x=1\n",
 		"comments":              "# mine, \"all\" of them\n\n  # carol.test\ndid:plc:a # was carol.test, dave.test\n,,\n// note\nbob.test\n",
-		"title":                 "People that carol.test follows\nAccount\ndid:plc:a\nbob.test\n",
+		"title":                 "People that Carol follows\nAccount\ndid:plc:a\nbob.test\n",
 		"names":                 "1,Alice,alice.example,did:plc:a\n2,\"Bob, Jr\",bob.test,\n",
 		"name after a space":    "did:plc:a Alice of alice.example\nbob.test (Bob)\n",
 		"header":                "Export\n\nSite;Handle;DID\nalice.example;alice.test;did:plc:a\nbob.example;bob.test;\n",
@@ -38,6 +38,14 @@ func lists() map[string]string {
 		"header repeated":       "did\ndid:plc:a\ndid\nbob.test\n",
 		"notes like headers":    "did,kind\ndid:plc:a,actor\nbob.test,handle\n",
 		"notes on two lines":    "handle,bio\ndid:plc:a,\"see\ncarol.test\"\nbob.test,did:x\n",
+		"exact heading":         "inviter_did,did\ndid:plc:x,did:plc:a\ndid:plc:x,bob.test\n",
+		"exact handle":          "Inviter DID;Handle\ndid:plc:x;did:plc:a\ndid:plc:x;bob.test\n",
+		"one person's headings": "member_handle,member_did,site\nal.test,did:plc:a,al.example\nbob.test,,bob.example\n",
+		"name first":            "Alice Trust did:plc:a\nBob Trust (@bob.test)\n",
+		"ranks":                 "#1 did:plc:a\n#2 @bob.test\n#carol.test\n",
+		"a hash in a cell":      "channel,did\n#general,did:plc:a\n# Carol,carol.test\nTeam # 1,bob.test\n",
+		"a hash in a note":      "handle,bio\ndid:plc:a,\"see\n# this\"\nbob.test,\"x\"\n",
+		"copied from a page":    "did:plc:a\n\u202a@bob.test\u202c\n",
 		"index column":          "#,site,did\n1,alice.example,did:plc:a\n2,,bob.test\n",
 	}
 }
@@ -52,16 +60,23 @@ func TestReadActors(t *testing.T) {
 
 func TestReadActorsNamesWhatItCannotRead(t *testing.T) {
 	for text, want := range map[string]string{
-		"did:plc:a\r\n\r\nalice\r\n":   `line 3: no DID or handle in "alice"`,
-		"alice\nbob\n":                 `line 1: no DID or handle in "alice"`,
-		"did:plc:\ndid:plc:a\n":        `line 1: "did:plc:" is not a valid DID or handle`,
-		`["did:plc:a", "alice"]`:       `"alice" is neither a DID nor a handle`,
-		"@alice\n":                     `line 1: "@alice" is not a valid DID or handle`,
-		"null":                         `line 1: no DID or handle in "null"`,
-		"Al,al.test,al.example\n":      `line 1: either al.test or al.example could be the account`,
-		"name,did\nAl,\n":              `line 2: no DID or handle in "Al,"`,
-		"did:plc:a,\"Al\ndid:plc:b\n":  `line 1`,
-		"did:plc:a\nhttps://x.example": `line 2: no DID or handle`,
+		"did:plc:a\r\n\r\nalice\r\n":                     `line 3: no DID or handle in "alice"`,
+		"alice\nbob\n":                                   `line 1: no DID or handle in "alice"`,
+		"did:plc:\ndid:plc:a\n":                          `line 1: no DID or handle in "did:plc:"`,
+		`["did:plc:a", "alice"]`:                         `"alice" is neither a DID nor a handle`,
+		"@alice\n":                                       `line 1: no DID or handle in "@alice"`,
+		"Fern Trust fern.example\ndid:plc:a\n":           `line 1: no DID or handle in "Fern Trust fern.example"; put @ before a handle`,
+		"https://fern.example\ndid:plc:a\n":              `line 1: no DID or handle`,
+		"@fern.example and moss.example\n":               `line 1: either fern.example or moss.example`,
+		"Handles\nfern.example, moss.example\n":          `line 2: either fern.example or moss.example`,
+		"inviter_did,member_handle\ndid:plc:x,al.test\n": `line 1: no heading is exact`,
+		"inviter_did,did\ndid:plc:x,\n":                  `line 2: no DID or handle`,
+		"did,did\ndid:plc:x,did:plc:a\n":                 `line 2: either did:plc:x or did:plc:a`,
+		"null":                                           `line 1: no DID or handle in "null"`,
+		"Al,al.test,al.example\n":                        `line 1: either al.test or al.example could be the account`,
+		"name,did\nAl,\n":                                `line 2: no DID or handle in "Al,"`,
+		"did:plc:a,\"Al\ndid:plc:b\n":                    `line 1`,
+		"did:plc:a\nhttps://x.example":                   `line 2: no DID or handle`,
 	} {
 		if _, err := backfill.ReadActors(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got error %v, want %q", text, err, want)
