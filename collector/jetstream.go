@@ -14,7 +14,7 @@ import (
 type Jetstream struct {
 	// URLs are full ws:// or wss:// addresses, in order of failover. One that ends in
 	// /xrpc/network.bsky.jetstream.subscribeEvents speaks v2, and any other v1.
-	// Their queries are kept, and credentials are sent as basic authentication.
+	// Their queries are kept but for the withheld options, and credentials are sent as basic authentication.
 	URLs        []string
 	Collections []syntax.NSID
 	Sink        Sink

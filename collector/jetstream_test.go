@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +34,20 @@ func cursors(host *simnet.Jetstream) func() []int64 {
 			dialled = append(dialled, cursor)
 		}
 		return dialled
+	}
+}
+
+func TestAnotherConsumersOptionsAreNotPassedOn(t *testing.T) {
+	const copied = "?token=abc&compress=true&zstdDictionary=1&requireHello=true&maxMessageSizeBytes=10&kinds=commit&cursor=7"
+	for filter, host := range map[string]*simnet.Jetstream{
+		"wantedCollections": simnet.StartJetstream(t, endorsement(recently, "a")),
+		"collections":       simnet.StartJetstreamV2(t, endorsement(recently, "a")),
+	} {
+		sink := sinkAt()
+		stop := start(t, jetstreamTo(sink, host.URL+copied).Run)
+		await(t, []string{"a"}, sink.rkeys)
+		stop()
+		equal(t, "query", url.Values{"token": {"abc"}, filter: {endorse}}, host.Dials()[0])
 	}
 }
 

@@ -18,6 +18,10 @@ import (
 // maxWanted is the most filters that a Jetstream server accepts.
 const maxWanted = 100
 
+// withheld are the options that a URL copied from another consumer may have. They would
+// change the wire, leave out events in silence, or start where that consumer was.
+var withheld = []string{"compress", "zstdDictionary", "requireHello", "maxMessageSizeBytes", "kinds", "cursor"}
+
 // A host is one of the operator's URLs, ready to dial but for its cursor.
 type host struct {
 	address url.URL
@@ -48,6 +52,9 @@ func subscriptions(urls []string, collections []syntax.NSID) ([]host, error) {
 
 func newHost(address *url.URL, collections []syntax.NSID) host {
 	query, filter, name := address.Query(), "wantedCollections", address.Host
+	for _, option := range withheld {
+		query.Del(option)
+	}
 	if isV2(address) {
 		// The path tells it from v1 on the same machine, which moves the cursor without the seq.
 		filter, name = "collections", address.Host+address.Path
@@ -62,13 +69,11 @@ func newHost(address *url.URL, collections []syntax.NSID) host {
 	return host{address: *address, v2: isV2(address), id: id, seqMark: record.StreamSeq(address.Host), leftAt: -1}
 }
 
-// translate gives v1's filters their v2 names, and drops the options that v2
-// refuses or that we could not read.
+// translate gives v1's filters their v2 names.
 func translate(query url.Values) {
-	query["collections"] = append(query["collections"], query["wantedCollections"]...)
-	query["dids"] = append(query["dids"], query["wantedDids"]...)
-	for _, name := range []string{"wantedCollections", "wantedDids", "requireHello", "compress", "zstdDictionary"} {
-		query.Del(name)
+	for v1, v2 := range map[string]string{"wantedCollections": "collections", "wantedDids": "dids"} {
+		query[v2] = append(query[v2], query[v1]...)
+		query.Del(v1)
 	}
 }
 
