@@ -43,6 +43,7 @@ type redisBackend struct {
 	watchers watchers
 	keys     redisKeys
 	plain    string // the address, if it is dialled without TLS
+	tls      bool
 	meter    meter
 	// refusals counts the recent commits that the server found too large.
 	refusals atomic.Int64

@@ -1,12 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,10 +30,11 @@ func OpenRedis(rawURL, prefix string) (*Store, error) {
 	if u.Scheme == "http" || u.Scheme == "https" {
 		return nil, errors.New("this looks like a REST endpoint; use the database's rediss:// URL")
 	}
+	adoptForeignOptions(u)
 	if u.Query().Get("cluster") == "true" && !hashTag.MatchString(prefix) {
 		return nil, errors.New("a cluster needs every key in one slot: give the key prefix a tag, as in {endorse}: ")
 	}
-	r := &redisBackend{keys: newRedisKeys(prefix)}
+	r := &redisBackend{keys: newRedisKeys(prefix), tls: u.Scheme == "rediss"}
 	r.client, err = newClient(*u, &r.meter, true)
 	if err != nil {
 		return nil, err
@@ -43,6 +47,31 @@ func OpenRedis(rawURL, prefix string) (*Store, error) {
 }
 
 var hashTag = regexp.MustCompile(`^[^{]*\{[^}]+\}`)
+
+// foreignOption matches what tunes another client's connection. Node's clients spell their
+// options in camel case, which go-redis never does, so a slip in one of its own is still refused.
+var foreignOption = regexp.MustCompile(`^(family|ssl_cert_reqs|[a-z]+[A-Z]\w*)$`)
+
+// adoptForeignOptions makes a URL that is shared with another app lead to the same database.
+func adoptForeignOptions(u *url.URL) {
+	query := u.Query()
+	maps.DeleteFunc(query, func(name string, _ []string) bool { return foreignOption.MatchString(name) })
+	for _, name := range []string{"tls", "ssl"} {
+		if wanted, err := strconv.ParseBool(query.Get(name)); query.Has(name) && (wanted || err != nil) && u.Scheme == "redis" {
+			u.Scheme = "rediss"
+		}
+		query.Del(name)
+	}
+	if query.Has("password") && !query.Has("master_name") { // with Sentinel, it is the data nodes'
+		u.User = url.UserPassword(cmp.Or(query.Get("username"), u.User.Username()), query.Get("password"))
+		query.Del("username")
+		query.Del("password")
+	}
+	u.RawQuery = query.Encode()
+}
+
+// UsesTLS reports whether the store is a Redis that is dialled with TLS.
+func (s *Store) UsesTLS() bool { return s.redis != nil && s.redis.tls }
 
 func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error) {
 	query := u.Query()

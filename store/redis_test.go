@@ -114,3 +114,39 @@ func TestTheFileHasOneProcess(t *testing.T) {
 		t.Fatalf("a second open gave %v", err)
 	}
 }
+
+func TestAURLSharedWithANodeAppLeadsToTheSameDatabase(t *testing.T) {
+	redis := testkit.StartPlain(t)
+	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Cursor: 1}))(t)
+	testkit.Must(t, redis.Do(t.Context(), "ACL", "SETUSER", "app", "on", ">secret", "~*", "+@all").Err())
+	reach := func(query string) error {
+		s, err := store.OpenRedis(redis.URL+"?"+query, store.DefaultPrefix)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		found, _, err := s.Head(t.Context())
+		if err == nil && found != head {
+			return errors.New("another database")
+		}
+		return err
+	}
+	for _, query := range []string{
+		"family=0", "family=6&connectTimeout=10000&maxRetriesPerRequest=null&lazyConnect=true&pool_size=2",
+		"tls=false&ssl_cert_reqs=required", "username=app&password=secret",
+	} {
+		if err := reach(query); err != nil {
+			t.Errorf("%s: %v", query, err)
+		}
+	}
+	for query, want := range map[string]string{
+		"family=0&db=1": "another database", "username=app&password=wrong": "password", "clutser=true": "clutser",
+	} {
+		if err := reach(query); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", query, err, want)
+		}
+	}
+	secure := must(store.OpenRedis(redis.URL+"?tls=true", store.DefaultPrefix))(t)
+	defer secure.Close()
+	equal(t, "TLS", secure.UsesTLS(), true)
+}

@@ -85,13 +85,13 @@ func (d *doctorSettings) examineStore(ctx context.Context) []finding {
 	if err != nil {
 		return []finding{judge("redis", err, "", "check --redis-url (REDIS_URL), and that the server is up and can be reached from here")}
 	}
-	reached := []finding{judge("redis", nil, describeRedis(d.redisURL)+" "+readable, "")}
+	reached := []finding{judge("redis", nil, describeRedis(d.redisURL, opened)+" "+readable, "")}
 	return slices.Concat(reached, examineRedis(ctx, opened), examineCost(ctx, opened, time.Now()))
 }
 
-func describeRedis(address string) string {
-	if u, _ := url.Parse(address); u.Scheme == "rediss" {
-		return u.Host + " (TLS)"
+func describeRedis(address string, opened *store.Store) string {
+	if opened.UsesTLS() {
+		return hostOf(address) + " (TLS)"
 	}
 	return hostOf(address) + " (no TLS)"
 }
