@@ -26,7 +26,7 @@ func (n *networkSettings) flags(f *pflag.FlagSet) {
 	f.StringVar(&n.PLCURL, "plc-url", "https://plc.directory", "did:plc directory; empty turns it off")
 	f.StringVar(&n.RelayURL, "relay-url", "https://relay1.us-east.bsky.network", "relay that discovers authors; empty turns it off")
 	f.BoolVar(&n.AllowPrivate, "allow-private-network", false, "permit http and private addresses in DID documents")
-	f.BoolVar(&n.profiles, "bsky-profile-backfill", false, "fetch each account's Bluesky profile once (also BSKY_PROFILE_BACKFILL_ENABLED)")
+	f.BoolVar(&n.profiles, "bsky-profile-backfill", true, "fetch each account's Bluesky profile once (also BSKY_PROFILE_BACKFILL_ENABLED)")
 }
 
 // services maps each service's flag to its URL.

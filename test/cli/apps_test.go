@@ -293,3 +293,26 @@ func TestNobodyVouchesForWhatTheWriterLeavesOut(t *testing.T) {
 	})
 	s.await(s.serve("--read-only", "--apps", "semble"), func(r status.Report) bool { return r.Status == "ok" })
 }
+
+func TestAuthorsHaveNamesUnlessThatIsTurnedOff(t *testing.T) {
+	for _, verb := range []string{"serve", "backfill"} {
+		t.Run(verb, func(t *testing.T) {
+			s := newSite(t)
+			s.env = append(s.env, "BSKY_PROFILE_BACKFILL_ENABLED=") // as good as unset
+			a := s.NewAccount(s.pds, "alder.test")
+			a.Put(profiles, "self", `{"displayName":"Alder"}`)
+			a.Put(endorsements, "k", endorsementBody)
+			s.job(words("backfill --discover --bsky-profile-backfill=false"), 0, "1 added")
+			s.job(words("verify"), 0)
+			testkit.Equal(t, "rows", s.rows(a.DID), 1)
+
+			var flags []string
+			if verb == "backfill" {
+				s.job(words(verb), 0)
+				flags = words("--read-only")
+			}
+			expectData(t, s.serve(flags...), `{ actorProfile(did: "`+string(a.DID)+`") { displayName } }`, `{"actorProfile":{"displayName":"Alder"}}`)
+			s.job(words("verify"), 0)
+		})
+	}
+}
