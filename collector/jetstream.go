@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -78,10 +79,10 @@ func (r *jetstreamRun) begin(ctx context.Context) error {
 	}
 	r.position = storedPosition(r.Sink, r.hosts)
 	r.update(func(s *Status) { s.Cursor = r.position.cursor })
-	if r.position.cursor != 0 || r.position.began != 0 {
+	if r.position.began != 0 || r.position.source != 0 {
 		return nil
 	}
-	// Stored before dialling, so that a crash before the first event leaves no hole.
-	r.position.began, r.live = time.Now().UnixMicro(), true
+	// Stored before dialling, so that neither a crash nor a replay before the first event leaves a hole.
+	r.position.began, r.live = cmp.Or(r.position.cursor, time.Now().UnixMicro()), r.position.cursor == 0
 	return r.Sink.Commit(ctx, record.Raise(record.Began, r.position.began))
 }

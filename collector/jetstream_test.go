@@ -169,11 +169,11 @@ func TestFailoverRewindsUntilTheOldCursorIsPassed(t *testing.T) {
 
 func TestOldCursorMarksAGapFirst(t *testing.T) {
 	for age, gap := range map[time.Duration]bool{23 * time.Hour: false, 25 * time.Hour: true} {
-		sink := sinkAt(record.Mark{Name: record.Cursor, Value: time.Now().Add(-age).UnixMicro()})
+		sink := sinkAt(record.Mark{Name: record.Cursor, Value: time.Now().Add(-age).UnixMicro()}, record.Mark{Name: record.Began, Value: 1})
 		stop := start(t, jetstreamTo(sink, simnet.StartJetstream(t, endorsement(recently, "a")).URL).Run)
 		await(t, []string{"a"}, sink.rkeys)
 		stop()
-		first, _ := sink.changes[1].(record.Progress)
+		first, _ := sink.changes[2].(record.Progress)
 		equal(t, "gap after "+age.String(), gap, first.Name == record.Gap && first.Value > recently && !first.Lazy)
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,15 +59,19 @@ func (s *jobSettings) runHere(ctx context.Context, stdin io.Reader) (report back
 	if s.job.Discover && !client.HasRelay() {
 		return report, usage("--discover needs a --relay-url")
 	}
-	if err := s.node.mustExist(); err != nil && (s.job.Verify || s.job.DryRun) {
-		return report, err
-	}
 	step, end := progress()
 	defer end()
-	s.job.Progress, s.node.afresh = step, true
+	s.job.Progress, s.node.afresh, s.node.existing = step, true, s.job.Verify || s.job.DryRun
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
+		intact := func() error { return nil }
+		if s.job.Verify && s.node.redisURL != "" {
+			intact, err = witness(ctx, n.Store)
+		}
+		if err != nil {
+			return err
+		}
 		report, err = s.network.runner(n, client).Run(ctx, s.job)
-		return err
+		return cmp.Or(err, intact())
 	})
 	if ctx.Err() != nil && !s.job.Verify && !s.job.DryRun {
 		err = fmt.Errorf("%w; run it again to resume", errInterrupted)

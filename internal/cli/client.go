@@ -29,6 +29,7 @@ type clientSettings struct {
 }
 
 func (c *clientSettings) flags(f *pflag.FlagSet) {
+	c.existing = true
 	c.storeSettings.flags(f)
 	c.catalogSettings.flags(f)
 	f.StringVar(&c.url, "url", "", "`URL` of the daemon to ask, in place of the store")
@@ -60,7 +61,7 @@ func (c *clientSettings) daemon(ctx context.Context, flags *pflag.FlagSet) (stri
 	storeNamed := c.redisURL != "" || flags.Changed("data-dir")
 	report, err := askStatus(ctx, base)
 	if err != nil || storeNamed && report.StoreID != c.id() {
-		return "", status.Report{}, c.mustExist()
+		return "", status.Report{}, nil //nolint:nilerr // no daemon is there
 	}
 	return base, report, nil
 }

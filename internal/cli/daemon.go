@@ -14,6 +14,7 @@ import (
 	"endorsed/backfill"
 	"endorsed/collector"
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 )
 
 // A loop runs until its context ends or it is done, and can be run again.
@@ -21,6 +22,14 @@ type loop func(context.Context) error
 
 // serve wires the daemon: sources into the node, and the node into the API.
 func (s *serveSettings) serve(ctx context.Context) error {
+	if s.temporary {
+		dir, err := os.MkdirTemp("", "endorsed-replay-")
+		if err != nil {
+			return usage("--replay has no temporary store, so name one with --data-dir: %w", err)
+		}
+		defer os.RemoveAll(dir)
+		s.node.dataDir = dir
+	}
 	config, errConfig := s.node.config()
 	labelers, errStreams := s.streams.check()
 	client, errNetwork := s.network.client()
@@ -32,6 +41,13 @@ func (s *serveSettings) serve(ctx context.Context) error {
 		return err
 	}
 	defer opened.Close()
+	if s.replay != "" {
+		// This spares a load. A store that is away now is checked when it returns.
+		marks, _ := readMarks(ctx, opened, record.Began, record.CursorHost)
+		if hasFollowed(func(name record.MarkName) int64 { return marks[name] }) {
+			return errFollowed
+		}
+	}
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {
 		return usage("--listen: %w", err)
@@ -88,11 +104,22 @@ func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
 		loops = append(loops, func(ctx context.Context) error { return s.api.Backfill.Heal(ctx, options) })
 	}
 	return func(ctx context.Context) error {
+		if s.replay != "" && hasFollowed(n.Mark) {
+			return errFollowed
+		}
 		if err := n.NoteScope(ctx); err != nil {
 			return err
 		}
 		return together(loops)(ctx)
 	}
+}
+
+// A replay would move such a store's cursor past events that it has yet to get.
+var errFollowed = usage("--replay: this store has followed a stream; name another with --data-dir or --key-prefix, or none for a temporary one")
+
+// hasFollowed looks for the marks that a replay never writes.
+func hasFollowed(mark func(record.MarkName) int64) bool {
+	return mark(record.Began) != 0 || mark(record.CursorHost) != 0
 }
 
 // together runs loops until ctx ends or one of them fails.

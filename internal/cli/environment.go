@@ -47,8 +47,12 @@ func typedSoFar(flags *pflag.FlagSet) typedFlags {
 func readEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	typedDir, typedURL := flags.Changed("data-dir"), flags.Changed("url")
+	// A REDIS_URL left in the shell must not send an experiment to the real store.
+	required, _ := flags.GetBool("require-redis")
+	embedded := typedDir && !required
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed || flag.Name == "help" || flag.Name == "version" || typedURL && isLocal(flag) {
+		overruled := typedURL && isLocal(flag) || embedded && (flag.Name == "redis-url" || flag.Name == "require-redis")
+		if flag.Changed || flag.Name == "help" || flag.Name == "version" || overruled {
 			return
 		}
 		name := "ENDORSED_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
@@ -72,9 +76,8 @@ func readEnvironment(flags *pflag.FlagSet) error {
 			errs = append(errs, usage("%s is not a valid %s for --%s", name, flag.Value.Type(), flag.Name))
 		}
 	})
-	// A REDIS_URL left in the shell must not send an experiment to the real store.
 	if redisURL, _ := flags.GetString("redis-url"); typedDir && redisURL != "" {
-		errs = append(errs, usage("--data-dir and --redis-url (REDIS_URL) name two stores: drop --data-dir for Redis, or unset the URL for the embedded store"))
+		errs = append(errs, usage("--data-dir names the embedded store, and --redis-url or --require-redis names Redis: drop one of them"))
 	}
 	return errors.Join(errs...)
 }

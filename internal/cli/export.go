@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,31 +17,42 @@ import (
 )
 
 func exportVerb() *cobra.Command {
-	var s storeSettings
+	s := storeSettings{existing: true}
 	verb := &cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write the whole store as JSON lines",
 		Long: `Write every record, account, label, seen mark and cursor to FILE, or to
-standard output. With Redis it is safe beside the daemon.`,
+standard output. With Redis it is safe beside the daemon. It refuses a Redis
+that holds no store, and never replaces a backup that is older than the store.`,
 		Example: "  endorsed export backup.jsonl\n  endorsed export --data-dir endorsed-data | endorsed import --redis-url redis://localhost:6379",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(verb *cobra.Command, args []string) error {
-			if err := s.mustExist(); err != nil {
-				return err
-			}
 			return s.use(verb.Context(), func(opened *store.Store) error {
-				return writeOutput(fileArg(args), verb.OutOrStdout(), func(w io.Writer) error {
-					rows, err := backup.Export(verb.Context(), opened, w)
-					if err == nil {
-						fmt.Fprintf(verb.ErrOrStderr(), "exported %d rows\n", rows)
-					}
-					return err
-				})
+				rows, err := export(verb.Context(), opened, fileArg(args), verb.OutOrStdout())
+				if err == nil {
+					fmt.Fprintf(verb.ErrOrStderr(), "exported %d rows\n", rows)
+				}
+				return err
 			})
 		},
 	}
 	s.flags(verb.Flags())
 	return verb
+}
+
+func export(ctx context.Context, s *store.Store, path string, stdout io.Writer) (rows int, err error) {
+	intact, err := witness(ctx, s)
+	if err != nil {
+		return 0, err
+	}
+	if err := spareOlderBackup(ctx, s, path); err != nil {
+		return 0, err
+	}
+	err = writeOutput(path, stdout, func(w io.Writer) error {
+		rows, err = backup.Export(ctx, s, w)
+		return cmp.Or(err, intact())
+	})
+	return rows, err
 }
 
 func importVerb() *cobra.Command {

@@ -25,6 +25,7 @@ type serveSettings struct {
 	reasons                    []string
 	api                        api.Config
 	offline                    bool // a replay that was given nothing to dial
+	temporary                  bool // a replay that was given no store
 }
 
 func serveVerb() *cobra.Command {
@@ -35,7 +36,7 @@ func serveVerb() *cobra.Command {
 		Example: `  endorsed serve
   endorsed serve --apps atfund
   REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed serve --listen :8080
-  endorsed serve --replay examples/stream.jsonl --data-dir endorsed-data/example`,
+  endorsed serve --replay examples/stream.jsonl`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return usage("unexpected argument %q: serve takes only flags, and a switch is turned off as in --auto-backfill=false", args[0])
@@ -54,7 +55,7 @@ func serveVerb() *cobra.Command {
 	s.network.flags(f)
 	s.streams.flags(f)
 	f.StringVar(&s.listen, "listen", defaultListen, "`address` to answer on (PORT=n means :n)")
-	f.StringVar(&s.replay, "replay", "", "read events from a `file` of JSON lines, and dial no service that is not named")
+	f.StringVar(&s.replay, "replay", "", "read events from a `file` of JSON lines, into a temporary store unless one is named, and dial no service that is not named")
 	f.BoolVar(&s.readOnly, "read-only", false, "be a replica: follow the store's change log, not the network")
 	f.BoolVar(&s.autoBackfill, "auto-backfill", true, "repair gaps from people's PDSes unasked")
 	f.DurationVar(&s.backfillEvery, "backfill-every", 7*24*time.Hour, "time between full automatic backfills; 0 for none")
@@ -94,6 +95,7 @@ func (s *serveSettings) check(flags *pflag.FlagSet) (err error) {
 	if _, err := os.Stat(s.replay); err != nil {
 		return usage("--replay: %w", err)
 	}
+	s.temporary = s.node.redisURL == "" && !flags.Changed("data-dir")
 	s.offline = !s.autoBackfill || !flags.Changed("auto-backfill")
 	for flag, address := range s.network.services() {
 		if !flags.Changed(flag) {

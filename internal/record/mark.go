@@ -21,8 +21,8 @@ type MarkName string
 const (
 	// Cursor is the highest Jetstream time_us whose event is stored.
 	Cursor MarkName = "cursor"
-	// Began is when the stream was first dialled. It stands in for Cursor until
-	// an event arrives.
+	// Began is the time from which the stream was first followed. It stands in for Cursor
+	// until an event arrives. A replay writes neither it nor CursorHost.
 	Began MarkName = "began"
 	// CursorHost is a hash of the Jetstream host whose clock Cursor follows.
 	CursorHost MarkName = "host"

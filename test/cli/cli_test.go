@@ -68,7 +68,7 @@ func TestCountAndStatusFindTheDaemonOrReadTheStore(t *testing.T) {
 			expect(t, nil, words("count moss.example --json --url "+daemon.URL), 0, `"count": 1`)
 			expect(t, beside, words("status"), 0, "done", "3 org.hypercerts.claim.activity", "2026-01-01T09:24:00Z")
 			// A daemon on another store must not answer for this one.
-			expect(t, beside, words("count fern.example --redis-url "+testkit.StartRedis(t).URL), 0, "0\n")
+			expect(t, beside, words("count fern.example --redis-url "+testkit.StartRedis(t).URL), 2, "there is no store")
 			if log := daemon.Log(); daemon.Stop() != 0 || strings.Count(log, "\n") != 1 || !strings.Contains(log, "listening") {
 				t.Errorf("a sound run should log one line and exit 0:\n%s", log)
 			}
@@ -232,7 +232,14 @@ func TestADataDirOnTheCommandLineNeverMeansRedis(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	env := []string{"REDIS_URL=" + redis.URL}
 	export := fixture(t, "export.jsonl")
-	expect(t, env, []string{"import", export, "--data-dir", t.TempDir()}, 2, "--data-dir", "REDIS_URL")
+	for _, variables := range []string{"REDIS_URL=", "ENDORSED_REDIS_URL=", "ENDORSED_REQUIRE_REDIS=true REDIS_URL="} {
+		dir := t.TempDir()
+		expect(t, words(variables+redis.URL), []string{"import", export, "--data-dir", dir}, 0)
+		expect(t, words(variables+redis.URL), []string{"count", "fern.example", "--data-dir", dir}, 0, "2\n")
+	}
+	for _, contrary := range []string{"--redis-url=" + redis.URL, "--require-redis"} {
+		expect(t, env, []string{"import", export, "--data-dir", t.TempDir(), contrary}, 2, "drop one")
+	}
 	expect(t, env, []string{"import", export, "--data-dir", t.TempDir(), "--redis-url="}, 0)
 	if keys := redis.DBSize(t.Context()).Val(); keys != 0 {
 		t.Errorf("Redis got %d keys", keys)
@@ -259,5 +266,27 @@ func TestASignalEndsAVerbThatWaitsForInput(t *testing.T) {
 		if cmd.ProcessState.ExitCode() != 3 || !strings.Contains(stderr.String(), "interrupted") {
 			t.Errorf("%s: %s: %s", args, cmd.ProcessState, &stderr)
 		}
+	}
+}
+
+func TestReadyFailsForAsLongAsReadsDo(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	env := []string{"REDIS_URL=" + redis.URL}
+	replayed(t, env).Stop()
+	redis.Stop()
+	daemon := testkit.Serve(t, env)
+	for _, path := range []string{"/ready", "/endorsements?subject=fern.example"} {
+		if err := daemon.Get(path, &status.Health{}); err == nil || !strings.HasPrefix(err.Error(), "503") {
+			t.Errorf("%s without an index: %v", path, err)
+		}
+	}
+	redis.Start()
+	expectCount(t, daemon.Ready(), "fern.example", 2)
+	redis.Kill()
+	expectCount(t, daemon.Ready(), "fern.example", 2)
+
+	fly, err := os.ReadFile(filepath.Join(testkit.Root(), "fly.toml"))
+	if err != nil || !strings.Contains(string(fly), `path = "/ready"`) {
+		t.Errorf("fly.toml does not check /ready: %v", err)
 	}
 }
