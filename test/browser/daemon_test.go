@@ -3,6 +3,7 @@ package browser_test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -56,11 +57,27 @@ func serveLive(t *testing.T, frames ...[]byte) (*testkit.Daemon, *simnet.Jetstre
 	return d, stream
 }
 
-// behind puts a proxy before a daemon. Its hook reports whether it has answered a request itself.
-func behind(t *testing.T, d *testkit.Daemon, hook func(http.ResponseWriter, *http.Request) bool) string {
+// proxyTo returns a proxy that reads a request's body before it passes it on, as nginx does.
+//
+// Go's own streams the body, and reads it once more after its last byte. If the daemon's answer overtakes
+// that read, the proxy's server has closed the body by then. The proxy takes that for a failed request,
+// and closes its connection to the daemon in the middle of the answer.
+func proxyTo(t *testing.T, d *testkit.Daemon) *httputil.ReverseProxy {
 	target, err := url.Parse(d.URL)
 	testkit.Must(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	return &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(target)
+		r.Out.Host = r.In.Host
+		if r.Out.Body != nil {
+			body, _ := io.ReadAll(r.Out.Body) // one that is cut short fails the request by its length
+			r.Out.Body = io.NopCloser(bytes.NewReader(body))
+		}
+	}}
+}
+
+// behind puts a proxy before a daemon. Its hook reports whether it has answered a request itself.
+func behind(t *testing.T, d *testkit.Daemon, hook func(http.ResponseWriter, *http.Request) bool) string {
+	proxy := proxyTo(t, d)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !hook(w, r) {
 			proxy.ServeHTTP(w, r)

@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"strings"
 	"testing"
@@ -58,8 +57,7 @@ func TestUsersTextStaysText(t *testing.T) {
 // The daemon lets no markup into a handle or a skip's cause, so a proxy puts it there, and in the errors.
 func TestThePageTrustsNoReply(t *testing.T) {
 	b := newTab(t)
-	daemon, _ := url.Parse(serveExample(t).URL)
-	proxy := httputil.NewSingleHostReverseProxy(daemon)
+	proxy := proxyTo(t, serveExample(t))
 	proxy.ModifyResponse = func(response *http.Response) error {
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
