@@ -161,7 +161,8 @@ func TestResolve(t *testing.T) {
 }
 
 func TestResolveQuotesWhateverALooserLexiconLetsIn(t *testing.T) {
-	looser := `{"lexicon":1,"id":"com.atproto.repo.strongRef","defs":{"main":{"type":"object","properties":{"uri":{"type":"string"}}}}}`
+	const end = `{"type":"object","properties":{"uri":{"type":"string"}}}`
+	looser := `{"lexicon":1,"id":"` + links + `","defs":{"main":{"type":"record","record":{"type":"object","properties":{"collection":` + end + `,"card":` + end + `}}}}}`
 	dir := testkit.Lexicons(t, looser)
 	catalog := nodetest.CatalogOf(app.Choice{Lexicons: []string{dir}})
 	r := serveRig(t, nodetest.Start(t, node.Config{Catalog: catalog}), api.Config{})

@@ -2,7 +2,6 @@ package app
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -99,7 +98,7 @@ func turnOn(name string, available []App, on map[string]bool) {
 func (c Choice) readFolders(rename func(nsid string) string) ([]lexicon.Folder, error) {
 	var folders []lexicon.Folder
 	for _, dir := range c.Lexicons {
-		folder, err := lexicon.Read(os.DirFS(dir), rename)
+		folder, err := lexicon.Open(dir, rename)
 		if err != nil {
 			return nil, fmt.Errorf("lexicons in %s: %w", dir, err)
 		}
@@ -113,10 +112,36 @@ func (c Choice) chooseCollections(builtIn library, folders []lexicon.Folder) ([]
 	for _, folder := range folders {
 		offered = append(offered, folder.Records()...)
 	}
+	own := slices.DeleteFunc(slices.Clone(offered), isVendored)
 	if len(c.Collections) == 0 {
-		return offered, nil
+		for _, pattern := range c.KnownOnly {
+			if isVendored(pattern) {
+				own = append(own, record.Matching(pattern, offered)...)
+			}
+		}
+		return own, nil
 	}
-	return builtIn.matching(c.Collections, offered, "record type in a --lexicons folder")
+	var chosen []syntax.NSID
+	for _, pattern := range c.Collections {
+		among := own // so a pattern as wide as app.* names nothing that is vendored
+		if isVendored(pattern) {
+			among = offered
+		}
+		matched, err := builtIn.matching([]string{pattern}, among, "record type in a --lexicons folder")
+		if err != nil {
+			return nil, err
+		}
+		chosen = append(chosen, matched...)
+	}
+	return chosen, nil
+}
+
+// vendored begins the NSIDs of the lexicons that apps copy in order to refer to them.
+// To index their records would be to subscribe to all of Bluesky.
+var vendored = []string{"app.bsky.", "chat.bsky.", "com.atproto."}
+
+func isVendored[T ~string](name T) bool {
+	return slices.ContainsFunc(vendored, func(prefix string) bool { return strings.HasPrefix(string(name), prefix) })
 }
 
 // matching returns those of nsids that patterns name. Each pattern must name one.

@@ -94,9 +94,44 @@ func TestEachChoiceHasAScopeOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestVendoredLexiconsAreDefinitionsOnlyUnlessTheyAreNamed(t *testing.T) {
+	const profile = "app.bsky.actor.profile"
+	dir := testkit.Lexicons(t,
+		recordType("app.example.post", `"about":{"type":"ref","ref":"com.atproto.repo.strongRef"},"quote":{"type":"ref","ref":"app.bsky.feed.post"}`),
+		recordType("app.bsky.feed.post", `"text":{"type":"string"}`), recordType(profile, `"theirs":{"type":"string"}`),
+		recordType("chat.bsky.actor.declaration", ""), recordType("com.atproto.lexicon.schema", ""),
+		`{"lexicon":1,"id":"com.atproto.repo.strongRef","defs":{"main":{"type":"object"}}}`)
+	for _, c := range []struct {
+		collections, knownOnly, want string
+		replaced                     bool
+	}{
+		{"", "", "[app.bsky.actor.profile app.example.post]", false},
+		{"app.*", "", "[app.bsky.actor.profile app.example.post]", false},
+		{"app.* app.bsky.feed.post com.atproto.*", "", "[app.bsky.actor.profile app.bsky.feed.post app.example.post com.atproto.lexicon.schema]", false},
+		{"app.example.* app.bsky.*", "", "[app.bsky.actor.profile app.bsky.feed.post app.example.post]", true},
+		{"", "app.bsky.feed.post", "[app.bsky.actor.profile app.bsky.feed.post app.example.post]", false},
+	} {
+		selection := choose(t, app.Choice{Apps: words("bsky"), Lexicons: []string{dir}, Collections: words(c.collections), KnownOnly: words(c.knownOnly)})
+		same(t, c.collections, selection.Catalog.Streamed(), c.want)
+		same(t, c.collections+", replaced", selection.Catalog.Get(profile).Column("theirs") >= 0, fmt.Sprint(c.replaced))
+		same(t, c.collections+", warns", selection.Warnings != nil, fmt.Sprint(c.replaced))
+		post := selection.Catalog.Get("app.example.post").Schema
+		same(t, "the built-in strongRef, and the vendored post", []int{len(post.At("about.uri")), len(post.At("quote.text"))}, "[1 1]")
+	}
+}
+
+func TestAConstraintIsPartOfTheDigest(t *testing.T) {
+	seen := map[[32]byte]bool{}
+	for _, rule := range []string{``, `,"maximum":5`, `,"maximum":6`, `,"minimum":5`, `,"enum":[5]`, `,"default":5`} {
+		dir := testkit.Lexicons(t, recordType("com.example.review", `"stars":{"type":"integer"`+rule+`}`))
+		seen[choose(t, app.Choice{Apps: words("none"), Lexicons: []string{dir}}).Catalog.Digest] = true
+	}
+	same(t, "digests", len(seen), "6")
+}
+
 func TestWarnings(t *testing.T) {
 	own := recordType("app.example.post", "")
-	vendoring := []string{testkit.Lexicons(t, own, recordType("app.bsky.feed.post", ""), recordType("app.bsky.feed.like", ""))}
+	bundle := []string{testkit.Lexicons(t, own, "["+own+"]")}
 	retyping := []string{testkit.Lexicons(t, recordType("fund.at.graph.endorse", `"subject":{"type":"integer"}`))}
 	placeholder := []string{testkit.Lexicons(t, `{"lexicon":1,"id":"fund.at.endorse","defs":{}}`)}
 	versions := []string{testkit.Lexicons(t, own), testkit.Lexicons(t, recordType("app.example.post", `"text":{"type":"string"}`))}
@@ -110,11 +145,7 @@ func TestWarnings(t *testing.T) {
 		{"an app alone", app.Choice{Apps: atfund}, ""},
 		{"nothing", app.Choice{Apps: words("none")}, "nothing is indexed"},
 		{"nobody to know", app.Choice{Apps: words("bsky")}, "no new author can become known"},
-		{"vendored", app.Choice{Apps: atfund, Lexicons: vendoring}, "app.bsky.feed.like, app.bsky.feed.post; choose the collections to index with --collections"},
-		{"vendored, under a wide pattern", app.Choice{Apps: atfund, Lexicons: vendoring, Collections: words("app.*")}, "all of Bluesky's"},
-		{"vendored and left out", app.Choice{Apps: atfund, Lexicons: vendoring, Collections: words("app.example.*")}, ""},
-		{"vendored and asked for", app.Choice{Apps: atfund, Lexicons: vendoring, Collections: words("app.bsky.feed.like")}, ""},
-		{"vendored for known authors", app.Choice{Apps: atfund, Lexicons: vendoring, KnownOnly: words("app.bsky.*")}, ""},
+		{"a list of lexicons", app.Choice{Apps: atfund, Lexicons: bundle}, "is passed over, though it has a lexicon within it"},
 		{"retyped", app.Choice{Apps: atfund, Lexicons: retyping}, "FundAtGraphEndorse.createdAt is gone; FundAtGraphEndorse.subject goes from String! to Int64"},
 		{"retyped, of an app that is off", app.Choice{Apps: words("semble"), Lexicons: retyping}, ""},
 		{"empty defs replace nothing", app.Choice{Apps: atfund, Lexicons: placeholder}, ""},

@@ -44,6 +44,7 @@ func (l library) rename(nsid string) string {
 }
 
 // catalog has the collections of the apps that are on, and those added from folders.
+// A vendored document replaces a built-in one only if its collection is among them.
 func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID) (*index.Catalog, error) {
 	var documents []lexicon.Folder
 	traits, rules := map[syntax.NSID]record.Traits{}, map[syntax.NSID]index.Rules{}
@@ -63,7 +64,9 @@ func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID
 			list(timeline, rules)
 		}
 	}
-	schemas, err := lexicon.Resolve(append(documents, folders...)...)
+	schemas, err := lexicon.Resolve(documents, folders, func(nsid syntax.NSID) bool {
+		return !isVendored(nsid) || slices.Contains(added, nsid)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -22,13 +23,14 @@ import (
 // looseFolder has every app's lexicons, with plain strings where they declare links.
 func looseFolder(t *testing.T) string {
 	formats := regexp.MustCompile(`"format": *"(did|at-uri)"`)
-	documents := []string{`{"lexicon":1,"id":"com.atproto.repo.strongRef","defs":{"main":
+	documents := []string{`{"lexicon":1,"id":"com.example.looseRef","defs":{"main":
 		{"type":"object","required":["uri","cid"],"properties":{"uri":{"type":"string"},"cid":{"type":"string"}}}}}`}
 	for _, a := range nodetest.Apps() {
 		names, _ := fs.Glob(a.Lexicons, "lexicons/*")
 		for _, name := range names {
 			text, _ := fs.ReadFile(a.Lexicons, name)
-			documents = append(documents, formats.ReplaceAllString(string(text), `"format": "other"`))
+			loose := strings.ReplaceAll(string(text), `"ref": "com.atproto.repo.strongRef"`, `"ref": "com.example.looseRef"`)
+			documents = append(documents, formats.ReplaceAllString(loose, `"format": "other"`))
 		}
 	}
 	return testkit.Lexicons(t, documents...)

@@ -22,8 +22,8 @@ type catalogSettings struct {
 func (c *catalogSettings) flags(f *pflag.FlagSet) {
 	names := app.Names(apps.All(semble.Prefix))
 	f.StringSliceVar(&c.choice.Apps, "apps", names, "`apps` to run, or "+app.None)
-	f.StringArrayVar(&c.choice.Lexicons, "lexicons", nil, "`directory` of lexicons that add or replace collections; repeatable")
-	f.StringSliceVar(&c.choice.Collections, "collections", nil, "index only these record types of --lexicons: `NSIDs` or prefix.* (default all)")
+	f.StringArrayVar(&c.choice.Lexicons, "lexicons", nil, "`directory` or file of lexicons that add or replace collections; repeatable")
+	f.StringSliceVar(&c.choice.Collections, "collections", nil, "index only these record types of --lexicons: `NSIDs` or prefix.* (default all but Bluesky's and com.atproto.*)")
 	f.StringSliceVar(&c.choice.KnownOnly, "known-only", nil, "keep these collections only for authors known through another: `NSIDs` or prefix.*")
 	f.StringVar(&c.semblePrefix, "semble-prefix", semble.Prefix, "start of Semble's NSIDs, such as "+semble.Prefix+".dev")
 }

@@ -12,8 +12,7 @@ import (
 var kindNames = map[lexicon.Kind]string{
 	lexicon.String: "text", lexicon.Integer: "a whole number", lexicon.Boolean: "true or false",
 	lexicon.Bytes: "bytes, in base64", lexicon.CIDLink: "a CID", lexicon.Blob: "a file on the author's PDS",
-	lexicon.Unknown: "any JSON", lexicon.Unresolved: "text, as its definition is missing",
-	lexicon.Array: "a list", lexicon.Object: "an object", lexicon.Union: "an object of one of several types",
+	lexicon.Unknown: "any JSON", lexicon.Array: "a list", lexicon.Object: "an object", lexicon.Union: "an object of one of several types",
 }
 
 // describeType prefers the lexicon's own words.

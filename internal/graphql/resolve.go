@@ -20,7 +20,7 @@ func (b *Builder) defineResolution() {
 	})
 	o.Get("deleted: Boolean!", "True when no live entity stands behind the URI.", func(r resolved) engine.Value { return engine.Bool(r.Deleted) })
 	o.Get("reason: String", "Why it counts as deleted.", func(r resolved) engine.Value { return engine.Optional(string(r.Reason)) })
-	o.Get("detail: String", "If the reason is invalid, the property and the rule that it breaks.", func(r resolved) engine.Value {
+	o.Get("detail: String", "Each invalid property and the rule that it breaks, even if the record is served.", func(r resolved) engine.Value {
 		return engine.Optional(r.Detail)
 	})
 	o.Get("duplicate: Boolean!", "Whether the CID asked about is the one held.", func(r resolved) engine.Value { return engine.Bool(r.Duplicate) })

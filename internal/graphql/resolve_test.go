@@ -40,9 +40,12 @@ func TestResolveSaysWhyARecordIsInvalid(t *testing.T) {
 func TestResolveGivesNoDetailOfAHiddenOrDeletedRecord(t *testing.T) {
 	r := start(t)
 	hidden, deleted := r.put(ana, activities, "k", ``), r.put(bo, activities, "k", ``)
-	r.resolves(hidden.uri, `["invalid","property \"shortDescription\" is missing"]`)
+	flawed := r.put(ana, activities, "flawed", `"title":"t","shortDescription":"s","endDate":"soon"`)
+	r.resolves(flawed.uri, `[null,"property \"endDate\" is not a valid datetime"]`)
+	r.resolves(hidden.uri, `["invalid","property \"shortDescription\" is missing; property \"title\" is missing"]`)
 	later := r.time.UnixMicro() + 1
 	r.Feed(simnet.Account(later, ana, "takendown"), simnet.Delete(later+1, bo, activities, "k"))
 	r.resolves(hidden.uri, `["inactive",null]`)
+	r.resolves(flawed.uri, `["inactive",null]`)
 	r.resolves(deleted.uri, `["deleted",null]`)
 }

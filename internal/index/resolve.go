@@ -36,7 +36,7 @@ type Resolution struct {
 	CID     *syntax.CID `json:"cid"`
 	Deleted bool        `json:"deleted"`
 	Reason  Absence     `json:"reason,omitempty"`
-	// Detail names the property and the rule that make a record Invalid.
+	// Detail names each invalid property and the rule that it breaks, even if the record is served.
 	Detail string `json:"detail,omitempty"`
 	// Duplicate says that the CID asked about is the one held.
 	Duplicate bool `json:"duplicate"`
@@ -66,10 +66,10 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 		return r, nil
 	}
 	reason, detail, _ := strings.Cut(string(e.absence()), detailMark)
-	r.Reason, r.Detail = Absence(reason), detail
-	r.Deleted = r.Reason != ""
+	r.Reason, r.Deleted = Absence(reason), reason != ""
 	if version := e.CID(); version != "" && !author.Has(hidden) {
 		r.CID, r.Duplicate = &version, string(version) == cid
+		r.Detail = record.JoinFlaws(detail, e.own(t.collection.Flaws(e.row().values())))
 		if t.rules.Ends != nil {
 			r.Ends = map[string]string{}
 		}

@@ -17,15 +17,16 @@ var (
 	errNotLink  = errors.New("does not hold a CID")
 )
 
-func (c *cleaner) bytes(v jsontree.Value) error {
+func (c *cleaner) bytes(t *Type, v jsontree.Value) error {
 	if v.IsObject() {
 		v = v.Get("$bytes")
 	}
-	if _, err := decodeBase64(v.Str()); err != nil || !v.IsString() {
+	decoded, err := decodeBase64(v.Str())
+	if err != nil || !v.IsString() {
 		return errNotBytes
 	}
 	c.quote(v.Str())
-	return nil
+	return t.Size.check(int64(len(decoded)))
 }
 
 func decodeBase64(text string) ([]byte, error) {
@@ -34,7 +35,7 @@ func decodeBase64(text string) ([]byte, error) {
 
 // blob also takes the legacy form, which has a "cid" and no size. The CID alone
 // is enough to fetch a blob, so its other properties have defaults.
-func (c *cleaner) blob(v jsontree.Value) error {
+func (c *cleaner) blob(t *Type, v jsontree.Value) error {
 	ref := v.Get("ref")
 	if ref.IsNull() {
 		ref = v.Get("cid")
@@ -43,12 +44,13 @@ func (c *cleaner) blob(v jsontree.Value) error {
 	if err := c.link(ref); err != nil {
 		return err
 	}
+	mimeType, size := cmp.Or(v.Get("mimeType").Str(), "application/octet-stream"), max(0, v.Get("size").Result().Int())
 	c.key("mimeType")
-	c.quote(cmp.Or(v.Get("mimeType").Str(), "application/octet-stream"))
+	c.quote(mimeType)
 	c.key("size")
-	c.out = strconv.AppendInt(c.out, max(0, v.Get("size").Result().Int()), 10)
+	c.out = strconv.AppendInt(c.out, size, 10)
 	c.write("}")
-	return nil
+	return cmp.Or(t.checkAccept(mimeType), t.Size.check(size))
 }
 
 func (c *cleaner) link(v jsontree.Value) error {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 
 	"endorsed/internal/base/jsontree"
@@ -16,34 +15,45 @@ const (
 )
 
 var (
-	errMissing    = errors.New("is missing")
-	errTooDeep    = fmt.Errorf("is nested more than %d levels deep", maxDepth)
-	errNotObject  = errors.New("is not an object")
-	errNotArray   = errors.New("is not an array")
-	errNotInteger = errors.New("is not an integer")
-	errNotBoolean = errors.New("is not a boolean")
+	errMissing   = errors.New("is missing")
+	errTooDeep   = fmt.Errorf("is nested more than %d levels deep", maxDepth)
+	errNotObject = errors.New("is not an object")
+	errNotArray  = errors.New("is not an array")
 )
 
 // Clean returns the JSON in body as compact JSON of type t, with properties in
 // the order of their names. It drops unknown properties, and optional values and
-// array items that are invalid; it cuts long text and arrays; of a repeated key
-// it keeps the last. It fails if a required property is missing or invalid, with
-// a short text that names the property and the rule. A built-in document may
-// mark a property as lenient, and give it a fallback.
+// array items that are invalid; it gives an absent property its default; of a
+// repeated key it keeps the last. It fails if a required property is missing or
+// invalid. A built-in document may mark a property as lenient, and give it a fallback.
 //
 // Clean a record once: a second pass would refuse an unlisted member, and the
 // strongRef with an empty cid that a bare AT-URI in a union becomes.
 //
 // The result shares no memory with body. Clean is safe for concurrent use.
 func (t *Type) Clean(body string) (string, error) {
+	clean, _, err := t.clean(body, report{closed: true})
+	return clean, err
+}
+
+// Inspect is Clean that also names each invalid property and the rule that it breaks,
+// in a text of bounded size. The JSON is empty where Clean would fail.
+func (t *Type) Inspect(body string) (clean, flaws string) {
+	clean, flaws, _ = t.clean(body, report{})
+	return clean, flaws
+}
+
+func (t *Type) clean(body string, into report) (clean, flaws string, err error) {
 	c := cleaners.Get().(*cleaner)
 	defer cleaners.Put(c)
-	c.out = c.out[:0]
+	c.out, c.report = c.out[:0], into
 	v, _ := c.scanner.Scan(body)
-	if err := c.value(t, v, 1); err != nil {
-		return "", propertyError{cause: err}
+	err = c.value(t, v, 1)
+	if err != nil {
+		c.note("the record", err)
+		c.out = c.out[:0]
 	}
-	return string(c.out), nil
+	return string(c.out), string(c.report.text), err
 }
 
 var cleaners = sync.Pool{New: func() any { return new(cleaner) }}
@@ -57,6 +67,11 @@ type cleaner struct {
 	found []jsontree.Value
 	// probing limits the work to what tells the members of a union apart.
 	probing bool
+
+	// path has a dot and a name for each open property, and within is the innermost open member of a union.
+	path   []byte
+	within *Type
+	report report
 }
 
 func (c *cleaner) value(t *Type, v jsontree.Value, depth int) error {
@@ -67,22 +82,18 @@ func (c *cleaner) value(t *Type, v jsontree.Value, depth int) error {
 		return errTooDeep
 	}
 	switch t.Kind {
-	case String, Unresolved:
+	case String:
 		return c.text(t, v)
 	case Integer:
-		return c.integer(v)
+		return c.integer(t, v)
 	case Boolean:
-		if !v.IsBool() {
-			return errNotBoolean
-		}
-		c.out = strconv.AppendBool(c.out, v.Result().Bool())
-		return nil
+		return c.boolean(t, v)
 	case Bytes:
-		return c.bytes(v)
+		return c.bytes(t, v)
 	case CIDLink:
 		return c.link(v)
 	case Blob:
-		return c.blob(v)
+		return c.blob(t, v)
 	case Array:
 		return c.array(t, v, depth)
 	case Object:
@@ -94,15 +105,6 @@ func (c *cleaner) value(t *Type, v jsontree.Value, depth int) error {
 	}
 }
 
-func (c *cleaner) integer(v jsontree.Value) error {
-	n, err := strconv.ParseInt(v.Raw, 10, 64)
-	if err != nil {
-		return errNotInteger
-	}
-	c.out = strconv.AppendInt(c.out, n, 10)
-	return nil
-}
-
 func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 	if !v.IsArray() {
 		return errNotArray
@@ -111,22 +113,18 @@ func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 		return nil
 	}
 	c.write("[")
-	kept := 0
+	written := int64(0)
 	for _, item := range v.All {
+		written++
 		mark := len(c.out)
 		c.separate()
-		err := c.item(t, item, depth+1)
-		if err != nil {
+		if err := c.item(t, item, depth+1); err != nil {
+			c.note("an item of property", err)
 			c.out = c.out[:mark]
-			continue
-		}
-		kept++
-		if kept == t.MaxLength {
-			break
 		}
 	}
 	c.write("]")
-	return nil
+	return t.Size.check(written)
 }
 
 func (c *cleaner) item(array *Type, v jsontree.Value, depth int) error {
@@ -154,26 +152,44 @@ func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) erro
 	}
 
 	c.open(t, tagged)
+	var spoiled error
 	for i := range t.Fields {
 		field, value := &t.Fields[i], c.found[base+i]
-		if field.Type.Allowlist && value.Raw != "" && !value.IsArray() {
-			value = jsontree.Value{Raw: "[]"}
+		if value.Raw == "" && !c.probing { // a default says nothing of which member was meant
+			value.Raw = field.Type.defaultJSON
 		}
-		if !field.Required && (c.probing || value.IsNull()) {
+		absent := value.Raw == "" || value.IsNull() && !field.Type.Allowlist
+		if !field.Required && (c.probing || absent) {
 			continue
 		}
-		mark := len(c.out)
-		c.key(field.Name)
-		err := c.property(field, value, depth+1)
-		if err != nil {
-			if field.Required {
-				return propertyError{field.Name, err}
-			}
-			c.out = c.out[:mark]
+		switch err := c.property(field, value, depth+1); {
+		case err == nil || !field.Required:
+		case c.probing:
+			return err
+		default:
+			spoiled = errSpoiled
 		}
 	}
 	c.write("}")
-	return nil
+	return spoiled
+}
+
+// property writes a field's name and value, or nothing.
+func (c *cleaner) property(field *Field, v jsontree.Value, depth int) error {
+	start, parent := len(c.out), len(c.path)
+	c.path = append(append(c.path, '.'), field.Name...)
+	c.key(field.Name)
+	mark := len(c.out)
+	err := c.value(field.Type, v, depth)
+	if err != nil {
+		c.out = c.out[:mark]
+		err = c.salvage(field, v, err)
+	}
+	if err != nil {
+		c.out = c.out[:start]
+	}
+	c.path = c.path[:parent]
+	return err
 }
 
 func (c *cleaner) write(json string) { c.out = append(c.out, json...) }

@@ -1,130 +1,267 @@
 package lexicon
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"math"
 	"strconv"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/pretty"
 )
 
-// A document is a lexicon file, less the constraints that are not enforced.
+// A document is what a lexicon file says about records.
 type document struct {
-	Version int               `json:"lexicon"`
-	ID      string            `json:"id"`
-	Defs    map[string]schema `json:"defs"`
+	ID   string
+	Defs map[string]*schema
 }
 
 // A schema is a definition, a property or an array's items.
 type schema struct {
-	Type         string            `json:"type"`
-	Description  string            `json:"description"`
-	Format       string            `json:"format"`
-	MaxLength    int               `json:"maxLength"`
-	MaxGraphemes int               `json:"maxGraphemes"`
-	Record       *schema           `json:"record"`
-	Items        *schema           `json:"items"`
-	Properties   map[string]schema `json:"properties"`
-	Required     []string          `json:"required"`
-	Nullable     []string          `json:"nullable"`
-	Ref          string            `json:"ref"`
-	Refs         []string          `json:"refs"`
-	Closed       bool              `json:"closed"`
+	Type, Description, Format string
+	constraints
+	Default     string // as JSON
+	KnownValues []string
+
+	Record, Items      *schema
+	Properties         map[string]*schema
+	Required, Nullable []string
+	Ref                string
+	Refs               []string
+	Closed             bool
+
 	// Unpublished marks a built-in property that records carry and the published lexicon lacks.
-	Unpublished bool `json:"unpublished"`
+	Unpublished bool
 	// Allowlist marks a built-in array that limits who may do something. See Type.Allowlist.
-	Allowlist bool `json:"allowlist"`
+	Allowlist bool
 	// Lenient marks a built-in property for which its app takes more than the published lexicon allows.
-	Lenient leniency `json:"x-lenient"`
+	Lenient leniency
 	// Fallback is served for a built-in string that is required, if it is missing or invalid.
-	Fallback *string `json:"x-fallback"`
-}
-
-// properties returns those of an object or a record.
-func (s schema) properties() map[string]schema {
-	if s.Record != nil {
-		return s.Record.Properties
-	}
-	return s.Properties
-}
-
-var scalarKinds = map[string]Kind{
-	"string": String, "token": String, "integer": Integer, "boolean": Boolean, "bytes": Bytes,
-	"cid-link": CIDLink, "blob": Blob, "unknown": Unknown, "null": Unknown,
+	Fallback *string
 }
 
 // errNotLexicon marks JSON of another kind, such as a package.json.
 var errNotLexicon = errors.New("not a lexicon document")
 
+// parseDocument reads a lexicon, alone or as the value in a reply of getRecord.
+// Text that is not JSON may be a broken lexicon, so it is an error, unless it is
+// something else with comments or trailing commas, as a tsconfig.json is.
 func parseDocument(text []byte) (document, error) {
-	var doc document
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &doc); err != nil {
-		return doc, err
+	p := parser{text: string(text)}
+	var malformed *jsontext.SyntacticError
+	err := json.Unmarshal(text, new(jsontext.Value), jsontext.AllowDuplicateNames(true))
+	if errors.As(err, &malformed) {
+		p.fail(int(malformed.ByteOffset), "invalid JSON: %v", malformed.Err)
+		text = pretty.Spec(text)
+		if !gjson.ValidBytes(text) {
+			return document{}, p.err
+		}
 	}
-	switch {
-	case doc.Version == 0 && doc.Defs == nil:
-		return doc, errNotLexicon
-	case doc.Version != 1:
-		return doc, errors.New(`"lexicon" must be 1`)
-	case doc.Defs == nil:
-		return doc, errors.New(`"defs" is missing`)
+	root := p.object(gjson.ParseBytes(text))
+	if !root.isLexicon() {
+		root = p.object(root.members["value"])
 	}
+	if !root.isLexicon() {
+		return document{}, errNotLexicon
+	}
+	doc := root.document()
+	return doc, p.err
+}
+
+// A parser keeps the first fault that it finds in a file, and reads on.
+type parser struct {
+	text string
+	err  error
+}
+
+func (p *parser) fail(offset int, format string, args ...any) {
+	if p.err == nil {
+		p.err = fmt.Errorf("line %d: %s", 1+strings.Count(p.text[:offset], "\n"), fmt.Sprintf(format, args...))
+	}
+}
+
+// A jsonObject is a part of a file. As in JavaScript, the last of a repeated name
+// counts. A member that is null is absent.
+type jsonObject struct {
+	*parser
+	offset  int
+	members map[string]gjson.Result
+}
+
+func (p *parser) object(v gjson.Result) jsonObject {
+	o := jsonObject{p, v.Index, map[string]gjson.Result{}}
+	for name, member := range v.ForEach {
+		if v.IsObject() && member.Type != gjson.Null {
+			o.members[name.Str] = member
+		}
+	}
+	return o
+}
+
+// isLexicon is also true of one that lacks a part.
+func (o jsonObject) isLexicon() bool {
+	version, named, defining := o.members["lexicon"], o.members["id"].Exists(), o.members["defs"].Exists()
+	return version.Type == gjson.Number || version.Exists() && (named || defining) || named && defining
+}
+
+func (o jsonObject) document() document {
+	o.require("lexicon", "id", "defs")
+	if version := o.members["lexicon"]; version.Num != 1 {
+		o.fail(version.Index, `"lexicon" must be 1`)
+	}
+	doc := document{ID: o.get("id", aString).Str, Defs: o.schemas("defs", 0)}
 	if _, err := syntax.ParseNSID(doc.ID); err != nil {
-		return doc, fmt.Errorf("id %q: %w", doc.ID, err)
+		o.fail(o.members["id"].Index, "id %q: %v", doc.ID, err)
 	}
-	for name, def := range doc.Defs {
-		if def.Type == "record" && name != "main" {
-			return doc, fmt.Errorf(`%q: a record must be named "main"`, name)
-		}
-	}
-	return doc, checkEach(doc.Defs, 0)
+	return doc
 }
 
-func checkEach(schemas map[string]schema, depth int) error {
-	for _, name := range slices.Sorted(maps.Keys(schemas)) {
+// schemas reads a document's definitions, at depth 0, or an object's properties.
+func (o jsonObject) schemas(member string, depth int) map[string]*schema {
+	schemas := map[string]*schema{}
+	for key, value := range o.get(member, anObject).ForEach {
+		name := key.Str
 		if name == "" || strconv.Quote(name) != `"`+name+`"` {
-			return fmt.Errorf("%q cannot be a name", name)
+			o.fail(key.Index, "%q cannot be a name", name)
 		}
-		if err := schemas[name].check(depth); err != nil {
-			return fmt.Errorf("%q: %w", name, err)
+		schemas[name] = o.schema(name, value, depth)
+		if depth == 0 && name != "main" && schemas[name].Type == "record" {
+			o.fail(key.Index, `%q: a record must be named "main"`, name)
 		}
 	}
-	return nil
+	return schemas
 }
 
-func (s schema) check(depth int) error {
-	switch {
-	case depth > maxDepth:
-		return errTooDeep
-	case s.MaxLength < 0 || s.MaxGraphemes < 0:
-		return errors.New("a limit cannot be negative")
+// schema reads only the members that its type has. Any other may hold anything,
+// as @atproto/lexicon allows. The maxLength of a string or an array is not among
+// them: writers count characters where lexicons count bytes, so a longer value is served.
+func (p *parser) schema(name string, v gjson.Result, depth int) *schema {
+	o := p.object(v)
+	s := &schema{
+		Type: o.get("type", aString).Str, Description: o.get("description", aString).Str,
+		Unpublished: o.members["unpublished"].Bool(), Lenient: leniency(o.members["x-lenient"].Str),
+	}
+	if depth > maxDepth {
+		p.fail(v.Index, "%q %v", name, errTooDeep)
+		return s
 	}
 	switch s.Type {
-	case "query", "procedure", "subscription", "permission-set", "permission", "params", "union":
 	case "record":
-		if s.Record == nil || s.Record.Type != "object" {
-			return errors.New(`a record needs an object as its "record"`)
+		o.require("record")
+		s.Record = p.schema(name, o.members["record"], depth+1)
+		if s.Record.Type != "object" {
+			p.fail(v.Index, `a record needs an object as its "record"`)
 		}
-		return s.Record.check(depth + 1)
 	case "object":
-		return checkEach(s.Properties, depth+1)
+		s.Properties, s.Required, s.Nullable = o.schemas("properties", depth+1), o.list("required", aString), o.list("nullable", aString)
 	case "array":
-		if s.Items == nil {
-			return errors.New(`an array needs "items"`)
-		}
-		return s.Items.check(depth + 1)
+		o.require("items")
+		s.Items, s.Allowlist = p.schema(name, o.members["items"], depth+1), o.members["allowlist"].Bool()
+		s.Size.Min = o.bound("minLength")
 	case "ref":
-		if s.Ref == "" {
-			return errors.New(`a ref needs "ref"`)
+		o.require("ref")
+		s.Ref = o.get("ref", aString).Str
+	case "union":
+		s.Refs, s.Closed = o.list("refs", aString), o.get("closed", aBoolean).Bool()
+	case "string":
+		o.readChoices(s, aString)
+		s.Format, s.KnownValues = o.get("format", aString).Str, o.list("knownValues", aString)
+		s.Size.Min, s.Graphemes = o.bound("minLength"), span{o.bound("minGraphemes"), o.bound("maxGraphemes")}
+		if fallback := o.members["x-fallback"]; fallback.Exists() {
+			s.Fallback = &fallback.Str
 		}
+	case "integer":
+		o.readChoices(s, anInteger)
+		s.Size = span{o.bound("minimum"), o.bound("maximum")}
+	case "boolean":
+		o.readChoices(s, aBoolean)
+	case "bytes":
+		s.Size = span{o.bound("minLength"), o.bound("maxLength")}
+	case "blob":
+		s.Size.Max, s.Accept = o.bound("maxSize"), o.list("accept", aString)
+	case "token", "cid-link", "unknown", "null", "query", "procedure", "subscription", "permission-set", "permission", "params":
+	case "":
+		p.fail(v.Index, `%q needs a "type"`, name)
 	default:
-		if scalarKinds[s.Type] == 0 {
-			return fmt.Errorf("unknown type %q", s.Type)
+		p.fail(o.members["type"].Index, "%q: unknown type %q", name, s.Type)
+	}
+	return s
+}
+
+// readChoices reads the members that hold values of a scalar's own type.
+func (o jsonObject) readChoices(s *schema, of shape) {
+	if s.Type != "boolean" {
+		s.Enum = o.list("enum", of)
+	}
+	if only := o.get("const", of); only.Exists() {
+		s.Enum = []string{textOf(only)}
+	}
+	if value := o.get("default", of); value.Type == gjson.String {
+		s.Default = value.Raw
+	} else {
+		s.Default = textOf(value)
+	}
+}
+
+// textOf spells a scalar as a Leaf does, however a number was written.
+func textOf(v gjson.Result) string {
+	if v.Type == gjson.Number {
+		return strconv.FormatInt(v.Int(), 10)
+	}
+	return v.String()
+}
+
+// A shape is what a member's value must be.
+type shape struct {
+	name string
+	fits func(gjson.Result) bool
+}
+
+var (
+	aString   = shape{"a string", func(v gjson.Result) bool { return v.Type == gjson.String }}
+	aNumber   = shape{"a number", func(v gjson.Result) bool { return v.Type == gjson.Number }}
+	anInteger = shape{"an integer", func(v gjson.Result) bool { return v.Type == gjson.Number && v.Num == math.Trunc(v.Num) }}
+	aBoolean  = shape{"true or false", gjson.Result.IsBool}
+	anArray   = shape{"an array", gjson.Result.IsArray}
+	anObject  = shape{"an object", gjson.Result.IsObject}
+)
+
+func (o jsonObject) require(names ...string) {
+	for _, name := range names {
+		if !o.members[name].Exists() {
+			o.fail(o.offset, "%q is missing", name)
 		}
 	}
-	return nil
+}
+
+func (o jsonObject) get(name string, want shape) gjson.Result {
+	v := o.members[name]
+	if v.Exists() && !want.fits(v) {
+		o.fail(v.Index, "%q must be %s", name, want.name)
+		return gjson.Result{}
+	}
+	return v
+}
+
+func (o jsonObject) list(name string, want shape) (texts []string) {
+	for _, item := range o.get(name, anArray).ForEach {
+		if !want.fits(item) {
+			o.fail(item.Index, "each item of %q must be %s", name, want.name)
+		}
+		texts = append(texts, textOf(item))
+	}
+	return texts
+}
+
+// bound is nil if there is none, or if no 64-bit integer comes near it.
+func (o jsonObject) bound(keyword string) *bound {
+	v := o.get(keyword, aNumber)
+	if !v.Exists() || math.Abs(v.Num) >= math.MaxInt64 {
+		return nil
+	}
+	return &bound{keyword, v.Int()}
 }

@@ -6,51 +6,52 @@ import (
 	"strings"
 )
 
-// Most errors are about optional values and are never read, so each leaves its
-// text to Error. The index keeps that text in memory, hence these limits in bytes.
+// The index keeps the text of a record's flaws, hence these limits in bytes.
 const (
+	maxFlaws = 4096
 	maxFlaw  = 400
 	maxPath  = 160
 	maxQuote = 80
 )
 
-// A propertyError says which required property spoiled an object. Without a name
-// it stands for the record.
-type propertyError struct {
-	name  string
-	cause error
+// FlawSeparator stands between the flaws of one record.
+const FlawSeparator = "; "
+
+// errSpoiled is the error of an object whose required properties have flaws, which are noted already.
+var errSpoiled = errors.New("lacks a valid value for a required property")
+
+// A report words the flaws of a record: the first at each path, so that a long array crowds out nothing.
+type report struct {
+	text  []byte
+	named map[string]bool // by path
+	// closed says that no more is noted, because the report is full or nobody will read it.
+	closed bool
 }
 
-func (e propertyError) Unwrap() error { return e.cause }
-
-// Error joins the causes into one path, the rule at its end, and the innermost member.
-func (e propertyError) Error() string {
-	var path, member, rule string
-	for err := error(e); err != nil; err = errors.Unwrap(err) {
-		switch step := err.(type) { //nolint:errorlint // the loop unwraps
-		case propertyError:
-			path = strings.TrimPrefix(path+"."+step.name, ".")
-		case memberError:
-			member = " (in union member " + step.member.ID + ")"
-		default:
-			rule = step.Error()
-		}
+// note adds the error of the property, or the item, that the cleaner is at.
+func (c *cleaner) note(what string, err error) {
+	r := &c.report
+	if r.closed || c.probing || errors.Is(err, errSpoiled) || r.named[string(c.path)] {
+		return
 	}
-	if path == "" {
-		return clip("the record "+rule, maxFlaw)
+	flaw := "the record " + err.Error()
+	if len(c.path) > 0 {
+		flaw = fmt.Sprintf("%s %q %s", what, clip(string(c.path[1:]), maxPath), clip(err.Error(), maxFlaw))
 	}
-	return clip(fmt.Sprintf("property %q %s%s", clip(path, maxPath), rule, member), maxFlaw)
+	if c.within != nil {
+		flaw += " (in union member " + c.within.ID + ")"
+	}
+	const more = "and more"
+	if len(r.text)+len(flaw)+2*len(FlawSeparator)+len(more) > maxFlaws {
+		flaw, r.closed = more, true
+	}
+	if r.named == nil {
+		r.named = map[string]bool{}
+	} else {
+		r.text = append(r.text, FlawSeparator...)
+	}
+	r.text, r.named[string(c.path)] = append(r.text, flaw...), true
 }
-
-// A memberError says which member of a union a value was read as.
-type memberError struct {
-	member *Type
-	cause  error
-}
-
-func (e memberError) Unwrap() error { return e.cause }
-
-func (e memberError) Error() string { return e.member.ID + ": " + e.cause.Error() }
 
 // A brokenRule is an error that words itself only if it is read.
 type brokenRule func() string
@@ -75,5 +76,5 @@ func clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	return shorten(text, limit-len(mark), 0) + mark
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
 }

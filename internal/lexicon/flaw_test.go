@@ -1,7 +1,6 @@
 package lexicon
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -10,6 +9,9 @@ import (
 const flawLexicon = `{'lexicon':1, 'id':'a.b.c', 'defs':{
 	'main': {'type':'record', 'record':{'type':'object', 'required':['home', 'reply', 'to'], 'properties':{
 		'home':  {'type':'string', 'format':'uri', 'maxLength':20, 'maxGraphemes':10},
+		'tags':  {'type':'array', 'items':{'type':'string'}},
+		'next':  {'type':'ref', 'ref':'#main'},
+		'refs':  {'type':'array', 'items':{'type':'ref', 'ref':'com.atproto.repo.strongRef'}},
 		'reply': {'type':'object', 'required':['root'], 'properties':{'root':{'type':'ref', 'ref':'com.atproto.repo.strongRef'}}},
 		'to':    {'type':'union', 'closed':true, 'refs':['#account', '#agent']}}}},
 	'account': {'type':'object', 'required':['did'], 'properties':{'did':{'type':'string', 'format':'did'}}},
@@ -19,15 +21,19 @@ const flawLexicon = `{'lexicon':1, 'id':'a.b.c', 'defs':{
 func flawOf(t *testing.T, properties string) string {
 	t.Helper()
 	record := load(t, writeFiles(t, map[string]string{"c.json": flawLexicon}), nil)["a.b.c"]
-	_, err := record.Clean(expand(`{'home':'a:b','reply':{'root':{'uri':'URI','cid':'CID'}},'to':'DID',` + properties + `}`))
-	return fmt.Sprint(err)
+	_, flaws := record.Inspect(expand(`{'home':'a:b','reply':{'root':{'uri':'URI','cid':'CID'}},'to':'DID',` + properties + `}`))
+	return flaws
 }
 
 func TestAFlawNamesThePropertyAndTheRule(t *testing.T) {
 	for _, c := range []struct{ properties, want string }{
 		{`'home':null`, `property "home" is missing`},
-		{`'home':'https://a.example/too-long'`, `property "home" is longer than 20 bytes`},
-		{`'home':'https://a.example'`, `property "home" is longer than 10 graphemes`},
+		{`'tags':null`, ``},
+		{`'home':'https://a.example'`, `property "home" breaks the maxGraphemes of 10`},
+		{`'tags':'a'`, `property "tags" is not an array`},
+		{`'tags':['a',1,2,null],'home':7,'to':7`,
+			`property "home" is not a string; an item of property "tags" is not a string; property "to" is not an object`},
+		{`'refs':[{'uri':'URI'},{'uri':'x','cid':'CID'},{}]`, `property "refs.cid" is missing; property "refs.uri" is not a valid at-uri`},
 		{`'reply':{'root':{'uri':'x','cid':'CID'}}`, `property "reply.root.uri" is not a valid at-uri`},
 		{`'to':'alice'`, `property "to" fits no member of its union: a.b.c#account, a.b.c#agent`},
 		{`'to':{}`, `property "to" fits no member of its union: a.b.c#account, a.b.c#agent`},
@@ -40,8 +46,8 @@ func TestAFlawNamesThePropertyAndTheRule(t *testing.T) {
 			t.Errorf("%s:\n got %s\nwant %s", c.properties, got, c.want)
 		}
 	}
-	if _, err := loadUnions(t).Clean(`[]`); fmt.Sprint(err) != "the record is not an object" {
-		t.Errorf("an array: %v", err)
+	if clean, flaws := loadUnions(t).Inspect(`[]`); clean != "" || flaws != "the record is not an object" {
+		t.Errorf("an array: %s, %s", clean, flaws)
 	}
 }
 
@@ -50,19 +56,11 @@ func TestAFlawIsShortWhateverTheRecordHolds(t *testing.T) {
 		{`{'$type':'x.y.z#` + strings.Repeat("é", 9000) + `'}`, `é…", and its union takes only a.b.c#account`},
 		{`{'$type':'x.y.z#` + strings.Repeat(`\u0000`, 9000) + `'}`, `has the unlisted $type "x.y.z#\x00`},
 		{nest(`{'onBehalfOf':`, "{}", "}", 100), `…" is nested more than 32 levels deep`},
+		{`'DID','next':` + nest(`{'tags':1,'next':`, "{}", "}", 30), `; and more`},
 	} {
 		got := flawOf(t, `'to':`+c.value)
-		if len(got) > maxFlaw || !utf8.ValidString(got) || !strings.Contains(got, c.says) {
+		if len(got) > maxFlaws || !utf8.ValidString(got) || !strings.Contains(got, c.says) {
 			t.Errorf("got %d bytes: %.600s; want %s", len(got), got, c.says)
 		}
-	}
-}
-
-func TestAMissingDefinitionIsBlamedAndNotTheRecord(t *testing.T) {
-	const place = `{'lexicon':1, 'id':'a.b.c', 'defs':{'main':{'type':'record', 'record':
-		{'type':'object', 'required':['geo'], 'properties':{'geo':{'type':'ref', 'ref':'a.b.geo'}}}}}}`
-	_, err := load(t, writeFiles(t, map[string]string{"c.json": place}), nil)["a.b.c"].Clean(`{"geo":{}}`)
-	if want := `property "geo" refers to a.b.geo, which is not among the lexicons`; fmt.Sprint(err) != want {
-		t.Errorf("got %v, want %s", err, want)
 	}
 }

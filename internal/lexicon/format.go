@@ -11,7 +11,7 @@ import (
 	"endorsed/normalize"
 )
 
-// formats holds the check of each string format that is enforced.
+// formats holds the check of each string format.
 var formats = map[string]func(string) bool{
 	"at-identifier": parses(syntax.ParseAtIdentifier),
 	"at-uri":        isATURI,
@@ -19,7 +19,10 @@ var formats = map[string]func(string) bool{
 	"datetime":      isDatetime,
 	"did":           parses(syntax.ParseDID),
 	"handle":        parses(syntax.ParseHandle),
+	"language":      isLanguage,
 	"nsid":          parses(syntax.ParseNSID),
+	"record-key":    parses(syntax.ParseRecordKey),
+	"tid":           parses(syntax.ParseTID),
 	"uri":           IsURI,
 }
 
@@ -49,6 +52,14 @@ func isScheme(text string) bool {
 
 func isSpaceOrControl(r rune) bool {
 	return r <= ' ' || r > '~' && unicode.In(r, unicode.Z, unicode.Cc)
+}
+
+// isLanguage also takes a tag for private use, which indigo's check refuses. It has the form of an i- tag.
+func isLanguage(text string) bool {
+	if first, rest, _ := strings.Cut(text, "-"); strings.EqualFold(first, "x") {
+		text = "i-" + rest
+	}
+	return parses(syntax.ParseLanguage)(text)
 }
 
 func isDatetime(text string) bool {

@@ -1,10 +1,13 @@
 package lexicon
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/testing/testkit"
 )
 
 func TestFormats(t *testing.T) {
@@ -15,6 +18,9 @@ func TestFormats(t *testing.T) {
 		"datetime":      {"2026-03-01T12:00:00", "2026-03-01"},
 		"did":           {someDID, "alice.example"},
 		"handle":        {"alice.example", someDID},
+		"language":      {"pt-BR", "Portuguese"},
+		"record-key":    {"self", "a/b"},
+		"tid":           {"3kabcdefghij2", "self"},
 		"nsid":          {"com.example.note", "com.example"},
 		"uri":           {"https://a.example", "a.example"},
 	} {
@@ -24,6 +30,23 @@ func TestFormats(t *testing.T) {
 		}
 		if got, err := text.Clean(`"` + texts[1] + `"`); err == nil {
 			t.Errorf("%s: accepted %s", format, got)
+		}
+	}
+}
+
+func TestFormatsAgreeWithTheInteropVectors(t *testing.T) {
+	for format, valid := range formats {
+		for file, want := range map[string]bool{"_syntax_valid.txt": true, "_syntax_invalid.txt": false} {
+			if format == "datetime" && !want { // apps leave out the zone, or spell it in other ways
+				file = "_parse_invalid.txt"
+			}
+			text, err := os.ReadFile(testkit.Shared(t, "interop/syntax/"+strings.ReplaceAll(format, "-", "")+file))
+			testkit.Must(t, err)
+			for line := range strings.SplitSeq(string(text), "\n") {
+				if line != "" && !strings.HasPrefix(line, "#") && valid(line) != want {
+					t.Errorf("%s: %.80q is valid: %t", format, line, !want)
+				}
+			}
 		}
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"endorsed/internal/base/jsontree"
 )
@@ -15,43 +13,35 @@ import (
 type leniency string
 
 const (
-	inCharacters leniency = "characters" // maxLength counts characters, less the space around them
-	anyText      leniency = "text"       // the format is not checked
-	browserURL   leniency = "url"        // a scheme is enough, so there may be spaces
-	browserTime  leniency = "time"       // the commoner forms that JavaScript's Date reads
-	primaryAlone leniency = "primary"    // an object needs only the property that it requires first
+	anyText      leniency = "text"    // the format is not checked
+	browserURL   leniency = "url"     // a scheme is enough, so there may be spaces
+	browserTime  leniency = "time"    // the commoner forms that JavaScript's Date reads
+	primaryAlone leniency = "primary" // an object needs only the property that it requires first
 )
 
-// property writes the value of a field, or else the field's fallback.
-func (c *cleaner) property(field *Field, v jsontree.Value, depth int) error {
-	mark := len(c.out)
-	if field.lenient == inCharacters && field.Type.Kind == String && v.IsString() {
-		c.quote(shortenToCharacters(unquote(v.Raw, v.Str()), field.Type.MaxLength))
+// salvage writes what a built-in document serves for a value that its field's type
+// has refused, and fails if that is nothing. Unless it is served as it stands or
+// as the same instant, the flaw is noted all the same.
+func (c *cleaner) salvage(field *Field, v jsontree.Value, refusal error) error {
+	if text, ok := field.lenientText(v); ok {
+		c.quote(text)
 		return nil
 	}
-	err := c.value(field.Type, v, depth)
-	if err == nil {
-		return nil
+	c.note("property", refusal)
+	switch {
+	case field.Type.Allowlist:
+		c.write("[]")
+	case field.fallback != nil:
+		c.quote(*field.fallback)
+	case field.lenient == primaryAlone && c.bareString(v.Get(field.Type.primary), field.Type) == nil:
+	default:
+		return refusal
 	}
-	c.out = c.out[:mark]
-	if field.lenient == primaryAlone && v.IsObject() {
-		wrapErr := c.bareString(v.Get(field.Type.primary), field.Type)
-		if wrapErr != nil {
-			return err
-		}
-		return nil
-	}
-	text, ok := field.salvage(v)
-	if !ok {
-		return err
-	}
-	c.quote(text)
 	return nil
 }
 
-// salvage returns the text to serve for a value that the field's type has refused.
-func (f *Field) salvage(v jsontree.Value) (text string, ok bool) {
-	if f.Type.Kind != String {
+func (f *Field) lenientText(v jsontree.Value) (text string, ok bool) {
+	if f.lenient == "" || f.Type.Kind != String {
 		return "", false
 	}
 	if v.IsString() {
@@ -66,18 +56,7 @@ func (f *Field) salvage(v jsontree.Value) (text string, ok bool) {
 	case browserTime:
 		text, ok = looseTime(text, v.Raw)
 	}
-	if !ok && f.fallback != nil {
-		return *f.fallback, true
-	}
 	return text, ok
-}
-
-func shortenToCharacters(text string, limit int) string {
-	trimmed, maxBytes := strings.TrimFunc(text, unicode.IsSpace), utf8.UTFMax*limit
-	if limit == 0 || len(text) <= maxBytes && utf8.RuneCountInString(trimmed) <= limit {
-		return text
-	}
-	return shorten(trimmed, maxBytes, limit)
 }
 
 var looseLayouts = []string{

@@ -60,7 +60,7 @@ var linkings = []struct{ name, body, want string }{
 
 	{"invalid values", `{'did':'URI','uri':'https://a.example','ref':{'uri':'URI'},'party':{'did':'x'},'mixed':[1],'open':{'did':'x'}}`, ""},
 	{"invalid items", `{'grid':['DID',['x',1,'DID',null]]}`, "grid=DID"},
-	{"items past the limit", `{'refs':[{'uri':'URIa','cid':'CID'},{'uri':'URIb','cid':'CID'},{'uri':'URIc','cid':'CID'}]}`, "refs.uri=URIa refs.uri=URIb"},
+	{"items past the limit", `{'refs':[{'uri':'URIa','cid':'CID'},{'uri':'URIb','cid':'CID'},{'uri':'URIc','cid':'CID'}]}`, "refs.uri=URIa refs.uri=URIb refs.uri=URIc"},
 	{"other strings", `{'text':'DID','texts':['URI'],'url':'URI','who':'DID','lost':'DID'}`, ""},
 	{"unknown and undeclared values", `{'any':{'did':'DID','uri':'URI','cid':'CID'},'extra':'DID'}`, ""},
 }

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"embed"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"path"
+	"maps"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
@@ -21,21 +21,40 @@ import (
 //go:embed builtin
 var protocol embed.FS
 
-// A Folder is the documents of one app or directory.
-type Folder struct{ sources []source }
+// A Folder is the documents of one app, directory or file.
+type Folder struct {
+	sources []source
+	// Warnings tell of what was passed over, and may have held lexicons.
+	Warnings []string
+}
 
 // Read parses every .json file among files. Each NSID in them is passed through
 // rename, unless that is nil or the files define both the old name and the new.
 func Read(files fs.FS, rename func(nsid string) string) (Folder, error) {
-	documents, err := readDocuments(files)
+	return read(files, ".", rename)
+}
+
+// Open is Read for a directory or a single file.
+func Open(path string, rename func(nsid string) string) (Folder, error) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return Folder{}, errors.Unwrap(err) // the caller names the path
+	case info.IsDir():
+		return Read(os.DirFS(path), rename)
+	}
+	return read(os.DirFS(filepath.Dir(path)), filepath.Base(path), rename)
+}
+
+func read(files fs.FS, root string, rename func(nsid string) string) (Folder, error) {
+	found, err := walkFrom(files, root)
 	if err != nil {
 		return Folder{}, err
 	}
 	if rename != nil {
-		rename = sparingTwins(documents, rename)
+		rename = sparingTwins(found.documents, rename)
 	}
-	var folder Folder
-	for _, doc := range documents {
+	folder := Folder{Warnings: found.warnings}
+	for _, doc := range found.documents {
 		if len(doc.Defs) > 0 { // a placeholder replaces nothing
 			folder.sources = append(folder.sources, source{doc, rename, doc.ID})
 		}
@@ -91,81 +110,57 @@ func (f Folder) Differing(other Folder) []string {
 	return nsids
 }
 
-// Resolve returns the type of every record, sorted by NSID. A document replaces
-// one of the same NSID in an earlier folder.
-func Resolve(folders ...Folder) ([]*Type, error) {
+// Resolve returns the type of every record, sorted by NSID. A document in one of the operator's
+// folders replaces one in an earlier folder, and a built-in one if replaces says so of its NSID.
+func Resolve(builtIn, folders []Folder, replaces func(syntax.NSID) bool) ([]*Type, error) {
 	common, err := Read(protocol, nil)
 	if err != nil {
 		return nil, err
 	}
-	sources := map[string]source{}
-	for _, folder := range slices.Concat([]Folder{common}, folders) {
+	ours := map[string]source{}
+	for _, folder := range slices.Concat([]Folder{common}, builtIn) {
 		for _, src := range folder.sources {
-			earlier := sources[src.nsid()]
-			for name, def := range earlier.Defs {
-				keepMarked(def.properties(), src.Defs[name].properties())
+			ours[src.nsid()] = src
+		}
+	}
+	sources := maps.Clone(ours)
+	for _, folder := range folders {
+		for _, src := range folder.sources {
+			original, isOurs := ours[src.nsid()]
+			if isOurs && !replaces(syntax.NSID(src.nsid())) {
+				continue
 			}
-			src.unrenamed = cmp.Or(earlier.unrenamed, src.unrenamed)
+			keepLoose(original.Defs, src.Defs)
+			src.unrenamed = cmp.Or(sources[src.nsid()].unrenamed, src.unrenamed)
 			sources[src.nsid()] = src
 		}
 	}
 	return link(sources), nil
 }
 
-// keepMarked lets an operator load the published lexicons without losing what clients
-// select or what the app takes, or opening an allowlist.
-func keepMarked(ours, theirs map[string]schema) {
-	if theirs == nil {
-		return
-	}
-	for name, property := range ours {
-		switch other, defined := theirs[name]; {
-		case property.Allowlist && other.Type == "array":
-			other.Allowlist = true
-			theirs[name] = other
-		case property.Allowlist, property.Unpublished && !defined:
-			theirs[name] = property
-		case other.Type == property.Type && other.Format == property.Format:
-			other.Lenient = cmp.Or(other.Lenient, property.Lenient)
-			other.Fallback = cmp.Or(other.Fallback, property.Fallback)
-			theirs[name] = other
+// keepLoose lets an operator load the published lexicons without losing what clients select or
+// what the app takes, or opening an allowlist. It carries over the marks of our definitions
+// or properties, and their lack of limits, since the apps' own records go past the published ones.
+func keepLoose(ours, theirs map[string]*schema) {
+	for name, own := range ours {
+		switch other := theirs[name]; {
+		case own.Allowlist && (other == nil || other.Type != "array"), own.Unpublished && other == nil:
+			theirs[name] = own
+		default:
+			own.loosen(other)
 		}
 	}
 }
 
-func readDocuments(files fs.FS) ([]document, error) {
-	var documents []document
-	fileOf := map[string]string{}
-	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		// Hidden entries hold the copies that editors, archivers and volume mounts leave.
-		hidden := name != "." && strings.HasPrefix(path.Base(name), ".")
-		switch {
-		case err != nil:
-			return err
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case hidden || entry.IsDir() || !strings.EqualFold(path.Ext(name), ".json"):
-			return nil
-		}
-		text, err := fs.ReadFile(files, name)
-		if err != nil {
-			return err
-		}
-		doc, err := parseDocument(text)
-		switch {
-		case errors.Is(err, errNotLexicon):
-			return nil
-		case err != nil:
-			return fmt.Errorf("%s: %w", name, err)
-		case fileOf[doc.ID] != "":
-			return fmt.Errorf("%s and %s both define %s", fileOf[doc.ID], name, doc.ID)
-		}
-		fileOf[doc.ID] = name
-		documents = append(documents, doc)
-		return nil
-	})
-	if err == nil && len(documents) == 0 {
-		err = errors.New("no .json file is a lexicon document")
+func (s *schema) loosen(other *schema) {
+	if s == nil || other == nil || other.Type != s.Type {
+		return
 	}
-	return documents, err
+	other.limits, other.Allowlist = s.limits, other.Allowlist || s.Allowlist
+	if other.Format == s.Format {
+		other.Lenient, other.Fallback = cmp.Or(other.Lenient, s.Lenient), cmp.Or(other.Fallback, s.Fallback)
+	}
+	s.Record.loosen(other.Record)
+	s.Items.loosen(other.Items)
+	keepLoose(s.Properties, other.Properties)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/testing/testkit"
@@ -32,21 +33,22 @@ func writeFiles(t testing.TB, files map[string]string) (dir string) {
 // loadAll reads the built-in apps' documents, and then any in dir.
 func loadAll(dir string, rename func(string) string) ([]*Type, error) {
 	apps, _ := filepath.Glob(filepath.Join(testkit.Root(), "internal", "apps", "*", "lexicons"))
-	var folders []Folder
-	for _, path := range append(apps, dir) {
-		switch path {
-		case "":
-			continue
-		case dir:
-			rename = nil
-		}
-		folder, err := Read(os.DirFS(path), rename)
+	var builtIn, folders []Folder
+	for _, path := range apps {
+		folder, err := Open(path, rename)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, err
+		}
+		builtIn = append(builtIn, folder)
+	}
+	if dir != "" {
+		folder, err := Open(dir, nil)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", dir, err)
 		}
 		folders = append(folders, folder)
 	}
-	return Resolve(folders...)
+	return Resolve(builtIn, folders, func(syntax.NSID) bool { return true })
 }
 
 func load(t testing.TB, dir string, rename func(string) string) map[string]*Type {
@@ -74,7 +76,7 @@ func loadType(t testing.TB, nsid string) *Type {
 func outline(t *Type, fields map[string]string) string {
 	switch t.Kind {
 	case Array:
-		return fmt.Sprintf("[%s]%d", outline(t.Items, fields), t.MaxLength)
+		return "[" + outline(t.Items, fields) + "]"
 	case Union:
 		var members []string
 		for _, member := range t.Members {
@@ -89,29 +91,31 @@ func outline(t *Type, fields map[string]string) string {
 			}
 		}
 		return t.ID
+	case Unknown:
+		if t.ID != "" {
+			return "missing " + t.ID
+		}
 	case String:
-		return fmt.Sprintf("string(%s,%d,%d)", t.Format, t.MaxLength, t.MaxGraphemes)
+		return "string(" + t.Format + ")"
 	}
-	return map[Kind]string{Integer: "integer", Boolean: "boolean", Bytes: "bytes", CIDLink: "link", Blob: "blob", Unknown: "unknown", Unresolved: "unresolved"}[t.Kind]
+	return map[Kind]string{Integer: "integer", Boolean: "boolean", Bytes: "bytes", CIDLink: "link", Blob: "blob", Unknown: "unknown"}[t.Kind]
 }
 
 func TestBuiltinsMatchThePublishedLexicons(t *testing.T) {
 	sources := map[string]source{}
 	for _, dir := range []string{"lexicons", "lexicons-more"} {
-		documents, err := readDocuments(os.DirFS(testkit.Shared(t, dir)))
+		found, err := walkFrom(os.DirFS(testkit.Shared(t, dir)), ".")
 		testkit.Must(t, err)
-		for _, doc := range documents {
+		for _, doc := range found.documents {
 			sources[doc.ID] = source{document: doc}
 		}
 	}
 	// Leaflet adds kinds of block often, so each is kept as plain JSON.
-	sources["pub.leaflet.pages.linearDocument"].Defs["block"].Properties["block"] = schema{Type: "unknown"}
+	sources["pub.leaflet.pages.linearDocument"].Defs["block"].Properties["block"] = &schema{Type: "unknown"}
 	// Every record's own labels field hides this one.
 	delete(sources["app.bsky.actor.profile"].Defs["main"].Record.Properties, "labels")
 	// Receipts are written with this property, though it is not published.
-	sources["org.hypercerts.funding.receipt"].Defs["main"].Record.Properties["matchingReceipt"] = schema{Type: "ref", Ref: "com.atproto.repo.strongRef"}
-	// A place's text may be GeoJSON, of which a part is of no use, so it is never cut.
-	sources["app.certified.location"].Defs["string"].Properties["string"] = schema{Type: "string"}
+	sources["org.hypercerts.funding.receipt"].Defs["main"].Record.Properties["matchingReceipt"] = &schema{Type: "ref", Ref: "com.atproto.repo.strongRef"}
 	builtins := load(t, "", nil)
 	delete(builtins, "app.certified.temp.graph.endorsement") // never published
 	// The data sets have no copy of these.
@@ -127,12 +131,12 @@ func TestBuiltinsMatchThePublishedLexicons(t *testing.T) {
 	for _, record := range builtins {
 		outline(record, ours)
 	}
-	// at.fund's funding records are served without the published limits, so only their shapes are compared.
-	limits := regexp.MustCompile(`\(.*\)|\d+`)
+	// at.fund's funding records are served without the published formats, so only their shapes are compared.
+	format := regexp.MustCompile(`\(.*\)`)
 	for _, fields := range []map[string]string{published, ours} {
 		for name, shape := range fields {
 			if strings.HasPrefix(name, "fund.at.") && !strings.Contains(name, "endorse") {
-				fields[name] = limits.ReplaceAllString(shape, "")
+				fields[name] = format.ReplaceAllString(shape, "")
 			}
 		}
 	}
@@ -146,7 +150,7 @@ func TestLoadPublishedLexicons(t *testing.T) {
 	records := load(t, testkit.Shared(t, "lexicons"), nil)
 	outline(records["org.hypercerts.claim.activity"], fields)
 	const list = "pub.leaflet.blocks.unorderedList#listItem"
-	if got := fields[list+".children"]; got != "["+list+"]0 false" || records["app.certified.location"] == nil {
+	if got := fields[list+".children"]; got != "["+list+"] false" || records["app.certified.location"] == nil {
 		t.Errorf("got %d records, and a list's children are %q", len(records), got)
 	}
 }
@@ -161,7 +165,7 @@ func TestBuiltinsAreCompleteUnderAnotherPrefix(t *testing.T) {
 		}
 	}
 	for name, shape := range fields {
-		if strings.Contains(shape, "unresolved") || strings.Contains(name, "cosmik") && !strings.Contains(name, ".dev.") {
+		if strings.Contains(shape, "missing") || strings.Contains(name, "cosmik") && !strings.Contains(name, ".dev.") {
 			t.Errorf("%s is %s", name, shape)
 		}
 	}
@@ -175,26 +179,10 @@ func recordWith(nsid, properties string) string {
 	return `{'lexicon':1,'id':'` + nsid + `','defs':{'main':{'type':'record','record':{'type':'object','properties':{` + properties + `}}}}}`
 }
 
-func TestLoadFilesAsPeopleSaveThem(t *testing.T) {
-	records := load(t, writeFiles(t, map[string]string{
-		"a/b/NOTE.JSON": "\ufeff" + recordWith("com.example.note", "\r\n") + "\r\n",
-		"endorse.json":  recordWith("fund.at.endorse", `'mine':{'type':'boolean'}`),
-		"query.json":    `{'lexicon':1,'id':'com.example.get','defs':{'main':{'type':'query','parameters':{'type':'params'}}}}`,
-		"auth.json":     `{'lexicon':1,'id':'com.example.auth','defs':{'main':{'type':'permission-set'},'t':{'type':'token'}}}`,
-		"package.json":  `{'name':'lexicons'}`,
-		"README.md":     "{",
-		"._note.json":   "\x00",
-		".git/x.json":   "{",
-	}), nil)
-	if records["com.example.note"] == nil || records["fund.at.endorse"].Fields[0].Name != "mine" || len(records) != len(load(t, "", nil))+1 {
-		t.Errorf("got %v", records)
-	}
-}
-
 var references = expand(`{'lexicon':1,'id':'a.b.c','defs':{
 	'main':{'type':'record','record':{'type':'object','required':['list','nullable'],'nullable':['nullable'],'properties':{
 		'$type':{'type':'string'}, 'nullable':{'type':'integer'}, 'inline':{'type':'object'},
-		'list':{'type':'ref','ref':'#list'}, 'word':{'type':'ref','ref':'a.b.c#word'}, 'token':{'type':'ref','ref':'#token'},
+		'list':{'type':'ref','ref':'#list'}, 'word':{'type':'ref','ref':'lex:a.b.c#word'}, 'token':{'type':'ref','ref':'#token'},
 		'loop':{'type':'ref','ref':'#loop'}, 'lost':{'type':'ref','ref':'#lost'},
 		'empty':{'type':'union','refs':[]}, 'mixed':{'type':'union','refs':['#main','#word']},
 		'partial':{'type':'union','refs':['#main','x.y.z']}, 'twice':{'type':'union','refs':['#main','a.b.c']}}}},
@@ -207,44 +195,12 @@ func TestLoadFollowsReferences(t *testing.T) {
 	outline(load(t, writeFiles(t, map[string]string{"c.json": references}), nil)["a.b.c"], got)
 	want := map[string]string{
 		"a.b.c": "first list", "a.b.c.nullable": "integer false", "a.b.c.inline": " false", "": "first ",
-		"a.b.c.list": "[a.b.c]3 true", "a.b.c.word": "string(did,9,0) false", "a.b.c.token": "string(,0,0) false",
-		"a.b.c.loop": "[unknown]0 false", "a.b.c.lost": "unresolved false", "a.b.c.twice": "a.b.c false",
+		"a.b.c.list": "[a.b.c] true", "a.b.c.word": "string(did) false", "a.b.c.token": "string() false",
+		"a.b.c.loop": "[unknown] false", "a.b.c.lost": "missing a.b.c#lost false", "a.b.c.twice": "a.b.c false",
 		"a.b.c.empty": "unknown false", "a.b.c.mixed": "unknown false", "a.b.c.partial": "unknown false",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestLoadErrorsNameTheFileAndCause(t *testing.T) {
-	for text, cause := range map[string]string{
-		`{'lexicon':1,`:                  "unexpected EOF",
-		`{'lexicon':2}`:                  `"lexicon" must be 1`,
-		`{'lexicon':1,'id':'a.b.c'}`:     `"defs" is missing`,
-		recordWith("note", ""):           `id "note"`,
-		recordWith("com.example.ok", ""): "both define com.example.ok",
-
-		`{'lexicon':1,'id':'a.b.c','defs':{'main':{'type':'record'}}}`: "needs an object",
-		`{'lexicon':1,'id':'a.b.c','defs':{'x':{'type':'record'}}}`:    `must be named "main"`,
-
-		recordWith("a.b.c", `'p':{'type':'float'}`):                                 `"p": unknown type "float"`,
-		recordWith("a.b.c", `'p':{'type':'array'}`):                                 `"p": an array needs "items"`,
-		recordWith("a.b.c", `'p\n':{'type':'string'}`):                              "cannot be a name",
-		recordWith("a.b.c", `'p':{'type':'ref'}`):                                   `"p": a ref needs "ref"`,
-		recordWith("a.b.c", `'p':{'type':'string','maxLength':-1}`):                 "negative",
-		recordWith("a.b.c", `'p':{'type':'string','maxLength':'9'}`):                "maxLength",
-		recordWith("a.b.c", `'p':`+nest(`{'type':'array','items':`, "{}", "}", 40)): "32 levels",
-	} {
-		_, err := loadAll(writeFiles(t, map[string]string{"ok.json": recordWith("com.example.ok", ""), "sub/bad.json": text}), nil)
-		if message := fmt.Sprint(err); !strings.Contains(message, "sub/bad.json") || !strings.Contains(message, cause) {
-			t.Errorf("%s: got %v; want %s", text, err, cause)
-		}
-	}
-	empty := t.TempDir()
-	for dir, cause := range map[string]string{empty: "no .json file is a lexicon", filepath.Join(empty, "absent"): "no such file"} {
-		if _, err := loadAll(dir, nil); !strings.Contains(fmt.Sprint(err), dir) || !strings.Contains(fmt.Sprint(err), cause) {
-			t.Errorf("got %v; want %s", err, cause)
-		}
 	}
 }
 

@@ -17,11 +17,11 @@ type source struct {
 
 func (s source) nsid() string { return s.absolute("#main") }
 
-func (s source) isRecord() bool { return s.Defs["main"].Type == "record" }
+func (s source) isRecord() bool { return s.Defs["main"] != nil && s.Defs["main"].Type == "record" }
 
 // absolute turns a reference made in s into the ID of its target.
 func (s source) absolute(ref string) string {
-	nsid, def, _ := strings.Cut(ref, "#")
+	nsid, def, _ := strings.Cut(strings.TrimPrefix(ref, "lex:"), "#")
 	nsid = cmp.Or(nsid, s.ID)
 	if s.rename != nil {
 		nsid = s.rename(nsid)
@@ -64,19 +64,26 @@ func (l *linker) resolve(id string) *Type {
 	}
 	nsid, name, _ := strings.Cut(id, "#")
 	src := l.sources[nsid]
-	l.named[id] = &Type{Kind: Unknown} // what an array or alias of itself will find
-	l.named[id] = l.build(src, src.Defs[cmp.Or(name, "main")], id)
+	s := src.Defs[cmp.Or(name, "main")]
+	if s == nil {
+		l.named[id] = &Type{Kind: Unknown, ID: id}
+	} else {
+		l.named[id] = &Type{Kind: Unknown} // what an array or alias of itself will find
+		l.named[id] = l.build(src, s, id)
+	}
 	return l.named[id]
 }
 
+var scalarKinds = map[string]Kind{"string": String, "integer": Integer, "boolean": Boolean, "bytes": Bytes, "cid-link": CIDLink, "blob": Blob}
+
 // build makes the type of s, which is the definition id or, if that is empty, inline.
-func (l *linker) build(src source, s schema, id string) *Type {
-	t := &Type{Description: s.Description}
+func (l *linker) build(src source, s *schema, id string) *Type {
+	t := &Type{Description: s.Description, constraints: s.constraints}
 	switch s.Type {
 	case "ref":
 		return l.resolve(src.absolute(s.Ref))
 	case "record":
-		t = l.build(src, *s.Record, id)
+		t = l.build(src, s.Record, id)
 		t.Description = cmp.Or(s.Description, t.Description)
 	case "object":
 		t.Kind, t.ID = Object, id
@@ -85,17 +92,15 @@ func (l *linker) build(src source, s schema, id string) *Type {
 		}
 		l.unfilled = append(l.unfilled, func() { l.fill(t, src, s) })
 	case "array":
-		t.Kind, t.MaxLength, t.Items = Array, s.MaxLength, l.build(src, *s.Items, "")
-		t.Allowlist = s.Allowlist
+		t.Kind, t.Items, t.Allowlist = Array, l.build(src, s.Items, ""), s.Allowlist
 	case "union":
 		l.union(t, src, s.Refs)
 		l.open[t] = t.Kind == Union && !s.Closed
-	case "string":
-		t.Kind, t.Format, t.MaxLength, t.MaxGraphemes = String, s.Format, s.MaxLength, s.MaxGraphemes
-	case "":
-		t.Kind, t.ID = Unresolved, id
+	case "token":
+		t.Kind, t.knownValues = String, []string{id}
 	default:
-		t.Kind = cmp.Or(scalarKinds[s.Type], Unresolved)
+		t.Kind, t.Format, t.knownValues = cmp.Or(scalarKinds[s.Type], Unknown), s.Format, s.KnownValues
+		t.defaultJSON, _ = t.Clean(s.Default) // one that breaks its own type is none
 	}
 	return t
 }
@@ -122,7 +127,7 @@ func (l *linker) union(t *Type, src source, refs []string) {
 	t.Kind, t.Members = Union, objects
 }
 
-func (l *linker) fill(object *Type, src source, s schema) {
+func (l *linker) fill(object *Type, src source, s *schema) {
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		if name == typeKey {
 			continue

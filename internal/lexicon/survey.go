@@ -12,7 +12,7 @@ import (
 type Leaf struct {
 	// Path has the names of the properties that lead to it, joined by dots. Arrays and unions add nothing.
 	Path string
-	// Type is Unknown or Unresolved for a string that the lexicon does not describe.
+	// Type is Unknown for a string that the lexicon does not describe.
 	Type *Type
 	// Text is a string's value, or else JSON.
 	Text string
@@ -84,7 +84,7 @@ func (s *surveyor) value(t *Type, v jsontree.Value, path string) {
 		id := v.Get(typeKey).Str()
 		number := slices.IndexFunc(t.Members, func(member *Type) bool { return member.ID == id })
 		s.part(number, t.Members[number], v, path)
-	case Unknown, Unresolved:
+	case Unknown:
 		s.unknown(t, v, path)
 	}
 }
@@ -127,11 +127,11 @@ func (l Leaf) IsLink() bool { return l.Type.isLink() && l.Text != "" }
 // Points reports whether l is a link, or another URI that the lexicon declares.
 func (l Leaf) Points() bool { return l.IsLink() || l.Type.points() && IsURI(l.Text) }
 
-// IsProse reports whether l is free text, and no ID, URI or time, whatever the lexicon calls it.
+// IsProse reports whether l is free text, and no ID, URI, time or word of its lexicon, whatever the lexicon calls it.
 func (l Leaf) IsProse() bool {
 	const cidBytes = 59
 	switch text := l.Text; {
-	case l.Type.Format != "" || l.Type.Kind == Integer || l.Type.Kind == Boolean:
+	case l.Type.Format != "" || l.Type.Kind == Integer || l.Type.Kind == Boolean || l.isVocabulary():
 		return false
 	case strings.HasPrefix(text, "did:") || strings.Contains(text, "://"):
 		return !IsURI(text)
@@ -140,4 +140,19 @@ func (l Leaf) IsProse() bool {
 	default:
 		return !strings.Contains(text, ":") || !isDatetime(text)
 	}
+}
+
+// isVocabulary reports whether l is a choice from an enum, a known value, or the name of any token.
+func (l Leaf) isVocabulary() bool {
+	if l.Type.Enum != nil || slices.Contains(l.Type.knownValues, l.Text) {
+		return true
+	}
+	nsid, name, found := strings.Cut(l.Text, "#")
+	if !found || name == "" || strings.ContainsFunc(name, isSpaceOrControl) {
+		return false
+	}
+	if nsid == "" { // a hashtag, unless it is short for a known value
+		return slices.ContainsFunc(l.Type.knownValues, func(known string) bool { return strings.HasSuffix(known, l.Text) })
+	}
+	return !strings.Contains(nsid, " ") && isCollection(nsid)
 }

@@ -10,11 +10,10 @@ const (
 	String Kind = iota + 1
 	Integer
 	Boolean
-	Bytes      // cleaned to its base64 text
-	CIDLink    // cleaned to the bare CID
-	Blob       // cleaned to {ref, mimeType, size}, with the bare CID as ref
-	Unknown    // any JSON, unchanged; also a union with a primitive or unresolved member
-	Unresolved // a reference to a missing document; cleaned to a string
+	Bytes   // cleaned to its base64 text
+	CIDLink // cleaned to the bare CID
+	Blob    // cleaned to {ref, mimeType, size}, with the bare CID as ref
+	Unknown // any JSON, unchanged; also a missing definition, and a union with a member that is no object
 	Array
 	Object
 	Union // cleaned to one of its members, with that member's ID as the first property, "$type"
@@ -23,13 +22,11 @@ const (
 // A Type describes a value. Types may refer to each other in cycles.
 type Type struct {
 	Kind Kind
-	// ID is "nsid" or "nsid#def" for an object that a document defines by name, or for what an Unresolved lacks.
+	// ID is "nsid" or "nsid#def" for an object that a document defines by name, or for the definition that an Unknown lacks.
 	ID          string
 	Description string
 
-	Format       string // of a String
-	MaxLength    int    // bytes of a String or items of an Array; zero for no limit
-	MaxGraphemes int
+	Format string // of a String
 
 	Items   *Type   // of an Array
 	Fields  []Field // of an Object, by name
@@ -38,6 +35,12 @@ type Type struct {
 	// Allowlist says of an Array that its absence allows everyone, so cleaning never drops it:
 	// any other value, even null, becomes an empty list. An item may be a bare string, as in a union.
 	Allowlist bool
+
+	constraints
+	// defaultJSON is the cleaned value of a property that a record leaves out, if it has one.
+	defaultJSON string
+	// knownValues has the words that a lexicon suggests for a String.
+	knownValues []string
 
 	// primary is the property that an Object's document requires first. A bare
 	// string in a union stands for it.

@@ -47,29 +47,30 @@ func namesType(id string) bool {
 }
 
 func (c *cleaner) member(t *Type, v jsontree.Value, depth int) error {
-	if err := c.object(t, v, depth, true); err != nil {
-		return memberError{t, err}
-	}
-	return nil
+	outer := c.within
+	c.within = t
+	err := c.object(t, v, depth, true)
+	c.within = outer
+	return err
 }
 
 // byShape writes v as the first member that it fits. Failing that, it blames one
 // whose property v has but has wrong, since that is likely the one that was meant.
 func (c *cleaner) byShape(members []*Type, v jsontree.Value, depth int) error {
-	var nearest memberError
+	var nearest *Type
 	for _, member := range members {
 		err := c.probe(member, v, depth)
 		if err == nil {
 			return c.member(member, v, depth)
 		}
-		if nearest.cause == nil && (len(members) == 1 || !errors.Is(err, errMissing)) {
-			nearest = memberError{member, err}
+		if nearest == nil && (len(members) == 1 || !errors.Is(err, errMissing)) {
+			nearest = member
 		}
 	}
-	if nearest.cause == nil {
+	if nearest == nil {
 		return noMember(members)
 	}
-	return nearest
+	return c.member(nearest, v, depth)
 }
 
 // probe checks that v has the required properties of member. It does not look
@@ -98,22 +99,23 @@ func (c *cleaner) bareString(v jsontree.Value, members ...*Type) error {
 	return noMember(members)
 }
 
-// wrap writes member with v as its primary property and its other required
-// properties, which must be strings too, empty.
+// wrap writes member with v as its primary property. Its other required
+// properties must have defaults or be strings, which are then empty.
 func (c *cleaner) wrap(member *Type, v jsontree.Value, formatted bool) (ok bool) {
 	c.open(member, true)
 	for _, field := range member.Fields {
-		if !field.Required {
-			continue
-		}
-		if field.Type.Kind != String {
-			return false
-		}
-		c.key(field.Name)
-		if field.Name != member.primary {
+		switch t := field.Type; {
+		case field.Required && field.Name == member.primary:
+			c.key(field.Name)
+			ok = t.Kind == String && formatted == (formats[t.Format] != nil) && c.text(t, v) == nil
+		case t.defaultJSON != "":
+			c.key(field.Name)
+			c.write(t.defaultJSON)
+		case field.Required && t.Kind == String:
+			c.key(field.Name)
 			c.quote("")
-		} else {
-			ok = formatted == (formats[field.Type.Format] != nil) && c.text(field.Type, v) == nil
+		case field.Required:
+			return false
 		}
 	}
 	c.write("}")

@@ -34,7 +34,7 @@ func notes(t *testing.T, traits record.Traits) *record.Collection {
 	if err != nil {
 		t.Fatal(err)
 	}
-	types, err := lexicon.Resolve(folder)
+	types, err := lexicon.Resolve([]lexicon.Folder{folder}, nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +58,7 @@ func TestColumnsHoldTheScalarsAndTheDerivedValues(t *testing.T) {
 	long := strings.Repeat("x", 20_000) // its length takes three bytes
 	facts := c.Facts(note(`{"title":"","description":"` + long + `","stars":-3,"pinned":false,"createdAt":"soon",
 		"tags":["a"],"place":{"city":"Lisboa Norte","street":"undeclared"}}`))
-	present := map[string]string{"title": "", "description": long, "stars": "-3", "pinned": "false", "#city": "Lisboa"}
+	present := map[string]string{"title": "", "description": long, "stars": "-3", "pinned": "false", "#city": "Lisboa Norte"}
 	for _, name := range []string{"title", "description", "stars", "pinned", "#city", "#street", "createdAt", "tags", "nothing"} {
 		want, wantHeld := present[name]
 		got, held := facts.Values.Get(c.Column(name))
@@ -67,8 +67,8 @@ func TestColumnsHoldTheScalarsAndTheDerivedValues(t *testing.T) {
 		testkit.Equal(t, "text of "+name, facts.Text(name), want)
 	}
 	testkit.Equal(t, "column of an array", c.Column("tags"), -1)
-	_, held := facts.Values.Get(c.Column("#street") + 1)
-	testkit.Equal(t, "presence past the last column", held, false)
+	testkit.Equal(t, "flaws", c.Flaws(facts.Values), `property "createdAt" is not a valid datetime`)
+	testkit.Equal(t, "flaws of a sound record", c.Flaws(c.Facts(note(`{"title":""}`)).Values), "")
 }
 
 func TestCreatedAtIsZeroOnlyWhenItCannotBeRead(t *testing.T) {
@@ -104,6 +104,7 @@ func TestASetCountsDespiteAFlaw(t *testing.T) {
 		{`{"club":"chess","title":"t"}`, "chess", "<nil>"},
 		{`{"club":"chess"}`, "chess", `property "title" is missing`},
 		{`{"title":"t"}`, "", "no club"},
+		{`{"title":"t","stars":"3"}`, "", `no club; property "stars" is not an integer`},
 	} {
 		facts := c.Facts(note(want.body))
 		testkit.Equal(t, "set of "+want.body, facts.Link(record.Member), want.set)

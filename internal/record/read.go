@@ -44,22 +44,22 @@ func (c *Collection) Facts(row Record) Facts {
 }
 
 func (c *Collection) read(r *Reading) error {
+	clean, flaws := c.Schema.Inspect(r.Raw)
 	if c.Set != nil {
 		set, err := c.Set(r.Raw)
 		if err != nil {
-			return err
+			return errors.New(JoinFlaws(err.Error(), flaws))
 		}
 		r.Add(Member, set)
 	}
-	clean, err := c.Schema.Clean(r.Raw)
-	if err != nil {
-		return err
+	if clean == "" {
+		return errors.New(flaws)
 	}
 	r.clean, _ = r.scanner.Scan(clean)
 	if at, ok := normalize.Time(r.clean.Get("createdAt").Str()); ok {
 		r.CreatedAt = cmp.Or(at, 1) // zero would mean absent, and so now
 	}
-	c.readValues(r)
+	c.readValues(r, flaws)
 	c.survey(r)
 	c.readText(r)
 	for _, path := range c.Relies {
@@ -71,7 +71,21 @@ func (c *Collection) read(r *Reading) error {
 	return nil
 }
 
-func (c *Collection) readValues(r *Reading) {
+// JoinFlaws puts the reason why a record is hidden ahead of its other flaws. Either may be empty.
+func JoinFlaws(reason, others string) string {
+	if others == "" || strings.Contains(others, reason) {
+		return cmp.Or(others, reason)
+	}
+	return reason + lexicon.FlawSeparator + others
+}
+
+// Flaws names the invalid values that a record does without. It follows the last column, if there are any.
+func (c *Collection) Flaws(values Values) string {
+	flaws, _ := values.Get(len(c.columns))
+	return flaws
+}
+
+func (c *Collection) readValues(r *Reading, flaws string) {
 	add := func(text string, present bool) {
 		if !present {
 			r.packed = append(r.packed, 0)
@@ -90,6 +104,9 @@ func (c *Collection) readValues(r *Reading) {
 	for _, derived := range c.Derived {
 		text := derived.Read(r)
 		add(text, text != "")
+	}
+	if flaws != "" {
+		add(flaws, true)
 	}
 	r.Values = Values(r.packed)
 }
@@ -121,7 +138,8 @@ func (c *Collection) readText(r *Reading) {
 		r.Terms = terms[:min(len(terms), maxTerms)]
 		return
 	}
-	for _, word := range normalize.Words(r.prose...) {
+	words := normalize.Words(r.prose...)
+	for _, word := range words[:min(len(words), maxTerms)] {
 		r.Add(Word, word)
 	}
 }

@@ -21,7 +21,7 @@ func TestSeveralFoldersAreNamedAsPeopleTypeThem(t *testing.T) {
 	} {
 		expect(t, c.env, append(words("schema --apps None"), c.args...), 0, "comExamplePost(", "orgExampleLike(")
 	}
-	expect(t, nil, []string{"schema", "--lexicons", lexiconFolder(t, "vendored", "app.bsky.feed.post")}, 0, "WARN", "--collections")
+	expect(t, nil, []string{"schema", "--apps", "none", "--lexicons", lexiconFolder(t, "vendored", "app.bsky.feed.post")}, 0, "nothing is indexed")
 }
 
 func TestTheLastFolderCountsEvenIfItWasNamedBefore(t *testing.T) {

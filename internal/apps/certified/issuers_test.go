@@ -76,7 +76,7 @@ func TestABadgeAllowsTheIssuersThatItIsServedWith(t *testing.T) {
 		{`[null,7,"fern.test",{"did":"junk"},["$a"],{"id":"$a"}," $a","$b"]`, "$b"},
 		{`[7,{},""]`, ""},
 		{`false`, ""},
-		{"[" + strings.Repeat(`"$c",7,`, 99) + `"$a","$b"]`, strings.Repeat("$c ", 99) + "$a"},
+		{"[" + strings.Repeat(`"$c",7,`, 99) + `"$a","$b"]`, strings.Repeat("$c ", 99) + "$a $b"},
 		{"[" + strings.Repeat(`0,`, 9000) + `"$b"]`, "$b"},
 	} {
 		restrict(w, test.list)
