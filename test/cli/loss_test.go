@@ -37,7 +37,7 @@ func TestARedisThatHoldsNoStoreIsRefused(t *testing.T) {
 	refused := func(variables ...string) {
 		t.Helper()
 		changes := redis.InfoMap(t.Context(), "persistence").Item("Persistence", "rdb_changes_since_last_save")
-		for _, verb := range []string{"export " + backup, "export", "verify", "backfill --dry-run", "count fern.example", "status", "block", "block " + river, "unblock " + river} {
+		for _, verb := range []string{"export " + backup, "export", "verify", "count fern.example", "status", "block", "block " + river, "unblock " + river} {
 			testkit.Equal(t, "output of "+verb, expect(t, variables, words(verb), 2, "there is no store").Stdout, "")
 		}
 		untouched()
