@@ -21,7 +21,7 @@ func appendActor(data []byte, a record.Actor, stored bool) []byte {
 	data = appendText(appendText(appendText(data, a.HiddenBy), a.Rewind.Left), a.Rewind.Resumed)
 	for _, n := range [...]int64{
 		a.IdentityStamp.At, a.IdentityStamp.Seq, a.IdentityStamp.Arrived, a.StatusStamp.At, a.StatusStamp.Seq, a.StatusStamp.Arrived,
-		int64(a.Sync.Digest), a.Due, a.Since,
+		int64(a.Sync.Digest), a.Due, a.Since, a.BlockDecided,
 	} {
 		data = appendNumber(data, n)
 	}
@@ -58,6 +58,7 @@ func (e Entry) actor() record.Actor {
 	a.Sync.Digest = uint64(value.number())
 	a.Due = value.number()
 	a.Since = value.number()
+	a.BlockDecided = value.number()
 	for value != "" {
 		a.Shed = append(a.Shed, uint64(value.number()))
 	}

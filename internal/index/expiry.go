@@ -85,8 +85,9 @@ func (s *Snapshot) stands(uri string) bool {
 }
 
 // actorExpired holds once all that an account has left is kept for known authors only.
+// An operator's decision is kept for good, since an export of any age may be imported.
 func (x expiry) actorExpired(a record.Actor) bool {
-	if a.Blocked || len(a.Shed) > 0 || a.Owes(record.PassedOver) || a.Since > x.horizon {
+	if a.Blocked || a.BlockDecided != 0 || len(a.Shed) > 0 || a.Owes(record.PassedOver) || a.Since > x.horizon {
 		return false
 	}
 	if a.Owes(record.OweRepo) && a.Due > x.horizon {

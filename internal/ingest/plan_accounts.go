@@ -193,12 +193,22 @@ func (a *account) listed(sync record.Sync, before record.Actor) {
 
 func (p *plan) block(b record.Block) bool {
 	if b.Blocked {
-		a := p.know(b.DID)
-		a.Blocked, a.Sync = true, record.Sync{}
+		p.know(b.DID)
+	}
+	a := p.account(b.DID)
+	return !a.known || p.decideBlock(a, b.Blocked, max(p.now, a.BlockDecided+1))
+}
+
+// decideBlock applies what an operator decided at a time. It returns false if some rows are left to erase.
+func (p *plan) decideBlock(a *account, blocked bool, at int64) bool {
+	lifted := a.Blocked && !blocked
+	a.Blocked, a.BlockDecided = blocked, at
+	if blocked {
+		a.Sync = record.Sync{}
 		return p.erase(a, everything, record.AuthorBlocked)
 	}
-	if a := p.account(b.DID); a.Blocked {
-		a.Blocked, a.Since = false, p.now
+	if lifted {
+		a.Since = p.now
 		a.owe(record.OweRepo|record.OweProfile, p.now)
 	}
 	return true

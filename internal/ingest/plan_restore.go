@@ -29,13 +29,14 @@ func (p *plan) restore(row record.Row, facts record.Facts) bool {
 	return true
 }
 
+// restoreRecord applies no limit on the author, since the row was within those of the store that had it.
 func (p *plan) restoreRecord(r record.Record, facts record.Facts) {
 	a, old, collection := p.account(r.DID()), p.held(r.URI), p.index.Catalog.Get(r.Collection())
 	if collection != nil && collection.KnownOnly && !a.known {
 		return
 	}
-	admitted := p.admit(a, r.URI, old)
-	if !admitted {
+	if a.Blocked {
+		p.skip(blockedAuthor, r.URI, nil)
 		return
 	}
 	single := collection != nil && collection.Single
@@ -73,7 +74,7 @@ func (p *plan) mayHaveSwept(rev syntax.TID) bool {
 	return swept != 0 && (at <= swept || at > p.now)
 }
 
-// restoreActor adds to a known account only what is newer or lacking. It never lifts a block.
+// restoreActor adds to a known account only what is newer or lacking.
 func (p *plan) restoreActor(row record.Actor) bool {
 	a := p.account(row.DID)
 	if !a.known {
@@ -100,8 +101,12 @@ func (p *plan) restoreActor(row record.Actor) bool {
 	if row.Owed&^a.Owed != 0 {
 		a.owe(row.Owed, p.now)
 	}
-	if row.Blocked {
-		return p.block(record.Block{DID: a.DID, Blocked: true})
+	// Of two decisions that have no time, the block wins.
+	if row.BlockDecided > a.BlockDecided || row.BlockDecided == a.BlockDecided && row.Blocked {
+		done := p.decideBlock(a, row.Blocked, row.BlockDecided)
+		if !done {
+			return false
+		}
 	}
 	if !a.Blocked {
 		a.Sync, a.Erased, a.Rewind = cmp.Or(a.Sync, row.Sync), cmp.Or(a.Erased, row.Erased), cmp.Or(a.Rewind, row.Rewind)

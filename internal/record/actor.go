@@ -19,6 +19,8 @@ type Actor struct {
 	StatusStamp   Stamp  `json:"statusStamp,omitzero"`
 	HiddenBy      Party  `json:"hiddenBy,omitzero"`
 	Blocked       bool   `json:"blocked,omitzero"`
+	// BlockDecided is when an operator last blocked or unblocked the account. It orders two stores' decisions in an import.
+	BlockDecided int64 `json:"blockDecided,omitzero"`
 	// Erased is the revision up to which the account's deletion removed its records.
 	Erased syntax.TID `json:"erased,omitzero"`
 	Sync   Sync       `json:"sync,omitzero"`
@@ -39,7 +41,8 @@ func (a Actor) Key() Key { return Key{Actors, string(a.DID)} }
 // Equal reports whether two versions of an account's row are the same.
 func (a *Actor) Equal(b *Actor) bool {
 	return a.DID == b.DID && a.Identity == b.Identity && a.IdentityStamp == b.IdentityStamp &&
-		a.Status == b.Status && a.StatusStamp == b.StatusStamp && a.HiddenBy == b.HiddenBy && a.Blocked == b.Blocked &&
+		a.Status == b.Status && a.StatusStamp == b.StatusStamp && a.HiddenBy == b.HiddenBy &&
+		a.Blocked == b.Blocked && a.BlockDecided == b.BlockDecided &&
 		a.Erased == b.Erased && a.Rewind == b.Rewind && a.Sync == b.Sync && slices.Equal(a.Shed, b.Shed) && a.Owed == b.Owed && a.Due == b.Due && a.Since == b.Since
 }
 

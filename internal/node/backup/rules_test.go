@@ -1,6 +1,7 @@
 package backup_test
 
 import (
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -44,7 +45,42 @@ func newAging(t *testing.T) aging {
 
 func (n aging) outliveDeletes() { n.elapsed.Add(int64(record.Retention + time.Hour)) }
 
-func TestAnImportLiftsNoBlockAndStoresNothingOfABlockedAccount(t *testing.T) {
+func TestOfTwoDecisionsOnABlockTheNewerWins(t *testing.T) {
+	n, did := newAging(t), syntax.DID(active)
+	decide := func(blocked bool) (file string) {
+		n.elapsed.Add(int64(time.Second))
+		n.MustCommit(record.Block{DID: did, Blocked: blocked})
+		n.Feed(endorse(start+n.elapsed.Load(), active, fern))
+		return export(t, n.Node)
+	}
+	whileBlocked := decide(true)
+	undated := regexp.MustCompile(`,"blockDecided":\d+`).ReplaceAllString(whileBlocked, "")
+	testkit.Equal(t, "the block has a time", undated != whileBlocked, true)
+	unblocked := decide(false)
+	for _, file := range []string{whileBlocked, undated} {
+		restore(t, n.Node, file)
+		expectSets(t, n.Node, sets{fern: {active}})
+
+		other := nodetest.Start(t, node.Config{})
+		restore(t, other, file)
+		testkit.Equal(t, "blocked in an empty store", actorOf(other, active).Blocked, true)
+		restore(t, other, unblocked)
+		expectSets(t, other, sets{fern: {active}})
+	}
+
+	decide(true)
+	restore(t, n.Node, unblocked)
+	expectSets(t, n.Node, nil)
+
+	n.MustCommit(record.Block{DID: did})
+	settle(n.Node, active, nil)
+	n.outliveDeletes()
+	testkit.Must(t, n.Sweep(t.Context()))
+	restore(t, n.Node, whileBlocked)
+	testkit.Equal(t, "blocked, long after an unblock", actorOf(n.Node, active).Blocked, false)
+}
+
+func TestAnImportStoresNothingOfABlockedAccount(t *testing.T) {
 	source := nodetest.Start(t, node.Config{})
 	source.Feed(endorse(start, active, fern), simnet.Account(start+1, active, ""))
 	target := nodetest.Start(t, node.Config{})
@@ -145,16 +181,16 @@ func TestAnImportThatWasCutShortCanBeRepeated(t *testing.T) {
 	}
 }
 
-func TestAnImportObeysAnAuthorsLimitAndAHandlesHolder(t *testing.T) {
+func TestAnImportKeepsEveryRowPastAnAuthorsLimitsAndObeysAHandlesHolder(t *testing.T) {
 	named := func(n *nodetest.Node, did string) {
 		n.MustCommit(record.Visit{Before: actorOf(n, did), Identity: &record.Identity{Handle: "a.example"}, Paid: record.OweRepo})
 	}
-	source, target := filled(t), nodetest.Start(t, node.Config{Limits: ingest.Limits{Records: 1}})
+	source, target := filled(t), nodetest.Start(t, node.Config{Limits: ingest.Limits{Records: 1, Bytes: 1, Commands: 1}})
 	named(source, active)
 	target.Feed(endorse(start, simnet.DID(9), moss))
 	named(target, simnet.DID(9))
 	restore(t, target, export(t, source))
-	testkit.Equal(t, "rows", len(target.Held(syntax.DID(active))), 1)
+	testkit.Equal(t, "rows", target.Held(syntax.DID(active)), source.Held(syntax.DID(active)))
 	testkit.Equal(t, "holders", target.Holders("a.example"), []syntax.DID{syntax.DID(simnet.DID(9))})
 	testkit.Equal(t, "the other is to be resolved", actorOf(target, active).Owed&record.OweIdentity, record.OweIdentity)
 }
