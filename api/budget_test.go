@@ -95,9 +95,8 @@ func (r *rig) exhaust(add func() net.Conn, probe func() answer) (clients []net.C
 func TestStalledUploadsLeaveRoomForSmallRequests(t *testing.T) {
 	t.Parallel()
 	r := crowdedRig(t)
-	r.Feed(simnet.Create(second(200), didB, cards, "big", strings.TrimSuffix(cardBody, "}")+`,"padding":"`+strings.Repeat("x", 900_000)+`"}`))
-	beforeDelete := r.Changes().Now().String()
-	r.Feed(simnet.Delete(second(201), didB, cards, "big"))
+	beforeBig := r.Changes().Now().String()
+	r.Feed(simnet.Create(second(200), didB, collections, "big", strings.TrimSuffix(shelfBody, "}")+`,"padding":"`+strings.Repeat("x", 900_000)+`"}`))
 	const size = 2_000_000
 	large := countsOf(size)
 	stalled := r.exhaust(
@@ -111,7 +110,7 @@ func TestStalledUploadsLeaveRoomForSmallRequests(t *testing.T) {
 		countsLine + " HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n" + fmt.Sprintf("%x\r\n%s\r\n0\r\n\r\n", size, large): plain,
 		head("POST /graphql", 1<<20) + padded(`{"query":"{__typename}"}`, 1<<20):                                                         graphQL,
 		head("POST /graphql", 200) + padded(fmt.Sprintf(cardPage, 100), 200):                                                             graphQL,
-		head("GET /changes?after="+beforeDelete, 0):                                                                                      plain,
+		head("GET /changes?records=true&after="+beforeBig, 0):                                                                            plain,
 		"GET /ready HTTP/1.1\r\nHost: test\r\n" + strings.Repeat("A:\r\n", 15_000) + "\r\n":                                              plain,
 	} {
 		conn := r.begin(request)

@@ -53,7 +53,7 @@ func (s *server) changes(c echo.Context) error {
 		if errOpen := out.open(from); errOpen != nil || err != nil {
 			return cmp.Or(errOpen, out.explain(err))
 		}
-		if err := s.sendChanges(ctx, out, batch, reader.Records); err != nil {
+		if err := out.sendChanges(ctx, batch); err != nil {
 			return err
 		}
 		if from.InSnapshot() && !reader.Place.InSnapshot() {

@@ -94,7 +94,7 @@ func TestWithRecordsParentsComeFirstAndThePlainFeedKeepsItsOrder(t *testing.T) {
 
 	r.Feed(simnet.Delete(second(5), didA, links, "link"))
 	ordered.hears("delete link author")
-	for _, want := range []string{"create link", "create a-note", "create card", "create shelf", "delete link"} {
+	for _, want := range []string{"create link", "create a-note", "create card", "create shelf", "delete link author"} {
 		if plain.hears(want).data.Get("record").Exists() {
 			t.Errorf("the plain feed has %s", plain.data)
 		}
@@ -168,7 +168,7 @@ func TestAHiddenAccountsRecordsWaitForItsReturn(t *testing.T) {
 	r.Feed(simnet.Account(second(5), didB, ""))
 	l.hears("create shelf", "create link")
 	r.Feed(endorsing(6, didA, "fern.example"))
-	plain.hears("create k6")
+	plain.hears("create shelf", "create k6")
 }
 
 func TestASnapshotLeavesOutALinkWhoseRemovalWasDeleted(t *testing.T) {

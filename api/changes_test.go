@@ -61,7 +61,7 @@ func TestTheFeedGivesEachEffectOnceAndResumesAnywhere(t *testing.T) {
 	}
 	want := []string{
 		event("create", "k", 2, cardBody, ""), event("update", "k", 5, edited, ""),
-		event("delete", "k", 7, edited, `,"removed":`+edited), event("create", "last", 9, cardBody, ""),
+		event("delete", "k", 7, edited, `,"removed":{"$type":"`+cards+`"},"cause":"author"`), event("create", "last", 9, cardBody, ""),
 	}
 	for i := range want {
 		id, data := next()
@@ -73,17 +73,6 @@ func TestTheFeedGivesEachEffectOnceAndResumesAnywhere(t *testing.T) {
 				t.Fatalf("after %s:\n got %s\nwant %s", id, resumed, want[i+1])
 			}
 		}
-	}
-}
-
-func TestTheFeedWithholdsWhatAnAccountDeletedBeforeItWasErased(t *testing.T) {
-	r := newRig(t, api.Config{})
-	r.Feed(simnet.Create(second(1), didA, cards, "k", cardBody))
-	head, _ := r.Head()
-	r.Feed(simnet.Delete(second(2), didA, cards, "k"))
-	r.Feed(simnet.Account(second(3), didA, "deleted"))
-	if _, data := r.follow("", head.String())(); !strings.Contains(data, `"op":"delete"`) || strings.Contains(data, "removed") {
-		t.Errorf("got %s", data)
 	}
 }
 

@@ -31,6 +31,7 @@ type change struct {
 	Subject    string           `json:"subject,omitzero"`
 	Removed    jsontext.Value   `json:"removed,omitzero"`
 	Cause      record.Cause     `json:"cause,omitzero"`
+	Status     record.Status    `json:"status,omitzero"`
 	Record     jsontext.Value   `json:"record,omitzero"`
 }
 
@@ -44,6 +45,7 @@ func (out eventStream) open(at changes.Place) error {
 	}
 	out.Header().Set(echo.HeaderContentType, eventStreamType)
 	out.Header().Set(echo.HeaderCacheControl, "no-store")
+	out.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back until its buffer is full
 	return cmp.Or(out.send("retry: 1000\n"), out.sendPlace(at))
 }
 
@@ -92,20 +94,17 @@ func weigh(batch []changes.Change) int {
 	return total + 2*largest
 }
 
-func (s *server) sendChanges(ctx context.Context, out eventStream, batch []changes.Change, records bool) error {
+func (out eventStream) sendChanges(ctx context.Context, batch []changes.Change) error {
 	for _, e := range batch {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		c := change{Op: e.Op, URI: e.URI, DID: e.DID(), Collection: e.Collection(), RKey: e.RKey(), Rev: e.Rev, CID: e.CID, Subject: e.Subject}
-		if removed := jsontext.Value(e.Removed); removed.IsValid(asWritten) {
-			// The log may hold a body from before its account was erased.
-			if author, _ := s.index.Actor(e.DID()); author.Status != record.Deleted {
-				c.Removed = removed
-			}
+		c := change{
+			Op: e.Op, URI: e.URI, DID: e.DID(), Collection: e.Collection(), RKey: e.RKey(), Rev: e.Rev, CID: e.CID,
+			Subject: e.Subject, Cause: e.Cause, Status: e.Status,
 		}
-		if records {
-			c.Cause = e.Cause
+		if e.Removed != "" {
+			c.Removed = jsontext.Value(e.Removed)
 		}
 		if strings.HasPrefix(e.Record, "{") {
 			c.Record = jsontext.Value(e.Record)

@@ -34,9 +34,9 @@ func (c *client) getsVersion(op, body string) {
 	c.gets("1", `{"data":{"recordEvents":{"type":%q,"uri":%q,"cid":%q,"record":%s}}}`, op, cardURI("k"), simnet.CID([]byte(body)), body)
 }
 
-func (c *client) getsDelete(rkey string) {
+func (c *client) getsDelete(rkey, cause string) {
 	c.t.Helper()
-	c.gets("1", `{"data":{"recordEvents":{"type":"delete","uri":%q,"cid":"","record":null}},"extensions":{"deleted":%[1]q}}`, cardURI(rkey))
+	c.gets("1", `{"data":{"recordEvents":{"type":"delete","uri":%q,"cid":"","record":null}},"extensions":{"deleted":%[1]q,"cause":%q}}`, cardURI(rkey), cause)
 }
 
 func (c *client) getsTitle(rkey, text string) {
@@ -44,9 +44,9 @@ func (c *client) getsTitle(rkey, text string) {
 	c.gets("1", `{"data":{"card":{"rkey":%q,"content":{"metadata":{"title":%q}}}}}`, rkey, text)
 }
 
-func (c *client) getsNull(rkey string) {
+func (c *client) getsNull(rkey, cause string) {
 	c.t.Helper()
-	c.gets("1", `{"data":{"card":null},"extensions":{"deleted":%q}}`, cardURI(rkey))
+	c.gets("1", `{"data":{"card":null},"extensions":{"deleted":%q,"cause":%q}}`, cardURI(rkey), cause)
 }
 
 // An intercepted node calls before ahead of each read of bodies.
@@ -85,11 +85,11 @@ func TestSubscribersFollowARecordsLife(t *testing.T) {
 	plain.getsVersion("update", titled("two"))
 	typed.getsTitle("k", "two")
 	r.Feed(simnet.Update(second(5), didA, cards, "k", `{"secret":"it fits no lexicon"}`))
-	plain.getsDelete("k")
-	typed.getsNull("k")
+	plain.getsDelete("k", "invalid")
+	typed.getsNull("k", "invalid")
 	r.Feed(simnet.Create(second(6), didA, cards, "invalid", `{}`), simnet.Delete(second(7), didA, cards, "before"))
-	plain.getsDelete("before")
-	typed.getsNull("before")
+	plain.getsDelete("before", "author")
+	typed.getsNull("before", "author")
 }
 
 func TestAClientThatIsBehindGetsOnlyTheBodiesThatAreServedNow(t *testing.T) {
@@ -112,6 +112,7 @@ func TestAClientThatIsBehindGetsOnlyTheBodiesThatAreServedNow(t *testing.T) {
 	for _, want := range []string{
 		past("create", "edited", "one"), past("update", "edited", "two"), past("create", "brief", "secret"),
 		fmt.Sprintf(`{"type":"delete","uri":%q,"cid":"","record":null}`, cardURI("brief")),
+		fmt.Sprintf(`{"type":"delete","uri":"at://%s/%s/k","cid":"","record":null}`, didB, cards),
 		fmt.Sprintf(`{"type":"update","uri":%q,"cid":%q,"record":%s}`, cardURI("edited"), cid, titled("three")),
 	} {
 		testkit.Equal(t, "event", c.afterBulk().Get("payload.data.recordEvents").Raw, want)
@@ -123,7 +124,7 @@ func TestAnErasedAccountsRecordsAreDeleted(t *testing.T) {
 	r.Feed(simnet.Create(second(1), didA, cards, "k", titled("one")))
 	c := r.connect().subscribe("1", cardEvents)
 	r.Feed(simnet.Account(second(2), didA, "deleted"))
-	c.getsDelete("k")
+	c.getsDelete("k", "account")
 }
 
 func TestARecordThatChangesWhileItIsReadKeepsItsCID(t *testing.T) {

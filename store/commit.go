@@ -23,8 +23,9 @@ type Commit struct {
 	Sets   []SetChange
 	Cursor int64 // zero leaves it alone
 	Events []record.Event
-	// Returned has the accounts whose records are no longer hidden.
+	// Returned has the accounts whose records are no longer hidden, and Hidden those whose records now are.
 	Returned []syntax.DID
+	Hidden   []record.Hiding
 	// TrimLog drops the log entries up to this offset, ahead of the cap.
 	TrimLog uint64
 	// Complete is whether the public key that vouches for the sets must exist afterwards.
@@ -72,7 +73,7 @@ func (s *Store) Commit(ctx context.Context, c Commit) (Position, error) {
 
 func (s *Store) encode(c Commit) (encodedCommit, error) {
 	e := encodedCommit{sets: c.Sets, complete: c.Complete, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
-	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Returned}
+	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Returned, Hidden: c.Hidden}
 	announced := make(map[string]bool, len(c.Events))
 	for _, event := range c.Events {
 		announced[event.URI] = true

@@ -55,6 +55,7 @@ type Summary struct {
 	Keys     []record.Key
 	Events   []record.Event
 	Returned []syntax.DID
+	Hidden   []record.Hiding
 }
 
 // Summary decodes the entry. A key may be listed more than once.
@@ -64,7 +65,7 @@ func (e Entry) Summary() (Summary, error) {
 		return Summary{}, fmt.Errorf("log entry %s: %w", e.Position, err)
 	}
 	previous, err := ParsePosition(wire.Previous)
-	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events, Returned: wire.Returned}
+	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events, Returned: wire.Returned, Hidden: wire.Hidden}
 	for _, name := range wire.Keys {
 		summary.Keys = append(summary.Keys, decodeKey(name))
 	}

@@ -11,12 +11,13 @@ import (
 
 // A wireSummary is a log entry as it is stored.
 type wireSummary struct {
-	Previous string         `json:"previous"`
-	At       int64          `json:"at"`
-	Cursor   int64          `json:"cursor,omitzero"`
-	Keys     []string       `json:"keys,omitempty"` // those that no event names
-	Events   []record.Event `json:"events,omitempty"`
-	Returned []syntax.DID   `json:"returned,omitempty"`
+	Previous string          `json:"previous"`
+	At       int64           `json:"at"`
+	Cursor   int64           `json:"cursor,omitzero"`
+	Keys     []string        `json:"keys,omitempty"` // those that no event names
+	Events   []record.Event  `json:"events,omitempty"`
+	Returned []syntax.DID    `json:"returned,omitempty"`
+	Hidden   []record.Hiding `json:"hidden,omitempty"`
 }
 
 // encode gives what json.Marshal would. Reflection took most of a commit's encoding.
@@ -34,6 +35,7 @@ func (w wireSummary) encode() []byte {
 	b = appendList(b, `,"keys":[`, w.Keys, appendName)
 	b = appendList(b, `,"events":[`, w.Events, appendEvent)
 	b = appendList(b, `,"returned":[`, w.Returned, appendName)
+	b = appendList(b, `,"hidden":[`, w.Hidden, appendHiding)
 	return append(b, '}')
 }
 
@@ -51,9 +53,18 @@ func appendEvent(b []byte, e record.Event) []byte {
 	if e.Cause != "" {
 		b = appendText(b, `,"cause":`, string(e.Cause))
 	}
+	if e.Status != "" {
+		b = appendText(b, `,"status":`, string(e.Status))
+	}
 	if e.Moved {
 		b = append(b, `,"moved":true`...)
 	}
+	return append(b, '}')
+}
+
+func appendHiding(b []byte, h record.Hiding) []byte {
+	b = appendText(b, `{"did":`, string(h.DID))
+	b = appendText(b, `,"status":`, string(h.Status))
 	return append(b, '}')
 }
 

@@ -3,6 +3,11 @@ import { EventSource } from 'eventsource';
 
 const SNAPSHOT = 'snapshot';
 
+// The feed deletes a hidden account's records, and creates them again if it returns. Semble cannot undo a delete:
+// it drops what others hung from the record, and takes the second create for a duplicate. An account is
+// deactivated whenever it moves, so only a takedown gets through. If the account is deleted, deletes come again.
+const isPause = ({ cause, status }) => cause === 'inactive' && status !== 'takendown';
+
 export class Bridge {
   #options;
   #source; // unset while the bridge waits, or has stopped
@@ -84,7 +89,7 @@ export class Bridge {
 
   #receive(event) {
     const change = JSON.parse(event.data);
-    if (!this.#options.wanted(change)) {
+    if (isPause(change) || !this.#options.wanted(change)) {
       this.#pass(event);
       return;
     }

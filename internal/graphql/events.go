@@ -20,7 +20,12 @@ type event struct {
 	entry index.Entry
 	// past is set for a version that is gone, which is still announced but has no entry.
 	past bool
+	// unserved is set for a version that is still held, but is invalid or is left out by its app's rules.
+	unserved bool
 }
+
+// invalid is the cause of the delete that stands for an update to such a version.
+const invalid record.Cause = "invalid"
 
 func (b *Builder) defineSubscriptions() {
 	name := b.typeNames.claim("RecordEvent", "")
@@ -35,6 +40,12 @@ func (b *Builder) defineSubscriptions() {
 	})
 	o.Get("did: String!", "Its author's DID.", func(e *event) engine.Value { return engine.String(string(e.DID())) })
 	o.Get("collection: String!", "The NSID of its collection.", func(e *event) engine.Value { return engine.String(string(e.Collection())) })
+	o.Get("cause: String", "Why a delete came: author, account, block, cleanup, inactive or invalid. Null for any other event.", func(e *event) engine.Value {
+		return engine.Optional(string(e.cause()))
+	})
+	o.Get("status: String", "Why the record is hidden, such as deactivated or takendown, if the cause is inactive.", func(e *event) engine.Value {
+		return engine.Optional(string(e.Status))
+	})
 	o.Get("record: JSON", "As it was written. Null for a delete, and for a version that a later event replaces.", func(e *event) engine.Value {
 		if !e.entry.Exists() {
 			return engine.Null
@@ -79,16 +90,19 @@ func (e *event) follow(catalog *index.Catalog, pattern string) engine.Value {
 // lookUp is called as the top field is resolved, so that a run that met a stale body finds the new version.
 func (e *event) lookUp(x *index.Index) {
 	if e.Op != record.Delete {
-		e.entry = x.Get(e.URI)
+		s := x.Snapshot()
+		e.entry = s.Served(e.URI)
+		e.unserved = !e.entry.Exists() && s.Live(e.URI).Exists()
 	}
 }
 
 // lookUpVersion is lookUp for the event's own version alone.
 func (e *event) lookUpVersion(x *index.Index) {
-	held := x.Entry(e.URI)
-	e.entry, e.past = index.Entry{}, !held.Exists() || held.CID() != e.CID
-	if e.Op != record.Delete && !e.past {
-		e.entry = held.Snapshot().Served(e.URI)
+	e.lookUp(x)
+	held := cmp.Or(e.entry, x.Entry(e.URI))
+	e.past = !held.Exists() || held.CID() != e.CID
+	if e.past {
+		e.entry = index.Entry{}
 	}
 }
 
@@ -96,14 +110,22 @@ func (e *event) lookUpVersion(x *index.Index) {
 func (e *event) replaced() bool { return e.entry.Exists() && e.entry.CID() != e.CID }
 
 // effect is what the event does to a client's copy of the served records, or "" if nothing.
+// A record that has been deleted or hidden since has a delete further on, which says why.
 func (e *event) effect() record.Op {
 	switch {
-	case e.past:
+	case e.past, e.Op == record.Delete:
 		return e.Op
-	case e.Op == record.Create && !e.entry.Exists(), e.Op == record.Update && e.replaced():
-		return ""
-	case !e.entry.Exists():
+	case e.Op == record.Update && e.unserved:
 		return record.Delete
+	case !e.entry.Exists(), e.Op == record.Update && e.replaced():
+		return ""
 	}
 	return e.Op
+}
+
+func (e *event) cause() record.Cause {
+	if e.effect() != record.Delete {
+		return ""
+	}
+	return cmp.Or(e.Cause, invalid)
 }

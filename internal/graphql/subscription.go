@@ -2,10 +2,12 @@ package graphql
 
 import (
 	"context"
-	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/record"
@@ -63,12 +65,21 @@ func (s *Server) Answers(ctx context.Context, request []byte, events []record.Ev
 			case e.effect() == "":
 				continue
 			case e.effect() == record.Delete:
-				// A typed field is null, which does not say what went. A valid URI needs no escapes.
-				answer = fmt.Appendf(answer[:len(answer)-1], `,"extensions":{"deleted":%q}}`, e.URI)
+				answer = withDeletion(answer, e)
 			}
 			if !yield(answer, nil) {
 				return
 			}
 		}
 	}
+}
+
+// withDeletion adds to an answer what went and why, which a typed field's null does not say.
+func withDeletion(answer []byte, e *event) []byte {
+	extensions, _ := json.Marshal(struct { // strings cannot fail
+		Deleted string        `json:"deleted"`
+		Cause   record.Cause  `json:"cause"`
+		Status  record.Status `json:"status,omitzero"`
+	}{e.URI, e.cause(), e.Status}, jsontext.AllowInvalidUTF8(true))
+	return slices.Concat(answer[:len(answer)-1], []byte(`,"extensions":`), extensions, []byte("}"))
 }

@@ -12,50 +12,20 @@ import (
 	"endorsed/internal/record"
 )
 
-// hidden is the flag of an inactive or blocked account. Few have it, so asking for it seldom reads a row.
-const hidden Flag = "#hidden"
-
 // passedOver is the flag of an account that owes record.PassedOver.
 const passedOver Flag = "#passedOver"
 
 func (s *Snapshot) actor(did string) Entry { return s.tables[actorTable].find(did) }
 
-// Hidden reports whether a DID is known to be inactive or blocked.
-func (s *Snapshot) Hidden(did string) bool {
-	t := &s.tables[actorTable]
-	if t.flags[hidden] == nil {
-		return false
-	}
-	for e := range t.posted(t.key(names, did), hidden) {
-		if e.isAt(did) {
-			return true
-		}
-	}
-	return false
-}
-
 func (d *draft) replaceActor(old, next Entry, wasShown bool) {
 	standing, did := next.standing(), cmp.Or(next, old).doc.Name()
-	visible := standing.Visible()
-	d.set(next, shown, visible)
 	d.set(old, hidden, false)
-	d.set(next, hidden, !visible)
 	d.set(old, passedOver, false)
 	d.set(next, passedOver, standing.Owes(record.PassedOver))
 	if !next.Exists() {
 		d.unsure[did] = true
 	}
-	if visible == (wasShown || !old.Exists()) {
-		return
-	}
-	for e := range d.Authored(did) {
-		d.set(e, shown, visible && e.conforms())
-		d.noteChange(e)
-	}
-	members := &d.tables[memberTable]
-	for e := range members.posted(members.key(authors, did), held) {
-		d.showMember(e, visible)
-	}
+	d.showActor(next, did, wasShown || !old.Exists())
 }
 
 // settleActors keeps an entry for each account that has records but no stored row.

@@ -37,30 +37,29 @@ func (d *draft) drop(e Entry) {
 
 func (d *draft) replaceRecord(old, next Entry) {
 	if old.Exists() {
-		d.countRecord(old, -1)
+		d.countRecord(old, d.seed.hash(old.did()), -1)
 	}
 	if !next.Exists() {
 		d.unsure[old.did()] = true
 		return
 	}
-	author := d.countRecord(next, +1)
+	author := d.seed.hash(next.did())
+	d.labelRecord(next, author)
+	d.countRecord(next, author, +1)
 	actor := d.tables[actorTable].findHashed(author, next.did())
 	if !actor.Exists() {
 		d.unsure[next.did()] = true
 	}
-	d.set(next, shown, next.conforms() && !actor.Has(hidden))
-	d.labelRecord(next, author)
+	d.showRecord(next, !actor.Has(hidden))
 }
 
-// countRecord follows a record that comes or goes, and returns the hash of its author.
-func (d *draft) countRecord(e Entry, sign int) hash {
-	author := d.seed.hash(e.did())
+// countRecord follows a record that comes or goes.
+func (d *draft) countRecord(e Entry, author hash, sign int) {
 	d.usage[author] = d.usage[author].with(e, sign)
 	if e.table.collection.Set != nil {
 		d.countSupport(e, sign)
 	}
 	d.noteChange(e)
-	return author
 }
 
 func (d *draft) noteChange(e Entry) {

@@ -42,6 +42,14 @@ func (c *Catalog) Get(nsid syntax.NSID) *record.Collection {
 	return nil
 }
 
+// Remains is record.Collection.Remains. A record that is not indexed has none.
+func (c *Catalog) Remains(ref record.Ref, body string) string {
+	if collection := c.Get(ref.Collection()); collection != nil {
+		return collection.Remains(body)
+	}
+	return ""
+}
+
 // Rules returns a collection's rules, which are zero if no app gave any.
 func (c *Catalog) Rules(nsid syntax.NSID) Rules { return c.rules[nsid] }
 

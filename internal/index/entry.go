@@ -64,7 +64,7 @@ func (e Entry) Snapshot() *Snapshot { return e.table.snapshot }
 // Has reports whether there is a record, and it has a flag.
 func (e Entry) Has(flag Flag) bool { return e.Exists() && e.table.flag(flag).Test(uint(e.slot)) }
 
-// Shown reports whether there is a record that is live, fits its lexicon and is an active account's.
+// Shown reports whether there is a record that is live, fits its lexicon and is not hidden.
 func (e Entry) Shown() bool { return e.Has(shown) }
 
 func (e Entry) row() row { return row(e.doc.Value()) }

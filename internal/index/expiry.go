@@ -79,10 +79,7 @@ func needed(c *record.Collection, summary record.Summary) []string {
 }
 
 // stands reports whether there is a record at a URI, even a hidden one.
-func (s *Snapshot) stands(uri string) bool {
-	e := s.entry(uri)
-	return e.Exists() && !e.deleted()
-}
+func (s *Snapshot) stands(uri string) bool { return s.Undeleted(uri).Exists() }
 
 // actorExpired holds once all that an account has left is kept for known authors only.
 // An operator's decision is kept for good, since an export of any age may be imported.

@@ -7,9 +7,17 @@ import (
 	"endorsed/internal/record"
 )
 
-// Live returns the record at a URI unless it is deleted or its account is hidden. It may be invalid, or not served.
+// Live returns the record at a URI unless it is deleted or hidden. It may be invalid, or not served.
 func (s *Snapshot) Live(uri string) Entry {
-	if e := s.entry(uri); e.Exists() && !e.deleted() && !s.Hidden(e.did()) {
+	if e := s.Undeleted(uri); e.Exists() && !e.hidden() {
+		return e
+	}
+	return Entry{}
+}
+
+// Undeleted is Live for a hidden record too.
+func (s *Snapshot) Undeleted(uri string) Entry {
+	if e := s.entry(uri); e.Exists() && !e.deleted() {
 		return e
 	}
 	return Entry{}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
 )
 
 func (r *run) narrowByLabels(set *bitset.BitSet, include, exclude []string, itself, byAccount bool) {
@@ -17,6 +19,20 @@ func (r *run) narrowByLabels(set *bitset.BitSet, include, exclude []string, itse
 		set.InPlaceDifference(excluded)
 		release(excluded)
 	}
+}
+
+// excludeSelfLabelled heeds the labels that authors gave their own records. Those can only
+// leave a record out, or anyone could claim a labeler's praise.
+func (r *run) excludeSelfLabelled(set *bitset.BitSet, values []string) {
+	if len(values) == 0 {
+		return
+	}
+	excluded := r.none()
+	defer release(excluded)
+	for _, value := range values {
+		r.addPosted(excluded, r.linkKey(record.SelfLabel, value))
+	}
+	set.InPlaceDifference(excluded)
 }
 
 // labelled returns the slots that any labeler has given any of some values, itself or by its account.

@@ -3,6 +3,7 @@ package index
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ func labelPrefix(onAccount bool) string {
 
 // appendLabel leaves out what the row's ID has.
 func appendLabel(data []byte, l record.Label) []byte {
-	data = appendNumber(appendNumber(appendBits(data, l.Neg), l.At), l.Exp)
+	data = appendNumber(appendNumber(appendBits(data, l.Neg, l.Enforced), l.At), l.Exp)
 	return appendText(appendText(data, l.CID), l.CTS)
 }
 
@@ -35,7 +36,7 @@ func (e Entry) label() record.Label {
 	value := unread(e.doc.Value())
 	src, rest, _ := strings.Cut(e.doc.Name(), " ")
 	uri, val, _ := strings.Cut(rest, " ")
-	l := record.Label{Src: syntax.DID(src), URI: uri, Val: val, Neg: value.bit(0)}
+	l := record.Label{Src: syntax.DID(src), URI: uri, Val: val, Neg: value.bit(0), Enforced: value.bit(1)}
 	value.take(1)
 	l.At = value.number()
 	l.Exp = value.number()
@@ -53,11 +54,12 @@ func (s *stager) addLabel(l record.Label) {
 	if l.Exp != 0 && !l.Neg {
 		s.Place(byExpiry, l.Exp)
 	}
+	if l.Val == record.Takedown && !l.Neg {
+		s.Place(takedowns, cmp.Or(l.Exp, math.MaxInt64))
+	}
 }
 
-func (x *Index) inForce(l record.Label) bool {
-	return !l.Neg && (l.Exp == 0 || l.Exp > x.now().UnixMicro())
-}
+func (x *Index) inForce(l record.Label) bool { return l.InForce(x.now().UnixMicro()) }
 
 func (s *Snapshot) labelsOn(subject hash) iter.Seq[Entry] {
 	return s.tables[labelTable].posted(subject.in(subjects), held)
@@ -72,11 +74,15 @@ func (d *draft) replaceLabel(old, next Entry) {
 	if inForce || old.Exists() {
 		d.flagSubject(l, inForce)
 	}
+	if l.Val == record.Takedown {
+		d.replaceTakedown(old, next, l)
+	}
 }
 
 func (d *draft) flagSubject(l record.Label, on bool) {
-	if strings.HasPrefix(l.URI, scheme) {
-		d.set(d.entry(l.URI), labelFlag(false, l.Src, l.Val), on)
+	if !l.OnAccount() {
+		e := d.entry(l.URI)
+		d.set(e, labelFlag(false, l.Src, l.Val), on && e.Exists() && l.Covers(e.CID()))
 		return
 	}
 	flag := labelFlag(true, l.Src, l.Val)
@@ -90,10 +96,14 @@ func (d *draft) labelRecord(e Entry, author hash) {
 	if len(d.tables[labelTable].parts) == 0 {
 		return
 	}
-	for i, subject := range []hash{d.seed.hash(e.URI()), author} {
+	for _, subject := range []hash{d.seed.hash(e.URI()), author} {
 		for row := range d.labelsOn(subject) {
-			if l := row.label(); d.index.inForce(l) {
-				d.set(e, labelFlag(i == 1, l.Src, l.Val), true)
+			l := row.label()
+			if d.index.inForce(l) && l.Covers(e.CID()) {
+				d.set(e, labelFlag(l.OnAccount(), l.Src, l.Val), true)
+			}
+			if l.Enforced && !l.OnAccount() {
+				d.set(e, takenDown, true)
 			}
 		}
 	}
@@ -129,7 +139,7 @@ func (d *draft) lapse(now int64) {
 	}
 }
 
-// Labels returns the labels on a record: those in force, or with ended also the negated and the expired.
+// Labels returns the labels on a record: those in force, or with ended also the negated, the expired and those on another version.
 func (x *Index) Labels(e Entry, ended bool) []record.Label {
 	if len(x.labelers) == 0 {
 		return nil
@@ -144,13 +154,22 @@ func (x *Index) Labels(e Entry, ended bool) []record.Label {
 func (x *Index) LabelsOn(s *Snapshot, subjects []string, ended bool) (labels []record.Label) {
 	for _, subject := range subjects {
 		for row := range s.labelsOn(s.seed.hash(subject)) {
-			if l := row.label(); (ended || x.inForce(l)) && slices.Contains(x.labelers, l.Src) {
+			if l := row.label(); (ended || x.inForce(l) && s.covers(l)) && slices.Contains(x.labelers, l.Src) {
 				labels = append(labels, row.copied().label())
 			}
 		}
 	}
 	slices.SortStableFunc(labels, func(a, b record.Label) int { return cmp.Or(cmp.Compare(a.Val, b.Val), cmp.Compare(a.Src, b.Src)) })
 	return labels
+}
+
+// covers reports whether a label applies to the version that is held of its record, if any is.
+func (s *Snapshot) covers(l record.Label) bool {
+	if l.Covers("") {
+		return true
+	}
+	e := s.entry(l.URI)
+	return !e.Exists() || l.Covers(e.CID())
 }
 
 // StoredLabel returns the statement held under the same key as label, in force or not.

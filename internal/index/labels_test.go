@@ -12,7 +12,7 @@ import (
 	. "endorsed/internal/testing/world"
 )
 
-var labelValues = []string{"high-quality", "draft", "!takedown"}
+var labelValues = []string{"high-quality", "draft", "!warn"}
 
 const strangeLabeler syntax.DID = "did:web:stranger.test"
 
@@ -111,4 +111,52 @@ func TestCachedLabelsLapseAndFollowTheLabelersOfTheDay(t *testing.T) {
 	w.Pass(time.Minute)
 	w.Lists(drafts)
 	w.Lists(byAccount)
+}
+
+func TestALabelOnOneVersionEndsWithItUnlessItIsAnOrder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0)
+	first := w.Put(Alder, Activity, "1", Object{"title": "First"})
+	expect := func(want ...string) {
+		t.Helper()
+		w.Upset()
+		values := func(labels []record.Label) (values []string) {
+			for _, label := range labels {
+				values = append(values, label.Val)
+			}
+			return values
+		}
+		Same(t, "the record's labels", values(w.Labels(w.Get(first.URI), false)), want)
+		Same(t, "those that have ended too", len(w.Labels(w.Get(first.URI), true)), 3)
+		for _, value := range []string{"!warn", "any-version", "high-quality"} {
+			found := w.List(index.Query{Collection: Activity, Labels: []string{value}})
+			Same(t, "found by "+value, len(found) == 1, slices.Contains(want, value))
+		}
+	}
+	w.label(
+		record.Label{Src: Labelers[0], URI: first.URI, CID: first.CID, Val: "high-quality"},
+		record.Label{Src: Labelers[0], URI: first.URI, CID: first.CID, Val: "!warn"},
+		record.Label{Src: Labelers[0], URI: first.URI, Val: "any-version"},
+	)
+	expect("!warn", "any-version", "high-quality")
+	second := w.Put(Alder, Activity, "1", Object{"title": "Second"})
+	expect("!warn", "any-version")
+	w.label(record.Label{Src: Labelers[0], URI: first.URI, CID: second.CID, Val: "high-quality", At: minute(1)})
+	expect("!warn", "any-version", "high-quality")
+	w.label(record.Label{Src: Labelers[0], URI: first.URI, CID: first.CID, Val: "high-quality", At: minute(2)})
+	expect("!warn", "any-version")
+}
+
+func TestASelfLabelCanOnlyLeaveItsRecordOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0)
+	labelled := w.Put(Alder, Activity, "1", Object{"labels": Object{
+		"$type": "com.atproto.label.defs#selfLabels", "values": []any{Object{"val": "graphic-media"}, 7, Object{"val": "high-quality"}},
+	}})
+	plain := w.Put(Alder, Activity, "2", Object{"title": "labels", "labels": "graphic-media"})
+	w.Flush()
+	w.Lists(index.Query{Collection: Activity, ExcludeLabels: []string{"graphic-media"}}, plain)
+	w.Lists(index.Query{Collection: Activity, ExcludeLabels: []string{"draft"}}, labelled, plain)
+	w.Lists(index.Query{Collection: Activity, Labels: []string{"high-quality"}})
+	Same(t, "its labels", len(w.Labels(w.Get(labelled.URI), true)), 0)
 }

@@ -23,7 +23,7 @@ func (e Entry) member() (did, set string) {
 var bySize = numbered(orders, 0)
 
 func (d *draft) countSupport(e Entry, sign int) {
-	if set := e.row().link(record.Member); set != "" {
+	if set := e.row().link(record.Member); set != "" && !e.Has(takenDown) {
 		d.support[memberID(e.did(), set)] += sign
 	}
 }

@@ -92,6 +92,7 @@ func (x *Index) query(ctx context.Context, s *Snapshot, q Query) (Page, error) {
 		intersect(set, r.writtenBy(q.Authors))
 	}
 	r.narrowByLabels(set, q.Labels, q.ExcludeLabels, true, r.rules.AccountLabels)
+	r.excludeSelfLabelled(set, q.ExcludeLabels)
 	r.narrowByLabels(set, q.AuthorLabels, q.ExcludeAuthorLabels, false, true)
 	if err := r.narrowBySearch(set); err != nil {
 		return Page{}, err

@@ -67,7 +67,7 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	}
 	reason, detail, _ := strings.Cut(string(e.absence()), detailMark)
 	r.Reason, r.Deleted = Absence(reason), reason != ""
-	if version := e.CID(); version != "" && !author.Has(hidden) {
+	if version := e.CID(); version != "" && !e.hidden() {
 		r.CID, r.Duplicate = &version, string(version) == cid
 		r.Detail = record.JoinFlaws(detail, e.own(t.collection.Flaws(e.row().values())))
 		if t.rules.Ends != nil {
@@ -85,7 +85,7 @@ func (e Entry) absence() Absence {
 	switch {
 	case e.deleted():
 		return Deleted
-	case e.Snapshot().Hidden(e.did()):
+	case e.hidden():
 		return Inactive
 	case !e.conforms():
 		return InvalidBecause(e.flaw())

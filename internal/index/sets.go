@@ -37,7 +37,7 @@ func (s *Snapshot) Memberships(did syntax.DID, after string, limit int) (count i
 	return count, sets, false
 }
 
-// Support counts an account's live records that put it in a set, visible or not.
+// Support counts an account's live records that put it in a set, whether or not the account is visible.
 func (x *Index) Support(set string, did syntax.DID) int {
 	return int(x.Snapshot().tables[memberTable].find(memberID(string(did), set)).number())
 }

@@ -86,7 +86,7 @@ func (t *Table) entry(p *part, doc uint32) Entry { return Entry{t, p.base + doc,
 // The engine's own flags. Any other is stale on a slot that is not held.
 const (
 	held  Flag = "#held"  // the current version of a row, even a hidden one or a tombstone
-	shown Flag = "#shown" // live, sound and an active account's
+	shown Flag = "#shown" // live, sound and not hidden
 )
 
 var noSlots = bitset.New(0)

@@ -29,18 +29,19 @@ type plan struct {
 	strangers  *lru.Cache[syntax.DID, record.AccountEvent]
 	overBudget func(syntax.DID) bool
 
-	records  map[string]*version // by URI; nil for a dropped row
-	order    []string            // of records, as first changed
-	accounts map[syntax.DID]*account
-	handles  map[syntax.Handle]syntax.DID // given in this plan
-	labels   map[record.Key]record.Label
-	marks    map[record.MarkName]int64
-	reset    []record.MarkName // marks that may move back
-	drops    []record.Key      // other than records
-	support  map[membership]int
-	rewrites map[string]bool
-	events   []record.Event
-	trimLog  uint64
+	records   map[string]*version // by URI; nil for a dropped row
+	order     []string            // of records, as first changed
+	accounts  map[syntax.DID]*account
+	handles   map[syntax.Handle]syntax.DID // given in this plan
+	labels    map[record.Key]record.Label
+	takedowns map[string]int // by subject: the enforced labels gained
+	marks     map[record.MarkName]int64
+	reset     []record.MarkName // marks that may move back
+	drops     []record.Key      // other than records
+	support   map[membership]int
+	rewrites  map[string]bool
+	events    []record.Event
+	trimLog   uint64
 
 	unread  []int // events that still lack their removed body
 	charges map[syntax.DID]int
@@ -127,20 +128,6 @@ func (p *plan) apply(it *item) bool {
 	return true
 }
 
-func (p *plan) label(label record.Label) {
-	old, held := p.labels[label.Key()]
-	switch {
-	case held:
-	case p.index.Catalog.IsDormant(label.Key()):
-		old, held = p.dormant.row(label.Key()).(record.Label)
-	default:
-		old, held = p.index.StoredLabel(label)
-	}
-	if !held || label.Supersedes(old) {
-		p.labels[label.Key()] = label
-	}
-}
-
 func (p *plan) mark(name record.MarkName) int64 {
 	if value, ok := p.marks[name]; ok {
 		return value
@@ -196,9 +183,7 @@ func (p *plan) finish() (*store.Commit, []index.Put) {
 		if a.changed() {
 			puts = append(puts, index.Put{Row: a.Actor})
 		}
-		if a.returned() {
-			commit.Returned = append(commit.Returned, a.DID)
-		}
+		p.announceAccount(a, commit)
 	}
 	for _, uri := range p.order {
 		if v := p.records[uri]; v != nil {

@@ -21,10 +21,6 @@ func (a *account) changed() bool {
 	return a.known && (!a.wasKnown || !a.Equal(&a.before))
 }
 
-func (a *account) returned() bool {
-	return a.wasKnown && a.before.Status != record.Active && a.Status == record.Active
-}
-
 // owe gives Due a new value, so that a visit already under way cannot settle the debt.
 func (a *account) owe(debts record.Debts, now int64) {
 	a.Owed, a.Due = a.Owed|debts, max(now, a.Due+1)

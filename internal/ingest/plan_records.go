@@ -177,7 +177,7 @@ func (p *plan) put(a *account, old, next *version) {
 func (p *plan) drop(a *account, old *version, cause record.Cause) {
 	p.put(a, old, nil)
 	if old.live() {
-		p.announce(record.Delete, old).Cause = cause
+		p.announceGone(old, cause)
 	}
 }
 
@@ -194,7 +194,8 @@ func (p *plan) replace(a *account, old, next *version) {
 		p.announce(record.Update, next).Moved = !slices.Equal(old.parents, next.parents)
 	case old.live() && !next.live():
 		event := p.announce(record.Delete, old)
-		event.Rev, event.Removed, event.Cause = next.Rev, old.Body, record.AuthorDeleted
+		event.Rev, event.Cause = next.Rev, record.AuthorDeleted
+		event.Removed = p.index.Catalog.Remains(old.Ref, old.Body)
 		if old.stored && old.size > 0 && old.URI != p.portion.bodiless {
 			p.unread, p.weight = append(p.unread, len(p.events)-1), p.weight+old.size
 		}
@@ -207,7 +208,7 @@ func (p *plan) count(a *account, v *version, sign int) {
 	}
 	a.usage.Rows += sign
 	a.usage.Bytes += sign * v.size
-	if v.subject != "" {
+	if v.subject != "" && !p.takenDown(v.URI) {
 		p.support[membership{v.subject, a.DID}] += sign
 	}
 }
@@ -215,4 +216,14 @@ func (p *plan) count(a *account, v *version, sign int) {
 func (p *plan) announce(op record.Op, v *version) *record.Event {
 	p.events = append(p.events, record.Event{Op: op, Ref: v.Ref, Rev: v.Rev, CID: v.CID, Subject: v.subject})
 	return &p.events[len(p.events)-1]
+}
+
+// announceGone announces a delete that is not the author's. Only a cleanup may tell the subject.
+func (p *plan) announceGone(v *version, cause record.Cause) *record.Event {
+	event := p.announce(record.Delete, v)
+	event.Cause = cause
+	if cause != record.CleanedUp {
+		event.Subject = ""
+	}
+	return event
 }

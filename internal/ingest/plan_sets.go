@@ -10,7 +10,7 @@ import (
 )
 
 // A membership is an account's place in a subject's public set. It holds while
-// the account is visible and a live record supports it.
+// the account is visible and a live record that is not taken down supports it.
 type membership struct {
 	subject string
 	did     syntax.DID
@@ -23,7 +23,7 @@ func (p *plan) leavesSetsBehind() bool {
 		return false
 	}
 	for _, a := range p.accounts {
-		if a.Visible() != a.before.Visible() {
+		if was, is := p.visibility(a); was != is {
 			return true
 		}
 	}
@@ -36,7 +36,7 @@ func (p *plan) leavesSetsBehind() bool {
 // setChanges returns the memberships that the plan begins or ends.
 func (p *plan) setChanges() []store.SetChange {
 	for did, a := range p.accounts {
-		if a.Visible() != a.before.Visible() {
+		if was, is := p.visibility(a); was != is {
 			for _, subject := range p.index.SetsOf(did) {
 				p.support[membership{subject, did}] += 0 // present, so that it is judged below
 			}
@@ -47,8 +47,9 @@ func (p *plan) setChanges() []store.SetChange {
 		sets[subject] = &store.SetChange{Subject: subject, Clear: true, Add: p.index.Members(subject)}
 	}
 	for m, change := range p.support {
-		a, held := p.accounts[m.did], p.index.Support(m.subject, m.did)
-		was, is := a.before.Visible() && held > 0, a.Visible() && held+change > 0
+		held := p.index.Support(m.subject, m.did)
+		wasVisible, visible := p.visibility(p.accounts[m.did])
+		was, is := wasVisible && held > 0, visible && held+change > 0
 		if was == is {
 			continue
 		}

@@ -26,7 +26,7 @@ func TestAnUpdateMovesAnEndorsementAndADeleteEndsIt(t *testing.T) {
 	expectSets(t, n, nil)
 
 	last := loggedEvents(t, n)[2]
-	if last.Op != record.Delete || last.Subject != moss || last.Removed != `{"uri":"moss.example"}` {
+	if last.Op != record.Delete || last.Subject != moss || last.Removed != `{"$type":"fund.at.endorse"}` {
 		t.Fatalf("the delete was logged as %+v", last)
 	}
 }

@@ -184,11 +184,11 @@ func (w *Writer) newPlan(rows *dormant) *plan {
 		overBudget: func(did syntax.DID) bool { return w.budgets.spent(did, now) },
 		marks:      maps.Clone(w.unsaved), rewrites: maps.Clone(w.suspects),
 		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
-		support: map[membership]int{}, charges: map[syntax.DID]int{},
+		support: map[membership]int{}, charges: map[syntax.DID]int{}, takedowns: map[string]int{},
 	}
 }
 
-// fillRemoved reads the bodies that the plan deletes, so that the log can say what was removed.
+// fillRemoved reads the bodies that the plan deletes, so that the log can have their remains.
 func (w *Writer) fillRemoved(ctx context.Context, p *plan) error {
 	versions := make([]record.Record, len(p.unread))
 	for i, event := range p.unread {
@@ -196,7 +196,7 @@ func (w *Writer) fillRemoved(ctx context.Context, p *plan) error {
 	}
 	bodies, err := w.store.Bodies(ctx, versions)
 	for i, body := range bodies {
-		p.events[p.unread[i]].Removed = body
+		p.events[p.unread[i]].Removed = w.view.Catalog.Remains(versions[i].Ref, body)
 	}
 	return err
 }

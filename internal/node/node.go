@@ -61,6 +61,7 @@ type Node struct {
 	Now   func() time.Time
 
 	leads, discovers bool
+	labelers         []syntax.DID
 
 	heap    memory.Gauge
 	level   func() memory.Level
@@ -76,7 +77,7 @@ type Node struct {
 // Open returns a node on s. It reads nothing until Run.
 func Open(s *store.Store, config Config) *Node {
 	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, level: config.Level, reading: retry.Loop{Doing: "reading"}}
-	n.leads, n.discovers = config.Leads, config.Discovers
+	n.leads, n.discovers, n.labelers = config.Leads, config.Discovers, config.Labelers
 	if n.Now == nil {
 		n.Now = time.Now
 	}

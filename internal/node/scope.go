@@ -12,7 +12,8 @@ import (
 
 // NoteScope must come before a stream or a labeler is followed, since their
 // cursors pass over whatever is not indexed. It stores which collections are, and
-// first asks for the repair of those that the last daemon left out.
+// first asks for the repair of those that the last daemon left out. It also names
+// the labelers whose takedowns count.
 func (n *Node) NoteScope(ctx context.Context) error {
 	var notes []record.Change
 	if lapsed := n.Unfollowed(); lapsed != nil {
@@ -32,6 +33,9 @@ func (n *Node) NoteScope(ctx context.Context) error {
 	for _, collection := range n.Catalog.All {
 		coverage := collection.Coverage()
 		scope[coverage.Name] = coverage.Value
+	}
+	for _, labeler := range n.labelers {
+		scope[record.Named(labeler)] = 1
 	}
 	for name, value := range scope {
 		if n.Mark(name) != value {

@@ -72,6 +72,8 @@ type Collection struct {
 	// columns names the entries of Facts.Values: the top-level scalars, then the derived ones.
 	columns  []string
 	coverage MarkName
+	// properties has the names that Schema declares, at any depth.
+	properties map[string]bool
 }
 
 // NewCollection describes the records of a lexicon.
@@ -87,6 +89,12 @@ func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
 	}
 	for _, derived := range traits.Derived {
 		c.columns = append(c.columns, derived.Name)
+	}
+	c.properties = map[string]bool{}
+	for _, t := range lexicon.Within(schema) {
+		for _, field := range t.Fields {
+			c.properties[field.Name] = true
+		}
 	}
 	return c
 }

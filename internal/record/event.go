@@ -2,7 +2,7 @@ package record
 
 import "github.com/bluesky-social/indigo/atproto/syntax"
 
-// An Event is a write that had an effect. Each is logged once, with its commit.
+// An Event is a write or a takedown that had an effect on a record. Each is logged once, with its commit.
 type Event struct {
 	Op Op `json:"op"`
 	Ref
@@ -10,10 +10,11 @@ type Event struct {
 	// CID and Subject describe the new version, or the one that a delete removed.
 	CID     syntax.CID `json:"cid"`
 	Subject string     `json:"subject,omitzero"` // the public set that it supports
-	// Removed is the body that a delete removed. An erased account's is withheld.
+	// Removed is the Collection.Remains of a record that its author deleted.
 	Removed string `json:"removed,omitzero"`
-	// Cause is why a record was deleted. An earlier release logged none.
-	Cause Cause `json:"cause,omitzero"`
+	// Cause is why a record was deleted, and Status why it is hidden if that is the cause.
+	Cause  Cause  `json:"cause,omitzero"`
+	Status Status `json:"status,omitzero"`
 	// Moved says that an update gave the record other parents.
 	Moved bool `json:"moved,omitzero"`
 }
@@ -27,7 +28,16 @@ const (
 	AccountErased Cause = "account"
 	AuthorBlocked Cause = "block"
 	CleanedUp     Cause = "cleanup"
+	// Hidden alone can be undone: the record is kept, and is created again if it returns.
+	Hidden Cause = "inactive"
 )
+
+// A Hiding says that an account's records are hidden, or are now hidden for another reason. It is
+// logged in place of a delete for each, so that its cost does not grow with the account.
+type Hiding struct {
+	DID    syntax.DID `json:"did"`
+	Status Status     `json:"status"`
+}
 
 // An Op is what an event did.
 type Op string

@@ -61,6 +61,9 @@ func StreamSeq(host string) MarkName { return MarkName("seq " + host) }
 // LabelCursor names the highest stored seq of a labeler's stream.
 func LabelCursor(labeler syntax.DID) MarkName { return MarkName("labeler " + labeler) }
 
+// Named names the mark that is 1 while the store's daemon follows a labeler.
+func Named(labeler syntax.DID) MarkName { return Followed + MarkName(" labeler "+labeler) }
+
 // Seen names the time up to which an account has read its notifications.
 func Seen(did syntax.DID) MarkName { return MarkName("seen " + did) }
 

@@ -61,6 +61,7 @@ func (c *Collection) read(r *Reading) error {
 	}
 	c.readValues(r, flaws)
 	c.survey(r)
+	r.readSelfLabels()
 	c.readText(r)
 	for _, path := range c.Relies {
 		r.Each(string(path), func(target string) { r.Add(path, target) })

@@ -65,30 +65,3 @@ func (r Record) Key() Key { return Key{Records, r.URI} }
 
 // Deleted reports whether r is a tombstone.
 func (r Record) Deleted() bool { return r.CID == "" }
-
-// A Label is a labeler's newest statement about one value on one subject.
-type Label struct {
-	Src syntax.DID `json:"src"`
-	URI string     `json:"uri"` // a record, or a bare DID for an account
-	Val string     `json:"val"`
-	CID string     `json:"cid,omitzero"`
-	Neg bool       `json:"neg,omitzero"`
-	CTS string     `json:"cts"`          // as the labeler wrote it
-	At  int64      `json:"at"`           // CTS, parsed
-	Exp int64      `json:"exp,omitzero"` // zero for never
-}
-
-// Key implements Row. Neither a DID nor a URI can hold a space.
-func (l Label) Key() Key { return Key{Labels, string(l.Src) + " " + l.URI + " " + l.Val} }
-
-// Supersedes reports whether l replaces old. A negation wins a tie, and then
-// the label that lasts longer, so that every order of arrival ends alike.
-func (l Label) Supersedes(old Label) bool {
-	switch {
-	case l.At != old.At:
-		return l.At > old.At
-	case l.Neg != old.Neg:
-		return l.Neg
-	}
-	return old.Exp != 0 && (l.Exp == 0 || l.Exp > old.Exp)
-}

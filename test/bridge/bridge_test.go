@@ -37,6 +37,30 @@ func TestParentsComeFirstInASnapshotAndThenLive(t *testing.T) {
 	})
 }
 
+func TestAPauseDeletesNothingAndATakedownDoes(t *testing.T) {
+	eachClient(t, func(_ *testing.T, r *rig) {
+		status := func(status string) {
+			r.clock++
+			r.stream.Append(simnet.Account(r.clock, author, status))
+		}
+		hide := func(as string) {
+			status(as)
+			r.await("the card to be hidden", func() bool { return !r.serves(card, "a") })
+		}
+		a := r.store(card, "a")
+		w := r.start(options{}).allow(all)
+		w.handles(a)
+		hide("deactivated")
+		status("")
+		w.handles(a, a)
+		hide("suspended")
+		status("takendown")
+		w.handles(a, a, "delete a inactive")
+		status("deleted")
+		w.handles(a, a, "delete a inactive", "delete a account")
+	})
+}
+
 func TestWhatWasOnlyQueuedComesAgainAfterARestart(t *testing.T) {
 	eachClient(t, func(_ *testing.T, r *rig) {
 		a, b, c := r.create(card, "a"), r.create(card, "b"), r.store(card, "c")

@@ -107,13 +107,15 @@ func (r *rig) create(nsid, rkey string) string {
 func (r *rig) store(nsid, rkey string) string {
 	r.t.Helper()
 	line := r.create(nsid, rkey)
-	r.await(line, func() bool {
-		var resolved struct {
-			CID string `json:"cid"`
-		}
-		return r.daemon.Get("/records/resolve?uri="+url.QueryEscape(uriOf(nsid, rkey)), &resolved) == nil && resolved.CID != ""
-	})
+	r.await(line, func() bool { return r.serves(nsid, rkey) })
 	return line
+}
+
+func (r *rig) serves(nsid, rkey string) bool {
+	var resolved struct {
+		CID string `json:"cid"`
+	}
+	return r.daemon.Get("/records/resolve?uri="+url.QueryEscape(uriOf(nsid, rkey)), &resolved) == nil && resolved.CID != ""
 }
 
 // A worker is a running worker.mjs.

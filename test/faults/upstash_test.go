@@ -25,7 +25,7 @@ func TestLargeRecordsStopNoStartOrReplicaOrExport(t *testing.T) {
 	for _, deleting := range []bool{false, true} {
 		for n := range 14 {
 			r.emit(simnet.Create(r.last+1, simnet.DID(n), activities, "large", padded(900_000)))
-			if deleting { // the log keeps what was removed
+			if deleting { // a delete reads the body for its remains
 				r.emit(simnet.Delete(r.last+1, simnet.DID(n), activities, "large"))
 			}
 		}

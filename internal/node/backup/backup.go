@@ -65,8 +65,8 @@ func Export(ctx context.Context, s *store.Store, w io.Writer) (rows int, err err
 		}
 		return err
 	}
-	// Actors come first, so that an import never shows an inactive account's records.
-	for _, spaces := range [][]record.Space{{record.Actors, record.Marks}, {record.Records, record.Labels}} {
+	// Records come last, so that an import never shows one that is hidden.
+	for _, spaces := range [][]record.Space{{record.Actors, record.Labels, record.Marks}, {record.Records}} {
 		only := store.Selection{Wanted: func(key record.Key) bool { return slices.Contains(spaces, key.Space) }}
 		if err := s.ScanOnly(ctx, only, visit); err != nil {
 			return 0, err

@@ -141,12 +141,29 @@ func (w *World) Churn(steps int, nsids ...string) {
 	}
 }
 
-// ChangeStatuses brings everyone back, and then takes one account away.
+// ChangeStatuses brings everything back, and then takes away one account and a few records.
 func (w *World) ChangeStatuses() {
+	w.ShowAll()
+	did, status := w.AnyDID(), Pick(w, "deactivated", "takendown", "deleted")
+	if status == "takendown" && w.pace.IntN(2) == 0 {
+		w.SetTakedown(did, true)
+	} else {
+		w.SetStatus(did, status)
+	}
+	uris := slices.Sorted(maps.Keys(w.Docs))
+	for range min(len(uris), 2) {
+		w.SetTakedown(uris[w.pace.IntN(len(uris))], true)
+	}
+}
+
+// ShowAll lifts every takedown, and makes every account active.
+func (w *World) ShowAll() {
+	for _, subject := range slices.Sorted(maps.Keys(w.TakenDown)) {
+		w.SetTakedown(subject, false)
+	}
 	for _, did := range slices.Sorted(maps.Keys(w.Hidden)) {
 		w.SetStatus(did, "")
 	}
-	w.SetStatus(w.AnyDID(), Pick(w, "deactivated", "takendown", "deleted"))
 }
 
 // SubjectOf returns the account that an award, a follow or a legacy endorsement is about.

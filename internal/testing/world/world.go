@@ -73,12 +73,14 @@ type World struct {
 	Frames [][]byte // not yet fed
 	Docs   map[string]*Doc
 	Hidden map[string]bool
+	// TakenDown has the URIs and DIDs that a labeler hides. Those DIDs are in Hidden too.
+	TakenDown map[string]bool
 }
 
 func NewWorld(t *testing.T, seed uint64) *World { return NewWorldOf(t, seed, nodetest.Catalog()) }
 
 func NewWorldOf(t *testing.T, seed uint64, catalog *index.Catalog) *World {
-	w := &World{T: t, Random: rand.New(rand.NewPCG(seed, 0)), Docs: map[string]*Doc{}, Hidden: map[string]bool{}}
+	w := &World{T: t, Random: rand.New(rand.NewPCG(seed, 0)), Docs: map[string]*Doc{}, Hidden: map[string]bool{}, TakenDown: map[string]bool{}}
 	w.pace = rand.New(rand.NewPCG(seed, 1))
 	w.Config = node.Config{Catalog: catalog, Labelers: Labelers, Now: w.Time, CacheDir: t.TempDir()}
 	w.Node = nodetest.Start(t, w.Config)
@@ -161,9 +163,23 @@ func (w *World) SetStatus(did, status string) {
 	w.Frames = append(w.Frames, simnet.Account(w.Tick(), did, status))
 }
 
-// Shown returns the sound record of an active account at a URI, or nil.
+// SetTakedown has a labeler hide a record or an active account, or take that back. It overtakes the frames not yet fed.
+func (w *World) SetTakedown(subject string, down bool) {
+	testkit.Must(w.T, w.NoteScope(w.T.Context()))
+	w.MustCommit(record.Label{Src: Labelers[0], URI: subject, Val: record.Takedown, Neg: !down, At: w.Tick()})
+	if down {
+		w.TakenDown[subject] = true
+	} else {
+		delete(w.TakenDown, subject)
+	}
+	if strings.HasPrefix(subject, "did:") {
+		w.Hidden[subject] = down
+	}
+}
+
+// Shown returns the sound record at a URI, or nil if there is none or it is hidden.
 func (w *World) Shown(uri string) *Doc {
-	if d := w.Docs[uri]; d != nil && !d.Broken && !w.Hidden[d.DID] {
+	if d := w.Docs[uri]; d != nil && !d.Broken && !w.Hidden[d.DID] && !w.TakenDown[uri] {
 		return d
 	}
 	return nil

@@ -1,8 +1,11 @@
 // Package changes reads the store's log as a feed of events, from any place that the log still holds.
-// The plain feed is the log as it stands. The feed of records is made from the log and the index together.
+// The plain feed has the log's events in their order. The feed of records has parents first, and bodies.
+// Both ask the index for an account's records when the log says that it was hidden or has returned,
+// and both tell nothing of what is hidden by the time that they are read.
 package changes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -37,14 +40,15 @@ type Feed struct {
 	recent *lru.Cache[store.Position, commit] // by the position before
 }
 
-// A commit's steps are its events, and then its returns. They count from one.
+// A commit's steps are its events, then its returns and then its hidings. They count from one.
 type commit struct {
 	before, at store.Position
 	events     []record.Event
 	returned   []syntax.DID
+	hidden     []record.Hiding
 }
 
-func (c commit) steps() int { return len(c.events) + len(c.returned) }
+func (c commit) steps() int { return len(c.events) + len(c.returned) + len(c.hidden) }
 
 // after returns the place after a step.
 func (c commit) after(step int) Place {
@@ -113,7 +117,12 @@ func (f *Feed) remember(entry store.Entry) (commit, error) {
 	if err != nil {
 		return commit{}, err
 	}
-	c := commit{summary.Previous, entry.Position, summary.Events, summary.Returned}
+	c := commit{summary.Previous, entry.Position, summary.Events, summary.Returned, summary.Hidden}
+	for i := range c.events {
+		if e := &c.events[i]; e.Op == record.Delete { // format 1 allows a whole body, and no cause
+			e.Removed, e.Cause = f.view.Catalog.Remains(e.Ref, e.Removed), cmp.Or(e.Cause, record.AuthorDeleted)
+		}
+	}
 	f.recent.Add(c.before, c, int(c.at.Offset-c.before.Offset))
 	return c, nil
 }

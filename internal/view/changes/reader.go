@@ -46,9 +46,9 @@ type Reader struct {
 	drained bool
 }
 
-// Reader returns one that begins after a place. Only the feed of records has walks.
+// Reader returns one that begins after a place. Only the feed of records has snapshots.
 func (f *Feed) Reader(after Place, wanted map[syntax.NSID]bool, records bool) Reader {
-	return Reader{Place: after, Records: records || after.walk.begun, feed: f, wanted: wanted}
+	return Reader{Place: after, Records: records || after.InSnapshot(), feed: f, wanted: wanted}
 }
 
 const bookmarkBytes = 8
@@ -59,7 +59,7 @@ func (r *Reader) Size() int { return len(r.ahead) * bookmarkBytes }
 // Shed gives up those bytes, at the price of a scan.
 func (r *Reader) Shed() { r.ahead, r.taken, r.drained = nil, 0, false }
 
-// Next moves on, and returns the changes that it passed: in the plain feed, the rest of a commit.
+// Next moves on, and returns the changes that it passed: in the plain feed, some or all of one commit.
 // At the end of the feed it returns a channel that closes when there may be more. After an error, the reader is of no use.
 func (r *Reader) Next(ctx context.Context) (changes []Change, wait <-chan struct{}, err error) {
 	head, moved := r.feed.view.Head()
@@ -81,20 +81,6 @@ func (r *Reader) Next(ctx context.Context) (changes []Change, wait <-chan struct
 		changes, err = r.nextEvents(ctx)
 	}
 	return changes, nil, err
-}
-
-func (r *Reader) nextEvents(ctx context.Context) (changes []Change, err error) {
-	c, err := r.unfinished(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for i := r.Place.steps; i < len(c.events); i++ {
-		if r.wanted[c.events[i].Collection()] {
-			changes = append(changes, Change{Event: c.events[i], Place: c.after(i + 1)})
-		}
-	}
-	r.Place = Place{commit: c.at}
-	return changes, nil
 }
 
 // unfinished returns the commit that has the reader's next step.

@@ -1,7 +1,6 @@
 package changes
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -10,26 +9,12 @@ import (
 	"endorsed/internal/record"
 )
 
-const (
-	// pageBytes bounds a page, but for its last change. Whatever is looked at takes lookBytes of it, so a page also ends in time.
-	pageBytes = 256 << 10
-	lookBytes = 64
-	// maxDepth is the longest line of ancestors that a record may have. A circle of records has no end.
-	maxDepth = 3
-)
+// One rule gives the feed of records: a record is announced, as the index has it now, at the step at
+// which it is due. That is the last birth of it or of an ancestor, or the last return of one of their
+// authors. So a reader needs to keep nothing but its place.
 
-// perScan is how many bookmarks a walk takes from one scan of its candidates.
-var perScan = 32 << 10
-
-// A page is part of the feed of records, in the making. One rule gives that feed: a record is announced,
-// as the index has it now, at the step at which it is due. That is the last birth of it or of an
-// ancestor, or the last return of one of their authors. So a reader needs to keep nothing but its place.
-type page struct {
-	*Reader
-	index   *index.Snapshot
-	changes []Change
-	room    int
-}
+// maxDepth is the longest line of ancestors that a record may have. A circle of records has no end.
+const maxDepth = 3
 
 func (r *Reader) nextRecords(ctx context.Context) ([]Change, error) {
 	since := r.Place.commit
@@ -80,39 +65,9 @@ func (p *page) snapshot() {
 			}
 		}
 	}
-	ended := p.walk(all, 0, moment(p.Place.commit.Offset))
+	ended := p.announceDue(all, 0, moment(p.Place.commit.Offset))
 	if ended {
 		p.Place.walk = walk{}
-	}
-}
-
-// step takes the reader's next step in a commit, or goes on with the one under way.
-func (p *page) step(c commit) {
-	step := p.Place.steps
-	if !p.Place.walk.begun {
-		step++
-	}
-	p.room -= lookBytes
-	now, given := c.moment(step), len(p.changes)
-	p.Place.commit, p.Place.steps = c.at, step
-	ended := true
-	switch {
-	case step > c.steps():
-	case step > len(c.events):
-		did := string(c.returned[step-len(c.events)-1])
-		ended = p.family(did, p.index.Authored(did), now)
-	case isBirth(c.events[step-1]):
-		ended = p.birth(c.events[step-1].Ref, now)
-	default:
-		p.pass(c.events[step-1], now)
-	}
-	if !ended {
-		return
-	}
-	p.Place = c.after(step)
-	p.Shed()
-	if len(p.changes) > given {
-		p.changes[len(p.changes)-1].Place = p.Place
 	}
 }
 
@@ -138,14 +93,13 @@ func (p *page) family(name string, founders iter.Seq[index.Entry], now moment) (
 	if p.feed.births.of(name) != now {
 		return true
 	}
-	p.Place.walk.begun = true
-	return p.walk(func(depth int) iter.Seq[index.Entry] { return p.index.Family(founders, depth) }, now, now)
+	return p.announceDue(func(depth int) iter.Seq[index.Entry] { return p.index.Family(founders, depth) }, now, now)
 }
 
 // pass hands on a delete, and the update that made the present version of a record that was due before.
 func (p *page) pass(event record.Event, now moment) {
 	if event.Op == record.Delete {
-		p.add(Change{Event: event})
+		p.tell(event)
 		return
 	}
 	e := p.index.Live(event.URI)
@@ -155,32 +109,15 @@ func (p *page) pass(event record.Event, now moment) {
 	}
 }
 
-// walk announces, parents first, those of the candidates at each depth that are due between two moments.
-func (p *page) walk(candidates func(depth int) iter.Seq[index.Entry], first, last moment) (ended bool) {
-	w := &p.Place.walk
-	for p.room > 0 {
-		switch {
-		case p.taken < len(p.ahead):
-			uri := p.index.URIAt(p.ahead[p.taken])
-			p.taken++
-			p.room -= lookBytes
-			w.after = cmp.Or(uri, w.after)
-			e := p.index.Live(uri)
-			due, depth, ready := p.due(e, maxDepth)
-			if ready && depth == w.depth && first <= due && due <= last {
-				p.add(creation(e))
-			}
-		case !p.drained:
-			p.ahead, p.drained = index.NextByKey(candidates(w.depth), w.after, perScan)
-			p.taken = 0
-		case w.depth < maxDepth:
-			w.depth, w.after, p.drained = w.depth+1, "", false
-		default:
-			p.Shed()
-			return true
+// announceDue announces, parents first, those of the candidates at each depth that are due between two moments.
+func (p *page) announceDue(candidates func(depth int) iter.Seq[index.Entry], first, last moment) (ended bool) {
+	return p.walk(candidates, maxDepth, func(uri string) {
+		e := p.index.Live(uri)
+		due, depth, ready := p.due(e, maxDepth)
+		if ready && depth == p.Place.walk.depth && first <= due && due <= last {
+			p.add(creation(e))
 		}
-	}
-	return false
+	})
 }
 
 // due returns when a record is announced, and how long its line of ancestors is. It is not ready while one of them is missing.
@@ -197,17 +134,4 @@ func (p *page) due(e index.Entry, depthLeft int) (at moment, depth int, ready bo
 		at, depth = max(at, parentAt), max(depth, parentDepth+1)
 	}
 	return at, depth, true
-}
-
-func creation(e index.Entry) Change {
-	event := record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
-	return Change{Event: event, version: e}
-}
-
-func (p *page) add(c Change) {
-	if p.wanted[c.Collection()] {
-		c.Place = p.Place
-		p.changes = append(p.changes, c)
-		p.room -= c.Size()
-	}
 }

@@ -107,7 +107,7 @@ func (m *mirror) ready(uri string, ancestors int) bool {
 func (m *mirror) check() (compared int) {
 	m.readAll()
 	for uri := range m.held {
-		if m.Docs[uri] == nil {
+		if d := m.Docs[uri]; d == nil || m.Hidden[d.DID] || m.TakenDown[uri] {
 			m.T.Fatalf("the mirror still has %s", uri)
 		}
 	}
@@ -142,9 +142,10 @@ func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
 					m.read(world.Pick(l.World, 0, 0, 1, 3, 8, 20, 60))
 				}
 			}
-			for _, did := range []string{world.Alder, world.Birch, world.Cedar} {
-				l.SetStatus(did, "")
+			for _, m := range mirrors {
+				m.check()
 			}
+			l.ShowAll()
 			for range 60 {
 				l.Step()
 			}

@@ -1,0 +1,96 @@
+package ingest
+
+import (
+	"endorsed/internal/record"
+	"endorsed/store"
+)
+
+// label keeps the newer of a label and the one that is stored, and judges anew whether that hides
+// its subject. So handing in a stored label again is how an expiry takes effect.
+func (p *plan) label(label record.Label) {
+	old, held := p.storedLabel(label)
+	if held && !label.Supersedes(old) {
+		label = old
+	}
+	if p.index.Mark(record.Followed) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
+		label.Enforced = label.Hides(p.now, p.mark)
+	}
+	if held && label == old {
+		return
+	}
+	p.labels[label.Key()] = label
+	switch {
+	case label.Enforced && !old.Enforced:
+		p.countTakedown(label, +1)
+	case old.Enforced && !label.Enforced:
+		p.countTakedown(label, -1)
+	}
+}
+
+func (p *plan) storedLabel(label record.Label) (stored record.Label, held bool) {
+	stored, held = p.labels[label.Key()]
+	switch {
+	case held:
+	case p.index.Catalog.IsDormant(label.Key()):
+		stored, held = p.dormant.row(label.Key()).(record.Label)
+	default:
+		stored, held = p.index.StoredLabel(label)
+	}
+	return stored, held
+}
+
+// takenDown reports whether any labeler hides a URI or a DID, after the changes so far.
+func (p *plan) takenDown(subject string) bool {
+	return p.index.Snapshot().Takedowns(subject)+p.takedowns[subject] > 0
+}
+
+// countTakedown follows a label that begins or ends to hide its subject.
+func (p *plan) countTakedown(label record.Label, sign int) {
+	ref, was := record.Ref{URI: label.URI}, p.takenDown(label.URI)
+	p.takedowns[label.URI] += sign
+	a := p.account(ref.DID()) // present, so that finish judges it
+	if label.OnAccount() || p.takenDown(label.URI) == was {
+		return
+	}
+	v := p.held(label.URI)
+	if !v.live() {
+		return
+	}
+	if v.subject != "" {
+		p.support[membership{v.subject, a.DID}] -= sign
+	}
+	if was {
+		p.announce(record.Create, v)
+	} else {
+		p.announceGone(v, record.Hidden).Status = record.Takendown
+	}
+}
+
+// visibility reports whether an account's records were served before the plan, and whether they are after it.
+func (p *plan) visibility(a *account) (was, is bool) {
+	before := p.index.Snapshot().Takedowns(string(a.DID))
+	return a.before.Visible() && before == 0, a.Visible() && !p.takenDown(string(a.DID))
+}
+
+// announceAccount logs that an account has returned, is hidden, or is hidden for another reason. A reader
+// may keep the records of a deactivated account, and must then hear of its takedown. One that is
+// erased needs no word, as each of its records has a delete.
+func (p *plan) announceAccount(a *account, commit *store.Commit) {
+	was, is := p.visibility(a)
+	before := statusUnder(a.before.Status, p.index.Snapshot().Takedowns(string(a.DID)) > 0)
+	after := statusUnder(a.Status, p.takenDown(string(a.DID)))
+	switch {
+	case !a.wasKnown || a.Blocked || a.Status == record.Deleted:
+	case is && !was:
+		commit.Returned = append(commit.Returned, a.DID)
+	case !is && after != before:
+		commit.Hidden = append(commit.Hidden, record.Hiding{DID: a.DID, Status: after})
+	}
+}
+
+func statusUnder(status record.Status, takenDown bool) record.Status {
+	if takenDown {
+		return record.Takendown
+	}
+	return status
+}
