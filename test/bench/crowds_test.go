@@ -42,6 +42,11 @@ func crowds() []crowd {
 		return string(request(host, c.path, "", c.body))
 	}
 	const address = `content { ... on NetworkCosmikCardUrlContent { url } }`
+	var lists strings.Builder
+	for i := range 500 {
+		fmt.Fprintf(&lists, "a%d:networkCosmikCard(first:1000){...P}", i)
+	}
+	aliased := graphQL("{"+lists.String()+"} fragment P on NetworkCosmikCardConnection { edges { node { uri cid did rkey } } }", nil)
 	return []crowd{
 		{"Uploads of 2 MB", 150, upload(counts, subjects, 2_000_000), nil},
 		{"Chunked uploads of 2 MB", 150, chunked, nil},
@@ -51,6 +56,8 @@ func crowds() []crowd {
 		{"Short headers, 64 KB in all", most, string(request(host, "/ready", short.String(), "")), nil},
 		{"Readers of 0.8 MB answers", 250, strings.Repeat(cards(100, address), 6), func(r *rig) { r.addCards(100, 8000, 0) }},
 		{"Pages of 100 records of 1 MB", 20, cards(100, address), func(r *rig) { r.addCards(100, 10, 1_000_000) }},
+		{"Pages of 1,000 records", most, cards(1000, "uri "+address), func(r *rig) { r.addCards(1000, 100, 0) }},
+		{"Queries of 500 pages of 1,000", most, string(request(host, aliased.path, "", aliased.body)), func(r *rig) { r.addCards(1000, 100, 0) }},
 		{"Readers of /changes", 100, string(request(host, "/changes?after=0-0", "", "")), func(r *rig) { r.dropCards(8, 900_000) }},
 		{"Readers of a snapshot", 100, string(request(host, "/changes?after=snapshot", "", "")), func(r *rig) { r.addCards(40, 10, 900_000) }},
 	}
