@@ -12,7 +12,7 @@ import (
 const (
 	// pieceBytes is how much of the bodies is read, and held, at a time.
 	pieceBytes = 2 << 20
-	// maxRead bounds the traffic that a query is billed for. A full page of the largest records fits.
+	// maxRead bounds the traffic that a query is billed for. A hundred of the largest records fit.
 	maxRead = 128 << 20
 )
 
