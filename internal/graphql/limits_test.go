@@ -102,3 +102,13 @@ func TestAnOperationMayAliasFiveHundredLists(t *testing.T) {
 	r.ask(lists(500), nil).has("a499.totalCount", `3`)
 	r.ask(lists(501), nil).fails(http.StatusBadRequest, "QUERY_TOO_COMPLEX")
 }
+
+func TestContainsTakesATextOfAnyLength(t *testing.T) {
+	r := start(t)
+	r.activity(ana, "a", "AI for reefs")
+	r.activity(ana, "b", "珊瑚")
+	for part, count := range map[string]string{"": `2`, "ai": `1`, "瑚": `1`, "z": `0`} {
+		r.ask(`query($part: String) { orgHypercertsClaimActivity(where: {title: {contains: $part}}) { totalCount } }`, vars{"part": part}).
+			has("*.totalCount", count)
+	}
+}

@@ -75,9 +75,6 @@ func (s scalar) test(op Op, values []string) (func(Entry) bool, error) {
 	}, err
 }
 
-// minContains keeps a substring from matching nearly everything.
-const minContains = 3
-
 func matchText(op Op, values []string) (func(string) bool, error) {
 	switch op {
 	case Equal, In, NotEqual:
@@ -91,9 +88,6 @@ func matchText(op Op, values []string) (func(string) bool, error) {
 		enough := utf8.UTFMax * len(prefix)
 		return func(text string) bool { return bytes.HasPrefix(lower(text[:min(len(text), enough)]), prefix) }, nil
 	case Contains:
-		if len([]rune(values[0])) < minContains {
-			return nil, fmt.Errorf("contains needs at least %d characters", minContains)
-		}
 		part, lower := []byte(strings.ToLower(values[0])), lowerer()
 		return func(text string) bool { return bytes.Contains(lower(text), part) }, nil
 	}
