@@ -59,12 +59,12 @@ func (s *jobSettings) runHere(ctx context.Context, stdin io.Reader) (report back
 	if s.job.Discover && !client.HasRelay() {
 		return report, usage("--discover needs a --relay-url")
 	}
-	if err := s.node.mustExist(); err != nil && s.job.DryRun { // opening an empty Redis writes nothing, but this would
+	if err := s.node.mustExist(); err != nil && (s.job.Verify || s.job.DryRun) {
 		return report, err
 	}
 	step, end := progress()
 	defer end()
-	s.job.Progress, s.node.afresh, s.node.existing = step, true, s.job.Verify
+	s.job.Progress, s.node.afresh = step, true
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
 		intact := func() error { return nil }
 		if s.job.Verify && s.node.redisURL != "" {

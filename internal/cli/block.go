@@ -12,7 +12,6 @@ import (
 
 func blockVerb(blocked bool) *cobra.Command {
 	var s nodeSettings
-	s.existing = true
 	verb := &cobra.Command{
 		Use:     "block [DID...]",
 		Short:   "Erase an account's records and refuse new ones",
@@ -36,6 +35,9 @@ func blockVerb(blocked bool) *cobra.Command {
 				return err
 			}
 			changes = append(changes, record.Block{DID: did, Blocked: blocked})
+		}
+		if err := s.mustExist(); err != nil {
+			return err
 		}
 		return s.run(verb.Context(), func(ctx context.Context, n *node.Node) error {
 			if len(changes) > 0 {

@@ -29,7 +29,6 @@ type clientSettings struct {
 }
 
 func (c *clientSettings) flags(f *pflag.FlagSet) {
-	c.existing = true
 	c.storeSettings.flags(f)
 	c.catalogSettings.flags(f)
 	f.StringVar(&c.url, "url", "", "`URL` of the daemon to ask, in place of the store")
@@ -61,7 +60,7 @@ func (c *clientSettings) daemon(ctx context.Context, flags *pflag.FlagSet) (stri
 	storeNamed := c.redisURL != "" || flags.Changed("data-dir")
 	report, err := askStatus(ctx, base)
 	if err != nil || storeNamed && report.StoreID != c.id() {
-		return "", status.Report{}, nil //nolint:nilerr // no daemon is there
+		return "", status.Report{}, c.mustExist()
 	}
 	return base, report, nil
 }

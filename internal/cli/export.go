@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +16,7 @@ import (
 )
 
 func exportVerb() *cobra.Command {
-	s := storeSettings{existing: true}
+	var s storeSettings
 	verb := &cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write the whole store as JSON lines",
@@ -27,6 +26,9 @@ that holds no store, and never replaces a backup that is older than the store.`,
 		Example: "  endorsed export backup.jsonl\n  endorsed export --data-dir endorsed-data | endorsed import --redis-url redis://localhost:6379",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(verb *cobra.Command, args []string) error {
+			if err := s.mustExist(); err != nil {
+				return err
+			}
 			return s.use(verb.Context(), func(opened *store.Store) error {
 				rows, err := export(verb.Context(), opened, fileArg(args), verb.OutOrStdout())
 				if err == nil {
@@ -49,8 +51,8 @@ func export(ctx context.Context, s *store.Store, path string, stdout io.Writer) 
 		return 0, err
 	}
 	err = writeOutput(path, stdout, func(w io.Writer) error {
-		rows, err = backup.Export(ctx, s, w)
-		return cmp.Or(err, intact())
+		rows, err = backup.Export(ctx, s, w, intact)
+		return err
 	})
 	return rows, err
 }
@@ -62,8 +64,8 @@ func importVerb() *cobra.Command {
 		Short: "Read an export into the store",
 		Long: `Read an export from FILE, or from standard input, and build the public sets
 from it. Whatever the store holds that is newer is kept, so it is safe to repeat.
-A record that the store may have seen deleted is left to a backfill. No block is
-lifted, and every block in the export is restored, even one lifted since.`,
+A record that the store may have seen deleted is left to a backfill. Of a block
+and an unblock, the later one wins. The limits on an author do not apply.`,
 		Example: "  REDIS_URL=redis://localhost:6379 endorsed import backup.jsonl",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(verb *cobra.Command, args []string) error {

@@ -49,7 +49,7 @@ func mustHoldAnAccount(ctx context.Context, s *store.Store) error {
 	case err != nil:
 		return err
 	}
-	return fmt.Errorf("%w: there is no store, or it has been emptied; import a backup to restore it", store.ErrUnusable)
+	return fmt.Errorf("%w: there is no store; check --key-prefix and the database, or import a backup if it was emptied", store.ErrUnusable)
 }
 
 // spareOlderBackup refuses to replace an export that was written before the store began.

@@ -19,8 +19,6 @@ import (
 type storeSettings struct {
 	redisURL, dataDir, prefix string
 	requireRedis              bool
-	// existing keeps a verb from working on a store that it has just made, or on the wrong Redis.
-	existing bool
 }
 
 func (s *storeSettings) flags(f *pflag.FlagSet) {
@@ -51,7 +49,7 @@ func (s *storeSettings) open() (*store.Store, error) {
 	return opened, nil
 }
 
-// mustExist fails if the settings lead to an embedded store, and there is none.
+// mustExist keeps a verb that only reads from reporting on a store that it has just made.
 func (s *storeSettings) mustExist() error {
 	if s.redisURL == "" && !s.requireRedis && !store.HasFile(s.dataDir) {
 		return usage("there is no store in %s; set --redis-url (REDIS_URL) or --data-dir", s.dataDir)
@@ -61,20 +59,13 @@ func (s *storeSettings) mustExist() error {
 
 // use opens the store for a verb that should fail, not wait, if it is away.
 func (s *storeSettings) use(ctx context.Context, do func(*store.Store) error) error {
-	if err := s.mustExist(); err != nil && s.existing {
-		return err
-	}
 	opened, err := s.open()
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	head, _, err := opened.Head(ctx)
-	switch {
-	case err != nil:
+	if _, _, err := opened.Head(ctx); err != nil {
 		return s.blame(err)
-	case head == store.Position{} && s.redisURL != "" && s.existing:
-		return usage("there is no store under the prefix %q in this Redis; check --key-prefix, and the database in --redis-url (REDIS_URL)", s.prefix)
 	}
 	return do(opened)
 }

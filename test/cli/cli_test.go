@@ -68,7 +68,7 @@ func TestCountAndStatusFindTheDaemonOrReadTheStore(t *testing.T) {
 			expect(t, nil, words("count moss.example --json --url "+daemon.URL), 0, `"count": 1`)
 			expect(t, beside, words("status"), 0, "done", "3 org.hypercerts.claim.activity", "2026-01-01T09:24:00Z")
 			// A daemon on another store must not answer for this one.
-			expect(t, beside, words("count fern.example --redis-url "+testkit.StartRedis(t).URL), 2, "there is no store")
+			expect(t, beside, words("count fern.example --redis-url "+testkit.StartRedis(t).URL), 0, "0\n")
 			if log := daemon.Log(); daemon.Stop() != 0 || strings.Count(log, "\n") != 1 || !strings.Contains(log, "listening") {
 				t.Errorf("a sound run should log one line and exit 0:\n%s", log)
 			}

@@ -37,7 +37,7 @@ func TestARedisThatHoldsNoStoreIsRefused(t *testing.T) {
 	refused := func(variables ...string) {
 		t.Helper()
 		changes := redis.InfoMap(t.Context(), "persistence").Item("Persistence", "rdb_changes_since_last_save")
-		for _, verb := range []string{"export " + backup, "export", "verify", "count fern.example", "status", "block", "block " + river, "unblock " + river} {
+		for _, verb := range []string{"export " + backup, "export", "verify"} {
 			testkit.Equal(t, "output of "+verb, expect(t, variables, words(verb), 2, "there is no store").Stdout, "")
 		}
 		untouched()
@@ -120,8 +120,9 @@ func TestAnExportFailsIfRedisIsEmptiedMeanwhile(t *testing.T) {
 	output := bufio.NewReader(stdout)
 	_, err = output.Peek(1)
 	testkit.Must(t, errors.Join(err, s.redis.FlushAll(t.Context()).Err()))
-	_, err = io.Copy(io.Discard, output)
+	written, err := io.ReadAll(output)
 	testkit.Must(t, err)
+	testkit.Equal(t, "whether it looks whole", strings.Contains(string(written), `{"rows":`), false)
 	_ = cmd.Wait()
 	if cmd.ProcessState.ExitCode() != 3 || !strings.Contains(stderr.String(), "emptied") {
 		t.Errorf("%s: %s", cmd.ProcessState, &stderr)

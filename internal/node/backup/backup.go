@@ -34,7 +34,8 @@ type line struct {
 
 // Export writes every row and returns how many. It is safe beside a running
 // daemon: the cursors are read first, so a replay from them covers what changes meanwhile.
-func Export(ctx context.Context, s *store.Store, w io.Writer) (rows int, err error) {
+// The count that shows the file to be whole is written only if intact finds that the store lost nothing meanwhile.
+func Export(ctx context.Context, s *store.Store, w io.Writer, intact func() error) (rows int, err error) {
 	_, cursor, err := s.Head(ctx)
 	if err != nil {
 		return 0, err
@@ -71,6 +72,9 @@ func Export(ctx context.Context, s *store.Store, w io.Writer) (rows int, err err
 		if err := s.ScanOnly(ctx, only, visit); err != nil {
 			return 0, err
 		}
+	}
+	if err := intact(); err != nil {
+		return 0, err
 	}
 	for _, mark := range marks {
 		write(line{Mark: &mark})

@@ -67,10 +67,12 @@ func embedded(t *testing.T, config node.Config) *nodetest.Node {
 	return nodetest.On(t, s, config)
 }
 
+func intact() error { return nil }
+
 func export(t *testing.T, n *nodetest.Node) string {
 	t.Helper()
 	var file strings.Builder
-	rows, err := backup.Export(t.Context(), n.Store, &file)
+	rows, err := backup.Export(t.Context(), n.Store, &file, intact)
 	testkit.Must(t, err)
 	testkit.Equal(t, "rows, without the header and the count", rows, strings.Count(file.String(), "\n")-2)
 	return file.String()
@@ -138,7 +140,7 @@ func TestAnExportReadsEachBodyOnce(t *testing.T) {
 	n := nodetest.Start(t, node.Config{})
 	n.Feed(simnet.Create(start, active, endorsements, "k", fmt.Sprintf(`{"subject":%q,"note":%q}`, fern, strings.Repeat("x", size))))
 	_, before := n.Store.Traffic()
-	_, err := backup.Export(t.Context(), n.Store, io.Discard)
+	_, err := backup.Export(t.Context(), n.Store, io.Discard, intact)
 	testkit.Must(t, err)
 	_, after := n.Store.Traffic()
 	testkit.Equal(t, "copies of the body received", (after-before)/size, 1)
@@ -148,7 +150,7 @@ func TestAnExportThatCannotBeWrittenFails(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "export.jsonl"))
 	testkit.Must(t, err)
 	testkit.Must(t, file.Close())
-	if _, err := backup.Export(t.Context(), filled(t).Store, file); !errors.Is(err, os.ErrClosed) {
+	if _, err := backup.Export(t.Context(), filled(t).Store, file, intact); !errors.Is(err, os.ErrClosed) {
 		t.Errorf("got %v", err)
 	}
 }
