@@ -52,9 +52,8 @@ var errNotLexicon = errors.New("not a lexicon document")
 // something else with comments or trailing commas, as a tsconfig.json is.
 func parseDocument(text []byte) (document, error) {
 	p := parser{text: string(text)}
-	var malformed *jsontext.SyntacticError
 	err := json.Unmarshal(text, new(jsontext.Value), jsontext.AllowDuplicateNames(true))
-	if errors.As(err, &malformed) {
+	if malformed, is := errors.AsType[*jsontext.SyntacticError](err); is {
 		p.fail(int(malformed.ByteOffset), "invalid JSON: %v", malformed.Err)
 		text = pretty.Spec(text)
 		if !gjson.ValidBytes(text) {
