@@ -43,7 +43,7 @@ func manual(t *testing.T) (readme string, pages []string) {
 
 func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 	readme, pages := manual(t)
-	for _, page := range append(pages, readme) {
+	for _, page := range append(pages, readme, filepath.Join(testkit.Root(), "CHANGELOG.md")) {
 		for _, found := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			target, anchor := page, found[2]
 			if found[1] != "" {
