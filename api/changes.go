@@ -131,7 +131,7 @@ func keepTrying(next echo.HandlerFunc) echo.HandlerFunc {
 }
 
 func (s *server) placeParam(c echo.Context) (changes.Place, error) {
-	id := cmp.Or(c.Request().Header.Get("Last-Event-ID"), c.QueryParam("after"))
+	id := cmp.Or(c.Request().Header.Get("Last-Event-ID"), c.QueryParam("lastEventId"), c.QueryParam("after"))
 	switch id {
 	case "":
 		return s.Node.Changes().Now(), nil

@@ -61,3 +61,14 @@ func TestWhatClientLibrariesAddToAURLIsTaken(t *testing.T) {
 		_ = response.Body.Close()
 	}
 }
+
+func TestAPolyfillOfEventSourceResumesByItsURL(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(endorsing(1, didA, "fern.example"))
+	r.Feed(endorsing(2, didB, "fern.example"))
+	next := r.follow("after=0-0", "")
+	first, _ := next()
+	want, _ := next()
+	got, _ := r.follow("after=0-0&lastEventId="+first, "")()
+	testkit.Equal(t, "the event after a reconnection", got, want)
+}

@@ -38,7 +38,7 @@ func printCount(w io.Writer, report index.Ranked) error {
 
 func (c *clientSettings) count(verb *cobra.Command) (report index.Ranked, err error) {
 	ctx, subject := verb.Context(), verb.Flags().Arg(0)
-	_, err = atfund.CheckSubject(subject)
+	bare, err := atfund.CheckSubject(subject)
 	if err != nil {
 		return report, usage("subject %q: %w", subject, err)
 	}
@@ -47,7 +47,7 @@ func (c *clientSettings) count(verb *cobra.Command) (report index.Ranked, err er
 	case err != nil:
 		return report, err
 	case daemon == "":
-		return c.countInStore(ctx, subject)
+		return c.countInStore(ctx, bare)
 	case running.Apps != nil && !slices.Contains(running.Apps, atfund.Name): // an earlier release lists none, and runs all
 		return report, usage("the daemon at %s runs without the %s app, so it has no counts", daemon, atfund.Name)
 	}

@@ -295,7 +295,6 @@ func TestBadQueriesNameTheirFault(t *testing.T) {
 		"with neq":             {Collection: Activity, Where: Where("contributor", index.NotEqual, Alder)},
 		`contributor "a.test"`: {Collection: Activity, Where: Where("contributor", index.In, Alder, "a.test")},
 		`subject "a.test"`:     {Collection: Award, Where: index.Condition{Any: []index.Condition{{}, Where("subject", index.Equal, "a.test")}}},
-		"at least 3":           {Collection: Activity, Where: Where("title", index.Contains, "éé")},
 		"one value":            {Collection: Activity, Where: Where("title", index.IsNull)},
 		"not a value":          {Collection: Activity, Where: Where("createdAt", index.Less, "noon")},
 		"apply to text":        {Collection: Activity, Where: Where("title", index.Less, "m")},

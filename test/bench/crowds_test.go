@@ -58,7 +58,7 @@ func crowds() []crowd {
 		{"Pages of 100 records of 1 MB", 20, cards(100, address), func(r *rig) { r.addCards(100, 10, 1_000_000) }},
 		{"Pages of 1,000 records", most, cards(1000, "uri "+address), func(r *rig) { r.addCards(1000, 100, 0) }},
 		{"Queries of 500 pages of 1,000", most, string(request(host, aliased.path, "", aliased.body)), func(r *rig) { r.addCards(1000, 100, 0) }},
-		{"Readers of /changes", 100, string(request(host, "/changes?after=0-0", "", "")), func(r *rig) { r.dropCards(8, 900_000) }},
+		{"Readers of a hidden account's deletes", 100, string(request(host, "/changes?after=0-0", "", "")), func(r *rig) { r.hideCards(40_000) }},
 		{"Readers of a snapshot", 100, string(request(host, "/changes?after=snapshot", "", "")), func(r *rig) { r.addCards(40, 10, 900_000) }},
 	}
 }
@@ -72,12 +72,15 @@ func (r *rig) addCards(count, urlBytes, padding int) {
 	}
 }
 
-// dropCards leaves large removed bodies in the change log.
-func (r *rig) dropCards(count, padding int) {
-	r.addCards(count, 10, padding)
+// hideCards deactivates an account that has many records, which each reader must then walk through.
+func (r *rig) hideCards(count int) {
+	const body = `{"type":"URL","content":{"url":"https://a.example"}}`
+	did, now := simnet.Actor(seed, 0), time.Now().UnixMicro()
+	var frames [][]byte
 	for i := range count {
-		r.ingest([][]byte{simnet.Delete(time.Now().UnixMicro(), simnet.Actor(seed, i), cardCollection, "k")})
+		frames = append(frames, simnet.Create(now+int64(i), did, cardCollection, fmt.Sprint(i), body))
 	}
+	r.ingest(append(frames, simnet.Account(now+int64(count), did, "deactivated")))
 }
 
 // BenchmarkCrowds gives the peak memory of a nearly empty daemon under each crowd.

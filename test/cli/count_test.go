@@ -28,7 +28,7 @@ func TestCountTakesAnySubjectThatAReplyPrints(t *testing.T) {
 		}
 		return nil
 	})
-	for subject, want := range map[string]string{"fern.example.": "2\n", "Fern.example": "1\n", "[::1]": "1\n", "moss.example.": "1\n"} {
+	for subject, want := range map[string]string{"fern.example.": "2\n", "Fern.example": "1\n", "@fern.example": "1\n", "[::1]": "1\n", "moss.example.": "1\n"} {
 		expect(t, env, []string{"count", subject}, 0, want)
 		expect(t, nil, []string{"count", subject, "--url", daemon.URL}, 0, want)
 	}
