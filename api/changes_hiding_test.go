@@ -84,6 +84,22 @@ func TestEveryKindOfReaderHearsOfAHiddenAccountInOneShape(t *testing.T) {
 	typed.getsTitle("k", "one")
 }
 
+func TestAReaderWhoIsBehindHearsOnlyOfAnAccountsLastAbsence(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.Feed(simnet.Create(second(1), didA, cards, "old", cardBody))
+	from := r.Changes().Now().String()
+	for i, status := range []string{"deactivated", "", "suspended", "", "takendown", ""} {
+		r.Feed(simnet.Account(second(2+i), didA, status))
+	}
+	r.Feed(simnet.Create(second(10), didA, cards, "young", cardBody))
+	r.Feed(endorsing(11, didB, "fern.example"))
+	for query, creates := range map[string][]string{"": {"create old", "create young", "create young"}, "records=true": {"create old", "create young"}} {
+		l := r.listen(query, from).hears("delete old inactive")
+		testkit.Equal(t, "status", l.data.Get("status").Str, "takendown")
+		l.hears(creates...).hears("create k11")
+	}
+}
+
 func TestTheFeedAsksAProxyNotToBuffer(t *testing.T) {
 	response := newRig(t, api.Config{}).open("GET /changes", "")
 	defer response.Body.Close()

@@ -6,6 +6,8 @@ import (
 	"hash/maphash"
 	"sync"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/record"
 	"endorsed/store"
 )
@@ -19,17 +21,21 @@ func (c commit) moment(step int) moment { return moment(c.at.Offset) - moment(c.
 func isBirth(e record.Event) bool { return e.Op == record.Create || e.Moved }
 
 // births looks ahead in the log, so that a reader who is behind can tell which of today's records it has
-// been given. It has when each record was last born, and when each account last returned. All readers share it.
+// been given. It has when each record was last born, and when each account last returned and was last hidden.
+// All readers share it.
 type births struct {
 	sync.Mutex
 	since, until store.Position
-	moments      map[uint64]moment // by a hash of the URI or the DID
+	moments      map[uint64]moment // by a hash of the URI, the DID or its hiding
 }
 
 var birthSeed = maphash.MakeSeed()
 
 // of is zero for a birth that no reader has ahead of it.
 func (b *births) of(name string) moment { return b.moments[maphash.String(birthSeed, name)] }
+
+// hiding is the name under which an account's last hiding is noted.
+func hiding(did syntax.DID) string { return "hiding " + string(did) }
 
 // cover reads what it lacks of the log between two positions.
 func (b *births) cover(ctx context.Context, f *Feed, since, head store.Position) error {
@@ -64,6 +70,9 @@ func (b *births) extend(ctx context.Context, f *Feed, head store.Position) error
 		}
 		for i, did := range c.returned {
 			b.moments[maphash.String(birthSeed, string(did))] = c.moment(len(c.events) + i + 1)
+		}
+		for i, h := range c.hidden {
+			b.moments[maphash.String(birthSeed, hiding(h.DID))] = c.moment(len(c.events) + len(c.returned) + i + 1)
 		}
 		b.until = c.at
 	}

@@ -32,6 +32,14 @@ func (r *Reader) nextEvents(ctx context.Context) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.steps() > len(c.events) { // only the step of an account looks ahead
+		r.feed.births.Lock()
+		defer r.feed.births.Unlock()
+		head, _ := r.feed.view.Head()
+		if err := r.feed.births.cover(ctx, r.feed, c.before, head); err != nil {
+			return nil, err
+		}
+	}
 	p := &page{Reader: r, index: r.feed.view.Snapshot(), room: pageBytes}
 	p.step(c)
 	for r.Place.steps > 0 && (p.room > 0 || r.Place.steps < len(c.events)) {
@@ -53,7 +61,7 @@ func (p *page) step(c commit) {
 	switch account := step - len(c.events) - 1; {
 	case step > c.steps():
 	case account >= len(c.returned):
-		ended = p.hide(c.hidden[account-len(c.returned)])
+		ended = p.hide(c.hidden[account-len(c.returned)], now)
 	case account >= 0:
 		ended = p.show(string(c.returned[account]), now)
 	case !p.Records:
@@ -89,13 +97,22 @@ func (p *page) tell(event record.Event) {
 	p.add(Change{Event: event})
 }
 
-// hide deletes each record that an account has now. A record that has gone since the hiding has a
-// delete of its own further on, and one that has come since is created further on.
-func (p *page) hide(h record.Hiding) (ended bool) {
+// hide deletes each record that an account has now. One that has gone since has a delete of its own further on.
+//
+// Only an account's last hiding and its last return are told. They leave a reader's copy as all of them would,
+// and an account that keeps coming and going then costs a reader who is behind no more than two walks.
+func (p *page) hide(h record.Hiding, now moment) (ended bool) {
+	births := &p.feed.births
+	if births.of(hiding(h.DID)) != now {
+		return true
+	}
+	returned := births.of(string(h.DID)) > now
 	return p.walkRepo(string(h.DID), func(uri string) {
-		if e := p.index.Undeleted(uri); e.Exists() {
-			p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: record.Hidden, Status: h.Status}})
+		e := p.index.Undeleted(uri)
+		if !e.Exists() || returned && births.of(uri) > now { // it may never have been hidden, and a reader may not undo a delete
+			return
 		}
+		p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: record.Hidden, Status: h.Status}})
 	})
 }
 
@@ -103,6 +120,9 @@ func (p *page) hide(h record.Hiding) (ended bool) {
 func (p *page) show(did string, now moment) (ended bool) {
 	if p.Records {
 		return p.family(did, p.index.Authored(did), now)
+	}
+	if p.feed.births.of(did) != now {
+		return true
 	}
 	return p.walkRepo(did, func(uri string) {
 		if e := p.index.Live(uri); e.Exists() {
