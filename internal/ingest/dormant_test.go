@@ -98,6 +98,15 @@ func TestAnAccountGoesWithAllThatWasKeptBecauseItWasKnown(t *testing.T) {
 	testkit.Equal(t, "known", known, false)
 }
 
+func TestATakedownOfADormantRecordLeavesTheSetsBehind(t *testing.T) {
+	whole := nodetest.Start(t, node.Config{})
+	whole.Feed(endorse(1, a, "k", fern))
+	whole.Stop()
+	narrow := nodetest.Join(t, whole.Redis, node.Config{Catalog: sembleAlone})
+	narrow.MustCommit(record.Restore{Row: record.Label{Src: syntax.DID(b), URI: uri(a, current, "k"), Val: record.Takedown, Enforced: true}})
+	testkit.Equal(t, "the mark", narrow.Mark(record.SetsBehind), 1)
+}
+
 func TestManyDeletionsSearchTheStoreOnce(t *testing.T) {
 	whole := nodetest.Start(t, node.Config{})
 	var frames [][]byte

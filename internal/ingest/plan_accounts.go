@@ -188,11 +188,8 @@ func (a *account) listed(sync record.Sync, before record.Actor) {
 }
 
 func (p *plan) block(b record.Block) bool {
-	if b.Blocked {
-		p.know(b.DID)
-	}
-	a := p.account(b.DID)
-	return !a.known || p.decideBlock(a, b.Blocked, max(p.now, a.BlockDecided+1))
+	a := p.know(b.DID)
+	return p.decideBlock(a, b.Blocked, max(p.now, a.BlockDecided+1))
 }
 
 // decideBlock applies what an operator decided at a time. It returns false if some rows are left to erase.

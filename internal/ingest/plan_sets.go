@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -27,7 +28,7 @@ func (p *plan) leavesSetsBehind() bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(p.order, func(uri string) bool {
+	return slices.ContainsFunc(slices.AppendSeq(slices.Clip(p.order), maps.Keys(p.takedowns)), func(uri string) bool {
 		collection := p.index.Catalog.Get(record.Ref{URI: uri}.Collection())
 		return collection == nil || !collection.BuiltIn
 	})

@@ -108,11 +108,11 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 }
 
 // holdLabels keeps a labeler waiting while memory is short. No backfill would bring
-// its labels again, and in the queue they would hold up everyone. A takedown never waits.
+// its labels again, and in the queue they would hold up everyone.
 func (q *queue) holdLabels(ctx context.Context, changes []record.Change) error {
 	isLabel := func(change record.Change) bool {
-		label, ok := change.(record.Label)
-		return ok && label.Val != record.Takedown
+		_, ok := change.(record.Label)
+		return ok
 	}
 	for slices.ContainsFunc(changes, isLabel) && q.level() != memory.Roomy {
 		select {

@@ -2,14 +2,17 @@ package node
 
 import (
 	"context"
+	"log/slog"
 	"time"
+
+	"endorsed/internal/record"
 )
 
 // ReviewTakedowns keeps the stored takedowns true until ctx ends. It must follow NoteScope. It begins
 // with those of a labeler that is newly named or no longer is, and then lifts each one that expires.
 func (n *Node) ReviewTakedowns(ctx context.Context) error {
-	for all := true; ; all = false {
-		err := n.review(ctx, all)
+	for first := true; ; first = false {
+		err := n.review(ctx, first)
 		if err != nil && ctx.Err() == nil {
 			return err
 		}
@@ -21,16 +24,32 @@ func (n *Node) ReviewTakedowns(ctx context.Context) error {
 	}
 }
 
-// review hands the planner each label that it would now judge otherwise.
+// review hands the planner each label that it would now judge otherwise. It first names again the labelers
+// that another daemon's start has dropped. Only a start drops any, so two daemons cannot take turns at it.
 func (n *Node) review(ctx context.Context, all bool) error {
-	found := false
+	for _, labeler := range n.labelers {
+		if n.Mark(record.Named(labeler)) != 0 {
+			continue
+		}
+		if err := n.Commit(ctx, record.Raise(record.Named(labeler), 1)); err != nil {
+			return err
+		}
+		all = true
+	}
+	found, unnamed := 0, 0
 	for label := range n.Misjudged(all) {
 		if err := n.Submit(ctx, label); err != nil {
 			return err
 		}
-		found = true
+		found++
+		if n.Mark(record.Named(label.Src)) == 0 {
+			unnamed++
+		}
 	}
-	if !found {
+	if unnamed > 0 {
+		slog.Warn("lifting the takedowns of a labeler that --labeler no longer names", "takedowns", unnamed)
+	}
+	if found == 0 {
 		return nil // a commit would save the cursor, at a price
 	}
 	return n.Commit(ctx)

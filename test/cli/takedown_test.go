@@ -9,6 +9,7 @@ import (
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 func takedown(subject string) simnet.Label { return simnet.Label{URI: subject, Val: "!takedown"} }
@@ -59,6 +60,14 @@ func TestATakedownHidesEverywhereUntilItEnds(t *testing.T) {
 	daemon = s.serve()
 	s.expectEndorsers(stays, account, records, brief)
 	daemon.Stop()
-	s.serve("--labeler", labeler.DID)
+	daemon = s.serve("--labeler", labeler.DID)
 	s.expectEndorsers(stays, records, brief)
+
+	// A second writer that names no labeler ends nothing for the first.
+	dials := len(s.stream.Dials())
+	second := s.serve()
+	s.await(daemon, func(status.Report) bool { return len(s.stream.Dials()) > dials && s.stream.Connections() == 2 })
+	second.Stop()
+	labeler.Emit(takedown(string(stays.DID)))
+	s.expectEndorsers(records, brief)
 }

@@ -68,6 +68,11 @@ func TestOfTwoDecisionsOnABlockTheNewerWins(t *testing.T) {
 		expectSets(t, other, sets{fern: {active}})
 	}
 
+	fresh := nodetest.Start(t, node.Config{})
+	fresh.MustCommit(record.Block{DID: did})
+	restore(t, fresh, whileBlocked)
+	testkit.Equal(t, "blocked, after the unblock of a stranger", actorOf(fresh, active).Blocked, false)
+
 	decide(true)
 	restore(t, n.Node, unblocked)
 	expectSets(t, n.Node, nil)
