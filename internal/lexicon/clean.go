@@ -14,11 +14,15 @@ const (
 	typeKey  = "$type"
 )
 
+// maxCleaned is twice the largest body. Only an array of very many tiny items can grow so, as from {} to its defaults.
+const maxCleaned = 2 << 20
+
 var (
 	errMissing   = errors.New("is missing")
 	errTooDeep   = fmt.Errorf("is nested more than %d levels deep", maxDepth)
 	errNotObject = errors.New("is not an object")
 	errNotArray  = errors.New("is not an array")
+	errSwollen   = fmt.Errorf("takes the record past %d MiB, once its items have their defaults and types", maxCleaned>>20)
 )
 
 // Clean returns the JSON in body as compact JSON of type t, with properties in
@@ -121,6 +125,9 @@ func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 		if err := c.item(t, item, depth+1); err != nil {
 			c.note("an item of property", err)
 			c.out = c.out[:mark]
+		}
+		if len(c.out) > maxCleaned {
+			return errSwollen
 		}
 	}
 	c.write("]")

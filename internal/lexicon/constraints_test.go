@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"endorsed/internal/base/jsontree"
 	"endorsed/internal/testing/testkit"
 )
@@ -72,6 +74,15 @@ func TestADefaultStandsOnlyForAnAbsentProperty(t *testing.T) {
 	} {
 		got, _ := record.Inspect(expand(body))
 		testkit.Equal(t, body, got, expand(want))
+	}
+}
+
+func TestDefaultsCannotSwellARecordWithoutBound(t *testing.T) {
+	record := typeWith(t, false, `'p':{'type':'array','items':{'type':'object','properties':{'d':{'type':'string','default':'a default'}}}}`)
+	for items, want := range map[int]int64{100_000: 100_000, 300_000: 0} {
+		got, flaws := record.Inspect(`{"p":[` + strings.Repeat("{},", items-1) + `{}]}`)
+		testkit.Equal(t, "items", gjson.Get(got, "p.#").Int(), want)
+		testkit.Equal(t, "whether it is named", strings.Contains(flaws, `"p" takes the record past 2 MiB`), want == 0)
 	}
 }
 
