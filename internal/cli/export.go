@@ -22,7 +22,7 @@ func exportVerb() *cobra.Command {
 		Short: "Write the whole store as JSON lines",
 		Long: `Write every record, account, label, seen mark and cursor to FILE, or to
 standard output. With Redis it is safe beside the daemon. It refuses a Redis
-that holds no store, and never replaces a backup that is older than the store.`,
+that holds no store, and never replaces the backup of another store.`,
 		Example: "  endorsed export backup.jsonl\n  endorsed export --data-dir endorsed-data | endorsed import --redis-url redis://localhost:6379",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(verb *cobra.Command, args []string) error {
@@ -47,7 +47,7 @@ func export(ctx context.Context, s *store.Store, path string, stdout io.Writer) 
 	if err != nil {
 		return 0, err
 	}
-	if err := spareOlderBackup(ctx, s, path); err != nil {
+	if err := spareOtherBackup(ctx, s, path); err != nil {
 		return 0, err
 	}
 	err = writeOutput(path, stdout, func(w io.Writer) error {

@@ -1,15 +1,15 @@
 package cli
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"time"
 
+	"endorsed/internal/node/backup"
 	"endorsed/internal/record"
 	"endorsed/store"
 )
@@ -52,23 +52,23 @@ func mustHoldAnAccount(ctx context.Context, s *store.Store) error {
 	return fmt.Errorf("%w: there is no store; check --key-prefix and the database, or import a backup if it was emptied", store.ErrUnusable)
 }
 
-// spareOlderBackup refuses to replace an export that was written before the store began.
-func spareOlderBackup(ctx context.Context, s *store.Store, path string) error {
-	marks, err := readMarks(ctx, s, record.Began)
-	began := time.UnixMicro(marks[record.Began])
-	if info, absent := os.Stat(path); err != nil || absent != nil || !info.ModTime().Before(began) || !isExport(path) {
-		return err
+// spareOtherBackup refuses to replace a whole export of another store. The time at which a store
+// began tells them apart, and an import into an empty store carries it over.
+func spareOtherBackup(ctx context.Context, s *store.Store, path string) error {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil //nolint:nilerr // there is nothing to spare
 	}
-	return usage("%s is older than this store, which began at %s, so it may be the only copy of a lost one; import it if you need it, and then move it away",
-		path, began.UTC().Format(time.RFC3339))
-}
-
-func isExport(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
-		return false
+		return usage("%w", err)
 	}
 	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 64))
-	return bytes.Contains(start, []byte(`"endorsedExport"`))
+	began := backup.Began(ctx, file)
+	marks, err := readMarks(ctx, s, record.Began)
+	if err != nil || began == 0 || began == marks[record.Began] {
+		return cmp.Or(err, ctx.Err())
+	}
+	return usage("%s is the backup of another store, which began at %s, so it may be the only copy of a lost one; import it if you need it, and then move it away",
+		path, time.UnixMicro(began).UTC().Format(time.RFC3339))
 }

@@ -62,12 +62,14 @@ func TestABackupOutlivesAStoreThatADaemonHasBegunAgain(t *testing.T) {
 	s.stream = simnet.StartJetstream(t) // it has no history to refill the store from
 	daemon.Stop()
 	s.redis.Start()
+	expect(t, s.env, words("block did:web:spam.example"), 0)
+	expect(t, s.env, []string{"export", backup}, 2, "the backup of another store")
 	daemon = s.serve()
 	expectBegun(t, s)
-	expect(t, s.env, []string{"export", backup}, 2, "older than this store")
+	expect(t, s.env, []string{"export", backup}, 2, "the backup of another store")
 	s.author("birch")
 	s.settle(daemon)
-	expect(t, s.env, []string{"export", backup}, 2, "older than this store")
+	expect(t, s.env, []string{"export", backup}, 2, "the backup of another store")
 	untouched()
 
 	// A store's own backups are replaced as ever.

@@ -133,6 +133,26 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 	}
 }
 
+// Began returns the record.Began of the store that wrote an export. It is zero unless the file is a whole export.
+func Began(ctx context.Context, r io.Reader) int64 {
+	var sink beganSink
+	_, _ = Import(ctx, r, &sink) // which commits only a whole file
+	return sink.began
+}
+
+type beganSink struct{ began int64 }
+
+func (*beganSink) Submit(ctx context.Context, _ ...record.Change) error { return ctx.Err() }
+
+func (s *beganSink) Commit(_ context.Context, changes ...record.Change) error {
+	for _, change := range changes {
+		if mark, ok := change.(record.Restore).Row.(record.Mark); ok && mark.Name == record.Began {
+			s.began = mark.Value
+		}
+	}
+	return nil
+}
+
 // row checks what decoding into indigo's types has not.
 func (l line) row() (record.Row, error) {
 	switch {
