@@ -82,6 +82,7 @@ func rowsOf(text string) *csv.Reader {
 
 func readRows(rows *csv.Reader) (actors []syntax.AtIdentifier, title error) {
 	var others []bool
+	exact := true
 	for {
 		row, err := rows.Read()
 		var found []syntax.AtIdentifier
@@ -93,9 +94,11 @@ func readRows(rows *csv.Reader) (actors []syntax.AtIdentifier, title error) {
 		case strings.TrimSpace(strings.Join(row, "")) == "":
 			continue
 		case isHeader(row):
-			others, err = otherColumns(row)
+			others, exact, err = otherColumns(row)
+		case strings.HasPrefix(row[0], "#") && !slices.ContainsFunc(row, accountLike.MatchString):
+			continue
 		default:
-			found, err = accountsIn(row, others)
+			found, err = accountsIn(row, others, exact)
 		}
 		if err != nil {
 			line, _ := rows.FieldPos(0)
@@ -115,7 +118,7 @@ func isHeader(row []string) bool {
 }
 
 // otherColumns marks those that do not hold the account. "member_did" does, unless a heading is exact.
-func otherColumns(header []string) (others []bool, err error) {
+func otherColumns(header []string) (others []bool, exact bool, err error) {
 	owners := map[string]bool{}
 	for _, cell := range header {
 		if match := heading.FindStringSubmatch(strings.ToLower(cell)); match != nil {
@@ -129,11 +132,11 @@ func otherColumns(header []string) (others []bool, err error) {
 		match := heading.FindStringSubmatch(cell)
 		others = append(others, match == nil || owners[""] && match[1] != "")
 	}
-	return others, err
+	return others, owners[""], err
 }
 
 // accountsIn takes a row of nothing but accounts as a list. Any other, or one under a header, describes one account.
-func accountsIn(row []string, others []bool) (accounts []syntax.AtIdentifier, err error) {
+func accountsIn(row []string, others []bool, exact bool) (accounts []syntax.AtIdentifier, err error) {
 	described, sure := others != nil, false
 cells:
 	for column, cell := range row {
@@ -141,6 +144,8 @@ cells:
 			switch account := parseAccount(word); {
 			case accounts != nil && comment.MatchString(word+" "):
 				break cells
+			case !exact && account.IsDID() && column < len(others) && others[column]:
+				return nil, fmt.Errorf("no heading is exact, and %s could be the account", account)
 			case account == "" || column < len(others) && others[column]:
 				described = true
 			default:

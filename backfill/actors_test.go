@@ -25,6 +25,7 @@ func lists() map[string]string {
 		"case and repeats":      "DID:PLC:A\nBob.Test\ndid:plc:a\n@bob.test\n",
 		"links":                 "at://did:plc:a/fund.at.endorse/k\nhttps://bsky.app/profile/bob.test/post/3k?x=1\n",
 		"comments":              "# mine, \"all\" of them\n\n  # carol.test\ndid:plc:a # was carol.test, dave.test\n,,\n// note\nbob.test\n",
+		"comment block":         "#\n#2024 cohort\ndid:plc:a\n#\n#removed in May; see notes\nbob.test\n",
 		"title":                 "People that Carol follows\nAccount\ndid:plc:a\nbob.test\n",
 		"names":                 "1,Alice,alice.example,did:plc:a\n2,\"Bob, Jr\",bob.test,\n",
 		"name after a space":    "did:plc:a Alice of alice.example\nbob.test (Bob)\n",
@@ -72,11 +73,12 @@ func TestReadActorsNamesWhatItCannotRead(t *testing.T) {
 		"inviter_did,member_handle\ndid:plc:x,al.test\n": `line 1: no heading is exact`,
 		"inviter_did,did\ndid:plc:x,\n":                  `line 2: no DID or handle`,
 		"did,did\ndid:plc:x,did:plc:a\n":                 `line 2: either did:plc:x or did:plc:a`,
-		"null":                                           `line 1: no DID or handle in "null"`,
-		"Al,al.test,al.example\n":                        `line 1: either al.test or al.example could be the account`,
-		"name,did\nAl,\n":                                `line 2: no DID or handle in "Al,"`,
-		"did:plc:a,\"Al\ndid:plc:b\n":                    `line 1`,
-		"did:plc:a\nhttps://x.example":                   `line 2: no DID or handle`,
+		"inviter_did,account\ndid:plc:x,did:plc:a\n":     `line 2: no heading is exact, and did:plc:a could be`,
+		"null":                         `line 1: no DID or handle in "null"`,
+		"Al,al.test,al.example\n":      `line 1: either al.test or al.example could be the account`,
+		"name,did\nAl,\n":              `line 2: no DID or handle in "Al,"`,
+		"did:plc:a,\"Al\ndid:plc:b\n":  `line 1`,
+		"did:plc:a\nhttps://x.example": `line 2: no DID or handle`,
 	} {
 		if _, err := backfill.ReadActors(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got error %v, want %q", text, err, want)
