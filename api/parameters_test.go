@@ -18,6 +18,10 @@ func TestEveryRouteRefusesAnUnknownParameterButThePagesTheBadgeAndTheProbes(t *t
 	}
 	for _, operation := range r.contract().operations() {
 		line := strings.NewReplacer("{did}", didC, "{name}", "style.css").Replace(operation)
+		if operation == "GET /graphql/ws" {
+			r.ask(line+"?token=1", "").says(http.StatusBadRequest, "takes a WebSocket")
+			continue
+		}
 		if slices.Contains(ignoring, operation) {
 			r.ask(line+"?subject=fern.example&utm_source=a;b&v=1&v=2", "").says(http.StatusOK, "")
 			continue

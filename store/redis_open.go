@@ -50,7 +50,7 @@ var hashTag = regexp.MustCompile(`^[^{]*\{[^}]+\}`)
 
 // foreignOption matches what tunes another client's connection. Node's clients spell their
 // options in camel case, which go-redis never does, so a slip in one of its own is still refused.
-var foreignOption = regexp.MustCompile(`^(family|ssl_cert_reqs|[a-z]+[A-Z]\w*)$`)
+var foreignOption = regexp.MustCompile(`^(family|name|ssl_cert_reqs|[a-z]+[A-Z]\w*)$`)
 
 // adoptForeignOptions makes a URL that is shared with another app lead to the same database.
 func adoptForeignOptions(u *url.URL) {

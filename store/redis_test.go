@@ -132,7 +132,7 @@ func TestAURLSharedWithANodeAppLeadsToTheSameDatabase(t *testing.T) {
 		return err
 	}
 	for _, query := range []string{
-		"family=0", "family=6&connectTimeout=10000&maxRetriesPerRequest=null&lazyConnect=true&pool_size=2",
+		"family=0&name=web", "family=6&connectTimeout=10000&maxRetriesPerRequest=null&lazyConnect=true&pool_size=2",
 		"tls=false&ssl_cert_reqs=required", "username=app&password=secret",
 	} {
 		if err := reach(query); err != nil {
