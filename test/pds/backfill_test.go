@@ -88,9 +88,10 @@ func TestTheIndexFollowsAccountsThroughTheirLives(t *testing.T) {
 
 	t.Log("a first backfill")
 	all := report{Changed: 2, Added: 2 + len(invalid) + many}
-	r.job(1, all, "verify", "--did", alice.did, "--did", bob.did)
+	r.run(2, "verify", "--did", alice.did, "--did", bob.did) // there is no store yet
+	r.job(0, all, "backfill", "--dry-run", "--did", alice.did, "--did", bob.did)
 	if keys := r.redis.Keys(t.Context(), "*").Val(); len(keys) > 0 {
-		t.Fatalf("verify wrote %q", keys)
+		t.Fatalf("verify or a dry run wrote %q", keys)
 	}
 	r.job(0, all, "backfill", "--did", alice.did, "--did", bob.did)
 	r.wantSets(want)
