@@ -70,7 +70,7 @@ func (b *Builder) defineSubscriptions() {
 			if e.Op == "" {
 				return e.follow(b.Index.Catalog, string(c.NSID))
 			}
-			e.lookUp(b.Index)
+			e.lookUp(b.Index.Snapshot())
 			if e.effect() == "" || e.effect() == record.Delete {
 				return engine.Null
 			}
@@ -88,9 +88,8 @@ func (e *event) follow(catalog *index.Catalog, pattern string) engine.Value {
 }
 
 // lookUp is called as the top field is resolved, so that a run that met a stale body finds the new version.
-func (e *event) lookUp(x *index.Index) {
+func (e *event) lookUp(s *index.Snapshot) {
 	if e.Op != record.Delete {
-		s := x.Snapshot()
 		e.entry = s.Served(e.URI)
 		e.unserved = !e.entry.Exists() && s.Live(e.URI).Exists()
 	}
@@ -98,11 +97,10 @@ func (e *event) lookUp(x *index.Index) {
 
 // lookUpVersion is lookUp for the event's own version alone.
 func (e *event) lookUpVersion(x *index.Index) {
-	e.lookUp(x)
-	held := cmp.Or(e.entry, x.Entry(e.URI))
-	e.past = !held.Exists() || held.CID() != e.CID
-	if e.past {
-		e.entry = index.Entry{}
+	held := x.Entry(e.URI)
+	e.entry, e.past = index.Entry{}, !held.Exists() || held.CID() != e.CID
+	if !e.past {
+		e.lookUp(held.Snapshot())
 	}
 }
 

@@ -66,31 +66,34 @@ func (p *plan) countTakedown(label record.Label, sign int) {
 	}
 }
 
+// statuses returns an account's status before the plan and after it. A labeler's takedown overrules the network's word.
+func (p *plan) statuses(a *account) (before, after record.Status) {
+	before, after = a.before.Status, a.Status
+	held := p.index.Snapshot().Takedowns(string(a.DID))
+	if held > 0 {
+		before = record.Takendown
+	}
+	if held+p.takedowns[string(a.DID)] > 0 {
+		after = record.Takendown
+	}
+	return before, after
+}
+
 // visibility reports whether an account's records were served before the plan, and whether they are after it.
 func (p *plan) visibility(a *account) (was, is bool) {
-	before := p.index.Snapshot().Takedowns(string(a.DID))
-	return a.before.Visible() && before == 0, a.Visible() && !p.takenDown(string(a.DID))
+	before, after := p.statuses(a)
+	return before == record.Active && !a.before.Blocked, after == record.Active && !a.Blocked
 }
 
 // announceAccount logs that an account has returned, is hidden, or is hidden for another reason. A reader
 // may keep the records of a deactivated account, and must then hear of its takedown. One that is
 // erased needs no word, as each of its records has a delete.
 func (p *plan) announceAccount(a *account, commit *store.Commit) {
-	was, is := p.visibility(a)
-	before := statusUnder(a.before.Status, p.index.Snapshot().Takedowns(string(a.DID)) > 0)
-	after := statusUnder(a.Status, p.takenDown(string(a.DID)))
-	switch {
+	switch before, after := p.statuses(a); {
 	case !a.wasKnown || a.Blocked || a.Status == record.Deleted:
-	case is && !was:
+	case after == record.Active && (before != record.Active || a.before.Blocked):
 		commit.Returned = append(commit.Returned, a.DID)
-	case !is && after != before:
+	case after != before:
 		commit.Hidden = append(commit.Hidden, record.Hiding{DID: a.DID, Status: after})
 	}
-}
-
-func statusUnder(status record.Status, takenDown bool) record.Status {
-	if takenDown {
-		return record.Takendown
-	}
-	return status
 }
