@@ -42,6 +42,7 @@ func Command(ctx context.Context, t testing.TB, env []string, args ...string) *e
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Dir = t.TempDir()
 	cmd.Env = append([]string{
+		"TMPDIR=" + t.TempDir(), // a killed daemon leaves its temporary store behind
 		"ENDORSED_JETSTREAM_URL=", "ENDORSED_SLINGSHOT_URL=", "ENDORSED_PLC_URL=", "ENDORSED_RELAY_URL=",
 		"ENDORSED_AUTO_BACKFILL=false", "BSKY_PROFILE_BACKFILL_ENABLED=false", "ENDORSED_LISTEN=127.0.0.1:0",
 	}, env...)
