@@ -81,6 +81,20 @@ func (s *Store) Log(ctx context.Context, from Position, limit int) ([]Entry, err
 	return s.backend.log(ctx, from, limit)
 }
 
+// Leads reports whether a commit is the head, or has its successor in the log.
+// If so, the store has lost nothing that it held at that commit.
+func (s *Store) Leads(ctx context.Context, from, head Position) (bool, error) {
+	if from.Offset >= head.Offset {
+		return from == head, nil
+	}
+	next, err := s.Log(ctx, Position{Offset: from.Offset + 1}, 1)
+	if err != nil || len(next) == 0 {
+		return false, err
+	}
+	summary, damaged := next[0].Summary()
+	return damaged == nil && summary.Previous == from, nil
+}
+
 // awaitLimit bounds the entries of one Await.
 const awaitLimit = 256
 

@@ -66,15 +66,15 @@ func (s *jobSettings) runHere(ctx context.Context, stdin io.Reader) (report back
 	defer end()
 	s.job.Progress, s.node.afresh = step, true
 	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
-		intact := func() error { return nil }
 		if s.job.Verify && s.node.redisURL != "" {
-			intact, err = witness(ctx, n.Store)
+			_, err = mustHoldAStore(ctx, n.Store)
 		}
 		if err != nil {
 			return err
 		}
 		report, err = s.network.runner(n, client).Run(ctx, s.job)
-		return cmp.Or(err, intact())
+		// If the store lost anything meanwhile, the node loads it again and the job starts over.
+		return cmp.Or(err, n.CatchUp(ctx))
 	})
 	if ctx.Err() != nil && !s.job.Verify && !s.job.DryRun {
 		err = fmt.Errorf("%w; run it again to resume", errInterrupted)

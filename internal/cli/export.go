@@ -43,7 +43,7 @@ that holds no store, and never replaces the backup of another store.`,
 }
 
 func export(ctx context.Context, s *store.Store, path string, stdout io.Writer) (rows int, err error) {
-	intact, err := witness(ctx, s)
+	head, err := mustHoldAStore(ctx, s)
 	if err != nil {
 		return 0, err
 	}
@@ -51,7 +51,7 @@ func export(ctx context.Context, s *store.Store, path string, stdout io.Writer) 
 		return 0, err
 	}
 	err = writeOutput(path, stdout, func(w io.Writer) error {
-		rows, err = backup.Export(ctx, s, w, intact)
+		rows, err = backup.Export(ctx, s, head, w)
 		return err
 	})
 	return rows, err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"time"
 
@@ -18,26 +17,15 @@ import (
 // stream anew and fetches the records again, but not the blocks or the seen marks.
 // The checks here keep export and verify from taking that store for the one that was lost.
 
-var errLost = errors.New("the store was emptied, went back or noted a gap while it was read; run the command again")
-
-// witness refuses a store that has lost everything. The function that it returns fails if the store has lost anything since.
-func witness(ctx context.Context, s *store.Store) (intact func() error, err error) {
-	look := func() (store.Position, map[record.MarkName]int64, error) {
-		head, _, errHead := s.Head(ctx)
-		marks, errMarks := readMarks(ctx, s, record.Began, record.Gap)
-		return head, marks, errors.Join(errHead, errMarks)
-	}
-	head, marks, err := look()
+// mustHoldAStore returns the head, unless Redis holds nothing, or only a daemon's notes of a loss.
+func mustHoldAStore(ctx context.Context, s *store.Store) (store.Position, error) {
+	head, _, errHead := s.Head(ctx)
+	marks, errMarks := readMarks(ctx, s, record.Gap)
+	err := errors.Join(errHead, errMarks)
 	if err == nil && (head == store.Position{} || marks[record.Gap] != 0) {
 		err = mustHoldAnAccount(ctx, s)
 	}
-	return func() error {
-		later, laterMarks, err := look()
-		if err == nil && (later != head && later.Offset <= head.Offset || !maps.Equal(laterMarks, marks)) {
-			return errLost
-		}
-		return err
-	}, err
+	return head, err
 }
 
 func mustHoldAnAccount(ctx context.Context, s *store.Store) error {

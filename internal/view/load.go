@@ -62,7 +62,7 @@ var errOtherHistory = errors.New("it is too old for the change log, or was made 
 func (v *View) resumeFromCache(ctx context.Context, head store.Position) (err error) {
 	at, image, unusable := v.cache.Load(func(saved store.Position) error {
 		var leads bool
-		leads, err = v.leads(ctx, saved, head)
+		leads, err = v.store.Leads(ctx, saved, head)
 		v.outran = saved != head && saved.Offset >= head.Offset
 		if !leads {
 			return errOtherHistory
@@ -85,19 +85,6 @@ func (v *View) resumeFromCache(ctx context.Context, head store.Position) (err er
 	}
 	v.cache.Discard()
 	return nil
-}
-
-// leads reports whether a commit is the head, or has its successor in the log.
-func (v *View) leads(ctx context.Context, from, head store.Position) (bool, error) {
-	if from.Offset >= head.Offset {
-		return from == head, nil
-	}
-	next, err := v.store.Log(ctx, store.Position{Offset: from.Offset + 1}, 1)
-	if err != nil || len(next) == 0 {
-		return false, err
-	}
-	summary, damaged := next[0].Summary()
-	return damaged == nil && summary.Previous == from, nil
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.

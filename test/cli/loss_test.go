@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"endorsed/internal/testing/simnet"
@@ -105,41 +107,110 @@ func TestAStoreOfNothingButADaemonsNotesIsRefused(t *testing.T) {
 	expectCount(t, daemon, "fern.example", 2)
 }
 
-func TestAnExportFailsIfRedisIsEmptiedMeanwhile(t *testing.T) {
+// backfilled returns a site whose store no daemon has begun. One record is long enough to fill a pipe.
+func backfilled(t *testing.T) *site {
 	s := newSite(t)
-	daemon := s.serve()
-	// Its output fills the pipe, so the export waits until the test reads on.
-	s.publish(s.author("alder").Put(activities, "long", strings.Replace(activityBody, "{", `{"notes":"`+strings.Repeat("x", 500_000)+`",`, 1)))
-	s.settle(daemon)
-	daemon.Stop()
+	s.author("alder").Put(activities, "long", strings.Replace(activityBody, "{", `{"notes":"`+strings.Repeat("x", 500_000)+`",`, 1))
+	s.job(words("backfill --did alder.test"), 0)
+	return s
+}
 
+// exportAround calls meanwhile while an export waits for its reader.
+func exportAround(s *site, meanwhile func()) testkit.Result {
+	s.t.Helper()
 	var stderr strings.Builder
-	cmd := testkit.Command(t.Context(), t, s.env, "export")
+	cmd := testkit.Command(s.t.Context(), s.t, s.env, "export")
 	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()
-	testkit.Must(t, err)
-	testkit.Must(t, cmd.Start())
+	testkit.Must(s.t, err)
+	testkit.Must(s.t, cmd.Start())
 	output := bufio.NewReader(stdout)
 	_, err = output.Peek(1)
-	testkit.Must(t, errors.Join(err, s.redis.FlushAll(t.Context()).Err()))
+	testkit.Must(s.t, err)
+	meanwhile()
 	written, err := io.ReadAll(output)
-	testkit.Must(t, err)
-	testkit.Equal(t, "whether it looks whole", strings.Contains(string(written), `{"rows":`), false)
+	testkit.Must(s.t, err)
 	_ = cmd.Wait()
-	if cmd.ProcessState.ExitCode() != 3 || !strings.Contains(stderr.String(), "emptied") {
-		t.Errorf("%s: %s", cmd.ProcessState, &stderr)
+	return testkit.Result{Stdout: string(written), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
+}
+
+// verifyAround calls meanwhile while a verify waits for its first answer from the PDS.
+func verifyAround(s *site, meanwhile func()) testkit.Result {
+	s.t.Helper()
+	var asked atomic.Bool
+	held, answer := context.WithCancel(s.t.Context())
+	s.pds.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		asked.Store(true)
+		<-held.Done()
+		return false
+	})
+	var stderr strings.Builder
+	cmd := testkit.Command(s.t.Context(), s.t, s.env, append(words("verify"), s.Flags()...)...)
+	cmd.Stderr = &stderr
+	testkit.Must(s.t, cmd.Start())
+	testkit.Eventually(s.t, func() error {
+		if !asked.Load() {
+			return errors.New("the PDS is not asked yet")
+		}
+		return nil
+	})
+	meanwhile()
+	answer()
+	_ = cmd.Wait()
+	return testkit.Result{Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
+}
+
+func TestAnExportFailsIfRedisIsEmptiedMeanwhile(t *testing.T) {
+	for name, refill := range map[string]func(s *site, backup string){
+		"and stays so": func(*site, string) {},
+		// The new store has the old one's rows, and a head that is further on.
+		"and is restored": func(s *site, backup string) {
+			expect(s.t, s.env, []string{"import", backup}, 0)
+			for i := range 10 {
+				expect(s.t, s.env, []string{"block", string(simnet.DID(100 + i))}, 0)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := backfilled(t)
+			backup, _ := backUp(t, s.env)
+			result := exportAround(s, func() {
+				testkit.Must(t, s.redis.FlushAll(t.Context()).Err())
+				refill(s, backup)
+			})
+			testkit.Equal(t, "whether it looks whole", strings.Contains(result.Stdout, `{"rows":`), false)
+			if result.Code != 3 || !strings.Contains(result.Stderr, "emptied") {
+				t.Errorf("exit code %d: %s", result.Code, result.Stderr)
+			}
+		})
 	}
 }
 
 func TestAVerifyFailsIfRedisIsEmptiedMeanwhile(t *testing.T) {
-	s := newSite(t)
-	s.author("alder")
-	s.job(words("backfill --discover --apps semble"), 0)
-	s.pds.Intercept(func(http.ResponseWriter, *http.Request) bool {
-		s.redis.FlushAll(t.Context())
-		return false
-	})
-	if result := testkit.Run(t, s.env, append(words("verify --apps semble"), s.Flags()...)...); result.Code < 2 || !strings.Contains(result.Stderr, "emptied") {
+	s := backfilled(t)
+	result := verifyAround(s, func() { testkit.Must(t, s.redis.FlushAll(t.Context()).Err()) })
+	if result.Code != 2 || !strings.Contains(result.Stderr, "emptied") {
 		t.Errorf("got %+v", result)
+	}
+}
+
+func TestWhatADaemonNotesMeanwhileFailsNoExportOrVerify(t *testing.T) {
+	for verb, around := range map[string]func(*site, func()) testkit.Result{"export": exportAround, "verify": verifyAround} {
+		t.Run(verb, func(t *testing.T) {
+			s := backfilled(t)
+			s.stream = simnet.StartJetstream(t) // with no history, so no record changes
+			result := around(s, func() {
+				// The first notes when the store began. The second follows more than the first, which is a gap.
+				for _, apps := range []string{"semble", "semble,atfund"} {
+					daemon := s.serve("--apps", apps)
+					s.settle(daemon)
+					daemon.Stop()
+				}
+			})
+			testkit.Equal(t, "marks", s.redis.Exists(t.Context(), "endorse:db:row:m:began", "endorse:db:row:m:gap").Val(), 2)
+			if result.Code != 0 {
+				t.Errorf("exit code %d: %s", result.Code, result.Stderr)
+			}
+		})
 	}
 }

@@ -34,8 +34,8 @@ type line struct {
 
 // Export writes every row and returns how many. It is safe beside a running
 // daemon: the cursors are read first, so a replay from them covers what changes meanwhile.
-// The count that shows the file to be whole is written only if intact finds that the store lost nothing meanwhile.
-func Export(ctx context.Context, s *store.Store, w io.Writer, intact func() error) (rows int, err error) {
+// The count that shows the file to be whole is written only if the store has lost nothing since a commit.
+func Export(ctx context.Context, s *store.Store, since store.Position, w io.Writer) (rows int, err error) {
 	_, cursor, err := s.Head(ctx)
 	if err != nil {
 		return 0, err
@@ -73,7 +73,7 @@ func Export(ctx context.Context, s *store.Store, w io.Writer, intact func() erro
 			return 0, err
 		}
 	}
-	if err := intact(); err != nil {
+	if err := mustBeIntact(ctx, s, since); err != nil {
 		return 0, err
 	}
 	for _, mark := range marks {
@@ -82,6 +82,21 @@ func Export(ctx context.Context, s *store.Store, w io.Writer, intact func() erro
 	total := rows
 	write(line{Rows: &total})
 	return total, errors.Join(err, buffered.Flush())
+}
+
+var errLost = errors.New("the store was emptied, went back or took more writes than its log holds during the export; run it again")
+
+// mustBeIntact asks the log, since no row tells a restored store from the one that was lost.
+func mustBeIntact(ctx context.Context, s *store.Store, since store.Position) error {
+	head, _, err := s.Head(ctx)
+	if err != nil {
+		return err
+	}
+	leads, err := s.Leads(ctx, since, head)
+	if !leads {
+		return cmp.Or(err, errLost)
+	}
+	return nil
 }
 
 // Import hands an export to a sink and returns how many rows it had. It keeps

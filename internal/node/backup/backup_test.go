@@ -67,12 +67,17 @@ func embedded(t *testing.T, config node.Config) *nodetest.Node {
 	return nodetest.On(t, s, config)
 }
 
-func intact() error { return nil }
+func exportTo(t *testing.T, n *nodetest.Node, w io.Writer) (rows int, err error) {
+	t.Helper()
+	head, _, err := n.Store.Head(t.Context())
+	testkit.Must(t, err)
+	return backup.Export(t.Context(), n.Store, head, w)
+}
 
 func export(t *testing.T, n *nodetest.Node) string {
 	t.Helper()
 	var file strings.Builder
-	rows, err := backup.Export(t.Context(), n.Store, &file, intact)
+	rows, err := exportTo(t, n, &file)
 	testkit.Must(t, err)
 	testkit.Equal(t, "rows, without the header and the count", rows, strings.Count(file.String(), "\n")-2)
 	return file.String()
@@ -140,17 +145,34 @@ func TestAnExportReadsEachBodyOnce(t *testing.T) {
 	n := nodetest.Start(t, node.Config{})
 	n.Feed(simnet.Create(start, active, endorsements, "k", fmt.Sprintf(`{"subject":%q,"note":%q}`, fern, strings.Repeat("x", size))))
 	_, before := n.Store.Traffic()
-	_, err := backup.Export(t.Context(), n.Store, io.Discard, intact)
+	_, err := exportTo(t, n, io.Discard)
 	testkit.Must(t, err)
 	_, after := n.Store.Traffic()
 	testkit.Equal(t, "copies of the body received", (after-before)/size, 1)
+}
+
+func TestAnExportIsWholeOnlyWhileTheLogCanVouchForIt(t *testing.T) {
+	n := filled(t)
+	since, _, err := n.Store.Head(t.Context())
+	testkit.Must(t, err)
+	n.Feed(endorse(start+6, active, moss))
+	_, err = backup.Export(t.Context(), n.Store, since, io.Discard)
+	testkit.Must(t, err)
+
+	head, _, err := n.Store.Head(t.Context())
+	testkit.Must(t, err)
+	_, err = n.Store.Commit(t.Context(), store.Commit{After: head, TrimLog: head.Offset})
+	testkit.Must(t, err)
+	if _, err = backup.Export(t.Context(), n.Store, since, io.Discard); err == nil || !strings.Contains(err.Error(), "than its log holds") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestAnExportThatCannotBeWrittenFails(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "export.jsonl"))
 	testkit.Must(t, err)
 	testkit.Must(t, file.Close())
-	if _, err := backup.Export(t.Context(), filled(t).Store, file, intact); !errors.Is(err, os.ErrClosed) {
+	if _, err := exportTo(t, filled(t), file); !errors.Is(err, os.ErrClosed) {
 		t.Errorf("got %v", err)
 	}
 }
