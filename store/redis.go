@@ -159,13 +159,29 @@ func (r *redisBackend) scanRowKeys(ctx context.Context, prefix string, wanted fu
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
 // scanKeys visits the keys under a prefix, without it.
+//
+// A cursor means something only to the process that gave it. After a restart or a failover
+// the client reconnects unasked, and the old cursor skips keys in silence. So the scan is
+// repeated until one process has served all of it.
 func (r *redisBackend) scanKeys(ctx context.Context, prefix string, visit func([]string) error) error {
-	return r.iterate(ctx, "scan", nil, globEscaper.Replace(prefix)+"*", func(keys []string) error {
+	first, err := r.runID(ctx)
+	if err != nil {
+		return err
+	}
+	err = r.iterate(ctx, "scan", nil, globEscaper.Replace(prefix)+"*", func(keys []string) error {
 		for i, key := range keys {
 			keys[i] = key[len(prefix):]
 		}
 		return visit(keys)
 	})
+	if err != nil {
+		return err
+	}
+	last, err := r.runID(ctx)
+	if err != nil || last == first {
+		return err
+	}
+	return r.scanKeys(ctx, prefix, visit)
 }
 
 func (r *redisBackend) claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {

@@ -100,12 +100,21 @@ func (r *redisBackend) size(ctx context.Context) (int64, error) {
 	return strconv.ParseInt(cmp.Or(info["total_data_size"], info["used_memory"]), 10, 64)
 }
 
-func (r *redisBackend) info(ctx context.Context) (map[string]string, error) {
+// runID names the server's process. It is empty if the server does not tell, as Upstash does not.
+func (r *redisBackend) runID(ctx context.Context) (string, error) {
+	info, err := r.info(ctx, "server")
+	if _, refused := errors.AsType[redis.Error](err); refused {
+		return "", nil
+	}
+	return info["run_id"], err
+}
+
+func (r *redisBackend) info(ctx context.Context, sections ...string) (map[string]string, error) {
 	node, err := r.node(ctx)
 	if err != nil {
 		return nil, err
 	}
-	text, err := node.Info(ctx).Result()
+	text, err := node.Info(ctx, sections...).Result()
 	fields := map[string]string{}
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")

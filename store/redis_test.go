@@ -3,7 +3,9 @@ package store_test
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"endorsed/internal/record"
@@ -73,6 +75,34 @@ func TestAPrefixIsTextAndKeepsStoresApart(t *testing.T) {
 	must(plain.Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}}))(t)
 	must(starred.Commit(t.Context(), store.Commit{Puts: []record.Row{post(2)}}))(t)
 	equal(t, "rows", scanAll(t, starred), map[record.Key]record.Row{post(2).Key(): post(2)})
+}
+
+func TestAScanMissesNoRowIfRedisRestartsMeanwhile(t *testing.T) {
+	const count = 25_000 // over two pages of SCAN
+	redis := testkit.StartPlain(t)
+	s := openRedis(t, redis, store.DefaultPrefix)
+	var commit store.Commit
+	for i := range count {
+		commit.Puts = append(commit.Puts, record.Mark{Name: record.MarkName(strconv.Itoa(i)), Value: 1})
+	}
+	must(s.Commit(t.Context(), commit))(t)
+
+	restart := sync.OnceFunc(func() {
+		redis.Stop()
+		redis.Start()
+	})
+	wanted := func(record.Key) bool {
+		restart()
+		return true
+	}
+	found := map[record.Key]bool{}
+	testkit.Must(t, s.ScanOnly(t.Context(), store.Selection{Wanted: wanted}, func(rows []record.Row) error {
+		for _, row := range rows {
+			found[row.Key()] = true
+		}
+		return nil
+	}))
+	equal(t, "rows", len(found), count)
 }
 
 func TestADamagedRowSpoilsNoOther(t *testing.T) {
