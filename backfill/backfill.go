@@ -42,6 +42,8 @@ type Index interface {
 	PassedOver() int
 	// WritesPassedOver counts the records that this process had no memory for.
 	WritesPassedOver() int64
+	// CatchUp applies every commit made before the call, and fails if the store has lost any.
+	CatchUp(context.Context) error
 	// AuditSets returns the public sets that differ from the index.
 	AuditSets(context.Context) ([]record.SetDrift, error)
 }

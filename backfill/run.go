@@ -33,6 +33,9 @@ type Job struct {
 	thorough bool // lists every repo as Verify does, but writes
 }
 
+// ErrNoStore keeps an emptied store from passing for one with no differences.
+var ErrNoStore = errors.New("there is no store, or it has no author yet; check --key-prefix and the database, or import a backup if it was emptied")
+
 // Run reconciles the job's repos and then the public sets. What cannot be read
 // is a failure in the report. An error means that the job ended early; what it
 // had finished is stored, and the next one does not list that again.
@@ -46,6 +49,9 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 	defer r.update(func(status *Status) { r.jobs, status.LastRun = r.jobs-1, time.Now().UTC() })
 
 	err := j.do()
+	if err == nil {
+		err = r.Index.CatchUp(ctx) // a job that writes nothing would not notice a loss
+	}
 	j.report.sort()
 	return j.report, err
 }
@@ -73,6 +79,9 @@ type run struct {
 func (j *run) do() error {
 	trial, passedOver := j.newTrial(), j.Index.WritesPassedOver()
 	j.gather()
+	if j.Verify && len(j.covered) == 0 && len(j.report.Failures) == 0 {
+		return ErrNoStore
+	}
 	j.dryRun, j.verifying = j.DryRun || j.Verify, j.Verify
 	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || j.covered[did]&named != 0 }
 	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }

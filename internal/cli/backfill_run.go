@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,17 +64,19 @@ func (s *jobSettings) runHere(ctx context.Context, stdin io.Reader) (report back
 	step, end := progress()
 	defer end()
 	s.job.Progress, s.node.afresh = step, true
-	err = s.node.run(ctx, func(ctx context.Context, n *node.Node) (err error) {
+	work := func(ctx context.Context, n *node.Node) (err error) {
 		if s.job.Verify && s.node.redisURL != "" {
-			_, err = mustHoldAStore(ctx, n.Store)
-		}
-		if err != nil {
-			return err
+			if _, err := mustHoldAStore(ctx, n.Store); err != nil {
+				return err
+			}
 		}
 		report, err = s.network.runner(n, client).Run(ctx, s.job)
-		// If the store lost anything meanwhile, the node loads it again and the job starts over.
-		return cmp.Or(err, n.CatchUp(ctx))
-	})
+		return err
+	}
+	if s.job.Verify {
+		work = once("the comparison", work)
+	}
+	err = s.node.run(ctx, work)
 	if ctx.Err() != nil && !s.job.Verify && !s.job.DryRun {
 		err = fmt.Errorf("%w; run it again to resume", errInterrupted)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"endorsed/backfill"
 	"endorsed/internal/base/memory"
 	"endorsed/store"
 )
@@ -62,7 +63,7 @@ func Main(args []string) int {
 	switch {
 	case errors.Is(err, errFinding):
 		return exitFinding
-	case errors.Is(err, store.ErrUnusable): // its own advice is better than --help
+	case errors.Is(err, store.ErrUnusable), errors.Is(err, backfill.ErrNoStore): // its own advice is better than --help
 		fmt.Fprintln(os.Stderr, "endorsed:", message)
 		return exitUsage
 	case !started || errors.As(err, new(usageError)):

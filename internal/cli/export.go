@@ -74,12 +74,7 @@ and an unblock, the later one wins. The limits on an author do not apply.`,
 				return usage("%w", err)
 			}
 			defer file.Close()
-			begun := false
-			return s.run(verb.Context(), func(ctx context.Context, n *node.Node) error {
-				if begun {
-					return errors.New("the store went back during the import; run it again")
-				}
-				begun = true
+			return s.run(verb.Context(), once("the import", func(ctx context.Context, n *node.Node) error {
 				rows, err := backup.Import(ctx, file, n)
 				if err != nil {
 					return err
@@ -89,7 +84,7 @@ and an unblock, the later one wins. The limits on an author do not apply.`,
 					fmt.Fprintf(verb.ErrOrStderr(), "left out %d of them: %s\n", count, cause)
 				}
 				return nil
-			})
+			}))
 		},
 	}
 	s.flags(verb.Flags())

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
+	"slices"
 
+	"endorsed/backfill"
+	"endorsed/internal/node"
 	"endorsed/internal/node/backup"
 	"endorsed/internal/record"
 	"endorsed/store"
@@ -37,11 +39,10 @@ func mustHoldAnAccount(ctx context.Context, s *store.Store) error {
 	case err != nil:
 		return err
 	}
-	return fmt.Errorf("%w: there is no store; check --key-prefix and the database, or import a backup if it was emptied", store.ErrUnusable)
+	return backfill.ErrNoStore
 }
 
-// spareOtherBackup refuses to replace a whole export of another store. The time at which a store
-// began tells them apart, and an import into an empty store carries it over.
+// spareOtherBackup refuses to replace a whole export of another store.
 func spareOtherBackup(ctx context.Context, s *store.Store, path string) error {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() {
@@ -52,11 +53,32 @@ func spareOtherBackup(ctx context.Context, s *store.Store, path string) error {
 		return usage("%w", err)
 	}
 	defer file.Close()
-	began := backup.Began(ctx, file)
-	marks, err := readMarks(ctx, s, record.Began)
-	if err != nil || began == 0 || began == marks[record.Began] {
+	same, err := isOrigin(ctx, s, backup.ReadOrigin(ctx, file))
+	if err != nil || same {
 		return cmp.Or(err, ctx.Err())
 	}
-	return usage("%s is the backup of another store, which began at %s, so it may be the only copy of a lost one; import it if you need it, and then move it away",
-		path, time.UnixMicro(began).UTC().Format(time.RFC3339))
+	return usage("%s is the backup of another store, so it may be the only copy of a lost one; import it if you need it, and then move it away", path)
+}
+
+// isOrigin goes by the time at which a store began, which an import into an empty store
+// carries over. A backup that has no such time is of this store if all its accounts are here.
+func isOrigin(ctx context.Context, s *store.Store, origin backup.Origin) (bool, error) {
+	if origin.Began == 0 {
+		accounts, err := s.Get(ctx, origin.Accounts)
+		return !slices.Contains(accounts, nil), err
+	}
+	marks, err := readMarks(ctx, s, record.Began)
+	return marks[record.Began] == origin.Began, err
+}
+
+// once fails work if the node calls it again, which it does after it has had to load the index anew.
+func once(what string, work func(context.Context, *node.Node) error) func(context.Context, *node.Node) error {
+	begun := false
+	return func(ctx context.Context, n *node.Node) error {
+		if begun {
+			return fmt.Errorf("the store was emptied, went back or outran its log during %s; run it again", what)
+		}
+		begun = true
+		return work(ctx, n)
+	}
 }

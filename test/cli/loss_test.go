@@ -79,6 +79,23 @@ func TestABackupOutlivesAStoreThatADaemonHasBegunAgain(t *testing.T) {
 	expect(t, s.env, []string{"export", newer}, 0)
 }
 
+func TestABackupOutlivesAStoreThatNoDaemonHadBegun(t *testing.T) {
+	s := backfilled(t)
+	expect(t, s.env, words("block did:web:spam.example"), 0)
+	backup, untouched := backUp(t, s.env)
+	copied, _ := backUp(t, s.env)
+	daemon := s.serve()
+	s.settle(daemon)
+	daemon.Stop()
+	expect(t, s.env, []string{"export", copied}, 0)
+
+	testkit.Must(t, s.redis.FlushAll(t.Context()).Err())
+	s.settle(s.serve())
+	s.job(words("backfill --did alder.test"), 0)
+	expect(t, s.env, []string{"export", backup}, 2, "the backup of another store")
+	untouched()
+}
+
 func expectBegun(t *testing.T, s *site) {
 	t.Helper()
 	testkit.Eventually(t, func() error {
@@ -188,10 +205,28 @@ func TestAnExportFailsIfRedisIsEmptiedMeanwhile(t *testing.T) {
 
 func TestAVerifyFailsIfRedisIsEmptiedMeanwhile(t *testing.T) {
 	s := backfilled(t)
-	result := verifyAround(s, func() { testkit.Must(t, s.redis.FlushAll(t.Context()).Err()) })
-	if result.Code != 2 || !strings.Contains(result.Stderr, "emptied") {
+	result := verifyAround(s, func() {
+		testkit.Must(t, s.redis.FlushAll(t.Context()).Err())
+		expect(t, s.env, words("block did:web:spam.example"), 0) // what is left has no difference
+	})
+	if result.Code != 3 || !strings.Contains(result.Stderr, "emptied") {
 		t.Errorf("got %+v", result)
 	}
+}
+
+func TestADaemonVerifiesNoEmptiedStore(t *testing.T) {
+	s := backfilled(t)
+	const token = "--admin-token=0123456789abcdef0123456789abcdef"
+	// This daemon has no stream to write for, and no public sets whose audit would show the loss.
+	serve := func() *testkit.Daemon {
+		return testkit.Serve(t, s.env, append(s.Flags(), "--apps=semble", token)...).Ready()
+	}
+	daemon := serve()
+	expect(t, nil, []string{"verify", token, "--url", daemon.URL}, 0)
+	testkit.Must(t, s.redis.FlushAll(t.Context()).Err())
+	expect(t, nil, []string{"verify", token, "--url", daemon.URL}, 3)
+	daemon.Kill()
+	expect(t, nil, []string{"verify", token, "--url", serve().URL}, 3, "there is no store")
 }
 
 func TestWhatADaemonNotesMeanwhileFailsNoExportOrVerify(t *testing.T) {

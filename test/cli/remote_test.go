@@ -61,7 +61,7 @@ func TestTheURLVariableNeverTakesAJobFromAStore(t *testing.T) {
 	expect(t, append(adminToken, away, "REDIS_URL="+testkit.StartRedis(t).URL), words("backfill"), 0, ignored, done)
 	dir := t.TempDir()
 	expect(t, []string{away}, []string{"backfill", "--data-dir", dir}, 0, ignored, done)
-	expect(t, []string{away, "ENDORSED_DATA_DIR=" + dir}, words("verify"), 0, ignored, done)
+	expect(t, []string{away, "ENDORSED_DATA_DIR=" + dir}, words("verify"), 2, ignored, "no author yet")
 
 	daemon := testkit.Serve(t, adminToken)
 	unused := filepath.Join(t.TempDir(), "store")
@@ -70,7 +70,7 @@ func TestTheURLVariableNeverTakesAJobFromAStore(t *testing.T) {
 		t.Error("the client made a store")
 	}
 	// Beside the flag, not even a wrong value of a local setting matters.
-	expect(t, append(adminToken, "REDIS_URL=nowhere", "ENDORSED_AUTHOR_MAX_BYTES=many"), words("verify --url "+daemon.URL+"/"), 0, done)
+	expect(t, append(adminToken, "REDIS_URL=nowhere", "ENDORSED_AUTHOR_MAX_BYTES=many"), words("backfill --url "+daemon.URL+"/"), 0, done)
 }
 
 // answering is a daemon, or a proxy before one, with one answer. Headers are name and value in turn.

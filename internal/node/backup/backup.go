@@ -66,8 +66,9 @@ func Export(ctx context.Context, s *store.Store, since store.Position, w io.Writ
 		}
 		return err
 	}
+	// Marks come first, so that no labeler's cursor is past a label that is missing.
 	// Records come last, so that an import never shows one that is hidden.
-	for _, spaces := range [][]record.Space{{record.Actors, record.Labels, record.Marks}, {record.Records}} {
+	for _, spaces := range [][]record.Space{{record.Marks}, {record.Actors, record.Labels}, {record.Records}} {
 		only := store.Selection{Wanted: func(key record.Key) bool { return slices.Contains(spaces, key.Space) }}
 		if err := s.ScanOnly(ctx, only, visit); err != nil {
 			return 0, err
@@ -148,21 +149,37 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 	}
 }
 
-// Began returns the record.Began of the store that wrote an export. It is zero unless the file is a whole export.
-func Began(ctx context.Context, r io.Reader) int64 {
-	var sink beganSink
-	_, _ = Import(ctx, r, &sink) // which commits only a whole file
-	return sink.began
+// An Origin tells which store wrote an export.
+type Origin struct {
+	// Began is the store's record.Began. It is zero if no daemon had run on it.
+	Began    int64
+	Accounts []record.Key
 }
 
-type beganSink struct{ began int64 }
+// ReadOrigin returns the zero Origin unless the file is a whole export.
+func ReadOrigin(ctx context.Context, r io.Reader) Origin {
+	var sink originSink
+	if _, err := Import(ctx, r, &sink); err != nil {
+		return Origin{}
+	}
+	return sink.Origin
+}
 
-func (*beganSink) Submit(ctx context.Context, _ ...record.Change) error { return ctx.Err() }
+type originSink struct{ Origin }
 
-func (s *beganSink) Commit(_ context.Context, changes ...record.Change) error {
+func (s *originSink) Submit(ctx context.Context, changes ...record.Change) error {
+	for _, change := range changes {
+		if actor, ok := change.(record.Restore).Row.(record.Actor); ok {
+			s.Accounts = append(s.Accounts, actor.Key())
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *originSink) Commit(_ context.Context, changes ...record.Change) error {
 	for _, change := range changes {
 		if mark, ok := change.(record.Restore).Row.(record.Mark); ok && mark.Name == record.Began {
-			s.began = mark.Value
+			s.Began = mark.Value
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -163,9 +164,39 @@ func TestAnExportIsWholeOnlyWhileTheLogCanVouchForIt(t *testing.T) {
 	testkit.Must(t, err)
 	_, err = n.Store.Commit(t.Context(), store.Commit{After: head, TrimLog: head.Offset})
 	testkit.Must(t, err)
-	if _, err = backup.Export(t.Context(), n.Store, since, io.Discard); err == nil || !strings.Contains(err.Error(), "than its log holds") {
+	_, err = backup.Export(t.Context(), n.Store, since, io.Discard)
+	if err == nil || !strings.Contains(err.Error(), "than its log holds") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// A hookedFile calls a function before each write.
+type hookedFile struct {
+	strings.Builder
+	before func()
+}
+
+func (f *hookedFile) Write(p []byte) (int, error) {
+	f.before()
+	return f.Builder.Write(p)
+}
+
+func TestNoLabelersCursorIsPastTheLabelsOfAnExport(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	var earlier, later []record.Change
+	for i := range 4000 { // some pages of rows, with the cursors anywhere among them
+		earlier = append(earlier, record.Block{DID: syntax.DID(simnet.DID(i)), Blocked: true})
+	}
+	for i := range 20 {
+		src := syntax.DID(fmt.Sprintf("did:web:labeler%d.example", i))
+		earlier = append(earlier, progress(record.LabelCursor(src), 50))
+		later = append(later, record.Label{Src: src, URI: active, Val: "trusted", At: start}, progress(record.LabelCursor(src), 51))
+	}
+	n.MustCommit(earlier...)
+	file := hookedFile{before: sync.OnceFunc(func() { n.MustCommit(later...) })}
+	_, err := exportTo(t, n, &file)
+	testkit.Must(t, err)
+	testkit.Equal(t, "cursors from before the labels", strings.Count(file.String(), `:50}}`), 20)
 }
 
 func TestAnExportThatCannotBeWrittenFails(t *testing.T) {
