@@ -184,7 +184,7 @@ func TestAnExportFailsIfRedisIsEmptiedMeanwhile(t *testing.T) {
 		"and is restored": func(s *site, backup string) {
 			expect(s.t, s.env, []string{"import", backup}, 0)
 			for i := range 10 {
-				expect(s.t, s.env, []string{"block", string(simnet.DID(100 + i))}, 0)
+				expect(s.t, s.env, []string{"block", simnet.DID(100 + i)}, 0)
 			}
 		},
 	} {
