@@ -146,7 +146,7 @@ func (s *Store) Bodies(ctx context.Context, versions []record.Record) ([]string,
 }
 
 // Scan visits every row, a page at a time. It is no snapshot: note Head first,
-// and read the log from there afterwards.
+// and read the log from there afterwards. It may visit a row more than once.
 func (s *Store) Scan(ctx context.Context, visit func([]record.Row) error) error {
 	return s.ScanOnly(ctx, Selection{}, visit)
 }
