@@ -59,6 +59,13 @@ func TestReadActors(t *testing.T) {
 	}
 }
 
+func TestAFirstLineWithANameAndAHandleIsNoTitle(t *testing.T) {
+	got, err := backfill.ReadActors(strings.NewReader("Fern Trust @fern.example\ndid:plc:a\n"))
+	if err != nil || fmt.Sprint(got) != "[fern.example did:plc:a]" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestReadActorsNamesWhatItCannotRead(t *testing.T) {
 	for text, want := range map[string]string{
 		"did:plc:a\r\n\r\nalice\r\n":                     `line 3: no DID or handle in "alice"`,
