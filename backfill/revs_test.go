@@ -16,7 +16,6 @@ import (
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
-	"endorsed/store"
 )
 
 var (
@@ -248,7 +247,7 @@ func TestTheHealerKeepsAFreshEventAndComesBackToALaggingPDS(t *testing.T) {
 	r.await("the first visit fails", func() bool { return r.runner.Status().Failed > 0 })
 	r.awaitPaid(a, record.OweRepo)
 	r.wantCounts(counts{"fern.example": 1, "moss.example": 1, "reed.example": 1})
-	events, _ := r.node.Store.Log(t.Context(), store.Position{}, 1000)
+	events, _ := r.node.Store.Log(t.Context(), record.Position{}, 1000)
 	for _, entry := range events {
 		summary, _ := entry.Summary()
 		for _, event := range summary.Events {

@@ -13,7 +13,7 @@ import (
 // A Commit is one batch of writes. Repeating any part of it is harmless.
 type Commit struct {
 	// After is the head that the commit was planned against.
-	After Position
+	After record.Position
 	// Beyond is an offset that the new head must pass. After the store has gone
 	// back, that wakes the readers who still wait at the end of the lost history.
 	Beyond uint64
@@ -42,7 +42,7 @@ type SetChange struct {
 type encodedCommit struct {
 	after    string // "" for an empty store
 	stamp    stamp
-	head     Position
+	head     record.Position
 	payload  []byte // of the log entry
 	keepFrom uint64 // the lowest offset that stays in the log
 	keys     []string
@@ -63,10 +63,10 @@ func (c encodedCommit) rowBytes() int {
 // Commit applies c and returns the new head. After any error but ErrConflict,
 // none, part or all of it may be stored; the cursor moves only with all the rows.
 // After ErrTooLarge, a smaller commit may succeed.
-func (s *Store) Commit(ctx context.Context, c Commit) (Position, error) {
+func (s *Store) Commit(ctx context.Context, c Commit) (record.Position, error) {
 	encoded, err := s.encode(c)
 	if err != nil {
-		return Position{}, err
+		return record.Position{}, err
 	}
 	return encoded.head, s.backend.commit(ctx, encoded)
 }
@@ -96,14 +96,14 @@ func (s *Store) encode(c Commit) (encodedCommit, error) {
 		e.drops = append(e.drops, logged(key))
 	}
 	e.payload = summary.encode()
-	head := Position{max(c.After.Offset, c.Beyond) + uint64(len(e.payload)), uint64(rand.Uint32())}
+	head := record.Position{Offset: max(c.After.Offset, c.Beyond) + uint64(len(e.payload)), Nonce: uint64(rand.Uint32())}
 	e.head = head
 	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
 	e.stamp = stamp{format: strconv.Itoa(Format), head: head.String()}
 	if c.Cursor != 0 {
 		e.stamp.cursor = strconv.FormatInt(c.Cursor, 10)
 	}
-	if c.After != (Position{}) {
+	if c.After != (record.Position{}) {
 		e.after = c.After.String()
 	}
 	return e, nil

@@ -117,7 +117,7 @@ func TestEveryKindOfRowSurvivesReopening(t *testing.T) {
 func TestACommitOnAMovedHeadWritesNothing(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, _ func() *store.Store) {
 		head := must(s.Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}, Cursor: 1}))(t)
-		for _, stale := range []store.Position{{}, {Offset: head.Offset, Nonce: head.Nonce + 1}} {
+		for _, stale := range []record.Position{{}, {Offset: head.Offset, Nonce: head.Nonce + 1}} {
 			_, err := s.Commit(t.Context(), store.Commit{After: stale, Puts: []record.Row{post(2)}, Drops: []record.Key{post(1).Key()}, Cursor: 2})
 			if !errors.Is(err, store.ErrConflict) {
 				t.Fatalf("after %s: %v, want a conflict", stale, err)
@@ -178,11 +178,11 @@ func TestTheLogIsCappedBySizeAndCanBeTrimmed(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, _ func() *store.Store) {
 		s.LogBytes = 3500
 		bulky := []record.Event{{Op: record.Delete, Ref: post(1).Ref, Rev: post(1).Rev, Removed: strings.Repeat("x", 900)}}
-		heads := []store.Position{{}}
+		heads := []record.Position{{}}
 		for range 10 {
 			heads = append(heads, must(s.Commit(t.Context(), store.Commit{After: heads[len(heads)-1], Events: bulky}))(t))
 		}
-		oldest := func() store.Position { return must(s.Log(t.Context(), store.Position{}, 1))(t)[0].Position }
+		oldest := func() record.Position { return must(s.Log(t.Context(), record.Position{}, 1))(t)[0].Position }
 		equal(t, "oldest entry under the cap", oldest(), heads[7])
 		must(s.Commit(t.Context(), store.Commit{After: heads[10], TrimLog: heads[9].Offset}))(t)
 		equal(t, "oldest entry after a trim", oldest(), heads[10])

@@ -39,7 +39,7 @@ type specimen struct {
 func newSpecimen(t *testing.T) specimen {
 	dir := t.TempDir()
 	s := must(store.OpenFile(dir))(t)
-	var head store.Position
+	var head record.Position
 	for batch := range 6 {
 		c := store.Commit{After: head, Cursor: 1, Drops: []record.Key{post(batch).Key()}}
 		for n := range 50 {
@@ -97,7 +97,7 @@ func refusedOrWorks(t *testing.T, dir string, data []byte, rows int) bool {
 	count := store.Selection{Wanted: func(record.Key) bool { keys++; return true }}
 	testkit.Must(t, s.ScanOnly(t.Context(), count, func([]record.Row) error { return nil }))
 	equal(t, "keys", keys, rows)
-	must(s.Log(t.Context(), store.Position{}, 100))(t)
+	must(s.Log(t.Context(), record.Position{}, 100))(t)
 	must(s.Claim(t.Context(), "another", time.Hour))(t)
 	must(s.Commit(t.Context(), store.Commit{After: head, Puts: []record.Row{post(100)}, TrimLog: head.Offset}))(t)
 	return false
@@ -232,7 +232,7 @@ func TestDamageToAnOpenFileFailsEveryUseAndHangsNone(t *testing.T) {
 // The check is stricter than bbolt, so it must be shown to pass all that bbolt writes.
 func TestNoHistoryOfCommitsLooksDamaged(t *testing.T) {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
-	var head store.Position
+	var head record.Position
 	for range *damageRounds {
 		s := must(store.OpenFile(dir))(t)
 		s.LogBytes = 1 << random.IntN(20)

@@ -5,18 +5,20 @@ import (
 	"encoding/binary"
 	"time"
 
+	"endorsed/internal/record"
+
 	bolt "go.etcd.io/bbolt"
 )
 
-func logKey(p Position) []byte {
+func logKey(p record.Position) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, p.Offset), p.Nonce)
 }
 
-func logPosition(key []byte) Position {
-	return Position{binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key[8:])}
+func logPosition(key []byte) record.Position {
+	return record.Position{Offset: binary.BigEndian.Uint64(key), Nonce: binary.BigEndian.Uint64(key[8:])}
 }
 
-func (f *fileBackend) log(_ context.Context, from Position, limit int) ([]Entry, error) {
+func (f *fileBackend) log(_ context.Context, from record.Position, limit int) ([]Entry, error) {
 	return viewFile(f, func(tx *bolt.Tx) (entries []Entry) {
 		cursor := tx.Bucket(logBucket).Cursor()
 		for key, value := cursor.Seek(logKey(from)); key != nil && len(entries) < limit; key, value = cursor.Next() {
@@ -30,12 +32,12 @@ func (f *fileBackend) log(_ context.Context, from Position, limit int) ([]Entry,
 	})
 }
 
-func (f *fileBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
+func (f *fileBackend) await(ctx context.Context, after record.Position, wait time.Duration) ([]Entry, error) {
 	for timeout := time.After(wait); ; {
 		f.mu.Lock()
 		committed := f.committed
 		f.mu.Unlock()
-		entries, err := f.log(ctx, after.next(), awaitLimit)
+		entries, err := f.log(ctx, after.Next(), awaitLimit)
 		if err != nil || len(entries) > 0 {
 			return entries, err
 		}

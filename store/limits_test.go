@@ -16,7 +16,7 @@ import (
 const largeBody = 900_000
 
 // putLarge commits records that are too large for one reply together, one at a time.
-func putLarge(t *testing.T, s *store.Store, head store.Position, count int) (posts []record.Record) {
+func putLarge(t *testing.T, s *store.Store, head record.Position, count int) (posts []record.Record) {
 	for n := range count {
 		large := post(n)
 		large.Body = strings.Repeat(strconv.Itoa(n%10), largeBody)
@@ -29,7 +29,7 @@ func putLarge(t *testing.T, s *store.Store, head store.Position, count int) (pos
 
 func TestLargeRowsComeInPages(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, reopen func() *store.Store) {
-		posts := putLarge(t, s, store.Position{}, 14)
+		posts := putLarge(t, s, record.Position{}, 14)
 		s = reopen()
 		var keys []record.Key
 		for _, large := range posts {
@@ -42,7 +42,7 @@ func TestLargeRowsComeInPages(t *testing.T) {
 			}
 		}
 		var pages []int
-		testkit.Must(t, s.GetEach(t.Context(), store.Position{}, keys, func(keys []record.Key, _ []record.Row) error {
+		testkit.Must(t, s.GetEach(t.Context(), record.Position{}, keys, func(keys []record.Key, _ []record.Row) error {
 			pages = append(pages, len(keys))
 			return nil
 		}))
@@ -196,7 +196,7 @@ func TestEachQuotaIsNamed(t *testing.T) {
 func TestTrafficIsCountedAsRedisCountsIt(t *testing.T) {
 	redis := testkit.StartPlain(t)
 	s := openRedis(t, redis, store.DefaultPrefix)
-	putLarge(t, s, store.Position{}, 2)
+	putLarge(t, s, record.Position{}, 2)
 	scanAll(t, s)
 	stats := redis.InfoMap(t.Context(), "stats")
 	sent, received := s.Traffic()
@@ -212,7 +212,7 @@ func TestTrafficIsCountedAsRedisCountsIt(t *testing.T) {
 func TestTheSizeGrowsWithTheRows(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, _ func() *store.Store) {
 		before := must(s.Size(t.Context()))(t)
-		putLarge(t, s, store.Position{}, 3)
+		putLarge(t, s, record.Position{}, 3)
 		if grown := must(s.Size(t.Context()))(t) - before; grown < 3*largeBody {
 			t.Errorf("the store grew by %d bytes", grown)
 		}
@@ -222,7 +222,7 @@ func TestTheSizeGrowsWithTheRows(t *testing.T) {
 func TestTheCompleteKeyFollowsEachCommit(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	s := openRedis(t, redis, store.DefaultPrefix)
-	var head store.Position
+	var head record.Position
 	for _, want := range []string{"", "1", "1", "", ""} {
 		before, counted := redis.Billed(), s.Commands()
 		head = must(s.Commit(t.Context(), store.Commit{After: head, Complete: want != ""}))(t)

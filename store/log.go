@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -13,43 +11,16 @@ import (
 	"endorsed/internal/record"
 )
 
-// A Position identifies a commit. The zero Position is an empty store's head.
-type Position struct {
-	// Offset counts the bytes ever logged, so that the log is capped by size.
-	Offset uint64
-	// Nonce tells apart two histories that grew from one restored snapshot.
-	Nonce uint64
-}
-
-// String gives the form of a Redis stream ID.
-func (p Position) String() string {
-	return strconv.FormatUint(p.Offset, 10) + "-" + strconv.FormatUint(p.Nonce, 10)
-}
-
-// next is the least position after p.
-func (p Position) next() Position { return Position{p.Offset, p.Nonce + 1} }
-
-// ParsePosition reverses String.
-func ParsePosition(text string) (Position, error) {
-	first, second, _ := strings.Cut(text, "-")
-	offset, errOffset := strconv.ParseUint(first, 10, 63)
-	nonce, errNonce := strconv.ParseUint(second, 10, 63)
-	if errOffset != nil || errNonce != nil {
-		return Position{}, fmt.Errorf("%.50q is not a position in the change log", text)
-	}
-	return Position{offset, nonce}, nil
-}
-
 // An Entry is one commit in the log, not yet decoded.
 type Entry struct {
-	Position
+	record.Position
 	payload string
 }
 
 // A Summary says what a commit changed.
 type Summary struct {
 	// Previous is the commit before. A reader that was elsewhere has missed something.
-	Previous Position
+	Previous record.Position
 	At       int64
 	Cursor   int64
 	Keys     []record.Key
@@ -64,7 +35,7 @@ func (e Entry) Summary() (Summary, error) {
 	if err := json.Unmarshal([]byte(e.payload), &wire); err != nil {
 		return Summary{}, fmt.Errorf("log entry %s: %w", e.Position, err)
 	}
-	previous, err := ParsePosition(wire.Previous)
+	previous, err := record.ParsePosition(wire.Previous)
 	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events, Returned: wire.Returned, Hidden: wire.Hidden}
 	for _, name := range wire.Keys {
 		summary.Keys = append(summary.Keys, decodeKey(name))
@@ -77,17 +48,17 @@ func (e Entry) Summary() (Summary, error) {
 
 // Log returns up to limit entries, oldest first, beginning at from if it is still kept.
 // It returns fewer if they are large, and none only at the end.
-func (s *Store) Log(ctx context.Context, from Position, limit int) ([]Entry, error) {
+func (s *Store) Log(ctx context.Context, from record.Position, limit int) ([]Entry, error) {
 	return s.backend.log(ctx, from, limit)
 }
 
 // Leads reports whether a commit is the head, or has its successor in the log.
 // If so, the store has lost nothing that it held at that commit.
-func (s *Store) Leads(ctx context.Context, from, head Position) (bool, error) {
+func (s *Store) Leads(ctx context.Context, from, head record.Position) (bool, error) {
 	if from.Offset >= head.Offset {
 		return from == head, nil
 	}
-	next, err := s.Log(ctx, Position{Offset: from.Offset + 1}, 1)
+	next, err := s.Log(ctx, record.Position{Offset: from.Offset + 1}, 1)
 	if err != nil || len(next) == 0 {
 		return false, err
 	}
@@ -100,6 +71,6 @@ const awaitLimit = 256
 
 // Await returns the entries after a position, waiting up to wait for the first.
 // However long it waits, it costs one command.
-func (s *Store) Await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
+func (s *Store) Await(ctx context.Context, after record.Position, wait time.Duration) ([]Entry, error) {
 	return s.backend.await(ctx, after, wait)
 }

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"endorsed/internal/record"
+
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 )
@@ -94,7 +96,7 @@ func (r *redisBackend) rows(ctx context.Context, from reading, keys []string) ([
 	if err != nil {
 		return nil, err
 	}
-	head, _ := ParsePosition(values[len(keys)])
+	head, _ := record.ParsePosition(values[len(keys)])
 	if head.Offset < from.since.Offset {
 		return nil, fmt.Errorf("%w: it is at %s, not yet at %s", errBehind, head, from.since)
 	}

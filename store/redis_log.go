@@ -7,12 +7,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"endorsed/internal/record"
+
 	"github.com/redis/go-redis/v9"
 )
 
 // log can bound a page exactly, since an ID counts bytes. If the page is empty, the next
 // entry is further on or the replica has yet to hear of it, and the primary is asked for that one.
-func (r *redisBackend) log(ctx context.Context, from Position, limit int) (entries []Entry, err error) {
+func (r *redisBackend) log(ctx context.Context, from record.Position, limit int) (entries []Entry, err error) {
 	if limit > 1 {
 		end := strconv.FormatUint(from.Offset+pageBytes, 10)
 		pages := pager{count: limit, most: limit}
@@ -35,15 +37,15 @@ func (r *redisBackend) logRange(ctx context.Context, from source, first, last st
 	return toEntries(messages)
 }
 
-func (r *redisBackend) await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error) {
+func (r *redisBackend) await(ctx context.Context, after record.Position, wait time.Duration) ([]Entry, error) {
 	if wait <= 0 {
-		return r.log(ctx, after.next(), awaitLimit)
+		return r.log(ctx, after.Next(), awaitLimit)
 	}
 	streams, err := r.watchers.read(ctx, &redis.XReadArgs{Streams: []string{r.keys.log, after.String()}, Count: awaitLimit, Block: wait})
 	err = explain(err)
 	switch {
 	case errors.Is(err, ErrTooLarge):
-		return r.log(ctx, after.next(), awaitLimit)
+		return r.log(ctx, after.Next(), awaitLimit)
 	case errors.Is(err, redis.Nil):
 		return nil, nil
 	case err != nil || len(streams) == 0:
@@ -52,7 +54,7 @@ func (r *redisBackend) await(ctx context.Context, after Position, wait time.Dura
 	entries := make([]Entry, len(streams[0].Messages))
 	for i, message := range streams[0].Messages {
 		entries[i].payload, _ = message.Values["commit"].(string)
-		entries[i].Position, err = ParsePosition(message.ID)
+		entries[i].Position, err = record.ParsePosition(message.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +110,7 @@ func toEntries(messages []any) ([]Entry, error) {
 		if len(parts) != 2 {
 			return nil, errors.New("the change log has an entry of an unknown form")
 		}
-		position, err := ParsePosition(texts(parts)[0])
+		position, err := record.ParsePosition(texts(parts)[0])
 		if err != nil {
 			return nil, err
 		}

@@ -39,8 +39,8 @@ type backend interface {
 	get(ctx context.Context, from reading, keys []string, visit visitor) error
 	// scan reads the wanted rows under a prefix. It may repeat one, and may miss one that changes meanwhile.
 	scan(ctx context.Context, prefix string, wanted func(key string) bool, visit visitor) error
-	log(ctx context.Context, from Position, limit int) ([]Entry, error)
-	await(ctx context.Context, after Position, wait time.Duration) ([]Entry, error)
+	log(ctx context.Context, from record.Position, limit int) ([]Entry, error)
+	await(ctx context.Context, after record.Position, wait time.Duration) ([]Entry, error)
 	claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
 	size(ctx context.Context) (int64, error)
 	close() error
@@ -49,7 +49,7 @@ type backend interface {
 // A reading says who may give rows, and which commit they must know of.
 type reading struct {
 	source source
-	since  Position
+	since  record.Position
 }
 
 // A visitor takes one page of rows.
@@ -70,25 +70,25 @@ const defaultLogBytes = 16 << 20
 
 // Head returns the position of the last commit and the cursor. It refuses a
 // store that a newer release has written.
-func (s *Store) Head(ctx context.Context) (head Position, cursor int64, err error) {
+func (s *Store) Head(ctx context.Context) (head record.Position, cursor int64, err error) {
 	stamp, err := s.backend.stamp(ctx)
 	if err != nil {
-		return Position{}, 0, err
+		return record.Position{}, 0, err
 	}
 	if stamp.format != "" && stamp.format != strconv.Itoa(Format) {
-		return Position{}, 0, fmt.Errorf("%w: it has format %.20q and this release reads format %d; upgrade endorsed",
+		return record.Position{}, 0, fmt.Errorf("%w: it has format %.20q and this release reads format %d; upgrade endorsed",
 			ErrUnusable, stamp.format, Format)
 	}
 	if stamp.cursor != "" {
 		cursor, err = strconv.ParseInt(stamp.cursor, 10, 64)
 		if err != nil {
-			return Position{}, 0, fmt.Errorf("%w: its cursor %.30q is not a time in microseconds", ErrUnusable, stamp.cursor)
+			return record.Position{}, 0, fmt.Errorf("%w: its cursor %.30q is not a time in microseconds", ErrUnusable, stamp.cursor)
 		}
 	}
 	if stamp.head != "" {
-		head, err = ParsePosition(stamp.head)
+		head, err = record.ParsePosition(stamp.head)
 		if err != nil {
-			return Position{}, 0, fmt.Errorf("%w: its head is damaged: %w", ErrUnusable, err)
+			return record.Position{}, 0, fmt.Errorf("%w: its head is damaged: %w", ErrUnusable, err)
 		}
 	}
 	return head, cursor, nil
@@ -96,7 +96,7 @@ func (s *Store) Head(ctx context.Context) (head Position, cursor int64, err erro
 
 // Get returns the rows in the order of keys, with nil for one that is missing or unreadable.
 func (s *Store) Get(ctx context.Context, keys []record.Key) (rows []record.Row, err error) {
-	err = s.GetEach(ctx, Position{}, keys, func(_ []record.Key, page []record.Row) error {
+	err = s.GetEach(ctx, record.Position{}, keys, func(_ []record.Key, page []record.Row) error {
 		rows = append(rows, page...)
 		return nil
 	})
@@ -105,7 +105,7 @@ func (s *Store) Get(ctx context.Context, keys []record.Key) (rows []record.Row, 
 
 // GetEach is Get a page at a time, for rows that may not fit in memory together.
 // It fails rather than give rows from before the commit since.
-func (s *Store) GetEach(ctx context.Context, since Position, keys []record.Key, visit func([]record.Key, []record.Row) error) error {
+func (s *Store) GetEach(ctx context.Context, since record.Position, keys []record.Key, visit func([]record.Key, []record.Row) error) error {
 	names := make([]string, len(keys))
 	for i, key := range keys {
 		names[i] = encodeKey(key)

@@ -20,11 +20,11 @@ import (
 // The checks here keep export and verify from taking that store for the one that was lost.
 
 // mustHoldAStore returns the head, unless Redis holds nothing, or only a daemon's notes of a loss.
-func mustHoldAStore(ctx context.Context, s *store.Store) (store.Position, error) {
+func mustHoldAStore(ctx context.Context, s *store.Store) (record.Position, error) {
 	head, _, errHead := s.Head(ctx)
 	marks, errMarks := readMarks(ctx, s, record.Gap)
 	err := errors.Join(errHead, errMarks)
-	if err == nil && (head == store.Position{} || marks[record.Gap] != 0) {
+	if err == nil && (head == record.Position{} || marks[record.Gap] != 0) {
 		err = mustHoldAnAccount(ctx, s)
 	}
 	return head, err

@@ -14,7 +14,6 @@ import (
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	. "endorsed/internal/testing/world"
-	"endorsed/store"
 )
 
 type library struct{ *Library }
@@ -118,7 +117,7 @@ func TestAllReturnsToItsFloorOnceDeleted(t *testing.T) {
 	l.sweepAfter(record.Retention) // the log still told of the first sweep
 	names, bytes := l.stored()
 	Same(t, "the keys", names, floorKeys)
-	if log, err := l.Store.Log(t.Context(), store.Position{}, 10); err != nil || len(log) != 1 || bytes > floorBytes+32 {
+	if log, err := l.Store.Log(t.Context(), record.Position{}, 10); err != nil || len(log) != 1 || bytes > floorBytes+32 {
 		t.Errorf("%d bytes over a floor of %d, and %d log entries: %v", bytes, floorBytes, len(log), err)
 	}
 }

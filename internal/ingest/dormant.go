@@ -51,7 +51,7 @@ func (w *Writer) readDormant(ctx context.Context, d *dormant) error {
 	if err := w.readDormantRepos(ctx, d); err != nil {
 		return err
 	}
-	err := w.store.GetEach(ctx, store.Position{}, d.lackedRows, func(keys []record.Key, rows []record.Row) error {
+	err := w.store.GetEach(ctx, record.Position{}, d.lackedRows, func(keys []record.Key, rows []record.Row) error {
 		for i, row := range rows {
 			d.rows[keys[i]] = withoutBody(row)
 		}

@@ -11,7 +11,6 @@ import (
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
-	"endorsed/store"
 )
 
 const (
@@ -66,7 +65,7 @@ func liveRecords(n *nodetest.Node) map[string]string {
 
 func loggedEvents(t *testing.T, n *nodetest.Node) (events []record.Event) {
 	t.Helper()
-	entries, err := n.Store.Log(t.Context(), store.Position{}, 1<<20)
+	entries, err := n.Store.Log(t.Context(), record.Position{}, 1<<20)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -148,7 +148,7 @@ func TestASweepDropsOnlyWhatIsPastRetention(t *testing.T) {
 	first.Feed(simnet.Delete(start+1, b, endorsements, "k"))
 	first.Stop()
 	logged := func(n *nodetest.Node) []store.Entry {
-		entries, err := n.Store.Log(t.Context(), store.Position{}, 100)
+		entries, err := n.Store.Log(t.Context(), record.Position{}, 100)
 		testkit.Must(t, err)
 		return entries
 	}

@@ -8,7 +8,6 @@ import (
 
 	"endorsed/internal/record"
 	"endorsed/internal/view"
-	"endorsed/store"
 )
 
 const sweepEvery = 6 * time.Hour
@@ -104,7 +103,7 @@ func (n *Node) dropExpired(ctx context.Context, old uint64) (dropped int, err er
 func (n *Node) lastOldEntry(ctx context.Context) (offset uint64, err error) {
 	horizon := n.Now().Add(-record.Retention).UnixMicro()
 	for page := 1; ; page = 256 {
-		entries, err := n.Store.Log(ctx, store.Position{Offset: offset + 1}, page)
+		entries, err := n.Store.Log(ctx, record.Position{Offset: offset + 1}, page)
 		if err != nil || len(entries) == 0 {
 			return offset, err
 		}

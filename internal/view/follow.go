@@ -47,7 +47,7 @@ func (v *View) take(ctx context.Context, entries []store.Entry) error {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	before := v.head()
-	if before != (store.Position{}) {
+	if before != (record.Position{}) {
 		err := v.replay(ctx, entries)
 		if !errors.Is(err, ErrDiverged) {
 			return err
@@ -126,7 +126,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 }
 
 // refresh makes the index agree with the store on some rows, as of head or later. They show at once, unless they are many.
-func (v *View) refresh(ctx context.Context, head store.Position, keys []record.Key) error {
+func (v *View) refresh(ctx context.Context, head record.Position, keys []record.Key) error {
 	batch := v.Stage(nil)
 	var gone []record.Key
 	err := v.store.GetEach(ctx, head, keys, func(keys []record.Key, rows []record.Row) error {

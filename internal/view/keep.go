@@ -8,7 +8,6 @@ import (
 	"endorsed/internal/base/memory"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/store"
 )
 
 const (
@@ -35,7 +34,7 @@ func (v *View) wake() {
 // A keeper knows what the cache was last given.
 type keeper struct {
 	*View
-	head     store.Position
+	head     record.Position
 	snapshot weak.Pointer[index.Snapshot]
 }
 
@@ -50,7 +49,7 @@ func (v *View) Keep(ctx context.Context) {
 		select {
 		case <-v.applied:
 			k.merge(ctx, index.Lightly)
-			if k.head == (store.Position{}) || v.head().Offset-k.head.Offset >= saveBytes {
+			if k.head == (record.Position{}) || v.head().Offset-k.head.Offset >= saveBytes {
 				k.save(ctx)
 			}
 			if lulled == nil {
@@ -99,7 +98,7 @@ func (v *View) merge(ctx context.Context, effort index.Effort) bool {
 // save does nothing while the index is between two commits, as it is during a load.
 func (k *keeper) save(ctx context.Context) {
 	at, snapshot := k.at.Load(), weak.Make(k.Snapshot())
-	if k.cache == nil || !k.Ready() || snapshot == k.snapshot || at.head == (store.Position{}) {
+	if k.cache == nil || !k.Ready() || snapshot == k.snapshot || at.head == (record.Position{}) {
 		return
 	}
 	possible := k.cache.CanSave()
@@ -119,7 +118,7 @@ func (k *keeper) save(ctx context.Context) {
 
 // isLast reports whether the store has no commit after head. If it had, and then
 // lost it, a cache with one of its rows would pass for sound.
-func (k *keeper) isLast(ctx context.Context, head store.Position) bool {
+func (k *keeper) isLast(ctx context.Context, head record.Position) bool {
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()

@@ -59,8 +59,8 @@ func (v *View) Outran() bool { return v.outran }
 var errOtherHistory = errors.New("it is too old for the change log, or was made from another store")
 
 // resumeFromCache starts the index at a commit from which the log leads to head. It fails only if the store does.
-func (v *View) resumeFromCache(ctx context.Context, head store.Position) (err error) {
-	at, image, unusable := v.cache.Load(func(saved store.Position) error {
+func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err error) {
+	at, image, unusable := v.cache.Load(func(saved record.Position) error {
 		var leads bool
 		leads, err = v.store.Leads(ctx, saved, head)
 		v.outran = saved != head && saved.Offset >= head.Offset
@@ -80,7 +80,7 @@ func (v *View) resumeFromCache(ctx context.Context, head store.Position) (err er
 		v.moveTo(at, false)
 		return nil
 	}
-	if isNew := head == (store.Position{}); !isNew || !errors.Is(unusable, cache.ErrNone) {
+	if isNew := head == (record.Position{}); !isNew || !errors.Is(unusable, cache.ErrNone) {
 		slog.Info("rebuilding the index cache from the store", "reason", unusable)
 	}
 	v.cache.Discard()

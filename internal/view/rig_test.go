@@ -57,7 +57,7 @@ func (r *rig) load() {
 }
 
 // commit writes as the other writer, and returns the new head.
-func (r *rig) commit(commit store.Commit) store.Position {
+func (r *rig) commit(commit store.Commit) record.Position {
 	r.t.Helper()
 	commit.After = r.storeHead()
 	head, err := r.other.Commit(r.t.Context(), commit)
@@ -65,19 +65,19 @@ func (r *rig) commit(commit store.Commit) store.Position {
 	return head
 }
 
-func (r *rig) put(rows ...record.Row) store.Position {
+func (r *rig) put(rows ...record.Row) record.Position {
 	r.t.Helper()
 	return r.commit(store.Commit{Puts: rows})
 }
 
 func (r *rig) Sets() sets { return nodetest.SetsOf(r.Index) }
 
-func (r *rig) head() store.Position {
+func (r *rig) head() record.Position {
 	head, _ := r.Head()
 	return head
 }
 
-func (r *rig) storeHead() store.Position {
+func (r *rig) storeHead() record.Position {
 	r.t.Helper()
 	head, _, err := r.other.Head(r.t.Context())
 	testkit.Must(r.t, err)
@@ -96,7 +96,7 @@ func (r *rig) follow() <-chan error {
 	return ended
 }
 
-func (r *rig) await(head store.Position) {
+func (r *rig) await(head record.Position) {
 	r.t.Helper()
 	testkit.Eventually(r.t, func() error {
 		if r.head() != head {

@@ -11,6 +11,7 @@ import (
 
 	"endorsed/internal/base/lru"
 	"endorsed/internal/index"
+	"endorsed/internal/record"
 	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
@@ -42,7 +43,7 @@ type View struct {
 
 // A standing is a head, with a channel that closes when the view leaves it.
 type standing struct {
-	head store.Position
+	head record.Position
 	// version is the index's on reaching head. Unless it is exact, it has rows
 	// that were read from the store, and so may be from later commits.
 	version uint64
@@ -61,21 +62,21 @@ func New(s *store.Store, x *index.Index, cacheBytes int) *View {
 func (v *View) Ready() bool { return v.ready.Load() }
 
 // Head returns the last commit that the index holds, and a channel that closes when it moves.
-func (v *View) Head() (store.Position, <-chan struct{}) {
+func (v *View) Head() (record.Position, <-chan struct{}) {
 	at := v.at.Load()
 	return at.head, at.left
 }
 
 // Settled waits out a commit under way, and returns the index with the last commit that it holds.
-func (v *View) Settled() (*index.Snapshot, store.Position) {
+func (v *View) Settled() (*index.Snapshot, record.Position) {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	return v.Snapshot(), v.head()
 }
 
-func (v *View) head() store.Position { return v.at.Load().head }
+func (v *View) head() record.Position { return v.at.Load().head }
 
-func (v *View) moveTo(head store.Position, exact bool) {
+func (v *View) moveTo(head record.Position, exact bool) {
 	v.furthest = max(v.furthest, head.Offset)
 	close(v.at.Swap(&standing{head, v.Snapshot().Version(), exact, make(chan struct{})}).left)
 	v.wake()
@@ -112,7 +113,7 @@ func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.
 }
 
 // commit drafts the next snapshot while the store works, and shows it if the store succeeds.
-func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) (store.Position, error) {
+func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) (record.Position, error) {
 	if commit.Cursor != 0 {
 		puts = append(puts, cursorPut(commit.Cursor))
 	}

@@ -35,7 +35,7 @@ type line struct {
 // Export writes every row and returns how many. It is safe beside a running
 // daemon: the cursors are read first, so a replay from them covers what changes meanwhile.
 // The count that shows the file to be whole is written only if the store has lost nothing since a commit.
-func Export(ctx context.Context, s *store.Store, since store.Position, w io.Writer) (rows int, err error) {
+func Export(ctx context.Context, s *store.Store, since record.Position, w io.Writer) (rows int, err error) {
 	_, cursor, err := s.Head(ctx)
 	if err != nil {
 		return 0, err
@@ -88,7 +88,7 @@ func Export(ctx context.Context, s *store.Store, since store.Position, w io.Writ
 var errLost = errors.New("the store was emptied, went back or took more writes than its log holds during the export; run it again")
 
 // mustBeIntact asks the log, since no row tells a restored store from the one that was lost.
-func mustBeIntact(ctx context.Context, s *store.Store, since store.Position) error {
+func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) error {
 	head, _, err := s.Head(ctx)
 	if err != nil {
 		return err

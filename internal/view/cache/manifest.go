@@ -17,14 +17,14 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/index/segment"
-	"endorsed/store"
+	"endorsed/internal/record"
 )
 
 // A manifest is an index's image at one commit. Its file begins with a checksum.
 type manifest struct {
 	Origin origin
 	// Head also tells one store from another, since a position has a random part.
-	Head   store.Position
+	Head   record.Position
 	Tables [][]listing
 	State  index.State
 }
@@ -60,20 +60,20 @@ var release = sync.OnceValue(func() uint64 {
 var ErrNone = errors.New("there is none")
 
 // Load returns the saved image and its commit, if accept takes that. An error says why it is of no use.
-func (f *Folder) Load(accept func(store.Position) error) (store.Position, index.Image, error) {
+func (f *Folder) Load(accept func(record.Position) error) (record.Position, index.Image, error) {
 	m, err := f.readManifest()
 	if err == nil {
 		err = accept(m.Head)
 	}
 	if err != nil {
-		return store.Position{}, index.Image{}, err
+		return record.Position{}, index.Image{}, err
 	}
 	image, files := index.Image{State: m.State, Segments: make([][]*segment.Segment, len(m.Tables))}, map[*segment.Segment]string{}
 	for i, table := range m.Tables {
 		for _, listed := range table {
 			s, err := f.open(listed)
 			if err != nil {
-				return store.Position{}, index.Image{}, fmt.Errorf("%s: %w", listed.Name, err)
+				return record.Position{}, index.Image{}, fmt.Errorf("%s: %w", listed.Name, err)
 			}
 			image.Segments[i], files[s] = append(image.Segments[i], s), listed.Name
 		}
@@ -156,7 +156,7 @@ func (f *Folder) CanSave() bool {
 
 // Save makes an image the one that the next process starts from, once CanSave has agreed.
 // It writes only the segments that have no file yet, and replaces the manifest in one step.
-func (f *Folder) Save(head store.Position, image index.Image) (saved bool) {
+func (f *Folder) Save(head record.Position, image index.Image) (saved bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.save(manifest{Origin: f.origin, Head: head, State: image.State}, image.Segments); err != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
-	"endorsed/store"
 )
 
 // A moment orders the steps of all commits. Offsets count bytes, so there is room for one below each commit's.
@@ -25,7 +24,7 @@ func isBirth(e record.Event) bool { return e.Op == record.Create || e.Moved }
 // All readers share it.
 type births struct {
 	sync.Mutex
-	since, until store.Position
+	since, until record.Position
 	moments      map[uint64]moment // by a hash of the URI, the DID or its hiding
 }
 
@@ -38,7 +37,7 @@ func (b *births) of(name string) moment { return b.moments[maphash.String(birthS
 func hiding(did syntax.DID) string { return "hiding " + string(did) }
 
 // cover reads what it lacks of the log between two positions.
-func (b *births) cover(ctx context.Context, f *Feed, since, head store.Position) error {
+func (b *births) cover(ctx context.Context, f *Feed, since, head record.Position) error {
 	covers := b.moments != nil && b.since.Offset <= since.Offset && since.Offset <= b.until.Offset
 	outgrown := b.until.Offset-b.since.Offset > f.store.LogBytes*5/4 && b.since != since
 	if covers && !outgrown {
@@ -57,7 +56,7 @@ func (b *births) cover(ctx context.Context, f *Feed, since, head store.Position)
 	return b.extend(ctx, f, head)
 }
 
-func (b *births) extend(ctx context.Context, f *Feed, head store.Position) error {
+func (b *births) extend(ctx context.Context, f *Feed, head record.Position) error {
 	for b.until.Offset < head.Offset {
 		c, err := f.following(ctx, b.until)
 		if err != nil {

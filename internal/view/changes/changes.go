@@ -36,13 +36,13 @@ type Feed struct {
 	// filling is held through a read of bodies, which the other readers then find cached.
 	filling sync.Mutex
 
-	mu     sync.Mutex                         // held through a read of the log, which the other readers then find cached
-	recent *lru.Cache[store.Position, commit] // by the position before
+	mu     sync.Mutex                          // held through a read of the log, which the other readers then find cached
+	recent *lru.Cache[record.Position, commit] // by the position before
 }
 
 // A commit's steps are its events, then its returns and then its hidings. They count from one.
 type commit struct {
-	before, at store.Position
+	before, at record.Position
 	events     []record.Event
 	returned   []syntax.DID
 	hidden     []record.Hiding
@@ -60,7 +60,7 @@ func (c commit) after(step int) Place {
 
 // New returns the feed of the store behind a view.
 func New(s *store.Store, v *view.View) *Feed {
-	return &Feed{view: v, store: s, recent: lru.New[store.Position, commit](cacheBytes)}
+	return &Feed{view: v, store: s, recent: lru.New[record.Position, commit](cacheBytes)}
 }
 
 // Now returns the place after all that the view holds.
@@ -76,7 +76,7 @@ func (f *Feed) Snapshot() Place {
 	return place
 }
 
-func (f *Feed) exactly(ctx context.Context, at store.Position) (commit, error) {
+func (f *Feed) exactly(ctx context.Context, at record.Position) (commit, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	entries, err := f.store.Log(ctx, at, 1)
@@ -89,13 +89,13 @@ func (f *Feed) exactly(ctx context.Context, at store.Position) (commit, error) {
 	return f.remember(entries[0])
 }
 
-func (f *Feed) following(ctx context.Context, before store.Position) (commit, error) {
+func (f *Feed) following(ctx context.Context, before record.Position) (commit, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if c, ok := f.recent.Get(before); ok {
 		return c, nil
 	}
-	entries, err := f.store.Log(ctx, store.Position{Offset: before.Offset + 1}, logPage)
+	entries, err := f.store.Log(ctx, record.Position{Offset: before.Offset + 1}, logPage)
 	if err != nil {
 		return commit{}, err
 	}

@@ -7,12 +7,11 @@ import (
 	"strings"
 
 	"endorsed/internal/record"
-	"endorsed/store"
 )
 
 // A Place is a point in the feed: after a whole commit, or after some of its steps.
 type Place struct {
-	commit store.Position
+	commit record.Position
 	steps  int // zero for all of them
 	// walk, if it has begun, is how far the last of those steps has come. After a whole commit it is a snapshot's.
 	walk walk
@@ -43,7 +42,7 @@ func (p Place) String() string {
 func ParsePlace(text string) (Place, error) {
 	inLog, inWalk, walking := strings.Cut(text, "~")
 	position, count, partial := strings.Cut(inLog, ".")
-	commit, err := store.ParsePosition(position)
+	commit, err := record.ParsePosition(position)
 	steps, _ := strconv.ParseUint(count, 10, 31)
 	walk := parseWalk(inWalk)
 	if err != nil || partial && steps == 0 || walking != walk.begun {

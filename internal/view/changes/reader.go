@@ -7,7 +7,6 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/store"
 )
 
 // A Change is an event with the place just after it.
@@ -39,7 +38,7 @@ type Reader struct {
 	feed   *Feed
 	wanted map[syntax.NSID]bool
 	// The rest only spares work. within is the commit that the place is in, or was last in, without its steps.
-	within struct{ before, at store.Position }
+	within struct{ before, at record.Position }
 	// ahead has the next records of a walk, of which it has taken some. drained says that they are the last at its depth.
 	ahead   []index.Bookmark
 	taken   int
