@@ -30,7 +30,7 @@ linters:
         index:
           list-mode: lax
           files: ["**/internal/index/**", "!$test"]
-          allow: [endorsed/normalize, endorsed/internal/index/segment, endorsed/internal/lexicon, endorsed/internal/record]
+          allow: [endorsed/normalize, endorsed/internal/base, endorsed/internal/index/segment, endorsed/internal/lexicon, endorsed/internal/record]
           deny: [{ pkg: endorsed/, desc: the index does no I/O and knows no app }, { pkg: net, desc: the index does no I/O }, { pkg: os, desc: the index does no I/O }]
         sources:
           list-mode: lax

@@ -1,4 +1,4 @@
-// Package api is the HTTP face of a node. Reads come from the index in memory,
+// Package api is the HTTP face of a node. Reads come from the index,
 // so they cost no Redis command and go on while Redis is away.
 package api
 

@@ -12,7 +12,6 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/base/budget"
-	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
 	"endorsed/internal/web/reply"
@@ -80,7 +79,7 @@ func (s *server) changes(c echo.Context) error {
 	return nil
 }
 
-// nextChanges is Reader.Next within the budget, with the records read. After an error the reader is where it was.
+// nextChanges is Reader.Next within the budget. After an error the reader is where it was.
 func (s *server) nextChanges(ctx context.Context, reader *changes.Reader) ([]changes.Change, <-chan struct{}, error) {
 	share := budget.Of(ctx)
 	kept := share.Send(ctx, reader.Size())
@@ -102,13 +101,6 @@ func (s *server) nextChanges(ctx context.Context, reader *changes.Reader) ([]cha
 				return nil, nil, budget.ErrBusy
 			}
 			continue
-		}
-		err = s.Node.Changes().Fill(ctx, batch)
-		if errors.Is(err, index.ErrStale) {
-			continue
-		}
-		if err != nil {
-			return nil, nil, err
 		}
 		*reader = next
 		return batch, wait, nil

@@ -80,7 +80,7 @@ func (out eventStream) explain(err error) error {
 	if errors.Is(err, budget.ErrBusy) {
 		return out.send(": the server is busy; reconnect to resume\n\n")
 	}
-	return out.send(": the store is unavailable; reconnect to resume\n\n")
+	return out.send(": the index is being loaded again; reconnect to resume\n\n")
 }
 
 // weigh counts a batch, and two copies of its largest event on the way out.

@@ -49,7 +49,6 @@ func (s *server) currentReport() status.Report {
 	}
 	if s.Backfill != nil {
 		progress := s.Backfill.Status()
-		progress.Owed += report.Ceiling.PassedOver
 		progress.LastError = status.WithoutAddresses(progress.LastError) // it may be the store's
 		report.Backfill = &progress
 	}

@@ -21,8 +21,6 @@ type reader interface {
 	// Ready reports whether the index is loaded.
 	Ready() bool
 	Indexed() *index.Index
-	// Bodies returns the JSON of some records, in order.
-	Bodies(context.Context, []index.Body) ([]string, error)
 	Changes() *changes.Feed
 }
 

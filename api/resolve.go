@@ -21,13 +21,13 @@ type resolution struct {
 	Ends jsontext.Value `json:",embed"`
 }
 
-func (s *server) resolution(uri, cid string) (resolution, error) {
-	resolved, err := s.index.Resolve(uri, cid)
+func resolveIn(s *index.Snapshot, uri, cid string) (resolution, error) {
+	resolved, err := s.Resolve(uri, cid)
 	if err != nil {
 		return resolution{}, err
 	}
 	var ends []string // not a map, which would lose their order
-	for _, end := range s.index.Catalog.Rules(record.Ref{URI: uri}.Collection()).Ends {
+	for _, end := range s.Catalog().Rules(record.Ref{URI: uri}.Collection()).Ends {
 		target := resolved.Ends[end.Name]
 		if target == "" {
 			continue
@@ -42,7 +42,9 @@ func (s *server) resolution(uri, cid string) (resolution, error) {
 }
 
 func (s *server) resolve(c echo.Context) error {
-	resolved, err := s.resolution(c.QueryParam("uri"), c.QueryParam("cid"))
+	snapshot := s.index.Acquire()
+	defer snapshot.Release()
+	resolved, err := resolveIn(snapshot, c.QueryParam("uri"), c.QueryParam("cid"))
 	if err != nil {
 		return reply.BadRequest("%v", err)
 	}
@@ -62,10 +64,12 @@ func (s *server) resolveMany(c echo.Context) error {
 	if request.Records == nil {
 		return reply.BadRequest("records must be a list")
 	}
+	snapshot := s.index.Acquire()
+	defer snapshot.Release()
 	resolutions := make([]resolution, len(request.Records))
 	for i, ref := range request.Records {
 		var err error
-		resolutions[i], err = s.resolution(ref.URI, ref.CID)
+		resolutions[i], err = resolveIn(snapshot, ref.URI, ref.CID)
 		if err != nil {
 			return reply.BadRequest("records[%d]: %v", i, err)
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 func (s *server) routes() (*echo.Echo, error) {
-	queries, err := graphql.New(graphql.Config{Index: s.index, Bodies: s.Node.Bodies, Extensions: app.Extensions(s.Apps)})
+	queries, err := graphql.New(s.index, app.Extensions(s.Apps))
 	if err != nil {
 		return nil, err
 	}
@@ -102,17 +102,6 @@ func (s *server) appRoutes() ([]app.Route, error) {
 		all = append(all, routes...)
 	}
 	return all, nil
-}
-
-// needIndex keeps a half-loaded index from answering with numbers that are too low.
-func (s *server) needIndex(next echo.HandlerFunc) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		if s.Node.Ready() {
-			return next(c)
-		}
-		c.Response().Header().Set(echo.HeaderRetryAfter, "1")
-		return reply.Problem(http.StatusServiceUnavailable, "the index is not loaded yet; /health says why")
-	}
 }
 
 func (s *server) didDocument(c echo.Context) error {

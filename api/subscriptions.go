@@ -5,8 +5,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/base/budget"
-	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
@@ -68,7 +66,7 @@ func (s *session) advance() (more <-chan struct{}) {
 	for id, sub := range s.subscriptions {
 		batch, wait, err := s.server.nextChanges(s.ctx, &sub.reader)
 		if err != nil {
-			s.fail(id, s.explain(err))
+			s.fail(id, explain(err))
 			continue
 		}
 		s.deliver(id, sub.request, batch)
@@ -104,13 +102,9 @@ func (s *session) deliver(id string, request []byte, batch []changes.Change) {
 	}
 }
 
-func (s *session) explain(err error) *engine.Error {
-	switch {
-	case errors.Is(err, changes.ErrTooOld):
+func explain(err error) *engine.Error {
+	if errors.Is(err, changes.ErrTooOld) {
 		return engine.Errorf(eventsLost, "%v; read the current state again, then follow from now", err)
-	case errors.Is(err, budget.ErrBusy):
-		return engine.Errorf(engine.ServerBusy, "%v", err)
 	}
-	outage, _ := errors.AsType[*engine.Error](graphql.Outage(s.ctx, err))
-	return outage
+	return engine.Errorf(engine.ServerBusy, "%v", err)
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/network"
 	"endorsed/internal/record"
@@ -37,11 +36,6 @@ type Index interface {
 	Mark(record.MarkName) int64
 	// Unwanted reports whether the writer would refuse a listed record on purpose.
 	Unwanted(record.Write) bool
-	// Memory says how much the index may grow, and PassedOver how many accounts wait for it to.
-	Memory() memory.Level
-	PassedOver() int
-	// WritesPassedOver counts the records that this process had no memory for.
-	WritesPassedOver() int64
 	// CatchUp applies every commit made before the call, and fails if the store has lost any.
 	CatchUp(context.Context) error
 	// AuditSets returns the public sets that differ from the index.

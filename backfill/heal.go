@@ -15,8 +15,6 @@ import (
 const (
 	pollEvery      = 200 * time.Millisecond
 	debtorsPerPoll = 1000
-	// reopenedAtOnce is few, since the room that has come free may soon be gone.
-	reopenedAtOnce = 100
 
 	firstRetry = time.Second
 	lastRetry  = 6 * time.Hour
@@ -94,8 +92,8 @@ func (r *retry) later() time.Duration {
 
 // collect starts a visit to each debtor who is neither busy nor held back.
 func (h *healer) collect() {
-	if h.debts&record.OweRepo != 0 && h.unfinished.Load() < reopenedAtOnce {
-		_ = h.reopen(reopenedAtOnce) // an error ends the session
+	if h.debts&record.OweRepo != 0 {
+		_ = h.reopen() // an error ends the session
 	}
 	for _, actor := range h.claim() {
 		h.start(actor.DID, 0, h.debts, func(v *visit) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"sync"
 	"time"
@@ -77,7 +76,7 @@ type run struct {
 }
 
 func (j *run) do() error {
-	trial, passedOver := j.newTrial(), j.Index.WritesPassedOver()
+	trial := j.newTrial()
 	j.gather()
 	if j.Verify && len(j.covered) == 0 && len(j.report.Failures) == 0 {
 		return ErrNoStore
@@ -85,7 +84,7 @@ func (j *run) do() error {
 	j.dryRun, j.verifying = j.DryRun || j.Verify, j.Verify
 	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || j.covered[did]&named != 0 }
 	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
-	if err := j.reopen(math.MaxInt); err != nil {
+	if err := j.reopen(); err != nil {
 		return err
 	}
 	if err := j.reconcileAll(); err != nil {
@@ -99,7 +98,7 @@ func (j *run) do() error {
 			return err
 		}
 	}
-	return j.checkStored(passedOver)
+	return nil
 }
 
 func (j *run) locked(change func()) {

@@ -1,7 +1,6 @@
 package backfill
 
 import (
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/base/memory"
 	"endorsed/internal/record"
 )
 
@@ -38,7 +36,7 @@ func (s *sweep) step() {
 	scope := int64(s.Scope)
 	s.scoped = s.scoped || s.Index.Mark(record.Discovered) == scope
 	covered := s.scoped && now.gap <= s.Index.Mark(record.GapCovered)
-	if covered && !s.wanted(now) || s.Index.Memory() == memory.Full {
+	if covered && !s.wanted(now) {
 		return
 	}
 	if s.owed == nil || now.gap != s.trial.gap {
@@ -100,7 +98,7 @@ func (s *schedule) step() {
 	}
 	if last != 0 { // else the first interval starts now
 		report, err := s.Run(s.ctx, Job{Discover: s.Network.HasRelay(), thorough: true})
-		if err != nil && !errors.Is(err, errPassedOver) { // those are owed
+		if err != nil {
 			s.postpone(&s.retry, "the scheduled backfill", err)
 			return
 		}

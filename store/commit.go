@@ -60,15 +60,15 @@ func (c encodedCommit) rowBytes() int {
 	return size
 }
 
-// Commit applies c and returns the new head. After any error but ErrConflict,
-// none, part or all of it may be stored; the cursor moves only with all the rows.
-// After ErrTooLarge, a smaller commit may succeed.
-func (s *Store) Commit(ctx context.Context, c Commit) (record.Position, error) {
+// Commit applies c and returns its entry in the log, which is at the new head.
+// After any error but ErrConflict, none, part or all of it may be stored; the cursor
+// moves only with all the rows. After ErrTooLarge, a smaller commit may succeed.
+func (s *Store) Commit(ctx context.Context, c Commit) (Entry, error) {
 	encoded, err := s.encode(c)
 	if err != nil {
-		return record.Position{}, err
+		return Entry{}, err
 	}
-	return encoded.head, s.backend.commit(ctx, encoded)
+	return Entry{encoded.head, string(encoded.payload)}, s.backend.commit(ctx, encoded)
 }
 
 func (s *Store) encode(c Commit) (encodedCommit, error) {

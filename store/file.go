@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"endorsed/internal/record"
+
 	bolt "go.etcd.io/bbolt"
 )
 
@@ -80,7 +82,7 @@ func dropBelow(b *bolt.Bucket, floor uint64) error {
 	return nil
 }
 
-func (f *fileBackend) get(_ context.Context, _ reading, keys []string, visit visitor) error {
+func (f *fileBackend) get(_ context.Context, _ record.Position, keys []string, visit visitor) error {
 	read := func(keys []string) ([]string, error) {
 		return viewFile(f, func(tx *bolt.Tx) (values []string) {
 			rows := tx.Bucket(rowsBucket)

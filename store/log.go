@@ -14,7 +14,7 @@ import (
 // An Entry is one commit in the log, not yet decoded.
 type Entry struct {
 	record.Position
-	payload string
+	Payload string
 }
 
 // A Summary says what a commit changed.
@@ -32,7 +32,7 @@ type Summary struct {
 // Summary decodes the entry. A key may be listed more than once.
 func (e Entry) Summary() (Summary, error) {
 	var wire wireSummary
-	if err := json.Unmarshal([]byte(e.payload), &wire); err != nil {
+	if err := json.Unmarshal([]byte(e.Payload), &wire); err != nil {
 		return Summary{}, fmt.Errorf("log entry %s: %w", e.Position, err)
 	}
 	previous, err := record.ParsePosition(wire.Previous)

@@ -52,15 +52,15 @@ type redisBackend struct {
 }
 
 func (r *redisBackend) stamp(ctx context.Context) (stamp, error) {
-	values, err := r.mget(ctx, primary, []string{r.keys.format, r.keys.head, r.keys.cursor})
+	values, err := r.mget(ctx, []string{r.keys.format, r.keys.head, r.keys.cursor})
 	if err != nil {
 		return stamp{}, r.explainFirstContact(ctx, err)
 	}
 	return stamp{values[0], values[1], values[2]}, nil
 }
 
-func (r *redisBackend) mget(ctx context.Context, from source, keys []string) ([]string, error) {
-	values, err := r.read(ctx, from, "mget", keys)
+func (r *redisBackend) mget(ctx context.Context, keys []string) ([]string, error) {
+	values, err := r.read(ctx, primary, "mget", keys)
 	return texts(values), err
 }
 
@@ -71,18 +71,14 @@ const (
 	firstRows = 100
 )
 
-func (r *redisBackend) get(ctx context.Context, from reading, keys []string, visit visitor) error {
-	pages := pager{count: firstRows, most: rowsPage}
-	if from.source == anyReplica {
-		pages.count = rowsPage // the caller knows what it expects
-	}
-	return r.getPages(ctx, from, &pages, keys, visit)
+func (r *redisBackend) get(ctx context.Context, since record.Position, keys []string, visit visitor) error {
+	return r.getPages(ctx, since, &pager{count: firstRows, most: rowsPage}, keys, visit)
 }
 
-func (r *redisBackend) getPages(ctx context.Context, from reading, pages *pager, keys []string, visit visitor) error {
+func (r *redisBackend) getPages(ctx context.Context, since record.Position, pages *pager, keys []string, visit visitor) error {
 	read := func(keys []string) (values []string, err error) {
 		err = pages.fetch(len(keys), func(count int) (_ int, err error) {
-			values, err = r.rows(ctx, from, keys[:count])
+			values, err = r.rows(ctx, since, keys[:count])
 			return totalBytes(values), err
 		})
 		return values, err
@@ -91,14 +87,14 @@ func (r *redisBackend) getPages(ctx context.Context, from reading, pages *pager,
 }
 
 // rows reads the head with them, since a user that may run no script cannot choose who answers.
-func (r *redisBackend) rows(ctx context.Context, from reading, keys []string) ([]string, error) {
-	values, err := r.mget(ctx, from.source, append(prefixed(r.keys.rows, keys), r.keys.head))
+func (r *redisBackend) rows(ctx context.Context, since record.Position, keys []string) ([]string, error) {
+	values, err := r.mget(ctx, append(prefixed(r.keys.rows, keys), r.keys.head))
 	if err != nil {
 		return nil, err
 	}
 	head, _ := record.ParsePosition(values[len(keys)])
-	if head.Offset < from.since.Offset {
-		return nil, fmt.Errorf("%w: it is at %s, not yet at %s", errBehind, head, from.since)
+	if head.Offset < since.Offset {
+		return nil, fmt.Errorf("%w: it is at %s, not yet at %s", errBehind, head, since)
 	}
 	return values[:len(keys)], nil
 }
@@ -121,7 +117,7 @@ func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(stri
 	group.Go(func() error {
 		defer close(pages)
 		sizes := pager{count: firstRows, most: rowsPage}
-		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error { return r.getPages(ctx, reading{source: primary}, &sizes, keys, hand) })
+		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error { return r.getPages(ctx, record.Position{}, &sizes, keys, hand) })
 	})
 	group.Go(func() error {
 		for p := range pages {

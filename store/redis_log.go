@@ -53,7 +53,7 @@ func (r *redisBackend) await(ctx context.Context, after record.Position, wait ti
 	}
 	entries := make([]Entry, len(streams[0].Messages))
 	for i, message := range streams[0].Messages {
-		entries[i].payload, _ = message.Values["commit"].(string)
+		entries[i].Payload, _ = message.Values["commit"].(string)
 		entries[i].Position, err = record.ParsePosition(message.ID)
 		if err != nil {
 			return nil, err
@@ -116,7 +116,7 @@ func toEntries(messages []any) ([]Entry, error) {
 		}
 		entries[i].Position = position
 		if field := texts(parts[1]); len(field) == 2 {
-			entries[i].payload = field[1]
+			entries[i].Payload = field[1]
 		}
 	}
 	return entries, nil

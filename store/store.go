@@ -36,7 +36,7 @@ type backend interface {
 	stamp(ctx context.Context) (stamp, error)
 	commit(ctx context.Context, c encodedCommit) error
 	// get visits the keys in order, with "" for a missing row.
-	get(ctx context.Context, from reading, keys []string, visit visitor) error
+	get(ctx context.Context, since record.Position, keys []string, visit visitor) error
 	// scan reads the wanted rows under a prefix. It may repeat one, and may miss one that changes meanwhile.
 	scan(ctx context.Context, prefix string, wanted func(key string) bool, visit visitor) error
 	log(ctx context.Context, from record.Position, limit int) ([]Entry, error)
@@ -44,12 +44,6 @@ type backend interface {
 	claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
 	size(ctx context.Context) (int64, error)
 	close() error
-}
-
-// A reading says who may give rows, and which commit they must know of.
-type reading struct {
-	source source
-	since  record.Position
 }
 
 // A visitor takes one page of rows.
@@ -110,39 +104,11 @@ func (s *Store) GetEach(ctx context.Context, since record.Position, keys []recor
 	for i, key := range keys {
 		names[i] = encodeKey(key)
 	}
-	return s.backend.get(ctx, reading{primary, since}, names, func(names, values []string) error {
+	return s.backend.get(ctx, since, names, func(names, values []string) error {
 		page := keys[:len(names)]
 		keys = keys[len(names):]
 		return visit(page, decodeRows(names, values))
 	})
-}
-
-// Bodies returns the body of each version of a record, or "" if the store no longer has it.
-// A CID shows whether a replica's answer is the right one, so this usually costs one command.
-func (s *Store) Bodies(ctx context.Context, versions []record.Record) ([]string, error) {
-	bodies := make([]string, len(versions))
-	for _, from := range []source{anyReplica, primary} {
-		var names []string
-		var places []int
-		for i, version := range versions {
-			if bodies[i] == "" {
-				names, places = append(names, encodeKey(version.Key())), append(places, i)
-			}
-		}
-		err := s.backend.get(ctx, reading{source: from}, names, func(names, values []string) error {
-			for n, row := range decodeRows(names, values) {
-				if stored, _ := row.(record.Record); stored.CID == versions[places[n]].CID {
-					bodies[places[n]] = stored.Body
-				}
-			}
-			places = places[len(names):]
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return bodies, nil
 }
 
 // Scan visits every row, a page at a time. It is no snapshot: note Head first,

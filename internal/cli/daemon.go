@@ -25,7 +25,7 @@ func (s *serveSettings) serve(ctx context.Context) error {
 	if s.temporary {
 		dir, err := os.MkdirTemp("", "endorsed-replay-")
 		if err != nil {
-			return usage("--replay has no temporary store, so name one with --data-dir: %w", err)
+			return usage("--replay has no temporary folder, so name one with --data-dir: %w", err)
 		}
 		defer os.RemoveAll(dir)
 		s.node.dataDir = dir
@@ -48,6 +48,12 @@ func (s *serveSettings) serve(ctx context.Context) error {
 			return errFollowed
 		}
 	}
+	config.Labelers, config.Leads = labelers, !s.readOnly
+	config.Discovers = config.Leads && s.autoBackfill && client.HasRelay()
+	n, err := openNode(opened, config)
+	if err != nil {
+		return err
+	}
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {
 		return usage("--listen: %w", err)
@@ -58,9 +64,6 @@ func (s *serveSettings) serve(ctx context.Context) error {
 		defer os.Remove(s.node.addressFile())
 	}
 
-	config.Labelers, config.Leads = labelers, !s.readOnly
-	config.Discovers = config.Leads && s.autoBackfill && client.HasRelay()
-	n := node.Open(opened, config)
 	s.api.Node, s.api.Apps, s.api.Network = n, s.node.selected.Apps, client
 	s.api.Version, s.api.StoreID = version(), s.node.id()
 	work := together(nil)

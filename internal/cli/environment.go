@@ -49,7 +49,8 @@ func readEnvironment(flags *pflag.FlagSet) error {
 	typedDir, typedURL := flags.Changed("data-dir"), flags.Changed("url")
 	// A REDIS_URL left in the shell must not send an experiment to the real store.
 	required, _ := flags.GetBool("require-redis")
-	embedded := typedDir && !required
+	redisURL, _ := flags.GetString("redis-url")
+	embedded := typedDir && !required && redisURL == ""
 	flags.VisitAll(func(flag *pflag.Flag) {
 		overruled := typedURL && isLocal(flag) || embedded && (flag.Name == "redis-url" || flag.Name == "require-redis")
 		if flag.Changed || flag.Name == "help" || flag.Name == "version" || overruled {
@@ -76,8 +77,5 @@ func readEnvironment(flags *pflag.FlagSet) error {
 			errs = append(errs, usage("%s is not a valid %s for --%s", name, flag.Value.Type(), flag.Name))
 		}
 	})
-	if redisURL, _ := flags.GetString("redis-url"); typedDir && redisURL != "" {
-		errs = append(errs, usage("--data-dir names the embedded store, and --redis-url or --require-redis names Redis: drop one of them"))
-	}
 	return errors.Join(errs...)
 }

@@ -25,7 +25,7 @@ type serveSettings struct {
 	reasons                    []string
 	api                        api.Config
 	offline                    bool // a replay that was given nothing to dial
-	temporary                  bool // a replay that was given no store
+	temporary                  bool // a replay that was given no --data-dir
 }
 
 func serveVerb() *cobra.Command {
@@ -95,7 +95,7 @@ func (s *serveSettings) check(flags *pflag.FlagSet) (err error) {
 	if _, err := os.Stat(s.replay); err != nil {
 		return usage("--replay: %w", err)
 	}
-	s.temporary = s.node.redisURL == "" && !flags.Changed("data-dir")
+	s.temporary = !flags.Changed("data-dir")
 	s.offline = !s.autoBackfill || !flags.Changed("auto-backfill")
 	for flag, address := range s.network.services() {
 		if !flags.Changed(flag) {

@@ -32,7 +32,7 @@ const usualPatience = time.Minute
 func (n *nodeSettings) flags(f *pflag.FlagSet) {
 	n.storeSettings.flags(f)
 	n.catalogSettings.flags(f)
-	f.StringVar(&n.cacheDir, "cache-dir", "", "`directory` for the index's files, which save memory and speed up a start (default: none with Redis, else in --data-dir)")
+	f.StringVar(&n.cacheDir, "cache-dir", "", "`directory` for the index's files, about 1 KB a record (default: cache in --data-dir)")
 	f.IntVar(&n.limits.Records, "author-max-records", ingest.DefaultLimits.Records,
 		"most records of one author, counting those deleted in the last 72 hours; 0 for no limit")
 	f.IntVar(&n.limits.Bytes, "author-max-bytes", ingest.DefaultLimits.Bytes, "most bytes of one author's records; 0 for no limit")
@@ -45,11 +45,17 @@ func (n *nodeSettings) config() (node.Config, error) {
 		return node.Config{}, usage("the --author-max limits cannot be negative")
 	}
 	selection, err := n.selection()
-	config := node.Config{Catalog: selection.Catalog, Limits: n.limits, CacheDir: n.cacheDir, Afresh: n.afresh}
-	if n.cacheDir == "" && n.redisURL == "" {
-		config.CacheDir = filepath.Join(n.dataDir, "cache")
-	}
+	config := node.Config{Catalog: selection.Catalog, Limits: n.limits, Afresh: n.afresh}
+	config.CacheDir = cmp.Or(n.cacheDir, filepath.Join(n.dataDir, "cache"))
 	return config, err
+}
+
+func openNode(s *store.Store, config node.Config) (*node.Node, error) {
+	n, err := node.Open(s, config)
+	if err != nil {
+		return nil, usage("%w; name a folder that can be written with --cache-dir or --data-dir", err)
+	}
+	return n, nil
 }
 
 // run loads a node, calls work and stores what work has queued. A node waits for
@@ -60,11 +66,14 @@ func (n *nodeSettings) run(ctx context.Context, work func(context.Context, *node
 		return err
 	}
 	return n.use(ctx, func(s *store.Store) error {
-		loaded := node.Open(s, config)
+		loaded, err := openNode(s, config)
+		if err != nil {
+			return err
+		}
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go func() { cancel(watch(ctx, loaded, cmp.Or(n.patience, usualPatience))) }()
-		err := loaded.Run(ctx, func(ctx context.Context) error {
+		err = loaded.Run(ctx, func(ctx context.Context) error {
 			if loaded.FollowedOtherwise() {
 				slog.Warn("this store's daemon indexes other collections than this run; give both the same --apps, --lexicons, --collections and --known-only")
 			}

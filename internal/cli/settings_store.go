@@ -23,7 +23,7 @@ type storeSettings struct {
 
 func (s *storeSettings) flags(f *pflag.FlagSet) {
 	f.StringVar(&s.redisURL, "redis-url", "", "redis:// or rediss:// `URL` (also REDIS_URL); without one, a file in --data-dir is the store")
-	f.StringVar(&s.dataDir, "data-dir", "endorsed-data", "`directory` of the embedded store")
+	f.StringVar(&s.dataDir, "data-dir", "endorsed-data", "`directory` for the index's files, and for the embedded store if there is no Redis")
 	f.StringVar(&s.prefix, "key-prefix", store.DefaultPrefix, "start of every Redis key")
 	f.BoolVar(&s.requireRedis, "require-redis", false, "fail instead of using the embedded store")
 }

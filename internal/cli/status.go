@@ -63,9 +63,6 @@ func printStatus(out io.Writer, r status.Report) error {
 	row("complete", strconv.FormatBool(r.Complete))
 	row("store", r.Store.State, r.Store.Reason, fmt.Sprintf("%d commands this month", r.Store.CommandsThisMonth))
 	row("bytes", megabytes(r.Store.SizeBytes)+" stored", megabytes(r.Store.BytesThisMonth)+" of traffic this month")
-	if r.Ceiling != (node.Ceiling{}) {
-		row("memory", fmt.Sprintf("%d accounts wait for room", r.Ceiling.PassedOver), r.Ceiling.Reason)
-	}
 	if r.LagSeconds == nil {
 		row("cursor", "none yet")
 	} else {

@@ -47,14 +47,17 @@ func (b *Builder) defineIdentity() {
 		return engine.String(string(e.RKey()))
 	})
 	b.AddToAll("pds: String", "The URL of its author's PDS, once that is known.", func(e index.Entry) engine.Value {
-		author, _ := b.Index.Actor(syntax.DID(e.DID()))
+		author, _ := e.Snapshot().Actor(syntax.DID(e.DID()))
 		return engine.Optional(author.PDS)
 	})
 	b.AddToAll("_value: JSON!", "The record as it was written.", asWritten)
 }
 
 // Issuer is an account as a value of the GraphQL type of that name.
-func (b *Builder) Issuer(did string) engine.Value { return engine.Of(new(b.Index.Issuer(did))) }
+func Issuer(s *index.Snapshot, did string) engine.Value { return engine.Of(new(s.Issuer(did))) }
+
+// Author is the Issuer of a record.
+func Author(e index.Entry) engine.Value { return Issuer(e.Snapshot(), e.DID()) }
 
 func (b *Builder) defineAuthor() {
 	profile := engine.Define[*index.Profile](b.Builder, "Issuer", "How an account is shown.")
@@ -71,7 +74,7 @@ func (b *Builder) defineAuthor() {
 		return engine.Optional(p.BannerCID)
 	})
 	profile.Get("pds: String", "The URL of its PDS, once that is known.", func(p *index.Profile) engine.Value { return engine.Optional(p.PDS) })
-	b.AddToAll("_author: Issuer!", "Its author's profile.", func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })
+	b.AddToAll("_author: Issuer!", "Its author's profile.", Author)
 }
 
 // typed is a record where any collection's may stand.

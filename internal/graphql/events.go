@@ -16,12 +16,10 @@ type event struct {
 	record.Event
 	follows []syntax.NSID
 
-	// entry is the version that is served as the event is sent, if any. The log has no bodies.
+	// effect is what the event does to a client's copy of the served records, or "" if nothing.
+	effect record.Op
+	// entry is the version that is served as the event is sent, if any. It lasts for one run.
 	entry index.Entry
-	// past is set for a version that is gone, which is still announced but has no entry.
-	past bool
-	// unserved is set for a version that is still held, but is invalid or is left out by its app's rules.
-	unserved bool
 }
 
 // invalid is the cause of the delete that stands for an update to such a version.
@@ -30,10 +28,10 @@ const invalid record.Cause = "invalid"
 func (b *Builder) defineSubscriptions() {
 	name := b.typeNames.claim("RecordEvent", "")
 	o := engine.Define[*event](b.Builder, name, "A change to a record.")
-	o.Get("type: String!", "create, update or delete.", func(e *event) engine.Value { return engine.String(string(e.effect())) })
+	o.Get("type: String!", "create, update or delete.", func(e *event) engine.Value { return engine.String(string(e.effect)) })
 	o.Get("uri: String!", "The record's AT URI.", func(e *event) engine.Value { return engine.String(e.URI) })
 	o.Get("cid: String!", "The CID of the new version. Empty for a delete.", func(e *event) engine.Value {
-		if e.effect() == record.Delete {
+		if e.effect == record.Delete {
 			return engine.String("")
 		}
 		return engine.String(string(e.CID))
@@ -56,22 +54,23 @@ func (b *Builder) defineSubscriptions() {
 	top := engine.Define[*event](b.Builder, "Subscription", "Follows changes as they are stored. Served at /graphql/ws.")
 	top.Field("recordEvents: "+name, "Each change to a record.", func(call *engine.Call, e *event) engine.Value {
 		if e.Op == "" {
-			return e.follow(b.Index.Catalog, cmp.Or(call.Args.Text("collection"), "*"))
+			return e.follow(b.Catalog, cmp.Or(call.Args.Text("collection"), "*"))
 		}
-		e.lookUpVersion(b.Index)
-		if e.effect() == "" {
+		e.lookUpVersion(Snapshot(call))
+		if e.effect == "" {
 			return engine.Null
 		}
 		return engine.Of(e)
 	}, engine.Declare("collection: String", "An NSID, or a prefix such as com.example.*. All if absent."))
-	for _, source := range b.Index.Catalog.All {
+	for _, source := range b.Catalog.All {
 		c := b.collections[source.NSID]
-		top.Get(c.root+"Events: "+c.name, "Each new version of a record of "+string(c.NSID)+", or null for a delete.", func(e *event) engine.Value {
+		description := "Each new version of a record of " + string(c.NSID) + ", or null for a delete."
+		top.Field(c.root+"Events: "+c.name, description, func(call *engine.Call, e *event) engine.Value {
 			if e.Op == "" {
-				return e.follow(b.Index.Catalog, string(c.NSID))
+				return e.follow(b.Catalog, string(c.NSID))
 			}
-			e.lookUp(b.Index.Snapshot())
-			if e.effect() == "" || e.effect() == record.Delete {
+			e.lookUp(Snapshot(call))
+			if e.effect == "" || e.effect == record.Delete {
 				return engine.Null
 			}
 			return engine.Of(e.entry)
@@ -87,42 +86,31 @@ func (e *event) follow(catalog *index.Catalog, pattern string) engine.Value {
 	return engine.Null
 }
 
-// lookUp is called as the top field is resolved, so that a run that met a stale body finds the new version.
+// lookUp finds the event's effect. A record that has been deleted or hidden since has a delete
+// further on, which says why, and one that has been updated since has an update.
 func (e *event) lookUp(s *index.Snapshot) {
 	if e.Op != record.Delete {
 		e.entry = s.Served(e.URI)
-		e.unserved = !e.entry.Exists() && s.Live(e.URI).Exists()
 	}
-}
-
-// lookUpVersion is lookUp for the event's own version alone.
-func (e *event) lookUpVersion(x *index.Index) {
-	held := x.Entry(e.URI)
-	e.entry, e.past = index.Entry{}, !held.Exists() || held.CID() != e.CID
-	if !e.past {
-		e.lookUp(held.Snapshot())
-	}
-}
-
-// replaced reports whether a later event has the version that is served.
-func (e *event) replaced() bool { return e.entry.Exists() && e.entry.CID() != e.CID }
-
-// effect is what the event does to a client's copy of the served records, or "" if nothing.
-// A record that has been deleted or hidden since has a delete further on, which says why.
-func (e *event) effect() record.Op {
 	switch {
-	case e.past, e.Op == record.Delete:
-		return e.Op
-	case e.Op == record.Update && e.unserved:
-		return record.Delete
-	case !e.entry.Exists(), e.Op == record.Update && e.replaced():
-		return ""
+	case e.Op == record.Delete, e.entry.Exists() && (e.Op == record.Create || e.entry.CID() == e.CID):
+		e.effect = e.Op
+	case e.Op == record.Update && !e.entry.Exists() && s.Live(e.URI).Exists(): // it is invalid, or is left out by its app's rules
+		e.effect = record.Delete
 	}
-	return e.Op
+}
+
+// lookUpVersion is lookUp for the event's own version alone. One that is gone is still announced, but has no entry.
+func (e *event) lookUpVersion(s *index.Snapshot) {
+	if held := s.Entry(e.URI); held.Exists() && held.CID() == e.CID {
+		e.lookUp(s)
+	} else {
+		e.effect = e.Op
+	}
 }
 
 func (e *event) cause() record.Cause {
-	if e.effect() != record.Delete {
+	if e.effect != record.Delete {
 		return ""
 	}
 	return cmp.Or(e.Cause, invalid)

@@ -71,7 +71,7 @@ func (b *Builder) timeline(call *engine.Call) engine.Value {
 	where := call.Args.Object("where")
 	nsids := where.Object("collection").Texts("in")
 	var collections []*record.Collection
-	for _, c := range b.Index.Catalog.All {
+	for _, c := range b.Catalog.All {
 		if slices.Contains(nsids, string(c.NSID)) {
 			collections = append(collections, c)
 		}
@@ -89,7 +89,7 @@ func (b *Builder) timeline(call *engine.Call) engine.Value {
 // listAll answers a connection over some collections, each of which costs as a list.
 func (b *Builder) listAll(call *engine.Call, collections []*record.Collection, q index.Query) engine.Value {
 	listed := func(uri string) bool {
-		return IsRecordURI(uri) && slices.Contains(collections, b.Index.Catalog.Get(record.Ref{URI: uri}.Collection()))
+		return IsRecordURI(uri) && slices.Contains(collections, b.Catalog.Get(record.Ref{URI: uri}.Collection()))
 	}
 	paging, err := readPaging(call, q.Order, listed)
 	if err != nil {
@@ -99,5 +99,5 @@ func (b *Builder) listAll(call *engine.Call, collections []*record.Collection, q
 	if !afforded {
 		return engine.Null
 	}
-	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return b.Index.QueryAll(call.Context, collections, q) })
+	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return Snapshot(call).QueryAll(call.Context, collections, q) })
 }

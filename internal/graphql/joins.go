@@ -27,8 +27,7 @@ func (b *Builder) addJoin(ref engine.Object[part]) {
 	const description = "The record at its URI as that is now, whatever its CID. Null if none is served."
 	ref.Field(joinField+": "+joinedRecord, description, func(call *engine.Call, p part) engine.Value {
 		afforded := call.Visit(joinRows)
-		uri := p.sketch.targets[p.sketch.outline.Get("uri").Data]
-		if e := p.sketch.body.Snapshot().Served(uri); afforded && e.Exists() {
+		if e := Snapshot(call).Served(p.get("uri").Str); afforded && e.Exists() {
 			return b.typed(e)
 		}
 		return engine.Null
@@ -74,19 +73,19 @@ func (b *Builder) defineBacklinks() {
 		byAuthors,
 	}, pagingArguments("20")...)
 	b.addCommon("_backlinks: BacklinkConnection!", "The records that point at it.", func(call *engine.Call, e index.Entry) engine.Value {
-		return b.backlinks(call, e.Snapshot(), e.URI())
+		return b.backlinks(call, e.URI())
 	}, arguments...)
 	b.Root("_backlinks: BacklinkConnection", "The records that point at a URI or a DID, indexed or not.", func(call *engine.Call) engine.Value {
 		target := call.Args.Text("target")
 		if !lexicon.IsURI(target) {
 			return engine.Fail(errors.New("target must be a URI or a DID"))
 		}
-		return b.backlinks(call, b.Index.Snapshot(), target)
+		return b.backlinks(call, target)
 	}, append([]engine.Declaration{engine.Declare("target: String!", "The URI or DID, spelled as the records spell it.")}, arguments...)...)
 }
 
-func (b *Builder) backlinks(call *engine.Call, s *index.Snapshot, target string) engine.Value {
-	links := &backlinks{Backlinks: index.Backlinks{Snapshot: s, Target: target, Path: call.Args.Text("path"), Meter: call.Visit}}
+func (b *Builder) backlinks(call *engine.Call, target string) engine.Value {
+	links := &backlinks{Backlinks: index.Backlinks{Snapshot: Snapshot(call), Target: target, Path: call.Args.Text("path"), Meter: call.Visit}}
 	var errCollection, errAuthors, errPaging error
 	links.Collections, errCollection = b.oneOrAll(call.Args)
 	links.Authors, errAuthors = readAuthors(call.Args)
@@ -104,10 +103,10 @@ func (b *Builder) backlinks(call *engine.Call, s *index.Snapshot, target string)
 // oneOrAll reads an optional argument "collection".
 func (b *Builder) oneOrAll(args engine.Args) ([]*record.Collection, error) {
 	if !args.Has("collection") {
-		return b.Index.Catalog.All, nil
+		return b.Catalog.All, nil
 	}
 	nsid := args.Text("collection")
-	if c := b.Index.Catalog.Get(syntax.NSID(nsid)); c != nil {
+	if c := b.Catalog.Get(syntax.NSID(nsid)); c != nil {
 		return []*record.Collection{c}, nil
 	}
 	return nil, fmt.Errorf("collection %.100q is not indexed", nsid)

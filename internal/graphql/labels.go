@@ -32,7 +32,7 @@ func (b *Builder) defineLabels() {
 	label.Get("ver: Int", "Always null: the version is not kept.", func(record.Label) engine.Value { return engine.Null })
 
 	b.AddToAll("labels: [String!]!", "The distinct values of the labels that are in force on it.", func(e index.Entry) engine.Value {
-		distinct := slices.CompactFunc(b.Index.Labels(e, false), func(a, b record.Label) bool { return a.Val == b.Val })
+		distinct := slices.CompactFunc(e.Snapshot().Labels(e, false), func(a, b record.Label) bool { return a.Val == b.Val })
 		return engine.List(distinct, func(label record.Label) engine.Value { return engine.String(label.Val) })
 	})
 	arguments := []engine.Declaration{
@@ -41,7 +41,7 @@ func (b *Builder) defineLabels() {
 		activeOnly,
 	}
 	b.addCommon("externalLabels: [ExternalLabel!]!", "The labels on it, in full.", func(call *engine.Call, e index.Entry) engine.Value {
-		return chosenLabels(call.Args, b.Index.Labels(e, takesEnded(call.Args)))
+		return chosenLabels(call.Args, e.Snapshot().Labels(e, takesEnded(call.Args)))
 	}, arguments...)
 	b.Root("externalLabels: [ExternalLabel!]!", "The labels on some DIDs and AT-URIs.", b.labelsOnSubjects,
 		append([]engine.Declaration{engine.Declare("subjects: [String!]!", "The DIDs and AT URIs to look up.")}, arguments...)...)
@@ -65,7 +65,7 @@ func (b *Builder) labelsOnSubjects(call *engine.Call) engine.Value {
 		return engine.Null
 	}
 	distinct := slices.Compact(slices.Sorted(slices.Values(subjects)))
-	return chosenLabels(call.Args, b.Index.LabelsOn(b.Index.Snapshot(), distinct, takesEnded(call.Args)))
+	return chosenLabels(call.Args, Snapshot(call).LabelsOn(distinct, takesEnded(call.Args)))
 }
 
 // chosenLabels applies sources and values. An empty list is no filter.

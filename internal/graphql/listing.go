@@ -72,7 +72,7 @@ func (c *Collection) list(call *engine.Call, within ...index.Condition) engine.V
 		return engine.Fail(err)
 	}
 	q.Where.All = append(q.Where.All, within...)
-	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return c.builder.Index.Query(call.Context, q) })
+	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return Snapshot(call).Query(call.Context, q) })
 }
 
 func readAuthors(args engine.Args) ([]string, error) {

@@ -35,7 +35,7 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 	for i, source := range sources {
 		name := b.typeNames.claim(legal(pascal(string(source.NSID))), "Record")
 		collections[i] = &Collection{
-			Collection: source, builder: b, filters: b.Index.Catalog.Rules(source.NSID).Filters, name: name,
+			Collection: source, builder: b, filters: b.Catalog.Rules(source.NSID).Filters, name: name,
 			own: maps.Clone(b.commonNames), retyped: map[string]*lexicon.Type{},
 		}
 		b.collections[source.NSID] = collections[i]
@@ -63,10 +63,11 @@ func (b *Builder) addProperty(c *Collection, p property) {
 		return
 	}
 	typeName, read := b.valueType(cmp.Or(c.retyped[p.Name], p.Type), c.name+pascal(p.Name))
-	c.object.Field(p.signature(typeName), p.description(), read.atTop(p.Name))
+	column, _ := c.Nested(p.Name)
+	c.object.Field(p.signature(typeName), p.description(), read.atTop(column))
 }
 
-// Scalar reads a top-level scalar, which the index holds.
+// Scalar reads a top-level scalar.
 func (c *Collection) Scalar(name string, kind lexicon.Kind) func(index.Entry) engine.Value {
 	at := c.Column(name)
 	return func(e index.Entry) engine.Value {
@@ -88,7 +89,7 @@ func (b *Builder) addRoots(c *Collection) {
 	}, c.arguments...)
 	byURI := b.rootNames.claim(c.root+"ByUri", "")
 	b.Root(byURI+": "+c.name, "One record of "+string(c.NSID)+", or null if none is served.", func(call *engine.Call) engine.Value {
-		if e := b.Index.Get(call.Args.Text("uri")); e.Exists() && e.Collection() == c.Collection {
+		if e := Snapshot(call).Served(call.Args.Text("uri")); e.Exists() && e.Collection() == c.Collection {
 			return engine.Of(e)
 		}
 		return engine.Null

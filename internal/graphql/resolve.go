@@ -24,8 +24,8 @@ func (b *Builder) defineResolution() {
 		return engine.Optional(r.Detail)
 	})
 	o.Get("duplicate: Boolean!", "Whether the CID asked about is the one held.", func(r resolved) engine.Value { return engine.Bool(r.Duplicate) })
-	for _, c := range b.Index.Catalog.All {
-		for _, end := range b.Index.Catalog.Rules(c.NSID).Ends {
+	for _, c := range b.Catalog.All {
+		for _, end := range b.Catalog.Rules(c.NSID).Ends {
 			o.Get(end.Name+": String", "The URI at this end of a link. Null for other records.", func(r resolved) engine.Value {
 				return engine.Optional(r.Ends[end.Name])
 			})
@@ -33,7 +33,7 @@ func (b *Builder) defineResolution() {
 	}
 
 	b.Root("resolveRecord: RecordResolution", "Resolves a URI in any indexed collection.", func(c *engine.Call) engine.Value {
-		resolution, err := b.Index.Resolve(c.Args.Text("uri"), c.Args.Text("cid"))
+		resolution, err := Snapshot(c).Resolve(c.Args.Text("uri"), c.Args.Text("cid"))
 		if err != nil {
 			return engine.Fail(err)
 		}

@@ -1,8 +1,6 @@
 package graphql
 
 import (
-	"time"
-
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/graphql/engine"
@@ -17,8 +15,7 @@ type root struct{}
 // A Builder makes one schema.
 type Builder struct {
 	*engine.Builder
-	// Index is what the resolvers read.
-	Index *index.Index
+	Catalog *index.Catalog
 	// Earlier is set for the schema of older clients.
 	Earlier bool
 
@@ -38,11 +35,11 @@ type Builder struct {
 	arrayInputs  map[string]string
 }
 
-func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine.Schema, error) {
+func recordSchema(catalog *index.Catalog, extensions []Extension, earlier bool) (*engine.Schema, error) {
 	b := &Builder{
-		Builder: new(engine.Builder), Index: x, Earlier: earlier,
+		Builder: new(engine.Builder), Catalog: catalog, Earlier: earlier,
 		typeNames: reserve("Mutation", "Subscription", "String", "Int", "Float", "Boolean", "ID", joinedRecord), rootNames: reserve(),
-		propertyNames: propertyNames(x.Catalog.All), commonNames: reserve(),
+		propertyNames: propertyNames(catalog.All), commonNames: reserve(),
 		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
 		collections: map[syntax.NSID]*Collection{},
 		extenders:   map[syntax.NSID][]func(*Collection){}, lists: map[syntax.NSID][]func(*Collection){},
@@ -70,7 +67,7 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine
 		b.typeNames[name] = true
 	}
 	var builtIn, added []*record.Collection
-	for _, c := range x.Catalog.All {
+	for _, c := range catalog.All {
 		if c.BuiltIn {
 			builtIn = append(builtIn, c)
 		} else {
@@ -80,7 +77,7 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine
 	b.defineCollections(builtIn)
 	b.defineCollections(added)
 	var names []string
-	for _, c := range x.Catalog.All {
+	for _, c := range catalog.All {
 		names = append(names, b.collections[c.NSID].name)
 		for _, define := range b.lists[c.NSID] {
 			define(b.collections[c.NSID])
@@ -95,5 +92,5 @@ func recordSchema(x *index.Index, extensions []Extension, earlier bool) (*engine
 
 // Schema returns the schema that a server would have for a catalog, to be read and not run.
 func Schema(catalog *index.Catalog, extensions []Extension) (*engine.Schema, error) {
-	return recordSchema(index.New(catalog, nil, time.Now), extensions, false)
+	return recordSchema(catalog, extensions, false)
 }

@@ -50,21 +50,16 @@ func (s *Server) Answers(ctx context.Context, request []byte, events []record.Ev
 			yield(nil, errs)
 			return
 		}
-		b := &batch{events: events}
-		ctx := context.WithValue(ctx, batchKey{}, b)
 		for i := range events {
-			b.current = i
 			e := &event{Event: events[i]}
 			answer, errs := operation.Run(ctx, e)
 			switch {
-			case answer == nil && errs[0].Retry && e.replaced():
-				continue // it keeps changing, and its last event will find it still
 			case answer == nil:
 				yield(nil, errs)
 				return
-			case e.effect() == "":
+			case e.effect == "":
 				continue
-			case e.effect() == record.Delete:
+			case e.effect == record.Delete:
 				answer = withDeletion(answer, e)
 			}
 			if !yield(answer, nil) {

@@ -13,9 +13,9 @@ func (b *Builder) defineScalars() {
 	b.Scalar("Int64", "A whole number of up to 64 bits.")
 	b.Scalar("JSON", "Any JSON value.")
 	blob := engine.Define[part](b.Builder, "Blob", "A file on the author's PDS.")
-	blob.Field("ref: String!", "The bare CID.", reader(readScalar).in("ref"))
-	blob.Field("mimeType: String!", "Its media type, such as image/png.", reader(readScalar).in("mimeType"))
-	blob.Field("size: Int64!", "Its length in bytes.", reader(readScalar).in("size"))
+	blob.Get("ref: String!", "The bare CID.", reader(readScalar).in("ref"))
+	blob.Get("mimeType: String!", "Its media type, such as image/png.", reader(readScalar).in("mimeType"))
+	blob.Get("size: Int64!", "Its length in bytes.", reader(readScalar).in("size"))
 }
 
 // nameObjects names the defined objects within some collections, ahead of the unions
@@ -96,7 +96,7 @@ func (b *Builder) addProperties(object engine.Object[part], t *lexicon.Type) {
 	}
 	for _, p := range properties(t, own) {
 		typeName, read := b.valueType(p.Type, b.names[t]+pascal(p.Name))
-		object.Field(p.signature(typeName), p.description(), read.in(p.Name))
+		object.Get(p.signature(typeName), p.description(), read.in(p.Name))
 	}
 	if len(t.Fields) == 0 {
 		for _, name := range []string{"_empty", "empty"} { // the second is hyperindex's
@@ -114,7 +114,7 @@ func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
 		members = append(members, byID[member.ID])
 	}
 	b.Union(name, describeType(t, "The forms that one value may take. Select from them with fragments."), members)
-	return name, func(object part) engine.Value { return engine.Member(byID[object.memberID()], object) }
+	return name, func(object part) engine.Value { return engine.Member(byID[object.get("$type").Str], object) }
 }
 
 // Timestamp has a fixed width, so that it sorts as text.

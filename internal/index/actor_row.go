@@ -79,7 +79,7 @@ func handleWords(handle syntax.Handle) []string {
 }
 
 func (s *stager) addActor(a record.Actor, stored bool) {
-	s.add(string(a.DID), string(a.DID), appendActor(s.value, a, stored))
+	s.add(string(a.DID), string(a.DID), appendActor(s.value, a, stored), "")
 	if a.Handle != "" {
 		s.Post(s.seed.hash(string(a.Handle)).in(handles))
 	}

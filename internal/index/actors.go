@@ -12,16 +12,11 @@ import (
 	"endorsed/internal/record"
 )
 
-// passedOver is the flag of an account that owes record.PassedOver.
-const passedOver Flag = "#passedOver"
-
 func (s *Snapshot) actor(did string) Entry { return s.tables[actorTable].find(did) }
 
 func (d *draft) replaceActor(old, next Entry, wasShown bool) {
-	standing, did := next.standing(), cmp.Or(next, old).doc.Name()
+	did := cmp.Or(next, old).doc.Name()
 	d.set(old, hidden, false)
-	d.set(old, passedOver, false)
-	d.set(next, passedOver, standing.Owes(record.PassedOver))
 	if !next.Exists() {
 		d.unsure[did] = true
 	}
@@ -51,7 +46,9 @@ func (s *Snapshot) holders(handle syntax.Handle) iter.Seq[Entry] {
 
 // Holders returns the accounts that have a handle.
 func (x *Index) Holders(handle syntax.Handle) (dids []syntax.DID) {
-	for e := range x.Snapshot().holders(handle) {
+	s := x.acquire()
+	defer s.Release()
+	for e := range s.holders(handle) {
 		dids = append(dids, e.actor().DID)
 	}
 	return dids
@@ -86,24 +83,35 @@ func (s *Snapshot) Authored(did string) iter.Seq[Entry] {
 
 // Held returns the versions held of a repo's records.
 func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
+	s := x.acquire()
+	defer s.Release()
 	versions := map[record.Ref]record.Held{}
-	for e := range x.Snapshot().Authored(string(did)) {
+	for e := range s.Authored(string(did)) {
 		versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt()}
 	}
 	return versions
 }
 
 // Actor returns a known account.
-func (x *Index) Actor(did syntax.DID) (record.Actor, bool) {
-	if e := x.Snapshot().actor(string(did)); e.Exists() {
+func (s *Snapshot) Actor(did syntax.DID) (record.Actor, bool) {
+	if e := s.actor(string(did)); e.Exists() {
 		return e.actor(), true
 	}
 	return record.Actor{DID: did}, false
 }
 
+// Actor is that of the current snapshot.
+func (x *Index) Actor(did syntax.DID) (record.Actor, bool) {
+	s := x.acquire()
+	defer s.Release()
+	return s.Actor(did)
+}
+
 // Actors returns every known account.
 func (x *Index) Actors() []record.Actor {
-	t := &x.Snapshot().tables[actorTable]
+	s := x.acquire()
+	defer s.Release()
+	t := &s.tables[actorTable]
 	actors := make([]record.Actor, 0, t.flag(held).Count())
 	for e := range t.Held {
 		actors = append(actors, e.actor())
@@ -114,7 +122,9 @@ func (x *Index) Actors() []record.Actor {
 // Debtors returns up to limit accounts that owe any of owed by now, the longest due first.
 // skip may be nil, and must not keep its DID.
 func (x *Index) Debtors(owed record.Debts, limit int, skip func(syntax.DID) bool) (due []record.Actor) {
-	t, now := &x.Snapshot().tables[actorTable], x.now().UnixMicro()
+	s := x.acquire()
+	defer s.Release()
+	t, now := &s.tables[actorTable], x.now().UnixMicro()
 	var keys []segment.Key
 	for debt := record.Debts(1); debt != 0; debt <<= 1 {
 		if owed&debt != 0 {
@@ -130,9 +140,4 @@ func (x *Index) Debtors(owed record.Debts, limit int, skip func(syntax.DID) bool
 		}
 	}
 	return due
-}
-
-// PassedOver counts the accounts that have records for which there was no memory.
-func (x *Index) PassedOver() int {
-	return int(x.Snapshot().tables[actorTable].flag(passedOver).Count())
 }

@@ -6,13 +6,13 @@ import (
 	"endorsed/internal/record"
 )
 
-// Apply makes some drops and then a batch visible, all at once. It leaves the batch empty, to be filled again.
-func (x *Index) Apply(drops []record.Key, batch *Batch) {
-	x.ApplyIf(drops, batch, func() bool { return true })
+// Apply makes some drops, a batch and a step visible, all at once. It leaves the batch empty, to be filled again.
+func (x *Index) Apply(drops []record.Key, batch *Batch, step Step) {
+	x.ApplyIf(drops, batch, func() (Step, bool) { return step, true })
 }
 
-// ApplyIf does all the work of Apply but the last step, and takes that if stored then reports true.
-func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() bool) {
+// ApplyIf does the work of Apply on the rows, and then waits for stored to say whether to go on.
+func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() (Step, bool)) {
 	segments := batch.finish()
 	x.changeIf(func(d *draft) {
 		d.version += 1 + uint64(len(drops))
@@ -23,7 +23,12 @@ func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() bool) {
 			d.seat(place, s)
 			d.version += uint64(len(s.hashes))
 		}
-	}, stored)
+	}, func(d *draft) bool {
+		step, ok := stored()
+		d.head.Exact = false
+		d.take(step)
+		return ok
+	})
 	if x.overdue() {
 		x.Merge(context.Background(), Lightly)
 	}

@@ -18,16 +18,16 @@ func (x *Index) Prepare(row record.Row) Put {
 	return Put{Row: row}
 }
 
-// A Batch gathers rows for Apply, which is the part of the work that needs no lock.
-// Of two rows with one key, the later wins.
+// A Batch gathers rows for Apply. Of two rows with one key, the later wins.
 type Batch struct {
-	index   *Index
-	stagers []*stager // by the table's place
+	index *Index
+	puts  [][]*Put // by the table's place
+	size  int
 }
 
 // Stage begins a batch with some rows.
 func (x *Index) Stage(puts []Put) *Batch {
-	b := &Batch{index: x, stagers: make([]*stager, len(x.Snapshot().tables))}
+	b := &Batch{index: x, puts: make([][]*Put, firstCollection+len(x.Catalog.All))}
 	for i := range puts {
 		b.add(&puts[i])
 	}
@@ -37,55 +37,45 @@ func (x *Index) Stage(puts []Put) *Batch {
 // AddStored takes rows whose facts are still to be read.
 func (b *Batch) AddStored(rows []record.Row) {
 	for _, row := range rows {
-		put := b.index.Prepare(row)
-		b.add(&put)
+		b.add(new(b.index.Prepare(row)))
 	}
 }
 
 func (b *Batch) add(put *Put) {
+	const rowBytes, listBytes = 512, 32 // with what staging them takes
+	place := markTable
 	switch row := put.Row.(type) {
 	case record.Record:
-		if place, indexed := b.index.Catalog.places[row.Collection()]; indexed {
-			b.to(firstCollection+place).addRecord(row, put.Facts)
-		} else {
+		collection, indexed := b.index.Catalog.places[row.Collection()]
+		if !indexed {
 			b.index.NoteDormant(row.Key())
+			return
 		}
+		place = firstCollection + collection
+		b.size += len(row.Body) + listBytes*(len(put.Facts.Links)+len(put.Facts.Terms)+len(put.Facts.Tokens))
 	case record.Actor:
-		b.to(actorTable).addActor(row, true)
+		place = actorTable
 	case record.Label:
-		if !b.index.Catalog.IsDormant(row.Key()) {
-			b.to(labelTable).addLabel(row)
+		if b.index.Catalog.IsDormant(row.Key()) {
+			return
 		}
-	case record.Mark:
-		b.to(markTable).addMark(row)
+		place = labelTable
 	}
-}
-
-func (b *Batch) to(place int) *stager {
-	if b.stagers[place] == nil {
-		b.stagers[place] = newStager(&b.index.Snapshot().tables[place])
-	}
-	return b.stagers[place]
+	b.puts[place], b.size = append(b.puts[place], put), b.size+rowBytes
 }
 
 // Size is about the bytes that b holds.
-func (b *Batch) Size() (size int) {
-	for _, s := range b.stagers {
-		if s != nil {
-			size += s.Size()
-		}
-	}
-	return size
-}
+func (b *Batch) Size() int { return b.size }
 
-// finish returns a segment for each table's place, and leaves b empty.
+// finish returns a segment for each table's place, and leaves b empty. It is the part of the work that needs no lock.
 func (b *Batch) finish() []staged {
-	segments := make([]staged, len(b.stagers))
-	for place, s := range b.stagers {
-		if s != nil {
-			segments[place] = s.finish()
+	segments := make([]staged, len(b.puts))
+	for place, puts := range b.puts {
+		if puts != nil {
+			segments[place] = newStager(&b.index.current.Load().tables[place]).stage(puts)
 		}
 	}
-	clear(b.stagers)
+	clear(b.puts)
+	b.size = 0
 	return segments
 }

@@ -3,7 +3,6 @@ package index
 import (
 	"iter"
 	"math/bits"
-	"slices"
 	"sync"
 
 	"github.com/bits-and-blooms/bitset"
@@ -63,11 +62,8 @@ func (t *Table) writtenBy(dids []string) *bitset.BitSet {
 }
 
 func (t *Table) addUnder(set *bitset.BitSet, in space, texts []string) {
-	for keys := range slices.Chunk(t.snapshot.seed.keys(in, texts), warmKeys) {
-		t.warm(keys)
-		for _, key := range keys {
-			t.addPosted(set, key)
-		}
+	for _, text := range texts {
+		t.addPosted(set, t.key(in, text))
 	}
 }
 

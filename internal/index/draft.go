@@ -10,7 +10,6 @@ import (
 // A draft is the next snapshot, while it is being made. It copies what it changes.
 type draft struct {
 	*Snapshot
-	index *Index
 	// What has been copied already.
 	ownTables []bool
 	ownFlags  map[*bitset.BitSet]bool
@@ -24,32 +23,31 @@ type draft struct {
 	members map[string]int  // by set: the visible members gained
 }
 
-func (x *Index) newDraft() *draft {
-	next := *x.Snapshot()
+func newDraft(base *Snapshot) *draft {
+	next := *base
 	next.tables = slices.Clone(next.tables)
 	for i := range next.tables {
 		next.tables[i].snapshot = &next
 	}
 	return &draft{
-		Snapshot: &next, index: x, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
+		Snapshot: &next, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
 		usage: map[hash]Usage{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},
 	}
 }
 
 // change makes the next snapshot.
-func (x *Index) change(edit func(*draft)) { x.changeIf(edit, func() bool { return true }) }
+func (x *Index) change(edit func(*draft)) { x.changeIf(edit, func(*draft) bool { return true }) }
 
 // changeIf drafts the next snapshot, and then asks whether to keep it.
-func (x *Index) changeIf(edit func(*draft), keep func() bool) {
+func (x *Index) changeIf(edit func(*draft), keep func(*draft) bool) {
 	x.writing.Lock()
 	defer x.writing.Unlock()
-	d := x.newDraft()
+	d := newDraft(x.current.Load())
 	edit(d)
 	d.finish()
-	kept := keep()
+	kept := keep(d)
 	if kept {
-		x.ledger.add(d.usage)
-		x.current.Store(d.Snapshot)
+		x.publish(d.Snapshot, func() { x.ledger.add(d.usage) })
 	}
 }
 
@@ -102,9 +100,7 @@ func (d *draft) seat(place int, s staged) {
 	}
 	t := &d.tables[place]
 	d.own(t)
-	added := newPart(s.Segment, t.size(), nil)
-	added.fresh = true
-	t.parts = append(t.parts, added)
+	t.parts = append(t.parts, newPart(s.Segment, t.size(), nil))
 	p := &t.parts[len(t.parts)-1]
 	for doc, h := range s.hashes {
 		next := t.entry(p, uint32(doc))
@@ -135,7 +131,7 @@ func (d *draft) replace(t *Table, old, next Entry) {
 		d.replaceLabel(old, next)
 	case memberTable:
 		d.replaceMember(old, next, wasShown)
-	case markTable, tallyTable:
+	case markTable, tallyTable, logTable:
 	default:
 		d.replaceRecord(old, next)
 	}

@@ -2,9 +2,7 @@ package index
 
 import (
 	"cmp"
-	"errors"
 	"iter"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -16,36 +14,16 @@ import (
 
 const scheme = "at://"
 
-// ErrStale means that a record changed between a query and the fetch of an entry's
-// body. The index has been corrected, so the query should run again.
-var ErrStale = errors.New("a record changed while it was being read")
-
-// An Entry is one version of a record in one snapshot, without its body. The zero
-// Entry stands for none. Two of one snapshot are equal if they are the same record.
+// An Entry is one version of a record in one snapshot, and lasts as long as that does. The
+// zero Entry stands for none. Two of one snapshot are equal if they are the same record.
 //
-// An entry keeps its whole snapshot alive. What its exported methods return are
-// copies, which outlive it; all other strings here are views of a segment.
+// What its exported methods return are copies unless they say otherwise. All other strings here
+// are views of a segment, and to read one after the snapshot's release may end the process.
 type Entry struct {
 	table *Table
 	slot  uint32
 	doc   segment.Doc
 }
-
-// A Body names a record's JSON: its nested values, cleaned to fit its lexicon, or else all of it as it was written.
-type Body struct {
-	Entry
-	AsWritten bool
-}
-
-// A BodyID stands for a Body as the key of a map, where that would hash its whole row.
-type BodyID struct {
-	table     *Table
-	slot      uint32
-	asWritten bool
-}
-
-// ID is the same for two bodies if they are equal.
-func (b Body) ID() BodyID { return BodyID{b.table, b.slot, b.AsWritten} }
 
 // standIn takes the place of a record that may no longer be held, for ByURI.
 func standIn(uri string) Entry {
@@ -69,15 +47,16 @@ func (e Entry) Shown() bool { return e.Has(shown) }
 
 func (e Entry) row() row { return row(e.doc.Value()) }
 
-// own copies a view of e.
-func (e Entry) own(view string) string {
-	text := strings.Clone(view)
-	runtime.KeepAlive(e.table)
-	return text
+// copied returns e with a doc of its own, so that its views outlive the segment.
+func (e Entry) copied() Entry {
+	return Entry{e.table, e.slot, segment.Doc(strings.Clone(string(e.doc)))}
 }
 
-// copied returns e with a doc of its own, so that its views outlive the segment.
-func (e Entry) copied() Entry { return Entry{e.table, e.slot, segment.Doc(e.own(string(e.doc)))} }
+// place returns the part that has e, and its number there.
+func (e Entry) place() (*part, uint32) {
+	p := e.table.partOf(e.slot)
+	return p, e.slot - p.base
+}
 
 // split returns the author, with the slash that follows it in a URI, and the record key.
 func (e Entry) split() (repo, rkey string) {
@@ -115,25 +94,19 @@ func (e Entry) Ref() record.Ref { return record.Ref{URI: e.URI()} }
 // Key names the record's row.
 func (e Entry) Key() record.Key { return record.Key{Space: record.Records, ID: e.URI()} }
 
-// Version tells this version of the record from any other, in any snapshot.
-func (e Entry) Version() string {
-	rev, cid, _ := e.row().version()
-	return e.table.path + e.doc.Name() + " " + string(rev) + cid
-}
-
 // DID is the record's author.
-func (e Entry) DID() string { return e.own(e.did()) }
+func (e Entry) DID() string { return strings.Clone(e.did()) }
 
 // RKey is the record's key within its collection.
 func (e Entry) RKey() syntax.RecordKey {
 	_, rkey := e.split()
-	return syntax.RecordKey(e.own(rkey))
+	return syntax.RecordKey(strings.Clone(rkey))
 }
 
 // Rev is the revision that wrote this version.
 func (e Entry) Rev() syntax.TID {
 	rev, _, _ := e.row().version()
-	return syntax.TID(e.own(string(rev)))
+	return syntax.TID(strings.Clone(string(rev)))
 }
 
 // CID is empty for a tombstone.
@@ -165,14 +138,27 @@ func (e Entry) Listed() bool { return e.row().is(listedBit) }
 
 // Size is the length of the stored body.
 func (e Entry) Size() int {
-	size, _ := e.row().size()
-	return size
+	p, doc := e.place()
+	return p.BodySize(doc)
 }
 
-// Value returns a cleaned top-level scalar, by its record.Collection.Column.
+// Body returns a view of the stored body.
+func (e Entry) Body() string { return e.bodyAt(0, e.Size()) }
+
+func (e Entry) bodyAt(from, size int) string {
+	if e.table.snapshot == nil {
+		return e.table.stagedBody[from:][:size]
+	}
+	p, doc := e.place()
+	return p.Body(doc, from, size)
+}
+
+// AsWritten returns the record's own JSON.
+func (e Entry) AsWritten() string { return e.table.collection.AsWritten(e.Body()) }
+
+// Value returns a view of a column. See record.Collection.Value.
 func (e Entry) Value(column int) (text string, present bool) {
-	text, present = e.row().values().Get(column)
-	return e.own(text), present
+	return e.table.collection.Value(e.row().values(), column, e.bodyAt)
 }
 
 // Text implements record.Summary. The zero Entry has no text.
@@ -181,17 +167,17 @@ func (e Entry) Text(column string) string {
 		return ""
 	}
 	text, _ := e.Value(e.table.collection.Column(column))
-	return text
+	return strings.Clone(text)
 }
 
 // Link implements record.Summary.
-func (e Entry) Link(path record.Path) string { return e.own(e.row().link(path)) }
+func (e Entry) Link(path record.Path) string { return strings.Clone(e.row().link(path)) }
 
 // Links yields the targets at a path, in the record's order.
 func (e Entry) Links(path record.Path) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for target := range e.row().targets(path).all {
-			if !yield(e.own(target)) {
+			if !yield(strings.Clone(target)) {
 				return
 			}
 		}
@@ -204,9 +190,9 @@ func (e Entry) LinksTo(path record.Path, target string) bool {
 	const few = 512 // bytes of targets
 	targets := e.row().targets(path)
 	if len(targets) > few {
-		p := e.table.partOf(e.slot)
+		p, doc := e.place()
 		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/(1+len(target)) {
-			return slices.Contains(slices.Collect(posting.All), e.slot-p.base)
+			return slices.Contains(slices.Collect(posting.All), doc)
 		}
 	}
 	for linked := range targets.all {
@@ -227,7 +213,7 @@ func (e Entry) deleted() bool { return e.row().is(deletedBit) }
 func (e Entry) conforms() bool { return e.row().is(conformsBit) }
 
 // flaw says why a record that is neither deleted nor sound does not fit its lexicon.
-func (e Entry) flaw() string { return e.own(e.row().tail()) }
+func (e Entry) flaw() string { return strings.Clone(e.row().flaw()) }
 
 // ByAge orders entries by sortAt, then URI.
 func ByAge(a, b Entry) int {

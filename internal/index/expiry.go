@@ -6,26 +6,27 @@ import (
 	"endorsed/internal/record"
 )
 
+// perishable has the tombstones and the records that need others, by when they were indexed. A sweep reads no other row.
+var perishable = numbered(orders, 2)
+
 // An expiry judges the rows of one snapshot.
 type expiry struct {
 	*Snapshot
-	index   *Index
 	horizon int64
 }
 
-func (x *Index) expiry() expiry {
-	return expiry{x.Snapshot(), x, x.now().Add(-record.Retention).UnixMicro()}
+func (s *Snapshot) expiry() expiry {
+	return expiry{s, s.index.now().Add(-record.Retention).UnixMicro()}
 }
 
 // Expired yields the rows that no replay can need any more: old tombstones,
 // records long without their targets, and accounts with nothing left.
 func (x *Index) Expired(yield func(record.Key) bool) {
-	judge := x.expiry()
-	for t := range judge.collections {
-		for e := range t.Held {
-			if judge.recordExpired(e) && !yield(e.Key()) {
-				return
-			}
+	judge := x.acquire().expiry()
+	defer judge.Release()
+	for e := range judge.suspects {
+		if judge.recordExpired(e) && !yield(e.Key()) {
+			return
 		}
 	}
 	for e := range judge.tables[actorTable].Held {
@@ -35,9 +36,37 @@ func (x *Index) Expired(yield func(record.Key) bool) {
 	}
 }
 
+// suspects yields every record that may have expired, and some twice.
+func (x expiry) suspects(yield func(Entry) bool) {
+	for t := range x.collections {
+		from := &source{table: t, among: t.flag(held).Difference(t.flag(shown).Intersection(t.flag(t.rules.Listed)))}
+		lanes := newLanes(oldestFirst)
+		lanes.open(from, perishable, nil)
+		for at, e := range lanes.all {
+			if at > x.horizon {
+				break
+			}
+			if !yield(e) {
+				return
+			}
+		}
+	}
+	actors := &x.tables[actorTable]
+	for actor := range actors.each(actors.flag(hidden)) {
+		if actor.standing().Status != record.Deleted {
+			continue
+		}
+		for e := range x.Authored(actor.doc.Name()) {
+			if !yield(e) {
+				return
+			}
+		}
+	}
+}
+
 // IsExpired reports whether Expired would still list a key.
-func (x *Index) IsExpired(key record.Key) bool {
-	judge := x.expiry()
+func (s *Snapshot) IsExpired(key record.Key) bool {
+	judge := s.expiry()
 	e := judge.row(key)
 	switch {
 	case !e.Exists():
@@ -59,7 +88,7 @@ func (x expiry) recordExpired(e Entry) bool {
 		return !x.stands(target) && !x.index.mayBeDormant(target)
 	}
 	return slices.ContainsFunc(needed(e.Collection(), e), func(uri string) bool {
-		target := x.entry(uri)
+		target := x.Entry(uri)
 		return !target.Exists() || target.deleted() && target.IndexedAt() <= x.horizon
 	})
 }
@@ -90,16 +119,17 @@ func (x expiry) actorExpired(a record.Actor) bool {
 	if a.Owes(record.OweRepo) && a.Due > x.horizon {
 		return false // the listing may yet find records
 	}
-	for e := range x.Authored(string(a.DID)) {
-		if !e.Collection().KnownOnly {
-			return false
+	// Counting these reads a few small tables, where finding another record would read a page of a large one.
+	knownOnly, author := 0, x.seed.hash(string(a.DID))
+	for t := range x.collections {
+		if t.collection.KnownOnly {
+			knownOnly += len(slices.Collect(t.posted(author.in(authors), held)))
 		}
 	}
-	return !x.index.HasDormant(a.DID)
+	return knownOnly == x.index.ledger.usageOf(author).Rows && !x.index.HasDormant(a.DID)
 }
 
 // Orphaned reports whether a record with these facts lacks something that it needs.
-func (x *Index) Orphaned(c *record.Collection, facts record.Facts) bool {
-	s := x.Snapshot()
+func (s *Snapshot) Orphaned(c *record.Collection, facts record.Facts) bool {
 	return slices.ContainsFunc(needed(c, facts), func(uri string) bool { return !s.stands(uri) })
 }

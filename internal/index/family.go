@@ -7,9 +7,12 @@ import (
 	"endorsed/internal/record"
 )
 
-// Live returns the record at a URI unless it is deleted or hidden. It may be invalid, or not served.
+// Live reports whether there is a record that is neither deleted nor hidden. It may be invalid, or not served.
+func (e Entry) Live() bool { return e.Shown() || e.Exists() && !e.deleted() && !e.hidden() }
+
+// Live returns the record at a URI, if that is live.
 func (s *Snapshot) Live(uri string) Entry {
-	if e := s.Undeleted(uri); e.Exists() && !e.hidden() {
+	if e := s.Entry(uri); e.Live() {
 		return e
 	}
 	return Entry{}
@@ -17,7 +20,7 @@ func (s *Snapshot) Live(uri string) Entry {
 
 // Undeleted is Live for a hidden record too.
 func (s *Snapshot) Undeleted(uri string) Entry {
-	if e := s.entry(uri); e.Exists() && !e.deleted() {
+	if e := s.Entry(uri); e.Exists() && !e.deleted() {
 		return e
 	}
 	return Entry{}

@@ -65,7 +65,9 @@ func (s *Snapshot) Erased(event record.Event) bool {
 // at those that are enforced and have expired, which costs nothing while there are none.
 func (x *Index) Misjudged(all bool) iter.Seq[record.Label] {
 	return func(yield func(record.Label) bool) {
-		s, now, among := x.Snapshot(), x.now().UnixMicro(), enforced
+		s := x.acquire()
+		defer s.Release()
+		now, among := x.now().UnixMicro(), enforced
 		if all {
 			among = held
 		}
@@ -73,7 +75,7 @@ func (x *Index) Misjudged(all bool) iter.Seq[record.Label] {
 			if !all && expiry > now {
 				return
 			}
-			if l := e.label(); l.Enforced != l.Hides(now, s.mark) && !yield(e.copied().label()) {
+			if l := e.label(); l.Enforced != l.Hides(now, s.Mark) && !yield(e.copied().label()) {
 				return
 			}
 		}
@@ -89,7 +91,7 @@ func (d *draft) replaceTakedown(old, next Entry, l record.Label) {
 		}
 		return
 	}
-	e, down := d.entry(l.URI), d.Takedowns(l.URI) > 0
+	e, down := d.Entry(l.URI), d.Takedowns(l.URI) > 0
 	if !e.Exists() || e.Has(takenDown) == down {
 		return
 	}

@@ -1,7 +1,9 @@
 package index
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 
@@ -11,79 +13,146 @@ import (
 	"endorsed/internal/index/segment"
 )
 
+// A Shelf keeps the index's files.
+type Shelf interface {
+	// Put makes a file of what write gives it.
+	Put(write func(io.Writer) error) (segment.File, error)
+}
+
 // An Image is all that an index of the same release and catalog needs to start from.
 type Image struct {
-	// Segments has each table's.
-	Segments [][]*segment.Segment
+	// Files has each table's.
+	Files [][]segment.File
 	State
 }
 
-// State is the part of an image that changes in place.
+// State is the part of an image that changes in place, and what it would take every row to work out.
 type State struct {
+	Head      Head
 	Seed      [2]uint64
 	Flags     []map[Flag][]uint64 // each table's
+	Checksums [][]uint32          // each file's
 	NextLapse int64
+	Usage     map[hash]Usage
 	Dormant   []syntax.DID
 }
 
-// Segments returns each table's.
-func (s *Snapshot) Segments() [][]*segment.Segment {
-	segments := make([][]*segment.Segment, len(s.tables))
-	for place, t := range s.tables {
-		for _, p := range t.parts {
-			segments[place] = append(segments[place], p.Segment)
-		}
+// shelve returns a new segment in a file, which the caller holds. It needs merging.
+func (x *Index) shelve(write func(io.Writer) error) (*segment.Segment, error) {
+	file, err := x.shelf.Put(write)
+	if err != nil {
+		return nil, err
 	}
-	return segments
+	return segment.Open(file, x.current.Load().health.fail)
 }
 
-// Image returns the index as it is now, if that is still a version.
-func (x *Index) Image(version uint64) (image Image, current bool) {
-	x.ledger.mu.Lock()
-	defer x.ledger.mu.Unlock()
-	s := x.Snapshot()
-	if s.version != version {
-		return Image{}, false
+// HeapBytes is the size of the segments that have no file yet.
+func (x *Index) HeapBytes() (size int) {
+	for p := range x.current.Load().parts {
+		if p.File() == nil {
+			size += len(p.Bytes())
+		}
 	}
-	image = Image{s.Segments(), State{Seed: s.seed, NextLapse: s.nextLapse, Dormant: slices.Collect(maps.Keys(x.ledger.dormant))}}
+	return size
+}
+
+// Shelve moves every segment of the current snapshot off the heap. It then calls
+// save with that snapshot's image, which lasts for that call. Changes go on meanwhile.
+func (x *Index) Shelve(save func(Image) error) error {
+	x.merging.Lock()
+	defer x.merging.Unlock()
+	x.ledger.mu.Lock()
+	s := x.current.Load() // its segments stay current while merging is held
+	image := Image{State: State{
+		Head: s.head, Seed: s.seed, NextLapse: s.nextLapse,
+		Usage: maps.Clone(x.ledger.usage), Dormant: slices.Collect(maps.Keys(x.ledger.dormant)),
+	}}
+	x.ledger.mu.Unlock()
+	shelved, err := x.shelveAll(s)
+	if err != nil || s.Err() != nil {
+		return err
+	}
 	for _, t := range s.tables {
-		flags := map[Flag][]uint64{}
+		files, checksums, flags := []segment.File{}, []uint32{}, map[Flag][]uint64{}
+		for _, p := range t.parts {
+			files, checksums = append(files, cmp.Or(shelved[p.Segment], p.Segment).File()), append(checksums, p.Checksum())
+		}
 		for flag, bits := range t.flags {
 			flags[flag] = bits.Words()
 		}
-		image.Flags = append(image.Flags, flags)
+		image.Files, image.Checksums, image.Flags = append(image.Files, files), append(image.Checksums, checksums), append(image.Flags, flags)
 	}
-	return image, true
+	return save(image)
 }
 
-// Restore starts an index, which has had no change, from an image.
-func (x *Index) Restore(image Image) error {
-	s := emptySnapshot(x.Catalog, image.Seed)
-	if len(image.Segments) != len(s.tables) || len(image.Flags) != len(s.tables) {
-		return errors.New("it has other tables")
+// shelveAll returns the segments that have taken the places of those that s has on the heap.
+func (x *Index) shelveAll(s *Snapshot) (shelved map[*segment.Segment]*segment.Segment, err error) {
+	shelved = map[*segment.Segment]*segment.Segment{}
+	for p := range s.parts {
+		if p.File() != nil {
+			continue
+		}
+		var twin *segment.Segment
+		twin, err = x.shelve(func(w io.Writer) error {
+			_, err := w.Write(p.Bytes())
+			return err
+		})
+		if err != nil {
+			break
+		}
+		defer twin.Release()
+		shelved[p.Segment] = twin
 	}
-	s.nextLapse = image.NextLapse
+	x.change(func(d *draft) {
+		for place := range d.tables {
+			d.own(&d.tables[place])
+		}
+		for p := range d.parts {
+			p.Segment = cmp.Or(shelved[p.Segment], p.Segment)
+		}
+	})
+	return shelved, err
+}
+
+// Restore starts an index, which has had no change, from an image. It takes the files, even if it fails.
+func (x *Index) Restore(image Image) (err error) {
+	s := x.emptySnapshot(image.Seed)
+	segments := make([][]*segment.Segment, len(image.Files))
+	for place, files := range image.Files {
+		for i, file := range files {
+			opened, damage := segment.Open(file, s.health.fail)
+			if damage != nil {
+				err = damage
+				continue
+			}
+			defer opened.Release()
+			if opened.Checksum() != image.Checksums[place][i] {
+				err = errors.New("a file is another than the manifest lists")
+			}
+			segments[place] = append(segments[place], opened)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	s.head, s.nextLapse = image.Head, image.NextLapse
 	for place := range s.tables {
 		t := &s.tables[place]
 		t.flags = map[Flag]*bitset.BitSet{}
 		for flag, words := range image.Flags[place] {
 			t.flags[flag] = bitset.From(words)
 		}
-		for _, each := range image.Segments[place] {
+		for _, each := range segments[place] {
 			t.parts = append(t.parts, newPart(each, t.size(), t.flag(held)))
 		}
 	}
-	x.ledger.mu.Lock()
-	defer x.ledger.mu.Unlock()
-	for t := range s.collections {
-		for e := range t.Held {
-			author := s.seed.hash(e.did())
-			x.ledger.usage[author] = x.ledger.usage[author].with(e, +1)
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	x.publish(s, func() {
+		maps.Copy(x.ledger.usage, image.Usage)
+		for _, did := range image.Dormant {
+			x.ledger.dormant[did] = true
 		}
-	}
-	for _, did := range image.Dormant {
-		x.ledger.dormant[did] = true
-	}
-	x.current.Store(s)
+	})
 	return nil
 }

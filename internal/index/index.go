@@ -1,10 +1,10 @@
-// Package index holds all that is needed to filter, count, page and join the
-// stored rows, and does no I/O. It is a function of the rows alone, so the order
-// in which they arrive cannot show in an answer.
+// Package index holds the stored rows with all that is needed to filter, count, page
+// and join them. It is a function of the rows alone, so the order in which they arrive
+// cannot show in an answer. It opens no file, but is lent them by a Shelf.
 //
 // Every kind of row has a table, which is a list of immutable segments and some
 // flags for each row. A change makes a new Snapshot that shares what it leaves
-// alone. Readers take the current one, and never wait.
+// alone. Readers acquire the current one, and never wait.
 //
 // It names no app. An app gives Rules for its collections, and reads through a Snapshot.
 package index
@@ -17,38 +17,32 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
-// An Index is safe for concurrent use. Each method reads one snapshot.
+// An Index is safe for concurrent use. Each method reads one snapshot, and returns no view of it.
 type Index struct {
 	Catalog *Catalog
-	// Shelf, if set before the first change, keeps the larger segments.
-	Shelf Shelf
 
+	shelf    Shelf
 	labelers []syntax.DID
 	now      func() time.Time
 	current  atomic.Pointer[Snapshot]
+	cramped  atomic.Pointer[cramp]
 
-	// merging is held for a whole merge, and writing from the start of a draft until it is current.
+	// merging is held by whoever replaces segments, and writing from the start of a draft until it is current.
 	merging, writing sync.Mutex
 	ledger           ledger
 }
 
 // New returns an empty index in which only the labels of labelers count.
-func New(catalog *Catalog, labelers []syntax.DID, now func() time.Time) *Index {
-	x := &Index{Catalog: catalog, labelers: labelers, now: now, ledger: ledger{usage: map[hash]Usage{}, dormant: map[syntax.DID]bool{}}}
-	x.current.Store(emptySnapshot(catalog, newSeed()))
+func New(catalog *Catalog, shelf Shelf, labelers []syntax.DID, now func() time.Time) *Index {
+	x := &Index{Catalog: catalog, shelf: shelf, labelers: labelers, now: now}
+	x.publish(x.emptySnapshot(newSeed()), x.ledger.clear)
 	return x
 }
-
-// Snapshot returns the index as it is now.
-func (x *Index) Snapshot() *Snapshot { return x.current.Load() }
-
-// Entry returns what is held for a URI, hidden records and tombstones included.
-func (x *Index) Entry(uri string) Entry { return x.Snapshot().entry(uri) }
 
 // Counts returns the number of visible records in each collection.
 func (x *Index) Counts() map[syntax.NSID]int {
 	counts := make(map[syntax.NSID]int, len(x.Catalog.All))
-	for t := range x.Snapshot().collections {
+	for t := range x.current.Load().collections {
 		counts[t.collection.NSID] = int(t.flag(shown).Count())
 	}
 	return counts

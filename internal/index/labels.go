@@ -49,7 +49,7 @@ var byExpiry = numbered(orders, 0)
 
 func (s *stager) addLabel(l record.Label) {
 	id := l.Key().ID
-	s.add(id, id, appendLabel(s.value, l))
+	s.add(id, id, appendLabel(s.value, l), "")
 	s.Post(s.seed.hash(l.URI).in(subjects))
 	if l.Exp != 0 && !l.Neg {
 		s.Place(byExpiry, l.Exp)
@@ -81,7 +81,7 @@ func (d *draft) replaceLabel(old, next Entry) {
 
 func (d *draft) flagSubject(l record.Label, on bool) {
 	if !l.OnAccount() {
-		e := d.entry(l.URI)
+		e := d.Entry(l.URI)
 		d.set(e, labelFlag(false, l.Src, l.Val), on && e.Exists() && l.Covers(e.CID()))
 		return
 	}
@@ -109,21 +109,25 @@ func (d *draft) labelRecord(e Entry, author hash) {
 	}
 }
 
-// lapsed returns the current snapshot, less the flags of labels that have expired, since no event takes those.
-func (x *Index) lapsed() *Snapshot {
-	now := x.now().UnixMicro()
-	if s := x.Snapshot(); s.nextLapse == 0 || s.nextLapse > now {
+// lapsed trades a snapshot for one without the flags of labels that have expired, since no event takes those.
+func (x *Index) lapsed(s *Snapshot) *Snapshot {
+	if s.nextLapse == 0 || s.nextLapse > x.now().UnixMicro() {
 		return s
 	}
-	// A query does not wait for the writer. While that is at work, each makes a draft of its own.
-	shared := x.writing.TryLock()
-	d := x.newDraft()
-	d.lapse(now)
-	if shared {
-		x.current.Store(d.Snapshot)
-		x.writing.Unlock()
+	defer s.Release()
+	d := newDraft(s)
+	d.lapse(x.now().UnixMicro())
+	// A reader does not wait for the writer. While that is at work, each keeps its draft to itself.
+	free := x.writing.TryLock()
+	if free {
+		defer x.writing.Unlock()
 	}
-	return d.Snapshot
+	if !free || x.current.Load() != s {
+		d.seal()
+		return d.Snapshot
+	}
+	x.publish(d.Snapshot, func() {})
+	return x.acquire()
 }
 
 func (d *draft) lapse(now int64) {
@@ -140,21 +144,21 @@ func (d *draft) lapse(now int64) {
 }
 
 // Labels returns the labels on a record: those in force, or with ended also the negated, the expired and those on another version.
-func (x *Index) Labels(e Entry, ended bool) []record.Label {
-	if len(x.labelers) == 0 {
+func (s *Snapshot) Labels(e Entry, ended bool) []record.Label {
+	if len(s.index.labelers) == 0 {
 		return nil
 	}
 	if e.table.rules.AccountLabels {
-		return x.LabelsOn(e.Snapshot(), []string{e.URI(), e.did()}, ended)
+		return s.LabelsOn([]string{e.URI(), e.did()}, ended)
 	}
-	return x.LabelsOn(e.Snapshot(), []string{e.URI()}, ended)
+	return s.LabelsOn([]string{e.URI()}, ended)
 }
 
 // LabelsOn is Labels for some URIs and DIDs. They come by value and then source.
-func (x *Index) LabelsOn(s *Snapshot, subjects []string, ended bool) (labels []record.Label) {
+func (s *Snapshot) LabelsOn(subjects []string, ended bool) (labels []record.Label) {
 	for _, subject := range subjects {
 		for row := range s.labelsOn(s.seed.hash(subject)) {
-			if l := row.label(); (ended || x.inForce(l) && s.covers(l)) && slices.Contains(x.labelers, l.Src) {
+			if l := row.label(); (ended || s.index.inForce(l) && s.covers(l)) && slices.Contains(s.index.labelers, l.Src) {
 				labels = append(labels, row.copied().label())
 			}
 		}
@@ -168,13 +172,13 @@ func (s *Snapshot) covers(l record.Label) bool {
 	if l.Covers("") {
 		return true
 	}
-	e := s.entry(l.URI)
+	e := s.Entry(l.URI)
 	return !e.Exists() || l.Covers(e.CID())
 }
 
 // StoredLabel returns the statement held under the same key as label, in force or not.
-func (x *Index) StoredLabel(label record.Label) (record.Label, bool) {
-	if e := x.Snapshot().row(label.Key()); e.Exists() {
+func (s *Snapshot) StoredLabel(label record.Label) (record.Label, bool) {
+	if e := s.row(label.Key()); e.Exists() {
 		return e.copied().label(), true
 	}
 	return record.Label{}, false

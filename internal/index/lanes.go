@@ -44,6 +44,7 @@ func (s *source) has(slot uint32) bool {
 // A head is the unread part of one lane of one segment.
 type head struct {
 	at     int64 // of its next entry
+	doc    uint32
 	left   segment.Lane
 	part   *part
 	source *source
@@ -81,11 +82,11 @@ func (l *lanes) open(s *source, key segment.Key, after *moment) {
 			continue
 		}
 		h := head{left: p.Lane(key), part: p, source: s}
-		if after != nil && h.left != nil {
+		if after != nil {
 			h.left = l.beyond(&h, *after)
 		}
-		if h.left.Len() > 0 {
-			h.at = h.left.At(l.next(&h))
+		found := l.seek(&h, l.next(&h))
+		if found {
 			l.heads = append(l.heads, h)
 		}
 	}
@@ -93,10 +94,11 @@ func (l *lanes) open(s *source, key segment.Key, after *moment) {
 
 func (l *lanes) beyond(h *head, after moment) segment.Lane {
 	compare := func(i int) int {
-		if order := cmp.Compare(h.left.At(i), after.at); order != 0 {
-			return order
+		at, doc := h.left.At(i)
+		if at != after.at {
+			return cmp.Compare(at, after.at)
 		}
-		return ByURI(h.entry(i), after.entry)
+		return ByURI(h.source.table.entry(h.part, doc), after.entry)
 	}
 	size := h.left.Len()
 	if l.direction == oldestFirst {
@@ -105,7 +107,28 @@ func (l *lanes) beyond(h *head, after moment) segment.Lane {
 	return h.left.Slice(0, sort.Search(size, func(i int) bool { return compare(i) >= 0 }))
 }
 
-func (h *head) entry(i int) Entry { return h.source.table.entry(h.part, h.left.Doc(i)) }
+func (h *head) entry() Entry { return h.source.table.entry(h.part, h.doc) }
+
+// seek moves a head to its first entry from a place on that is in its source, if there is one.
+func (l *lanes) seek(h *head, i int) (found bool) {
+	step, size := int(l.direction), h.left.Len()
+	for ; ; i += step {
+		i = h.left.Find(i, step, h.part.within(h.source.among))
+		if i < 0 || i >= size {
+			return false
+		}
+		h.at, h.doc = h.left.At(i)
+		if h.source.has(h.part.base + h.doc) {
+			break
+		}
+	}
+	if l.direction == oldestFirst {
+		h.left = h.left.Slice(i, size)
+	} else {
+		h.left = h.left.Slice(0, i+1)
+	}
+	return true
+}
 
 // next returns the place in a head that is read next.
 func (l *lanes) next(h *head) int {
@@ -122,31 +145,21 @@ func (l *lanes) all(yield func(int64, Entry) bool) {
 	var last Entry
 	for len(l.heads) > 0 {
 		top := &l.heads[0]
-		if i := l.next(top); top.source.has(top.part.base + top.left.Doc(i)) {
-			e := top.entry(i)
-			if e != last && !yield(top.at, e) { // two lanes may share an entry
-				return
-			}
-			last = e
+		e := top.entry()
+		if e != last && !yield(top.at, e) { // two lanes may share an entry
+			return
 		}
+		last = e
 		l.advance(top)
 	}
 }
 
-// advance moves the top head to its next entry that is in its source.
+// advance moves the top head to its next entry.
 func (l *lanes) advance(top *head) {
-	i, size := l.next(top)+int(l.direction), top.left.Len()
-	for 0 <= i && i < size && !top.source.has(top.part.base+top.left.Doc(i)) {
-		i += int(l.direction)
-	}
-	switch last := len(l.heads) - 1; {
-	case i < 0 || i == size:
+	found := l.seek(top, l.next(top)+int(l.direction))
+	if last := len(l.heads) - 1; !found {
 		*top, l.heads[last] = l.heads[last], head{}
 		l.heads = l.heads[:last]
-	case l.direction == oldestFirst:
-		top.at, top.left = top.left.At(i), top.left.Slice(i, size)
-	default:
-		top.at, top.left = top.left.At(i), top.left.Slice(0, i+1)
 	}
 	if len(l.heads) > 0 {
 		heap.Fix(l, 0)
@@ -158,7 +171,7 @@ func (l *lanes) count() (count int) {
 	defer l.release()
 	for _, h := range l.heads {
 		for i := range h.left.Len() {
-			if h.source.has(h.part.base + h.left.Doc(i)) {
+			if _, doc := h.left.At(i); h.source.has(h.part.base + doc) {
 				count++
 			}
 		}
@@ -179,7 +192,7 @@ func (l *lanes) Less(i, j int) bool {
 	if a.at != b.at {
 		return a.at < b.at == (l.direction == oldestFirst)
 	}
-	return int(l.direction)*ByURI(a.entry(l.next(a)), b.entry(l.next(b))) < 0
+	return int(l.direction)*ByURI(a.entry(), b.entry()) < 0
 }
 
 // Push and Pop complete heap.Interface; Init and Fix call neither.

@@ -25,13 +25,13 @@ type Usage struct {
 const listBytes = 16
 
 func (u Usage) with(e Entry, sign int) Usage {
-	p := e.table.partOf(e.slot)
-	return Usage{u.Rows + sign, u.Bytes + sign*max(e.Size(), listBytes*p.KeyCount(e.slot-p.base))}
+	p, doc := e.place()
+	return Usage{u.Rows + sign, u.Bytes + sign*max(p.BodySize(doc), listBytes*p.KeyCount(doc))}
 }
 
 // Usage returns what an author's records take.
 func (x *Index) Usage(did syntax.DID) Usage {
-	return x.ledger.usageOf(x.Snapshot().seed.hash(string(did)))
+	return x.ledger.usageOf(x.current.Load().seed.hash(string(did)))
 }
 
 func (l *ledger) usageOf(author hash) Usage {
@@ -40,9 +40,10 @@ func (l *ledger) usageOf(author hash) Usage {
 	return l.usage[author]
 }
 
+// clear and add need mu.
+func (l *ledger) clear() { l.usage, l.dormant = map[hash]Usage{}, map[syntax.DID]bool{} }
+
 func (l *ledger) add(gains map[hash]Usage) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	for author, gain := range gains {
 		if old := l.usage[author]; old.Rows+gain.Rows == 0 {
 			delete(l.usage, author)

@@ -52,7 +52,7 @@ func (d *draft) settleNumbers(place int, gains map[string]int, list func(*stager
 		}
 		old := t.find(id)
 		if number := old.number() + int64(gain); number > 0 {
-			list(s, s.add(id, id, appendNumber(s.value, number)))
+			list(s, s.add(id, id, appendNumber(s.value, number), ""))
 		} else {
 			d.drop(old)
 		}

@@ -2,30 +2,22 @@ package index
 
 import (
 	"context"
+	"io"
 	"slices"
+	"time"
 
 	"github.com/bits-and-blooms/bitset"
 
 	"endorsed/internal/index/segment"
 )
 
-// A Shelf keeps segments outside the heap.
-type Shelf interface {
-	// Usable reports whether Put is worth trying.
-	Usable() bool
-	// Put returns nil if it could not keep the merge's segment.
-	Put(context.Context, *segment.Merge) *segment.Segment
-}
-
 const (
-	// A segment that weighs less than smallestShelved will soon be merged again, and stays in memory.
+	// A merged segment that weighs less than smallestShelved will soon be merged again, and stays on the heap until Shelve.
 	smallestShelved = 256 << 10
-	// A merge in memory needs room for a second copy, so it is kept smaller than one to a shelf.
-	largestInMemory, largestShelved = 12 << 20, 96 << 20
+	// largestMerged bounds the spare disk that a merge needs, and the time for which it holds up the next.
+	largestMerged = 96 << 20
 	// mostKeys bounds the dictionary, which a merge keeps in memory wherever it writes.
 	mostKeys = 2 << 20
-	// Past mostFresh, parts go to the shelf alone: those with too many keys to make a run would pile up on the heap.
-	mostFresh = 24 << 20
 	// overdueParts is how far merging may fall behind before Apply takes it up.
 	overdueParts = 24
 )
@@ -56,11 +48,17 @@ func newPart(s *segment.Segment, base uint32, held *bitset.BitSet) part {
 	return p
 }
 
+// A cramp keeps merges small for a while after the shelf has had no room for one.
+type cramp struct {
+	largest int
+	until   time.Time
+}
+
 func (x *Index) largest() int {
-	if x.Shelf != nil && x.Shelf.Usable() {
-		return largestShelved
+	if c := x.cramped.Load(); c != nil && time.Now().Before(c.until) {
+		return c.largest
 	}
-	return largestInMemory
+	return largestMerged
 }
 
 // crowded returns a run of parts that is worth merging, which is empty if none is.
@@ -83,28 +81,16 @@ func (t *Table) crowded(effort Effort, largest int) (from, to int) {
 			return from, to
 		}
 	}
-	piling := largest == largestShelved && t.freshBytes() > mostFresh
 	for i, p := range t.parts {
-		live := p.weight - p.waste
-		stranded := piling && p.fresh && live >= smallestShelved
-		if (3*p.waste > p.weight || stranded) && live <= largest {
+		if 3*p.waste > p.weight && p.weight-p.waste <= largest {
 			return i, i + 1
 		}
 	}
 	return 0, 0
 }
 
-func (t *Table) freshBytes() (size int) {
-	for _, p := range t.parts {
-		if p.fresh {
-			size += len(p.Bytes())
-		}
-	}
-	return size
-}
-
 func (x *Index) overdue() bool {
-	return slices.ContainsFunc(x.Snapshot().tables, func(t Table) bool {
+	return slices.ContainsFunc(x.current.Load().tables, func(t Table) bool {
 		if len(t.parts) < overdueParts {
 			return false
 		}
@@ -118,10 +104,10 @@ func (x *Index) overdue() bool {
 func (x *Index) Merge(ctx context.Context, effort Effort) (merged bool) {
 	x.merging.Lock()
 	defer x.merging.Unlock()
-	for place := range x.Snapshot().tables {
-		t := &x.Snapshot().tables[place]
+	for place := range x.current.Load().tables {
+		t := &x.current.Load().tables[place] // its segments stay current while merging is held
 		from, to := t.crowded(effort, x.largest())
-		if from < to && ctx.Err() == nil {
+		if from < to && ctx.Err() == nil && !t.snapshot.health.failed() {
 			x.mergeRun(ctx, t, from, to)
 			merged = true
 		}
@@ -129,29 +115,33 @@ func (x *Index) Merge(ctx context.Context, effort Effort) (merged bool) {
 	return merged
 }
 
-// BetweenMerges calls do while no merge holds its second copy.
-func (x *Index) BetweenMerges(do func()) {
-	x.merging.Lock()
-	defer x.merging.Unlock()
-	do()
+func (x *Index) mergeRun(ctx context.Context, t *Table, from, to int) {
+	run, kept := slices.Clone(t.parts[from:to]), t.flag(held)
+	plan, weight := &segment.Merge{}, 0
+	plan.Keep = func(source int, doc uint32) bool { return kept.Test(uint(run[source].base + doc)) }
+	if t.collection != nil {
+		plan.Compare = compareDocs
+	}
+	for _, p := range run {
+		plan.Sources, weight = append(plan.Sources, p.Segment), weight+p.weight-p.waste
+	}
+	place := t.place // t is not used again, so that its snapshot can go
+	merged, err := x.write(ctx, plan, weight)
+	if err != nil {
+		x.cramped.Store(&cramp{weight / 2, time.Now().Add(time.Minute)})
+		return
+	}
+	x.change(func(d *draft) { d.splice(&d.tables[place], from, merged, plan.Numbers) })
+	if merged.File() != nil {
+		merged.Release()
+	}
 }
 
-func (x *Index) mergeRun(ctx context.Context, t *Table, from, to int) {
-	run, kept := t.parts[from:to], t.flag(held)
-	sources, weight := make([]*segment.Segment, len(run)), 0
-	for i, p := range run {
-		sources[i], weight = p.Segment, weight+p.weight-p.waste
+func (x *Index) write(ctx context.Context, plan *segment.Merge, weight int) (*segment.Segment, error) {
+	if weight < smallestShelved {
+		return plan.InMemory(ctx)
 	}
-	plan := segment.NewMerge(sources, func(source int, doc uint32) bool { return kept.Test(uint(run[source].base + doc)) })
-	var merged *segment.Segment
-	if weight >= smallestShelved && x.largest() == largestShelved {
-		merged = x.Shelf.Put(ctx, plan)
-	} else {
-		merged, _ = plan.InMemory(ctx)
-	}
-	if merged != nil { // or else the next try will be smaller, and in memory
-		x.change(func(d *draft) { d.splice(&d.tables[t.place], from, merged, plan.Numbers) })
-	}
+	return x.shelve(func(w io.Writer) error { return plan.Write(ctx, w) })
 }
 
 // splice puts a merged segment in the place of its sources, with the flags that they have by now.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bits-and-blooms/bitset"
 
+	"endorsed/internal/base/jsontree"
 	"endorsed/internal/lexicon"
 	"endorsed/internal/record"
 )
@@ -26,7 +27,7 @@ func pathOfField(field string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(field, "."), dotted)
 }
 
-// isNested reports whether a field is only in the outline.
+// isNested reports whether a field is within a value that is no top-level scalar.
 func (t *Table) isNested(field string) bool {
 	path, isPath := strings.CutPrefix(field, ".")
 	return isPath && (strings.Contains(path, ".") || t.collection.Column(path) < 0)
@@ -78,16 +79,25 @@ func (r *run) presenceLookup(c Condition) lookup {
 	}
 }
 
-// narrowByOutline reads the outline of each entry that the lookups within c leave.
-func (r *run) narrowByOutline(set *bitset.BitSet, c Condition) error {
-	test, err := r.outlineTest("", c)
+// narrowByNested reads the top-level property of each entry that the lookups within c leave.
+func (r *run) narrowByNested(set *bitset.BitSet, c Condition) error {
+	property, _, _ := strings.Cut(c.Field[1:], ".")
+	within := c
+	within.Field = c.Field[1+len(property):]
+	test, err := r.partTest("."+property, within)
 	if err != nil {
 		return err
 	}
 	if err := r.narrowByTokens(set, "", c); err != nil {
 		return err
 	}
-	return r.keep(r.Table, set, func(e Entry) bool { return test(e.outline()) })
+	column, of := r.collection.Nested(property)
+	var scanner jsontree.Scanner
+	return r.keep(r.Table, set, func(e Entry) bool {
+		json, _ := e.Value(column)
+		value, _ := scanner.Scan(json)
+		return test(lexicon.Part{Type: of, Value: value})
+	})
 }
 
 // narrowByTokens keeps the entries that have each value which c asks for, if not in one item.
@@ -104,13 +114,13 @@ func (r *run) narrowByTokens(set *bitset.BitSet, array string, c Condition) erro
 	return nil
 }
 
-type outlineTest func(lexicon.Outline) bool
+type partTest func(lexicon.Part) bool
 
-// outlineTest tests a record, or an item of the array at a field.
-func (r *run) outlineTest(array string, c Condition) (outlineTest, error) {
-	test, err := r.valueTest(array+c.Field, c)
+// partTest tests the value at a field, or an item of the array there.
+func (r *run) partTest(field string, c Condition) (partTest, error) {
+	test, err := r.valueTest(field+c.Field, c)
 	names := strings.Split(c.Field, ".")[1:]
-	return func(value lexicon.Outline) bool {
+	return func(value lexicon.Part) bool {
 		for _, name := range names {
 			value = value.Get(name)
 		}
@@ -118,42 +128,45 @@ func (r *run) outlineTest(array string, c Condition) (outlineTest, error) {
 	}, err
 }
 
-func (r *run) valueTest(field string, c Condition) (outlineTest, error) {
+func (r *run) valueTest(field string, c Condition) (partTest, error) {
 	switch of := r.typeAt(pathOfField(field)); {
 	case c.Op == IsNull && len(c.Values) == 1:
-		return func(value lexicon.Outline) bool { return value.Exists() != (c.Values[0] == "true") }, nil
+		return func(value lexicon.Part) bool { return value.Exists() != (c.Values[0] == "true") }, nil
 	case c.Op == AnyItem:
 		return r.itemTest(field, c.Item)
 	case (c.Op == Equal || c.Op == In) && of != nil && of.IsScalar():
-		return digestTest(of, c.Values)
+		return scalarTest(of, c.Values)
 	}
 	return nil, fmt.Errorf("%s cannot be filtered by %s with %s", r.collection.NSID, pathOfField(field), c.Op)
 }
 
-func digestTest(of *lexicon.Type, values []string) (outlineTest, error) {
-	digests := make(map[string]bool, len(values))
+func scalarTest(of *lexicon.Type, values []string) (partTest, error) {
+	wanted := make(map[string]bool, len(values))
 	for _, text := range values {
-		digest, ok := of.AppendDigest(nil, text)
+		canonical, ok := of.Canonical(text)
 		if !ok {
 			return nil, fmt.Errorf("%.60q is not a value of its type", text)
 		}
-		digests[string(digest)] = true
+		wanted[canonical] = true
 	}
-	return func(value lexicon.Outline) bool { return value.Exists() && digests[value.Data] }, nil
+	return func(value lexicon.Part) bool {
+		canonical, ok := of.Canonical(value.Text())
+		return value.Exists() && ok && wanted[canonical]
+	}, nil
 }
 
-func (r *run) itemTest(array string, parts []Condition) (outlineTest, error) {
-	tests := make([]outlineTest, len(parts))
+func (r *run) itemTest(array string, parts []Condition) (partTest, error) {
+	tests := make([]partTest, len(parts))
 	for i, part := range parts {
 		var err error
-		tests[i], err = r.outlineTest(array, part)
+		tests[i], err = r.partTest(array, part)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return func(value lexicon.Outline) bool {
+	return func(value lexicon.Part) bool {
 		for item := range value.Items {
-			if !slices.ContainsFunc(tests, func(test outlineTest) bool { return !test(item) }) {
+			if !slices.ContainsFunc(tests, func(test partTest) bool { return !test(item) }) {
 				return true
 			}
 		}

@@ -56,7 +56,7 @@ func (c *Cursor) moment() *moment {
 func (e Entry) Cursor(order Order) Cursor {
 	place, _ := e.table.placer(order)
 	cursor := place(e)
-	cursor.Text, cursor.URI = e.own(cursor.Text), e.URI()
+	cursor.Text, cursor.URI = strings.Clone(cursor.Text), e.URI()
 	return cursor
 }
 
@@ -113,7 +113,7 @@ func (s *stager) placeInOrders(e Entry) {
 
 // ownTime is exactly what the lane has, where CreatedAt would move the time zero.
 func (e Entry) ownTime() int64 {
-	text, _ := e.row().values().Get(e.table.collection.Column(createdAtField))
+	text, _ := e.Value(e.table.collection.Column(createdAtField))
 	if at, ok := normalize.Time(text); ok {
 		return at
 	}
@@ -138,7 +138,6 @@ func (r *run) inOrder(set *bitset.BitSet) iter.Seq2[int64, Entry] {
 
 // pageOf takes up to one entry more than the query asks for.
 func (r *run) pageOf(entries []Entry, total int) Page {
-	Warm(entries)
 	return Page{Entries: entries[:min(len(entries), r.First)], More: len(entries) > r.First, Total: total}
 }
 

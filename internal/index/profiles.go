@@ -1,6 +1,9 @@
 package index
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // The derived columns of a collection with Rules.Profile: bare CIDs.
 const (
@@ -17,15 +20,14 @@ type Profile struct {
 
 // Issuer takes each field from the highest of an account's profiles that has it.
 // An unknown or hidden account has only its DID.
-func (x *Index) Issuer(did string) Profile {
-	s := x.Snapshot()
+func (s *Snapshot) Issuer(did string) Profile {
 	h := s.seed.hash(did)
 	actor := s.tables[actorTable].findHashed(h, did)
 	if !actor.Shown() {
 		return Profile{DID: did}
 	}
 	p := identify(did, actor)
-	for _, place := range s.catalog.profiles {
+	for _, place := range s.index.Catalog.profiles {
 		p.fill(s.tables[firstCollection+place].self(h))
 	}
 	return p
@@ -33,15 +35,14 @@ func (x *Index) Issuer(did string) Profile {
 
 // ActorProfile returns the lowest profile of a DID or handle, whole. It reports
 // false for an unknown or hidden account.
-func (x *Index) ActorProfile(identifier string) (Profile, bool) {
-	s := x.Snapshot()
+func (s *Snapshot) ActorProfile(identifier string) (Profile, bool) {
 	actor := cmp.Or(s.actor(identifier), s.withHandle(identifier))
 	if !actor.Shown() {
 		return Profile{}, false
 	}
-	p := identify(actor.own(actor.doc.Name()), actor)
+	p := identify(strings.Clone(actor.doc.Name()), actor)
 	var lowest Entry
-	for _, place := range s.catalog.profiles {
+	for _, place := range s.index.Catalog.profiles {
 		lowest = cmp.Or(s.tables[firstCollection+place].Self(p.DID), lowest)
 	}
 	p.fill(lowest)
@@ -50,7 +51,7 @@ func (x *Index) ActorProfile(identifier string) (Profile, bool) {
 
 func identify(did string, actor Entry) Profile {
 	standing := actor.standing()
-	return Profile{DID: did, Handle: actor.own(string(standing.Handle)), PDS: actor.own(standing.PDS)}
+	return Profile{DID: did, Handle: strings.Clone(string(standing.Handle)), PDS: strings.Clone(standing.PDS)}
 }
 
 // fill takes the fields that p lacks from a profile record, if any.
@@ -58,11 +59,9 @@ func (p *Profile) fill(e Entry) {
 	if !e.Exists() {
 		return
 	}
-	values := e.row().values()
 	take := func(field *string, column string) {
 		if *field == "" {
-			text, _ := values.Get(e.table.collection.Column(column))
-			*field = e.own(text)
+			*field = e.Text(column)
 		}
 	}
 	take(&p.DisplayName, "displayName")

@@ -59,21 +59,8 @@ type run struct {
 
 // Query runs q. It fails on an unknown field or an ill-typed value, and stops as
 // soon as ctx ends or q's meter refuses.
-func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
-	return x.query(ctx, x.lapsed(), q)
-}
-
-// QueryAll is Query on several collections as one. Its order must be by a time that each has.
-func (x *Index) QueryAll(ctx context.Context, collections []*record.Collection, q Query) (Page, error) {
-	s := x.lapsed()
-	return mergePages(collections, q, func(c *record.Collection) (Page, error) {
-		q.Collection = c.NSID
-		return x.query(ctx, s, q)
-	})
-}
-
-func (x *Index) query(ctx context.Context, s *Snapshot, q Query) (Page, error) {
-	r := &run{Table: s.Table(q.Collection), Query: q, ctx: ctx, labelers: x.labelers}
+func (s *Snapshot) Query(ctx context.Context, q Query) (Page, error) {
+	r := &run{Table: s.Table(q.Collection), Query: q, ctx: ctx, labelers: s.index.labelers}
 	if r.Table == noTable {
 		return Page{}, fmt.Errorf("collection %q is not indexed", q.Collection)
 	}
@@ -101,6 +88,14 @@ func (x *Index) query(ctx context.Context, s *Snapshot, q Query) (Page, error) {
 		return Page{}, err
 	}
 	return r.page(set)
+}
+
+// QueryAll is Query on several collections as one. Its order must be by a time that each has.
+func (s *Snapshot) QueryAll(ctx context.Context, collections []*record.Collection, q Query) (Page, error) {
+	return mergePages(collections, q, func(c *record.Collection) (Page, error) {
+		q.Collection = c.NSID
+		return s.Query(ctx, q)
+	})
 }
 
 // afford asks whether the query may visit some more rows.
@@ -137,12 +132,9 @@ func (r *run) keep(t *Table, set *bitset.BitSet, test func(Entry) bool) error {
 	})
 }
 
-// Get returns the record that is served at a URI, if any.
-func (x *Index) Get(uri string) Entry { return x.Snapshot().Served(uri) }
-
-// Served is Index.Get for a join.
+// Served returns the record that is served at a URI, if any.
 func (s *Snapshot) Served(uri string) Entry {
-	if e := s.entry(uri); e.Exists() && e.absence() == "" {
+	if e := s.Entry(uri); e.Exists() && e.absence() == "" {
 		return e
 	}
 	return Entry{}

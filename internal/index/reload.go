@@ -14,6 +14,7 @@ const doubted Flag = "#doubted"
 func (x *Index) Doubt() (some bool) {
 	x.change(func(d *draft) {
 		d.version++
+		d.head.Exact = false
 		for place := range d.tables {
 			if t := &d.tables[place]; place != memberTable && place != tallyTable {
 				d.own(t)

@@ -45,12 +45,11 @@ type Resolution struct {
 }
 
 // Resolve fails only for a malformed URI or a collection that is not indexed. cid may be empty.
-func (x *Index) Resolve(uri, cid string) (Resolution, error) {
+func (s *Snapshot) Resolve(uri, cid string) (Resolution, error) {
 	ref, err := record.ParseRef(uri)
 	if err != nil {
 		return Resolution{}, fmt.Errorf("uri %.200q: %w", uri, err)
 	}
-	s := x.Snapshot()
 	t := s.Table(ref.Collection())
 	if t == noTable {
 		return Resolution{}, fmt.Errorf("collection %s is not indexed", ref.Collection())
@@ -69,7 +68,7 @@ func (x *Index) Resolve(uri, cid string) (Resolution, error) {
 	r.Reason, r.Deleted = Absence(reason), reason != ""
 	if version := e.CID(); version != "" && !e.hidden() {
 		r.CID, r.Duplicate = &version, string(version) == cid
-		r.Detail = record.JoinFlaws(detail, e.own(t.collection.Flaws(e.row().values())))
+		r.Detail = record.JoinFlaws(detail, strings.Clone(t.collection.Flaws(e.row().values())))
 		if t.rules.Ends != nil {
 			r.Ends = map[string]string{}
 		}

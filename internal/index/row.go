@@ -1,7 +1,6 @@
 package index
 
 import (
-	"encoding/binary"
 	"iter"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -9,11 +8,11 @@ import (
 	"endorsed/internal/record"
 )
 
-// A row is a record as its table holds it, without its body:
+// A row is a record as its table holds it, apart from its body:
 //
-//	bits, sortAt, indexedAt, createdAt, size   numbers, for scans
-//	rev, packed CID, links, values             texts
-//	the outline, or the flaw of a record that has one
+//	bits, sortAt, indexedAt, createdAt   numbers, for scans
+//	values, rev, packed CID, links       texts
+//	the flaw of a record that has one
 //
 // The links are each path, in order, with a text of its targets. The name of
 // its doc is the URI without the scheme and the collection, which sorts as the URI does.
@@ -32,18 +31,17 @@ const (
 	textsPlace
 )
 
-func appendRow(data []byte, r record.Record, facts record.Facts) []byte {
+func appendRow(data []byte, r record.Record, facts *record.Facts) []byte {
 	data = appendBits(data, facts.Flaw == nil && !r.Deleted(), r.Listed, r.Deleted())
 	data = appendNumber(appendNumber(appendNumber(data, r.SortAt), r.IndexedAt), facts.CreatedAt)
-	data = binary.AppendUvarint(data, uint64(len(r.Body)))
+	data = appendText(data, facts.Values)
 	data = appendText(data, r.Rev)
 	data = appendCID(data, r.CID)
 	data = appendLinks(data, facts.Links)
-	data = appendText(data, facts.Values)
 	if facts.Flaw != nil {
 		return append(data, facts.Flaw.Error()...)
 	}
-	return append(data, facts.Outline...)
+	return data
 }
 
 func appendLinks(data []byte, all []record.Link) []byte {
@@ -82,32 +80,22 @@ func (r row) number(place int) int64 {
 	return rest.number()
 }
 
-// size returns the length of the body, and the texts that follow it.
-func (r row) size() (int, unread) {
-	rest := r.from(textsPlace)
-	size, width := binary.Uvarint(bytesOf(string(rest)))
-	rest.take(max(width, 0))
-	return int(size), rest
-}
-
 // version returns the rev and the packed CID, and the texts that follow them.
 func (r row) version() (rev syntax.TID, cid string, rest unread) {
-	_, rest = r.size()
+	rest = r.from(textsPlace)
+	rest.text()
 	rev = syntax.TID(rest.text())
 	cid = rest.text()
 	return rev, cid, rest
 }
 
 func (r row) values() record.Values {
-	_, _, rest := r.version()
-	rest.text()
+	rest := r.from(textsPlace)
 	return record.Values(rest.text())
 }
 
-// tail returns the outline or the flaw.
-func (r row) tail() string {
+func (r row) flaw() string {
 	_, _, rest := r.version()
-	rest.text()
 	rest.text()
 	return string(rest)
 }

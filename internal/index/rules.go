@@ -21,13 +21,14 @@ type Rules struct {
 	// or was shown or hidden. It must set the flags of every shown record, in any
 	// collection, that those can have swayed. It may read no flag that an app sets.
 	Judge func(s *Snapshot, changed []Entry, set SetFlag)
-	// Listed is the flag that a shown record needs to be in a list, if any.
+	// Listed is the flag that a shown record needs to be in a list, if any. A record that
+	// has it is taken to have all that it Needs, and is not looked at by a sweep.
 	Listed Flag
 	// Timelines has those that list this collection, whichever app gave them.
 	Timelines []*Timeline
 
 	// Profile, if above zero, makes the record under record.Self describe its
-	// account. The higher of two comes first in Index.Issuer.
+	// account. The higher of two comes first in Snapshot.Issuer.
 	Profile int
 	// AccountLabels counts the labels on a record's author as its own.
 	AccountLabels bool

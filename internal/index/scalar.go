@@ -44,7 +44,7 @@ func (l *layout) column(name string) (scalar, bool) {
 	if column < 0 || i < 0 {
 		return scalar{}, false
 	}
-	s := scalar{read: func(e Entry) (string, bool) { return e.row().values().Get(column) }}
+	s := scalar{read: func(e Entry) (string, bool) { return e.Value(column) }}
 	if kind := l.collection.Schema.Fields[i].Type; kind.Kind == lexicon.Integer {
 		s.number = parseInteger
 	} else if kind.Format == "datetime" {

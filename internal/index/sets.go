@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -12,11 +13,11 @@ import (
 )
 
 // SetsOf returns the sorted sets that an account has records for, visible or not.
-func (x *Index) SetsOf(did syntax.DID) (sets []string) {
-	t := &x.Snapshot().tables[memberTable]
+func (s *Snapshot) SetsOf(did syntax.DID) (sets []string) {
+	t := &s.tables[memberTable]
 	for _, e := range t.rising(held, nil, t.key(authors, string(did))) {
 		_, set := e.member()
-		sets = append(sets, e.own(set))
+		sets = append(sets, strings.Clone(set))
 	}
 	return sets
 }
@@ -32,14 +33,14 @@ func (s *Snapshot) Memberships(did syntax.DID, after string, limit int) (count i
 			return count, sets, true
 		}
 		_, set := e.member()
-		sets = append(sets, e.own(set))
+		sets = append(sets, strings.Clone(set))
 	}
 	return count, sets, false
 }
 
 // Support counts an account's live records that put it in a set, whether or not the account is visible.
-func (x *Index) Support(set string, did syntax.DID) int {
-	return int(x.Snapshot().tables[memberTable].find(memberID(string(did), set)).number())
+func (s *Snapshot) Support(set string, did syntax.DID) int {
+	return int(s.tables[memberTable].find(memberID(string(did), set)).number())
 }
 
 // A Tally is the members of one set, or of several taken as one.
@@ -69,7 +70,11 @@ func (s *Snapshot) Circle(dids []string) Circle {
 }
 
 // Count is the SetSize of the current snapshot.
-func (x *Index) Count(set string) int { return x.Snapshot().SetSize(set) }
+func (x *Index) Count(set string) int {
+	s := x.acquire()
+	defer s.Release()
+	return s.SetSize(set)
+}
 
 // SetSize returns the number of a set's members.
 func (s *Snapshot) SetSize(set string) int { return int(s.tables[tallyTable].find(set).number()) }
@@ -100,12 +105,12 @@ func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
 		tally.More = tally.Count > 0
 		return tally
 	}
-	for did, e := range c.distinct(keys, t.momentOf(0, string(after)+"!")) { // past the space that follows it
+	for did := range c.distinct(keys, t.momentOf(0, string(after)+"!")) { // past the space that follows it
 		tally.More = len(tally.Members) == limit
 		if tally.More {
 			break
 		}
-		tally.Members = append(tally.Members, e.own(did))
+		tally.Members = append(tally.Members, strings.Clone(did))
 	}
 	return tally
 }
@@ -126,7 +131,9 @@ func (c Circle) distinct(keys []segment.Key, after *moment) iter.Seq2[string, En
 
 // Members returns what a public set must hold, in order.
 func (x *Index) Members(set string) []string {
-	return x.Snapshot().Circle(nil).Tally([]string{set}, "", math.MaxInt).Members
+	s := x.acquire()
+	defer s.Release()
+	return s.Circle(nil).Tally([]string{set}, "", math.MaxInt).Members
 }
 
 // A Ranked is a set with its number of members.
@@ -137,7 +144,9 @@ type Ranked struct {
 
 // Subjects yields the name of each set that has members.
 func (x *Index) Subjects(yield func(string) bool) {
-	for set := range x.Snapshot().SetsBelow(Ranked{}) {
+	s := x.acquire()
+	defer s.Release()
+	for set := range s.SetsBelow(Ranked{}) {
 		if !yield(set.Subject) {
 			return
 		}
@@ -154,7 +163,7 @@ func (s *Snapshot) SetsBelow(place Ranked) iter.Seq[Ranked] {
 			after = t.momentOf(-int64(place.Count), place.Subject)
 		}
 		for _, e := range t.rising(held, after, bySize) {
-			if !yield(Ranked{e.own(e.doc.Name()), int(e.number())}) {
+			if !yield(Ranked{strings.Clone(e.doc.Name()), int(e.number())}) {
 				return
 			}
 		}

@@ -3,7 +3,6 @@ package index
 import (
 	"container/heap"
 	"iter"
-	"slices"
 	"strings"
 
 	"endorsed/internal/index/segment"
@@ -20,7 +19,7 @@ func (s *Snapshot) SetsAmong(dids []string) iter.Seq2[string, []int] {
 		heap.Init(&readers)
 		var places []int
 		for len(readers) > 0 {
-			set := Entry{table: t}.own(readers[0].set)
+			set := strings.Clone(readers[0].set)
 			places = places[:0]
 			for len(readers) > 0 && readers[0].set == set {
 				places = append(places, readers[0].place)
@@ -45,7 +44,7 @@ type membershipReader struct {
 func (r *membershipReader) next(t *Table) bool {
 	visible := t.flag(shown)
 	for r.left.Len() > 0 {
-		doc := r.left.Doc(0)
+		_, doc := r.left.At(0)
 		r.left = r.left.Slice(1, r.left.Len())
 		if visible.Test(uint(r.part.base + doc)) {
 			_, r.set = t.entry(r.part, doc).member()
@@ -59,22 +58,17 @@ func (r *membershipReader) next(t *Table) bool {
 type membershipReaders []membershipReader
 
 func (t *Table) membershipReaders(dids []string) (readers membershipReaders) {
-	place := 0
-	for keys := range slices.Chunk(t.snapshot.seed.keys(authors, dids), warmKeys) {
-		t.warm(keys)
-		for _, key := range keys {
-			for i := range t.parts {
-				p := &t.parts[i]
-				if !p.MayHave(key) {
-					continue
-				}
-				r := membershipReader{place: place, left: p.Lane(key), part: p}
-				found := r.next(t)
-				if found {
-					readers = append(readers, r)
-				}
+	for place, key := range t.snapshot.seed.keys(authors, dids) {
+		for i := range t.parts {
+			p := &t.parts[i]
+			if !p.MayHave(key) {
+				continue
 			}
-			place++
+			r := membershipReader{place: place, left: p.Lane(key), part: p}
+			found := r.next(t)
+			if found {
+				readers = append(readers, r)
+			}
 		}
 	}
 	return readers

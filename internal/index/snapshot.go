@@ -1,6 +1,8 @@
 package index
 
 import (
+	"sync/atomic"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
@@ -13,39 +15,110 @@ const (
 	markTable
 	memberTable
 	tallyTable
+	logTable
 	firstCollection
 )
 
-// A Snapshot is the index at one moment, and all that an app's joins see of it. It never changes.
+// A Snapshot is the index at one moment, and all that a request or an app's joins see of it. It never changes.
+//
+// Its segments are files that are mapped into memory, which the garbage collector knows nothing of. So a
+// snapshot counts its readers and holds its segments, and the last reader of the last holder ends a mapping.
+// Neither a snapshot nor its entries may be used after Release.
 type Snapshot struct {
-	catalog *Catalog
-	seed    seed
-	tables  []Table
+	index  *Index
+	seed   seed
+	tables []Table
 	// nextLapse is the earliest expiry of a label that has a flag; zero for none.
 	nextLapse int64
 	version   uint64
+	head      Head
+	moved     chan struct{}
+
+	readers *atomic.Int32 // being current counts as one
+	health  *health
+	// partial is set from the loss of a damaged index until it has a head again.
+	partial bool
 }
 
-func emptySnapshot(catalog *Catalog, seed seed) *Snapshot {
-	s := &Snapshot{catalog: catalog, seed: seed, tables: make([]Table, firstCollection+len(catalog.All))}
+func (x *Index) emptySnapshot(seed seed) *Snapshot {
+	s := &Snapshot{index: x, seed: seed, tables: make([]Table, firstCollection+len(x.Catalog.All)), moved: make(chan struct{}), health: newHealth()}
 	for place := range s.tables {
 		s.tables[place] = Table{layout: &layout{place: place}, snapshot: s}
 		if place >= firstCollection {
-			collection := catalog.All[place-firstCollection]
-			s.tables[place].layout = newLayout(place, collection, catalog.Rules(collection.NSID))
+			collection := x.Catalog.All[place-firstCollection]
+			s.tables[place].layout = newLayout(place, collection, x.Catalog.Rules(collection.NSID))
 		}
 	}
 	return s
 }
 
-// Version differs between two snapshots of an index if their rows may. It grows by about one for each row applied.
-func (s *Snapshot) Version() uint64 { return s.version }
+// Acquire returns the index as it is now. The caller must release it.
+func (x *Index) Acquire() *Snapshot { return x.lapsed(x.acquire()) }
+
+func (x *Index) acquire() *Snapshot {
+	for {
+		s := x.current.Load()
+		if readers := s.readers.Load(); readers > 0 && s.readers.CompareAndSwap(readers, readers+1) {
+			return s
+		}
+	}
+}
+
+// Release ends one reader's use of s.
+func (s *Snapshot) Release() {
+	if left := s.readers.Add(-1); left == 0 {
+		for p := range s.parts {
+			p.Release()
+		}
+	}
+}
+
+// seal gives a finished snapshot its first reader.
+func (s *Snapshot) seal() {
+	s.readers = new(atomic.Int32)
+	s.readers.Store(1)
+	for p := range s.parts {
+		p.Hold()
+	}
+}
+
+// publish makes a finished snapshot current, together with a change of the ledger. It needs writing.
+func (x *Index) publish(s *Snapshot, note func()) {
+	s.seal()
+	x.ledger.mu.Lock()
+	note()
+	old := x.current.Swap(s)
+	x.ledger.mu.Unlock()
+	if old == nil {
+		return
+	}
+	if old.moved != s.moved {
+		close(old.moved)
+	}
+	old.Release()
+}
+
+func (s *Snapshot) parts(yield func(*part) bool) {
+	for place := range s.tables {
+		for i := range s.tables[place].parts {
+			if !yield(&s.tables[place].parts[i]) {
+				return
+			}
+		}
+	}
+}
+
+// Catalog has the collections.
+func (s *Snapshot) Catalog() *Catalog { return s.index.Catalog }
+
+// Version changes whenever the rows may have. It grows by about one for each row applied.
+func (x *Index) Version() uint64 { return x.current.Load().version }
 
 var noTable = &Table{layout: &layout{}, snapshot: &Snapshot{}}
 
 // Table returns a collection's records. One that is not indexed has none.
 func (s *Snapshot) Table(nsid syntax.NSID) *Table {
-	if place, indexed := s.catalog.places[nsid]; indexed {
+	if place, indexed := s.index.Catalog.places[nsid]; indexed {
 		return &s.tables[firstCollection+place]
 	}
 	return noTable
@@ -59,7 +132,8 @@ func (s *Snapshot) collections(yield func(*Table) bool) {
 	}
 }
 
-func (s *Snapshot) entry(uri string) Entry {
+// Entry returns what is held for a URI, hidden records and tombstones included.
+func (s *Snapshot) Entry(uri string) Entry {
 	return s.Table(record.Ref{URI: uri}.Collection()).find(uri)
 }
 
@@ -67,7 +141,7 @@ func (s *Snapshot) entry(uri string) Entry {
 func (s *Snapshot) row(key record.Key) Entry {
 	switch key.Space {
 	case record.Records:
-		return s.entry(key.ID)
+		return s.Entry(key.ID)
 	case record.Actors:
 		return s.tables[actorTable].find(key.ID)
 	case record.Labels:

@@ -31,9 +31,30 @@ func newStager(t *Table) *stager {
 	return s
 }
 
-// add begins the doc of a row. Its entry has no slot.
-func (s *stager) add(id, name string, value []byte) Entry {
-	doc, h := s.Add(name, value), s.seed.hash(id)
+// stage makes a segment of some rows of its table, and ends the use of s.
+func (s *stager) stage(puts []*Put) staged {
+	if s.table.collection != nil {
+		sortByKey(puts)
+	}
+	for _, put := range puts {
+		switch row := put.Row.(type) {
+		case record.Record:
+			s.addRecord(row, &put.Facts)
+		case record.Actor:
+			s.addActor(row, true)
+		case record.Label:
+			s.addLabel(row)
+		case record.Mark:
+			s.addMark(row)
+		}
+	}
+	return s.finish()
+}
+
+// add begins the doc of a row. Its entry has no slot, and lasts until the next.
+func (s *stager) add(id, name string, value []byte, body string) Entry {
+	doc, h := s.Add(name, value, body), s.seed.hash(id)
+	s.table.stagedBody = body
 	s.Post(h.in(names))
 	s.hashes, s.value = append(s.hashes, h), value[:0]
 	return Entry{table: s.table, doc: doc}
@@ -46,19 +67,22 @@ func (s *stager) finish() (done staged) {
 	if len(s.hashes) > 0 {
 		done = staged{s.Finish(), slices.Clone(s.hashes)}
 	}
-	s.hashes = s.hashes[:0]
+	s.hashes, s.table.stagedBody = s.hashes[:0], ""
 	if size <= largestSpare {
 		s.table.spare.Store(s)
 	}
 	return done
 }
 
-func (s *stager) addRecord(r record.Record, facts record.Facts) {
+func (s *stager) addRecord(r record.Record, facts *record.Facts) {
 	r.SortAt = s.table.collection.SortAt(r, facts.CreatedAt != 0)
-	e := s.add(r.URI, nameOf(r.Ref), appendRow(s.value, r, facts))
+	e := s.add(r.URI, nameOf(r.Ref), appendRow(s.value, r, facts), r.Body)
 	author := s.seed.hash(string(r.DID()))
 	s.Post(author.in(authors))
 	s.postLinks(facts.Links)
+	if r.Deleted() || needed(s.table.collection, facts) != nil {
+		s.Place(perishable, r.IndexedAt)
+	}
 	if !e.conforms() {
 		return
 	}
@@ -100,7 +124,7 @@ func (s *stager) postWord(word string) {
 // postFolded lets the short texts at the top be looked up in any case.
 func (s *stager) postFolded(values record.Values) {
 	for _, column := range s.table.textColumns {
-		if text, present := values.Get(column); present && len(text) <= record.ShortValue {
+		if text, ok := values.Short(column); ok && len(text) <= record.ShortValue {
 			s.Post(s.seed.hash(lowerASCII(text)).in(foldedSpace(column)))
 		}
 	}

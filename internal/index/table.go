@@ -18,6 +18,8 @@ type Table struct {
 	snapshot *Snapshot
 	parts    []part // oldest first
 	flags    map[Flag]*bitset.BitSet
+	// stagedBody is that of the last entry of a stager, whose table has no snapshot.
+	stagedBody string
 }
 
 // A layout is what a table has in every snapshot. Only a collection's has more than a place.
@@ -55,15 +57,16 @@ type part struct {
 	base uint32 // at the start of a word, so that a bitmap can be laid over a set
 	// weight adds up that of its docs, and waste that of those which are no longer held.
 	weight, waste int
-	// fresh is true until its first merge, which is what takes it off the heap.
-	fresh bool
 }
 
 // end is the base of the next part.
 func (p *part) end() uint32 { return p.base + (uint32(p.Len())+63)&^63 }
 
 // within returns the words of a set that begin with the part's.
-func (p *part) within(bits *bitset.BitSet) []uint64 { return bits.Words()[p.base/64:] }
+func (p *part) within(bits *bitset.BitSet) []uint64 {
+	words := bits.Words()
+	return words[min(int(p.base/64), len(words)):]
+}
 
 // size is past the highest slot.
 func (t *Table) size() uint32 {
@@ -135,8 +138,7 @@ func (t *Table) findHashed(h hash, id string) Entry {
 	return Entry{}
 }
 
-// Held yields every entry, hidden ones and tombstones too. The earliest come first,
-// so that NextByKey can refuse most of the rest at a glance.
+// Held yields every entry, hidden ones and tombstones too.
 func (t *Table) Held(yield func(Entry) bool) {
 	for slot := range t.flag(held).EachSet() {
 		p := t.partOf(uint32(slot))

@@ -2,7 +2,6 @@ package index
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
@@ -46,11 +45,8 @@ func (s *Snapshot) openTimeline(q TimelineQuery) *lanes {
 		if flag != "" {
 			from.also = t.flag(flag)
 		}
-		for keys := range slices.Chunk(owners, warmKeys) {
-			t.warm(keys)
-			for _, key := range keys {
-				lanes.open(from, key, after)
-			}
+		for _, key := range owners {
+			lanes.open(from, key, after)
 		}
 	}
 	return lanes

@@ -121,7 +121,7 @@ func (r *run) narrowByField(set *bitset.BitSet, c Condition) error {
 		return r.narrowByLookup(set, lookUp)
 	}
 	if r.isNested(c.Field) {
-		return r.narrowByOutline(set, c)
+		return r.narrowByNested(set, c)
 	}
 	s, ok := r.scalar(c.Field)
 	if join := r.filter(c.Field).Join; join != nil {

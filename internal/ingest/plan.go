@@ -8,7 +8,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/base/lru"
-	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -18,12 +17,12 @@ import (
 // A plan works out what some changes do to the rows that the index holds. It
 // does no I/O and leaves the index alone, so it can be thrown away and made again.
 type plan struct {
-	index   *index.Index
-	dormant *dormant
-	now     int64
-	limits  Limits
-	level   memory.Level
-	portion portion
+	index    *index.Index
+	snapshot *index.Snapshot
+	dormant  *dormant
+	now      int64
+	limits   Limits
+	portion  portion
 	// strangers has the latest status of accounts that are not known, in case a
 	// record of theirs was overtaken by it.
 	strangers  *lru.Cache[syntax.DID, record.AccountEvent]
@@ -43,7 +42,6 @@ type plan struct {
 	events    []record.Event
 	trimLog   uint64
 
-	unread  []int // events that still lack their removed body
 	charges map[syntax.DID]int
 	skipped []skipped
 
@@ -51,7 +49,6 @@ type plan struct {
 	expired       int  // of the taken
 	urgent        bool // a mark or the log must be stored now
 	sawOurs       bool // the last event was a record of ours, so its cursor is saved even if it changed nothing
-	restores      bool // it adds rows of an export, which must wait for memory
 }
 
 type skipped struct {
@@ -109,7 +106,7 @@ func (p *plan) apply(it *item) bool {
 	case record.Owe:
 		p.know(c.DID).owe(c.Debts, p.now)
 	case record.Reopen:
-		p.reopen(p.account(c.DID))
+		p.account(c.DID).reopen(p.now)
 	case record.Block:
 		return p.block(c)
 	case record.Label:
@@ -132,7 +129,13 @@ func (p *plan) mark(name record.MarkName) int64 {
 	if value, ok := p.marks[name]; ok {
 		return value
 	}
-	return p.index.Mark(name)
+	return p.snapshot.Mark(name)
+}
+
+// noteGap has every repo read again. It rides with the next commit, unless the store says that it is complete.
+func (p *plan) noteGap() {
+	p.urgent = p.urgent || p.index.Catalog.Covered(p.mark)
+	p.marks[record.Gap] = record.NextGap(p.mark(record.Gap), p.now)
 }
 
 // add counts towards a mark.
@@ -155,7 +158,7 @@ func (p *plan) progress(c record.Progress) {
 // dropPassedMarks forgets the marks, waiting to be saved, that another writer has passed.
 func (p *plan) dropPassedMarks() {
 	maps.DeleteFunc(p.marks, func(name record.MarkName, value int64) bool {
-		return value <= p.index.Mark(name) && !slices.Contains(p.reset, name)
+		return value <= p.snapshot.Mark(name) && !slices.Contains(p.reset, name)
 	})
 }
 

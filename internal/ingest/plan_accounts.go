@@ -35,6 +35,17 @@ func (a *account) postpone(debts record.Debts, now int64) {
 	}
 }
 
+// reopen turns what was passed over into work for a visit.
+func (a *account) reopen(now int64) {
+	if a.Owed&record.PassedSingle != 0 {
+		a.owe(record.OweRefetch, now)
+	}
+	if a.Owed&record.PassedRecord != 0 {
+		a.owe(record.OweRepo, now)
+	}
+	a.Owed &^= record.PassedOver
+}
+
 // recheck has the network asked about a known account, at that account's expense.
 func (p *plan) recheck(a *account, debts record.Debts) {
 	switch {
@@ -53,7 +64,7 @@ func (p *plan) recheck(a *account, debts record.Debts) {
 func (p *plan) account(did syntax.DID) *account {
 	a := p.accounts[did]
 	if a == nil {
-		actor, known := p.index.Actor(did)
+		actor, known := p.snapshot.Actor(did)
 		a = &account{Actor: actor, before: actor, known: known, wasKnown: known, usage: p.index.Usage(did)}
 		p.accounts[did] = a
 	}
@@ -146,7 +157,7 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 	// The held revs count too, in case the PDS's clock ran ahead.
 	a.Erased, a.Identity, a.Sync, a.Shed = max(a.Erased, p.newestRev(a.DID)), record.Identity{}, record.Sync{}, nil
 	a.Owed = record.OweProfile
-	if seen := record.Seen(a.DID); p.index.Mark(seen) != 0 {
+	if seen := record.Seen(a.DID); p.snapshot.Mark(seen) != 0 {
 		p.drops = append(p.drops, record.Mark{Name: seen}.Key())
 	}
 }

@@ -13,7 +13,7 @@ const everything syntax.TID = "zzzzzzzzzzzzz"
 
 // repo returns the URIs that an account has had rows at, in any collection.
 func (p *plan) repo(did syntax.DID) (uris []string) {
-	for e := range p.index.Snapshot().Authored(string(did)) {
+	for e := range p.snapshot.Authored(string(did)) {
 		uris = append(uris, e.URI())
 	}
 	for _, uri := range p.order {
@@ -60,7 +60,7 @@ func (p *plan) expire(key record.Key) bool {
 		return false
 	}
 	p.expired++
-	if !p.index.IsExpired(key) {
+	if !p.snapshot.IsExpired(key) {
 		return true
 	}
 	if key.Space == record.Actors {

@@ -12,7 +12,7 @@ func (p *plan) label(label record.Label) {
 	if held && !label.Supersedes(old) {
 		label = old
 	}
-	if p.index.Mark(record.Followed) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
+	if p.snapshot.Mark(record.Followed) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
 		label.Enforced = label.Hides(p.now, p.mark)
 	}
 	if held && label == old {
@@ -34,14 +34,14 @@ func (p *plan) storedLabel(label record.Label) (stored record.Label, held bool) 
 	case p.index.Catalog.IsDormant(label.Key()):
 		stored, held = p.dormant.row(label.Key()).(record.Label)
 	default:
-		stored, held = p.index.StoredLabel(label)
+		stored, held = p.snapshot.StoredLabel(label)
 	}
 	return stored, held
 }
 
 // takenDown reports whether any labeler hides a URI or a DID, after the changes so far.
 func (p *plan) takenDown(subject string) bool {
-	return p.index.Snapshot().Takedowns(subject)+p.takedowns[subject] > 0
+	return p.snapshot.Takedowns(subject)+p.takedowns[subject] > 0
 }
 
 // countTakedown follows a label that begins or ends to hide its subject.
@@ -69,7 +69,7 @@ func (p *plan) countTakedown(label record.Label, sign int) {
 // statuses returns an account's status before the plan and after it. A labeler's takedown overrules the network's word.
 func (p *plan) statuses(a *account) (before, after record.Status) {
 	before, after = a.before.Status, a.Status
-	held := p.index.Snapshot().Takedowns(string(a.DID))
+	held := p.snapshot.Takedowns(string(a.DID))
 	if held > 0 {
 		before = record.Takendown
 	}

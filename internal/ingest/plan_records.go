@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"endorsed/internal/base/skip"
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
@@ -25,7 +26,8 @@ type version struct {
 	lasting string // the target of record.Traits.Outlasts
 	parents []string
 	size    int
-	stored  bool // it was held before this plan, so Body and facts are empty
+	// entry is set for one that was held before this plan, whose Body and facts are empty.
+	entry index.Entry
 }
 
 func (p *plan) newVersion(r record.Record, facts record.Facts) *version {
@@ -43,6 +45,14 @@ func (p *plan) withBody(r record.Record, body string) *version {
 	return p.newVersion(r, p.index.Prepare(r).Facts)
 }
 
+// body may be a view.
+func (v *version) body() string {
+	if v.entry.Exists() {
+		return v.entry.Body()
+	}
+	return v.Body
+}
+
 func (v *version) live() bool { return v != nil && !v.Deleted() }
 
 // held returns the row at a URI after the changes so far, or nil.
@@ -50,15 +60,15 @@ func (p *plan) held(uri string) *version {
 	if v, changed := p.records[uri]; changed {
 		return v
 	}
-	if e := p.index.Entry(uri); e.Exists() {
+	if e := p.snapshot.Entry(uri); e.Exists() {
 		return &version{
 			Record: e.Header(), subject: e.Link(record.Member), lasting: e.Link(e.Collection().Outlasts),
-			parents: p.index.Catalog.Parents(e.Collection(), e), size: e.Size(), stored: true,
+			parents: p.index.Catalog.Parents(e.Collection(), e), size: e.Size(), entry: e,
 		}
 	}
 	if key := (record.Key{Space: record.Records, ID: uri}); p.index.Catalog.IsDormant(key) {
 		if r, ok := p.dormant.row(key).(record.Record); ok {
-			return &version{Record: r, stored: true}
+			return &version{Record: r}
 		}
 	}
 	return nil
@@ -91,8 +101,7 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	if !admitted {
 		return
 	}
-	roomy := p.hasRoom(w, old, collection)
-	if roomy && !a.known {
+	if !a.known {
 		p.introduce(a, w.Listed) // first, since it may turn out to have been deleted
 	}
 	c := contest{Write: w, author: a, old: old, single: collection.Single, news: news && !w.Listed}
@@ -101,10 +110,6 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		p.recheck(a, record.OweAfresh)
 	} else if verdict.apply && c.news && a.Status != record.Active {
 		p.recheck(a, record.OweRepo) // its return may have been missed
-	}
-	if verdict.apply && !roomy {
-		p.passOver(a, w, collection)
-		return
 	}
 	p.sawOurs = !w.Listed
 	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
@@ -195,10 +200,8 @@ func (p *plan) replace(a *account, old, next *version) {
 	case old.live() && !next.live():
 		event := p.announce(record.Delete, old)
 		event.Rev, event.Cause = next.Rev, record.AuthorDeleted
-		event.Removed = p.index.Catalog.Remains(old.Ref, old.Body)
-		if old.stored && old.size > 0 && old.URI != p.portion.bodiless {
-			p.unread, p.weight = append(p.unread, len(p.events)-1), p.weight+old.size
-		}
+		event.Removed = p.index.Catalog.Remains(old.Ref, old.body())
+		p.weight += len(event.Removed)
 	}
 }
 

@@ -22,7 +22,6 @@ func (p *plan) restore(row record.Row, facts record.Facts) bool {
 		return p.restoreActor(row)
 	case record.Label:
 		p.label(row)
-		p.restores = true
 	case record.Mark:
 		p.restoreMark(row)
 	}
@@ -55,7 +54,6 @@ func (p *plan) restoreRecord(r record.Record, facts record.Facts) {
 	}
 	if v.apply {
 		p.replace(a, old, p.newVersion(r, facts))
-		p.restores = true
 	}
 }
 
@@ -117,7 +115,7 @@ func (p *plan) restoreActor(row record.Actor) bool {
 // restoreMark keeps a store's own word on what its daemon follows. If the export's
 // followed something else, its cursor may have passed over records of ours.
 func (p *plan) restoreMark(mark record.Mark) {
-	followed := p.index.Mark(record.Followed)
+	followed := p.snapshot.Mark(record.Followed)
 	reader, isSeen := strings.CutPrefix(string(mark.Name), string(record.Seen("")))
 	switch {
 	case mark.Name == record.Complete: // an export is as good as a store that has gone back

@@ -20,7 +20,7 @@ type membership struct {
 // leavesSetsBehind reports whether a process without public sets is the first to change
 // what those of another may rest on: an account's visibility, or a record of none of its apps.
 func (p *plan) leavesSetsBehind() bool {
-	if p.index.Catalog.HasSets() || p.index.Mark(record.SetsBehind) != 0 {
+	if p.index.Catalog.HasSets() || p.snapshot.Mark(record.SetsBehind) != 0 {
 		return false
 	}
 	for _, a := range p.accounts {
@@ -38,7 +38,7 @@ func (p *plan) leavesSetsBehind() bool {
 func (p *plan) setChanges() []store.SetChange {
 	for did, a := range p.accounts {
 		if was, is := p.visibility(a); was != is {
-			for _, subject := range p.index.SetsOf(did) {
+			for _, subject := range p.snapshot.SetsOf(did) {
 				p.support[membership{subject, did}] += 0 // present, so that it is judged below
 			}
 		}
@@ -48,7 +48,7 @@ func (p *plan) setChanges() []store.SetChange {
 		sets[subject] = &store.SetChange{Subject: subject, Clear: true, Add: p.index.Members(subject)}
 	}
 	for m, change := range p.support {
-		held := p.index.Support(m.subject, m.did)
+		held := p.snapshot.Support(m.subject, m.did)
 		wasVisible, visible := p.visibility(p.accounts[m.did])
 		was, is := wasVisible && held > 0, visible && held+change > 0
 		if was == is {

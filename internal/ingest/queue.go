@@ -6,12 +6,10 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"golang.org/x/sync/semaphore"
 
-	"endorsed/internal/base/memory"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
@@ -47,7 +45,6 @@ type queue struct {
 	index       *index.Index
 	submissions chan []item
 	room        *semaphore.Weighted
-	level       func() memory.Level
 	cursor      atomic.Int64
 
 	// pending has what the writer has taken and not yet stored.
@@ -76,9 +73,6 @@ func (q *queue) Commit(ctx context.Context, changes ...record.Change) error {
 }
 
 func (q *queue) submit(ctx context.Context, changes []record.Change, done chan error) error {
-	if err := q.holdLabels(ctx, changes); err != nil {
-		return err
-	}
 	items, weight := make([]item, len(changes)), 0
 	for i, change := range changes {
 		items[i] = q.prepare(change)
@@ -105,23 +99,6 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 		q.room.Release(room)
 		return ctx.Err()
 	}
-}
-
-// holdLabels keeps a labeler waiting while memory is short. No backfill would bring
-// its labels again, and in the queue they would hold up everyone.
-func (q *queue) holdLabels(ctx context.Context, changes []record.Change) error {
-	isLabel := func(change record.Change) bool {
-		_, ok := change.(record.Label)
-		return ok
-	}
-	for slices.ContainsFunc(changes, isLabel) && q.level() != memory.Roomy {
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
 }
 
 func (q *queue) prepare(change record.Change) item {

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"endorsed/internal/base/lru"
-	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -31,8 +30,6 @@ type Config struct {
 	Limits Limits
 	Skips  *skip.Counter
 	Now    func() time.Time
-	// Level measures how much the index may still grow.
-	Level func() memory.Level
 	// IdleSave is how long progress alone may go unsaved.
 	IdleSave time.Duration
 }
@@ -68,7 +65,7 @@ type usage struct{ commands, bytes int64 }
 // New returns a writer into s, which v must be a view of.
 func New(s *store.Store, v *view.View, config Config) *Writer {
 	return &Writer{
-		queue:  queue{index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes), level: config.Level},
+		queue:  queue{index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes)},
 		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing"},
 		suspects: map[string]bool{}, budgets: newBudgets(config.Limits.Commands), portion: portion{bytes: batchBytes},
 		strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
@@ -119,19 +116,16 @@ func (w *Writer) commit(ctx context.Context) error {
 	var commit *store.Commit
 	sent, received := w.store.Traffic()
 	started, used := time.Now(), usage{w.store.Commands(), sent + received}
-	err := w.view.Advance(ctx, func() (_ *store.Commit, puts []index.Put, err error) {
+	err := w.view.Advance(ctx, func(s *index.Snapshot) (_ *store.Commit, puts []index.Put, err error) {
 		commit = nil
-		p, err = w.plan(ctx)
+		p, err = w.plan(ctx, s)
 		if err != nil || !p.worthCommitting() {
 			return nil, nil, err
-		}
-		if p.restores && p.level != memory.Roomy {
-			return nil, nil, memory.Lack()
 		}
 		p.add(record.Spent(w.config.Now()), used.commands-w.reported.commands)
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
 		commit, puts = p.finish()
-		return commit, puts, w.fillRemoved(ctx, p)
+		return commit, puts, nil
 	})
 	if err != nil {
 		if commit == nil || errors.Is(err, view.ErrDiverged) {
@@ -161,10 +155,10 @@ func (w *Writer) commit(ctx context.Context) error {
 }
 
 // plan works out the next commit, with the dormant rows that it turns out to need.
-func (w *Writer) plan(ctx context.Context) (*plan, error) {
+func (w *Writer) plan(ctx context.Context, s *index.Snapshot) (*plan, error) {
 	rows := newDormant()
 	for {
-		p := w.newPlan(rows)
+		p := w.newPlan(s, rows)
 		p.take(w.pending)
 		if !rows.lacking() {
 			p.dropPassedMarks()
@@ -176,11 +170,11 @@ func (w *Writer) plan(ctx context.Context) (*plan, error) {
 	}
 }
 
-func (w *Writer) newPlan(rows *dormant) *plan {
+func (w *Writer) newPlan(s *index.Snapshot, rows *dormant) *plan {
 	now := w.config.Now()
 	return &plan{
 		index: w.view.Index, dormant: rows, now: now.UnixMicro(), limits: w.config.Limits, strangers: w.strangers,
-		level: w.config.Level(), portion: w.portion,
+		snapshot: s, portion: w.portion,
 		overBudget: func(did syntax.DID) bool { return w.budgets.spent(did, now) },
 		marks:      maps.Clone(w.unsaved), rewrites: maps.Clone(w.suspects),
 		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
@@ -188,30 +182,19 @@ func (w *Writer) newPlan(rows *dormant) *plan {
 	}
 }
 
-// fillRemoved reads the bodies that the plan deletes, so that the log can have their remains.
-func (w *Writer) fillRemoved(ctx context.Context, p *plan) error {
-	versions := make([]record.Record, len(p.unread))
-	for i, event := range p.unread {
-		versions[i] = record.Record{Ref: p.events[event].Ref, CID: p.events[event].CID}
-	}
-	bodies, err := w.store.Bodies(ctx, versions)
-	for i, body := range bodies {
-		p.events[p.unread[i]].Removed = w.view.Catalog.Remains(versions[i].Ref, body)
-	}
-	return err
-}
-
 // Unwanted reports whether a listed record would be refused on purpose, so that
 // its absence is no difference from the PDS.
 func (w *Writer) Unwanted(write record.Write) bool {
-	actor, _ := w.view.Actor(write.DID())
+	s := w.view.Acquire()
+	defer s.Release()
+	actor, _ := s.Actor(write.DID())
 	switch {
 	case actor.Blocked:
 		return true
-	case write.CID == "" || w.view.Entry(write.URI).Exists():
+	case write.CID == "" || s.Entry(write.URI).Exists():
 		return false
 	case slices.Contains(actor.Shed, write.ShedMark()):
-		return w.view.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)
+		return s.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)
 	}
 	return w.config.Limits.reached(w.view.Usage(actor.DID))
 }

@@ -1,6 +1,7 @@
 package lexicon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,28 +37,45 @@ var (
 //
 // The result shares no memory with body. Clean is safe for concurrent use.
 func (t *Type) Clean(body string) (string, error) {
-	clean, _, err := t.clean(body, report{closed: true})
-	return clean, err
+	c := newCleaner(report{closed: true})
+	defer cleaners.Put(c)
+	v, _ := c.scanner.Scan(body)
+	return c.whole(t, v)
 }
 
 // Inspect is Clean that also names each invalid property and the rule that it breaks,
 // in a text of bounded size. The JSON is empty where Clean would fail.
-func (t *Type) Inspect(body string) (clean, flaws string) {
-	clean, flaws, _ = t.clean(body, report{})
-	return clean, flaws
+func (t *Type) Inspect(body jsontree.Value) (clean, flaws string) {
+	c := newCleaner(report{})
+	defer cleaners.Put(c)
+	clean, _ = c.whole(t, body)
+	return clean, string(c.report.text)
 }
 
-func (t *Type) clean(body string, into report) (clean, flaws string, err error) {
-	c := cleaners.Get().(*cleaner)
+// Clean returns what Type.Clean makes of a record's property, given its value as written. That is "" if it is left out.
+func (f *Field) Clean(written string) string {
+	c := newCleaner(report{closed: true})
 	defer cleaners.Put(c)
-	c.out, c.report = c.out[:0], into
-	v, _ := c.scanner.Scan(body)
-	err = c.value(t, v, 1)
-	if err != nil {
-		c.note("the record", err)
-		c.out = c.out[:0]
+	v, _ := c.scanner.Scan(cmp.Or(written, f.Type.defaultJSON))
+	c.write("{")
+	if err := c.property(f, v, 2); err != nil {
+		return ""
 	}
-	return string(c.out), string(c.report.text), err
+	return string(c.out[len(`{"":`)+len(f.Name):])
+}
+
+func newCleaner(into report) *cleaner {
+	c := cleaners.Get().(*cleaner)
+	c.out, c.report = c.out[:0], into
+	return c
+}
+
+func (c *cleaner) whole(t *Type, v jsontree.Value) (string, error) {
+	if err := c.value(t, v, 1); err != nil {
+		c.note("the record", err)
+		return "", err
+	}
+	return string(c.out), nil
 }
 
 var cleaners = sync.Pool{New: func() any { return new(cleaner) }}

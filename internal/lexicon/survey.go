@@ -1,7 +1,6 @@
 package lexicon
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -18,104 +17,54 @@ type Leaf struct {
 	Text string
 }
 
-// Survey visits the leaves of a cleaned record of type t, in order, and appends its outline to out.
-func (t *Type) Survey(out []byte, clean jsontree.Value, visit func(Leaf)) []byte {
-	s := surveyor{out, visit}
-	s.object(t, clean, "")
-	return s.out
+// Survey visits the leaves of a cleaned record of type t, in order.
+func (t *Type) Survey(clean jsontree.Value, visit func(Leaf)) {
+	surveyor(visit).object(Part{t, clean}, "")
 }
 
-type surveyor struct {
-	out   []byte
-	visit func(Leaf)
-}
+type surveyor func(Leaf)
 
-func (s *surveyor) object(t *Type, v jsontree.Value, path string) {
+func (visit surveyor) object(p Part, path string) {
 	next := 0 // cleaning has put the properties in the order of the fields
-	for name, value := range v.All {
+	for name, value := range p.All {
 		if name == typeKey {
 			continue
 		}
-		for t.Fields[next].Name != name {
+		for p.Type.Fields[next].Name != name {
 			next++
 		}
 		step := strings.ReplaceAll(name, ".", "\x00") // or one property would pass for two
-		switch field := t.Fields[next].Type; {
-		case path != "":
-			s.part(next, field, value, path+"."+step)
-		case field.IsScalar(): // the index has it as a column
-			s.visit(leafOf(field, value, step))
-		default:
-			s.part(next, field, value, step)
+		if path != "" {
+			step = path + "." + step
 		}
+		visit.value(Part{p.Type.Fields[next].Type, value}, step)
 	}
 }
 
-func leafOf(t *Type, v jsontree.Value, path string) Leaf {
-	if v.IsString() {
-		return Leaf{path, t, v.Str()}
-	}
-	return Leaf{path, t, v.Raw}
-}
-
-// part writes a value's number and size, and then the value.
-func (s *surveyor) part(number int, t *Type, v jsontree.Value, path string) {
-	s.out = append(binary.AppendUvarint(s.out, uint64(number)), 0)
-	start := len(s.out)
-	s.value(t, v, path)
-	var room [binary.MaxVarintLen32]byte
-	size := binary.AppendUvarint(room[:0], uint64(len(s.out)-start))
-	s.out = slices.Replace(s.out, start-1, start, size...)
-}
-
-func (s *surveyor) value(t *Type, v jsontree.Value, path string) {
-	switch t.Kind {
+func (visit surveyor) value(p Part, path string) {
+	switch p := p.resolved(); p.Type.Kind {
 	case String, Integer, Boolean:
-		leaf := leafOf(t, v, path)
-		s.visit(leaf)
-		s.out, _ = t.AppendDigest(s.out, leaf.Text)
+		visit(Leaf{path, p.Type, p.Text()})
 	case Array:
-		for _, item := range v.All {
-			s.part(0, t.Items, item, path)
+		for item := range p.Items {
+			visit.value(item, path)
 		}
 	case Object:
-		s.object(t, v, path)
-	case Union:
-		id := v.Get(typeKey).Str()
-		number := slices.IndexFunc(t.Members, func(member *Type) bool { return member.ID == id })
-		s.part(number, t.Members[number], v, path)
+		visit.object(p, path)
 	case Unknown:
-		s.unknown(t, v, path)
+		visit.loose(p, path)
 	}
-}
-
-// unknown reads a value as the first of its forms that it fits, or else as loose text.
-func (s *surveyor) unknown(t *Type, v jsontree.Value, path string) {
-	for _, form := range t.forms {
-		clean, err := form.Clean(v.Raw)
-		if err != nil {
-			continue
-		}
-		cleaned, _ := new(jsontree.Scanner).Scan(clean)
-		if form.Kind == Union {
-			s.value(form, cleaned, path)
-		} else {
-			s.visit(leafOf(form, cleaned, path))
-		}
-		return
-	}
-	s.loose(t, v, path)
 }
 
 // loose visits the strings of any JSON, less those that the data model gives a meaning.
-func (s *surveyor) loose(t *Type, v jsontree.Value, path string) {
-	if v.IsString() {
-		s.visit(leafOf(t, v, path))
+func (visit surveyor) loose(p Part, path string) {
+	if p.IsString() {
+		visit(Leaf{path, p.Type, p.Str()})
 		return
 	}
-	for name, part := range v.All {
+	for name, value := range p.All {
 		if !strings.HasPrefix(name, "$") && name != "mimeType" {
-			s.loose(t, part, path)
+			visit.loose(Part{p.Type, value}, path)
 		}
 	}
 }

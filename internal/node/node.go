@@ -16,7 +16,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"golang.org/x/sync/errgroup"
 
-	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/ingest"
@@ -27,25 +26,22 @@ import (
 	"endorsed/store"
 )
 
-// Config describes a node. Only Catalog is required.
+// Config describes a node. Only Catalog and CacheDir are required.
 type Config struct {
 	Catalog  *index.Catalog
 	Labelers []syntax.DID
 	Limits   ingest.Limits
 	Now      func() time.Time
 	IdleSave time.Duration
-	// Level, if set, is asked in place of the heap.
-	Level func() memory.Level
 	// Leads is for a daemon that writes, and Discovers for one that also backfills unasked with a relay.
 	Leads, Discovers bool
-	// CacheDir, if set, holds the index's files. With Afresh they are this node's alone: it reads
+	// CacheDir holds the index's files. With Afresh they are this node's alone: it reads
 	// every stored row, and leaves what the folder has for the next process as it is.
 	CacheDir string
 	Afresh   bool
 }
 
 const (
-	cacheBytes = 8 << 20
 	// idleSave costs five commands each time, and bounds the replay after a crash.
 	idleSave = 5 * time.Minute
 	// drainTime fits inside the grace that a platform gives after SIGTERM.
@@ -63,8 +59,6 @@ type Node struct {
 	leads, discovers bool
 	labelers         []syntax.DID
 
-	heap    memory.Gauge
-	level   func() memory.Level
 	feed    *changes.Feed
 	reading retry.Loop
 	reloads atomic.Int64
@@ -74,40 +68,32 @@ type Node struct {
 	size     atomic.Int64
 }
 
-// Open returns a node on s. It reads nothing until Run.
-func Open(s *store.Store, config Config) *Node {
-	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, level: config.Level, reading: retry.Loop{Doing: "reading"}}
+// Open returns a node on s, unless its folder cannot be written. It reads nothing until Run.
+func Open(s *store.Store, config Config) (*Node, error) {
+	folder, err := config.folder()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, reading: retry.Loop{Doing: "reading"}}
 	n.leads, n.discovers, n.labelers = config.Leads, config.Discovers, config.Labelers
 	if n.Now == nil {
 		n.Now = time.Now
 	}
-	if n.level == nil {
-		n.level = n.heap.Level
+	n.View = view.New(s, index.New(config.Catalog, folder, config.Labelers, n.Now), folder)
+	n.feed = changes.New(n.Index, s.LogBytes)
+	n.Writer = ingest.New(s, n.View, ingest.Config{Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave)})
+	return n, nil
+}
+
+func (c Config) folder() (*cache.Folder, error) {
+	if c.Afresh {
+		return cache.Borrow(c.CacheDir)
 	}
-	n.View = view.New(s, index.New(config.Catalog, config.Labelers, n.Now), cacheBytes)
-	n.heap.Cached = n.CachedBytes
-	n.heap.AtRest = func(measure func()) {
-		n.DropCache()
-		n.BetweenMerges(measure)
-	}
-	switch {
-	case config.CacheDir != "" && config.Afresh:
-		n.Shelf = cache.Borrow(config.CacheDir)
-	case config.CacheDir != "":
-		n.UseCache(cache.Open(config.CacheDir, config.Catalog.Digest))
-	}
-	n.feed = changes.New(s, n.View)
-	n.Writer = ingest.New(s, n.View, ingest.Config{
-		Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave), Level: n.level,
-	})
-	return n
+	return cache.Open(c.CacheDir, c.Catalog.Digest)
 }
 
 // Indexed returns the index, which is whole once the node is Ready.
 func (n *Node) Indexed() *index.Index { return n.Index }
-
-// Memory measures how much the index may still grow.
-func (n *Node) Memory() memory.Level { return n.level() }
 
 // Changes returns the feed of what is committed.
 func (n *Node) Changes() *changes.Feed { return n.feed }
@@ -118,8 +104,8 @@ func (n *Node) Claim(ctx context.Context, name string, ttl time.Duration) (bool,
 }
 
 // Run loads the index and calls work, keeping the index current meanwhile. When
-// work returns it stores what is still queued. If the store goes back, or the
-// index falls off its log, Run cancels work, loads again and calls work anew:
+// work returns it stores what is still queued. If the store goes back, or the index
+// falls off its log or is damaged, Run cancels work, loads again and calls work anew:
 // work must then resume from the stored marks.
 func (n *Node) Run(ctx context.Context, work func(context.Context) error) error {
 	// The keeper outlives the writer, to save all that it stored.
@@ -128,23 +114,49 @@ func (n *Node) Run(ctx context.Context, work func(context.Context) error) error 
 	keeper.Go(func() { n.Keep(keeping) })
 	defer keeper.Wait()
 	defer stop()
+	var pauses reloadPauses
 	for {
 		err := n.session(ctx, work)
 		n.Discard()
 		if !errors.Is(err, view.ErrDiverged) || ctx.Err() != nil {
 			return err
 		}
-		n.doubted.Store(true)
+		if !errors.Is(err, view.ErrDamaged) {
+			n.doubted.Store(true)
+		}
 		n.reloads.Add(1)
-		slog.Warn("loading the index again", "reason", err)
+		pause := pauses.next(time.Now())
+		slog.Warn("loading the index again", "reason", err, "in", pause)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return err
+		}
 	}
 }
 
+// reloadPauses spaces out reloads, each of which reads the whole store, while their cause keeps coming back.
+type reloadPauses struct {
+	last  time.Time // when the last one began
+	pause time.Duration
+}
+
+// next is zero for the first reload in an hour, and then doubles from a second to a quarter of an hour.
+func (r *reloadPauses) next(now time.Time) time.Duration {
+	r.pause = min(max(2*r.pause, time.Second), 15*time.Minute)
+	if now.Sub(r.last) > time.Hour {
+		r.pause = 0
+	}
+	r.last = now.Add(r.pause)
+	return r.pause
+}
+
 func (n *Node) session(ctx context.Context, work func(context.Context) error) error {
-	if err := n.reading.Do(ctx, func() error { return n.Load(ctx, n.heap.RoomToLoad) }); err != nil {
+	if err := n.reading.Do(ctx, func() error { return n.Load(ctx) }); err != nil {
 		return err
 	}
-	if n.Outran() {
+	outran := n.Outran()
+	if outran {
 		n.doubted.Store(true)
 	}
 	n.weigh(ctx)
@@ -166,6 +178,13 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 		return n.reading.Do(running, func() error { return n.Follow(running, n.reading.Recovered) })
 	})
 	background(func() error { return n.keepWeighing(running) })
+	background(func() error {
+		select {
+		case <-n.Damaged():
+		case <-running.Done():
+		}
+		return view.ErrDamaged
+	})
 
 	working, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -7,7 +7,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 )
@@ -35,28 +34,6 @@ type StoreStatus struct {
 	BytesThisMonth int64 `json:"bytesThisMonth"`
 	// SizeBytes is what the store takes, as of a few minutes ago at most. It is zero if Redis does not say.
 	SizeBytes int64 `json:"sizeBytes"`
-}
-
-// A Ceiling says what a lack of memory keeps out of the index.
-type Ceiling struct {
-	// Reason is empty once there is room again.
-	Reason string `json:"reason,omitzero"`
-	// PassedOver counts the accounts that are owed a backfill for it.
-	PassedOver int `json:"passedOver"`
-}
-
-func (n *Node) ceiling() Ceiling {
-	ceiling := Ceiling{PassedOver: n.PassedOver()}
-	if !n.leads {
-		return ceiling // it takes no records of its own
-	}
-	switch n.heap.Glance() {
-	case memory.Tight:
-		ceiling.Reason = "passing over all new records but those of the public sets: " + memory.Lack().Error()
-	case memory.Full:
-		ceiling.Reason = "passing over all new records: " + memory.Lack().Error()
-	}
-	return ceiling
 }
 
 // keepWeighing follows the store's size while it changes: closely at first, and then seldom, as each answer is traffic.
@@ -113,7 +90,6 @@ type Vitals struct {
 	Cursor     int64
 	Lag        time.Duration
 	Store      StoreStatus
-	Ceiling    Ceiling
 	Skipped    map[skip.Cause]int64
 	Unfollowed []syntax.NSID
 }
@@ -124,6 +100,6 @@ func (n *Node) Vitals() Vitals {
 	complete := n.Ready() && !n.doubted.Load() && n.Covered() && unfollowed == nil
 	return Vitals{
 		Ready: n.Ready(), Complete: complete, Completing: n.discovers && !complete, Cursor: cursor, Lag: n.Now().Sub(time.UnixMicro(cursor)),
-		Store: n.Status(), Ceiling: n.ceiling(), Skipped: n.Skips.Counts(), Unfollowed: unfollowed,
+		Store: n.Status(), Skipped: n.Skips.Counts(), Unfollowed: unfollowed,
 	}
 }

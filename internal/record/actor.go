@@ -119,7 +119,7 @@ const (
 	OweRepo                        // reconcile with the PDS
 	OweProfile                     // fetch the records of the Single collections, if that is asked for
 	OweRefetch                     // fetch them even if it is not, since their collection was off for a time
-	PassedRecord                   // a record was passed over for lack of memory; a Reopen makes this OweRepo
+	PassedRecord                   // only read: a writer left a record out for lack of memory; a Reopen makes this OweRepo
 	PassedSingle                   // likewise one of a Single collection, and OweRefetch
 	OweListing                     // with OweRepo: list the repo even if its rev has not moved
 )
@@ -127,7 +127,7 @@ const (
 // OweAfresh is a listing that skips nothing.
 const OweAfresh = OweRepo | OweListing
 
-// PassedOver is the debts that wait for memory. No visit pays them.
+// PassedOver is the debts that wait for a Reopen. No visit pays them.
 const PassedOver = PassedRecord | PassedSingle
 
 // A Held is the index's version of one record of a repo, without its body.

@@ -65,12 +65,11 @@ type Collection struct {
 	Traits
 	NSID   syntax.NSID
 	Schema *lexicon.Type
-	// Nested is Schema without the top-level scalars, which the index holds: all that a body is read for.
-	Nested *lexicon.Type
 	// BuiltIn is false for a collection that only a folder of lexicons brought.
 	BuiltIn bool
-	// columns names the entries of Facts.Values: the top-level scalars, then the derived ones.
+	// columns names the first of Facts.Values: the top-level scalars, then the derived ones. The nested properties follow.
 	columns  []string
+	nested   []lexicon.Field
 	coverage MarkName
 	// properties has the names that Schema declares, at any depth.
 	properties map[string]bool
@@ -78,13 +77,13 @@ type Collection struct {
 
 // NewCollection describes the records of a lexicon.
 func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
-	c := &Collection{Traits: traits, NSID: syntax.NSID(schema.ID), Schema: schema, Nested: &lexicon.Type{Kind: lexicon.Object}}
+	c := &Collection{Traits: traits, NSID: syntax.NSID(schema.ID), Schema: schema}
 	c.coverage = Followed + MarkName(" "+strconv.FormatUint(hash(schema.ID), 36))
 	for _, field := range schema.Fields {
 		if field.Type.IsScalar() {
 			c.columns = append(c.columns, field.Name)
 		} else {
-			c.Nested.Fields = append(c.Nested.Fields, field)
+			c.nested = append(c.nested, field)
 		}
 	}
 	for _, derived := range traits.Derived {
@@ -102,6 +101,15 @@ func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
 // Column returns the position in Facts.Values of a top-level string, integer or
 // boolean property, or of a derived value. It is -1 for any other name.
 func (c *Collection) Column(name string) int { return slices.Index(c.columns, name) }
+
+// Nested returns the position in Facts.Values of any other top-level property, and its type. It is -1 for any other name.
+func (c *Collection) Nested(name string) (column int, of *lexicon.Type) {
+	i := slices.IndexFunc(c.nested, func(field lexicon.Field) bool { return field.Name == name })
+	if i < 0 {
+		return -1, nil
+	}
+	return len(c.columns) + i, c.nested[i].Type
+}
 
 // SortAt is the time that a record sorts by. Outside the built-in apps, one with no time of its own
 // takes that of its TID key, which is the same whenever it arrives. Either is held back to soon after it was indexed.

@@ -1,12 +1,8 @@
 package record
 
-import (
-	"encoding/binary"
+import "endorsed/normalize"
 
-	"endorsed/normalize"
-)
-
-// Facts is all that the index keeps of a record's body. Each release works
+// Facts is what the index reads from a record's body. Each release works
 // them out anew, so changing them needs no migration.
 type Facts struct {
 	// Flaw says why the record does not fit its lexicon. Such a record is stored,
@@ -17,12 +13,12 @@ type Facts struct {
 	Links     []Link // distinct; by path, and then in the record's order
 	Terms     []normalize.Term
 	Tokens    []Token
-	Outline   string // the Data of a lexicon.Outline
 
 	collection *Collection
+	body       string
 }
 
-// A Summary is a record without its body: its Facts, or the index's entry.
+// A Summary is what is known of a record: its Facts, or the index's entry.
 type Summary interface {
 	// Link returns the first target at a path, or "".
 	Link(Path) string
@@ -63,29 +59,6 @@ func (f Facts) Text(column string) string {
 	if f.Values == "" {
 		return ""
 	}
-	text, _ := f.Values.Get(f.collection.Column(column))
+	text, _ := f.collection.Value(f.Values, f.collection.Column(column), func(from, size int) string { return f.body[from:][:size] })
 	return text
-}
-
-// Values packs a record's scalars into one string: for each column, its length
-// plus one (zero if absent), then its text.
-type Values string
-
-// Get returns the text of a column: a string's value, or an integer or boolean as JSON.
-func (v Values) Get(column int) (text string, present bool) {
-	for ; column >= 0 && v != ""; column-- {
-		size, width := uint64(v[0]), 1
-		if size >= 0x80 {
-			size, width = binary.Uvarint([]byte(v[:min(len(v), binary.MaxVarintLen32)]))
-		}
-		if width <= 0 || size > uint64(len(v)-width+1) {
-			break
-		}
-		end := width + max(int(size), 1) - 1
-		if column == 0 {
-			return string(v[width:end]), size > 0
-		}
-		v = v[end:]
-	}
-	return "", false
 }

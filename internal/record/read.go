@@ -2,7 +2,6 @@ package record
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"slices"
 	"strings"
@@ -31,7 +30,7 @@ func (c *Collection) Facts(row Record) Facts {
 	}
 	r := readings.Get().(*Reading)
 	defer readings.Put(r)
-	r.Facts = Facts{Links: r.Links[:0], Tokens: r.Tokens[:0], collection: c}
+	r.Facts = Facts{Links: r.Links[:0], Tokens: r.Tokens[:0], collection: c, body: row.Body}
 	r.Ref, r.Raw, r.packed, r.seen = row.Ref, row.Body, r.packed[:0], nil
 	if err := c.read(r); err != nil {
 		r.Flaw = err
@@ -44,7 +43,8 @@ func (c *Collection) Facts(row Record) Facts {
 }
 
 func (c *Collection) read(r *Reading) error {
-	clean, flaws := c.Schema.Inspect(r.Raw)
+	r.written, _ = r.scanners[0].Scan(r.Raw)
+	clean, flaws := c.Schema.Inspect(r.written)
 	if c.Set != nil {
 		set, err := c.Set(r.Raw)
 		if err != nil {
@@ -55,7 +55,7 @@ func (c *Collection) read(r *Reading) error {
 	if clean == "" {
 		return errors.New(flaws)
 	}
-	r.clean, _ = r.scanner.Scan(clean)
+	r.clean, _ = r.scanners[1].Scan(clean)
 	if at, ok := normalize.Time(r.clean.Get("createdAt").Str()); ok {
 		r.CreatedAt = cmp.Or(at, 1) // zero would mean absent, and so now
 	}
@@ -80,41 +80,9 @@ func JoinFlaws(reason, others string) string {
 	return reason + lexicon.FlawSeparator + others
 }
 
-// Flaws names the invalid values that a record does without. It follows the last column, if there are any.
-func (c *Collection) Flaws(values Values) string {
-	flaws, _ := values.Get(len(c.columns))
-	return flaws
-}
-
-func (c *Collection) readValues(r *Reading, flaws string) {
-	add := func(text string, present bool) {
-		if !present {
-			r.packed = append(r.packed, 0)
-			return
-		}
-		r.packed = append(binary.AppendUvarint(r.packed, uint64(len(text)+1)), text...)
-	}
-	for _, name := range c.columns[:len(c.columns)-len(c.Derived)] {
-		value := r.clean.Get(name)
-		if value.IsString() {
-			add(value.Str(), true)
-		} else {
-			add(value.Raw, !value.IsNull())
-		}
-	}
-	for _, derived := range c.Derived {
-		text := derived.Read(r)
-		add(text, text != "")
-	}
-	if flaws != "" {
-		add(flaws, true)
-	}
-	r.Values = Values(r.packed)
-}
-
 func (c *Collection) survey(r *Reading) {
 	r.prose = slices.Delete(r.prose, 0, len(r.prose))
-	r.packed = c.Schema.Survey(r.packed[:0], r.clean, func(leaf lexicon.Leaf) {
+	c.Schema.Survey(r.clean, func(leaf lexicon.Leaf) {
 		r.addTokens(leaf)
 		if leaf.IsLink() {
 			r.Add(Path(leaf.Path), leaf.Text)
@@ -122,7 +90,6 @@ func (c *Collection) survey(r *Reading) {
 			r.prose = append(r.prose, leaf.Text)
 		}
 	})
-	r.Outline = string(r.packed)
 	for name := range r.clean.All {
 		if c.Column(name) < 0 {
 			r.Tokens = append(r.Tokens, TokenOf(Present, name))

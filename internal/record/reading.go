@@ -17,11 +17,11 @@ type Reading struct {
 	// Raw is the body as it came.
 	Raw string
 
-	clean   jsontree.Value
-	scanner jsontree.Scanner
-	packed  []byte   // room for Values, and then for Outline
-	prose   []string // the text to search
-	seen    map[Link]bool
+	written, clean jsontree.Value
+	scanners       [2]jsontree.Scanner // of each
+	packed         []byte              // room for Values
+	prose          []string            // the text to search
+	seen           map[Link]bool
 }
 
 // Get follows a path into the cleaned record: names joined by dots and, from the

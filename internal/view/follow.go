@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/store"
 )
@@ -96,12 +97,13 @@ func (v *View) catchUp(ctx context.Context) error {
 func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	head, cursor := v.head(), int64(0)
 	changed := map[record.Key]struct{}{}
+	var commits []index.Commit
 	for _, entry := range entries {
 		if entry.Offset < head.Offset || entry.Position == head {
 			continue // our own commit
 		}
-		summary, err := entry.Summary()
-		if err != nil || summary.Previous != head {
+		commit, summary, err := decode(entry)
+		if err != nil || commit.Before != head {
 			return fmt.Errorf("%w: %s does not follow %s", ErrDiverged, entry.Position, head)
 		}
 		for _, key := range summary.Keys {
@@ -110,28 +112,29 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 				changed[key] = struct{}{}
 			}
 		}
-		head, cursor = entry.Position, max(cursor, summary.Cursor)
+		head, cursor, commits = entry.Position, max(cursor, summary.Cursor), append(commits, commit)
 	}
-	if head == v.head() {
+	if commits == nil {
 		return nil
 	}
-	if err := v.refresh(ctx, head, slices.Collect(maps.Keys(changed))); err != nil {
+	gone, batch, err := v.reread(ctx, head, slices.Collect(maps.Keys(changed)))
+	if err != nil {
 		return err
 	}
 	if cursor != 0 {
-		v.putCursor(cursor)
+		batch.AddStored([]record.Row{cursorPut(cursor).Row})
 	}
-	v.moveTo(head, false)
+	v.apply(gone, batch, v.stepTo(index.Head{Position: head}, commits...))
 	return nil
 }
 
-// refresh makes the index agree with the store on some rows, as of head or later. They show at once, unless they are many.
-func (v *View) refresh(ctx context.Context, head record.Position, keys []record.Key) error {
-	batch := v.Stage(nil)
-	var gone []record.Key
-	err := v.store.GetEach(ctx, head, keys, func(keys []record.Key, rows []record.Row) error {
-		if batch.Size() >= loadBytes/2 {
-			v.apply(gone, batch)
+// reread returns what makes the index agree with the store on some rows, as of head or later.
+// That is all of it, so that they show at once, unless they are too many to hold.
+func (v *View) reread(ctx context.Context, head record.Position, keys []record.Key) (gone []record.Key, batch *index.Batch, err error) {
+	batch = v.Stage(nil)
+	err = v.store.GetEach(ctx, head, keys, func(keys []record.Key, rows []record.Row) error {
+		if batch.Size() >= loadBytes {
+			v.apply(gone, batch, index.Step{})
 			gone = nil
 		}
 		var found []record.Row
@@ -143,11 +146,7 @@ func (v *View) refresh(ctx context.Context, head record.Position, keys []record.
 			}
 		}
 		batch.AddStored(v.Confirm(found))
-		return nil
+		return v.makeRoom(ctx)
 	})
-	if err != nil {
-		return err
-	}
-	v.apply(gone, batch)
-	return nil
+	return gone, batch, err
 }

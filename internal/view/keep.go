@@ -3,9 +3,7 @@ package view
 import (
 	"context"
 	"time"
-	"weak"
 
-	"endorsed/internal/base/memory"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
@@ -17,10 +15,12 @@ const (
 	// That is a quarter of what the log keeps, and bounds what a start after a crash reads.
 	saveEvery = 5 * time.Second
 	saveBytes = 4 << 20
+	// mostOnHeap is how far new segments may get ahead of the disk.
+	mostOnHeap = 24 << 20
 )
 
-func (v *View) apply(drops []record.Key, batch *index.Batch) {
-	v.Apply(drops, batch)
+func (v *View) apply(drops []record.Key, batch *index.Batch, step index.Step) {
+	v.Apply(drops, batch, step)
 	v.wake()
 }
 
@@ -31,11 +31,44 @@ func (v *View) wake() {
 	}
 }
 
+// makeRoom must come before more rows are taken in. It waits for a disk that is slow, and fails while one is full.
+func (v *View) makeRoom(ctx context.Context) error {
+	if !v.unsaved.Load() && v.HeapBytes() <= mostOnHeap {
+		return nil
+	}
+	_, err := v.save(ctx)
+	return err
+}
+
+// save moves the index into its files. If it can, it also makes those the ones that the next process starts from.
+func (v *View) save(ctx context.Context) (saved bool, err error) {
+	err = v.Shelve(func(image index.Image) error {
+		head := image.Head
+		saved = v.loaded.Load() && head.Position != record.Position{} && v.cache.Own() && (head.Exact || v.isLast(ctx, head.Position))
+		if !saved {
+			return nil
+		}
+		return v.cache.Save(image)
+	})
+	v.unsaved.Store(err != nil)
+	return saved && err == nil, err
+}
+
+// isLast reports whether the store has no commit after head. If it had, and then
+// lost it, a cache with one of its rows would pass for sound.
+func (v *View) isLast(ctx context.Context, head record.Position) bool {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	last, _, err := v.store.Head(ctx)
+	return err == nil && last == head
+}
+
 // A keeper knows what the cache was last given.
 type keeper struct {
 	*View
-	head     record.Position
-	snapshot weak.Pointer[index.Snapshot]
+	stale  bool   // the index has changed since
+	offset uint64 // of the head at the last try
 }
 
 // Keep merges the index's segments and saves its cache until ctx ends, and then saves once more.
@@ -48,80 +81,46 @@ func (v *View) Keep(ctx context.Context) {
 	for {
 		select {
 		case <-v.applied:
-			k.merge(ctx, index.Lightly)
-			if k.head == (record.Position{}) || v.head().Offset-k.head.Offset >= saveBytes {
-				k.save(ctx)
+			k.stale = true
+			v.Merge(ctx, index.Lightly)
+			if k.offset == 0 || v.head().Offset-k.offset >= saveBytes {
+				k.saveIfStale(ctx)
 			}
 			if lulled == nil {
 				lulled = time.After(lull)
 			}
 		case <-lulled:
 			lulled = time.After(lull)
-			rows := v.Snapshot().Version() - seen
+			rows := v.Version() - seen
 			seen += rows
 			if rows < floodRows && v.Ready() {
 				k.mergeThoroughly(ctx)
 				lulled = nil
 			}
 		case <-due.C:
-			k.save(ctx)
+			k.saveIfStale(ctx)
 		case <-ctx.Done():
-			k.save(ctx)
-			if v.cache != nil {
-				v.cache.Close()
-			}
+			k.stale = k.stale || len(v.applied) > 0
+			k.saveIfStale(ctx)
+			v.cache.Close()
 			return
 		}
 	}
 }
 
 // mergeThoroughly goes on until all is merged, or there is a new change to see to.
-// Near the memory limit it does only what frees room, as readers keep the old copies alive.
 func (k *keeper) mergeThoroughly(ctx context.Context) {
 	for merged := true; merged && len(k.applied) == 0; {
-		effort := index.Thoroughly
-		if memory.Scarce() {
-			effort = index.Lightly
-		}
-		merged = k.merge(ctx, effort)
+		merged = k.Merge(ctx, index.Thoroughly)
+		k.stale = k.stale || merged
 	}
 }
 
-func (v *View) merge(ctx context.Context, effort index.Effort) bool {
-	merged := v.Merge(ctx, effort)
-	if v.cache != nil && merged {
-		v.cache.Prune(v.Snapshot().Segments())
+// saveIfStale leaves a failure to makeRoom, which meets it again and reports it.
+func (k *keeper) saveIfStale(ctx context.Context) {
+	if k.stale && k.Ready() {
+		k.offset = k.head().Offset
+		saved, _ := k.save(ctx)
+		k.stale = !saved
 	}
-	return merged
-}
-
-// save does nothing while the index is between two commits, as it is during a load.
-func (k *keeper) save(ctx context.Context) {
-	at, snapshot := k.at.Load(), weak.Make(k.Snapshot())
-	if k.cache == nil || !k.Ready() || snapshot == k.snapshot || at.head == (record.Position{}) {
-		return
-	}
-	possible := k.cache.CanSave()
-	if !possible {
-		return
-	}
-	image, current := k.Image(at.version)
-	if !current || !at.exact && !k.isLast(ctx, at.head) {
-		return
-	}
-	saved := k.cache.Save(at.head, image)
-	k.cache.Prune(k.Snapshot().Segments())
-	if saved {
-		k.head, k.snapshot = at.head, snapshot
-	}
-}
-
-// isLast reports whether the store has no commit after head. If it had, and then
-// lost it, a cache with one of its rows would pass for sound.
-func (k *keeper) isLast(ctx context.Context, head record.Position) bool {
-	const patience = 2 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	last, _, err := k.store.Head(ctx)
-	return err == nil && last == head
 }

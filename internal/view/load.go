@@ -14,30 +14,32 @@ import (
 	"endorsed/store"
 )
 
-// UseCache must come before Load and Keep.
-func (v *View) UseCache(folder *cache.Folder) { v.cache, v.Shelf, v.resume = folder, folder, true }
-
-// Load brings the index to the store's head: the first time from the cache and the
-// log if it can, and otherwise by reading every row. That stops as soon as room fails.
-func (v *View) Load(ctx context.Context, room func() error) error {
+// Load brings the index to the store's head: the first time from the cache and
+// the log if it can, and otherwise by reading every row.
+func (v *View) Load(ctx context.Context) error {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	head, cursor, err := v.store.Head(ctx)
 	if err != nil {
 		return err
 	}
-	if v.resume {
+	v.outran = v.outran || isLost(v.head(), head)
+	dropped := v.DropIfDamaged()
+	if dropped {
+		v.cache.Discard()
+		v.resumed = false
+	}
+	if !v.triedCache {
 		err = v.resumeFromCache(ctx, head)
 	}
 	from := v.head()
 	if err == nil && !v.resumed {
-		from, err = head, v.readAll(ctx, room)
+		from, err = head, v.readAll(ctx, head)
 	}
 	if err != nil {
 		return fmt.Errorf("loading the index: %w", err)
 	}
-	v.putCursor(cursor)
-	v.moveTo(from, false)
+	v.moveTo(from, cursor)
 	err = v.catchUp(ctx)
 	// A store that is away for a moment must not cost a reading of every row.
 	v.resumed = v.resumed && err != nil && !errors.Is(err, ErrDiverged)
@@ -45,25 +47,34 @@ func (v *View) Load(ctx context.Context, room func() error) error {
 		return err
 	}
 	if from != head && v.head() == head {
-		v.putCursor(cursor) // an operator may have set it, which the log does not show
-		v.moveTo(head, false)
+		v.moveTo(head, cursor) // an operator may have set it, which the log does not show
 	}
-	v.ready.Store(true)
+	v.loaded.Store(true)
 	v.wake()
 	return nil
 }
 
-// Outran reports whether the cache had commits that the store has lost. It must follow Load.
-func (v *View) Outran() bool { return v.outran }
+func (v *View) moveTo(head record.Position, cursor int64) {
+	v.apply(nil, v.Stage([]index.Put{cursorPut(cursor)}), v.stepTo(index.Head{Position: head}))
+}
+
+// isLost reports whether a store that is at head can no longer have a commit.
+func isLost(commit, head record.Position) bool { return commit != head && commit.Offset >= head.Offset }
+
+// Outran reports, once, that the index had commits which the store has lost. It must follow Load.
+func (v *View) Outran() (outran bool) {
+	outran, v.outran = v.outran, false
+	return outran
+}
 
 var errOtherHistory = errors.New("it is too old for the change log, or was made from another store")
 
 // resumeFromCache starts the index at a commit from which the log leads to head. It fails only if the store does.
 func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err error) {
-	at, image, unusable := v.cache.Load(func(saved record.Position) error {
+	image, unusable := v.cache.Load(func(saved record.Position) error {
 		var leads bool
 		leads, err = v.store.Leads(ctx, saved, head)
-		v.outran = saved != head && saved.Offset >= head.Offset
+		v.outran = isLost(saved, head)
 		if !leads {
 			return errOtherHistory
 		}
@@ -75,12 +86,11 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err e
 	if unusable == nil {
 		unusable = v.Restore(image)
 	}
-	v.resume, v.resumed = false, unusable == nil
+	v.triedCache, v.resumed = true, unusable == nil
 	if v.resumed {
-		v.moveTo(at, false)
 		return nil
 	}
-	if isNew := head == (record.Position{}); !isNew || !errors.Is(unusable, cache.ErrNone) {
+	if isNew := head == (record.Position{}); !isNew && v.cache.Lasts() || !errors.Is(unusable, cache.ErrNone) {
 		slog.Info("rebuilding the index cache from the store", "reason", unusable)
 	}
 	v.cache.Discard()
@@ -88,35 +98,55 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err e
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.
-const loadBytes, maxLoaders = 6 << 20, 4
+const loadBytes, maxLoaders = 16 << 20, 4
 
 // readAll corrects the index in place, so a reload keeps answering and needs no second copy.
-func (v *View) readAll(ctx context.Context, room func() error) error {
+func (v *View) readAll(ctx context.Context, head record.Position) error {
 	reloading := v.Doubt()
+	if v.cache.Lasts() { // or else no feed will ever read it
+		if err := v.readLog(ctx, head); err != nil {
+			return err
+		}
+	}
 	loaders := make([]*index.Batch, min(runtime.GOMAXPROCS(0), maxLoaders))
 	for i := range loaders {
 		loaders[i] = v.Stage(nil)
 	}
 	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
-		full := room()
-		if full != nil {
-			v.flush(ctx, loaders, index.Thoroughly) // merged rows take less, or none with a cache
-			full = room()
-		}
-		if full != nil {
-			return full
-		}
 		if reloading {
 			rows = v.Confirm(rows)
 		}
 		v.share(ctx, rows, loaders)
-		return nil
+		return v.makeRoom(ctx)
 	})
 	if err != nil {
 		return err
 	}
-	v.flush(ctx, loaders, index.Lightly)
+	v.flush(ctx, loaders...)
 	v.DropDoubted()
+	return nil
+}
+
+// readLog copies the store's log as far as head. An entry that cannot be read is left out, and a feed ends there.
+func (v *View) readLog(ctx context.Context, head record.Position) error {
+	const page = 10_000
+	for from := (record.Position{}); from.Offset < head.Offset; {
+		entries, err := v.store.Log(ctx, from.Next(), page)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		var step index.Step
+		for _, entry := range entries {
+			if commit, _, err := decode(entry); err == nil && entry.Offset <= head.Offset {
+				step.Commits = append(step.Commits, commit)
+			}
+			from = entry.Position
+		}
+		v.apply(nil, v.Stage(nil), step)
+		if err := v.makeRoom(ctx); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -127,7 +157,7 @@ func (v *View) share(ctx context.Context, rows []record.Row, loaders []*index.Ba
 		working.Go(func() {
 			batch.AddStored(rows[i*len(rows)/len(loaders) : (i+1)*len(rows)/len(loaders)])
 			if batch.Size() >= loadBytes/len(loaders) {
-				v.flush(ctx, loaders[i:i+1], index.Lightly)
+				v.flush(ctx, batch)
 			}
 		})
 	}
@@ -135,11 +165,11 @@ func (v *View) share(ctx context.Context, rows []record.Row, loaders []*index.Ba
 }
 
 // flush merges at once, or batches would pile up in memory behind a long merge.
-func (v *View) flush(ctx context.Context, loaders []*index.Batch, effort index.Effort) {
+func (v *View) flush(ctx context.Context, loaders ...*index.Batch) {
 	for _, batch := range loaders {
-		v.apply(nil, batch)
+		v.apply(nil, batch, index.Step{})
 	}
-	v.merge(ctx, effort)
+	v.Merge(ctx, index.Lightly)
 }
 
 // indexes reports whether a row is worth reading.
@@ -148,5 +178,3 @@ func (v *View) indexes(key record.Key) bool { return !v.NoteDormant(key) }
 func cursorPut(cursor int64) index.Put {
 	return index.Put{Row: record.Mark{Name: record.Cursor, Value: cursor}}
 }
-
-func (v *View) putCursor(cursor int64) { v.Apply(nil, v.Stage([]index.Put{cursorPut(cursor)})) }

@@ -1,128 +1,140 @@
-// Package view keeps an index equal to the store: it loads the rows, follows
-// the change log, and fetches the record bodies that the index leaves out.
+// Package view keeps an index equal to the store: it loads the rows and follows the change log.
 // Every change to the index goes through it, so it also has the segments merged and saved.
 package view
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
-	"endorsed/internal/base/lru"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 
-// ErrDiverged means that the log no longer leads from the view to the store's
-// head: the view fell too far behind, or the store went back. Load mends it.
+// ErrDiverged means that the index cannot be brought to the store's head by the log:
+// it fell too far behind, the store went back, or its files are damaged. Load mends it.
 var ErrDiverged = errors.New("the change log does not continue from the index")
+
+// ErrDamaged is the ErrDiverged of an index whose files are damaged.
+var ErrDamaged error = damaged{}
+
+type damaged struct{}
+
+func (damaged) Error() string        { return index.ErrDamaged.Error() }
+func (damaged) Is(target error) bool { return target == ErrDiverged } //nolint:errorlint // errors.Is unwraps
 
 // A View is an index at a known position of a store. It is safe for concurrent use.
 type View struct {
 	*index.Index
 	store *store.Store
-	// bodies never goes stale, since its keys are versions of records.
-	bodies *lru.Cache[string, string]
-	cache  *cache.Folder // or nil
-	// resume is set until Load has tried the cache, and resumed while it has only the log left to read.
-	resume, resumed bool
-	outran          bool
+	cache *cache.Folder
+	// triedCache is set once Load has, and resumed while that has only the log left to read.
+	triedCache, resumed bool
+	outran              bool
 	// applied wakes Keep.
 	applied chan struct{}
+	loaded  atomic.Bool
+	// unsaved is set while the last save has failed.
+	unsaved atomic.Bool
 
-	// advancing is held by whoever changes the index, so that a commit is planned
-	// against exactly the rows at head.
+	// advancing is held by whoever changes the rows, so that a commit is planned
+	// against exactly those at head. No reader takes it.
 	advancing sync.Mutex
-	at        atomic.Pointer[standing]
-	ready     atomic.Bool
 	furthest  uint64 // the highest offset that the view was ever at
 }
 
-// A standing is a head, with a channel that closes when the view leaves it.
-type standing struct {
-	head record.Position
-	// version is the index's on reaching head. Unless it is exact, it has rows
-	// that were read from the store, and so may be from later commits.
-	version uint64
-	exact   bool
-	left    chan struct{}
+// New returns a view that is empty until Load. The folder must be the index's shelf.
+func New(s *store.Store, x *index.Index, folder *cache.Folder) *View {
+	return &View{Index: x, store: s, cache: folder, applied: make(chan struct{}, 1)}
 }
 
-// New returns a view that is empty until Load. It caches up to cacheBytes of bodies.
-func New(s *store.Store, x *index.Index, cacheBytes int) *View {
-	v := &View{Index: x, store: s, bodies: lru.New[string, string](cacheBytes), applied: make(chan struct{}, 1)}
-	v.at.Store(&standing{left: make(chan struct{})})
-	return v
+// Ready reports whether the index has been loaded, and is not known to be damaged.
+func (v *View) Ready() bool { return v.loaded.Load() && v.Err() == nil }
+
+func (v *View) head() record.Position {
+	head, _ := v.Head()
+	return head
 }
 
-// Ready reports whether the index has been loaded.
-func (v *View) Ready() bool { return v.ready.Load() }
-
-// Head returns the last commit that the index holds, and a channel that closes when it moves.
-func (v *View) Head() (record.Position, <-chan struct{}) {
-	at := v.at.Load()
-	return at.head, at.left
-}
-
-// Settled waits out a commit under way, and returns the index with the last commit that it holds.
-func (v *View) Settled() (*index.Snapshot, record.Position) {
-	v.advancing.Lock()
-	defer v.advancing.Unlock()
-	return v.Snapshot(), v.head()
-}
-
-func (v *View) head() record.Position { return v.at.Load().head }
-
-func (v *View) moveTo(head record.Position, exact bool) {
+// stepTo is for commits that lead to a head. It needs advancing.
+func (v *View) stepTo(head index.Head, commits ...index.Commit) index.Step {
 	v.furthest = max(v.furthest, head.Offset)
-	close(v.at.Swap(&standing{head, v.Snapshot().Version(), exact, make(chan struct{})}).left)
-	v.wake()
+	return index.Step{Commits: commits, Head: &head, LogBytes: v.store.LogBytes}
 }
 
-// Advance calls plan while the index stands still, stores what it returns and
-// shows that in the index. A nil commit stores nothing. When another writer came
-// first, it catches up and plans again.
-func (v *View) Advance(ctx context.Context, plan func() (*store.Commit, []index.Put, error)) error {
+// A Planner works out a commit, and its rows for the index. It may return none.
+type Planner func(*index.Snapshot) (*store.Commit, []index.Put, error)
+
+// Advance calls plan while the rows stand still, stores what it returns and shows
+// that in the index. When another writer came first, it catches up and plans again.
+func (v *View) Advance(ctx context.Context, plan Planner) error {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	for {
-		commit, puts, err := plan()
+		if err := v.makeRoom(ctx); err != nil {
+			return err
+		}
+		commit, puts, err := v.plan(plan)
 		if commit == nil || err != nil {
 			return err
 		}
-		commit.After, commit.Beyond = v.head(), v.furthest
-		for _, put := range puts {
-			commit.Puts = append(commit.Puts, put.Row)
-		}
-		head, err := v.commit(ctx, commit, puts)
-		if errors.Is(err, store.ErrConflict) {
-			err = v.catchUp(ctx)
-			if err == nil {
-				continue
-			}
-		}
-		if err != nil {
+		err = v.commit(ctx, commit, puts)
+		if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
-		v.moveTo(head, true)
-		return nil
+		if err := v.catchUp(ctx); err != nil {
+			return err
+		}
 	}
 }
 
+func (v *View) plan(plan Planner) (*store.Commit, []index.Put, error) {
+	s := v.Acquire()
+	defer s.Release()
+	commit, puts, err := plan(s)
+	if s.Err() != nil {
+		return nil, nil, ErrDamaged
+	}
+	return commit, puts, err
+}
+
 // commit drafts the next snapshot while the store works, and shows it if the store succeeds.
-func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) (record.Position, error) {
+func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) error {
+	commit.After, commit.Beyond = v.head(), v.furthest
+	for _, put := range puts {
+		commit.Puts = append(commit.Puts, put.Row)
+	}
 	if commit.Cursor != 0 {
 		puts = append(puts, cursorPut(commit.Cursor))
 	}
-	stored := make(chan bool, 1)
+	stored := make(chan index.Step, 1)
 	var drafting sync.WaitGroup
+	defer v.wake()
 	defer drafting.Wait()
 	defer close(stored) // even if the store panics
-	drafting.Go(func() { v.ApplyIf(commit.Drops, v.Stage(puts), func() bool { return <-stored }) })
-	head, err := v.store.Commit(ctx, *commit)
-	stored <- err == nil
-	return head, err
+	drafting.Go(func() {
+		v.ApplyIf(commit.Drops, v.Stage(puts), func() (index.Step, bool) {
+			step, ok := <-stored
+			return step, ok
+		})
+	})
+	entry, err := v.store.Commit(ctx, *commit)
+	if err == nil {
+		logged := index.Commit{Before: commit.After, At: entry.Position, Time: commit.At, Summary: entry.Payload}
+		stored <- v.stepTo(index.Head{Position: entry.Position, Exact: true}, logged)
+	}
+	return err
+}
+
+// decode reads an entry of the store's log.
+func decode(entry store.Entry) (index.Commit, store.Summary, error) {
+	summary, err := entry.Summary()
+	if err != nil {
+		err = fmt.Errorf("%w: %w", ErrDiverged, err)
+	}
+	return index.Commit{Before: summary.Previous, At: entry.Position, Time: summary.At, Summary: entry.Payload}, summary, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/web/reply"
 )
@@ -37,11 +38,13 @@ func (s *server) endorsedBy(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	snapshot := s.Index.Acquire()
+	defer snapshot.Release()
 	var ranked ranking
 	if o.Merge { // every score is 1, so this too is by name
-		ranked, err = s.rank(ctx, c, among(func() []string { return []string{string(did)} }), true, p)
+		ranked, err = s.rank(ctx, c, snapshot, among(func() []string { return []string{string(did)} }), true, p)
 	} else {
-		ranked, err = s.memberships(did, p)
+		ranked, err = memberships(snapshot, did, p)
 	}
 	if err != nil {
 		return err
@@ -74,11 +77,10 @@ func (s *server) account(ctx context.Context, text string) (syntax.DID, error) {
 }
 
 // memberships reads no more than its page. Its cursor is the last subject.
-func (s *server) memberships(did syntax.DID, p paging) (ranking, error) {
+func memberships(snapshot *index.Snapshot, did syntax.DID, p paging) (ranking, error) {
 	if _, isRank := decodeCursor(p.cursor); isRank {
 		return ranking{}, foreignCursor(p.cursor)
 	}
-	snapshot := s.Index.Snapshot()
 	total, subjects, more := snapshot.Memberships(did, p.cursor, p.limit)
 	ranked := ranking{snapshot: snapshot, total: total, cursor: nextCursor(subjects, more)}
 	ranked.rows = make([]row, len(subjects))

@@ -54,7 +54,9 @@ func (s *server) counts(c echo.Context) error {
 			find(i)
 		}
 	}
-	follows := s.Index.Snapshot().Circle(request.follows())
+	snapshot := s.Index.Acquire()
+	defer snapshot.Release()
+	follows := snapshot.Circle(request.follows())
 	for i := range counts {
 		if err := ended(c); err != nil {
 			return err
@@ -70,7 +72,7 @@ func (s *server) counts(c echo.Context) error {
 
 // findNames returns a row that lacks its numbers, and the keys to count. A bad subject has none.
 func (s *server) findNames(ctx context.Context, written string, merge bool) (count, []string) {
-	asked, err := findSubject(s.Index.Snapshot(), written)
+	asked, err := s.findSubject(written)
 	if err != nil {
 		return count{Subject: written, Error: err.Error()}, nil
 	}

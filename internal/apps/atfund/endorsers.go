@@ -50,7 +50,9 @@ func (s *server) readEndorsers(c echo.Context, after syntax.DID, limit int) (pag
 	if err != nil {
 		return page, reply.Problem(http.StatusBadGateway, "%v", err)
 	}
-	tally := s.Index.Snapshot().Circle(o.follows()).Tally(names, after, limit)
+	snapshot := s.Index.Acquire()
+	defer snapshot.Release()
+	tally := snapshot.Circle(o.follows()).Tally(names, after, limit)
 	page = endorsersPage{
 		Subject: asked.spelling, Aliases: names[1:], Count: tally.Count,
 		Endorsers: tally.Members, Cursor: nextCursor(tally.Members, tally.More && limit > 0),

@@ -55,7 +55,8 @@ func (s *server) funding(c echo.Context) error {
 	}
 	page.Aliases = names[1:]
 	err = s.inTurn(c, func() {
-		snapshot := s.Index.Snapshot()
+		snapshot := s.Index.Acquire()
+		defer snapshot.Release()
 		if page.DID != nil {
 			page.steward = readSteward(snapshot, *page.DID)
 		}

@@ -58,7 +58,9 @@ func (s *server) names(ctx context.Context, key string, merge bool) ([]string, e
 	if err != nil {
 		return []string{key}, fmt.Errorf("could not merge %s: %w", key, err)
 	}
-	return namesOf(s.Index.Snapshot(), key, did, handle), nil
+	snapshot := s.Index.Acquire()
+	defer snapshot.Release()
+	return namesOf(snapshot, key, did, handle), nil
 }
 
 // identify returns the DID and the handle of the account that a key names. It

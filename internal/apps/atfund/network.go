@@ -44,7 +44,9 @@ func (s *server) network(c echo.Context, request networkRequest) error {
 	if err != nil {
 		return err
 	}
-	ranked, err := s.rank(ctx, c, among(request.follows), request.Merge, p)
+	snapshot := s.Index.Acquire()
+	defer snapshot.Release()
+	ranked, err := s.rank(ctx, c, snapshot, among(request.follows), request.Merge, p)
 	if err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func nextCursor(page []string, more bool) *string {
 }
 
 func (s *server) subjectParam(c echo.Context) (subject, error) {
-	found, err := findSubject(s.Index.Snapshot(), c.QueryParam("subject"))
+	found, err := s.findSubject(c.QueryParam("subject"))
 	if err != nil {
 		return found, reply.BadRequest("subject %.100q: %v", c.QueryParam("subject"), err)
 	}

@@ -23,7 +23,7 @@ type ranking struct {
 
 // rank reads a page of a list. Only its look-ups end with ctx. It keeps one
 // snapshot through them, or a row's rank and its counts could disagree.
-func (s *server) rank(ctx context.Context, c echo.Context, l list, merge bool, p paging) (ranking, error) {
+func (s *server) rank(ctx context.Context, c echo.Context, snapshot *index.Snapshot, l list, merge bool, p paging) (ranking, error) {
 	here := cursor{List: path.Base(c.Path())}
 	after, err := parseCursor(p.cursor, here.List, merge)
 	if err != nil {
@@ -36,7 +36,6 @@ func (s *server) rank(ctx context.Context, c echo.Context, l list, merge bool, p
 		}
 		defer s.merges.Release(1)
 	}
-	snapshot := s.Index.Snapshot()
 	var m merger
 	fill := func(to *page) error {
 		return s.inTurn(c, func() {

@@ -116,7 +116,7 @@ func readPlan(e index.Entry) plan {
 // optional tells an empty property from an absent one, for which at.fund has defaults.
 func optional(e index.Entry, property string) *string {
 	if text, present := e.Value(e.Collection().Column(property)); present {
-		return &text
+		return new(strings.Clone(text))
 	}
 	return nil
 }

@@ -30,8 +30,10 @@ func withoutAt(asked string) string {
 }
 
 // findSubject reads a subject as a query spells it.
-func findSubject(s *index.Snapshot, asked string) (subject, error) {
-	found, err := findKey(s, withoutAt(asked))
+func (s *server) findSubject(asked string) (subject, error) {
+	snapshot := s.Index.Acquire()
+	defer snapshot.Release()
+	found, err := findKey(snapshot, withoutAt(asked))
 	if withoutAt(found.spelling) != found.spelling {
 		found.spelling = "@" + found.spelling
 	}

@@ -24,7 +24,9 @@ func (s *server) mostEndorsed(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	ranked, err := s.rank(ctx, c, everyone, o.Merge, p)
+	snapshot := s.Index.Acquire()
+	defer snapshot.Release()
+	ranked, err := s.rank(ctx, c, snapshot, everyone, o.Merge, p)
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func defineProfiles(b *graphql.Builder) {
 	lookUp := func(field, argument, description string) {
 		b.Root(field+": Issuer", "The Bluesky profile, or else the Certified one. Null for an unknown or inactive account.",
 			func(c *engine.Call) engine.Value {
-				if found, ok := b.Index.ActorProfile(c.Args.Text(argument)); ok {
+				if found, ok := graphql.Snapshot(c).ActorProfile(c.Args.Text(argument)); ok {
 					return engine.Of(&found)
 				}
 				return engine.Null

@@ -20,7 +20,7 @@ func addAwardFields(b *graphql.Builder) {
 	})
 
 	b.Extend(award, func(c *graphql.Collection) {
-		c.Add("issuer: Issuer!", issuerDescription, func(e index.Entry) engine.Value { return b.Issuer(e.DID()) })
+		c.Add("issuer: Issuer!", issuerDescription, graphql.Author)
 		c.Add("response: AwardResponse", "The newest answer by the award's subject, if there is one.", func(e index.Entry) engine.Value {
 			if answer := Response(e); answer.Exists() {
 				return engine.Of(answer)

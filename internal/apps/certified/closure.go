@@ -26,12 +26,11 @@ type Reached struct {
 
 // Closure returns the accounts within degree endorsements of viewer, by degree
 // and then DID, and whether a limit cut it short. It ends early if the meter refuses.
-func Closure(x *index.Index, viewer string, degree int, meter index.Meter) (accounts []Reached, truncated bool) {
-	return closureWithin(x, viewer, degree, maxFanOut, meter)
+func Closure(s *index.Snapshot, viewer string, degree int, meter index.Meter) (accounts []Reached, truncated bool) {
+	return closureWithin(s, viewer, degree, maxFanOut, meter)
 }
 
-func closureWithin(x *index.Index, viewer string, degree, fanOut int, meter index.Meter) (accounts []Reached, truncated bool) {
-	s := x.Snapshot()
+func closureWithin(s *index.Snapshot, viewer string, degree, fanOut int, meter index.Meter) (accounts []Reached, truncated bool) {
 	w := walk{s.Table(award), make(map[string]*Reached, maxReached), fanOut, meter}
 	w.seen[viewer] = &Reached{}
 	ring := []Reached{{DID: viewer}}
@@ -61,46 +60,25 @@ type walk struct {
 	meter  index.Meter
 }
 
-// ahead is how many accounts are looked up together.
-const ahead = 64
-
-func didsOf(accounts []Reached) []string {
-	dids := make([]string, len(accounts))
-	for i, account := range accounts {
-		dids[i] = account.DID
-	}
-	return dids
-}
-
 // beyond returns the unseen accounts that a ring endorses, by DID. The ring is
 // sorted too, so the cap always falls in one place.
 func (w *walk) beyond(ring []Reached, degree int) (found []*Reached, truncated bool) {
-	var standing []index.Entry
-	var issuers []string // of each
 	read := 0
-	for dids := range slices.Chunk(didsOf(ring), ahead) {
-		w.awards.WarmAuthors(dids)
+	for _, issuer := range ring {
+		truncated = read >= w.fanOut
+		if truncated {
+			break
+		}
 		before := read
-		standing, issuers = standing[:0], issuers[:0]
-		for _, did := range dids {
-			truncated = read >= w.fanOut
-			if truncated {
-				break
-			}
-			for e := range w.awards.By(did) {
-				read++
-				if e.Has(stands) {
-					standing, issuers = append(standing, e), append(issuers, did)
-				}
+		for e := range w.awards.By(issuer.DID) {
+			read++
+			if e.Has(stands) {
+				found = w.reach(found, e.Link(subjectDID), issuer.DID, degree)
 			}
 		}
 		allowed := w.meter.Allows(read - before)
 		if !allowed {
 			return nil, true
-		}
-		index.Warm(standing)
-		for i, e := range standing {
-			found = w.reach(found, e.Link(subjectDID), issuers[i], degree)
 		}
 	}
 	slices.SortFunc(found, func(a, b *Reached) int { return strings.Compare(a.DID, b.DID) })

@@ -1,13 +1,10 @@
 package certified
 
 import (
-	"slices"
-
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
-	"endorsed/internal/index"
 )
 
 const (
@@ -18,7 +15,6 @@ const (
 )
 
 type closure struct {
-	index     *index.Index
 	accounts  []Reached
 	truncated bool
 }
@@ -27,7 +23,9 @@ func defineClosure(b *graphql.Builder) {
 	account := engine.Define[*Reached](b.Builder, "EndorsedAccount", "An account that a chain of endorsements leads to.")
 	account.Get("did: String!", "The account's DID.", func(r *Reached) engine.Value { return engine.String(r.DID) })
 	account.Get("degree: Int!", "The fewest endorsements that lead to it.", func(r *Reached) engine.Value { return engine.Int(r.Degree) })
-	account.Get("issuer: Issuer!", "The account's own profile.", func(r *Reached) engine.Value { return b.Issuer(r.DID) })
+	account.Field("issuer: Issuer!", "The account's own profile.", func(c *engine.Call, r *Reached) engine.Value {
+		return graphql.Issuer(graphql.Snapshot(c), r.DID)
+	})
 
 	result := "EndorsementClosure"
 	if b.Earlier {
@@ -48,16 +46,7 @@ func defineClosure(b *graphql.Builder) {
 }
 
 func (c closure) list() engine.Value {
-	return engine.Seq(func(yield func(engine.Value) bool) {
-		for some := range slices.Chunk(c.accounts, ahead) {
-			c.index.WarmIssuers(didsOf(some))
-			for i := range some {
-				if !yield(engine.Of(&some[i])) {
-					return
-				}
-			}
-		}
-	})
+	return engine.List(c.accounts, func(r Reached) engine.Value { return engine.Of(&r) })
 }
 
 func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
@@ -72,8 +61,8 @@ func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
 	if !afforded {
 		return engine.Null
 	}
-	found := closure{index: b.Index}
-	found.accounts, found.truncated = Closure(b.Index, viewer, degree, c.Visit)
+	var found closure
+	found.accounts, found.truncated = Closure(graphql.Snapshot(c), viewer, degree, c.Visit)
 	if !b.Earlier {
 		return engine.Of(found)
 	}

@@ -75,7 +75,7 @@ type FeedEvent struct {
 }
 
 // Feed returns a page of events, and whether more follow. It ends early if the meter refuses.
-func Feed(x *index.Index, q FeedQuery) (events []FeedEvent, more bool) {
+func Feed(s *index.Snapshot, q FeedQuery) (events []FeedEvent, more bool) {
 	timeline := index.TimelineQuery{Timeline: q.Order.timeline, Owners: q.Authors, After: q.After, Sources: map[syntax.NSID]index.Flag{}}
 	for nsid, kinds := range feedKinds {
 		if slices.ContainsFunc(kinds, q.wants) {
@@ -83,7 +83,7 @@ func Feed(x *index.Index, q FeedQuery) (events []FeedEvent, more bool) {
 		}
 	}
 	events = make([]FeedEvent, 0, q.First)
-	for _, e := range x.Snapshot().Timeline(timeline) {
+	for _, e := range s.Timeline(timeline) {
 		allowed := q.Meter.Allows(1)
 		if !allowed {
 			break

@@ -39,7 +39,7 @@ func defineFeed(b *graphql.Builder) {
 	o.Get("createdAt: DateTime!", "As the record has it, or else sortAt.", func(e FeedEvent) engine.Value {
 		return engine.String(cmp.Or(e.Entry.Text("createdAt"), graphql.Timestamp(e.Entry.SortAt())))
 	})
-	o.Get("actor: Issuer!", issuerDescription, func(e FeedEvent) engine.Value { return b.Issuer(e.Entry.DID()) })
+	o.Get("actor: Issuer!", issuerDescription, func(e FeedEvent) engine.Value { return graphql.Author(e.Entry) })
 	graphql.DefineConnection[FeedEvent](b.Builder, "FeedEventConnection", "FeedEventEdge", "FeedEvent")
 
 	sortBy := "sortBy: String"
@@ -48,8 +48,7 @@ func defineFeed(b *graphql.Builder) {
 			engine.Declare("SORT_AT", "By each event's sortAt."), engine.Declare("CREATED_AT", "By each event's createdAt."))
 		sortBy = "sortBy: FollowerEventsSort = SORT_AT"
 	}
-	resolve := func(c *engine.Call) engine.Value { return resolveFeed(b.Index, c) }
-	b.Root("followerEvents: FeedEventConnection", "What some accounts have published, newest first.", resolve,
+	b.Root("followerEvents: FeedEventConnection", "What some accounts have published, newest first.", resolveFeed,
 		engine.Declare("authors: [String!]!", "The DIDs to follow: at most 500."),
 		engine.Declare("first: Int = 20", "The size of the page: at most 50."),
 		engine.Declare("after: String", "The cursor that the page follows, from the same order."),
@@ -57,7 +56,7 @@ func defineFeed(b *graphql.Builder) {
 		engine.Declare(sortBy, "Which time the events are ordered by."))
 }
 
-func resolveFeed(x *index.Index, c *engine.Call) engine.Value {
+func resolveFeed(c *engine.Call) engine.Value {
 	q, err := feedQuery(c.Args)
 	if err != nil {
 		return engine.Fail(err)
@@ -67,7 +66,7 @@ func resolveFeed(x *index.Index, c *engine.Call) engine.Value {
 		return engine.Null
 	}
 	q.Meter = c.Visit
-	events, more := Feed(x, q)
+	events, more := Feed(graphql.Snapshot(c), q)
 	return engine.Of(&graphql.Page[FeedEvent]{Nodes: events, More: more, Resumed: q.After != nil, Cursor: func(e FeedEvent) string {
 		return encodeFeedCursor(q.Order.mode, index.Cursor{Number: q.Order.At(e.Entry), URI: e.Entry.URI()})
 	}})

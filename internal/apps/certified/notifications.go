@@ -43,9 +43,8 @@ func (g group) ofAccount() index.TimelineQuery {
 
 // Notifications yields an account's notifications for some reasons, newest first.
 // It reads only as far as it is asked to, and ends early if the meter refuses.
-func Notifications(x *index.Index, recipient string, reasons []Reason, meter index.Meter) iter.Seq[Notification] {
+func Notifications(s *index.Snapshot, recipient string, reasons []Reason, meter index.Meter) iter.Seq[Notification] {
 	return func(yield func(Notification) bool) {
-		s := x.Snapshot()
 		found := accountNotifications(s, recipient, reasons)
 		// Those of one time go by their IDs, so each waits until the reading has passed its time.
 		yieldAfter := func(at int64) bool {

@@ -1,6 +1,7 @@
 package certified
 
 import (
+	"log/slog"
 	"slices"
 	"time"
 
@@ -91,9 +92,9 @@ func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
 	if first < 1 || first > maxNotifications {
 		first = defaultNotifications
 	}
-	seen := s.Index.Mark(record.Seen(did))
+	seen := graphql.Snapshot(c).Mark(record.Seen(did))
 	p := &graphql.Page[*notification]{Resumed: after != nil, Cursor: func(n *notification) string { return graphql.EncodeCursor(notificationOrder, n.Cursor()) }}
-	for n := range Notifications(s.Index, string(did), reasons, c.Visit) {
+	for n := range Notifications(graphql.Snapshot(c), string(did), reasons, c.Visit) {
 		p.More = len(p.Nodes) == first
 		if p.More {
 			break
@@ -110,8 +111,8 @@ func (s *inbox) countUnread(c *engine.Call, did syntax.DID) engine.Value {
 	if !afforded {
 		return engine.Null
 	}
-	seen, count := s.Index.Mark(record.Seen(did)), unread(0)
-	for n := range Notifications(s.Index, string(did), s.reasons, c.Visit) {
+	seen, count := graphql.Snapshot(c).Mark(record.Seen(did)), unread(0)
+	for n := range Notifications(graphql.Snapshot(c), string(did), s.reasons, c.Visit) {
 		if n.SortAt <= seen || count > maxUnread {
 			break
 		}
@@ -130,7 +131,7 @@ func (s *inbox) markSeen(c *engine.Call, did syntax.DID) engine.Value {
 		mark.Value = min(mark.Value, at)
 	}
 	switch {
-	case mark.Value <= s.Index.Mark(mark.Name):
+	case mark.Value <= graphql.Snapshot(c).Mark(mark.Name):
 		return engine.Bool(true)
 	case s.Sink == nil:
 		return engine.Fail(engine.Errorf(readOnly, "this server is a read-only replica"))
@@ -140,7 +141,8 @@ func (s *inbox) markSeen(c *engine.Call, did syntax.DID) engine.Value {
 		return engine.Null
 	}
 	if err := s.Sink.Commit(c.Context, record.Progress{Mark: mark}); err != nil {
-		return engine.Fail(graphql.Outage(c.Context, err))
+		slog.Debug("a seen mark was not stored", "error", err) // which may hold the store's address
+		return engine.Fail(engine.Errorf(storeUnavailable, "the store is unavailable; try again"))
 	}
 	return engine.Bool(true)
 }

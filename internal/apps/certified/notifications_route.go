@@ -22,6 +22,7 @@ const (
 const (
 	authUnavailable  engine.Code = "AUTH_UNAVAILABLE"
 	notificationsOff engine.Code = "NOTIFICATIONS_DISABLED"
+	storeUnavailable engine.Code = "STORE_UNAVAILABLE"
 	readOnly         engine.Code = "READ_ONLY"
 )
 
@@ -38,7 +39,7 @@ func routes(host app.Host) ([]app.Route, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.endpoint.Schemas, s.endpoint.ErrorStatus = []*engine.Schema{schema}, http.StatusBadRequest
+	s.endpoint = engine.Endpoint{Schemas: []*engine.Schema{schema}, Acquire: graphql.Source(host.Index), ErrorStatus: http.StatusBadRequest}
 	return []app.Route{{Path: "/notifications/graphql", Handle: echo.WrapHandler(s)}}, nil
 }
 

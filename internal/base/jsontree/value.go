@@ -3,7 +3,11 @@
 // text. gjson alone would scan a value again at each level and for each path.
 package jsontree
 
-import "github.com/tidwall/gjson"
+import (
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+)
 
 // A Value is a part of a scanned text. The zero Value is a missing one.
 // It is small enough for the compiler to keep it in registers.
@@ -94,4 +98,12 @@ func (v Value) Get(name string) (last Value) {
 		}
 	}
 	return last
+}
+
+// Start is where v begins in the text that was scanned. A missing value has no place, and gives zero.
+func (v Value) Start(text string) int {
+	if v.Raw == "" {
+		return 0
+	}
+	return int(uintptr(unsafe.Pointer(unsafe.StringData(v.Raw))) - uintptr(unsafe.Pointer(unsafe.StringData(text))))
 }

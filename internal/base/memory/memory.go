@@ -1,5 +1,4 @@
-// Package memory keeps the process small, and tells when the index has filled
-// the room that GOMEMLIMIT gives it.
+// Package memory keeps the heap small, which leaves the rest of a machine to the pages of the index.
 package memory
 
 import (
@@ -28,12 +27,8 @@ func Read() Usage {
 	return usage
 }
 
-func (u Usage) over(percent uint64) bool {
-	return u.LimitBytes != 0 && u.LiveBytes > u.LimitBytes/100*percent
-}
-
 // Pace lets garbage grow to 24 MiB, or to 30% of a larger heap, until ctx ends.
-// Go's default of 100% would double a heap that is nearly all long-lived index.
+// Go's default of 100% would collect a small heap too often, and double a large one.
 // GOGC turns it off.
 func Pace(ctx context.Context) {
 	const headroom, leastPercent, mostPercent = 24 << 20, 30, 400

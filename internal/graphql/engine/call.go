@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"endorsed/internal/base/budget"
 )
@@ -15,48 +14,43 @@ type Call struct {
 	Context context.Context
 	// Args are those of the field being resolved.
 	Args Args
+	// Source is what Endpoint.Acquire gave this run.
+	Source Source
 
-	request context.Context
-	cancel  context.CancelFunc
-	limit   time.Duration
-
-	operation  *Operation
-	node       *node // being resolved
-	out, spare []byte
-	holes      []hole
-	path       []step
-	errs       []*Error
-	fatal      *Error // ends the operation with no data
+	cancel    context.CancelFunc
+	operation *Operation
+	node      *node // being resolved
+	out       []byte
+	path      []step
+	errs      []*Error
+	fatal     *Error // ends the operation with no data
 
 	// rows is all that is spent. nextCheck is the size of the output at which to look at the limits again.
 	rows, nextCheck int
 
 	share   *budget.Share
 	granted int
-	// While holes are filled, drafted is the size of the output that has them, and loaded that of the largest piece.
-	drafted, loaded int
 }
 
 var calls = sync.Pool{New: func() any { return new(Call) }}
 
 func newCall(ctx context.Context, o *Operation) *Call {
 	c := calls.Get().(*Call)
-	c.request, c.limit, c.operation, c.share = ctx, timeLimit, o, budget.Of(ctx)
-	c.Context, c.cancel = context.WithTimeout(ctx, c.limit)
+	c.operation, c.share = o, budget.Of(ctx)
+	c.Context, c.cancel = context.WithTimeout(ctx, timeLimit)
 	return c
 }
 
-// reusable is false for large buffers, which the next operation would hold uncounted.
+// reusable is false for a large buffer, which the next operation would hold uncounted.
 func (c *Call) reusable() bool {
-	const pooledBytes, pooledHoles = 96 << 10, 512
-	return cap(c.out)+cap(c.spare) <= pooledBytes && cap(c.holes) <= pooledHoles
+	const pooledBytes = 96 << 10
+	return cap(c.out) <= pooledBytes
 }
 
 func (c *Call) release() {
 	c.cancel()
 	if c.reusable() {
-		clear(c.holes[:cap(c.holes)]) // or the pool would keep their keys alive
-		*c = Call{out: c.out, spare: c.spare, holes: c.holes, path: c.path}
+		*c = Call{out: c.out, path: c.path}
 		calls.Put(c)
 	}
 }
@@ -74,21 +68,14 @@ func (c *Call) Visit(rows int) bool {
 	return c.inTime()
 }
 
-// Hold makes room for what Endpoint.Load is about to read, and may wait for
-// other requests to finish. If it reports false the operation is over.
-func (c *Call) Hold(size int) bool {
-	c.loaded = max(c.loaded, size)
-	return c.makeRoom(c.share.Work)
-}
-
 // makeRoom lets the output grow by half, so that it seldom has to ask or the output to move.
-func (c *Call) makeRoom(ask func(context.Context, int) bool) bool {
-	size := c.operation.size + c.operation.argumentBytes + c.drafted + c.loaded + len(c.out) + len(c.holes)*(holeBytes+keyBytes)
+func (c *Call) makeRoom() bool {
+	size := c.operation.size + c.operation.argumentBytes + len(c.out)
 	if size <= c.granted {
 		return c.fatal == nil
 	}
 	c.granted = size + len(c.out)/2
-	held := ask(c.Context, c.granted)
+	held := c.share.Cover(c.Context, c.granted)
 	if !held {
 		c.fatal = busy()
 		return false
@@ -99,7 +86,7 @@ func (c *Call) makeRoom(ask func(context.Context, int) bool) bool {
 
 func (c *Call) inTime() bool {
 	if c.fatal == nil && c.Context.Err() != nil {
-		c.fatal = Errorf(timedOut, "the operation took more than %v", c.limit)
+		c.fatal = Errorf(timedOut, "the operation took more than %v", timeLimit)
 	}
 	return c.fatal == nil
 }
@@ -112,8 +99,8 @@ func (c *Call) withinLimits() bool {
 
 func (c *Call) check() bool {
 	c.nextCheck = len(c.out) + 2048
-	if len(c.out)+len(c.holes)*holeBytes > maxResponse {
+	if len(c.out) > maxResponse {
 		c.fatal = Errorf(responseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
 	}
-	return c.inTime() && c.makeRoom(c.share.Cover)
+	return c.inTime() && c.makeRoom()
 }

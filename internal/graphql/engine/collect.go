@@ -14,8 +14,6 @@ type node struct {
 	args    Args
 	// below has the nodes of each object type that the field has yielded so far.
 	below []selection
-	// within has the name of every field at any depth below it, once that is asked for.
-	within map[string]bool
 }
 
 type selection struct {
@@ -100,29 +98,3 @@ func (c *collector) add(field *ast.Field) {
 }
 
 func always(v Value) resolver { return func(*Call, any) Value { return v } }
-
-// Selects reports whether a field of some name is selected at any depth below the one being resolved.
-func (c *Call) Selects(name string) bool {
-	n := c.node
-	if n.within == nil {
-		n.within = map[string]bool{}
-		for _, field := range n.fields {
-			addNames(n.within, field.SelectionSet)
-		}
-	}
-	return n.within[name]
-}
-
-func addNames(names map[string]bool, set ast.SelectionSet) {
-	for _, selection := range set {
-		switch s := selection.(type) {
-		case *ast.Field:
-			names[s.Name] = true
-			addNames(names, s.SelectionSet)
-		case *ast.InlineFragment:
-			addNames(names, s.SelectionSet)
-		case *ast.FragmentSpread:
-			addNames(names, s.Definition.SelectionSet)
-		}
-	}
-}

@@ -19,14 +19,20 @@ type Endpoint struct {
 	// Schemas are tried in order, until a document is valid in one. Validation
 	// errors and introspection always come from the first.
 	Schemas []*Schema
-	// Load returns the text for the keys of an operation's Later values. It may
-	// stop after any key, and is then called again with the rest.
-	Load func(c *Call, keys []any) ([]string, error)
+	// Acquire returns what one run of an operation reads.
+	Acquire func() Source
 	// ErrorStatus is the HTTP status of a plain JSON response with GraphQL errors; 200 if zero.
 	ErrorStatus int
 
 	prepared  sync.Once
 	documents *lru.Cache[string, *document]
+}
+
+// A Source is the data at one moment. Every field of an operation is resolved from the same one.
+type Source interface {
+	// Err says why nothing that was read may be used. It is taken to pass.
+	Err() error
+	Release()
 }
 
 // An Operation is a request that has been read: ready to run, or else to be refused.

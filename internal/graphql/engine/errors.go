@@ -41,8 +41,6 @@ type Error struct {
 		Code Code `json:"code"`
 	} `json:"extensions"`
 
-	// Retry, on an error of Endpoint.Load, runs the query again, a few times at most.
-	Retry bool `json:"-"`
 	// status is set where the request is refused before it is read as GraphQL.
 	status int
 }

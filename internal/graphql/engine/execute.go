@@ -18,16 +18,12 @@ var rootTypes = map[ast.Operation]string{ast.Query: "Query", ast.Mutation: "Muta
 // execute writes the response to c.out.
 func (c *Call) execute(root any) {
 	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
-	for range maxAttempts {
-		c.out, c.holes, c.path, c.errs = append(c.out[:0], `{"data":`...), c.holes[:0], c.path[:0], nil
-		c.rows, c.nextCheck, c.drafted, c.fatal = 0, 0, 0, nil
-		c.complete(top, ast.NamedType(rootTypes[c.operation.definition.Operation], nil), Of(root))
-		if len(c.holes) > 0 && c.fatal == nil {
-			c.fillHoles()
-		}
-		if c.fatal == nil || !c.fatal.Retry {
-			break
-		}
+	c.Source = c.operation.endpoint.Acquire()
+	defer c.Source.Release()
+	c.out = append(c.out[:0], `{"data":`...)
+	c.complete(top, ast.NamedType(rootTypes[c.operation.definition.Operation], nil), Of(root))
+	if err := c.Source.Err(); err != nil {
+		c.fatal = Errorf(ServerBusy, "%v; try again", err)
 	}
 	if c.fatal != nil {
 		c.out, c.errs = append(c.out[:0], `{"data":null`...), []*Error{c.fatal}
@@ -41,16 +37,13 @@ func (c *Call) execute(root any) {
 // complete writes v, or null in its place. It reports false if that null must
 // take its parent with it.
 func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
-	written, holes := len(c.out), len(c.holes)
+	written := len(c.out)
 	switch v.kind {
 	case stringValue:
 		c.out = appendQuoted(c.out, v.text)
 		return true
 	case rawValue:
 		c.out = append(c.out, v.text...)
-		return true
-	case laterValue:
-		c.holes = append(c.holes, hole{written, n, t, v})
 		return true
 	case objectValue:
 		whole := c.object(c.operation.children(n, cmp.Or(v.text, t.NamedType)), v.ref)
@@ -69,7 +62,7 @@ func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
 			c.report(n, Errorf(internal, "Cannot return null for non-nullable field %s.%s.", field.ObjectDefinition.Name, field.Name))
 		}
 	}
-	c.out, c.holes = append(c.out[:written], "null"...), c.holes[:holes]
+	c.out = append(c.out[:written], "null"...)
 	return !t.NonNull
 }
 

@@ -30,12 +30,7 @@ const (
 	maxErrors    = 20
 	maxMessage   = 500
 	timeLimit    = 5 * time.Second
-	// While a backlog is taken in, about one page in a hundred has a record that changes
-	// before its body is read, and up to a tenth of those meet another on the next attempt.
-	maxAttempts = 6
-	// longReadLimit starts anew when an operation turns out to load several pieces.
-	longReadLimit = 20 * time.Second
-	writeTimeout  = 15 * time.Second
+	writeTimeout = 15 * time.Second
 )
 
 // countTokens refuses what would be too much for the parser. It leaves it to

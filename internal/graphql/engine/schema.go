@@ -1,9 +1,6 @@
 // Package engine serves a GraphQL schema that is built at run time. It knows
 // nothing of records. gqlparser parses and validates; the engine bounds what a
 // request may cost, and writes the answer straight into a buffer.
-//
-// Resolvers never load from outside the process: they leave holes (see Later),
-// which are filled together after all else is written.
 package engine
 
 import (

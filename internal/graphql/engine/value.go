@@ -13,8 +13,7 @@ import (
 type Value struct {
 	kind kind
 	text string
-	ref  any // a parent, a list, an error or a key, by kind
-	then func(loaded string) Value
+	ref  any // a parent, a list or an error, by kind
 }
 
 type kind uint8
@@ -26,7 +25,6 @@ const (
 	objectValue
 	listValue
 	failedValue
-	laterValue
 )
 
 // Null is the zero Value.
@@ -76,13 +74,6 @@ func List[T any](items []T, value func(T) Value) Value {
 
 // Fail makes the field null and reports err: an *Error, or else bad input.
 func Fail(err error) Value { return Value{kind: failedValue, ref: err} }
-
-// Later is the value that then makes of what Endpoint.Load returns for key.
-// Its surroundings are written by that time, so neither it nor a field below it
-// may fail, be null against its type, or be Later again.
-func Later(key any, then func(loaded string) Value) Value {
-	return Value{kind: laterValue, ref: key, then: then}
-}
 
 func appendQuoted(out []byte, text string) []byte {
 	if jsontree.IsPlain(text) {

@@ -20,6 +20,9 @@ type Builder struct {
 	writer
 	mentions []mention
 	times    []int64
+	// bodies are copied only once, into the finished segment.
+	bodies    []string
+	bodyBytes int
 }
 
 // A workbench is the room that finishing a segment needs.
@@ -32,15 +35,16 @@ type workbench struct {
 
 var workbenches = sync.Pool{New: func() any { return new(workbench) }}
 
-// Size is about the bytes that b holds.
+// Size is about the bytes that b holds, apart from the bodies.
 func (b *Builder) Size() int { return len(b.pending) + 16*len(b.mentions) }
 
 // Add begins a doc, and returns a view of it that lasts until Finish.
-func (b *Builder) Add(name string, value []byte) Doc {
+func (b *Builder) Add(name string, value []byte, body string) Doc {
 	b.beginDoc(0)
+	b.bodies, b.bodyBytes = append(b.bodies, body), b.bodyBytes+len(body)
 	start := len(b.pending)
 	b.pending = appendDoc(roomy(b.pending, len(name)+len(value)), name, value)
-	return view(b.pending[start:])
+	return Doc(view(b.pending[start:]))
 }
 
 // Post puts the last doc in a posting.
@@ -80,10 +84,13 @@ func (b *Builder) Finish() *Segment {
 	}
 	w.Builder = nil
 	workbenches.Put(w)
-	_ = b.finish() // only writing can fail
-	s := Trust(slices.Clone(b.pending))
+	room, size := b.pending, len(b.pending)+len(b.dictionary)+b.bodyBytes
+	b.pending = append(make([]byte, 0, size+headBytes(b.docs(), b.keys(), size)), room...)
+	_ = b.finish(func(doc int) string { return b.bodies[doc] }) // only writing can fail
+	s := inMemory(b.pending)
+	b.pending = room
 	b.reset()
-	b.mentions, b.times = b.mentions[:0], b.times[:0]
+	b.mentions, b.times, b.bodies, b.bodyBytes = b.mentions[:0], b.times[:0], slices.Delete(b.bodies, 0, len(b.bodies)), 0
 	return s
 }
 
@@ -155,5 +162,5 @@ func (w *workbench) list(key Key, mentions []mention) {
 }
 
 func (b *Builder) name(doc uint32) string {
-	return view(b.pending[offsetAt(b.offsets, int(doc)):]).Name()
+	return Doc(view(b.pending[number(b.offsets, 2*int(doc)):])).Name()
 }

@@ -9,7 +9,8 @@ import (
 const (
 	wordBytes = 8
 	stopBytes = 12 // a time and a doc
-	// dense is the bit of a posting's header that says it is a bitmap. The rest is its length.
+	// dense is the bit of a posting's header that says it is a bitmap. The rest counts its docs.
+	// Gaps follow their size in bytes.
 	dense = 1
 	// From one doc in denseFrom, a bitmap is at most twice the size of the gaps, and far quicker.
 	denseFrom = 16
@@ -27,8 +28,8 @@ type Posting struct {
 
 // Posting returns the docs that were posted under a key.
 func (s *Segment) Posting(key Key) Posting {
-	if i, found := s.search(key.ofPosting()); found {
-		return s.postingAt(i)
+	if _, reference, found := s.search(key.ofPosting()); found {
+		return s.postingAt(reference)
 	}
 	return Posting{}
 }
@@ -36,25 +37,37 @@ func (s *Segment) Posting(key Key) Posting {
 // Postings yields the postings of the keys from low up to, but without, high.
 func (s *Segment) Postings(low, high Key) iter.Seq[Posting] {
 	return func(yield func(Posting) bool) {
-		for i, _ := s.search(low); i < s.Keys() && s.keyAt(i) < high; i++ {
-			if !s.keyAt(i).isLane() && !yield(s.postingAt(i)) {
+		for i, _, _ := s.search(low); i < s.Keys(); i++ {
+			key, reference := s.entryAt(i)
+			if key >= high || !key.isLane() && !yield(s.postingAt(reference)) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Segment) postingAt(i int) Posting {
-	reference := s.referenceAt(i)
+// header reads one of the numbers that a list begins with. A dictionary follows the lists, so there is room to look ahead.
+func (s *Segment) header(start int) (value, next int) {
+	wide, width := binary.Uvarint(s.read(start, binary.MaxVarintLen32))
+	return int(wide), start + width
+}
+
+func (s *Segment) postingAt(reference uint32) Posting {
 	if reference&inline != 0 {
 		return Posting{count: 1, only: reference &^ inline}
 	}
-	header, width := binary.Uvarint(s.body[reference:])
-	rest := s.body[int(reference)+width:]
+	header, start := s.header(int(reference))
+	p := Posting{count: header >> 1}
 	if header&dense != 0 {
-		return Posting{count: int(header >> 1), bitmap: rest[:bitmapBytes(s.Len())]}
+		p.bitmap = s.read(start, bitmapBytes(s.Len()))
+	} else {
+		size, start := s.header(start)
+		p.gaps = s.read(start, size)
 	}
-	return Posting{count: int(header >> 1), gaps: rest}
+	if len(p.bitmap)+len(p.gaps) == 0 {
+		return Posting{}
+	}
+	return p
 }
 
 // Len counts the docs.
@@ -117,30 +130,62 @@ func (p Posting) CountIn(words []uint64) (count int) {
 }
 
 // A Lane is a list of docs in the order of a time, and then of their names. The zero Lane is empty.
-type Lane []byte
+// It is checked as it is read, since a page needs only a few stops of a long one.
+type Lane struct {
+	segment      *Segment
+	start, count uint32
+}
 
 // Lane returns the docs that were placed under a key.
 func (s *Segment) Lane(key Key) Lane {
-	if i, found := s.search(key.ofLane()); found {
-		return s.laneAt(i)
+	if _, reference, found := s.search(key.ofLane()); found {
+		return s.laneAt(reference)
 	}
-	return nil
+	return Lane{}
 }
 
-func (s *Segment) laneAt(i int) Lane {
-	list := s.body[s.referenceAt(i):]
-	count, width := binary.Uvarint(list)
-	return Lane(list[width:][:count*stopBytes])
+func (s *Segment) laneAt(reference uint32) Lane {
+	count, start := s.header(int(reference))
+	return Lane{s, uint32(start), uint32(count)}
 }
 
 // Len counts the docs.
-func (l Lane) Len() int { return len(l) / stopBytes }
+func (l Lane) Len() int { return int(l.count) }
 
-// At returns the time of the doc in a place.
-func (l Lane) At(i int) int64 { return int64(order.Uint64(l[i*stopBytes:])) }
+// stops returns the places from low up to high, or zeros if they are damaged.
+func (l Lane) stops(low, high int) []byte {
+	if stops := l.segment.read(int(l.start)+low*stopBytes, (high-low)*stopBytes); stops != nil {
+		return stops
+	}
+	return make([]byte, (high-low)*stopBytes)
+}
 
-// Doc returns the doc in a place.
-func (l Lane) Doc(i int) uint32 { return order.Uint32(l[i*stopBytes+8:]) }
+func stopAt(stops []byte, i int) stop {
+	return stop{int64(order.Uint64(stops[i*stopBytes:])), order.Uint32(stops[i*stopBytes+8:])}
+}
+
+// At returns the time and the doc in a place.
+func (l Lane) At(i int) (at int64, doc uint32) {
+	s := stopAt(l.stops(i, i+1), 0)
+	return s.at, s.doc
+}
+
+// Find goes from a place by steps of +1 or -1 to the first doc whose bit is set in words. It ends outside the lane if there is none.
+func (l Lane) Find(i, step int, words []uint64) int {
+	const stride = 32 // stops that are checked at once
+	for 0 <= i && i < l.Len() {
+		low := i &^ (stride - 1)
+		high := min(low+stride, l.Len())
+		for stops := l.stops(low, high); low <= i && i < high; i += step {
+			if doc := stopAt(stops, i-low).doc; int(doc/64) < len(words) && words[doc/64]>>(doc%64)&1 == 1 {
+				return i
+			}
+		}
+	}
+	return i
+}
 
 // Slice returns the places from low up to, but without, high.
-func (l Lane) Slice(low, high int) Lane { return l[low*stopBytes : high*stopBytes] }
+func (l Lane) Slice(low, high int) Lane {
+	return Lane{l.segment, l.start + uint32(low*stopBytes), uint32(high - low)}
+}

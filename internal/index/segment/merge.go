@@ -10,10 +10,15 @@ import (
 // Dropped is the new number of a doc that a merge leaves out.
 const Dropped = math.MaxUint32
 
-// A Merge is the plan for one segment that has the kept docs of several, in their order.
+// A Merge makes one segment of the kept docs of several.
 type Merge struct {
-	sources []*Segment
-	// Numbers has, for each source, the new number of each of its docs.
+	Sources []*Segment
+	Keep    func(source int, doc uint32) bool
+	// Compare, if set, is the order that each source has its docs in, and that the
+	// result will. Otherwise the sources follow each other.
+	Compare func(a, b Doc) int
+
+	// Numbers has afterwards, for each source, the new number of each of its docs.
 	Numbers [][]uint32
 	// origins has the source and the old number of each kept doc.
 	origins []origin
@@ -21,66 +26,42 @@ type Merge struct {
 
 type origin struct{ source, doc uint32 }
 
-// NewMerge plans a merge.
-func NewMerge(sources []*Segment, keep func(source int, doc uint32) bool) *Merge {
-	m := &Merge{sources: sources}
-	docs := 0
-	for _, s := range sources {
-		docs += s.Len()
-	}
-	m.origins = make([]origin, 0, docs)
-	for i, s := range sources {
-		numbers := make([]uint32, s.Len())
-		for doc := range uint32(s.Len()) {
-			numbers[doc] = Dropped
-			if keep(i, doc) {
-				numbers[doc] = uint32(len(m.origins))
-				m.origins = append(m.origins, origin{uint32(i), doc})
-			}
-		}
-		m.Numbers = append(m.Numbers, numbers)
-	}
-	return m
-}
-
-// Len counts the kept docs.
-func (m *Merge) Len() int { return len(m.origins) }
-
-// InMemory makes the segment. It fails only if ctx ends.
+// InMemory makes the segment. It fails if ctx ends, or if a source is damaged.
 func (m *Merge) InMemory(ctx context.Context) (*Segment, error) {
 	size := 0
-	for _, s := range m.sources {
+	for _, s := range m.Sources {
 		size += len(s.data)
 	}
 	w := &writer{pending: make([]byte, 0, size)}
 	if err := m.write(ctx, w); err != nil {
 		return nil, err
 	}
-	if spare := cap(w.pending) - len(w.pending); spare > len(w.pending)/16 {
+	if spare := cap(w.pending) - len(w.pending); spare > len(w.pending)/4 {
 		w.pending = slices.Clone(w.pending)
 	}
-	return Trust(w.pending), nil
+	return inMemory(w.pending), nil
 }
 
-// Write writes the segment's bytes, and keeps little more than its dictionary in memory.
+// Write writes the segment's bytes, and keeps little more than its dictionary and head in memory.
 func (m *Merge) Write(ctx context.Context, to io.Writer) error {
 	return m.write(ctx, &writer{to: to, pending: make([]byte, 0, 2*flushBytes)})
 }
 
 func (m *Merge) write(ctx context.Context, w *writer) error {
-	keys := 0
-	for _, s := range m.sources {
-		keys += s.Keys()
+	docs, keys := 0, 0
+	for _, s := range m.Sources {
+		end := s.beginCopy()
+		defer end()
+		docs, keys = docs+s.Len(), keys+s.Keys()
 	}
+	if m.damaged() { // its offsets may lead anywhere
+		return ErrDamaged
+	}
+	m.origins = make([]origin, 0, docs)
 	w.dictionary = make([]byte, 0, keys*entryBytes)
-	w.offsets = make([]byte, 0, (m.Len()+1)*offsetBytes)
-	w.keyCounts = make([]byte, 0, m.Len()*keyCountBytes)
-	for _, from := range m.origins {
-		s := m.sources[from.source]
-		w.beginDoc(s.KeyCount(from.doc))
-		w.pending = append(w.pending, s.docBytes(from.doc)...)
-	}
-	w.endDocs()
+	w.offsets = make([]byte, 0, (docs+1)*offsetsBytes)
+	w.keyCounts = make([]byte, 0, docs*keyCountBytes)
+	m.writeRows(w)
 	lists := newListMerge(m)
 	for key := lists.lowest(); key != noKey && w.err == nil; key = lists.lowest() {
 		if err := ctx.Err(); err != nil {
@@ -88,7 +69,57 @@ func (m *Merge) write(ctx context.Context, w *writer) error {
 		}
 		lists.write(w, key)
 	}
-	return w.finish()
+	err := w.finish(func(doc int) string {
+		from := m.origins[doc]
+		s := m.Sources[from.source]
+		return s.Body(from.doc, 0, s.BodySize(from.doc))
+	})
+	if m.damaged() {
+		return ErrDamaged
+	}
+	return err
+}
+
+func (m *Merge) damaged() bool {
+	return slices.ContainsFunc(m.Sources, func(s *Segment) bool { return s.damaged.Load() })
+}
+
+// writeRows also numbers the docs.
+func (m *Merge) writeRows(w *writer) {
+	type head struct {
+		origin
+		row Doc
+	}
+	var heads []head // the next kept doc of each source, the first last
+	push := func(next origin) {
+		s := m.Sources[next.source]
+		for ; int(next.doc) < s.Len() && !m.Keep(int(next.source), next.doc); next.doc++ {
+			m.Numbers[next.source][next.doc] = Dropped
+		}
+		if int(next.doc) == s.Len() {
+			return
+		}
+		h, place := head{next, s.Doc(next.doc)}, len(heads)
+		for m.Compare != nil && place > 0 && m.Compare(heads[place-1].row, h.row) < 0 {
+			place--
+		}
+		heads = slices.Insert(heads, place, h)
+	}
+	m.Numbers = make([][]uint32, len(m.Sources))
+	for i, s := range slices.Backward(m.Sources) {
+		m.Numbers[i] = make([]uint32, s.Len())
+		push(origin{source: uint32(i)})
+	}
+	for len(heads) > 0 {
+		first := heads[len(heads)-1]
+		heads = heads[:len(heads)-1]
+		m.Numbers[first.source][first.doc] = uint32(len(m.origins))
+		m.origins = append(m.origins, first.origin)
+		w.beginDoc(m.Sources[first.source].KeyCount(first.doc))
+		w.pending = append(w.pending, first.row...)
+		push(origin{first.source, first.doc + 1})
+	}
+	w.endDocs()
 }
 
 // noKey follows every key. The one lane that is named so is lost, as two keys may also collide.
@@ -97,16 +128,18 @@ const noKey Key = math.MaxUint64
 // A listMerge goes through the sources' dictionaries side by side.
 type listMerge struct {
 	*Merge
-	places []int
-	heads  []Key // the key at each place
+	places     []int
+	heads      []Key // the key at each place
+	references []uint32
 	// The rest is room to work in.
 	docs          []uint32
 	stops, joined []stop
 }
 
 func newListMerge(m *Merge) *listMerge {
-	l := &listMerge{Merge: m, places: make([]int, len(m.sources)), heads: make([]Key, len(m.sources))}
-	for i := range m.sources {
+	count := len(m.Sources)
+	l := &listMerge{Merge: m, places: make([]int, count), heads: make([]Key, count), references: make([]uint32, count)}
+	for i := range m.Sources {
 		l.moveTo(i, 0)
 	}
 	return l
@@ -114,8 +147,8 @@ func newListMerge(m *Merge) *listMerge {
 
 func (l *listMerge) moveTo(source, place int) {
 	l.places[source], l.heads[source] = place, noKey
-	if s := l.sources[source]; place < s.Keys() {
-		l.heads[source] = s.keyAt(place)
+	if s := l.Sources[source]; place < s.Keys() {
+		l.heads[source], l.references[source] = s.entryAt(place)
 	}
 }
 
@@ -128,9 +161,9 @@ func (l *listMerge) write(w *writer, key Key) {
 			continue
 		}
 		if key.isLane() {
-			l.addLane(l.sources[i].laneAt(l.places[i]), l.Numbers[i])
+			l.addLane(l.Sources[i].laneAt(l.references[i]), l.Numbers[i])
 		} else {
-			l.addPosting(l.sources[i].postingAt(l.places[i]), l.Numbers[i])
+			l.addPosting(l.Sources[i].postingAt(l.references[i]), l.Numbers[i])
 		}
 		l.moveTo(i, l.places[i]+1)
 	}
@@ -151,9 +184,10 @@ func (l *listMerge) addPosting(p Posting, numbers []uint32) {
 // addLane merges from the back, since a later source mostly has later times.
 func (l *listMerge) addLane(lane Lane, numbers []uint32) {
 	l.joined = l.joined[:0]
+	stops := lane.stops(0, lane.Len())
 	for i := range lane.Len() {
-		if number := numbers[lane.Doc(i)]; number != Dropped {
-			l.joined = append(l.joined, stop{lane.At(i), number})
+		if s := stopAt(stops, i); numbers[s.doc] != Dropped {
+			l.joined = append(l.joined, stop{s.at, numbers[s.doc]})
 		}
 	}
 	old, added := len(l.stops), len(l.joined)
@@ -176,5 +210,5 @@ func (l *listMerge) before(a, b stop) bool {
 
 func (l *listMerge) name(doc uint32) string {
 	from := l.origins[doc]
-	return l.sources[from.source].Doc(from.doc).Name()
+	return l.Sources[from.source].Doc(from.doc).Name()
 }

@@ -4,32 +4,36 @@
 //
 // A segment is, in order:
 //
-//	docs        each a name and a value
+//	rows        each doc's name and value
 //	lists       the postings and lanes that have no room in the dictionary
-//	offsets     where each doc begins, and where the last ends
-//	key counts  how many lists each doc is in
 //	dictionary  each key with the place of its list, sorted
+//	bodies      each doc's body, apart from the rows so that a scan passes over none
+//
+//	offsets     where each doc's row and body begin, and where the last ones end
+//	key counts  how many lists each doc is in
 //	directory   for each value of the keys' top bits: where those begin, and their tags
-//	footer      the number of docs and of keys, and a checksum
+//	checksums   one for each block of the first four sections
+//	footer      the sizes, and a checksum of the last five sections
+//
+// The last five are the head. It is a few hundredths of the whole, and all that Open reads.
 //
 // Strings and lists are views of those bytes, and last only as long as the segment.
 package segment
 
 import (
 	"encoding/binary"
-	"errors"
-	"hash/crc32"
 	"math/bits"
+	"sync/atomic"
 	"unsafe"
 )
 
 const (
-	offsetBytes   = 4
+	offsetsBytes  = 8 // of a row and a body
 	keyCountBytes = 2
 	entryBytes    = 12 // a key and a reference
 	bucketBytes   = 8  // a place in the dictionary and some tags
-	footerBytes   = 12
 	checksumBytes = 4
+	footerBytes   = 20
 
 	// inline marks a reference that is a posting's only doc, not a place among the lists.
 	inline = 1 << 31
@@ -37,12 +41,7 @@ const (
 	keyWeight = 8
 )
 
-var (
-	order      = binary.LittleEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-	errDamaged = errors.New("the segment is damaged")
-)
+var order = binary.LittleEndian
 
 // A Key names a posting or a lane. Keys should be spread evenly, as hashes are.
 // The lowest bit is the segment's own, and tells the two apart.
@@ -57,100 +56,133 @@ func (k Key) tags() uint32 { return 1<<(k>>1&31) | 1<<(k>>6&31) }
 
 // A Segment is safe for concurrent use. Its docs are numbered from zero.
 type Segment struct {
-	data                                            []byte
-	body, offsets, keyCounts, dictionary, directory []byte
-	shift                                           uint // takes a key to its place in the directory
+	data []byte
+	// blocks is all that comes before the head. Only read gives out its bytes.
+	blocks                                   []byte
+	offsets, keyCounts, directory, checksums []byte
+	dictionary, keys                         int  // where it begins, and its length
+	shift                                    uint // takes a key to its place in the directory
+
+	checked []atomic.Bool // for each block
+	damaged atomic.Bool
+	// The rest is for a segment in a file.
+	file     File
+	onDamage func()
+	holders  atomic.Int32
 }
 
 // directoryBits gives about three keys to a place.
 func directoryBits(keys int) uint { return uint(bits.Len(uint(keys/4) | 1)) }
 
-// Open reads bytes that may have been damaged. Once it succeeds, no method can fail.
-func Open(data []byte) (*Segment, error) {
-	end := len(data) - checksumBytes
-	if len(data) < footerBytes || crc32.Checksum(data[:end], castagnoli) != order.Uint32(data[end:]) {
-		return nil, errDamaged
-	}
-	s := Trust(data)
-	if s == nil || !s.sound() {
-		return nil, errDamaged
-	}
-	return s, nil
+func directoryBytes(keys int) int { return (1<<directoryBits(keys) + 1) * bucketBytes }
+
+// headBytes is the size of the head of a segment with so many docs, keys and bytes before that.
+func headBytes(docs, keys, size int) int {
+	return (docs+1)*offsetsBytes + docs*keyCountBytes + directoryBytes(keys) + blockCount(size)*checksumBytes + footerBytes
 }
 
-// Trust is Open for what this process has just written. It reads only the footer.
-func Trust(data []byte) *Segment {
-	rest, footer := data[:len(data)-footerBytes], data[len(data)-footerBytes:]
-	docs, keys := int(order.Uint32(footer)), int(order.Uint32(footer[4:]))
-	s := &Segment{data: data, shift: 64 - directoryBits(keys)}
-	sections := []*[]byte{&s.directory, &s.dictionary, &s.keyCounts, &s.offsets}
-	for i, size := range []int{(1<<directoryBits(keys) + 1) * bucketBytes, keys * entryBytes, docs * keyCountBytes, (docs + 1) * offsetBytes} {
-		if size > len(rest) {
-			return nil
-		}
-		rest, *sections[i] = rest[:len(rest)-size], rest[len(rest)-size:]
+// parse finds the sections by the footer. It returns nil if they do not add up.
+func parse(data []byte) *Segment {
+	if len(data) < footerBytes {
+		return nil
 	}
-	s.body = rest
-	return s
+	footer := data[len(data)-footerBytes:]
+	docs, keys, dictionary, size := number(footer, 0), number(footer, 1), number(footer, 2), number(footer, 3)
+	if size+headBytes(docs, keys, size) != len(data) {
+		return nil
+	}
+	rest := data
+	take := func(size int) (section []byte) {
+		section, rest = rest[:size], rest[size:]
+		return section
+	}
+	return &Segment{
+		data: data, blocks: take(size), offsets: take((docs + 1) * offsetsBytes), keyCounts: take(docs * keyCountBytes),
+		directory: take(directoryBytes(keys)), checksums: take(blockCount(size) * checksumBytes),
+		dictionary: dictionary, keys: keys, shift: 64 - directoryBits(keys), checked: make([]atomic.Bool, blockCount(size)),
+	}
 }
 
-// Bytes returns what Open takes.
+// number reads a section as an array of 32 bits each.
+func number(section []byte, i int) int { return int(order.Uint32(section[4*i:])) }
+
+// Bytes returns what a file must hold.
 func (s *Segment) Bytes() []byte { return s.data }
-
-// Checksum tells one segment from another.
-func (s *Segment) Checksum() uint32 { return order.Uint32(s.data[len(s.data)-checksumBytes:]) }
 
 // Len counts the docs.
 func (s *Segment) Len() int { return len(s.keyCounts) / keyCountBytes }
 
-func offsetAt(offsets []byte, i int) int { return int(order.Uint32(offsets[i*offsetBytes:])) }
+// The two runs of bytes that a doc has.
+const ofRow, ofBody = 0, 1
 
-func (s *Segment) docBytes(doc uint32) []byte {
-	return s.body[offsetAt(s.offsets, int(doc)):offsetAt(s.offsets, int(doc)+1)]
+func (s *Segment) span(doc uint32, of int) (start, size int) {
+	start = number(s.offsets, 2*int(doc)+of)
+	return start, number(s.offsets, 2*int(doc)+2+of) - start
 }
 
-// Doc returns a doc by its number.
-func (s *Segment) Doc(doc uint32) Doc { return view(s.docBytes(doc)) }
+// Doc returns a doc's row.
+func (s *Segment) Doc(doc uint32) Doc { return Doc(view(s.read(s.span(doc, ofRow)))) }
+
+// BodySize reads only the head.
+func (s *Segment) BodySize(doc uint32) int {
+	_, size := s.span(doc, ofBody)
+	return size
+}
+
+// Body returns so many bytes of a doc's body, from a place in it.
+func (s *Segment) Body(doc uint32, from, size int) string {
+	start, _ := s.span(doc, ofBody)
+	return view(s.read(start+from, size))
+}
 
 // KeyCount returns how many lists a doc is in, up to 65,535.
 func (s *Segment) KeyCount(doc uint32) int { return int(order.Uint16(s.keyCounts[doc*keyCountBytes:])) }
 
 // Weight is about the bytes that a doc takes.
-func (s *Segment) Weight(doc uint32) int { return len(s.docBytes(doc)) + keyWeight*s.KeyCount(doc) }
+func (s *Segment) Weight(doc uint32) int {
+	_, row := s.span(doc, ofRow)
+	return row + s.BodySize(doc) + keyWeight*s.KeyCount(doc)
+}
 
 // Keys counts the lists.
-func (s *Segment) Keys() int { return len(s.dictionary) / entryBytes }
+func (s *Segment) Keys() int { return s.keys }
 
-func (s *Segment) keyAt(i int) Key { return Key(order.Uint64(s.dictionary[i*entryBytes:])) }
+// entryAt returns a key and the reference to its list.
+func (s *Segment) entryAt(i int) (Key, uint32) {
+	entry := s.read(s.dictionary+i*entryBytes, entryBytes)
+	if entry == nil {
+		return noKey, inline
+	}
+	return Key(order.Uint64(entry)), order.Uint32(entry[8:])
+}
 
-func (s *Segment) referenceAt(i int) uint32 { return order.Uint32(s.dictionary[i*entryBytes+8:]) }
-
-// MayHave reports false for most keys that name no list. It reads one word.
+// MayHave reports false for most keys that name no list. It reads one word of the head.
 func (s *Segment) MayHave(key Key) bool {
-	return ^order.Uint32(s.directory[key>>(s.shift&63)*bucketBytes+offsetBytes:])&key.tags() == 0
+	return ^order.Uint32(s.directory[key>>(s.shift&63)*bucketBytes+4:])&key.tags() == 0
 }
 
 // search returns the place in the dictionary of the first key that is not below key.
-func (s *Segment) search(key Key) (place int, found bool) {
+func (s *Segment) search(key Key) (place int, reference uint32, found bool) {
 	bucket := int(key >> s.shift)
-	low, high := offsetAt(s.directory, 2*bucket), offsetAt(s.directory, 2*bucket+2)
+	low, high := number(s.directory, 2*bucket), number(s.directory, 2*bucket+2)
 	for low < high {
-		switch middle := (low + high) / 2; {
-		case s.keyAt(middle) == key:
-			return middle, true
-		case s.keyAt(middle) < key:
+		middle := (low + high) / 2
+		switch there, reference := s.entryAt(middle); {
+		case there == key:
+			return middle, reference, true
+		case there < key:
 			low = middle + 1
 		default:
 			high = middle
 		}
 	}
-	return low, false
+	return low, 0, false
 }
 
-// A Doc is the length of a name, the name and a value.
+// A Doc is the length of a name, the name and a value. One from a damaged block is empty.
 type Doc string
 
-func view(data []byte) Doc { return Doc(unsafe.String(unsafe.SliceData(data), len(data))) }
+func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 func appendDoc(data []byte, name string, value []byte) []byte {
 	data = binary.AppendUvarint(data, uint64(len(name)))
@@ -161,6 +193,9 @@ func appendDoc(data []byte, name string, value []byte) []byte {
 func Named(name string) Doc { return Doc(appendDoc(nil, name, nil)) }
 
 func (d Doc) split() (name, value string) {
+	if d == "" {
+		return "", ""
+	}
 	size, width := uint64(d[0]), 1
 	if size >= 0x80 {
 		size, width = binary.Uvarint([]byte(d[:min(len(d), binary.MaxVarintLen32)]))

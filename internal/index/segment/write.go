@@ -2,9 +2,9 @@ package segment
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"io"
 	"math"
+	"slices"
 )
 
 // flushBytes is how much a writer gathers before it writes.
@@ -16,43 +16,55 @@ type stop struct {
 	doc uint32
 }
 
-// A writer lays a segment out. It takes the docs, and then the lists by rising key.
+// A writer lays a segment out. It takes the rows, then the lists by rising key, and last the bodies.
 type writer struct {
 	// to, if not nil, takes the bytes as they come. Otherwise they all stay in pending.
-	to       io.Writer
-	pending  []byte
-	flushed  int
-	checksum uint32
-	err      error
+	to      io.Writer
+	pending []byte
+	flushed int
+	err     error
 
-	offsets, keyCounts, dictionary []byte
+	offsets, keyCounts, dictionary, checksums []byte
+	gaps                                      []byte // room to work in
 }
 
 func (w *writer) reset() {
-	*w = writer{pending: w.pending[:0], offsets: w.offsets[:0], keyCounts: w.keyCounts[:0], dictionary: w.dictionary[:0]}
+	*w = writer{
+		pending: w.pending[:0], offsets: w.offsets[:0], keyCounts: w.keyCounts[:0],
+		dictionary: w.dictionary[:0], checksums: w.checksums[:0], gaps: w.gaps,
+	}
 }
 
 func (w *writer) position() uint32 { return uint32(w.flushed + len(w.pending)) }
 
 func (w *writer) docs() int { return len(w.keyCounts) / keyCountBytes }
 
-// flush writes what is pending, if that is at least so many bytes.
-func (w *writer) flush(least int) {
-	if w.to == nil || len(w.pending) < least {
+func (w *writer) keys() int { return len(w.dictionary) / entryBytes }
+
+// flush writes the whole blocks that are pending, once they are many.
+func (w *writer) flush() {
+	if w.to == nil || len(w.pending) < flushBytes {
 		return
 	}
+	whole := len(w.pending) / blockBytes * blockBytes
+	w.sum(w.pending[:whole])
 	if w.err == nil {
-		_, w.err = w.to.Write(w.pending)
+		_, w.err = w.to.Write(w.pending[:whole])
 	}
-	w.checksum = crc32.Update(w.checksum, castagnoli, w.pending)
-	w.flushed += len(w.pending)
-	w.pending = w.pending[:0]
+	w.flushed += whole
+	w.pending = append(w.pending[:0], w.pending[whole:]...)
 }
 
-// beginDoc must be followed by appending the doc to pending.
+func (w *writer) sum(blocks []byte) {
+	for block := range slices.Chunk(blocks, blockBytes) {
+		w.checksums = order.AppendUint32(w.checksums, checksum(block))
+	}
+}
+
+// beginDoc must be followed by appending the doc's row to pending.
 func (w *writer) beginDoc(keyCount int) {
-	w.flush(flushBytes)
-	w.offsets = order.AppendUint32(w.offsets, w.position())
+	w.flush()
+	w.endDocs()
 	w.keyCounts = order.AppendUint16(w.keyCounts, uint16(keyCount))
 }
 
@@ -62,19 +74,20 @@ func (w *writer) countKey() {
 	order.PutUint16(last, min(order.Uint16(last), math.MaxUint16-1)+1)
 }
 
-func (w *writer) endDocs() { w.offsets = order.AppendUint32(w.offsets, w.position()) }
+// endDocs leaves the offset of the body for finish.
+func (w *writer) endDocs() { w.offsets = order.AppendUint64(w.offsets, uint64(w.position())) }
 
 func (w *writer) define(key Key, reference uint32) {
 	w.dictionary = order.AppendUint32(order.AppendUint64(w.dictionary, uint64(key)), reference)
 }
 
 func (w *writer) beginList(key Key, header int) {
-	w.flush(flushBytes)
+	w.flush()
 	w.define(key, w.position())
 	w.pending = binary.AppendUvarint(w.pending, uint64(header))
 }
 
-// posting takes distinct docs, in rising order.
+// posting takes distinct docs, which it may sort.
 func (w *writer) posting(key Key, docs []uint32) {
 	switch {
 	case len(docs) == 0:
@@ -89,12 +102,13 @@ func (w *writer) posting(key Key, docs []uint32) {
 			bitmap[doc/8] |= 1 << (doc % 8)
 		}
 	default:
-		w.beginList(key, len(docs)<<1)
-		last := uint32(0)
+		slices.Sort(docs)
+		gaps, last := w.gaps[:0], uint32(0)
 		for _, doc := range docs {
-			w.pending = binary.AppendUvarint(w.pending, uint64(doc-last))
-			last = doc
+			gaps, last = binary.AppendUvarint(gaps, uint64(doc-last)), doc
 		}
+		w.beginList(key, len(docs)<<1)
+		w.pending, w.gaps = append(binary.AppendUvarint(w.pending, uint64(len(gaps))), gaps...), gaps
 	}
 }
 
@@ -105,38 +119,56 @@ func (w *writer) lane(key Key, stops []stop) {
 	}
 	w.beginList(key, len(stops))
 	for _, s := range stops {
-		w.flush(flushBytes)
+		w.flush()
 		w.pending = order.AppendUint32(order.AppendUint64(w.pending, uint64(s.at)), s.doc)
 	}
 }
 
-func (w *writer) section(data []byte) {
-	for len(data) > 0 {
+func (w *writer) section(data string) {
+	for data != "" {
 		size := min(len(data), flushBytes)
 		w.pending = append(w.pending, data[:size]...)
-		w.flush(flushBytes)
+		w.flush()
 		data = data[size:]
 	}
 }
 
+// finish writes all that follows the lists.
+func (w *writer) finish(body func(doc int) string) error {
+	dictionary := w.position()
+	w.section(view(w.dictionary))
+	for doc := range w.docs() + 1 {
+		order.PutUint32(w.offsets[doc*offsetsBytes+4:], w.position())
+		if doc < w.docs() && w.err == nil {
+			w.section(body(doc))
+		}
+	}
+	w.sum(w.pending)
+	size, head := w.position(), len(w.pending)
+	w.pending = slices.Grow(w.pending, headBytes(w.docs(), w.keys(), int(size)))
+	w.pending = append(append(w.pending, w.offsets...), w.keyCounts...)
+	w.directory()
+	w.pending = append(w.pending, w.checksums...)
+	for _, n := range [...]uint32{uint32(w.docs()), uint32(w.keys()), dictionary, size} {
+		w.pending = order.AppendUint32(w.pending, n)
+	}
+	w.pending = order.AppendUint32(w.pending, checksum(w.pending[head:]))
+	if w.to != nil && w.err == nil {
+		_, w.err = w.to.Write(w.pending)
+	}
+	return w.err
+}
+
 func (w *writer) keyAt(i int) Key { return Key(order.Uint64(w.dictionary[i*entryBytes:])) }
 
-func (w *writer) finish() error {
-	w.section(w.offsets)
-	w.section(w.keyCounts)
-	w.section(w.dictionary)
-	keys := len(w.dictionary) / entryBytes
+func (w *writer) directory() {
+	keys := w.keys()
 	shift, next := 64-directoryBits(keys), 0
 	for bucket := range Key(1<<directoryBits(keys) + 1) {
 		start, tags := next, uint32(0)
 		for ; next < keys && w.keyAt(next)>>shift == bucket; next++ {
 			tags |= w.keyAt(next).tags()
 		}
-		w.flush(flushBytes)
 		w.pending = order.AppendUint32(order.AppendUint32(w.pending, uint32(start)), tags)
 	}
-	w.pending = order.AppendUint32(order.AppendUint32(w.pending, uint32(w.docs())), uint32(keys))
-	w.pending = order.AppendUint32(w.pending, crc32.Update(w.checksum, castagnoli, w.pending))
-	w.flush(0)
-	return w.err
 }

@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/collector"
 	"endorsed/internal/app"
@@ -17,6 +20,7 @@ import (
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/testkit"
+	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 
@@ -75,7 +79,12 @@ func On(t testing.TB, s *store.Store, config node.Config) *Node {
 	if config.Catalog == nil {
 		config.Catalog = Catalog()
 	}
-	n := &Node{Node: node.Open(s, config), t: t}
+	if config.CacheDir == "" {
+		config.CacheDir = t.TempDir()
+	}
+	opened, err := node.Open(s, config)
+	testkit.Must(t, err)
+	n := &Node{Node: opened, t: t}
 	ctx, cancel := context.WithCancel(context.Background())
 	loaded, ended := make(chan struct{}), make(chan error, 1)
 	announce := sync.OnceFunc(func() { close(loaded) })
@@ -100,6 +109,23 @@ func On(t testing.TB, s *store.Store, config node.Config) *Node {
 	})
 	t.Cleanup(n.Stop)
 	return n
+}
+
+// Snapshot returns the index as it is now, which is held until the test ends.
+func (n *Node) Snapshot() *index.Snapshot { return Hold(n.t, n.Index) }
+
+// Hold is Node.Snapshot for any index.
+func Hold(t testing.TB, x *index.Index) *index.Snapshot {
+	s := x.Acquire()
+	t.Cleanup(s.Release)
+	return s
+}
+
+// NewIndex returns an empty index, with its files in a folder of the test's.
+func NewIndex(t testing.TB, catalog *index.Catalog, labelers []syntax.DID, now func() time.Time) *index.Index {
+	folder, err := cache.Borrow(t.TempDir())
+	testkit.Must(t, err)
+	return index.New(catalog, folder, labelers, now)
 }
 
 // Feed hands Jetstream frames to the node, and returns once they are stored.
@@ -134,8 +160,8 @@ func (n *Node) Sets() map[string][]string { return SetsOf(n.Index) }
 // SetsOf is Sets for any index.
 func SetsOf(x *index.Index) map[string][]string {
 	sets := map[string][]string{}
-	for set := range x.Snapshot().SetsBelow(index.Ranked{}) {
-		sets[set.Subject] = x.Members(set.Subject)
+	for set := range x.Subjects {
+		sets[set] = x.Members(set)
 	}
 	return sets
 }

@@ -56,6 +56,8 @@ func addFields(b *graphql.Builder) {
 }
 
 func routes(host app.Host) ([]app.Route, error) {
-	handle := func(c echo.Context) error { return reply.JSON(c, count(host.Index.Snapshot(), c.QueryParam("uri"))) }
+	snapshot := host.Index.Acquire()
+	defer snapshot.Release()
+	handle := func(c echo.Context) error { return reply.JSON(c, count(snapshot, c.QueryParam("uri"))) }
 	return []app.Route{{Method: http.MethodGet, Path: "/reviews/count", Handle: handle}}, nil
 }

@@ -1,18 +1,17 @@
 // Package cache keeps an index's segments in files, which are mapped into memory,
 // and a manifest from which the next process can start.
 //
-// The files are disposable, and are not synced: a start checks every byte of them.
-// No fault here stops the daemon, which only has to keep more in memory.
+// The files are disposable, and are not synced: no byte of them is used before its checksum has been tested.
 package cache
 
 import (
-	"context"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/gofrs/flock"
 
@@ -23,8 +22,6 @@ const (
 	lockName       = "lock"
 	manifestName   = "manifest"
 	segmentPattern = "index-*.segment"
-	// rest is how long the folder is left alone after it has failed.
-	rest = time.Minute
 )
 
 // A Folder is an index.Shelf. It is safe for concurrent use.
@@ -36,134 +33,120 @@ type Folder struct {
 	origin origin
 	lock   *flock.Flock
 
-	mu sync.Mutex
-	// files has the segments that this process has a file of, and listed the files in the manifest.
-	files  map[*segment.Segment]string
-	listed map[string]bool
-	// A disk too full for a merge may still have room for a save, so each rests by itself.
-	// A time is zero once that work has succeeded since.
-	mergeFailed, saveFailed time.Time
+	// mu is held while a file gets or loses its name. A file keeps that while it is open or the manifest lists it.
+	mu           sync.Mutex
+	open, listed map[string]bool
 }
 
-// Borrow returns a folder that is only room for this process's segments.
-func Borrow(dir string) *Folder {
-	f := &Folder{dir: dir, lock: flock.New(filepath.Join(dir, lockName)), files: map[*segment.Segment]string{}}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		f.fail(err, &f.mergeFailed)
+// Borrow returns a folder that is only room for this process's segments. It fails if that cannot be written.
+func Borrow(dir string) (*Folder, error) {
+	f := &Folder{dir: dir, open: map[string]bool{}}
+	file, _, err := f.create()
+	if err != nil {
+		return nil, f.blame(err)
 	}
-	return f
+	return f, file.Close()
 }
 
 // Open also takes the folder for an index of a catalog, if no other process has it.
-func Open(dir string, catalog [32]byte) *Folder {
-	f := Borrow(dir)
-	f.origin = origin{Release: release(), Catalog: catalog}
-	owned, err := f.own()
+func Open(dir string, catalog [32]byte) (*Folder, error) {
+	f, err := Borrow(dir)
 	if err != nil {
-		f.fail(err, &f.saveFailed)
-	} else if !owned {
+		return nil, err
+	}
+	f.origin, f.lock = origin{Release: release(), Catalog: catalog}, flock.New(filepath.Join(dir, lockName))
+	owned, err := f.lock.TryLock()
+	if err == nil && !owned {
 		slog.Info("another process has the index cache, so this one saves nothing there until that has stopped", "dir", dir)
 	}
-	return f
+	return f, f.blame(err)
 }
 
-func (f *Folder) own() (bool, error) {
-	if err := os.MkdirAll(f.dir, 0o700); err != nil {
-		return false, err
-	}
-	return f.lock.TryLock()
-}
-
-// Close gives the folder up. Its segments stay readable.
-func (f *Folder) Close() { _ = f.lock.Close() }
-
-// fail needs mu.
-func (f *Folder) fail(err error, when *time.Time) {
-	if f.mergeFailed.IsZero() && f.saveFailed.IsZero() {
-		slog.Warn("cannot write the index cache, so more of the index stays in memory", "dir", f.dir, "error", err)
-	}
-	*when = time.Now()
-}
-
-// Usable implements index.Shelf.
-func (f *Folder) Usable() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return time.Since(f.mergeFailed) > rest
-}
-
-// Put implements index.Shelf.
-func (f *Folder) Put(ctx context.Context, merge *segment.Merge) *segment.Segment {
-	s, name, err := f.merge(ctx, merge)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err != nil {
-		if ctx.Err() == nil {
-			f.fail(err, &f.mergeFailed)
-		}
+func (f *Folder) blame(err error) error {
+	if err == nil {
 		return nil
 	}
-	f.mergeFailed = time.Time{}
-	if f.lock.Locked() {
-		f.files[s] = name
-	}
-	return s
+	return fmt.Errorf("cannot write the index's files in %s: %w", f.dir, err)
 }
 
-func (f *Folder) merge(ctx context.Context, merge *segment.Merge) (s *segment.Segment, name string, err error) {
-	file, err := os.CreateTemp(f.dir, segmentPattern)
+// Lasts is false for a folder that is borrowed.
+func (f *Folder) Lasts() bool { return f.lock != nil }
+
+func (f *Folder) owned() bool { return f.Lasts() && f.lock.Locked() }
+
+// Close gives the folder up. Its segments stay readable.
+func (f *Folder) Close() {
+	if f.Lasts() {
+		_ = f.lock.Close()
+	}
+}
+
+// create returns a new file. Unless this process owns the folder it has no name, so
+// that its room comes free with its mapping, however the process ends.
+func (f *Folder) create() (file *os.File, name string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := os.MkdirAll(f.dir, 0o700); err != nil { // someone may have deleted it
+		return nil, "", err
+	}
+	file, err = os.CreateTemp(f.dir, segmentPattern)
 	if err != nil {
 		return nil, "", err
 	}
-	defer file.Close()
-	if !f.lock.Locked() {
-		_ = os.Remove(file.Name()) // its room comes free with the mapping, however the process ends
-	}
-	err = merge.Write(ctx, file)
-	if err == nil {
-		s, err = mapFile(file, func(data []byte) (*segment.Segment, error) { return segment.Trust(data), nil })
-	}
-	if err != nil {
+	if !f.owned() {
 		_ = os.Remove(file.Name())
+		return file, "", nil
 	}
-	return s, filepath.Base(file.Name()), err
+	name = filepath.Base(file.Name())
+	f.open[name] = true
+	return file, name, nil
 }
 
-// write returns the name of a new file. It is named as a segment's, so that Prune finds one that is left over.
-func (f *Folder) write(data []byte) (name string, err error) {
-	file, err := os.CreateTemp(f.dir, segmentPattern)
-	if err != nil {
-		return "", err
-	}
-	_, err = file.Write(data)
-	err = errors.Join(err, file.Close())
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return filepath.Base(file.Name()), err
-}
-
-// Prune removes the files that neither the manifest nor the index needs. It may take
-// one that a merge is making. That stays mapped, and the next save writes it again.
-func (f *Folder) Prune(inUse [][]*segment.Segment) {
+// forget ends this process's use of a file's name.
+func (f *Folder) forget(name string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.lock.Locked() {
-		return
+	delete(f.open, name)
+	if name != "" && !f.listed[name] && f.owned() {
+		_ = os.Remove(filepath.Join(f.dir, name))
 	}
-	files, needed := map[*segment.Segment]string{}, map[string]bool{}
-	for _, table := range inUse {
-		for _, s := range table {
-			if name := f.files[s]; name != "" {
-				files[s], needed[name] = name, true
-			}
+}
+
+// write returns the name of a new file, which the caller must forget in the end.
+func (f *Folder) write(fill func(*os.File) error) (name string, err error) {
+	file, name, err := f.create()
+	if err != nil {
+		return "", f.blame(err)
+	}
+	if err := errors.Join(fill(file), file.Close()); err != nil {
+		f.forget(name)
+		return "", f.blame(err)
+	}
+	return name, nil
+}
+
+// Put implements index.Shelf.
+func (f *Folder) Put(write func(io.Writer) error) (segment.File, error) {
+	m := &mapping{folder: f}
+	var err error
+	m.name, err = f.write(func(file *os.File) error {
+		if err := write(file); err != nil {
+			return err
 		}
-	}
-	f.files = files
+		return m.open(file)
+	})
+	return m, err
+}
+
+// list notes the files of the manifest, and removes those that nothing needs.
+func (f *Folder) list(names map[string]bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.listed = names
 	entries, _ := os.ReadDir(f.dir)
 	for _, entry := range entries {
 		name := entry.Name()
-		if isSegment, _ := filepath.Match(segmentPattern, name); isSegment && !needed[name] && !f.listed[name] {
+		if isSegment, _ := filepath.Match(segmentPattern, name); isSegment && f.owned() && !f.open[name] && !names[name] {
 			_ = os.Remove(filepath.Join(f.dir, name))
 		}
 	}

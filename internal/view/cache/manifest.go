@@ -10,8 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -20,18 +20,12 @@ import (
 	"endorsed/internal/record"
 )
 
-// A manifest is an index's image at one commit. Its file begins with a checksum.
+// A manifest is an index's image, with the names of its files. Its own file begins with a checksum.
 type manifest struct {
 	Origin origin
-	// Head also tells one store from another, since a position has a random part.
-	Head   record.Position
-	Tables [][]listing
-	State  index.State
-}
-
-type listing struct {
-	Name     string
-	Checksum uint32
+	Names  [][]string // each table's
+	// Its head also tells one store from another, since a position has a random part.
+	State index.State
 }
 
 // An origin is what decides the facts that an index takes from a row.
@@ -59,37 +53,36 @@ var release = sync.OnceValue(func() uint64 {
 // ErrNone means that nothing was saved.
 var ErrNone = errors.New("there is none")
 
-// Load returns the saved image and its commit, if accept takes that. An error says why it is of no use.
-func (f *Folder) Load(accept func(record.Position) error) (record.Position, index.Image, error) {
+// Load returns the saved image, if accept takes its head. An error says why it is of no use.
+func (f *Folder) Load(accept func(record.Position) error) (index.Image, error) {
 	m, err := f.readManifest()
 	if err == nil {
-		err = accept(m.Head)
+		err = accept(m.State.Head.Position)
 	}
 	if err != nil {
-		return record.Position{}, index.Image{}, err
+		return index.Image{}, err
 	}
-	image, files := index.Image{State: m.State, Segments: make([][]*segment.Segment, len(m.Tables))}, map[*segment.Segment]string{}
-	for i, table := range m.Tables {
-		for _, listed := range table {
-			s, err := f.open(listed)
+	f.list(m.names())
+	image := index.Image{State: m.State, Files: make([][]segment.File, len(m.Names))}
+	for i, names := range m.Names {
+		for _, name := range names {
+			file, err := f.reopen(name)
 			if err != nil {
-				return record.Position{}, index.Image{}, fmt.Errorf("%s: %w", listed.Name, err)
+				for _, file := range slices.Concat(image.Files...) {
+					file.Close()
+				}
+				return index.Image{}, fmt.Errorf("%s: %w", name, err)
 			}
-			image.Segments[i], files[s] = append(image.Segments[i], s), listed.Name
+			image.Files[i] = append(image.Files[i], file)
 		}
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.lock.Locked() {
-		f.files, f.listed = files, m.names()
-	}
-	return m.Head, image, nil
+	return image, nil
 }
 
 func (f *Folder) readManifest() (m manifest, err error) {
 	data, err := os.ReadFile(filepath.Join(f.dir, manifestName))
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist) || !f.Lasts():
 		return m, ErrNone
 	case err != nil:
 		return m, err
@@ -106,76 +99,54 @@ func (f *Folder) readManifest() (m manifest, err error) {
 	return m, nil
 }
 
-func (f *Folder) open(listed listing) (*segment.Segment, error) {
-	file, err := os.Open(filepath.Join(f.dir, filepath.Base(listed.Name)))
+func (f *Folder) reopen(name string) (*mapping, error) {
+	file, err := os.Open(filepath.Join(f.dir, name))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	s, err := mapFile(file, segment.Open)
-	if err == nil && s.Checksum() != listed.Checksum {
-		return nil, errors.New("it is another segment than the manifest lists")
-	}
-	return s, err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	m := &mapping{folder: f, name: name}
+	err = m.open(file)
+	f.open[name] = err == nil
+	return m, err
 }
 
 // Discard removes what was saved, so that its successor has the room.
 func (f *Folder) Discard() {
-	f.mu.Lock()
-	if f.lock.Locked() {
-		f.listed = nil
+	if f.owned() {
 		_ = os.Remove(filepath.Join(f.dir, manifestName))
 	}
-	f.mu.Unlock()
-	f.Prune(nil)
+	f.list(nil)
 }
 
 func (m manifest) names() map[string]bool {
 	names := map[string]bool{}
-	for _, table := range m.Tables {
-		for _, listed := range table {
-			names[listed.Name] = true
-		}
+	for _, name := range slices.Concat(m.Names...) {
+		names[name] = true
 	}
 	return names
 }
 
-// CanSave reports whether Save is worth trying. It takes the folder if that has come free.
-func (f *Folder) CanSave() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if time.Since(f.saveFailed) <= rest {
-		return false
+// Own takes the folder if that has come free, and reports whether this process has it.
+func (f *Folder) Own() bool {
+	if f.Lasts() {
+		_, _ = f.lock.TryLock() // it was possible at the start, and the next save tries again
 	}
-	owned, err := f.own()
-	if err != nil {
-		f.fail(err, &f.saveFailed)
-	}
-	return owned
+	return f.owned()
 }
 
-// Save makes an image the one that the next process starts from, once CanSave has agreed.
-// It writes only the segments that have no file yet, and replaces the manifest in one step.
-func (f *Folder) Save(head record.Position, image index.Image) (saved bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err := f.save(manifest{Origin: f.origin, Head: head, State: image.State}, image.Segments); err != nil {
-		f.fail(err, &f.saveFailed)
-		return false
-	}
-	f.saveFailed = time.Time{}
-	return true
-}
-
-func (f *Folder) save(m manifest, tables [][]*segment.Segment) error {
-	m.Tables = make([][]listing, len(tables))
-	for i, table := range tables {
-		for _, s := range table {
-			name, err := f.fileOf(s)
+// Save makes an image of this folder's files the one that the next process starts from, in one step. The folder must be owned.
+func (f *Folder) Save(image index.Image) error {
+	m := manifest{Origin: f.origin, State: image.State, Names: make([][]string, len(image.Files))}
+	for i, files := range image.Files {
+		for _, file := range files {
+			name, err := f.nameOf(file.(*mapping))
 			if err != nil {
 				return err
 			}
-			m.Tables[i] = append(m.Tables[i], listing{name, s.Checksum()})
+			m.Names[i] = append(m.Names[i], name)
 		}
 	}
 	var encoded bytes.Buffer
@@ -183,26 +154,33 @@ func (f *Folder) save(m manifest, tables [][]*segment.Segment) error {
 		return err
 	}
 	sum := sha256.Sum256(encoded.Bytes())
-	name, err := f.write(append(sum[:], encoded.Bytes()...))
+	name, err := f.writeBytes(append(sum[:], encoded.Bytes()...))
 	if err != nil {
 		return err
 	}
+	defer f.forget(name)
 	if err := os.Rename(filepath.Join(f.dir, name), filepath.Join(f.dir, manifestName)); err != nil {
-		return err
+		return f.blame(err)
 	}
-	f.listed = m.names()
+	f.list(m.names())
 	return nil
 }
 
-// fileOf returns the name of a segment's file, which it writes if there is none, or none any more.
-func (f *Folder) fileOf(s *segment.Segment) (name string, err error) {
-	name = f.files[s]
-	if _, err := os.Stat(filepath.Join(f.dir, name)); err == nil && name != "" {
-		return name, nil
+// nameOf writes a copy of a file that has no name, or none any more.
+func (f *Folder) nameOf(m *mapping) (name string, err error) {
+	if _, err := os.Stat(filepath.Join(f.dir, m.name)); err == nil && m.name != "" {
+		return m.name, nil
 	}
-	name, err = f.write(s.Bytes())
-	if err == nil {
-		f.files[s] = name
-	}
-	return name, err
+	m.ReadAhead(0, true)
+	defer m.ReadAhead(0, false)
+	f.forget(m.name)
+	m.name, err = f.writeBytes(m.data)
+	return m.name, err
+}
+
+func (f *Folder) writeBytes(data []byte) (name string, err error) {
+	return f.write(func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
 }

@@ -2,29 +2,47 @@ package cache
 
 import (
 	"os"
-	"runtime"
-	"time"
 
-	"github.com/edsrzf/mmap-go"
+	"golang.org/x/sys/unix"
 
 	"endorsed/internal/index/segment"
 )
 
-// linger is how long a mapping outlives its segment. The collector does not see
-// views of it, so a call may still be reading one after its last use of the segment.
-const linger = 3 * time.Second
+// A mapping is a segment.File.
+type mapping struct {
+	folder *Folder
+	name   string // empty if the file has none
+	data   []byte
+}
 
-// mapFile returns a file's segment. The mapping ends once nothing uses that.
-func mapFile(file *os.File, open func([]byte) (*segment.Segment, error)) (*segment.Segment, error) {
-	mapping, err := mmap.Map(file, mmap.RDONLY, 0)
+func (m *mapping) open(file *os.File) error {
+	info, err := file.Stat()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s, err := open(mapping)
-	if err != nil {
-		_ = mapping.Unmap()
-		return nil, err
+	if info.Size() == 0 {
+		return segment.ErrDamaged
 	}
-	runtime.AddCleanup(s, func(m mmap.MMap) { time.AfterFunc(linger, func() { _ = m.Unmap() }) }, mapping)
-	return s, nil
+	m.data, err = unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	if err == nil {
+		m.ReadAhead(0, false)
+	}
+	return err
+}
+
+func (m *mapping) Bytes() []byte { return m.data }
+
+// ReadAhead is off by default: the system would read 128 KB or more around each page that is missed,
+// and on a small machine those would push out the pages that are in use.
+func (m *mapping) ReadAhead(from int, ahead bool) {
+	advice := unix.MADV_RANDOM
+	if ahead {
+		advice = unix.MADV_SEQUENTIAL
+	}
+	_ = unix.Madvise(m.data[from&^(os.Getpagesize()-1):], advice) // it changes only the speed
+}
+
+func (m *mapping) Close() {
+	_ = unix.Munmap(m.data)
+	m.folder.forget(m.name)
 }

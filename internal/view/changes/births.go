@@ -1,13 +1,13 @@
 package changes
 
 import (
-	"context"
 	"errors"
 	"hash/maphash"
 	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
@@ -36,29 +36,27 @@ func (b *births) of(name string) moment { return b.moments[maphash.String(birthS
 // hiding is the name under which an account's last hiding is noted.
 func hiding(did syntax.DID) string { return "hiding " + string(did) }
 
-// cover reads what it lacks of the log between two positions.
-func (b *births) cover(ctx context.Context, f *Feed, since, head record.Position) error {
+// cover reads what it lacks of the log from a position to a snapshot's head.
+func (b *births) cover(f *Feed, s *index.Snapshot, since record.Position) error {
+	head, _ := s.Head()
 	covers := b.moments != nil && b.since.Offset <= since.Offset && since.Offset <= b.until.Offset
-	outgrown := b.until.Offset-b.since.Offset > f.store.LogBytes*5/4 && b.since != since
+	outgrown := b.until.Offset-b.since.Offset > f.logBytes*5/4 && b.since != since
 	if covers && !outgrown {
-		err := b.extend(ctx, f, head)
+		err := b.extend(f, s, head)
 		if !errors.Is(err, ErrTooOld) { // else it may be of a history that the store has lost
 			return err
 		}
 	}
-	if since != head { // so that a place that is too old costs the other readers nothing
-		_, err := f.following(ctx, since)
-		if err != nil {
-			return err
-		}
+	if _, found := s.CommitAfter(since); !found && since != head {
+		return ErrTooOld // before the table is lost, so that it costs the other readers nothing
 	}
 	b.since, b.until, b.moments = since, since, map[uint64]moment{}
-	return b.extend(ctx, f, head)
+	return b.extend(f, s, head)
 }
 
-func (b *births) extend(ctx context.Context, f *Feed, head record.Position) error {
+func (b *births) extend(f *Feed, s *index.Snapshot, head record.Position) error {
 	for b.until.Offset < head.Offset {
-		c, err := f.following(ctx, b.until)
+		c, err := f.following(s, b.until)
 		if err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-// Package changes reads the store's log as a feed of events, from any place that the log still holds.
+// Package changes reads the tail of the change log, which the index has, as a feed of events. It asks nothing of the store.
 // The plain feed has the log's events in their order. The feed of records has parents first, and bodies.
 // Both ask the index for an account's records when the log says that it was hidden or has returned,
 // and both tell nothing of what is hidden by the time that they are read.
@@ -6,38 +6,30 @@ package changes
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/base/lru"
+	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/view"
 	"endorsed/store"
 )
 
 // ErrTooOld means that events after a place are no longer in the log.
 var ErrTooOld = errors.New("the change log no longer reaches back to this event")
 
-const (
-	cacheBytes = 4 << 20
-	logPage    = 32
-)
+const cacheBytes = 4 << 20
 
-// A Feed shares recent commits among its readers, so that however many keep up,
-// a commit costs one command.
+// A Feed shares the decoding of recent commits among its readers.
 type Feed struct {
-	view   *view.View
-	store  *store.Store
-	births births
-	// filling is held through a read of bodies, which the other readers then find cached.
-	filling sync.Mutex
+	index    *index.Index
+	logBytes uint64
+	births   births
 
-	mu     sync.Mutex                          // held through a read of the log, which the other readers then find cached
-	recent *lru.Cache[record.Position, commit] // by the position before
+	mu     sync.Mutex // held while a commit is decoded, which the other readers then find cached
+	recent *lru.Cache[record.Position, commit]
 }
 
 // A commit's steps are its events, then its returns and then its hidings. They count from one.
@@ -58,71 +50,48 @@ func (c commit) after(step int) Place {
 	return Place{commit: c.at, steps: step}
 }
 
-// New returns the feed of the store behind a view.
-func New(s *store.Store, v *view.View) *Feed {
-	return &Feed{view: v, store: s, recent: lru.New[record.Position, commit](cacheBytes)}
+// New returns the feed of an index whose log keeps so many bytes.
+func New(x *index.Index, logBytes uint64) *Feed {
+	return &Feed{index: x, logBytes: logBytes, recent: lru.New[record.Position, commit](cacheBytes)}
 }
 
-// Now returns the place after all that the view holds.
+// Now returns the place after all that the index holds.
 func (f *Feed) Now() Place {
-	head, _ := f.view.Head()
+	head, _ := f.index.Head()
 	return Place{commit: head}
 }
 
-// Snapshot returns the place before every record that the view holds.
+// Snapshot returns the place before every record that the index holds.
 func (f *Feed) Snapshot() Place {
 	place := f.Now()
 	place.walk.begun = true
 	return place
 }
 
-func (f *Feed) exactly(ctx context.Context, at record.Position) (commit, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	entries, err := f.store.Log(ctx, at, 1)
-	if err != nil {
-		return commit{}, err
-	}
-	if len(entries) == 0 || entries[0].Position != at {
+func (f *Feed) following(s *index.Snapshot, before record.Position) (commit, error) {
+	logged, found := s.CommitAfter(before)
+	if !found {
 		return commit{}, ErrTooOld
 	}
-	return f.remember(entries[0])
+	return f.decode(s, logged)
 }
 
-func (f *Feed) following(ctx context.Context, before record.Position) (commit, error) {
+func (f *Feed) decode(s *index.Snapshot, logged index.Commit) (commit, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if c, ok := f.recent.Get(before); ok {
+	if c, ok := f.recent.Get(logged.At); ok {
 		return c, nil
 	}
-	entries, err := f.store.Log(ctx, record.Position{Offset: before.Offset + 1}, logPage)
+	summary, err := store.Entry{Position: logged.At, Payload: s.Summary(logged)}.Summary()
 	if err != nil {
 		return commit{}, err
 	}
-	// The nearest is added last, so that it stays longest.
-	for _, entry := range slices.Backward(entries) {
-		_, err := f.remember(entry)
-		if err != nil {
-			return commit{}, err
-		}
-	}
-	if c, ok := f.recent.Get(before); ok {
-		return c, nil
-	}
-	return commit{}, ErrTooOld
-}
-
-func (f *Feed) remember(entry store.Entry) (commit, error) {
-	summary, err := entry.Summary()
-	if err != nil {
-		return commit{}, err
-	}
-	c := commit{summary.Previous, entry.Position, summary.Events, summary.Returned, summary.Hidden}
+	c := commit{summary.Previous, logged.At, summary.Events, summary.Returned, summary.Hidden}
 	for i := range c.events {
 		if e := &c.events[i]; e.Op == record.Delete { // format 1 allows a whole body, and no cause
-			e.Removed, e.Cause = f.view.Catalog.Remains(e.Ref, e.Removed), cmp.Or(e.Cause, record.AuthorDeleted)
+			e.Removed, e.Cause = f.index.Catalog.Remains(e.Ref, e.Removed), cmp.Or(e.Cause, record.AuthorDeleted)
 		}
 	}
-	f.recent.Add(c.before, c, int(c.at.Offset-c.before.Offset))
+	f.recent.Add(c.at, c, int(c.at.Offset-c.before.Offset))
 	return c, nil
 }

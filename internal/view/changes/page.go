@@ -1,8 +1,6 @@
 package changes
 
 import (
-	"cmp"
-	"context"
 	"iter"
 
 	"endorsed/internal/index"
@@ -18,7 +16,7 @@ const (
 // perScan is how many bookmarks a walk takes from one scan of its candidates.
 var perScan = 32 << 10
 
-// A page is part of either feed, in the making. Its index has at least the commits that it goes through.
+// A page is part of either feed, in the making. It is made from one snapshot.
 type page struct {
 	*Reader
 	index   *index.Snapshot
@@ -26,26 +24,12 @@ type page struct {
 	room    int
 }
 
-// nextEvents makes a page of the plain feed. A commit's own events are bounded, and all go into one.
-func (r *Reader) nextEvents(ctx context.Context) ([]Change, error) {
-	c, err := r.unfinished(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if c.steps() > len(c.events) { // only the step of an account looks ahead
-		r.feed.births.Lock()
-		defer r.feed.births.Unlock()
-		head, _ := r.feed.view.Head()
-		if err := r.feed.births.cover(ctx, r.feed, c.before, head); err != nil {
-			return nil, err
-		}
-	}
-	p := &page{Reader: r, index: r.feed.view.Snapshot(), room: pageBytes}
+// events makes a page of the plain feed. A commit's own events are bounded, and all go into one.
+func (p *page) events(c commit) {
 	p.step(c)
-	for r.Place.steps > 0 && (p.room > 0 || r.Place.steps < len(c.events)) {
+	for p.Place.steps > 0 && (p.room > 0 || p.Place.steps < len(c.events)) {
 		p.step(c)
 	}
-	return p.changes, nil
 }
 
 // step takes the reader's next step in a commit, or goes on with the one under way.
@@ -107,9 +91,8 @@ func (p *page) hide(h record.Hiding, now moment) (ended bool) {
 		return true
 	}
 	returned := births.of(string(h.DID)) > now
-	return p.walkRepo(string(h.DID), func(uri string) {
-		e := p.index.Undeleted(uri)
-		if !e.Exists() || returned && births.of(uri) > now { // it may never have been hidden, and a reader may not undo a delete
+	return p.walkRepo(string(h.DID), func(e index.Entry) {
+		if e.CID() == "" || returned && births.of(e.URI()) > now { // it may never have been hidden, and a reader may not undo a delete
 			return
 		}
 		p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: record.Hidden, Status: h.Status}})
@@ -124,15 +107,15 @@ func (p *page) show(did string, now moment) (ended bool) {
 	if p.feed.births.of(did) != now {
 		return true
 	}
-	return p.walkRepo(did, func(uri string) {
-		if e := p.index.Live(uri); e.Exists() {
-			p.add(Change{Event: creation(e).Event})
+	return p.walkRepo(did, func(e index.Entry) {
+		if e.Live() {
+			p.add(Change{Event: creation(e)})
 		}
 	})
 }
 
 // walkRepo walks through an account's rows in the wanted collections.
-func (p *page) walkRepo(did string, visit func(uri string)) (ended bool) {
+func (p *page) walkRepo(did string, visit func(index.Entry)) (ended bool) {
 	wanted := func(yield func(index.Entry) bool) {
 		for e := range p.index.Authored(did) {
 			if p.wanted[e.Collection().NSID] && !yield(e) {
@@ -140,37 +123,61 @@ func (p *page) walkRepo(did string, visit func(uri string)) (ended bool) {
 			}
 		}
 	}
-	return p.walk(func(int) iter.Seq[index.Entry] { return wanted }, 0, visit)
+	return p.walk(func(int) iter.Seq[index.Entry] { return p.byKey(wanted) }, 0, visit)
 }
 
-// walk visits the candidates at each depth, by key, until the page is full. The reader's place says how far it has come.
-func (p *page) walk(candidates func(depth int) iter.Seq[index.Entry], deepest int, visit func(uri string)) (ended bool) {
+// walk visits the entries at each depth until the page is full. The reader's place says how far
+// it has come, and each list must go on from there, by key.
+func (p *page) walk(lists func(depth int) iter.Seq[index.Entry], deepest int, visit func(index.Entry)) (ended bool) {
 	w := &p.Place.walk
 	w.begun = true
-	for p.room > 0 {
-		switch {
-		case p.taken < len(p.ahead):
-			uri := p.index.URIAt(p.ahead[p.taken])
-			p.taken++
-			p.room -= lookBytes
-			w.after = cmp.Or(uri, w.after)
-			visit(uri)
-		case !p.drained:
-			p.ahead, p.drained = index.NextByKey(candidates(w.depth), w.after, perScan)
-			p.taken = 0
-		case w.depth < deepest:
-			w.depth, w.after, p.drained = w.depth+1, "", false
-		default:
-			p.Shed()
+	for ; ; w.depth, w.after = w.depth+1, "" {
+		for e := range lists(w.depth) {
+			if p.room <= 0 {
+				return false
+			}
+			w.after, p.room = e.URI(), p.room-lookBytes
+			visit(e)
+		}
+		p.Shed()
+		if w.depth >= deepest {
 			return true
 		}
 	}
-	return false
 }
 
-func creation(e index.Entry) Change {
-	event := record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
-	return Change{Event: event, version: e}
+// byKey makes a list for walk of candidates that come in no order. It keeps bookmarks between pages, since a scan reads them all.
+func (p *page) byKey(candidates iter.Seq[index.Entry]) iter.Seq[index.Entry] {
+	return func(yield func(index.Entry) bool) {
+		for {
+			for ; p.taken < len(p.ahead); p.taken++ {
+				if e := p.index.At(p.ahead[p.taken]); e.Exists() && !yield(e) {
+					return
+				}
+			}
+			if p.drained || p.index.Err() != nil {
+				return
+			}
+			p.ahead, p.drained = index.NextByKey(candidates, p.Place.walk.after, perScan)
+			p.taken = 0
+		}
+	}
+}
+
+func creation(e index.Entry) record.Event {
+	return record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
+}
+
+// announce adds an event with its record.
+func (p *page) announce(event record.Event, e index.Entry) {
+	if !p.wanted[event.Collection()] {
+		return
+	}
+	c := Change{Event: event}
+	if e.Size() > 0 {
+		c.Record = e.AsWritten()
+	}
+	p.add(c)
 }
 
 func (p *page) add(c Change) {

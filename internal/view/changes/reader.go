@@ -1,7 +1,10 @@
 package changes
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -13,20 +16,14 @@ import (
 type Change struct {
 	record.Event
 	Place Place
-	// Record is the body as it was written, once Fill has read it.
+	// Record is the body as it was written.
 	Record string
-
-	version index.Entry // whose body is still to be read
 }
 
-// Size is about the bytes that a filled change holds.
+// Size is about the bytes that a change holds.
 func (c Change) Size() int {
 	const eventBytes = 384
-	size := eventBytes + len(c.URI) + len(c.Subject) + len(c.Removed) + len(c.Record)
-	if c.version.Exists() {
-		size += c.version.Size()
-	}
-	return size
+	return eventBytes + len(c.URI) + len(c.Subject) + len(c.Removed) + len(c.Record)
 }
 
 // A Reader follows some collections. A copy of it goes on from the same place.
@@ -37,9 +34,8 @@ type Reader struct {
 
 	feed   *Feed
 	wanted map[syntax.NSID]bool
-	// The rest only spares work. within is the commit that the place is in, or was last in, without its steps.
-	within struct{ before, at record.Position }
-	// ahead has the next records of a walk, of which it has taken some. drained says that they are the last at its depth.
+	// The rest only spares work. ahead has the next records of a walk, of which it has taken some.
+	// drained says that they are the last at its depth.
 	ahead   []index.Bookmark
 	taken   int
 	drained bool
@@ -61,61 +57,82 @@ func (r *Reader) Shed() { r.ahead, r.taken, r.drained = nil, 0, false }
 // Next moves on, and returns the changes that it passed: in the plain feed, some or all of one commit.
 // At the end of the feed it returns a channel that closes when there may be more. After an error, the reader is of no use.
 func (r *Reader) Next(ctx context.Context) (changes []Change, wait <-chan struct{}, err error) {
-	head, moved := r.feed.view.Head()
-	if r.Place.commit.Offset > head.Offset {
-		// The reader comes from a process that was ahead of this one.
-		if err := r.feed.view.CatchUp(ctx); err != nil {
-			return nil, nil, err
-		}
-		head, moved = r.feed.view.Head()
-	}
+	head, moved := r.feed.await(ctx, r.Place.commit)
 	switch {
+	case r.feed.index.Err() != nil:
+		return nil, nil, index.ErrDamaged
 	case r.Place == Place{commit: head}:
 		return nil, moved, nil
 	case r.Place.commit != head && r.Place.commit.Offset >= head.Offset:
 		return nil, nil, ErrTooOld
-	case r.Records:
-		changes, err = r.nextRecords(ctx)
-	default:
-		changes, err = r.nextEvents(ctx)
+	}
+	changes, err = r.page(r.Records)
+	if errors.Is(err, errLooksAhead) {
+		changes, err = r.page(true)
 	}
 	return changes, nil, err
 }
 
-// unfinished returns the commit that has the reader's next step.
-func (r *Reader) unfinished(ctx context.Context) (c commit, err error) {
-	switch {
-	case r.Place.steps == 0:
-		c, err = r.feed.following(ctx, r.Place.commit)
-	case r.within.at == r.Place.commit:
-		c, err = r.feed.following(ctx, r.within.before)
-	default:
-		c, err = r.feed.exactly(ctx, r.Place.commit)
+// errLooksAhead means that a page of the plain feed needs births after all. Few do, and the rest wait for no other reader.
+var errLooksAhead = errors.New("the commit has the step of an account")
+
+func (r *Reader) page(withBirths bool) ([]Change, error) {
+	if withBirths { // first, so that they are never ahead of the snapshot
+		r.feed.births.Lock()
+		defer r.feed.births.Unlock()
 	}
-	r.within.before, r.within.at = c.before, c.at
-	return c, err
+	p := &page{Reader: r, index: r.feed.index.Acquire(), room: pageBytes}
+	defer p.index.Release()
+	err := p.fill(withBirths)
+	return p.changes, cmp.Or(p.index.Err(), err)
 }
 
-// Fill reads the records of some changes. After index.ErrStale, ask for the changes again.
-func (f *Feed) Fill(ctx context.Context, changes []Change) error {
-	var wanted []index.Body
-	var into []*string
-	for i := range changes {
-		c := &changes[i]
-		if c.version.Exists() && c.version.Size() > 0 {
-			wanted = append(wanted, index.Body{Entry: c.version, AsWritten: true})
-			into = append(into, &c.Record)
+// followerLag is how long a commit of another process may take to arrive.
+const followerLag = time.Second
+
+// await returns the head, once that has reached a reader who may come from a process that was ahead of this one.
+func (f *Feed) await(ctx context.Context, at record.Position) (head record.Position, moved <-chan struct{}) {
+	head, moved = f.index.Head()
+	if at.Offset <= head.Offset || at.Offset > head.Offset+f.logBytes {
+		return head, moved
+	}
+	ctx, cancel := context.WithTimeout(ctx, followerLag)
+	defer cancel()
+	for head.Offset < at.Offset && ctx.Err() == nil {
+		select {
+		case <-moved:
+			head, moved = f.index.Head()
+		case <-ctx.Done():
 		}
-		c.version = index.Entry{} // or a slow client would keep its snapshot alive
 	}
-	if wanted == nil {
-		return nil
+	return head, moved
+}
+
+func (p *page) fill(withBirths bool) error {
+	if p.Records {
+		return p.records()
 	}
-	f.filling.Lock()
-	defer f.filling.Unlock()
-	bodies, err := f.view.Bodies(ctx, wanted)
-	for i, body := range bodies {
-		*into[i] = body
+	c, err := p.unfinished()
+	if err == nil && c.steps() > len(c.events) {
+		if !withBirths {
+			return errLooksAhead
+		}
+		err = p.feed.births.cover(p.feed, p.index, c.before)
+	}
+	if err == nil {
+		p.events(c)
 	}
 	return err
+}
+
+// unfinished returns the commit that has the reader's next step.
+func (p *page) unfinished() (commit, error) {
+	if p.Place.steps == 0 {
+		return p.feed.following(p.index, p.Place.commit)
+	}
+	logged, found := p.index.CommitAt(p.Place.commit)
+	if !found {
+		return commit{}, ErrTooOld
+	}
+	return p.feed.decode(p.index, logged)
 }

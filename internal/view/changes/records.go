@@ -1,7 +1,6 @@
 package changes
 
 import (
-	"context"
 	"iter"
 	"slices"
 
@@ -16,54 +15,42 @@ import (
 // maxDepth is the longest line of ancestors that a record may have. A circle of records has no end.
 const maxDepth = 3
 
-func (r *Reader) nextRecords(ctx context.Context) ([]Change, error) {
-	since := r.Place.commit
-	if r.Place.steps > 0 {
-		c, err := r.unfinished(ctx)
+func (p *page) records() error {
+	since := p.Place.commit
+	if p.Place.steps > 0 {
+		c, err := p.unfinished()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		since = c.before
 	}
-	r.feed.births.Lock()
-	defer r.feed.births.Unlock()
-	snapshot, head := r.feed.view.Settled()
-	if err := r.feed.births.cover(ctx, r.feed, since, head); err != nil {
-		return nil, err
+	if err := p.feed.births.cover(p.feed, p.index, since); err != nil {
+		return err
 	}
-	p := &page{Reader: r, index: snapshot, room: pageBytes}
-	if r.Place.InSnapshot() {
+	if p.Place.InSnapshot() {
 		p.snapshot()
-		return p.changes, nil
+		return nil
 	}
-	for p.room > 0 && r.Place != (Place{commit: head}) {
-		c, err := r.unfinished(ctx)
+	for head, _ := p.index.Head(); p.room > 0 && p.Place != (Place{commit: head}); {
+		c, err := p.unfinished()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		p.step(c)
-		for p.room > 0 && r.Place.steps > 0 {
+		for p.room > 0 && p.Place.steps > 0 {
 			p.step(c)
 		}
 	}
-	return p.changes, nil
+	return nil
 }
 
 // snapshot walks through the records that were due by its commit.
 func (p *page) snapshot() {
 	all := func(depth int) iter.Seq[index.Entry] {
-		return func(yield func(index.Entry) bool) {
-			for _, c := range p.feed.view.Catalog.All {
-				if !p.wanted[c.NSID] || depth > 0 && c.Parents == nil {
-					continue
-				}
-				for e := range p.index.Table(c.NSID).Held {
-					if !yield(e) {
-						return
-					}
-				}
-			}
-		}
+		collections := slices.DeleteFunc(slices.Clone(p.index.Catalog().All), func(c *record.Collection) bool {
+			return !p.wanted[c.NSID] || depth > 0 && c.Parents == nil
+		})
+		return p.index.ByKey(collections, p.Place.walk.after)
 	}
 	ended := p.announceDue(all, 0, moment(p.Place.commit.Offset))
 	if ended {
@@ -83,7 +70,7 @@ func (p *page) birth(ref record.Ref, now moment) (ended bool) {
 	born := p.index.Live(ref.URI)
 	due, _, ready := p.due(born, maxDepth)
 	if ready && due == now {
-		p.add(creation(born))
+		p.announce(creation(born), born)
 	}
 	return true
 }
@@ -93,7 +80,7 @@ func (p *page) family(name string, founders iter.Seq[index.Entry], now moment) (
 	if p.feed.births.of(name) != now {
 		return true
 	}
-	return p.announceDue(func(depth int) iter.Seq[index.Entry] { return p.index.Family(founders, depth) }, now, now)
+	return p.announceDue(func(depth int) iter.Seq[index.Entry] { return p.byKey(p.index.Family(founders, depth)) }, now, now)
 }
 
 // pass hands on a delete, and the update that made the present version of a record that was due before.
@@ -105,29 +92,28 @@ func (p *page) pass(event record.Event, now moment) {
 	e := p.index.Live(event.URI)
 	due, _, ready := p.due(e, maxDepth)
 	if ready && due < now && e.CID() == event.CID {
-		p.add(Change{Event: event, version: e})
+		p.announce(event, e)
 	}
 }
 
 // announceDue announces, parents first, those of the candidates at each depth that are due between two moments.
 func (p *page) announceDue(candidates func(depth int) iter.Seq[index.Entry], first, last moment) (ended bool) {
-	return p.walk(candidates, maxDepth, func(uri string) {
-		e := p.index.Live(uri)
+	return p.walk(candidates, maxDepth, func(e index.Entry) {
 		due, depth, ready := p.due(e, maxDepth)
 		if ready && depth == p.Place.walk.depth && first <= due && due <= last {
-			p.add(creation(e))
+			p.announce(creation(e), e)
 		}
 	})
 }
 
 // due returns when a record is announced, and how long its line of ancestors is. It is not ready while one of them is missing.
 func (p *page) due(e index.Entry, depthLeft int) (at moment, depth int, ready bool) {
-	if !e.Exists() || depthLeft < 0 || e.Withdrawn() {
+	if !e.Live() || depthLeft < 0 || e.Withdrawn() {
 		return 0, 0, false
 	}
 	at = max(p.feed.births.of(e.URI()), p.feed.births.of(e.DID()))
-	for _, uri := range p.feed.view.Catalog.Parents(e.Collection(), e) {
-		parentAt, parentDepth, ready := p.due(p.index.Live(uri), depthLeft-1)
+	for _, uri := range p.index.Catalog().Parents(e.Collection(), e) {
+		parentAt, parentDepth, ready := p.due(p.index.Entry(uri), depthLeft-1)
 		if !ready {
 			return 0, 0, false
 		}

@@ -70,8 +70,6 @@ func (r Report) measure() *readings {
 		m.counter("backfill_failed_total", "Attempts to read an account that failed.", float64(b.Failed), nil)
 	}
 	m.gauge("memory_live_bytes", "The heap in use after the last garbage collection.", float64(r.Memory.LiveBytes), nil)
-	m.gauge("memory_at_ceiling", "Whether new records are left out for lack of memory.", oneIf(r.Ceiling.Reason != ""), nil)
-	m.gauge("passed_over_accounts", "Accounts that will be backfilled once there is memory.", float64(r.Ceiling.PassedOver), nil)
 	if r.Memory.LimitBytes != 0 {
 		m.gauge("memory_limit_bytes", "GOMEMLIMIT.", float64(r.Memory.LimitBytes), nil)
 	}

@@ -27,7 +27,6 @@ type Health struct {
 	LagSeconds *float64         `json:"lagSeconds"`
 	Stream     collector.Status `json:"stream"`
 	Store      node.StoreStatus `json:"store"`
-	Ceiling    node.Ceiling     `json:"ceiling,omitzero"`
 
 	Labelers map[syntax.DID]collector.Status `json:"labelers,omitempty"`
 	Skipped  map[skip.Cause]int64            `json:"skipped"`
@@ -70,14 +69,14 @@ func Of(source Source, stream collector.Status) Health {
 	v := source.Vitals()
 	h := Health{
 		Status: "ok", Ready: v.Ready, Complete: v.Complete, Cursor: v.Cursor, Stream: stream,
-		Store: v.Store, Ceiling: v.Ceiling, Skipped: v.Skipped, Unfollowed: v.Unfollowed,
+		Store: v.Store, Skipped: v.Skipped, Unfollowed: v.Unfollowed,
 	}
 	h.Store.Reason = WithoutAddresses(h.Store.Reason)
 	if h.Cursor != 0 {
 		lag := max(0, v.Lag).Round(time.Millisecond).Seconds()
 		h.LagSeconds = &lag
 	}
-	lacking := h.Unfollowed != nil || h.Ceiling != node.Ceiling{} || v.Completing
+	lacking := h.Unfollowed != nil || v.Completing
 	failing := stream.State == collector.Connecting || stream.State == collector.Stopped || stream.Fault != ""
 	if h.Store.State != "ok" || lacking || failing {
 		h.Status = "degraded"

@@ -75,12 +75,10 @@ export function announce(state, alert) {
   patch($("alert"), [alert && new Text(alert)]);
 }
 
-function troubles({ ready, store, stream, ceiling, unfollowed, labelers = {} }) {
+function troubles({ ready, store, stream, unfollowed, labelers = {} }) {
   return sentence(
     !ready && "The daemon is still loading its index",
     store.reason && `The store has kept the daemon waiting since ${new Date(store.since).toLocaleTimeString()}: ${store.reason}`,
-    ceiling?.reason && `The daemon is ${ceiling.reason}`,
-    ceiling?.passedOver && `A backfill is owed to ${plural(ceiling.passedOver, "account")} once there is memory`,
     unfollowed && `A writer of this store leaves out ${unfollowed.join(", ")}`,
     ready && ["connecting", "stopped"].includes(stream.state) && "The stream is not connected, so new records are late",
     [stream, ...Object.values(labelers)].some((s) => s.fault) && "A source sends nothing that can be used",
