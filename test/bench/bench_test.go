@@ -22,7 +22,6 @@ var (
 	duration  = flag.Duration("duration", time.Second, "how long to send each query, each time")
 	rounds    = flag.Int("rounds", 3, "how many turns each binary takes")
 	limit     = flag.String("gomemlimit", "", "the daemon's GOMEMLIMIT; by default none, and in Million that of fly.toml")
-	cached    = flag.Bool("cache", true, "give the daemon a cache folder")
 	baseline  = flag.String("baseline", "", "a binary that takes turns with today's in Speed")
 	peer      = flag.String("graphql-url", "", "the http:// URL that Peer measures")
 	listen    = flag.String("stream", "", "in Peer: first serve the stream on this address, until the peer has taken it in")

@@ -42,34 +42,3 @@ func BenchmarkLargeRecords(b *testing.B) {
 		return fmt.Sprintf("%d edges, %d commands", len(page.Data.Page.Edges), r.redis.Billed()-before)
 	})
 }
-
-// BenchmarkCeiling fills a daemon that has no cache to each level of memory, and starts it again.
-func BenchmarkCeiling(b *testing.B) {
-	r := newRig(b, nil)
-	defer r.close()
-	r.limit, r.cache = cmp.Or(*limit, deployedLimit(b)), ""
-	table("The ceiling, GOMEMLIMIT="+r.limit, phaseColumns...)
-	r.start()
-	fill := func(phase, reason string, next func() []byte) {
-		r.phase(phase, func() string {
-			for !strings.Contains(r.health().Ceiling.Reason, reason) {
-				frames := make([][]byte, 2000)
-				for i := range frames {
-					frames[i] = next()
-				}
-				r.ingest(frames)
-			}
-			return fmt.Sprintf("%d records; %s", r.records(), r.health().Ceiling.Reason)
-		})
-	}
-	fill("The mix, until records are passed over", "passing over", simnet.NewMix(seed, actors).Next)
-	uploads := crowds()[0]
-	r.phase(uploads.name+" beside that", func() string { return fmt.Sprint(uploads.send(r)) })
-	at := r.health().Cursor
-	fill("Endorsements, until those are too", "all new records:", func() []byte {
-		at++
-		return simnet.Create(at, simnet.Actor(seed, int(at%actors)), "fund.at.endorse", simnet.TID(at), fmt.Sprintf(`{"uri":"s%d.example"}`, at%5003))
-	})
-	r.Kill()
-	r.restart("Start")
-}

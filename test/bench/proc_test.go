@@ -65,7 +65,7 @@ func (r *rig) peaksDuring(work func()) (anonMB, fileMB float64) {
 // mappedMB sums the mappings of files in the cache folder, deleted ones too.
 func (r *rig) mappedMB() (mb float64) {
 	for line := range strings.Lines(r.proc("maps")) {
-		if r.cache != "" && strings.Contains(line, r.cache) {
+		if strings.Contains(line, r.cache) {
 			var from, to uint64
 			_, _ = fmt.Sscanf(line, "%x-%x", &from, &to)
 			mb += float64(to-from) / 1e6

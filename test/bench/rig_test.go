@@ -56,10 +56,7 @@ func (r *rig) label(labels []simnet.Label, flags ...string) {
 
 // launch returns as soon as the daemon answers.
 func (r *rig) launch(flags ...string) {
-	env := []string{"GOMEMLIMIT=" + r.limit}
-	if *cached && r.cache != "" {
-		env = append(env, "ENDORSED_CACHE_DIR="+r.cache) // an older binary would refuse the flag
-	}
+	env := []string{"GOMEMLIMIT=" + r.limit, "ENDORSED_CACHE_DIR=" + r.cache} // an older binary would refuse the flag
 	r.jetstream = simnet.StartJetstream(r.b)
 	sources := []string{"--redis-url", r.redis.URL, "--jetstream-url", r.jetstream.URL}
 	r.Daemon = testkit.ServeBinary(r.b, r.binary, env, slices.Concat(sources, r.directory.flags(), flags)...)
