@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -23,9 +24,13 @@ var (
 	rounds    = flag.Int("rounds", 3, "how many turns each binary takes")
 	limit     = flag.String("gomemlimit", "", "the daemon's GOMEMLIMIT; by default none, and in Million that of fly.toml")
 	baseline  = flag.String("baseline", "", "a binary that takes turns with today's in Speed")
+	pattern   = flag.String("match", "", "a regexp, in any case, for the measures of Speed and the phases of Million")
 	peer      = flag.String("graphql-url", "", "the http:// URL that Peer measures")
 	listen    = flag.String("stream", "", "in Peer: first serve the stream on this address, until the peer has taken it in")
 )
+
+// chosen reports whether -match asks for a measure or a phase.
+func chosen(name string) bool { return regexp.MustCompile("(?i)" + *pattern).MatchString(name) }
 
 func table(title string, columns ...string) {
 	fmt.Printf("\n%s, %d cores\n\n", title, runtime.NumCPU())

@@ -17,6 +17,12 @@ const (
 
 	activities = `query($authors: [String!], $search: String) {
 		orgHypercertsClaimActivity(first: 20, authors: $authors, search: $search) { ` + activityPage + ` } }`
+	// This is activityPage of internal/graphql/bench_test.go. Its nested fields are image and workScope.
+	nested = `query($authors: [String!], $search: String, $after: String) {
+		orgHypercertsClaimActivity(first: 20, authors: $authors, search: $search, after: $after) { ` + counted + `
+		edges { cursor node { uri cid did title shortDescription createdAt startDate endDate labels
+		image { __typename ... on OrgHypercertsDefsUri { uri } }
+		workScope { ... on OrgHypercertsClaimActivityWorkScopeString { scope } } } } } }`
 	labelled = `query($labels: [String!]) {
 		orgHypercertsClaimActivity(first: 20, labels: $labels, excludeAuthorLabels: ["likely-test"]) { ` + activityPage + ` } }`
 	awards = `query($did: String!) { appCertifiedBadgeAward(first: 20, where: { subject: { eq: $did } }) { ` + counted + `

@@ -75,6 +75,25 @@ func (r *rig) checked(q query) source {
 	return nil
 }
 
+// nestedPages walks through the newest 50 pages of activities, by this daemon's own cursors, and repeats those requests.
+func (r *rig) nestedPages() source {
+	c := dial(r.b, r.host())
+	defer c.close()
+	var pages [][]byte
+	for after := ""; len(pages) < 50; {
+		page := graphQL(nested, vars{"after": after})
+		pages = append(pages, request(r.host(), page.path, "", page.body))
+		_, err := c.timed(pages[len(pages)-1])
+		testkit.Must(r.b, err)
+		list := gjson.GetBytes(c.body.Bytes(), "data.*")
+		if !list.Get("edges.19").Exists() || !list.Get("edges.#(node.workScope.scope)").Exists() {
+			r.b.Fatalf("page %d is short or lacks nested fields; are -events too few? %.300s", len(pages), list.Raw)
+		}
+		after = list.Get("pageInfo.endCursor").Str
+	}
+	return func(i int) []byte { return pages[i%len(pages)] }
+}
+
 // lacksFieldOf reports whether the daemon is too old for a query.
 func (r *rig) lacksFieldOf(q query) bool {
 	c := dial(r.b, r.host())

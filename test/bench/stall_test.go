@@ -19,18 +19,15 @@ func BenchmarkStall(b *testing.B) {
 	r := filled(b, s)
 	table(fmt.Sprintf("A count beside costly queries, %d records, 100 events/s", r.records()),
 		"Conditions", "Median", "p99", "Worst", "Costly queries")
-	later := s.later
-	stop := every(10*time.Millisecond, func() {
-		if len(later) > 0 {
-			r.jetstream.Append(later[0])
-			later = later[1:]
-		}
-	})
-	defer stop()
-	for _, lists := range []int{1, 5, 50} {
-		r.countBeside(lists)
+	for _, lists := range costlySizes {
+		got := r.countBeside(lists, &s.later)
+		row(fmt.Sprint(lists*conditions), "%.1f ms | %.1f ms | %.1f ms | %d answered and %d refused during %d counts",
+			ms(median(got.times)), ms(got.p99()), ms(slices.Max(got.times)), got.answered, got.refused, len(got.times))
 	}
 }
+
+// costlySizes are the numbers of lists in a costly query.
+var costlySizes = []int{1, 5, 50}
 
 // conditions is the most that fit in one _or.
 const conditions = 20
@@ -48,7 +45,22 @@ func costly(lists int) call {
 	return graphQL("{"+document.String()+"}", vars{})
 }
 
-func (r *rig) countBeside(lists int) {
+// A stall is the times of the counts, and what became of the costly queries meanwhile.
+type stall struct {
+	sample
+	answered, refused int64
+}
+
+// countBeside takes the events that arrive off the front of later.
+func (r *rig) countBeside(lists int, later *[][]byte) stall {
+	stopEvents := every(10*time.Millisecond, func() {
+		if len(*later) > 0 {
+			r.jetstream.Append((*later)[0])
+			*later = (*later)[1:]
+		}
+	})
+	defer stopEvents()
+
 	var answered, refused atomic.Int64
 	heavy := costly(lists)
 	ask := func() {
@@ -68,12 +80,12 @@ func (r *rig) countBeside(lists int) {
 	defer c.close()
 	count := request(r.host(), "/endorsements?limit=1&subject="+simnet.Actor(seed, 0), "", "")
 	var times []time.Duration
+	began := time.Now()
 	for going := lasting(4 * *duration); going() || answered.Load()+refused.Load() < 2; {
 		time.Sleep(5 * time.Millisecond)
 		took, err := c.timed(count)
 		testkit.Must(r.b, err)
 		times = append(times, took)
 	}
-	row(fmt.Sprint(lists*conditions), "%.1f ms | %.1f ms | %.1f ms | %d answered and %d refused during %d counts",
-		ms(median(times)), ms(percentile(times, 99)), ms(slices.Max(times)), answered.Load(), refused.Load(), len(times))
+	return stall{sample{times, time.Since(began)}, answered.Load(), refused.Load()}
 }
