@@ -24,6 +24,7 @@ var (
 	rounds    = flag.Int("rounds", 3, "how many turns each binary takes")
 	limit     = flag.String("gomemlimit", "", "the daemon's GOMEMLIMIT; by default none, and in Million that of fly.toml")
 	baseline  = flag.String("baseline", "", "a binary that takes turns with today's in Speed")
+	twice     = flag.Bool("million-baseline", false, "run Million on the baseline too")
 	pattern   = flag.String("match", "", "a regexp, in any case, for the measures of Speed and the phases of Million")
 	peer      = flag.String("graphql-url", "", "the http:// URL that Peer measures")
 	listen    = flag.String("stream", "", "in Peer: first serve the stream on this address, until the peer has taken it in")

@@ -31,21 +31,25 @@ func (r *rig) cpu() float64 {
 // settle waits until the daemon is idle, so that work it has put off is not charged to the next measure.
 func (r *rig) settle() {
 	for going := lasting(2 * time.Minute); going(); {
-		before := r.cpu()
+		cpu, read := r.cpu(), r.diskRead()
 		time.Sleep(300 * time.Millisecond)
-		if r.cpu()-before < 0.015 {
+		if r.cpu()-cpu < 0.015 && r.diskRead() == read {
 			return
 		}
 	}
 	r.b.Log("the daemon is still busy")
 }
 
-func statusMB(status, name string) float64 {
-	_, rest, _ := strings.Cut(status, name+":")
-	var kB float64
-	_, _ = fmt.Sscan(rest, &kB)
-	return kB * 1024 / 1e6
+func numberAfter(text, name string) (number float64) {
+	_, rest, _ := strings.Cut(text, name)
+	_, _ = fmt.Sscan(rest, &number)
+	return number
 }
+
+// diskRead returns the bytes that the daemon has had fetched from the disk, by page faults and readahead too.
+func (r *rig) diskRead() float64 { return numberAfter(r.proc("io"), "read_bytes:") }
+
+func statusMB(status, name string) float64 { return numberAfter(status, name+":") * 1024 / 1e6 }
 
 func (r *rig) peakMB() float64 { return statusMB(r.proc("status"), "VmHWM") }
 

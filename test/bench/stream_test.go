@@ -13,6 +13,7 @@ import (
 type stream struct {
 	frames  [][]byte
 	later   [][]byte // the frames that follow
+	last    [][]byte // and those that follow them
 	labels  []simnet.Label
 	shelves []string
 }
@@ -25,6 +26,9 @@ func generate(enough func(events, records int) bool) (s stream) {
 	s.labels, s.shelves = mix.Labels(), mix.Shelves()
 	for range 10_000 {
 		s.later = append(s.later, mix.Next())
+	}
+	for range 10_000 {
+		s.last = append(s.last, mix.Next())
 	}
 	return s
 }
