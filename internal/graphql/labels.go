@@ -32,8 +32,9 @@ func (b *Builder) defineLabels() {
 	label.Get("ver: Int", "Always null: the version is not kept.", func(record.Label) engine.Value { return engine.Null })
 
 	b.AddToAll("labels: [String!]!", "The distinct values of the labels that are in force on it.", func(e index.Entry) engine.Value {
-		distinct := slices.CompactFunc(e.Snapshot().Labels(e, false), func(a, b record.Label) bool { return a.Val == b.Val })
-		return engine.List(distinct, func(label record.Label) engine.Value { return engine.String(label.Val) })
+		return engine.Seq(func(yield func(engine.Value) bool) {
+			e.LabelValues(func(value string) bool { return yield(engine.String(value)) })
+		})
 	})
 	arguments := []engine.Declaration{
 		engine.Declare("sources: [String!]", "Only from these labelers. An empty list is no filter."),

@@ -29,12 +29,10 @@ func appendCID(data []byte, cid syntax.CID) []byte {
 	return appendText(data, cid)
 }
 
-// unpackCID returns no view.
-func unpackCID(held string) syntax.CID {
+func unpackCID(text []byte, held string) []byte {
 	raw, packed := strings.CutPrefix(held, packedStart)
 	if !packed {
-		return syntax.CID(strings.Clone(held))
+		return append(text, held...)
 	}
-	text := append(make([]byte, 0, len(cidStart)+cidDigits), cidStart...)
-	return syntax.CID(cidEncoding.AppendEncode(text, bytesOf(raw)))
+	return cidEncoding.AppendEncode(append(text, cidStart...), bytesOf(raw))
 }

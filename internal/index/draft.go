@@ -70,7 +70,8 @@ func (d *draft) own(t *Table) {
 	d.ownTables[t.place] = true
 	flags := make(map[Flag]*bitset.BitSet, len(t.flags))
 	maps.Copy(flags, t.flags)
-	t.parts, t.flags = slices.Clone(t.parts), flags
+	t.parts = slices.Clone(t.parts)
+	t.setFlags(flags)
 }
 
 // set is a SetFlag.

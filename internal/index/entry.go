@@ -88,6 +88,12 @@ func (e Entry) URI() string {
 	return scheme + repo + e.table.path + rkey
 }
 
+// AppendURI is URI without an allocation.
+func (e Entry) AppendURI(text []byte) []byte {
+	repo, rkey := e.split()
+	return append(append(append(append(text, scheme...), repo...), e.table.path...), rkey...)
+}
+
 // Ref is URI, as a record's name.
 func (e Entry) Ref() record.Ref { return record.Ref{URI: e.URI()} }
 
@@ -111,8 +117,13 @@ func (e Entry) Rev() syntax.TID {
 
 // CID is empty for a tombstone.
 func (e Entry) CID() syntax.CID {
+	return syntax.CID(e.AppendCID(make([]byte, 0, len(cidStart)+cidDigits)))
+}
+
+// AppendCID is CID without an allocation.
+func (e Entry) AppendCID(text []byte) []byte {
 	_, cid, _ := e.row().version()
-	return unpackCID(cid)
+	return unpackCID(text, cid)
 }
 
 // Collection is the record's collection.

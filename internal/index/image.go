@@ -138,7 +138,6 @@ func (x *Index) Restore(image Image) (err error) {
 	s.head, s.nextLapse = image.Head, image.NextLapse
 	for place := range s.tables {
 		t := &s.tables[place]
-		t.flags = map[Flag]*bitset.BitSet{}
 		for flag, words := range image.Flags[place] {
 			t.flags[flag] = bitset.From(words)
 		}

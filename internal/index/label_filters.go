@@ -2,7 +2,6 @@ package index
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -86,11 +85,9 @@ func (r *run) addLabelled(found *bitset.BitSet, test LabelTest) error {
 }
 
 func (r *run) addByLabelFlags(found *bitset.BitSet, onAuthor bool, matches func(src, value string) bool) {
-	for flag, slots := range r.flags {
-		label, isLabel := strings.CutPrefix(string(flag), labelPrefix(onAuthor))
-		src, value, _ := strings.Cut(label, " ")
-		if isLabel && matches(src, value) {
-			found.InPlaceUnion(slots)
+	for _, l := range r.labellings() {
+		if l.onAccount == onAuthor && matches(string(l.src), l.value) {
+			found.InPlaceUnion(l.slots)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
@@ -140,6 +141,43 @@ func (d *draft) lapse(now int64) {
 			break
 		}
 		d.flagSubject(e.label(), false)
+	}
+}
+
+// A labelling is the slots that have a label in force.
+type labelling struct {
+	src       syntax.DID
+	value     string
+	onAccount bool
+	slots     *bitset.BitSet
+}
+
+// labellingsIn picks the labels out of a table's flags, by value.
+func labellingsIn(flags map[Flag]*bitset.BitSet) (found []labelling) {
+	for flag, slots := range flags {
+		for _, onAccount := range [...]bool{false, true} {
+			if label, isLabel := strings.CutPrefix(string(flag), labelPrefix(onAccount)); isLabel {
+				src, value, _ := strings.Cut(label, " ")
+				found = append(found, labelling{syntax.DID(src), value, onAccount, slots})
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b labelling) int { return strings.Compare(a.value, b.value) })
+	return found
+}
+
+// LabelValues yields in order the distinct values of the Labels in force on a record, and reads none of those.
+func (e Entry) LabelValues(yield func(string) bool) {
+	var last *labelling
+	for i, l := range e.table.labellings() {
+		has := l.slots.Test(uint(e.slot)) && (!l.onAccount || e.table.rules.AccountLabels)
+		if !has || last != nil && last.value == l.value || !slices.Contains(e.Snapshot().index.labelers, l.src) {
+			continue
+		}
+		if !yield(l.value) {
+			return
+		}
+		last = &e.table.labellings()[i]
 	}
 }
 

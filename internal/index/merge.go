@@ -24,17 +24,26 @@ const (
 
 // An Effort trades the work of merging against the segments that each read looks in.
 type Effort struct {
-	// A run of at least fewest parts is merged, if its first weighs at most ratio times the rest.
-	ratio  float64
-	fewest int
+	// A run of at least fewest parts is merged, if its first weighs at most ratio times the
+	// rest. For a first part of up to cheapMerge, the ratio is smallRatio.
+	ratio, smallRatio float64
+	fewest            int
 }
 
 var (
 	// Lightly suits a flood: a row is written three or four times on its way to a million.
-	Lightly = Effort{ratio: 0.25, fewest: 8}
-	// Thoroughly suits a quiet moment: each segment ends up several times all the later ones.
-	Thoroughly = Effort{ratio: 6, fewest: 2}
+	Lightly = Effort{ratio: 0.25, smallRatio: 0.25, fewest: 8}
+	// Thoroughly suits a quiet moment. It leaves few small segments, and rewrites a large one only to triple it.
+	Thoroughly = Effort{ratio: 0.5, smallRatio: 6, fewest: 2}
 )
+
+func (e Effort) takes(first, rest int) bool {
+	const cheapMerge = 4 << 20
+	if first <= cheapMerge {
+		return float64(first) <= e.smallRatio*float64(rest)
+	}
+	return float64(first) <= e.ratio*float64(rest)
+}
 
 func newPart(s *segment.Segment, base uint32, held *bitset.BitSet) part {
 	p := part{Segment: s, base: base}
@@ -72,7 +81,7 @@ func (t *Table) crowded(effort Effort, largest int) (from, to int) {
 			if later+weight > largest || keys > mostKeys {
 				break
 			}
-			if float64(weight) <= effort.ratio*float64(later) {
+			if effort.takes(weight, later) {
 				from = i
 			}
 			later += weight
@@ -94,7 +103,7 @@ func (x *Index) overdue() bool {
 		if len(t.parts) < overdueParts {
 			return false
 		}
-		from, to := t.crowded(Effort{Lightly.ratio, overdueParts}, x.largest())
+		from, to := t.crowded(Effort{Lightly.ratio, Lightly.smallRatio, overdueParts}, x.largest())
 		return to-from >= overdueParts
 	})
 }

@@ -102,6 +102,7 @@ const createdAtField = "createdAt"
 var bySortAt, byCreatedAt = numbered(orders, 0), numbered(orders, 1)
 
 func (s *stager) placeInOrders(e Entry) {
+	s.Rank(e.SortAt())
 	s.Place(bySortAt, e.SortAt())
 	if createdAt := s.table.createdAt; createdAt != nil {
 		s.Place(byCreatedAt, createdAt.place(e).Number)

@@ -3,6 +3,7 @@ package index
 import (
 	"sync/atomic"
 
+	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
@@ -44,6 +45,7 @@ func (x *Index) emptySnapshot(seed seed) *Snapshot {
 	s := &Snapshot{index: x, seed: seed, tables: make([]Table, firstCollection+len(x.Catalog.All)), moved: make(chan struct{}), health: newHealth()}
 	for place := range s.tables {
 		s.tables[place] = Table{layout: &layout{place: place}, snapshot: s}
+		s.tables[place].setFlags(map[Flag]*bitset.BitSet{})
 		if place >= firstCollection {
 			collection := x.Catalog.All[place-firstCollection]
 			s.tables[place].layout = newLayout(place, collection, x.Catalog.Rules(collection.NSID))

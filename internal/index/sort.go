@@ -1,6 +1,7 @@
 package index
 
 import (
+	"math"
 	"slices"
 
 	"github.com/bits-and-blooms/bitset"
@@ -30,7 +31,39 @@ func entriesOf(items []placed) []Entry {
 	return entries
 }
 
+// shortlist takes out of a set the entries that their sortAt alone keeps off a page of so many.
+// That is each one's rank, so it reads no row, where each might be a page of the disk.
+func (r *run) shortlist(set *bitset.BitSet, want int) {
+	sign := int64(r.Order.direction())
+	rankOf := func(slot uint) int64 {
+		p := r.partOf(uint32(slot))
+		return sign * p.Rank(uint32(slot)-p.base)
+	}
+	first, last := int64(math.MinInt64), int64(math.MaxInt64)
+	if r.After != nil {
+		first = sign * max(r.After.Number, -math.MaxInt64)
+	}
+	beyond := make([]int64, 0, set.Count())
+	for slot := range set.EachSet() {
+		if rank := rankOf(slot); rank > first {
+			beyond = append(beyond, rank)
+		}
+	}
+	if len(beyond) > want {
+		slices.Sort(beyond)
+		last = beyond[want-1]
+	}
+	for slot := range set.EachSet() {
+		if rank := rankOf(slot); rank < first || rank > last {
+			set.Clear(slot)
+		}
+	}
+}
+
 func (r *run) sort(set *bitset.BitSet, want int, place func(Entry) Cursor) ([]Entry, error) {
+	if r.Order.Field == "" {
+		r.shortlist(set, want)
+	}
 	compare := r.Order.compare
 	var after placed
 	if r.After != nil {

@@ -2,6 +2,7 @@ package index
 
 import (
 	"iter"
+	"sync"
 	"sync/atomic"
 
 	"github.com/bits-and-blooms/bitset"
@@ -18,6 +19,8 @@ type Table struct {
 	snapshot *Snapshot
 	parts    []part // oldest first
 	flags    map[Flag]*bitset.BitSet
+	// labellings has the flags that are labels. It is worked out when a reader first asks.
+	labellings func() []labelling
 	// stagedBody is that of the last entry of a stager, whose table has no snapshot.
 	stagedBody string
 }
@@ -93,6 +96,11 @@ const (
 )
 
 var noSlots = bitset.New(0)
+
+// setFlags gives t a map of flags, which may change until its snapshot is finished.
+func (t *Table) setFlags(flags map[Flag]*bitset.BitSet) {
+	t.flags, t.labellings = flags, sync.OnceValue(func() []labelling { return labellingsIn(flags) })
+}
 
 // flag returns the slots that have a flag. They must not be changed.
 func (t *Table) flag(flag Flag) *bitset.BitSet {

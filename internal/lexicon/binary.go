@@ -63,7 +63,7 @@ func (c *cleaner) link(v jsontree.Value) error {
 			link = taggedCID(value.Str())
 		}
 	}
-	if !isCID(link) {
+	if !IsCID(link) {
 		return errNotLink
 	}
 	c.quote(link)

@@ -14,8 +14,8 @@ import (
 // formats holds the check of each string format.
 var formats = map[string]func(string) bool{
 	"at-identifier": parses(syntax.ParseAtIdentifier),
-	"at-uri":        isATURI,
-	"cid":           isCID,
+	"at-uri":        IsATURI,
+	"cid":           IsCID,
 	"datetime":      isDatetime,
 	"did":           parses(syntax.ParseDID),
 	"handle":        parses(syntax.ParseHandle),
@@ -70,18 +70,23 @@ func isDatetime(text string) bool {
 // The patterns behind the next two take microseconds, and most records hold a
 // strongRef. Each accepts the usual form at once and leaves the rest to indigo.
 
-func isCID(text string) bool {
+// IsCID reports whether a text has the syntax of a CID.
+func IsCID(text string) bool {
 	const usualLength = 59
 	return len(text) == usualLength && text[0] == 'b' && isPlain(text) || parses(syntax.ParseCID)(text)
 }
 
-func isATURI(text string) bool {
+// IsATURI reports whether a text has the syntax of an AT-URI.
+func IsATURI(text string) bool { return IsUsualRecordURI(text) || parses(syntax.ParseATURI)(text) }
+
+// IsUsualRecordURI reports true for most valid URIs of records in the repo of a DID, and for no other text.
+func IsUsualRecordURI(text string) bool {
 	const maxKeyBytes = 512
 	path, hasScheme := strings.CutPrefix(text, "at://")
 	did, path, _ := strings.Cut(path, "/")
 	collection, key, _ := strings.Cut(path, "/")
 	usualKey := key != "" && len(key) <= maxKeyBytes && isPlain(key)
-	return hasScheme && usualKey && parses(syntax.ParseDID)(did) && isCollection(collection) || parses(syntax.ParseATURI)(text)
+	return hasScheme && usualKey && parses(syntax.ParseDID)(did) && isCollection(collection)
 }
 
 // collections remembers a few valid NSIDs.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"endorsed/internal/lexicon"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
@@ -23,6 +25,9 @@ func NewRef(did syntax.DID, collection syntax.NSID, rkey syntax.RecordKey) Ref {
 
 // ParseRef checks that uri names one record in the repo of a DID.
 func ParseRef(uri string) (Ref, error) {
+	if lexicon.IsUsualRecordURI(uri) {
+		return Ref{uri}, nil
+	}
 	parsed, err := syntax.ParseATURI(uri)
 	switch {
 	case err != nil:

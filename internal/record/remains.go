@@ -6,6 +6,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 
+	"endorsed/internal/lexicon"
 	"endorsed/normalize"
 )
 
@@ -56,13 +57,13 @@ func (c *Collection) keep(value gjson.Result, depth int) string {
 		return ""
 	}
 	var parts []string
-	size, isRef := 0, isATURI(value.Get("uri").Str)
+	size, isRef := 0, value.IsObject() && isATURI(value.Get("uri").Str)
 	value.ForEach(func(name, part gjson.Result) bool {
 		var kept string
 		switch {
 		case value.IsArray():
 			kept = c.keep(part, depth-1)
-		case isRef && name.Str == "cid" && isCID(part.Str):
+		case isRef && name.Str == "cid" && lexicon.IsCID(part.Str):
 			kept = `"cid":` + part.Raw
 		default:
 			kept = c.keepProperty(name, part, depth-1)
@@ -90,15 +91,4 @@ func isReferenceOrTime(text string) bool {
 	return isTime || isATURI(text)
 }
 
-func isATURI(text string) bool {
-	if !strings.HasPrefix(text, scheme) {
-		return false
-	}
-	_, err := syntax.ParseATURI(text)
-	return err == nil
-}
-
-func isCID(text string) bool {
-	_, err := syntax.ParseCID(text)
-	return err == nil
-}
+func isATURI(text string) bool { return strings.HasPrefix(text, scheme) && lexicon.IsATURI(text) }

@@ -16,7 +16,7 @@ const (
 	saveEvery = 5 * time.Second
 	saveBytes = 4 << 20
 	// mostOnHeap is how far new segments may get ahead of the disk.
-	mostOnHeap = 24 << 20
+	mostOnHeap = 16 << 20
 )
 
 func (v *View) apply(drops []record.Key, batch *index.Batch, step index.Step) {

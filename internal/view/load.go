@@ -98,7 +98,7 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err e
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.
-const loadBytes, maxLoaders = 16 << 20, 4
+const loadBytes, maxLoaders = 10 << 20, 4
 
 // readAll corrects the index in place, so a reload keeps answering and needs no second copy.
 func (v *View) readAll(ctx context.Context, head record.Position) error {

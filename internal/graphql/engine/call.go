@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"endorsed/internal/base/budget"
 )
@@ -21,6 +22,7 @@ type Call struct {
 	operation *Operation
 	node      *node // being resolved
 	out       []byte
+	scratch   []byte
 	path      []step
 	errs      []*Error
 	fatal     *Error // ends the operation with no data
@@ -50,9 +52,15 @@ func (c *Call) reusable() bool {
 func (c *Call) release() {
 	c.cancel()
 	if c.reusable() {
-		*c = Call{out: c.out, path: c.path}
+		*c = Call{out: c.out, scratch: c.scratch, path: c.path}
 		calls.Put(c)
 	}
+}
+
+// Built is a String that is built in the call's own buffer, and so is good only as a resolver's answer.
+func (c *Call) Built(build func(text []byte) []byte) Value {
+	c.scratch = build(c.scratch[:0])
+	return String(unsafe.String(unsafe.SliceData(c.scratch), len(c.scratch)))
 }
 
 // Spend charges the operation for work that a resolver is about to do. If it

@@ -40,11 +40,16 @@ func (b *Builder) Size() int { return len(b.pending) + 16*len(b.mentions) }
 
 // Add begins a doc, and returns a view of it that lasts until Finish.
 func (b *Builder) Add(name string, value []byte, body string) Doc {
-	b.beginDoc(0)
+	b.beginDoc(0, 0)
 	b.bodies, b.bodyBytes = append(b.bodies, body), b.bodyBytes+len(body)
 	start := len(b.pending)
 	b.pending = appendDoc(roomy(b.pending, len(name)+len(value)), name, value)
 	return Doc(view(b.pending[start:]))
+}
+
+// Rank gives the last doc its rank.
+func (b *Builder) Rank(rank int64) {
+	order.PutUint64(b.traits[len(b.traits)-traitsBytes:], uint64(rank))
 }
 
 // Post puts the last doc in a posting.

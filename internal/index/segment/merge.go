@@ -60,7 +60,7 @@ func (m *Merge) write(ctx context.Context, w *writer) error {
 	m.origins = make([]origin, 0, docs)
 	w.dictionary = make([]byte, 0, keys*entryBytes)
 	w.offsets = make([]byte, 0, (docs+1)*offsetsBytes)
-	w.keyCounts = make([]byte, 0, docs*keyCountBytes)
+	w.traits = make([]byte, 0, docs*traitsBytes)
 	m.writeRows(w)
 	lists := newListMerge(m)
 	for key := lists.lowest(); key != noKey && w.err == nil; key = lists.lowest() {
@@ -115,7 +115,8 @@ func (m *Merge) writeRows(w *writer) {
 		heads = heads[:len(heads)-1]
 		m.Numbers[first.source][first.doc] = uint32(len(m.origins))
 		m.origins = append(m.origins, first.origin)
-		w.beginDoc(m.Sources[first.source].KeyCount(first.doc))
+		s := m.Sources[first.source]
+		w.beginDoc(s.Rank(first.doc), s.KeyCount(first.doc))
 		w.pending = append(w.pending, first.row...)
 		push(origin{first.source, first.doc + 1})
 	}

@@ -10,7 +10,7 @@
 //	bodies      each doc's body, apart from the rows so that a scan passes over none
 //
 //	offsets     where each doc's row and body begin, and where the last ones end
-//	key counts  how many lists each doc is in
+//	traits      each doc's rank, and how many lists it is in
 //	directory   for each value of the keys' top bits: where those begin, and their tags
 //	checksums   one for each block of the first four sections
 //	footer      the sizes, and a checksum of the last five sections
@@ -28,8 +28,8 @@ import (
 )
 
 const (
-	offsetsBytes  = 8 // of a row and a body
-	keyCountBytes = 2
+	offsetsBytes  = 8  // of a row and a body
+	traitsBytes   = 10 // a rank and a count of lists
 	entryBytes    = 12 // a key and a reference
 	bucketBytes   = 8  // a place in the dictionary and some tags
 	checksumBytes = 4
@@ -58,10 +58,10 @@ func (k Key) tags() uint32 { return 1<<(k>>1&31) | 1<<(k>>6&31) }
 type Segment struct {
 	data []byte
 	// blocks is all that comes before the head. Only read gives out its bytes.
-	blocks                                   []byte
-	offsets, keyCounts, directory, checksums []byte
-	dictionary, keys                         int  // where it begins, and its length
-	shift                                    uint // takes a key to its place in the directory
+	blocks                                []byte
+	offsets, traits, directory, checksums []byte
+	dictionary, keys                      int  // where it begins, and its length
+	shift                                 uint // takes a key to its place in the directory
 
 	checked []atomic.Bool // for each block
 	damaged atomic.Bool
@@ -78,7 +78,7 @@ func directoryBytes(keys int) int { return (1<<directoryBits(keys) + 1) * bucket
 
 // headBytes is the size of the head of a segment with so many docs, keys and bytes before that.
 func headBytes(docs, keys, size int) int {
-	return (docs+1)*offsetsBytes + docs*keyCountBytes + directoryBytes(keys) + blockCount(size)*checksumBytes + footerBytes
+	return (docs+1)*offsetsBytes + docs*traitsBytes + directoryBytes(keys) + blockCount(size)*checksumBytes + footerBytes
 }
 
 // parse finds the sections by the footer. It returns nil if they do not add up.
@@ -97,7 +97,7 @@ func parse(data []byte) *Segment {
 		return section
 	}
 	return &Segment{
-		data: data, blocks: take(size), offsets: take((docs + 1) * offsetsBytes), keyCounts: take(docs * keyCountBytes),
+		data: data, blocks: take(size), offsets: take((docs + 1) * offsetsBytes), traits: take(docs * traitsBytes),
 		directory: take(directoryBytes(keys)), checksums: take(blockCount(size) * checksumBytes),
 		dictionary: dictionary, keys: keys, shift: 64 - directoryBits(keys), checked: make([]atomic.Bool, blockCount(size)),
 	}
@@ -110,7 +110,7 @@ func number(section []byte, i int) int { return int(order.Uint32(section[4*i:]))
 func (s *Segment) Bytes() []byte { return s.data }
 
 // Len counts the docs.
-func (s *Segment) Len() int { return len(s.keyCounts) / keyCountBytes }
+func (s *Segment) Len() int { return len(s.traits) / traitsBytes }
 
 // The two runs of bytes that a doc has.
 const ofRow, ofBody = 0, 1
@@ -136,7 +136,10 @@ func (s *Segment) Body(doc uint32, from, size int) string {
 }
 
 // KeyCount returns how many lists a doc is in, up to 65,535.
-func (s *Segment) KeyCount(doc uint32) int { return int(order.Uint16(s.keyCounts[doc*keyCountBytes:])) }
+func (s *Segment) KeyCount(doc uint32) int { return int(order.Uint16(s.traits[doc*traitsBytes+8:])) }
+
+// Rank returns the number that a doc is most often sorted by. It reads only the head.
+func (s *Segment) Rank(doc uint32) int64 { return int64(order.Uint64(s.traits[doc*traitsBytes:])) }
 
 // Weight is about the bytes that a doc takes.
 func (s *Segment) Weight(doc uint32) int {

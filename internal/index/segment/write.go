@@ -24,20 +24,20 @@ type writer struct {
 	flushed int
 	err     error
 
-	offsets, keyCounts, dictionary, checksums []byte
-	gaps                                      []byte // room to work in
+	offsets, traits, dictionary, checksums []byte
+	gaps                                   []byte // room to work in
 }
 
 func (w *writer) reset() {
 	*w = writer{
-		pending: w.pending[:0], offsets: w.offsets[:0], keyCounts: w.keyCounts[:0],
+		pending: w.pending[:0], offsets: w.offsets[:0], traits: w.traits[:0],
 		dictionary: w.dictionary[:0], checksums: w.checksums[:0], gaps: w.gaps,
 	}
 }
 
 func (w *writer) position() uint32 { return uint32(w.flushed + len(w.pending)) }
 
-func (w *writer) docs() int { return len(w.keyCounts) / keyCountBytes }
+func (w *writer) docs() int { return len(w.traits) / traitsBytes }
 
 func (w *writer) keys() int { return len(w.dictionary) / entryBytes }
 
@@ -62,15 +62,15 @@ func (w *writer) sum(blocks []byte) {
 }
 
 // beginDoc must be followed by appending the doc's row to pending.
-func (w *writer) beginDoc(keyCount int) {
+func (w *writer) beginDoc(rank int64, keyCount int) {
 	w.flush()
 	w.endDocs()
-	w.keyCounts = order.AppendUint16(w.keyCounts, uint16(keyCount))
+	w.traits = order.AppendUint16(order.AppendUint64(w.traits, uint64(rank)), uint16(keyCount))
 }
 
 // countKey adds one to the last doc's count.
 func (w *writer) countKey() {
-	last := w.keyCounts[len(w.keyCounts)-keyCountBytes:]
+	last := w.traits[len(w.traits)-2:]
 	order.PutUint16(last, min(order.Uint16(last), math.MaxUint16-1)+1)
 }
 
@@ -146,7 +146,7 @@ func (w *writer) finish(body func(doc int) string) error {
 	w.sum(w.pending)
 	size, head := w.position(), len(w.pending)
 	w.pending = slices.Grow(w.pending, headBytes(w.docs(), w.keys(), int(size)))
-	w.pending = append(append(w.pending, w.offsets...), w.keyCounts...)
+	w.pending = append(append(w.pending, w.offsets...), w.traits...)
 	w.directory()
 	w.pending = append(w.pending, w.checksums...)
 	for _, n := range [...]uint32{uint32(w.docs()), uint32(w.keys()), dictionary, size} {
