@@ -2,8 +2,11 @@ package store
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
+	"io"
 	"os"
 	"runtime/debug"
 	"strconv"
@@ -24,6 +27,10 @@ func cutShort(size, needed int64) error {
 	return fmt.Errorf("it is cut short, to %d of at least %d bytes", size, needed)
 }
 
+func malformed(reason any) error {
+	return fmt.Errorf("a page is malformed (%.200s)", fmt.Sprint(reason))
+}
+
 // guard reports a panic as damage, for that is how bbolt meets a bad page.
 func guard(path string, do func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -33,14 +40,15 @@ func guard(path string, do func() error) (err error) {
 		case interface{ Addr() uintptr }:
 			err = damaged(path, errors.New("a part of it is gone or cannot be read"))
 		default:
-			err = damaged(path, fmt.Errorf("a page is malformed (%.200s)", fmt.Sprint(reason)))
+			err = damaged(path, malformed(reason))
 		}
 	}()
 	return do()
 }
 
 // checkFile cannot write: it opens the file only for reading, under a lock that keeps writers out.
-func checkFile(path string) error {
+// A fresh file, which this process has just made, is spared the child.
+func checkFile(path string, fresh bool) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -63,12 +71,35 @@ func checkFile(path string) error {
 	if err != nil {
 		return err
 	}
-	err = checkPages(file, info.Size(), db.Info().PageSize)
-	if err == nil {
-		err = db.View(checkBuckets)
-	}
+	err = db.View(func(tx *bolt.Tx) error {
+		if info.Size() < tx.Size() {
+			return cutShort(info.Size(), tx.Size())
+		}
+		return checkHeaders(file, db.Info().PageSize)
+	})
 	if err != nil {
 		return damaged(path, err)
+	}
+	if fresh {
+		return nil
+	}
+	_, _ = io.Copy(io.Discard, file) // bbolt turns read-ahead off, so it would fetch an uncached file page by page
+	return checkInChild(path)
+}
+
+// checkHeaders wants both meta pages whole. bbolt would take the other one, and lose the last commit without a word.
+func checkHeaders(file *os.File, pageSize int) error {
+	const metaAt, checksumAt = 16, 56
+	for id := range 2 {
+		meta := make([]byte, checksumAt+8)
+		if _, err := file.ReadAt(meta, int64(id*pageSize+metaAt)); err != nil {
+			return err
+		}
+		sum := fnv.New64a()
+		sum.Write(meta[:checksumAt])
+		if sum.Sum64() != binary.NativeEndian.Uint64(meta[checksumAt:]) {
+			return fmt.Errorf("header page %d fails its checksum", id)
+		}
 	}
 	return nil
 }
@@ -84,6 +115,9 @@ func checkBuckets(tx *bolt.Tx) error {
 	for _, name := range buckets {
 		if tx.Bucket(name) == nil {
 			return fmt.Errorf("it has no %q bucket", name)
+		}
+		if !lengthsAddUp(tx.Bucket(name)) {
+			return malformed(fmt.Sprintf("the lengths in its %q bucket do not add up", name))
 		}
 	}
 	if !keysHaveSize(tx.Bucket(logBucket), 16) || !keysHaveSize(tx.Bucket(claimsBucket), 8+sha256.Size) {
@@ -101,6 +135,33 @@ func checkBuckets(tx *bolt.Tx) error {
 		return errors.New("its cursor is not a time")
 	}
 	return nil
+}
+
+// checkLeaves finds a leaf whose count became 0. Tx.Check passes it, and a cursor steps over its rows.
+func checkLeaves(tx *bolt.Tx) error {
+	for id := 0; ; id++ {
+		page, err := tx.Page(id)
+		switch {
+		case page == nil:
+			return err
+		case page.Type == "leaf" && page.Count == 0:
+			return malformed(fmt.Sprintf("page %d has no keys", id))
+		case page.Type != "free" && page.Type != "meta":
+			id += page.OverflowCount
+		}
+	}
+}
+
+// lengthsAddUp finds a wrong count or length in a leaf, which Tx.Check passes, and which would
+// hide rows or cut them. bbolt leaves no gaps, so the entries must fill what Stats says is in use.
+func lengthsAddUp(b *bolt.Bucket) bool {
+	const headerSize = 16 // of a page, and of an entry
+	stats, cursor := b.Stats(), b.Cursor()
+	used := headerSize * (stats.LeafPageN + stats.InlineBucketN)
+	for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
+		used += headerSize + len(key) + len(value)
+	}
+	return used == stats.LeafInuse+stats.InlineBucketInuse && int64(used) < b.Tx().Size()
 }
 
 func keysHaveSize(b *bolt.Bucket, size int) bool {

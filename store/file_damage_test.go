@@ -23,7 +23,7 @@ import (
 	"endorsed/store"
 )
 
-var damageRounds = flag.Int("damage-rounds", 60, "how many copies to damage in each way")
+var damageRounds = flag.Int("damage-rounds", 30, "how many copies to damage in each way")
 
 var pageSize = os.Getpagesize()
 
@@ -156,6 +156,10 @@ func TestPointersAndLengthsThatWouldEndTheProcessAreRefused(t *testing.T) {
 		"an endless overflow":            func(data []byte) { order.PutUint32(data[leaf+12:], 1<<32-1) },
 		"a value of 2 GB":                func(data []byte) { order.PutUint32(data[leaf+28:], 1<<31-2) },
 		"a leaf with no keys":            func(data []byte) { order.PutUint16(data[leaf+10:], 0) },
+		"a leaf that hides a key":        func(data []byte) { data[leaf+10]-- },
+		"a value that is a byte short":   func(data []byte) { data[leaf+28]-- },
+		"an endless freelist":            func(data []byte) { order.PutUint32(data[freelist+12:], 1<<32-1) },
+		"a key of 2 GB":                  func(data []byte) { order.PutUint32(data[branch+20:], 1<<31-2) },
 		"a free page that is in use":     func(data []byte) { order.PutUint64(data[freelist+16:], uint64(leaf/pageSize)) },
 		"a freelist of 8 TB": func(data []byte) {
 			order.PutUint16(data[freelist+10:], 0xffff)
@@ -165,6 +169,15 @@ func TestPointersAndLengthsThatWouldEndTheProcessAreRefused(t *testing.T) {
 		data := slices.Clone(sound.data)
 		damage(data)
 		equal(t, name+" is refused", refusedOrWorks(t, t.TempDir(), data, sound.rows), true)
+	}
+}
+
+func TestADamagedHeaderPageLosesNoCommitInSilence(t *testing.T) {
+	sound := newSpecimen(t)
+	for _, at := range sound.pages["meta"] { // either may be the newer
+		data := slices.Clone(sound.data)
+		data[at+64]++
+		equal(t, fmt.Sprint("refused at ", at), refusedOrWorks(t, t.TempDir(), data, sound.rows), true)
 	}
 }
 

@@ -27,14 +27,15 @@ func HasFile(dir string) bool {
 // OpenFile opens or creates the embedded store in dir, for this process alone.
 // It refuses a damaged file with ErrUnusable, and writes nothing to one that exists.
 func OpenFile(dir string) (*Store, error) {
-	if !HasFile(dir) {
+	fresh := !HasFile(dir)
+	if fresh {
 		if err := createFile(dir); err != nil {
 			return nil, err
 		}
 	}
 	f := &fileBackend{path: filepath.Join(dir, fileName), committed: make(chan struct{})}
 	err := guard(f.path, func() (err error) {
-		if err := checkFile(f.path); err != nil {
+		if err := checkFile(f.path, fresh); err != nil {
 			return err
 		}
 		f.db, err = openBolt(f.path, bolt.Options{})

@@ -32,7 +32,7 @@ func TestEveryVerbExplainsADamagedFileAndLeavesIt(t *testing.T) {
 		"it is cut short":         sound[:header+100],
 		"it does not begin as a":  bytes.Repeat([]byte("not a store\n"), 2000),
 		"header page 0 fails its": slices.Concat(make([]byte, header/2), sound[header/2:]),
-		"page ":                   slices.Concat(sound[:header], make([]byte, len(sound)-header)),
+		"a page is malformed":     slices.Concat(sound[:header], make([]byte, len(sound)-header)),
 	} {
 		testkit.Must(t, os.WriteFile(path, data, 0o600))
 		says := append([]string{path + " is damaged: " + what}, advice...)
