@@ -54,6 +54,7 @@ type meteredConn struct {
 }
 
 // A meteredSocket still lets go-redis see that an idle connection has closed.
+// The limit on idle time cannot stand in for that: a restart closes fresh connections too.
 type meteredSocket struct {
 	*meteredConn
 	socket

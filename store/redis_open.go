@@ -77,8 +77,17 @@ func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error)
 	query := u.Query()
 	cluster := query.Get("cluster") == "true"
 	query.Del("cluster")
-	// One retry replaces a stale connection; the callers do the waiting.
-	for name, value := range map[string]string{"max_retries": "1", "read_timeout": "15s", "pool_size": "16"} {
+	defaults := map[string]string{
+		"max_retries":  "1", // to replace a stale connection; the callers do the waiting
+		"read_timeout": "15s",
+		"pool_size":    "16",
+		// Hosted servers close idle connections, Upstash after a time that it does not state.
+		// go-redis cannot see that through TLS, and would spend its retry on a second closed one.
+		"conn_max_idle_time":              cmp.Or(query.Get("idle_timeout"), "10s"),
+		"conn_max_lifetime_reap_interval": "5s",
+	}
+	query.Del("idle_timeout") // the older name, which go-redis refuses beside the newer
+	for name, value := range defaults {
 		if !query.Has(name) {
 			query.Set(name, value)
 		}

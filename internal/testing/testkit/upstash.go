@@ -12,7 +12,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
+
+// upstashIdle is a guess on the short side, since Upstash does not state its own.
+// A blocking read does not count as idle, as in Redis.
+const upstashIdle = 30 * time.Second
 
 // An Upstash stands before a real Redis, and makes it behave as the hosted one may:
 //
@@ -21,9 +26,12 @@ import (
 //   - Lua unpacks few values at once. It allows fewer than the real one, to hold us to our margin.
 //   - ZUNION takes no plain sets.
 //   - INFO gives the size of the data under another name.
+//   - An idle connection is closed. As under TLS, its client learns that only by sending a command.
 type Upstash struct {
 	// Limit is the most bytes of a request or a reply. Refused counts those over it, and Stale the replica's answers.
 	Limit, Refused, Stale atomic.Int64
+	// Open counts the connections that neither side has closed.
+	Open atomic.Int64
 
 	primary *Redis
 	replica *laggard
@@ -79,12 +87,29 @@ func (u *Upstash) serve(ctx context.Context, client net.Conn) {
 			commands <- command
 		}
 	}()
-	for command := range commands {
-		reply := s.answer(command)
-		if len(reply) == 0 {
-			return
+	if idle := s.converse(client, commands); idle {
+		<-commands
+	}
+}
+
+// converse answers commands until either side leaves, or none has come for too long.
+func (s *session) converse(client net.Conn, commands <-chan message) (idle bool) {
+	s.Open.Add(1)
+	defer s.Open.Add(-1)
+	for {
+		select {
+		case <-time.After(upstashIdle):
+			return true
+		case command, ok := <-commands:
+			if !ok || len(command.words) == 0 { // such as the store's probe for TLS
+				return false
+			}
+			reply := s.answer(command)
+			if len(reply) == 0 {
+				return false
+			}
+			_, _ = client.Write(reply)
 		}
-		_, _ = client.Write(reply)
 	}
 }
 
