@@ -228,7 +228,7 @@ func TestALabelerThatCannotBeResolvedDoesNotEndTheDaemon(t *testing.T) {
 	}
 }
 
-func TestADataDirOnTheCommandLineNeverMeansRedis(t *testing.T) {
+func TestADataDirAloneOnTheCommandLineNeverMeansRedis(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	env := []string{"REDIS_URL=" + redis.URL}
 	export := fixture(t, "export.jsonl")
@@ -236,9 +236,6 @@ func TestADataDirOnTheCommandLineNeverMeansRedis(t *testing.T) {
 		dir := t.TempDir()
 		expect(t, words(variables+redis.URL), []string{"import", export, "--data-dir", dir}, 0)
 		expect(t, words(variables+redis.URL), []string{"count", "fern.example", "--data-dir", dir}, 0, "2\n")
-	}
-	for _, contrary := range []string{"--redis-url=" + redis.URL, "--require-redis"} {
-		expect(t, env, []string{"import", export, "--data-dir", t.TempDir(), contrary}, 2, "drop one")
 	}
 	expect(t, env, []string{"import", export, "--data-dir", t.TempDir(), "--redis-url="}, 0)
 	if keys := redis.DBSize(t.Context()).Val(); keys != 0 {

@@ -72,8 +72,8 @@ func (r *cacheRig) bypass(count int) {
 	daemon.Stop()
 }
 
-// answersAsWithoutACache compares a daemon with one that reads the store.
-func (r *cacheRig) answersAsWithoutACache(d *testkit.Daemon) {
+// answersAsFromTheRows compares a daemon with one that reads the store.
+func (r *cacheRig) answersAsFromTheRows(d *testkit.Daemon) {
 	r.Helper()
 	fresh := r.replica()
 	defer fresh.Kill()
@@ -114,9 +114,10 @@ func (r *cacheRig) write(path string, data []byte) {
 	r.must(os.WriteFile(path, data, 0o600))
 }
 
+// flipAByte flips one near the end, which in a segment is the head.
 func (r *cacheRig) flipAByte(path string) {
 	data := r.read(path)
-	data[len(data)/2] ^= 1
+	data[len(data)-30] ^= 1
 	r.write(path, data)
 }
 

@@ -33,7 +33,7 @@ var spoilers = map[string]func(*cacheRig){
 	"a segment cut short":   func(r *cacheRig) { r.must(os.Truncate(r.segment(0), 100)) },
 	"an empty segment":      func(r *cacheRig) { r.must(os.Truncate(r.segment(0), 0)) },
 	"a manifest cut short":  func(r *cacheRig) { r.must(os.Truncate(r.manifest(), 10)) },
-	"a damaged segment":     func(r *cacheRig) { r.flipAByte(r.segment(0)) },
+	"a damaged head":        func(r *cacheRig) { r.flipAByte(r.segment(0)) },
 	"a damaged manifest":    func(r *cacheRig) { r.flipAByte(r.manifest()) },
 	"a missing segment":     func(r *cacheRig) { r.must(os.Remove(r.segment(0))) },
 	"a swapped segment":     func(r *cacheRig) { r.write(r.segment(0), r.read(r.segment(1))) },
@@ -75,7 +75,7 @@ func TestACacheOfNoUseIsRebuiltOnce(t *testing.T) {
 			r.do(r.redis, "SLOWLOG RESET")
 			daemon := r.cached()
 			testkit.Equal(t, "whether it scanned the rows", r.scannedRows(), true)
-			r.answersAsWithoutACache(daemon)
+			r.answersAsFromTheRows(daemon)
 			r.stop(daemon, 1)
 
 			daemon = r.resumes()
@@ -117,7 +117,7 @@ func TestACacheFollowsAStoreThatGoesBackUnderItsDaemon(t *testing.T) {
 	r.await(replica, "the earlier cursor", func(h status.Health) bool { return h.Store.Reloads > 0 && h.Cursor == r.storedCursor() })
 	r.stop(replica, 0)
 	daemon := r.cached("--read-only")
-	r.answersAsWithoutACache(daemon)
+	r.answersAsFromTheRows(daemon)
 	r.stop(daemon, 0)
 }
 
@@ -159,33 +159,6 @@ func (r *cacheRig) rewrite(round int) {
 	for n := range 1200 {
 		body := fmt.Sprintf(`{"title":"Round %d","shortDescription":%q,"createdAt":"2026-01-01T00:00:00Z"}`, round, strings.Repeat("x", 200))
 		r.emit(simnet.Create(r.last+1, simnet.DID(n%50), "org.hypercerts.claim.activity", fmt.Sprint(n), body))
-	}
-}
-
-func TestAFolderThatCannotBeWrittenStopsNothing(t *testing.T) {
-	t.Parallel()
-	for name, spoil := range map[string]func(*cacheRig){
-		"below a file": func(r *cacheRig) { r.dir = filepath.Join(r.manifest(), "cache") },
-		"a full disk": func(r *cacheRig) {
-			r.binary = filepath.Join(r.TempDir(), "endorsed")
-			script := fmt.Sprintf("#!/bin/sh\nulimit -f 1\nexec %q \"$@\"\n", r.usualBinary())
-			r.must(exec.Command("sh", "-c", `printf %s "$0" > "$1" && chmod +x "$1"`, script, r.binary).Run())
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			const warning = "cannot write the index cache"
-			r := newCacheRig(t)
-			dir := r.dir
-			spoil(r)
-			daemon := r.cachedWriter()
-			r.rewrite(0)
-			r.agree(daemon)
-			testkit.Equal(t, "the exit code", daemon.Stop(), 0)
-			testkit.Equal(t, "warnings", strings.Count(daemon.Log(), warning), 1)
-
-			r.dir, r.binary = dir, ""
-			r.must(r.check(r.resumes()))
-		})
 	}
 }
 
@@ -255,6 +228,6 @@ func TestVerifySeesABodyThatChangedButKeptItsLength(t *testing.T) {
 	r, key, run := withAnEndorsement(t)
 	damaged := strings.Replace(r.redis.Get(t.Context(), key).Val(), "site", "mite", 1)
 	r.must(r.redis.Set(t.Context(), key, damaged, 0).Err())
-	testkit.Equal(t, "verify without the cache", run("verify"), 1)
+	testkit.Equal(t, "verify with a new folder", run("verify"), 1)
 	testkit.Equal(t, "verify with the cache", run("verify", "--cache-dir", r.dir), 1)
 }

@@ -86,7 +86,7 @@ var listings = []string{
 	"appCertifiedBadgeResponse", "appCertifiedActorProfile", "appCertifiedGraphFollow", "fundAtEndorse",
 }
 
-// recordsOf pages through every record for its CID. A nested value makes the daemon fetch an activity's body too.
+// recordsOf pages through every record for its CID. A nested value makes the daemon read an activity's body too.
 func recordsOf(d *testkit.Daemon) func() (map[string]string, error) {
 	return func() (map[string]string, error) {
 		cids := map[string]string{}

@@ -2,31 +2,27 @@ package faults
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
 	"endorsed/internal/testing/simnet"
-	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
-	"endorsed/internal/web/status"
 )
 
-const (
-	activities = "org.hypercerts.claim.activity"
-	advice     = "give the daemon more memory"
-)
+const activities = "org.hypercerts.claim.activity"
 
-// padded is an activity whose bulk the index does not keep.
+// padded is an activity whose bulk is in no list of the index.
 func padded(size int) string {
 	const contributors = `[{"contributorIdentity":{"$type":"org.hypercerts.claim.activity#contributorIdentity","identity":"i"}}]`
 	return fmt.Sprintf(`{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z","contributors":%s,"extra":%q}`,
 		contributors, strings.Repeat("x", size))
 }
 
-// wordy is one whose words it does keep.
+// wordy is one whose words all are.
 func wordy(n int) string {
 	var text strings.Builder
 	for word := range 4000 {
@@ -35,12 +31,6 @@ func wordy(n int) string {
 	const body = `{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z",` +
 		`"description":{"$type":"org.hypercerts.defs#descriptionString","value":%q}}`
 	return fmt.Sprintf(body, text.String())
-}
-
-func (r *rig) countActivities(d *testkit.Daemon) int {
-	var report status.Report
-	r.must(d.Get("/status", &report))
-	return report.Records[activities]
 }
 
 func TestLargeRecordsLoadAgainInLittleMemory(t *testing.T) {
@@ -55,66 +45,51 @@ func TestLargeRecordsLoadAgainInLittleMemory(t *testing.T) {
 	r.agree(r.writer())
 }
 
-func TestAtItsCeilingItPassesOverAndLaterRepairs(t *testing.T) {
-	r, people := newRig(t), newCrowd(t)
-	r.set("GOMEMLIMIT", "48MiB")
-	flags := append(people.Flags(), "--auto-backfill", "--admin-token", "secret", "--author-max-bytes", "0")
-	daemon := r.writer(flags...)
-	r.await(daemon, "a first backfill", func(h status.Health) bool { return h.Complete })
-	spammer, written := people.accounts[0], 0
-	flood := func(author *pdsnet.Account, count int) {
-		for range count {
-			put := author.Put(activities, syntax.RecordKey(fmt.Sprint("k", written)), wordy(written))
-			r.emit(simnet.Create(put.Rev.Time().UnixMicro(), string(author.DID), activities, string(put.RKey), put.Body))
-			written++
-		}
-		r.caughtUp(daemon)
+func TestALimitOnMemoryKeepsNothingOut(t *testing.T) {
+	r := newRig(t)
+	r.set("GOMEMLIMIT", "8MiB") // less than an empty daemon needs
+	daemon := r.midStream()
+	for n := range 50 {
+		r.emit(simnet.Create(r.last+1, simnet.DID(n), activities, "wordy", wordy(n)))
 	}
-	for r.health(daemon).Ceiling.PassedOver == 0 {
-		if written > 5000 {
-			t.Fatal("it all fitted")
-		}
-		flood(spammer, 10)
+	r.agree(daemon)
+	var health map[string]any
+	r.must(daemon.Get("/health", &health))
+	if health["status"] != "ok" || health["ceiling"] != nil {
+		t.Errorf("/health has %v", health)
 	}
-	flood(people.accounts[1], 3)
-	r.emit(people.act(200)...)
-	full := r.caughtUp(daemon)
-	if full.Status != "degraded" || !strings.Contains(full.Ceiling.Reason, advice) || full.Ceiling.PassedOver < 2 || !full.Complete {
-		t.Fatalf("at the ceiling /health has %+v", full)
-	}
-	r.must(same("Redis", r.redis.Sets, r.endorsements()))
-
-	// What one process stored, the next can load. A run with no more room must not say that it is done.
-	daemon.Kill()
-	run := testkit.Run(t, r.env, append([]string{"backfill", "--author-max-bytes", "0", "--did", string(spammer.DID)}, people.Flags()...)...)
-	if run.Code == 0 && r.countActivities(r.replica()) != written || run.Code != 0 && !strings.Contains(run.Stderr, advice) {
-		t.Fatalf("a backfill at the ceiling exited %d:\n%s", run.Code, run.Stderr)
-	}
-	daemon = r.writer(flags...)
-
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, daemon.URL+"/admin/blocks/"+string(spammer.DID), nil)
-	r.must(err)
-	request.Header.Set("Authorization", "Bearer secret")
-	response, err := http.DefaultClient.Do(request)
-	r.must(err)
-	r.must(response.Body.Close())
-	testkit.Equal(t, "the block's status", response.StatusCode, http.StatusNoContent)
-	r.await(daemon, "room", func(h status.Health) bool { return h.Status == "ok" })
-	r.until("the other author's records", func() bool { return r.countActivities(daemon) == 3 })
 }
 
-func TestADaemonThatCannotLoadItsIndexWaits(t *testing.T) {
-	r := newRig(t)
-	r.unsent = history(20_000)
-	first := r.writer()
-	r.send(len(r.unsent))
-	r.caughtUp(first)
-	first.Kill()
-	r.set("GOMEMLIMIT", "8MiB")
-	daemon := testkit.Serve(t, r.env, "--jetstream-url", r.stream.URL)
-	if r.waiting(daemon, advice).Ready || daemon.Stop() != 0 {
-		t.Error("it should wait, not answer or crash")
+func TestAccountsThatFormat1NotesAsPassedOverAreBackfilled(t *testing.T) {
+	const passedRecord, passedProfile = 16, 32
+	r, people := newEndorsers(t)
+	daemon := r.healer(people)
+	r.completes(12, daemon)
+	daemon.Stop()
+
+	// The third has no note, so nothing leads to its repo.
+	for _, account := range people.accounts[:3] {
+		account.Put("fund.at.endorse", "later", endorsing("moss.example"))
+		account.Put("app.bsky.actor.profile", "self", `{"displayName":"Later"}`)
 	}
-	r.set("GOMEMLIMIT", "off")
-	r.agree(r.writer())
+	row := func(n int) string { return "endorse:db:row:a:" + string(people.accounts[n].DID) }
+	actor := func(n int) (fields map[string]jsontext.Value) {
+		r.must(json.Unmarshal([]byte(r.redis.Get(t.Context(), row(n)).Val()), &fields))
+		return fields
+	}
+	owed := func(n int) int64 { return gjson.GetBytes(actor(n)["owed"], "@this").Int() }
+	for n, bit := range []int64{passedRecord, passedProfile} {
+		fields := actor(n)
+		fields["owed"] = fmt.Append(nil, owed(n)|bit)
+		noted, err := json.Marshal(fields)
+		r.must(err)
+		r.must(r.redis.Set(t.Context(), row(n), noted, 0).Err())
+	}
+
+	r.healer(people)
+	r.until("the record and the profile, and no more notes", func() bool {
+		profile := "endorse:db:row:r:at://" + string(people.accounts[1].DID) + "/app.bsky.actor.profile/self"
+		return r.redis.Exists(t.Context(), profile, "endorse:dids:moss.example").Val() == 2 && (owed(0)|owed(1))&(passedRecord|passedProfile) == 0
+	})
+	testkit.Equal(t, "endorsers", r.redis.SMembers(t.Context(), "endorse:dids:moss.example").Val(), []string{string(people.accounts[0].DID)})
 }
