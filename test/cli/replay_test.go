@@ -1,8 +1,9 @@
 package cli
 
 import (
-	"os"
-	"strings"
+	"errors"
+	"fmt"
+	"syscall"
 	"testing"
 
 	"endorsed/internal/testing/testkit"
@@ -44,16 +45,22 @@ func TestAReplayRefusesAStoreThatHasFollowedAStream(t *testing.T) {
 	}
 }
 
-func TestAReplayWithNoStoreNamedLeavesNothingBehind(t *testing.T) {
-	temporary := t.TempDir()
-	left := func() int {
-		entries, err := os.ReadDir(temporary)
-		testkit.Must(t, err)
-		return len(entries)
+func TestAReplayWithNoDataDirLeavesNothingBehind(t *testing.T) {
+	for _, url := range []string{"", testkit.StartRedis(t).URL} {
+		temporary, address := t.TempDir(), "127.0.0.1:"+testkit.FreePort(t)
+		env := []string{"REDIS_URL=" + url, "ENDORSED_LISTEN=" + address}
+		daemon := testkit.Command(t.Context(), t, append(env, "TMPDIR="+temporary), "serve", "--replay", example)
+		testkit.Must(t, daemon.Start())
+		testkit.Eventually(t, func() error {
+			if result := testkit.Run(t, nil, "count", "fern.example", "--url", "http://"+address); result.Stdout != "2\n" {
+				return fmt.Errorf("count gives %+v", result)
+			}
+			return nil
+		})
+		expect(t, env, words("count fern.example"), 0, "2\n")
+		testkit.Equal(t, "temporary folders while it runs", len(namesIn(t, temporary)), 1)
+		testkit.Must(t, errors.Join(daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()))
+		testkit.Equal(t, "temporary folders afterwards", namesIn(t, temporary), nil)
+		testkit.Equal(t, "the working directory", namesIn(t, daemon.Dir), nil)
 	}
-	daemon := replayed(t, []string{"TMPDIR=" + temporary})
-	expect(t, nil, words("count fern.example --listen "+strings.TrimPrefix(daemon.URL, "http://")), 0, "2\n")
-	testkit.Equal(t, "stores while it runs", left(), 1)
-	testkit.Equal(t, "exit code", daemon.Stop(), 0)
-	testkit.Equal(t, "stores afterwards", left(), 0)
 }
