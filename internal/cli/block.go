@@ -39,17 +39,23 @@ func blockVerb(blocked bool) *cobra.Command {
 		if err := s.mustExist(); err != nil {
 			return err
 		}
-		return s.run(verb.Context(), func(ctx context.Context, n *node.Node) error {
+		var listed []record.Actor // the work runs again if the index turns out to be damaged
+		err := s.run(verb.Context(), func(ctx context.Context, n *node.Node) error {
 			if len(changes) > 0 {
 				return n.Commit(ctx, changes...)
 			}
-			for _, actor := range n.Actors() {
-				if actor.Blocked {
-					fmt.Fprintln(verb.OutOrStdout(), actor.DID)
-				}
-			}
+			listed = n.Actors()
 			return nil
 		})
+		if err != nil {
+			return err
+		}
+		for _, actor := range listed {
+			if actor.Blocked {
+				fmt.Fprintln(verb.OutOrStdout(), actor.DID)
+			}
+		}
+		return nil
 	}
 	return verb
 }

@@ -31,6 +31,7 @@ type clientSettings struct {
 func (c *clientSettings) flags(f *pflag.FlagSet) {
 	c.storeSettings.flags(f)
 	c.catalogSettings.flags(f)
+	c.cacheFlag(f)
 	f.StringVar(&c.url, "url", "", "`URL` of the daemon to ask, in place of the store")
 	f.StringVar(&c.listen, "listen", defaultListen, "`address` at which to look for a daemon on this machine")
 }

@@ -32,12 +32,16 @@ const usualPatience = time.Minute
 func (n *nodeSettings) flags(f *pflag.FlagSet) {
 	n.storeSettings.flags(f)
 	n.catalogSettings.flags(f)
-	f.StringVar(&n.cacheDir, "cache-dir", "", "`directory` for the index's files, about 1 KB a record (default: cache in --data-dir)")
+	n.cacheFlag(f)
 	f.IntVar(&n.limits.Records, "author-max-records", ingest.DefaultLimits.Records,
 		"most records of one author, counting those deleted in the last 72 hours; 0 for no limit")
 	f.IntVar(&n.limits.Bytes, "author-max-bytes", ingest.DefaultLimits.Bytes, "most bytes of one author's records; 0 for no limit")
 	f.IntVar(&n.limits.Commands, "author-max-commands", ingest.DefaultLimits.Commands,
 		"most Redis commands that one author's live events may cause in a month; 0 for no limit")
+}
+
+func (n *nodeSettings) cacheFlag(f *pflag.FlagSet) {
+	f.StringVar(&n.cacheDir, "cache-dir", "", "`directory` for the index's files, about 1 KB a record (default: cache in --data-dir)")
 }
 
 func (n *nodeSettings) config() (node.Config, error) {

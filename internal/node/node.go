@@ -62,6 +62,8 @@ type Node struct {
 	feed    *changes.Feed
 	reading retry.Loop
 	reloads atomic.Int64
+	// pausing is set while a reload waits for its turn.
+	pausing atomic.Pointer[retry.Trouble]
 	// doubted is set from when the store has gone back until its marks say so.
 	doubted  atomic.Bool
 	eviction atomic.Pointer[string]
@@ -124,11 +126,13 @@ func (n *Node) Run(ctx context.Context, work func(context.Context) error) error 
 		if !errors.Is(err, view.ErrDamaged) {
 			n.doubted.Store(true)
 		}
-		n.reloads.Add(1)
 		pause := pauses.next(time.Now())
+		n.pausing.Store(&retry.Trouble{Err: fmt.Errorf("loading the index again after a pause of %s: %w", pause, err), Since: time.Now()})
+		n.reloads.Add(1)
 		slog.Warn("loading the index again", "reason", err, "in", pause)
 		select {
 		case <-time.After(pause):
+			n.pausing.Store(nil)
 		case <-ctx.Done():
 			return err
 		}

@@ -74,7 +74,7 @@ func (n *Node) Status() StoreStatus {
 	if policy := n.eviction.Load(); policy != nil {
 		status.Eviction = *policy
 	}
-	if trouble := cmp.Or(n.Trouble(), n.reading.Trouble()); trouble != nil {
+	if trouble := cmp.Or(n.pausing.Load(), n.Trouble(), n.reading.Trouble()); trouble != nil {
 		status.State, status.Reason, status.Since = "waiting", trouble.Err.Error(), trouble.Since
 	} else if !n.Ready() {
 		status.State = "loading"

@@ -20,6 +20,9 @@ const quietWait = 6 * time.Minute
 // It calls inStep once it has caught up.
 func (v *View) Follow(ctx context.Context, inStep func()) error {
 	for {
+		if err := v.makeRoom(ctx); err != nil { // first, so that a try on a full disk costs no command
+			return err
+		}
 		// Waiting alone would never notice a head that went back.
 		if err := v.CatchUp(ctx); err != nil {
 			return err
