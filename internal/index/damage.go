@@ -23,41 +23,18 @@ func newHealth() *health {
 	return &health{damaged, sync.OnceFunc(func() { close(damaged) })}
 }
 
-func (h *health) failed() bool {
-	select {
-	case <-h.damaged:
-		return true
-	default:
-		return false
-	}
-}
-
-// Err is ErrDamaged if damage has been met by now, or s is from the rebuilding that follows.
+// Err is ErrDamaged if damage has been met by now, in s or in any snapshot since the same start.
 func (s *Snapshot) Err() error {
-	if s.partial || s.health.failed() {
+	select {
+	case <-s.health.damaged:
 		return ErrDamaged
+	default:
+		return nil
 	}
-	return nil
 }
 
-// Err is that of the current snapshot.
-func (x *Index) Err() error { return x.current.Load().Err() }
+// Err is that of the snapshot that readers get.
+func (x *Index) Err() error { return x.served.Load().Err() }
 
-// Damaged returns a channel that closes if the index, as it is now, turns out to be damaged.
-func (x *Index) Damaged() <-chan struct{} { return x.current.Load().health.damaged }
-
-// DropIfDamaged empties a damaged index, and reports whether it did.
-func (x *Index) DropIfDamaged() bool {
-	x.merging.Lock()
-	defer x.merging.Unlock()
-	x.writing.Lock()
-	defer x.writing.Unlock()
-	old := x.current.Load()
-	if !old.health.failed() {
-		return false
-	}
-	empty := x.emptySnapshot(old.seed)
-	empty.partial = true
-	x.publish(empty, x.ledger.clear)
-	return true
-}
+// Damaged returns a channel that closes once that is not nil.
+func (x *Index) Damaged() <-chan struct{} { return x.served.Load().health.damaged }

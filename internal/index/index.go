@@ -24,8 +24,9 @@ type Index struct {
 	shelf    Shelf
 	labelers []syntax.DID
 	now      func() time.Time
-	current  atomic.Pointer[Snapshot]
-	cramped  atomic.Pointer[cramp]
+	// current is what changes build on, and served what readers get. They differ only after a Restart.
+	current, served atomic.Pointer[Snapshot]
+	cramped         atomic.Pointer[cramp]
 
 	// merging is held by whoever replaces segments, and writing from the start of a draft until it is current.
 	merging, writing sync.Mutex
@@ -42,7 +43,7 @@ func New(catalog *Catalog, shelf Shelf, labelers []syntax.DID, now func() time.T
 // Counts returns the number of visible records in each collection.
 func (x *Index) Counts() map[syntax.NSID]int {
 	counts := make(map[syntax.NSID]int, len(x.Catalog.All))
-	for t := range x.current.Load().collections {
+	for t := range x.served.Load().collections {
 		counts[t.collection.NSID] = int(t.flag(shown).Count())
 	}
 	return counts

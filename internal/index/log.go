@@ -20,7 +20,7 @@ func (s *Snapshot) Head() (head record.Position, moved <-chan struct{}) {
 }
 
 // Head is that of the current snapshot.
-func (x *Index) Head() (head record.Position, moved <-chan struct{}) { return x.current.Load().Head() }
+func (x *Index) Head() (head record.Position, moved <-chan struct{}) { return x.served.Load().Head() }
 
 // A Commit is an entry of the change log.
 type Commit struct {

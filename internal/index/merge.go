@@ -116,7 +116,7 @@ func (x *Index) Merge(ctx context.Context, effort Effort) (merged bool) {
 	for place := range x.current.Load().tables {
 		t := &x.current.Load().tables[place] // its segments stay current while merging is held
 		from, to := t.crowded(effort, x.largest())
-		if from < to && ctx.Err() == nil && !t.snapshot.health.failed() {
+		if from < to && ctx.Err() == nil && t.snapshot.Err() == nil {
 			x.mergeRun(ctx, t, from, to)
 			merged = true
 		}

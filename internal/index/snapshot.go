@@ -35,9 +35,9 @@ type Snapshot struct {
 	head      Head
 	moved     chan struct{}
 
-	readers *atomic.Int32 // being current counts as one
+	readers *atomic.Int32 // being current counts as one, and so does being served
 	health  *health
-	// partial is set from the loss of a damaged index until it has a head again.
+	// partial is set from a Restart until the index has a head again.
 	partial bool
 }
 
@@ -59,7 +59,7 @@ func (x *Index) Acquire() *Snapshot { return x.lapsed(x.acquire()) }
 
 func (x *Index) acquire() *Snapshot {
 	for {
-		s := x.current.Load()
+		s := x.served.Load()
 		if readers := s.readers.Load(); readers > 0 && s.readers.CompareAndSwap(readers, readers+1) {
 			return s
 		}
@@ -91,6 +91,18 @@ func (x *Index) publish(s *Snapshot, note func()) {
 	note()
 	old := x.current.Swap(s)
 	x.ledger.mu.Unlock()
+	if !s.partial {
+		s.readers.Add(1)
+		x.serve(s)
+	}
+	if old != nil {
+		old.Release()
+	}
+}
+
+// serve takes over one of a snapshot's readers.
+func (x *Index) serve(s *Snapshot) {
+	old := x.served.Swap(s)
 	if old == nil {
 		return
 	}
@@ -98,6 +110,25 @@ func (x *Index) publish(s *Snapshot, note func()) {
 		close(old.moved)
 	}
 	old.Release()
+}
+
+// Restart empties the index. Readers go on getting its last snapshot until it has a head again.
+func (x *Index) Restart() {
+	x.merging.Lock()
+	defer x.merging.Unlock()
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	empty := x.emptySnapshot(x.current.Load().seed)
+	empty.partial = true
+	x.publish(empty, x.ledger.clear)
+}
+
+// Abandon lets that last snapshot's files go. Readers meanwhile find the index damaged.
+func (x *Index) Abandon() {
+	none := x.emptySnapshot(x.current.Load().seed)
+	none.health.fail()
+	none.seal()
+	x.serve(none)
 }
 
 func (s *Snapshot) parts(yield func(*part) bool) {

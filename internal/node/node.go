@@ -82,6 +82,7 @@ func Open(s *store.Store, config Config) (*Node, error) {
 		n.Now = time.Now
 	}
 	n.View = view.New(s, index.New(config.Catalog, folder, config.Labelers, n.Now), folder)
+	n.Persist = n.reading.Do
 	n.feed = changes.New(n.Index, s.LogBytes)
 	n.Writer = ingest.New(s, n.View, ingest.Config{Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave)})
 	return n, nil

@@ -148,7 +148,7 @@ func (v *View) reread(ctx context.Context, head record.Position, keys []record.K
 				found = append(found, row)
 			}
 		}
-		batch.AddStored(v.Confirm(found))
+		batch.AddStored(found)
 		return v.makeRoom(ctx)
 	})
 	return gone, batch, err

@@ -24,11 +24,7 @@ func (v *View) Load(ctx context.Context) error {
 		return err
 	}
 	v.outran = v.outran || isLost(v.head(), head)
-	dropped := v.DropIfDamaged()
-	if dropped {
-		v.cache.Discard()
-		v.resumed = false
-	}
+	v.resumed = v.resumed && v.Err() == nil
 	if !v.triedCache {
 		err = v.resumeFromCache(ctx, head)
 	}
@@ -100,9 +96,12 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err e
 // A load's batches take loadBytes together. The larger they are, the less is merged.
 const loadBytes, maxLoaders = 10 << 20, 4
 
-// readAll corrects the index in place, so a reload keeps answering and needs no second copy.
+// readAll builds the index anew, while readers keep the old one if there is any.
 func (v *View) readAll(ctx context.Context, head record.Position) error {
-	reloading := v.Doubt()
+	v.Restart()
+	if v.Err() != nil {
+		v.abandon()
+	}
 	if v.cache.Lasts() { // or else no feed will ever read it
 		if err := v.readLog(ctx, head); err != nil {
 			return err
@@ -113,18 +112,30 @@ func (v *View) readAll(ctx context.Context, head record.Position) error {
 		loaders[i] = v.Stage(nil)
 	}
 	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
-		if reloading {
-			rows = v.Confirm(rows)
-		}
 		v.share(ctx, rows, loaders)
-		return v.makeRoom(ctx)
+		return v.awaitRoom(ctx)
 	})
 	if err != nil {
 		return err
 	}
 	v.flush(ctx, loaders...)
-	v.DropDoubted()
 	return nil
+}
+
+func (v *View) abandon() {
+	v.Abandon()
+	v.cache.Discard()
+}
+
+// awaitRoom is makeRoom for a load, which would have to read the store again if it failed. The disk may be too small for two indexes.
+func (v *View) awaitRoom(ctx context.Context) error {
+	return v.Persist(ctx, func() error {
+		err := v.makeRoom(ctx)
+		if err != nil {
+			v.abandon()
+		}
+		return err
+	})
 }
 
 // readLog copies the store's log as far as head. An entry that cannot be read is left out, and a feed ends there.
@@ -143,7 +154,7 @@ func (v *View) readLog(ctx context.Context, head record.Position) error {
 			from = entry.Position
 		}
 		v.apply(nil, v.Stage(nil), step)
-		if err := v.makeRoom(ctx); err != nil {
+		if err := v.awaitRoom(ctx); err != nil {
 			return err
 		}
 	}

@@ -15,21 +15,20 @@ import (
 	"endorsed/store"
 )
 
-// ErrDiverged means that the index cannot be brought to the store's head by the log:
-// it fell too far behind, the store went back, or its files are damaged. Load mends it.
-var ErrDiverged = errors.New("the change log does not continue from the index")
-
-// ErrDamaged is the ErrDiverged of an index whose files are damaged.
-var ErrDamaged error = damaged{}
-
-type damaged struct{}
-
-func (damaged) Error() string        { return index.ErrDamaged.Error() }
-func (damaged) Is(target error) bool { return target == ErrDiverged } //nolint:errorlint // errors.Is unwraps
+var (
+	// ErrDiverged means that the log cannot bring the index to the store's head: it
+	// fell too far behind, the store went back, or it is damaged. Load mends it.
+	ErrDiverged = errors.New("the index is out of step with the store")
+	// ErrDamaged is the one ErrDiverged that is no fault of the store's.
+	ErrDamaged = fmt.Errorf("%w: %w", ErrDiverged, index.ErrDamaged)
+)
 
 // A View is an index at a known position of a store. It is safe for concurrent use.
 type View struct {
 	*index.Index
+	// Persist is how a load waits for a full disk. By default it tries once.
+	Persist func(ctx context.Context, try func() error) error
+
 	store *store.Store
 	cache *cache.Folder
 	// triedCache is set once Load has, and resumed while that has only the log left to read.
@@ -49,7 +48,8 @@ type View struct {
 
 // New returns a view that is empty until Load. The folder must be the index's shelf.
 func New(s *store.Store, x *index.Index, folder *cache.Folder) *View {
-	return &View{Index: x, store: s, cache: folder, applied: make(chan struct{}, 1)}
+	once := func(_ context.Context, try func() error) error { return try() }
+	return &View{Index: x, Persist: once, store: s, cache: folder, applied: make(chan struct{}, 1)}
 }
 
 // Ready reports whether the index has been loaded, and is not known to be damaged.
@@ -133,8 +133,5 @@ func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Pu
 // decode reads an entry of the store's log.
 func decode(entry store.Entry) (index.Commit, store.Summary, error) {
 	summary, err := entry.Summary()
-	if err != nil {
-		err = fmt.Errorf("%w: %w", ErrDiverged, err)
-	}
 	return index.Commit{Before: summary.Previous, At: entry.Position, Time: summary.At, Summary: entry.Payload}, summary, err
 }

@@ -82,23 +82,9 @@ func (c *Cache[K, V]) Remove(key K) {
 	c.items.Remove(key)
 }
 
-// Clear drops every value.
-func (c *Cache[K, V]) Clear() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.items.Purge()
-}
-
 // Len counts the values.
 func (c *Cache[K, V]) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.items.Len()
-}
-
-// Weight adds up the values' weights.
-func (c *Cache[K, V]) Weight() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.weight
 }
