@@ -36,11 +36,11 @@ func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() (Step, b
 
 func (d *draft) drop(e Entry) {
 	if e.Exists() {
-		d.replace(e.table, e, Entry{})
+		d.replace(e.table, e, Entry{}, 0)
 	}
 }
 
-func (d *draft) replaceRecord(old, next Entry) {
+func (d *draft) replaceRecord(old, next Entry, uri hash) {
 	if old.Exists() {
 		d.countRecord(old, d.seed.hash(old.did()), -1)
 	}
@@ -49,7 +49,7 @@ func (d *draft) replaceRecord(old, next Entry) {
 		return
 	}
 	author := d.seed.hash(next.did())
-	d.labelRecord(next, author)
+	d.labelRecord(next, uri, author)
 	d.countRecord(next, author, +1)
 	actor := d.tables[actorTable].findHashed(author, next.did())
 	if !actor.Exists() {

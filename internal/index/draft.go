@@ -111,12 +111,12 @@ func (d *draft) seat(place int, s staged) {
 				old = e
 			}
 		}
-		d.replace(t, old, next)
+		d.replace(t, old, next, h)
 	}
 }
 
-// replace puts next in the place of old. Either may be the zero Entry.
-func (d *draft) replace(t *Table, old, next Entry) {
+// replace puts next in the place of old. Either may be the zero Entry. id is the hash of next's.
+func (d *draft) replace(t *Table, old, next Entry, id hash) {
 	wasShown := old.Shown()
 	if old.Exists() {
 		d.set(old, held, false)
@@ -134,6 +134,6 @@ func (d *draft) replace(t *Table, old, next Entry) {
 		d.replaceMember(old, next, wasShown)
 	case markTable, tallyTable, logTable:
 	default:
-		d.replaceRecord(old, next)
+		d.replaceRecord(old, next, id)
 	}
 }

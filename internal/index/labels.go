@@ -93,11 +93,11 @@ func (d *draft) flagSubject(l record.Label, on bool) {
 }
 
 // labelRecord gives a new entry the flags of the labels that came before it.
-func (d *draft) labelRecord(e Entry, author hash) {
+func (d *draft) labelRecord(e Entry, uri, author hash) {
 	if len(d.tables[labelTable].parts) == 0 {
 		return
 	}
-	for _, subject := range []hash{d.seed.hash(e.URI()), author} {
+	for _, subject := range [...]hash{uri, author} {
 		for row := range d.labelsOn(subject) {
 			l := row.label()
 			if d.index.inForce(l) && l.Covers(e.CID()) {

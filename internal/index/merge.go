@@ -25,21 +25,20 @@ const (
 // An Effort trades the work of merging against the segments that each read looks in.
 type Effort struct {
 	// A run of at least fewest parts is merged, if its first weighs at most ratio times the
-	// rest. For a first part of up to cheapMerge, the ratio is smallRatio.
+	// rest. A first part of up to small bytes is cheap to rewrite, and has smallRatio instead.
 	ratio, smallRatio float64
-	fewest            int
+	small, fewest int
 }
 
 var (
-	// Lightly suits a flood: a row is written three or four times on its way to a million.
-	Lightly = Effort{ratio: 0.25, smallRatio: 0.25, fewest: 8}
+	// Lightly suits a flood: a row is written two or three times on its way to a million.
+	Lightly = Effort{ratio: 1.0 / 12, smallRatio: 0.25, small: 1 << 20, fewest: 8}
 	// Thoroughly suits a quiet moment. It leaves few small segments, and rewrites a large one only to triple it.
-	Thoroughly = Effort{ratio: 0.5, smallRatio: 6, fewest: 2}
+	Thoroughly = Effort{ratio: 0.5, smallRatio: 6, small: 4 << 20, fewest: 2}
 )
 
 func (e Effort) takes(first, rest int) bool {
-	const cheapMerge = 4 << 20
-	if first <= cheapMerge {
+	if first <= e.small {
 		return float64(first) <= e.smallRatio*float64(rest)
 	}
 	return float64(first) <= e.ratio*float64(rest)
@@ -72,6 +71,9 @@ func (x *Index) largest() int {
 
 // crowded returns a run of parts that is worth merging, which is empty if none is.
 func (t *Table) crowded(effort Effort, largest int) (from, to int) {
+	if t.place == logTable {
+		largest = min(largest, smallestShelved) // it is seldom read and soon dropped, so it is written only once
+	}
 	for to = len(t.parts); to > 0; to-- {
 		from = to
 		later, keys := 0, 0
@@ -103,7 +105,9 @@ func (x *Index) overdue() bool {
 		if len(t.parts) < overdueParts {
 			return false
 		}
-		from, to := t.crowded(Effort{Lightly.ratio, Lightly.smallRatio, overdueParts}, x.largest())
+		effort := Lightly
+		effort.fewest = overdueParts
+		from, to := t.crowded(effort, x.largest())
 		return to-from >= overdueParts
 	})
 }
