@@ -42,7 +42,7 @@ func (b *Builder) addCommonFields(object engine.Object[index.Entry]) {
 func (b *Builder) defineIdentity() {
 	b.addCommon("uri: String!", "The record's AT URI.", func(call *engine.Call, e index.Entry) engine.Value { return call.Built(e.AppendURI) })
 	b.addCommon("cid: String!", "The CID of this version.", func(call *engine.Call, e index.Entry) engine.Value { return call.Built(e.AppendCID) })
-	b.AddToAll("did: String!", "Its author's DID.", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
+	b.addCommon("did: String!", "Its author's DID.", func(call *engine.Call, e index.Entry) engine.Value { return call.Built(e.AppendDID) })
 	b.AddToAll("rkey: String!", "Its key within its author's collection.", func(e index.Entry) engine.Value {
 		return engine.String(string(e.RKey()))
 	})

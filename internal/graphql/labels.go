@@ -31,10 +31,9 @@ func (b *Builder) defineLabels() {
 	})
 	label.Get("ver: Int", "Always null: the version is not kept.", func(record.Label) engine.Value { return engine.Null })
 
-	b.AddToAll("labels: [String!]!", "The distinct values of the labels that are in force on it.", func(e index.Entry) engine.Value {
-		return engine.Seq(func(yield func(engine.Value) bool) {
-			e.LabelValues(func(value string) bool { return yield(engine.String(value)) })
-		})
+	const valuesDescription = "The distinct values of the labels that are in force on it."
+	b.addCommon("labels: [String!]!", valuesDescription, func(call *engine.Call, e index.Entry) engine.Value {
+		return call.Strings(e.AppendLabelValues(make([]string, 0, 4)))
 	})
 	arguments := []engine.Declaration{
 		engine.Declare("sources: [String!]", "Only from these labelers. An empty list is no filter."),

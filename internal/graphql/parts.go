@@ -1,6 +1,8 @@
 package graphql
 
 import (
+	"strings"
+
 	"github.com/tidwall/gjson"
 
 	"endorsed/internal/graphql/engine"
@@ -45,6 +47,12 @@ func (read reader) in(property string) func(part) engine.Value {
 }
 
 func (p part) get(path string) gjson.Result { return gjson.Get(string(p), path) }
+
+// memberID reads the $type of a union's value, which cleaning has put first and left without escapes.
+func (p part) memberID() string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(string(p), `{"$type":"`), `"`)
+	return id
+}
 
 func (p part) items(yield func(part) bool) {
 	gjson.Parse(string(p)).ForEach(func(_, item gjson.Result) bool { return yield(part(item.Raw)) })

@@ -114,7 +114,7 @@ func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
 		members = append(members, byID[member.ID])
 	}
 	b.Union(name, describeType(t, "The forms that one value may take. Select from them with fragments."), members)
-	return name, func(object part) engine.Value { return engine.Member(byID[object.get("$type").Str], object) }
+	return name, func(object part) engine.Value { return engine.Member(byID[object.memberID()], object) }
 }
 
 // Timestamp has a fixed width, so that it sorts as text.

@@ -103,6 +103,9 @@ func (e Entry) Key() record.Key { return record.Key{Space: record.Records, ID: e
 // DID is the record's author.
 func (e Entry) DID() string { return strings.Clone(e.did()) }
 
+// AppendDID is DID without an allocation.
+func (e Entry) AppendDID(text []byte) []byte { return append(text, e.did()...) }
+
 // RKey is the record's key within its collection.
 func (e Entry) RKey() syntax.RecordKey {
 	_, rkey := e.split()

@@ -166,19 +166,15 @@ func labellingsIn(flags map[Flag]*bitset.BitSet) (found []labelling) {
 	return found
 }
 
-// LabelValues yields in order the distinct values of the Labels in force on a record, and reads none of those.
-func (e Entry) LabelValues(yield func(string) bool) {
-	var last *labelling
-	for i, l := range e.table.labellings() {
+// AppendLabelValues appends in order the distinct values of the Labels in force on a record, and reads none of those.
+func (e Entry) AppendLabelValues(values []string) []string {
+	for _, l := range e.table.labellings() {
 		has := l.slots.Test(uint(e.slot)) && (!l.onAccount || e.table.rules.AccountLabels)
-		if !has || last != nil && last.value == l.value || !slices.Contains(e.Snapshot().index.labelers, l.src) {
-			continue
+		if has && slices.Contains(e.Snapshot().index.labelers, l.src) {
+			values = append(values, l.value)
 		}
-		if !yield(l.value) {
-			return
-		}
-		last = &e.table.labellings()[i]
 	}
+	return slices.Compact(values)
 }
 
 // Labels returns the labels on a record: those in force, or with ended also the negated, the expired and those on another version.

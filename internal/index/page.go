@@ -62,16 +62,13 @@ func (e Entry) Cursor(order Order) Cursor {
 
 // placer returns what gives an entry's cursor less its URI, which only ties need.
 func (t *Table) placer(order Order) (place func(Entry) Cursor, ok bool) {
-	byTime := func(time func(Entry) int64) func(Entry) Cursor {
-		return func(e Entry) Cursor { return Cursor{Number: time(e)} }
-	}
 	switch order.Field {
 	case "":
-		return byTime(Entry.SortAt), true
+		return func(e Entry) Cursor { return Cursor{Number: e.SortAt()} }, true
 	case IndexedAt:
-		return byTime(Entry.IndexedAt), true
+		return func(e Entry) Cursor { return Cursor{Number: e.IndexedAt()} }, true
 	case OwnTime:
-		return byTime(Entry.ownTime), true
+		return func(e Entry) Cursor { return Cursor{Number: e.ownTime()} }, true
 	}
 	s, ok := t.scalar(order.Field)
 	return s.place, ok

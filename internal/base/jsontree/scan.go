@@ -160,20 +160,36 @@ func (s *Scanner) literal(start int) int {
 	return end
 }
 
-// IsPlain reports whether a text needs only quotes to be JSON.
-func IsPlain(text string) bool { return skipPlain(text, 0) == len(text) && utf8.ValidString(text) }
+// IsPlain reports whether a text needs only quotes to be JSON. Most are ASCII, which it tells in the same pass.
+func IsPlain(text string) bool {
+	var odd, seen uint64
+	i := 0
+	for ; i+8 <= len(text); i += 8 {
+		word := wordAt(text, i)
+		odd, seen = odd|special(word), seen|word
+	}
+	return odd == 0 && skipPlain(text, i) == len(text) && (seen&highs == 0 && utf8.ValidString(text[i:]) || utf8.ValidString(text))
+}
+
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+func wordAt(text string, i int) uint64 {
+	b := text[i : i+8]
+	return uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
+		uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+}
+
+// special has the high bit of a word's first quote, backslash or control character.
+// A subtraction sets the high bit of the first byte that is too small for it.
+func special(word uint64) uint64 {
+	return (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')) &^ word & highs
+}
 
 // skipPlain finds the next quote, backslash or control character, or the end.
 // Most of a record is strings, so it tests eight bytes at a time.
 func skipPlain(text string, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(text); i += 8 {
-		b := text[i : i+8]
-		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
-			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
-		// A subtraction sets the high bit of the first byte that is too small for it.
-		small := ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')
-		if found := small &^ word & highs; found != 0 {
+		if found := special(wordAt(text, i)); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}

@@ -52,7 +52,7 @@ func (c *Call) reusable() bool {
 func (c *Call) release() {
 	c.cancel()
 	if c.reusable() {
-		*c = Call{out: c.out, scratch: c.scratch, path: c.path}
+		*c = Call{out: c.out, scratch: c.scratch, path: c.path[:0]}
 		calls.Put(c)
 	}
 }
@@ -61,6 +61,21 @@ func (c *Call) release() {
 func (c *Call) Built(build func(text []byte) []byte) Value {
 	c.scratch = build(c.scratch[:0])
 	return String(unsafe.String(unsafe.SliceData(c.scratch), len(c.scratch)))
+}
+
+// Strings is a list of strings, which is built in the same buffer.
+func (c *Call) Strings(texts []string) Value {
+	list := c.Built(func(json []byte) []byte {
+		json = append(json, '[')
+		for i, text := range texts {
+			if i > 0 {
+				json = append(json, ',')
+			}
+			json = appendQuoted(json, text)
+		}
+		return append(json, ']')
+	})
+	return Raw(list.text)
 }
 
 // Spend charges the operation for work that a resolver is about to do. If it

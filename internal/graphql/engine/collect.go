@@ -9,7 +9,9 @@ import (
 // A node is one key of the response, with all that is the same for each parent.
 type node struct {
 	key     string
-	fields  []*ast.Field // all that merge under the key
+	fields  []*ast.Field  // all that merge under the key
+	room    [1]*ast.Field // for them, as there is seldom a second
+	of      *ast.Type
 	resolve resolver
 	args    Args
 	// below has the nodes of each object type that the field has yielded so far.
@@ -86,7 +88,8 @@ func (c *collector) add(field *ast.Field) {
 			return
 		}
 	}
-	n := &node{key: field.Alias, fields: []*ast.Field{field}, resolve: c.schema.resolvers[coordinate{c.typeName, field.Name}]}
+	n := &node{key: field.Alias, of: field.Definition.Type, resolve: c.schema.resolvers[coordinate{c.typeName, field.Name}]}
+	n.fields = append(n.room[:0], field)
 	var err error
 	n.args, err = c.evaluate(field)
 	if err != nil {

@@ -75,7 +75,7 @@ func (c *Call) object(nodes []*node, parent any) bool {
 		}
 		c.out = append(append(append(c.out, '"'), n.key...), '"', ':')
 		c.node, c.Args, c.path = n, n.args, append(c.path[:depth], step{key: n.key})
-		completed := c.complete(n, n.fields[0].Definition.Type, n.resolve(c, parent))
+		completed := c.complete(n, n.of, n.resolve(c, parent))
 		if !completed || !c.withinLimits() {
 			return false
 		}
