@@ -116,8 +116,9 @@ func TestAnEventSourceIsToldToTryAgainWhereOthersAreRefused(t *testing.T) {
 	limited.follow("", "")
 	refused(limited, http.StatusTooManyRequests, "the limit is 1 requests a minute")
 
-	unloaded := &nodetest.Node{Node: node.Open(full.Store, node.Config{Catalog: nodetest.Catalog()})}
-	refused(serveRig(t, unloaded, api.Config{}), http.StatusServiceUnavailable, "the index is not loaded yet")
+	unloaded, err := node.Open(full.Store, node.Config{Catalog: nodetest.Catalog(), CacheDir: t.TempDir()})
+	testkit.Must(t, err)
+	refused(serveRig(t, &nodetest.Node{Node: unloaded}, api.Config{}), http.StatusServiceUnavailable, "the index is not loaded yet")
 }
 
 func TestResolve(t *testing.T) {

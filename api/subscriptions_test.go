@@ -1,18 +1,12 @@
 package api_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"unicode/utf8"
 
 	"endorsed/api"
-	"endorsed/internal/index"
-	"endorsed/internal/node"
-	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -47,24 +41,6 @@ func (c *client) getsTitle(rkey, text string) {
 func (c *client) getsNull(rkey, cause string) {
 	c.t.Helper()
 	c.gets("1", `{"data":{"card":null},"extensions":{"deleted":%q,"cause":%q}}`, cardURI(rkey), cause)
-}
-
-// An intercepted node calls before ahead of each read of bodies.
-type intercepted struct {
-	api.Node
-	before func() error
-}
-
-func (n intercepted) Bodies(ctx context.Context, wanted []index.Body) ([]string, error) {
-	if err := n.before(); err != nil {
-		return nil, err
-	}
-	return n.Node.Bodies(ctx, wanted)
-}
-
-func interceptedRig(t *testing.T, before func(*nodetest.Node) error) *rig {
-	n := nodetest.Start(t, node.Config{})
-	return serveRig(t, n, api.Config{}, func(c *api.Config) { c.Node = intercepted{c.Node, func() error { return before(n) }} })
 }
 
 func TestSubscribersFollowARecordsLife(t *testing.T) {
@@ -128,15 +104,19 @@ func TestAnErasedAccountsRecordsAreDeleted(t *testing.T) {
 }
 
 func TestARecordThatChangesWhileItIsReadKeepsItsCID(t *testing.T) {
-	var once sync.Once
-	r := interceptedRig(t, func(n *nodetest.Node) (err error) {
-		once.Do(func() { err = n.TryFeed(t.Context(), simnet.Update(second(2), didA, cards, "k", titled("two"))) })
-		return err
-	})
+	r := newRig(t, api.Config{})
 	c := r.connect().subscribe("1", cardEvents)
-	r.Feed(simnet.Create(second(1), didA, cards, "k", titled("one")))
-	c.gets("1", `{"data":{"recordEvents":{"type":"create","uri":%q,"cid":%q,"record":null}}}`, cardURI("k"), simnet.CID([]byte(titled("one"))))
-	c.getsVersion("update", titled("two"))
+	const versions = 100
+	for n := range versions {
+		r.Feed(simnet.Update(second(n), didA, cards, "k", titled(fmt.Sprint(n))))
+	}
+	for n := range versions {
+		event, body := c.next().Get("payload.data.recordEvents"), titled(fmt.Sprint(n))
+		testkit.Equal(t, "CID", event.Get("cid").Str, simnet.CID([]byte(body)))
+		if got := event.Get("record").Raw; got != body && (got != "null" || n == versions-1) {
+			t.Fatalf("version %d came with %s", n, got)
+		}
+	}
 }
 
 func TestAnEventIsAlwaysUTF8(t *testing.T) {
@@ -151,19 +131,16 @@ func TestAnEventIsAlwaysUTF8(t *testing.T) {
 	}
 }
 
-func TestSubscribersShareACommitsReads(t *testing.T) {
+func TestSubscribersCostNoReads(t *testing.T) {
 	if testkit.ViaUpstash() {
 		t.Skip("a replica that lags adds reads")
 	}
 	r := newRig(t, api.Config{})
 	const records = 50
-	for round, test := range []struct {
-		query     string
-		bodyReads int // for each commit
-	}{{cardEvents, 1}, {typedEvents, 1}, {`subscription { networkCosmikCardEvents { uri type } }`, 0}} {
+	for round, query := range []string{cardEvents, typedEvents, `subscription { networkCosmikCardEvents { uri type } }`} {
 		var clients []*client
 		for range 20 {
-			clients = append(clients, r.connect().subscribe("1", test.query))
+			clients = append(clients, r.connect().subscribe("1", query))
 		}
 		var frames [][]byte
 		for i := range records {
@@ -184,8 +161,8 @@ func TestSubscribersShareACommitsReads(t *testing.T) {
 			testkit.Must(t, err)
 		}
 		bodyReads := gets - commits // the commit's script has an MGET of its own
-		if logReads > commits || bodyReads != commits*test.bodyReads {
-			t.Errorf("%s: %d reads of the log and %d of bodies for %d commits", test.query, logReads, bodyReads, commits)
+		if logReads != 0 || bodyReads != 0 {
+			t.Errorf("%s: %d reads of the log and %d of bodies for %d commits", query, logReads, bodyReads, commits)
 		}
 	}
 }
@@ -212,9 +189,9 @@ func TestEachEventHasTheWholeOfEveryLimit(t *testing.T) {
 }
 
 func TestASubscriberIsToldWhenItMissesEvents(t *testing.T) {
-	behind := func(trouble func(*rig)) string {
+	behind := func(logBytes uint64, trouble func(*rig)) string {
 		r := newRig(t, api.Config{})
-		r.Store.LogBytes = 1000
+		r.Store.LogBytes = logBytes
 		c := r.connect().subscribe("1", cardEvents)
 		resume := r.stall(c)
 		for i := range 8 {
@@ -222,14 +199,10 @@ func TestASubscriberIsToldWhenItMissesEvents(t *testing.T) {
 		}
 		trouble(r)
 		resume()
-		return c.afterBulk().Get("[type,payload.0.extensions.code]").Raw
+		return c.afterBulk().Get("[type,payload.0.extensions.code,payload.data.recordEvents.record]").Raw
 	}
-	testkit.Equal(t, "off the log", behind(func(*rig) {}), `["error","EVENTS_LOST"]`)
-	testkit.Equal(t, "with no store", behind(func(r *rig) { r.Redis.Kill() }), `["error","STORE_UNAVAILABLE"]`)
-
-	r := interceptedRig(t, func(*nodetest.Node) error { return errors.New("no route to 192.0.2.1") })
-	c := r.connect().subscribe("1", cardEvents)
-	r.Feed(simnet.Create(second(1), didA, cards, "k", cardBody))
-	c.fails("1", "STORE_UNAVAILABLE", `"the store is unavailable; try again"`)
-	c.subscribe("1", cardEvents)
+	kill := func(r *rig) { r.Redis.Kill() }
+	testkit.Equal(t, "off the log", behind(1000, func(*rig) {}), `["error","EVENTS_LOST"]`)
+	testkit.Equal(t, "off the log, with no store", behind(1000, kill), `["error","EVENTS_LOST"]`)
+	testkit.Equal(t, "on the log, with no store", behind(1<<20, kill), `["next",`+cardBody+`]`)
 }

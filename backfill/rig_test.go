@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,7 +19,6 @@ import (
 	"endorsed/backfill"
 	"endorsed/internal/apps/bsky"
 	"endorsed/internal/base/skip"
-	"endorsed/internal/index"
 	"endorsed/internal/ingest"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
@@ -43,7 +44,8 @@ type rig struct {
 	index  *countingIndex
 	runner *backfill.Runner
 	limits ingest.Limits
-	clock  int64 // of the stream
+	clock  int64  // of the stream
+	dir    string // of the node's cache
 }
 
 // A countingIndex counts the commits and polls that pass through it, and can refuse commits.
@@ -84,7 +86,8 @@ func (r *rig) restart() {
 	if r.node != nil {
 		r.node.Stop()
 	}
-	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits})
+	r.dir = r.t.TempDir()
+	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits, CacheDir: r.dir})
 	r.index = &countingIndex{Index: r.node}
 	catalog := r.node.Catalog
 	r.runner = &backfill.Runner{
@@ -128,12 +131,10 @@ func (r *rig) actor(a *pdsnet.Account) record.Actor {
 }
 
 func (r *rig) storesProfile(a *pdsnet.Account, name string) bool {
-	entry := r.node.Entry(record.NewRef(a.DID, bsky.Profile, "self").URI)
-	if !entry.Exists() {
-		return false
-	}
-	bodies, err := r.node.Bodies(r.t.Context(), []index.Body{{Entry: entry, AsWritten: true}})
-	return err == nil && gjson.Get(bodies[0], "displayName").Str == name
+	s := r.node.Acquire()
+	defer s.Release()
+	entry := s.Entry(record.NewRef(a.DID, bsky.Profile, "self").URI)
+	return entry.Exists() && gjson.Get(entry.AsWritten(), "displayName").Str == name
 }
 
 // run does a job and compares the counts of its report.
@@ -190,6 +191,14 @@ func (r *rig) await(what string, holds func() bool) {
 			return fmt.Errorf("%s; status %+v", what, r.runner.Status())
 		}
 		return nil
+	})
+}
+
+// awaitCache returns once a node that has started has saved its cache, for which it asks the store's head.
+func (r *rig) awaitCache() {
+	testkit.Eventually(r.t, func() error {
+		_, err := os.Stat(filepath.Join(r.dir, "manifest"))
+		return err
 	})
 }
 

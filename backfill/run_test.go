@@ -68,6 +68,7 @@ func TestRunGathersCommitsAndASecondRunMakesNone(t *testing.T) {
 	}
 
 	r.restart()
+	r.awaitCache()
 	billed := r.redis.Billed()
 	r.run(discover, report{Unchanged: authors + 1})
 	if commits, pages := r.index.commits.Load(), r.pds.Requests("listRecords")-2*authors-1; commits != 0 || pages != 1 {

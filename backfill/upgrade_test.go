@@ -38,7 +38,7 @@ func TestTheNextBackfillMendsAStoredRevThatIsTooHigh(t *testing.T) {
 	r.plantActor(a, fmt.Sprintf(`"handle":"a.test","sync":{"rev":%q,"digest":%d}`, sync.Rev, sync.Digest))
 	r.restart()
 	r.run(known, report{Unchanged: 1})
-	testkit.Equal(t, "rev", r.node.Entry(record.NewRef(a.DID, endorsements, "same.example").URI).Rev(), sync.Rev)
+	testkit.Equal(t, "rev", r.node.Snapshot().Entry(record.NewRef(a.DID, endorsements, "same.example").URI).Rev(), sync.Rev)
 
 	r.plantRecord(endorse(same, "gone.example", "gone.example"), future)
 	r.restart()
@@ -93,7 +93,7 @@ func TestAShedLinkReturnsWithTheCollectionThatItsCardIsIn(t *testing.T) {
 	r.live(a.Put(shelves, "k", `{"name":"Ferns","accessType":"OPEN"}`))
 	r.live(a.Put(links, "k", fmt.Sprintf(`{"card":%s,"collection":%s,"addedBy":"a","addedAt":"2026-01-01T00:00:00Z"}`, ref(bookmarks), ref(shelves))))
 	reason := func() index.Absence {
-		resolved, err := r.node.Resolve(record.NewRef(a.DID, links, "k").URI, "")
+		resolved, err := r.node.Snapshot().Resolve(record.NewRef(a.DID, links, "k").URI, "")
 		testkit.Must(t, err)
 		return resolved.Reason
 	}

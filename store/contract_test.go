@@ -98,8 +98,8 @@ func TestEveryKindOfRowSurvivesReopening(t *testing.T) {
 	}
 	onEachBackend(t, func(t *testing.T, s *store.Store, reopen func() *store.Store) {
 		const cursor = 1_767_225_600_123_457 // 16 digits, which Lua's numbers would round
-		written := must(s.Commit(t.Context(), store.Commit{Puts: rows, Cursor: cursor}))(t)
-		written = must(s.Commit(t.Context(), store.Commit{After: written}))(t)
+		written := must(s.Commit(t.Context(), store.Commit{Puts: rows, Cursor: cursor}))(t).Position
+		written = must(s.Commit(t.Context(), store.Commit{After: written}))(t).Position
 		s = reopen()
 		head, stored, err := s.Head(t.Context())
 		if err != nil || head != written || stored != cursor {
@@ -116,7 +116,7 @@ func TestEveryKindOfRowSurvivesReopening(t *testing.T) {
 
 func TestACommitOnAMovedHeadWritesNothing(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, _ func() *store.Store) {
-		head := must(s.Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}, Cursor: 1}))(t)
+		head := must(s.Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}, Cursor: 1}))(t).Position
 		for _, stale := range []record.Position{{}, {Offset: head.Offset, Nonce: head.Nonce + 1}} {
 			_, err := s.Commit(t.Context(), store.Commit{After: stale, Puts: []record.Row{post(2)}, Drops: []record.Key{post(1).Key()}, Cursor: 2})
 			if !errors.Is(err, store.ErrConflict) {
@@ -138,7 +138,7 @@ func TestACommitMayBeLargerThanLuaCanUnpack(t *testing.T) {
 			set.Add = append(set.Add, fmt.Sprint("did:web:", n))
 		}
 		add.Sets, remove.Drops = []store.SetChange{set}, remove.Drops[1:]
-		remove.After = must(s.Commit(t.Context(), add))(t)
+		remove.After = must(s.Commit(t.Context(), add))(t).Position
 		equal(t, "rows", len(scanAll(t, s)), 9000)
 		equal(t, "drifts", len(must(s.AuditSets(t.Context(), map[string][]string{set.Subject: set.Add}))(t)), 0)
 		must(s.Commit(t.Context(), remove))(t)
@@ -148,7 +148,7 @@ func TestACommitMayBeLargerThanLuaCanUnpack(t *testing.T) {
 
 func TestTheLogChainsCommitsAndWakesItsReader(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, _ func() *store.Store) {
-		first := must(s.Commit(t.Context(), store.Commit{}))(t)
+		first := must(s.Commit(t.Context(), store.Commit{}))(t).Position
 		equal(t, "entries after the head", len(must(s.Await(t.Context(), first, 0))(t)), 0)
 		woken := make(chan []store.Entry)
 		go func() {
@@ -160,15 +160,15 @@ func TestTheLogChainsCommitsAndWakesItsReader(t *testing.T) {
 			After: first, At: 5, Cursor: 6, Puts: []record.Row{post(1)}, Drops: []record.Key{post(2).Key()}, Events: []record.Event{event},
 		}))(t)
 		entries := <-woken
-		if len(entries) != 1 || entries[0].Position != second {
-			t.Fatalf("woke with %v, want %s", entries, second)
+		if len(entries) != 1 || entries[0] != second {
+			t.Fatalf("woke with %v, want %+v", entries, second)
 		}
 		equal(t, "summary", must(entries[0].Summary())(t), store.Summary{
 			Previous: first, At: 5, Cursor: 6, Keys: []record.Key{post(2).Key(), post(1).Key()}, Events: []record.Event{event},
 		})
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
-		if _, err := s.Await(ended, second, time.Minute); !errors.Is(err, context.Canceled) {
+		if _, err := s.Await(ended, second.Position, time.Minute); !errors.Is(err, context.Canceled) {
 			t.Fatalf("a cancelled wait gave %v", err)
 		}
 	})
@@ -180,7 +180,7 @@ func TestTheLogIsCappedBySizeAndCanBeTrimmed(t *testing.T) {
 		bulky := []record.Event{{Op: record.Delete, Ref: post(1).Ref, Rev: post(1).Rev, Removed: strings.Repeat("x", 900)}}
 		heads := []record.Position{{}}
 		for range 10 {
-			heads = append(heads, must(s.Commit(t.Context(), store.Commit{After: heads[len(heads)-1], Events: bulky}))(t))
+			heads = append(heads, must(s.Commit(t.Context(), store.Commit{After: heads[len(heads)-1], Events: bulky}))(t).Position)
 		}
 		oldest := func() record.Position { return must(s.Log(t.Context(), record.Position{}, 1))(t)[0].Position }
 		equal(t, "oldest entry under the cap", oldest(), heads[7])

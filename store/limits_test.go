@@ -21,7 +21,7 @@ func putLarge(t *testing.T, s *store.Store, head record.Position, count int) (po
 		large := post(n)
 		large.Body = strings.Repeat(strconv.Itoa(n%10), largeBody)
 		removal := record.Event{Op: record.Delete, Ref: large.Ref, Rev: large.Rev, CID: large.CID, Removed: large.Body}
-		head = must(s.Commit(t.Context(), store.Commit{After: head, Puts: []record.Row{large}, Events: []record.Event{removal}}))(t)
+		head = must(s.Commit(t.Context(), store.Commit{After: head, Puts: []record.Row{large}, Events: []record.Event{removal}}))(t).Position
 		posts = append(posts, large)
 	}
 	return posts
@@ -35,9 +35,9 @@ func TestLargeRowsComeInPages(t *testing.T) {
 		for _, large := range posts {
 			keys = append(keys, large.Key())
 		}
-		scanned, got, bodies := scanAll(t, s), must(s.Get(t.Context(), keys))(t), must(s.Bodies(t.Context(), posts))(t)
+		scanned, got := scanAll(t, s), must(s.Get(t.Context(), keys))(t)
 		for i, large := range posts {
-			if scanned[large.Key()] != large || got[i] != large || bodies[i] != large.Body {
+			if scanned[large.Key()] != large || got[i] != large {
 				t.Fatalf("row %d did not come back whole", i)
 			}
 		}
@@ -54,7 +54,7 @@ func TestLargeRowsComeInPages(t *testing.T) {
 
 func TestALargeLogComesInPages(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, _ func() *store.Store) {
-		first := must(s.Commit(t.Context(), store.Commit{}))(t)
+		first := must(s.Commit(t.Context(), store.Commit{}))(t).Position
 		putLarge(t, s, first, 14)
 		head, _, err := s.Head(t.Context())
 		testkit.Must(t, err)
@@ -79,7 +79,7 @@ func TestReadsShrinkToALowerLimit(t *testing.T) {
 		commit.Puts, set.Add = append(commit.Puts, post(n)), append(set.Add, fmt.Sprint("did:web:member", n))
 	}
 	commit.Sets = []store.SetChange{set}
-	commit.After = must(s.Commit(t.Context(), commit))(t)
+	commit.After = must(s.Commit(t.Context(), commit))(t).Position
 	redis.Upstash.Limit.Store(20_000)
 	equal(t, "rows", len(scanAll(t, s)), 3000)
 	equal(t, "drifts", len(must(s.AuditSets(t.Context(), map[string][]string{set.Subject: set.Add}))(t)), 0)
@@ -115,14 +115,14 @@ func TestSetChangesOfAnySizeAreStored(t *testing.T) {
 func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 	redis := testkit.StartUpstash(t)
 	writer, reader := openRedis(t, redis, store.DefaultPrefix), openRedis(t, redis, store.DefaultPrefix)
-	first := must(writer.Commit(t.Context(), store.Commit{Puts: []record.Row{post(1), post(2)}}))(t)
+	first := must(writer.Commit(t.Context(), store.Commit{Puts: []record.Row{post(1), post(2)}}))(t).Position
 	redis.Upstash.Freeze()
 	edited := post(1)
 	edited.CID, edited.Body = "bafyreiedited", `{"n":2}`
 	second := must(writer.Commit(t.Context(), store.Commit{
 		After: first, Puts: []record.Row{edited, post(3)}, Drops: []record.Key{post(2).Key()},
 		Sets: []store.SetChange{{Subject: "fern.example", Add: []string{"a"}}},
-	}))(t)
+	}))(t).Position
 	equal(t, "the replica's count", must(reader.CountEndorsers(t.Context(), "fern.example"))(t), 0)
 
 	head, _, err := reader.Head(t.Context())
@@ -130,7 +130,6 @@ func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 	equal(t, "head", head, second)
 	equal(t, "Scan", scanAll(t, reader), map[record.Key]record.Row{edited.Key(): edited, post(3).Key(): post(3)})
 	equal(t, "Get", must(reader.Get(t.Context(), []record.Key{edited.Key(), post(2).Key()}))(t), []record.Row{edited, nil})
-	equal(t, "Bodies", must(reader.Bodies(t.Context(), []record.Record{edited, post(3), post(4)}))(t), []string{edited.Body, post(3).Body, ""})
 	equal(t, "the next entry", must(reader.Await(t.Context(), first, 0))(t)[0].Position, second)
 	equal(t, "drifts", len(must(reader.AuditSets(t.Context(), map[string][]string{"fern.example": {"a"}}))(t)), 0)
 }
@@ -138,7 +137,7 @@ func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 func TestAUserWithoutScriptsIsToldThatAReplicaIsBehind(t *testing.T) {
 	redis := testkit.StartUpstash(t)
 	redis.Upstash.Freeze()
-	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}}))(t)
+	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}}))(t).Position
 	testkit.Must(t, redis.ACLSetUser(t.Context(), "default", "-@scripting").Err())
 	err := openRedis(t, redis, store.DefaultPrefix).GetEach(t.Context(), head, []record.Key{post(1).Key()}, func(_ []record.Key, rows []record.Row) error {
 		return fmt.Errorf("got the rows %v", rows)
@@ -157,7 +156,7 @@ func TestAHalfWrittenSetIsNotVouchedFor(t *testing.T) {
 	for n := range 20_000 {
 		set.Add = append(set.Add, fmt.Sprint("did:web:member", n))
 	}
-	head := must(s.Commit(t.Context(), store.Commit{Complete: true}))(t)
+	head := must(s.Commit(t.Context(), store.Commit{Complete: true}))(t).Position
 	_, err := s.Commit(t.Context(), store.Commit{After: head, Complete: true, Puts: []record.Row{large}, Sets: []store.SetChange{set}})
 	written := int(redis.SCard(t.Context(), "endorse:dids:fern.example").Val())
 	if err == nil || written == 0 || written == len(set.Add) {
@@ -168,7 +167,7 @@ func TestAHalfWrittenSetIsNotVouchedFor(t *testing.T) {
 
 func TestAUserThatMayOnlyReadCanLoad(t *testing.T) {
 	redis := testkit.StartPlain(t, "--user", "reader", "on", ">secret", "~*", "+@read")
-	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}}))(t)
+	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Puts: []record.Row{post(1)}}))(t).Position
 	reader := must(store.OpenRedis("redis://reader:secret@"+redis.Addr, store.DefaultPrefix))(t)
 	defer reader.Close()
 	found, _, err := reader.Head(t.Context())
@@ -225,7 +224,7 @@ func TestTheCompleteKeyFollowsEachCommit(t *testing.T) {
 	var head record.Position
 	for _, want := range []string{"", "1", "1", "", ""} {
 		before, counted := redis.Billed(), s.Commands()
-		head = must(s.Commit(t.Context(), store.Commit{After: head, Complete: want != ""}))(t)
+		head = must(s.Commit(t.Context(), store.Commit{After: head, Complete: want != ""}))(t).Position
 		equal(t, "commands counted", int(s.Commands()-counted), redis.Billed()-before)
 		equal(t, "the key", redis.Get(t.Context(), "endorse:complete").Val(), want)
 	}

@@ -21,7 +21,7 @@ func TestPublicKeys(t *testing.T) {
 		{Subject: "fern.example", Add: []string{"a", "b"}}, {Subject: "moss.example", Add: []string{"a"}},
 		{Subject: "reed.example", Add: []string{"a"}}, {Subject: awkward, Add: []string{"a"}},
 	}}))(t)
-	must(s.Commit(t.Context(), store.Commit{After: head, Cursor: 1_767_225_600_123_457, Sets: []store.SetChange{
+	must(s.Commit(t.Context(), store.Commit{After: head.Position, Cursor: 1_767_225_600_123_457, Sets: []store.SetChange{
 		{Subject: "fern.example", Add: []string{"c"}, Remove: []string{"a"}}, {Subject: "moss.example", Remove: []string{"a"}},
 		{Subject: "reed.example", Clear: true, Add: []string{"z"}},
 	}}))(t)
@@ -147,7 +147,7 @@ func TestTheFileHasOneProcess(t *testing.T) {
 
 func TestAURLSharedWithANodeAppLeadsToTheSameDatabase(t *testing.T) {
 	redis := testkit.StartPlain(t)
-	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Cursor: 1}))(t)
+	head := must(openRedis(t, redis, store.DefaultPrefix).Commit(t.Context(), store.Commit{Cursor: 1}))(t).Position
 	testkit.Must(t, redis.Do(t.Context(), "ACL", "SETUSER", "app", "on", ">secret", "~*", "+@all").Err())
 	reach := func(query string) error {
 		s, err := store.OpenRedis(redis.URL+"?"+query, store.DefaultPrefix)

@@ -78,7 +78,7 @@ func TestARemovalOutlastsARunThatIndexesItWithoutItsApp(t *testing.T) {
 		}
 	}
 	l.Reboot()
-	resolved, err := l.Resolve(link.URI, "")
+	resolved, err := l.Snapshot().Resolve(link.URI, "")
 	Same(t, "the link", resolved.Reason, semble.Removed)
 	Same(t, "the error", err, nil)
 }

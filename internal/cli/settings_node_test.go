@@ -25,7 +25,7 @@ func TestAVerbGivesUpOnAStoreThatKeepsItWaiting(t *testing.T) {
 			t.Parallel()
 			redis := testkit.StartRedis(t, args...)
 			s := nodeSettings{
-				storeSettings:   storeSettings{redisURL: redis.URL, prefix: store.DefaultPrefix},
+				storeSettings:   storeSettings{redisURL: redis.URL, prefix: store.DefaultPrefix, dataDir: t.TempDir()},
 				catalogSettings: catalogSettings{choice: app.Choice{Apps: []string{"atfund"}}, semblePrefix: semble.Prefix},
 				patience:        time.Second,
 			}

@@ -32,13 +32,23 @@ func TestLargeRecordsSpoilNoPage(t *testing.T) {
 	r.ask(`{ comExampleCrate(first: 27) { edges { node { cargo } } } }`, nil).fails(http.StatusOK, "RESPONSE_TOO_LARGE")
 }
 
-func TestBodiesAreReadInPiecesUpToALimit(t *testing.T) {
+func TestWhatIsNotSelectedOfALargeRecordCostsNothing(t *testing.T) {
 	r := start(t)
 	r.fill(12, `,"padding":"`+strings.Repeat("x", 800_000)+`"`)
 	r = r.idle()
 	before := r.Redis.Billed()
-	r.ask(`{`+repeat(14, `a%d: orgHypercertsClaimActivity { `+scopes+` }`)+`}`, nil).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
-	testkit.Equal(t, "commands for a refusal", r.Redis.Billed()-before, 0)
-	r.ask(nested, nil).has("*.edges.#.node.workScope.scope", `["w11","w10","w9","w8","w7","w6","w5","w4","w3","w2","w1","w0"]`)
-	testkit.Equal(t, "commands for six pieces", r.Redis.Billed()-before, 6)
+	const want = `["w11","w10","w9","w8","w7","w6","w5","w4","w3","w2","w1","w0"]`
+	r.ask(`{`+repeat(14, `a%d: orgHypercertsClaimActivity { `+scopes+` }`)+`}`, nil).has("a13.edges.#.node.workScope.scope", want)
+	r.ask(nested, nil).has("*.edges.#.node.workScope.scope", want)
+	testkit.Equal(t, "commands", r.Redis.Billed()-before, 0)
+}
+
+func TestLargeValuesAreReadUpToALimit(t *testing.T) {
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, crate))}), func(*app.Host) {})
+	for i := range 12 {
+		r.put(ana, "com.example.crate", fmt.Sprint(i), `"label":{"n":1,"notes":{"text":%q}}`, strings.Repeat("x", 800_000))
+	}
+	const page = `a%d: comExampleCrate { edges { node { label { n } } } }`
+	r.ask(`{`+repeat(1, page)+`}`, nil).has("*.edges.#", `12`)
+	r.ask(`{`+repeat(18, page)+`}`, nil).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }

@@ -16,7 +16,6 @@ import (
 
 	"endorsed/internal/app"
 	"endorsed/internal/graphql"
-	"endorsed/internal/index"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/reviews"
 	"endorsed/internal/testing/testkit"
@@ -30,7 +29,7 @@ func introspect(t *testing.T, choice app.Choice) gjson.Result {
 	t.Helper()
 	selection, err := choice.Select(append(nodetest.Apps(), reviews.App()))
 	testkit.Must(t, err)
-	server, err := graphql.New(graphql.Config{Index: index.New(selection.Catalog, nil, time.Now), Extensions: app.Extensions(selection.Apps)})
+	server, err := graphql.New(nodetest.NewIndex(t, selection.Catalog, nil, time.Now), app.Extensions(selection.Apps))
 	testkit.Must(t, err)
 	listener := httptest.NewServer(server)
 	defer listener.Close()

@@ -106,7 +106,7 @@ func TestAnUndatedRecordSortsByItsKey(t *testing.T) {
 		r.ask(`{ comExamplePost(sortBy: indexed_at, first: 2) { edges { node { rkey } } } }`, nil).has("*.edges.#.node.rkey", `["dated",%q]`, old)
 		r.ask(`{ networkCosmikCollection { edges { node { rkey } } } }`, nil).has("*.edges.#.node.rkey", `[%q,%q,"named",%q]`, old, recent, future)
 	}
-	testkit.Equal(t, "held back", r.Entry("at://"+ana+"/"+posts+"/"+future).SortAt() < time.Now().Add(time.Hour).UnixMicro(), true)
+	testkit.Equal(t, "held back", r.Snapshot().Entry("at://"+ana+"/"+posts+"/"+future).SortAt() < time.Now().Add(time.Hour).UnixMicro(), true)
 }
 
 func TestLabelFiltersAndLists(t *testing.T) {

@@ -117,7 +117,7 @@ func TestJoinsAgreeWithTheModel(t *testing.T) {
 	})
 }
 
-func TestAPageWithAuthorsJoinsAndCountsCostsOneCommand(t *testing.T) {
+func TestAPageWithAuthorsJoinsAndCountsCostsNoCommand(t *testing.T) {
 	r := startForum(t)
 	r.put(ana, profiles, "self", `"displayName":"Ana","avatar":{"$type":"org.hypercerts.defs#uri","uri":"https://a.example/a.png"}`)
 	r.identify(ana, "ana.example")
@@ -141,10 +141,10 @@ func TestAPageWithAuthorsJoinsAndCountsCostsOneCommand(t *testing.T) {
 		{"handle":"ana.example","displayName":"Ana"}, 1, {"avatar":{"uri":"https://a.example/a.png"}},
 		{"__typename":"ComExamplePost","tags":["first"],"certifiedProfileData":null},
 		{"totalCount":1,"authorCount":1,"edges":[{"node":{"did":"@cy","subject":{"uri":"at://@ana/com.example.post/0"}}}]}]`)
-	testkit.Equal(t, "commands", r.Redis.Billed()-before, 1)
+	testkit.Equal(t, "commands", r.Redis.Billed()-before, 0)
 }
 
-func TestManyReferencesInOneRecordCostOneCommand(t *testing.T) {
+func TestManyReferencesInOneRecordCostNoCommand(t *testing.T) {
 	r := startForum(t)
 	root := r.put(bo, posts, "root", `"text":"Root","tags":["first"]`)
 	r.put(ana, posts, "many", `"text":"Many","credits":[%s{"role":"last"}]`, repeat(3000, `{"share":%d,"who":{"$type":"com.atproto.repo.strongRef",`+root.String()[1:]+`},`))
@@ -152,21 +152,23 @@ func TestManyReferencesInOneRecordCostOneCommand(t *testing.T) {
 	before := r.Redis.Billed()
 	r.ask(`{ comExamplePost(first: 1) { edges { node { credits { share who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { tags } } } } } } } } }`, nil).
 		has("*.edges.0.node.credits.[2999,3000]", `[{"share":2999,"who":{"record":{"tags":["first"]}}},{"share":null,"who":null}]`)
-	testkit.Equal(t, "commands", r.Redis.Billed()-before, 1)
+	testkit.Equal(t, "commands", r.Redis.Billed()-before, 0)
 }
 
-func TestAJoinIsChargedForTheLinksOfItsRecord(t *testing.T) {
+func TestAJoinIsChargedForItselfAndForWhatItReads(t *testing.T) {
 	r := startForum(t)
 	credit := `{"who":{"$type":"com.atproto.repo.strongRef","uri":"at://@ana/com.example.post/%s","cid":"` + someCID + `"}},`
 	self := ref{uri: "at://" + ana + "/" + posts + "/many", cid: someCID}
 	r.put(ana, posts, "many", `"text":"Many","reply":{"root":%v},"credits":[%s%s{}]`,
 		self, strings.Repeat(fmt.Sprintf(credit, "many"), 500), repeat(1000, fmt.Sprintf(credit, "%d")))
-	rejoining := func(times int) reply {
+	rejoining := func(times int, field string) reply {
 		return r.ask(`{ comExamplePost { edges { node { credits { who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { `+
-			repeat(times, `a%d: reply { root { cid record { __typename } } }`)+` } } } } } } } } }`, nil)
+			repeat(times, `a%d: `+field)+` } } } } } } } } }`, nil)
 	}
-	rejoining(1).has("*.edges.0.node.credits.499.who.record.a0.root.cid", "%q", someCID)
-	rejoining(10).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	const join = `reply { root { cid record { __typename } } }`
+	rejoining(1, join).has("*.edges.0.node.credits.499.who.record.a0.root.cid", "%q", someCID)
+	rejoining(50, join).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	rejoining(2, `credits { role @skip(if: true) }`).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }
 
 func TestNestedBacklinksAreChargedAndBadOnesRefused(t *testing.T) {

@@ -79,7 +79,7 @@ func serve(t *testing.T, n *nodetest.Node, adjust func(*app.Host)) *rig {
 
 func newServer(t testing.TB, n *nodetest.Node) *graphql.Server {
 	t.Helper()
-	server, err := graphql.New(graphql.Config{Index: n.Index, Bodies: n.Bodies, Extensions: app.Extensions(nodetest.Apps())})
+	server, err := graphql.New(n.Index, app.Extensions(nodetest.Apps()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -123,7 +123,9 @@ func (r *rig) put(did, collection, rkey, properties string, args ...any) ref {
 	body := spell(strings.TrimSuffix(fmt.Sprintf(`{"createdAt":%q,`, createdAt)+fmt.Sprintf(properties, args...), ",") + "}")
 	r.Feed(simnet.Create(r.time.UnixMicro(), did, collection, rkey, body))
 	uri := "at://" + did + "/" + collection + "/" + rkey
-	return ref{uri, string(r.Entry(uri).CID()), createdAt}
+	s := r.Acquire()
+	defer s.Release()
+	return ref{uri, string(s.Entry(uri).CID()), createdAt}
 }
 
 // create returns the frame of a record with exactly a body.

@@ -1,8 +1,6 @@
 package graphql_test
 
 import (
-	"net/http"
-	"strings"
 	"testing"
 
 	"endorsed/internal/app"
@@ -10,6 +8,7 @@ import (
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
 
@@ -29,14 +28,15 @@ func (r *rig) idle() *rig {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(func() { _ = s.Close() })
-	n := node.Open(s, node.Config{Catalog: r.Catalog})
-	if err := n.Load(r.t.Context(), func() error { return nil }); err != nil {
+	n, err := node.Open(s, node.Config{Catalog: r.Catalog, CacheDir: r.t.TempDir()})
+	testkit.Must(r.t, err)
+	if err := n.Load(r.t.Context()); err != nil {
 		r.t.Fatal(err)
 	}
 	return serve(r.t, &nodetest.Node{Node: n, Redis: r.Redis}, func(*app.Host) {})
 }
 
-func TestARequestCostsAtMostOneCommand(t *testing.T) {
+func TestARequestCostsNoCommand(t *testing.T) {
 	r := start(t)
 	r.fill(50, "")
 	r.endorse(ana, "e", bo)
@@ -44,37 +44,29 @@ func TestARequestCostsAtMostOneCommand(t *testing.T) {
 	const several = `{
 		a: orgHypercertsClaimActivity { ` + scopes + ` } b: orgHypercertsClaimActivity(sortDirection: ASC) { ` + scopes + ` }
 		c: appCertifiedBadgeAward { edges { node { badge { uri } issuer { did } response { state } } } } }`
-	for _, step := range []struct {
-		name, query string
-		commands    int
-	}{{"flat", flat, 0}, {"cold", several, 1}, {"warm", several, 0}} {
-		before := r.Redis.Billed()
-		r.ask(step.query, nil).has("*.edges.#", `20`)
-		if got := r.Redis.Billed() - before; got != step.commands {
-			t.Errorf("%s: %d commands, want %d", step.name, got, step.commands)
-		}
-	}
+	before := r.Redis.Billed()
+	r.ask(flat, nil).has("*.edges.#", `20`)
+	r.ask(several, nil).has("[a,b,c].#.edges.#", `[20,20,1]`)
+	testkit.Equal(t, "commands", r.Redis.Billed()-before, 0)
 }
 
-func TestAStaleIndexIsCorrectedWithinTheRequest(t *testing.T) {
+func TestAnIndexThatLagsMixesNoVersions(t *testing.T) {
 	r := start(t)
 	r.fill(1, "")
-	old := r.Entry("at://" + ana + "/" + activities + "/000").Header()
+	old := r.Snapshot().Entry("at://" + ana + "/" + activities + "/000").Header()
 	old.Body = `{"title":"Old","shortDescription":"s","workScope":"old","createdAt":"2026-01-01T00:00:00Z"}`
 	r.Feed(simnet.Update(r.time.UnixMicro()+1, ana, activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
 	r = r.idle()
-	r.Apply(nil, r.Stage([]index.Put{r.Prepare(old)})) // as a replica that lags
+	r.Apply(nil, r.Stage([]index.Put{r.Prepare(old)}), index.Step{}) // as a replica that lags
 	r.ask(flat, nil).has("*.edges.0.node.title", `"Old"`)
-	r.ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).has("*.edges.#.node", `[{"title":"New","workScope":{"scope":"new"}}]`)
+	r.ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).has("*.edges.#.node", `[{"title":"Old","workScope":{"scope":"old"}}]`)
 }
 
-func TestAStoreOutageLeaksNoAddress(t *testing.T) {
+func TestAStoreOutageSpoilsNoAnswer(t *testing.T) {
 	r := start(t)
 	r.fill(1, "")
 	r = r.idle()
 	r.Redis.Kill()
-	if answer := r.ask(nested, nil).fails(http.StatusOK, "STORE_UNAVAILABLE"); strings.Contains(answer.Raw, "127.0.0.1") {
-		t.Errorf("leaked: %s", answer.Raw)
-	}
+	r.ask(nested, nil).has("*.edges.#.node.workScope.scope", `["w0"]`)
 	r.ask(flat, nil).has("*.totalCount", `1`)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func TestDebtorsAgreeWithAScan(t *testing.T) {
-	x, random := NewDirect(), rand.New(rand.NewPCG(9, 0))
+	x, random := NewDirect(t), rand.New(rand.NewPCG(9, 0))
 	actors, found := map[syntax.DID]record.Actor{}, 0
 	skip := func(did syntax.DID) bool { return string(did) == Alder }
 	for range 300 {
@@ -26,10 +26,10 @@ func TestDebtorsAgreeWithAScan(t *testing.T) {
 			Blocked: random.IntN(8) == 0, Status: []record.Status{record.Active, record.Inactive}[random.IntN(2)],
 		}
 		actors[a.DID] = a
-		x.Apply(nil, x.Stage([]index.Put{{Row: a}}))
+		x.Apply(nil, x.Stage([]index.Put{{Row: a}}), index.Step{})
 		if random.IntN(10) == 0 {
 			delete(actors, a.DID)
-			x.Apply([]record.Key{a.Key()}, x.Stage(nil))
+			x.Apply([]record.Key{a.Key()}, x.Stage(nil), index.Step{})
 		}
 		owed, limit := record.Debts(random.IntN(16)), random.IntN(12)
 		want := slices.DeleteFunc(slices.Collect(maps.Values(actors)), func(a record.Actor) bool { return !a.Owes(owed) || a.Due > minute(0) || skip(a.DID) })

@@ -14,7 +14,9 @@ import (
 	"endorsed/internal/apps/certified"
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
+	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	. "endorsed/internal/testing/world"
@@ -49,11 +51,13 @@ func anyPuts(l *Library, rounds int) (puts []index.Put) {
 
 // answers returns much of what an index can say.
 func answers(t *testing.T, x *index.Index) (lines []string) {
+	s := x.Acquire()
+	defer s.Release()
 	say := func(values ...any) { lines = append(lines, fmt.Sprintln(values...)) }
 	for nsid, count := range x.Counts() {
 		for i, q := range []index.Query{{}, {Labels: []string{"draft"}}, {AuthorLabels: []string{"draft"}}} {
 			q.Collection, q.First = nsid, count
-			page, err := x.Query(t.Context(), q)
+			page, err := s.Query(t.Context(), q)
 			testkit.Must(t, err)
 			for place, e := range page.Entries {
 				say(i, place, e.URI(), e.CID(), e.Has("stands"), e.Has("ofEndorsement"), e.Has("ofOtherBadge"), e.Has("ofOrganization"), e.Has("ofPerson"))
@@ -61,16 +65,16 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 		}
 	}
 	for _, a := range x.Actors() {
-		count, sets, _ := x.Snapshot().Memberships(a.DID, "", 10)
-		say(a, x.Usage(a.DID), x.SetsOf(a.DID), count, sets, len(x.Held(a.DID)))
-		for n := range certified.Notifications(x, string(a.DID), certified.Reasons, nil) {
+		count, sets, _ := s.Memberships(a.DID, "", 10)
+		say(a, x.Usage(a.DID), s.SetsOf(a.DID), count, sets, len(x.Held(a.DID)))
+		for n := range certified.Notifications(s, string(a.DID), certified.Reasons, nil) {
 			say(n.ID, n.Count(nil), n.Latest.URI())
 		}
 	}
 	for key := range x.Expired {
 		say("expired", key.ID)
 	}
-	say(slices.Collect(x.Snapshot().SetsBelow(index.Ranked{})))
+	say(slices.Collect(s.SetsBelow(index.Ranked{})))
 	slices.Sort(lines)
 	return lines
 }
@@ -79,7 +83,7 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 	t.Parallel()
 	l := NewLibrary(t, 10, semble.Prefix)
 	pool, now := anyPuts(l, 25), Start
-	blank := func() *index.Index { return index.New(l.Catalog, Labelers, func() time.Time { return now }) }
+	blank := func() *index.Index { return nodetest.NewIndex(t, l.Catalog, Labelers, func() time.Time { return now }) }
 	x, rows := blank(), map[record.Key]index.Put{}
 	sorted := func() []index.Put {
 		return slices.SortedFunc(maps.Values(rows), func(a, b index.Put) int { return strings.Compare(a.Row.Key().ID, b.Row.Key().ID) })
@@ -99,43 +103,71 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 		now = now.Add(4 * time.Second)
 		drops, puts := change()
 		if l.OneIn(10) {
-			reload(x, sorted())
+			reload(x, sorted(), func() {})
 		} else {
-			x.Apply(drops, x.Stage(puts))
+			x.Apply(drops, x.Stage(puts), index.Step{})
 		}
 		if l.OneIn(4) {
 			x.Merge(t.Context(), Pick(l.World, index.Lightly, index.Thoroughly))
 		}
 		if l.OneIn(10) {
-			image, _ := x.Image(x.Snapshot().Version())
+			image := imageOf(t, x)
 			x = blank()
 			testkit.Must(t, x.Restore(image))
 		}
 		if step%4 == 3 {
 			fresh := blank()
-			fresh.Apply(nil, fresh.Stage(sorted()))
+			fresh.Apply(nil, fresh.Stage(sorted()), index.Step{})
 			Same(t, fmt.Sprint("step ", step), answers(t, x), answers(t, fresh))
 		}
 	}
 }
 
-// reload corrects an index in place, as a view does, with a merge after each page.
-func reload(x *index.Index, stored []index.Put) {
-	x.Doubt()
-	for page := range slices.Chunk(stored, 50) {
-		page = slices.DeleteFunc(page, func(put index.Put) bool { return len(x.Confirm([]record.Row{put.Row})) == 0 })
-		x.Apply(nil, x.Stage(page))
-		x.Merge(context.Background(), index.Thoroughly)
-	}
-	x.DropDoubted()
+// A heapFile is a file that a test can change.
+type heapFile []byte
+
+func (f heapFile) Bytes() []byte { return f }
+
+func (heapFile) ReadAhead(int, bool) {}
+
+func (heapFile) Close() {}
+
+// imageOf returns an image with files of its own.
+func imageOf(t *testing.T, x *index.Index) (copied index.Image) {
+	testkit.Must(t, x.Shelve(func(image index.Image) error {
+		copied = copyOf(image)
+		return nil
+	}))
+	return copied
 }
 
-func TestAReloadDropsMoreThanOnePageOfRows(t *testing.T) {
-	x, puts := NewDirect(), make([]index.Put, 10_002)
+func copyOf(image index.Image) index.Image {
+	copied := index.Image{State: image.State, Files: make([][]segment.File, len(image.Files))}
+	for place, files := range image.Files {
+		for _, file := range files {
+			copied.Files[place] = append(copied.Files[place], heapFile(slices.Clone(file.Bytes())))
+		}
+	}
+	return copied
+}
+
+// reload builds an index anew, as a view does, with a merge after each page. It calls meanwhile before the new one is whole.
+func reload(x *index.Index, stored []index.Put, meanwhile func()) {
+	x.Restart()
+	for page := range slices.Chunk(stored, 50) {
+		x.Apply(nil, x.Stage(page), index.Step{})
+		x.Merge(context.Background(), index.Thoroughly)
+	}
+	meanwhile()
+	x.Apply(nil, x.Stage(nil), index.Step{Head: &index.Head{}})
+}
+
+func TestAReloadDropsRowsOnlyOnceItIsWhole(t *testing.T) {
+	x, puts := NewDirect(t), make([]index.Put, 10_002)
 	for n := range puts {
 		puts[n].Row = record.Mark{Name: record.MarkName(fmt.Sprint(n)), Value: 1}
 	}
-	x.Apply(nil, x.Stage(puts))
-	reload(x.Index, puts[:1])
+	x.Apply(nil, x.Stage(puts), index.Step{})
+	reload(x.Index, puts[:1], func() { Same(t, "marks meanwhile", len(x.MarkNames("")), len(puts)) })
 	Same(t, "marks", x.MarkNames(""), []record.MarkName{"0"})
 }

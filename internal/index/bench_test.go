@@ -19,9 +19,9 @@ func BenchmarkLopsided(b *testing.B) {
 		size                 = 5000
 		card, shelves, links = semble.Prefix + ".card", semble.Prefix + ".collection", semble.Prefix + ".collectionLink"
 	)
-	count := func(nsid syntax.NSID, c index.Condition) func(Direct) {
-		return func(x Direct) {
-			if page, err := x.Query(b.Context(), index.Query{Collection: nsid, Where: c}); err != nil || page.Total == 0 {
+	count := func(nsid syntax.NSID, c index.Condition) func(*index.Snapshot) {
+		return func(s *index.Snapshot) {
+			if page, err := s.Query(b.Context(), index.Query{Collection: nsid, Where: c}); err != nil || page.Total == 0 {
 				b.Fatal(page, err)
 			}
 		}
@@ -33,7 +33,7 @@ func BenchmarkLopsided(b *testing.B) {
 	for _, c := range []struct {
 		name  string
 		write func(x Direct, rkey string)
-		read  func(Direct)
+		read  func(*index.Snapshot)
 	}{
 		{"one card in many collections", func(x Direct, rkey string) {
 			x.Put(Alder, links, rkey, Link(URIOf(Alder, card, "0"), x.Put(Alder, shelves, rkey, Shelf("OPEN"))))
@@ -51,20 +51,21 @@ func BenchmarkLopsided(b *testing.B) {
 		}, count(Profile, Where("isOrganization", index.Equal, "false"))},
 		{"a feed past other awards", func(x Direct, rkey string) {
 			x.Put(Alder, Award, rkey, Object{"badge": Ref(URIOf(Alder, Definition, "prize")), "subject": Birch})
-		}, func(x Direct) {
-			certified.Feed(x.Index, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{Alder}, First: 20})
+		}, func(s *index.Snapshot) {
+			certified.Feed(s, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{Alder}, First: 20})
 		}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			x := NewDirect()
+			x := NewDirect(b)
 			x.Put(Alder, card, "0", URLCard("https://fern.example"))
 			x.Put(Alder, shelves, "team", Shelf("CLOSED", everyone...))
 			x.Put(Alder, Definition, "prize", Object{"badgeType": "award"})
 			for n := range size {
 				c.write(x, fmt.Sprint(n))
 			}
+			s := x.Snapshot()
 			for b.Loop() {
-				c.read(x)
+				c.read(s)
 			}
 		})
 	}

@@ -44,7 +44,7 @@ func FuzzPackCID(f *testing.F) {
 		cid := syntax.CID(strings.TrimLeft(text, packedStart))
 		rest := unread(appendText(appendCID(make([]byte, 0, 100), cid), "next"))
 		packed := rest.text()
-		equal(t, unpackCID(packed), cid)
+		equal(t, syntax.CID(unpackCID(nil, packed)), cid)
 		equal(t, rest.text(), "next")
 		if text == usualCID {
 			equal(t, len(packed), 36)
@@ -78,10 +78,9 @@ func FuzzRecordRow(f *testing.F) {
 				facts.Links = append(facts.Links, record.Link{Path: path, Target: target})
 			}
 		}
-		e := entryWith(appendRow(nil, r, facts))
+		e := entryWith(appendRow(nil, r, &facts))
 		r.Body = ""
 		equal(t, e.Header(), r)
-		equal(t, e.Size(), len(body))
 		equal(t, e.row().number(createdAtPlace), createdAt)
 		equal(t, e.row().values(), facts.Values)
 		equal(t, []bool{e.deleted(), e.conforms()}, []bool{r.Deleted(), !flawed && !r.Deleted()})
@@ -120,19 +119,15 @@ func FuzzActorAndLabelRows(f *testing.F) {
 }
 
 func FuzzAnyBytesAsARow(f *testing.F) {
-	whole := appendRow(nil, record.Record{Rev: "r", CID: usualCID}, record.Facts{Values: "\x02a", Links: []record.Link{{Path: "p", Target: "t"}}})
+	whole := appendRow(nil, record.Record{Rev: "r", CID: usualCID}, &record.Facts{Values: "\x02a", Links: []record.Link{{Path: "p", Target: "t"}}})
 	for end := range len(whole) + 1 {
 		f.Add(whole[:end])
 	}
 	f.Add([]byte(strings.Repeat("\xff", 60)))
-	f.Add(appendRow(nil, record.Record{}, record.Facts{Values: "\x09a"}))
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		e := entryWith(data)
-		_, _, _, _ = e.Header(), e.Version(), e.Size(), e.CreatedAt()
+		_, _, _ = e.Header(), e.flaw(), e.CreatedAt()
 		_, _, _ = e.row().values(), e.Link("p"), slices.Collect(e.Links("p"))
-		for column := range 3 {
-			e.Value(column)
-		}
 		_, _, _, _ = e.actor(), e.standing(), e.label(), e.number()
 	})
 }

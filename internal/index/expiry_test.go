@@ -33,7 +33,7 @@ func (w library) sweepAfter(d time.Duration) {
 func (w library) resolves(want index.Absence, docs ...*Doc) {
 	w.T.Helper()
 	for _, d := range docs {
-		if got, err := w.Resolve(d.URI, ""); err != nil || got.Reason != want {
+		if got, err := w.Snapshot().Resolve(d.URI, ""); err != nil || got.Reason != want {
 			w.T.Errorf("%s is %q, %v; want %q", d.URI, got.Reason, err, want)
 		}
 	}
@@ -117,6 +117,7 @@ func TestAllReturnsToItsFloorOnceDeleted(t *testing.T) {
 	l.sweepAfter(record.Retention) // the log still told of the first sweep
 	names, bytes := l.stored()
 	Same(t, "the keys", names, floorKeys)
+	Same(t, "commits in the index", l.Logged(), 1)
 	if log, err := l.Store.Log(t.Context(), record.Position{}, 10); err != nil || len(log) != 1 || bytes > floorBytes+32 {
 		t.Errorf("%d bytes over a floor of %d, and %d log entries: %v", bytes, floorBytes, len(log), err)
 	}
@@ -125,7 +126,7 @@ func TestAllReturnsToItsFloorOnceDeleted(t *testing.T) {
 func TestRewritesLeaveNoWordsBehind(t *testing.T) {
 	t.Parallel()
 	const others, words = 300, 300
-	x := NewDirect()
+	x := NewDirect(t)
 	for n := range others {
 		x.Put(simnet.DID(n%3), Activity, fmt.Sprint(n), nil)
 	}

@@ -5,7 +5,7 @@ import "context"
 // A Footprint counts what an index holds, to show that memory returns.
 type Footprint struct{ Records, OtherRows, Docs, Bytes, Flags, Authors int }
 
-// Footprint first merges all that it can. It leaves out the marks, which stay.
+// Footprint first merges all that it can. It leaves out the marks, which stay, and the log.
 func (x *Index) Footprint() Footprint {
 	for x.Merge(context.Background(), Thoroughly) {
 		continue
@@ -13,9 +13,9 @@ func (x *Index) Footprint() Footprint {
 	x.ledger.mu.Lock()
 	defer x.ledger.mu.Unlock()
 	f := Footprint{Authors: len(x.ledger.usage)}
-	for _, t := range x.Snapshot().tables {
+	for _, t := range x.current.Load().tables {
 		switch rows := int(t.flag(held).Count()); {
-		case t.place == markTable:
+		case t.place == markTable || t.place == logTable:
 			continue
 		case t.place >= firstCollection:
 			f.Records += rows
@@ -29,3 +29,6 @@ func (x *Index) Footprint() Footprint {
 	}
 	return f
 }
+
+// Logged counts the commits that an index holds.
+func (x *Index) Logged() int { return int(x.current.Load().tables[logTable].flag(held).Count()) }

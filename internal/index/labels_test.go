@@ -71,7 +71,7 @@ func TestOnlyLabelsInForceCount(t *testing.T) {
 	w.Flush()
 	for _, want := range [][]string{{"brief", "tied"}, {"tied"}, {}} {
 		var values []string
-		for _, label := range w.Labels(w.Get(cert.URI), false) {
+		for _, label := range w.Snapshot().Labels(w.Snapshot().Served(cert.URI), false) {
 			values = append(values, label.Val)
 		}
 		Same(t, "the record's labels", values, want)
@@ -126,8 +126,8 @@ func TestALabelOnOneVersionEndsWithItUnlessItIsAnOrder(t *testing.T) {
 			}
 			return values
 		}
-		Same(t, "the record's labels", values(w.Labels(w.Get(first.URI), false)), want)
-		Same(t, "those that have ended too", len(w.Labels(w.Get(first.URI), true)), 3)
+		Same(t, "the record's labels", values(w.Snapshot().Labels(w.Snapshot().Served(first.URI), false)), want)
+		Same(t, "those that have ended too", len(w.Snapshot().Labels(w.Snapshot().Served(first.URI), true)), 3)
 		for _, value := range []string{"!warn", "any-version", "high-quality"} {
 			found := w.List(index.Query{Collection: Activity, Labels: []string{value}})
 			Same(t, "found by "+value, len(found) == 1, slices.Contains(want, value))
@@ -158,5 +158,5 @@ func TestASelfLabelCanOnlyLeaveItsRecordOut(t *testing.T) {
 	w.Lists(index.Query{Collection: Activity, ExcludeLabels: []string{"graphic-media"}}, plain)
 	w.Lists(index.Query{Collection: Activity, ExcludeLabels: []string{"draft"}}, labelled, plain)
 	w.Lists(index.Query{Collection: Activity, Labels: []string{"high-quality"}})
-	Same(t, "its labels", len(w.Labels(w.Get(labelled.URI), true)), 0)
+	Same(t, "its labels", len(w.Snapshot().Labels(w.Snapshot().Served(labelled.URI), true)), 0)
 }

@@ -74,7 +74,7 @@ func linking(w *World, nsid string, path record.Path, target string) (uris []str
 
 func TestALinkIsFoundAmongManyOnEitherSide(t *testing.T) {
 	const issuers record.Path = "allowedIssuers.did"
-	x := NewDirect()
+	x := NewDirect(t)
 	allow := func(rkey string, from, to int) string {
 		var list []Object
 		for n := from; n < to; n++ {

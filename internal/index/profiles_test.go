@@ -38,7 +38,7 @@ func TestProfiles(t *testing.T) {
 	}
 	shows := func(identifier string, want index.Profile) {
 		t.Helper()
-		got, known := w.ActorProfile(identifier)
+		got, known := w.Snapshot().ActorProfile(identifier)
 		Same(t, identifier, got, want)
 		Same(t, identifier+" is known", known, want.DID != "")
 	}
@@ -56,8 +56,8 @@ func TestProfiles(t *testing.T) {
 	shows("@Alder.test", want)
 	shows(Cedar, index.Profile{})
 	want.DisplayName, want.AvatarCID = "Certified", cid("certified")
-	Same(t, "Certified over Bluesky", w.Issuer(Alder), want)
-	Same(t, "a stranger", w.Issuer(Cedar), index.Profile{DID: Cedar})
+	Same(t, "Certified over Bluesky", w.Snapshot().Issuer(Alder), want)
+	Same(t, "a stranger", w.Snapshot().Issuer(Cedar), index.Profile{DID: Cedar})
 
 	w.Remove(sky.URI)
 	w.Pass(time.Minute)
@@ -71,5 +71,5 @@ func TestProfiles(t *testing.T) {
 	w.SetStatus(Alder, "deactivated")
 	w.Flush()
 	shows(Alder, index.Profile{})
-	Same(t, "an inactive issuer", w.Issuer(Alder), index.Profile{DID: Alder})
+	Same(t, "an inactive issuer", w.Snapshot().Issuer(Alder), index.Profile{DID: Alder})
 }

@@ -263,12 +263,12 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 }
 
 func TestAnActivityMatchesUpTo200Contributors(t *testing.T) {
-	x := NewDirect()
+	x := NewDirect(t)
 	for _, count := range []int{200, 201} {
 		x.Put(Alder, Activity, fmt.Sprint(count), Object{"contributors": Contributors(count)})
 	}
 	for _, n := range []int{0, 199, 200} {
-		page, err := x.Query(t.Context(), index.Query{Collection: Activity, Where: Where("contributor", index.Equal, simnet.DID(n)), First: 5})
+		page, err := x.Snapshot().Query(t.Context(), index.Query{Collection: Activity, Where: Where("contributor", index.Equal, simnet.DID(n)), First: 5})
 		if err != nil || page.Total != min(200-n, 1) || page.Total == 1 && page.Entries[0].Ref().RKey() != "200" {
 			t.Errorf("contributor %d: %+v, %v", n, page, err)
 		}
@@ -287,7 +287,7 @@ func TestBackdatingHasNoLimit(t *testing.T) {
 }
 
 func TestBadQueriesNameTheirFault(t *testing.T) {
-	x := NewDirect()
+	x := NewDirect(t)
 	for why, q := range map[string]index.Query{
 		"not indexed":          {Collection: "com.example.nothing"},
 		"sorted by":            {Collection: Receipt, Order: index.Order{Field: "#terms"}},
@@ -299,13 +299,13 @@ func TestBadQueriesNameTheirFault(t *testing.T) {
 		"not a value":          {Collection: Activity, Where: Where("createdAt", index.Less, "noon")},
 		"apply to text":        {Collection: Activity, Where: Where("title", index.Less, "m")},
 	} {
-		if _, err := x.Query(t.Context(), q); err == nil || !strings.Contains(err.Error(), why) {
+		if _, err := x.Snapshot().Query(t.Context(), q); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("got %v, want %q", err, why)
 		}
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := x.Query(ended, index.Query{Collection: Activity}); !errors.Is(err, context.Canceled) {
+	if _, err := x.Snapshot().Query(ended, index.Query{Collection: Activity}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v from an ended context", err)
 	}
 }

@@ -19,7 +19,7 @@ func TestResolveRefusesWhatItCannotKnow(t *testing.T) {
 		production.URI: semble.Prefix + ".card is not indexed", "fern": `"fern"`,
 		"at://" + Alder + "/" + l.Card: "record key", URIOf("alder.test", l.Card, "1"): "must be a DID",
 	} {
-		if _, err := l.Resolve(uri, ""); !strings.Contains(fmt.Sprint(err), why) {
+		if _, err := l.Snapshot().Resolve(uri, ""); !strings.Contains(fmt.Sprint(err), why) {
 			t.Errorf("%s: got %v, want %q", uri, err, why)
 		}
 	}

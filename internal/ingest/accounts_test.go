@@ -77,7 +77,7 @@ func TestOnlyKnownAccountsKeepABlueskyProfile(t *testing.T) {
 		return simnet.Update(at(seconds), did, profile, "self", fmt.Sprintf(`{"displayName":%q}`, name))
 	}
 	n.Feed(endorse(1, a, "k", fern), named(3, a, "Newer"), named(2, a, "Older"), named(4, b, "Stranger"))
-	testkit.Equal(t, "name", n.Issuer(a).DisplayName, "Newer")
+	testkit.Equal(t, "name", n.Snapshot().Issuer(a).DisplayName, "Newer")
 	for _, key := range n.Redis.Keys(t.Context(), "*").Val() {
 		if strings.Contains(key, b) {
 			t.Errorf("a stranger left %s", key)

@@ -103,7 +103,7 @@ func TestATakedownOfADormantRecordLeavesTheSetsBehind(t *testing.T) {
 	whole.Feed(endorse(1, a, "k", fern))
 	whole.Stop()
 	narrow := nodetest.Join(t, whole.Redis, node.Config{Catalog: sembleAlone})
-	narrow.MustCommit(record.Restore{Row: record.Label{Src: syntax.DID(b), URI: uri(a, current, "k"), Val: record.Takedown, Enforced: true}})
+	narrow.MustCommit(record.Restore{Row: record.Label{Src: syntax.DID(b), URI: uri(a, "k"), Val: record.Takedown, Enforced: true}})
 	testkit.Equal(t, "the mark", narrow.Mark(record.SetsBehind), 1)
 }
 

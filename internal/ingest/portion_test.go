@@ -12,6 +12,13 @@ import (
 	"endorsed/internal/testing/testkit"
 )
 
+const activities = "org.hypercerts.claim.activity"
+
+func claim(seconds int, did, rkey string, size int) []byte {
+	body := fmt.Sprintf(`{"title":"t","shortDescription":"s","createdAt":"2026-01-01T00:00:00Z","extra":%q}`, strings.Repeat("x", size))
+	return simnet.Create(at(seconds), did, activities, rkey, body)
+}
+
 func TestCommitsShrinkToWhatTheStoreTakes(t *testing.T) {
 	redis := testkit.StartUpstash(t)
 	n := nodetest.Join(t, redis, node.Config{})

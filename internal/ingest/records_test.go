@@ -70,12 +70,12 @@ func TestSortAtIsHeldBackAndStored(t *testing.T) {
 	c.advance(time.Hour)
 	booted := nodetest.Join(t, n.Redis, node.Config{Now: c.now})
 	for rkey, want := range map[string]int64{"past": 1_577_836_800_000_000, "future": at(300), "junk": at(0)} {
-		testkit.Equal(t, rkey, booted.Entry(uri(a, current, rkey)).SortAt(), want)
+		testkit.Equal(t, rkey, booted.Snapshot().Entry(uri(a, rkey)).SortAt(), want)
 	}
 }
 
 func listed(seconds int, rkey, subject string) record.Write {
-	w := record.Write{Ref: record.Ref{URI: uri(a, current, rkey)}, Rev: syntax.TID(simnet.TID(at(seconds))), Listed: true}
+	w := record.Write{Ref: record.Ref{URI: uri(a, rkey)}, Rev: syntax.TID(simnet.TID(at(seconds))), Listed: true}
 	if subject != "" {
 		w.Body = fmt.Sprintf(`{"subject":%q}`, subject)
 		w.CID = syntax.CID(simnet.CID([]byte(w.Body)))
@@ -121,7 +121,7 @@ func TestARowThatIsNeededAgainSurvivesItsExpiry(t *testing.T) {
 	n.Feed(simnet.Delete(at(1), a, current, "k"), simnet.Delete(at(1), b, current, "k"))
 	c.advance(record.Retention + time.Minute)
 	tombstones := slices.Collect(n.Expired)
-	n.MustCommit(record.Expire{Key: record.Key{Space: record.Records, ID: uri(b, current, "k")}})
+	n.MustCommit(record.Expire{Key: record.Key{Space: record.Records, ID: uri(b, "k")}})
 	actors := slices.DeleteFunc(slices.Collect(n.Expired), func(key record.Key) bool { return key.Space != record.Actors })
 	testkit.Equal(t, "expired rows", []int{len(tombstones), len(actors)}, []int{2, 1})
 

@@ -27,7 +27,7 @@ var a, b = simnet.DID(1), simnet.DID(2)
 
 func at(seconds int) int64 { return start + int64(seconds)*1e6 }
 
-func uri(did, collection, rkey string) string { return "at://" + did + "/" + collection + "/" + rkey }
+func uri(did, rkey string) string { return "at://" + did + "/" + current + "/" + rkey }
 
 func endorse(seconds int, did, rkey, subject string) []byte {
 	return simnet.Create(at(seconds), did, current, rkey, fmt.Sprintf(`{"subject":%q}`, subject))

@@ -89,7 +89,7 @@ func FuzzShortcutsAgreeWithIndigo(f *testing.F) {
 		f.Add("at://" + someDID + "/com.example.note/" + key)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if isCID(text) != parses(syntax.ParseCID)(text) || isATURI(text) != parses(syntax.ParseATURI)(text) {
+		if IsCID(text) != parses(syntax.ParseCID)(text) || IsATURI(text) != parses(syntax.ParseATURI)(text) {
 			t.Errorf("they disagree on %q", text)
 		}
 	})

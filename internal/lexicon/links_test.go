@@ -77,7 +77,7 @@ func scan(clean string) jsontree.Value {
 }
 
 func eachLink(record *Type, clean string, visit func(path, target string)) {
-	record.Survey(nil, scan(clean), func(leaf Leaf) {
+	record.Survey(scan(clean), func(leaf Leaf) {
 		if leaf.IsLink() {
 			visit(leaf.Path, leaf.Text)
 		}

@@ -40,7 +40,9 @@ func open(t *testing.T, url string) *node.Node {
 	s, err := store.OpenRedis(url, store.DefaultPrefix)
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
-	return node.Open(s, node.Config{Catalog: nodetest.Catalog()})
+	n, err := node.Open(s, node.Config{Catalog: nodetest.Catalog(), CacheDir: t.TempDir()})
+	testkit.Must(t, err)
+	return n
 }
 
 func await[T any](t *testing.T, what string, get func() T, want T) {

@@ -75,7 +75,7 @@ func TestTheSameScopeCostsNoCommand(t *testing.T) {
 
 	// This node is loaded but not running, so no reader of the log adds to the count.
 	n := open(t, last.Redis.URL)
-	testkit.Must(t, n.Load(t.Context(), func() error { return nil }))
+	testkit.Must(t, n.Load(t.Context()))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel() // a commit would fail, and not wait for a writer
 	before := n.Store.Commands()

@@ -43,6 +43,10 @@ func notes(t *testing.T, traits record.Traits) *record.Collection {
 
 func note(body string) record.Record { return record.Record{Ref: someRef, CID: someCID, Body: body} }
 
+func reading(body string) record.Body {
+	return func(from, size int) string { return body[from:][:size] }
+}
+
 func linksAt(path record.Path, targets ...string) (links []record.Link) {
 	for _, target := range targets {
 		links = append(links, record.Link{Path: path, Target: target})
@@ -56,12 +60,13 @@ func TestColumnsHoldTheScalarsAndTheDerivedValues(t *testing.T) {
 		{Name: "#street", Read: record.At("place.street")},
 	}})
 	long := strings.Repeat("x", 20_000) // its length takes three bytes
-	facts := c.Facts(note(`{"title":"","description":"` + long + `","stars":-3,"pinned":false,"createdAt":"soon",
-		"tags":["a"],"place":{"city":"Lisboa Norte","street":"undeclared"}}`))
+	body := `{"title":"","description":"` + long + `","stars":-3,"pinned":false,"createdAt":"soon",
+		"tags":["a"],"place":{"city":"Lisboa Norte","street":"undeclared"}}`
+	facts := c.Facts(note(body))
 	present := map[string]string{"title": "", "description": long, "stars": "-3", "pinned": "false", "#city": "Lisboa Norte"}
 	for _, name := range []string{"title", "description", "stars", "pinned", "#city", "#street", "createdAt", "tags", "nothing"} {
 		want, wantHeld := present[name]
-		got, held := facts.Values.Get(c.Column(name))
+		got, held := c.Value(facts.Values, c.Column(name), reading(body))
 		testkit.Equal(t, name, got, want)
 		testkit.Equal(t, "presence of "+name, held, wantHeld)
 		testkit.Equal(t, "text of "+name, facts.Text(name), want)

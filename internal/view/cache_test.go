@@ -13,9 +13,13 @@ import (
 )
 
 // boot replaces the view with a new one on a cache folder, which is yet to load.
-func (r *rig) boot(dir string) {
-	r.View = view.New(r.open(), index.New(r.Catalog, nil, time.Now), 1<<20)
-	r.UseCache(cache.Open(dir, r.Catalog.Digest))
+func (r *rig) boot(dir string) { r.bootWith(r.Catalog, dir) }
+
+func (r *rig) bootWith(catalog *index.Catalog, dir string) {
+	folder, err := cache.Open(dir, catalog.Digest)
+	testkit.Must(r.t, err)
+	r.t.Cleanup(folder.Close)
+	r.View = view.New(r.open(), index.New(catalog, folder, nil, time.Now), folder)
 }
 
 // shutDown saves the cache and gives its folder up.
@@ -55,7 +59,7 @@ func TestAStartThatFailsInTheLogGoesOnFromTheCache(t *testing.T) {
 
 	r.boot(dir)
 	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "resetkeys", "~endorse:cursor", "~endorse:db:[^r]*").Err())
-	err := r.Load(t.Context(), func() error { return nil })
+	err := r.Load(t.Context())
 	if err == nil {
 		t.Fatal("the view loaded without the rows that the log names")
 	}

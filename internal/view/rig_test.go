@@ -38,7 +38,7 @@ func start(t *testing.T, catalog *index.Catalog, rows ...record.Row) *rig {
 	t.Helper()
 	r := &rig{redis: testkit.StartRedis(t), t: t}
 	r.other = r.open()
-	r.View = view.New(r.open(), index.New(catalog, nil, time.Now), 1<<20)
+	r.bootWith(catalog, t.TempDir())
 	r.put(rows...)
 	r.load()
 	return r
@@ -53,22 +53,24 @@ func (r *rig) open() *store.Store {
 
 func (r *rig) load() {
 	r.t.Helper()
-	testkit.Must(r.t, r.Load(r.t.Context(), func() error { return nil }))
+	testkit.Must(r.t, r.Load(r.t.Context()))
 }
 
 // commit writes as the other writer, and returns the new head.
 func (r *rig) commit(commit store.Commit) record.Position {
 	r.t.Helper()
 	commit.After = r.storeHead()
-	head, err := r.other.Commit(r.t.Context(), commit)
+	entry, err := r.other.Commit(r.t.Context(), commit)
 	testkit.Must(r.t, err)
-	return head
+	return entry.Position
 }
 
 func (r *rig) put(rows ...record.Row) record.Position {
 	r.t.Helper()
 	return r.commit(store.Commit{Puts: rows})
 }
+
+func (r *rig) Snapshot() *index.Snapshot { return nodetest.Hold(r.t, r.Index) }
 
 func (r *rig) Sets() sets { return nodetest.SetsOf(r.Index) }
 

@@ -2,7 +2,9 @@ package view_test
 
 import (
 	"errors"
+	"io"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -10,14 +12,17 @@ import (
 
 	"endorsed/internal/app"
 	"endorsed/internal/index"
+	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/view"
+	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 
-func TestAReloadCorrectsTheIndexInPlace(t *testing.T) {
+func TestAReloadCorrectsTheIndex(t *testing.T) {
 	kept := endorsement(a, fern)
 	r := start(t, nodetest.Catalog(), kept, endorsement(b, fern), endorsement(c, fern))
 	testkit.Equal(t, "loaded sets", r.Sets(), sets{fern: {a, b, c}})
@@ -31,19 +36,38 @@ func TestAReloadCorrectsTheIndexInPlace(t *testing.T) {
 	testkit.Equal(t, "rows of the account that has none left", r.Usage(syntax.DID(c)), index.Usage{})
 }
 
+// A hookedShelf calls before ahead of each file that it makes.
+type hookedShelf struct {
+	index.Shelf
+	before func() error
+}
+
+func (s hookedShelf) Put(write func(io.Writer) error) (segment.File, error) {
+	if err := s.before(); err != nil {
+		return nil, err
+	}
+	return s.Shelf.Put(write)
+}
+
 func TestAViewIsReadyOnlyAfterAWholeLoad(t *testing.T) {
 	r := start(t, nodetest.Catalog(), endorsement(a, fern))
-	r.View = view.New(r.open(), index.New(r.Catalog, nil, time.Now), 1<<20)
+	for n := range 50 { // more than a load may keep on the heap
+		r.put(row(simnet.DID(10+n), "org.hypercerts.claim.activity", `{"padding":"`+strings.Repeat("x", 900_000)+`"}`))
+	}
+	folder, err := cache.Borrow(t.TempDir())
+	testkit.Must(t, err)
 	full := errors.New("no room")
-	expectError(t, r.Load(t.Context(), func() error { return full }), full)
+	shelf := &hookedShelf{folder, func() error { return full }}
+	r.View = view.New(r.open(), index.New(r.Catalog, shelf, nil, time.Now), folder)
+	expectError(t, r.Load(t.Context()), full)
 	testkit.Equal(t, "readiness without room", r.Ready(), false)
-	testkit.Equal(t, "sets without room", r.Sets(), nil)
 
 	meanwhile := store.Commit{After: r.storeHead(), Puts: []record.Row{endorsement(b, fern)}}
-	testkit.Must(t, r.Load(t.Context(), func() error {
+	shelf.before = sync.OnceValue(func() error {
 		_, err := r.other.Commit(t.Context(), meanwhile)
 		return err
-	}))
+	})
+	r.load()
 	testkit.Equal(t, "readiness", r.Ready(), true)
 	testkit.Equal(t, "sets, with the commit that the scan missed", r.Sets(), sets{fern: {a, b}})
 }
@@ -105,7 +129,7 @@ func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
 	r.put(endorsement(a, fern))
 	ours := endorsement(b, fern)
 	var seen []sets
-	testkit.Must(t, r.Advance(t.Context(), func() (*store.Commit, []index.Put, error) {
+	testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*store.Commit, []index.Put, error) {
 		seen = append(seen, r.Sets())
 		return &store.Commit{Cursor: 7}, []index.Put{r.Prepare(ours)}, nil
 	}))
@@ -118,29 +142,28 @@ func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
 	testkit.Equal(t, "stored rows", stored, []record.Row{ours})
 }
 
-func TestBodiesCostOneCommandAndThenNone(t *testing.T) {
-	first, second := endorsement(a, fern), endorsement(b, moss)
-	r := start(t, nodetest.Catalog(), first, second)
-	written := func(row record.Record) index.Body { return index.Body{Entry: r.Entry(row.URI), AsWritten: true} }
-	compact := func(row record.Record) string { return strings.ReplaceAll(row.Body, " ", "") }
-	read := func() {
-		bodies, err := r.Bodies(t.Context(), []index.Body{written(second), written(first), written(second), {Entry: r.Entry(first.URI)}})
-		testkit.Must(t, err)
-		testkit.Equal(t, "bodies", bodies, []string{compact(second), compact(first), compact(second), "{}"}) // it has no nested value
-	}
-	testkit.Equal(t, "cold commands", r.cost(read), 1)
-	testkit.Equal(t, "warm commands", r.cost(read), 0)
-	r.DropCache()
-	testkit.Equal(t, "commands after the cache is dropped", r.cost(read), 1)
+func TestBodiesCostNoCommand(t *testing.T) {
+	rows := []record.Record{endorsement(a, fern), endorsement(b, moss)}
+	r := start(t, nodetest.Catalog(), rows[0], rows[1])
+	commands := r.cost(func() {
+		for _, row := range rows {
+			e := r.Snapshot().Entry(row.URI)
+			testkit.Equal(t, "body", e.Body(), row.Body)
+			testkit.Equal(t, "JSON", e.AsWritten(), strings.ReplaceAll(row.Body, " ", ""))
+		}
+	})
+	testkit.Equal(t, "commands", commands, 0)
 }
 
-func TestStaleEntriesAreRefusedAndMended(t *testing.T) {
-	updated, dropped := endorsement(a, fern), endorsement(b, fern)
-	r := start(t, nodetest.Catalog(), updated, dropped)
-	r.commit(store.Commit{Puts: []record.Row{endorsement(a, moss)}, Drops: []record.Key{dropped.Key()}})
-	_, err := r.Bodies(t.Context(), []index.Body{{Entry: r.Entry(updated.URI)}, {Entry: r.Entry(dropped.URI)}})
-	expectError(t, err, index.ErrStale)
-	testkit.Equal(t, "sets for the next try", r.Sets(), sets{moss: {a}})
+func TestAViewThatLagsHasTheBodiesOfItsOwnVersions(t *testing.T) {
+	old, updated, dropped := endorsement(a, fern), endorsement(a, moss), endorsement(b, fern)
+	r := start(t, nodetest.Catalog(), old, dropped)
+	r.commit(store.Commit{Puts: []record.Row{updated}, Drops: []record.Key{dropped.Key()}})
+	s := r.Snapshot()
+	testkit.Equal(t, "bodies", []string{s.Entry(old.URI).Body(), s.Entry(dropped.URI).Body()}, []string{old.Body, dropped.Body})
+	testkit.Must(t, r.CatchUp(t.Context()))
+	testkit.Equal(t, "body once in step", r.Snapshot().Entry(old.URI).Body(), updated.Body)
+	testkit.Equal(t, "sets", r.Sets(), sets{moss: {a}})
 }
 
 func TestAnAuditFindsDriftButNotACommitThatTheViewLacked(t *testing.T) {
@@ -179,7 +202,7 @@ func TestRowsOutsideTheCatalogAreNotedButNeverFetched(t *testing.T) {
 	r.await(r.put(late, label, endorsement(c, fern)))
 	testkit.Equal(t, "dormant accounts after a commit", dormant(), []bool{false, true, true})
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, c}})
-	_, held := r.StoredLabel(label)
+	_, held := r.Snapshot().StoredLabel(label)
 	testkit.Equal(t, "whether a label on a dormant record is held", held, false)
 	if sent := r.sentBytes(); sent > size {
 		t.Errorf("Redis sent %d bytes", sent)

@@ -58,7 +58,7 @@ func TestClosuresAndResponsesAgreeWithASearch(t *testing.T) {
 		edges, responses := w.edges(), w.All(Response)
 		for n := range Accounts + 1 {
 			for degree := 1; degree <= certified.MaxDegree; degree++ {
-				got, truncated := certified.Closure(w.Index, simnet.DID(n), degree, nil)
+				got, truncated := certified.Closure(w.Snapshot(), simnet.DID(n), degree, nil)
 				Same(t, fmt.Sprintf("account %d to degree %d", n, degree), got, search(edges, simnet.DID(n), degree))
 				Same(t, "truncated", truncated, false)
 				for _, account := range got {
@@ -68,7 +68,7 @@ func TestClosuresAndResponsesAgreeWithASearch(t *testing.T) {
 			}
 		}
 		for _, a := range w.All(Award) {
-			got, want := certified.Response(w.Get(a.URI)), w.responseTo(a, responses)
+			got, want := certified.Response(w.Snapshot().Served(a.URI)), w.responseTo(a, responses)
 			if got.Exists() != (want != nil) || got.Exists() && got.URI() != want.URI {
 				t.Fatalf("the response to %s is %v, want %v", a.URI, got, want)
 			} else if got.Exists() {
@@ -88,7 +88,7 @@ func endorse(x Direct, from, to int) {
 func TestAClosureIsCutAtItsOutermostRing(t *testing.T) {
 	t.Parallel()
 	const inner, limit = 70, 3000
-	x := NewDirect()
+	x := NewDirect(t)
 	x.Put(Alder, Definition, "1", nil)
 	var endorsers []string
 	for n := 1; n <= inner; n++ {
@@ -102,7 +102,7 @@ func TestAClosureIsCutAtItsOutermostRing(t *testing.T) {
 	}
 	check := func(degree int, wantTruncated bool) {
 		t.Helper()
-		got, truncated := certified.Closure(x.Index, Alder, degree, nil)
+		got, truncated := certified.Closure(x.Snapshot(), Alder, degree, nil)
 		if len(got) != limit || got[limit-1].DID != simnet.DID(limit) || truncated != wantTruncated {
 			t.Fatalf("degree %d: %d accounts, truncated %v", degree, len(got), truncated)
 		}
@@ -118,13 +118,13 @@ func TestAClosureIsCutAtItsOutermostRing(t *testing.T) {
 
 func TestAClosureFollowsSoManyAwardsOfARing(t *testing.T) {
 	t.Parallel()
-	x := NewDirect()
+	x := NewDirect(t)
 	x.Put(Alder, Definition, "1", nil)
 	for _, edge := range [][2]int{{0, 1}, {0, 2}, {1, 3}, {1, 4}, {2, 5}, {3, 6}} {
 		endorse(x, edge[0], edge[1])
 	}
 	for fanOut, want := range map[int]int{3: 6, 2: 4} {
-		got, truncated := certified.ClosureWithin(x.Index, Alder, 3, fanOut, nil)
+		got, truncated := certified.ClosureWithin(x.Snapshot(), Alder, 3, fanOut, nil)
 		if len(got) != want || truncated != (want < 6) {
 			t.Errorf("following %d awards: %v, truncated %v", fanOut, got, truncated)
 		}

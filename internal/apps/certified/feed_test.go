@@ -61,7 +61,7 @@ func (w *world) everyEvent(order *certified.FeedOrder) []event {
 func (w *world) feed(q certified.FeedQuery) (events []event) {
 	w.T.Helper()
 	for {
-		page, more := certified.Feed(w.Index, q)
+		page, more := certified.Feed(w.Snapshot(), q)
 		if more && len(page) != q.First || len(page) == 0 && q.After != nil || len(events) > len(w.Docs) {
 			w.T.Fatalf("%+v: a page of %d after %d says more %v", q, len(page), len(events), more)
 		}

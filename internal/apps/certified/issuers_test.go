@@ -41,8 +41,8 @@ func restrict(w *World, list string) {
 func checkAllowed(w *World, list, want string) {
 	w.T.Helper()
 	for _, issuer := range issuers {
-		reached, _ := certified.Closure(w.Index, issuer, 1, nil)
-		events, _ := certified.Feed(w.Index, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{issuer}, First: 5})
+		reached, _ := certified.Closure(w.Snapshot(), issuer, 1, nil)
+		events, _ := certified.Feed(w.Snapshot(), certified.FeedQuery{Order: certified.BySortAt, Authors: []string{issuer}, First: 5})
 		allowed := slices.Contains(strings.Fields(named(want)), issuer)
 		if (len(reached) == 1) != allowed || (len(events) == 1) != allowed {
 			w.T.Errorf("%.80s: %s reaches %d and has %d events, want allowed %v", list, issuer, len(reached), len(events), allowed)
@@ -52,7 +52,7 @@ func checkAllowed(w *World, list, want string) {
 
 func ask(w *World, query string) gjson.Result {
 	w.T.Helper()
-	server, err := graphql.New(graphql.Config{Index: w.Index, Bodies: w.Bodies, Extensions: app.Extensions(nodetest.Apps())})
+	server, err := graphql.New(w.Index, app.Extensions(nodetest.Apps()))
 	testkit.Must(w.T, err)
 	answer := httptest.NewRecorder()
 	server.ServeHTTP(answer, httptest.NewRequestWithContext(w.T.Context(), http.MethodGet, "/graphql?query="+url.QueryEscape(query), nil))

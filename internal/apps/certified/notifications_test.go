@@ -24,14 +24,14 @@ func (w *world) notifies(did string, reasons []certified.Reason, want ...row) {
 	w.T.Helper()
 	w.Flush()
 	var got []row
-	for n := range certified.Notifications(w.Index, did, reasons, nil) {
+	for n := range certified.Notifications(w.Snapshot(), did, reasons, nil) {
 		got = append(got, row{n.Reason, n.Subject, n.Count(nil), n.Latest.URI(), Start.Sub(time.UnixMicro(n.SortAt))})
 	}
 	Same(w.T, "notifications", got, want)
 }
 
-func allOf(x *index.Index, did string) []certified.Notification {
-	return slices.Collect(certified.Notifications(x, did, certified.Reasons, nil))
+func allOf(s *index.Snapshot, did string) []certified.Notification {
+	return slices.Collect(certified.Notifications(s, did, certified.Reasons, nil))
 }
 
 func ago(d time.Duration) string { return Stamp(Start.Add(-d)) }
@@ -94,11 +94,11 @@ func TestNotificationsGroupAndShrink(t *testing.T) {
 	newer := w.Put(Cedar, Award, "1", Object{"badge": badge, "subject": Alder, "createdAt": ago(time.Hour)})
 	follows := row{certified.Followed, "", 1, followed.URI, 2 * time.Hour}
 	w.notifies(Alder, certified.Reasons, row{certified.Endorsed, "", 2, newer.URI, time.Hour}, follows)
-	id := allOf(w.Index, Alder)[0].ID
+	id := allOf(w.Snapshot(), Alder)[0].ID
 
 	w.Remove(newer.URI)
 	w.notifies(Alder, certified.Reasons, follows, row{certified.Endorsed, "", 1, older.URI, 3 * time.Hour})
-	Same(t, "the group's ID", allOf(w.Index, Alder)[1].ID, id)
+	Same(t, "the group's ID", allOf(w.Snapshot(), Alder)[1].ID, id)
 
 	w.SetStatus(Birch, "deactivated")
 	w.notifies(Alder, certified.Reasons, follows)
@@ -134,13 +134,13 @@ func TestOldHistoryIsNewsOnlyWhenStreamed(t *testing.T) {
 }
 
 func TestTheFirst100ContributorsAreNotified(t *testing.T) {
-	x := NewDirect()
+	x := NewDirect(t)
 	author := simnet.DID(1000)
 	again := Ref(x.Put(author, Contributor, "1", Object{"identifier": Alder}))
 	nobody := []Object{{"contributorIdentity": "alder.test"}, {"contributorIdentity": again}, {"contributorIdentity": Ref(URIOf(author, Contributor, "2"))}}
 	x.Put(author, Activity, "1", Object{"contributors": append(nobody, Contributors(150)...)})
 	x.Put(author, Activity, "2", Object{"contributors": Contributors(201)})
 	for n, want := range map[int]int{0: 1, 99: 1, 100: 0} {
-		Same(t, fmt.Sprint("contributor ", n), len(allOf(x.Index, simnet.DID(n))), want)
+		Same(t, fmt.Sprint("contributor ", n), len(allOf(x.Snapshot(), simnet.DID(n))), want)
 	}
 }

@@ -44,7 +44,7 @@ func TestMatchedReceiptsAreOnePayment(t *testing.T) {
 		examples["other "+field] = example{[]written{{by: Alder}, {Birch, 1, Object{field: value}}}, payments{1: {sender}, 2: {recipient}}}
 	}
 	for name, e := range examples {
-		x := NewDirect()
+		x := NewDirect(t)
 		for i, r := range e.receipts {
 			fields := Object{}
 			if r.fields != nil {
@@ -55,7 +55,7 @@ func TestMatchedReceiptsAreOnePayment(t *testing.T) {
 			}
 			x.Put(r.by, Receipt, fmt.Sprint(i+1), fields)
 		}
-		page, err := x.Query(t.Context(), index.Query{Collection: Receipt, First: 10})
+		page, err := x.Snapshot().Query(t.Context(), index.Query{Collection: Receipt, First: 10})
 		if err != nil || page.Total != len(e.want) {
 			t.Fatalf("%s: %d payments, %v", name, page.Total, err)
 		}

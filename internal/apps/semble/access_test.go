@@ -31,7 +31,7 @@ func TestAnUnreadableRestrictionLetsNoStrangerLink(t *testing.T) {
 	} {
 		l.Put(Alder, l.Shelf, "1", Object{"name": "Reading", "accessType": test.access, "collaborators": test.collaborators})
 		l.Flush()
-		got, err := l.Resolve(link.URI, "")
+		got, err := l.Snapshot().Resolve(link.URI, "")
 		Same(t, "the error", err, nil)
 		Same(t, fmt.Sprint(test), got.Reason, test.want)
 	}

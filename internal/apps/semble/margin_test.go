@@ -16,7 +16,7 @@ const card, shelf, link = semble.Prefix + ".card", semble.Prefix + ".collection"
 func (s *site) reason(d *Doc) index.Absence {
 	s.T.Helper()
 	s.Flush()
-	resolved, err := s.Resolve(d.URI, "")
+	resolved, err := s.Snapshot().Resolve(d.URI, "")
 	Same(s.T, "the error", err, nil)
 	listed := s.List(index.Query{Collection: syntax.NSID(d.NSID), Where: Where("uri", index.Equal, d.URI)})
 	Same(s.T, "listed", len(listed) == 1, resolved.Reason == "")

@@ -63,7 +63,7 @@ func TestCrowdedListsArePagedInEveryOrder(t *testing.T) {
 			visited += rows
 			return true
 		}
-		page, err := l.Query(t.Context(), q)
+		page, err := l.Snapshot().Query(t.Context(), q)
 		if err != nil || page.Total != len(want) || visited > len(want)/3 {
 			t.Errorf("%s: a count of %d visited %d rows, want %d and a few: %v", side.field, page.Total, visited, len(want), err)
 		}

@@ -111,7 +111,7 @@ func (l *library) check(seen map[index.Absence]int) {
 				want.Ends = map[string]string{"cardUri": ends(d)[0], "collectionUri": ends(d)[1]}
 			}
 		}
-		got, err := l.Resolve(uri, asked)
+		got, err := l.Snapshot().Resolve(uri, asked)
 		if reasons != nil {
 			want.Reason = reasons[max(slices.Index(reasons, got.Reason), 0)]
 		} else {
@@ -120,8 +120,8 @@ func (l *library) check(seen map[index.Absence]int) {
 		if want.Reason == index.Invalid {
 			want.Detail = l.detail(d)
 		}
-		if err != nil || l.Get(uri).Exists() == want.Deleted {
-			l.T.Fatalf("%s: %v; served %v, want reasons %v", uri, err, l.Get(uri).Exists(), reasons)
+		if err != nil || l.Snapshot().Served(uri).Exists() == want.Deleted {
+			l.T.Fatalf("%s: %v; served %v, want reasons %v", uri, err, l.Snapshot().Served(uri).Exists(), reasons)
 		}
 		Same(l.T, uri, got, want)
 		seen[got.Reason]++

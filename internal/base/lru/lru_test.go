@@ -24,7 +24,7 @@ func TestTheLeastRecentlyUsedMakeRoom(t *testing.T) {
 		{"a new value gives back the old weight", func() { c.Add('d', 5, 1); c.Add('a', 6, 5) }, "acd"},
 		{"so does a removal", func() { c.Remove('a'); c.Add('b', 7, 5) }, "bcd"},
 		{"one that is too heavy stays alone", func() { c.Add('a', 8, 11) }, "a"},
-		{"all the room returns", func() { c.Clear(); c.Add('b', 9, 5); c.Add('c', 10, 5) }, "bc"},
+		{"all the room returns", func() { c.Remove('a'); c.Add('b', 9, 5); c.Add('c', 10, 5) }, "bc"},
 	} {
 		step.do()
 		if got := kept(c); got != step.want {

@@ -14,8 +14,18 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// toy has a field for each way that a value can end. Its loads are counted.
-func toy(t testing.TB) (e *Endpoint, loads *int) {
+// A source counts its uses.
+type source struct {
+	acquired, released int
+	err                error
+}
+
+func (s *source) Err() error { return s.err }
+
+func (s *source) Release() { s.released++ }
+
+// toy has a field for each way that a value can end.
+func toy(t testing.TB) (e *Endpoint, data *source) {
 	t.Helper()
 	const about = "A toy."
 	b := new(Builder)
@@ -34,7 +44,7 @@ func toy(t testing.TB) (e *Endpoint, loads *int) {
 	o.Get("either: [Either]", about, func(int) Value {
 		return List([]string{"Query", "Leaf"}, func(name string) Value { return Member(name, 7) })
 	})
-	o.Get("later: String!", about, func(n int) Value { return Later(n, String) })
+	o.Get("text: String!", about, func(n int) Value { return String(fmt.Sprint("text ", n)) })
 	o.Get("big: String", about, func(int) Value { return String(strings.Repeat("x", 1<<20)) })
 	o.Field("slow: Int", about, func(c *Call, _ int) Value { <-c.Context.Done(); return Fail(c.Context.Err()) })
 	o.Field("echo: String", about, func(c *Call, _ int) Value {
@@ -44,14 +54,11 @@ func toy(t testing.TB) (e *Endpoint, loads *int) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	loads = new(int)
-	return &Endpoint{Schemas: []*Schema{schema}, Load: func(_ *Call, keys []any) (texts []string, _ error) {
-		*loads++
-		for _, key := range keys {
-			texts = append(texts, fmt.Sprint("loaded ", key))
-		}
-		return texts, nil
-	}}, loads
+	data = new(source)
+	return &Endpoint{Schemas: []*Schema{schema}, Acquire: func() Source {
+		data.acquired++
+		return data
+	}}, data
 }
 
 func post(e *Endpoint, w http.ResponseWriter, body string) {
@@ -92,8 +99,8 @@ var specCases = []struct{ query, variables, want string }{
 	{`{ items { oddRequired } }`, ``, `{"items":[{"oddRequired":1},null]} INTERNAL_SERVER_ERROR["items",1,"oddRequired"]`},
 	{`{ itemsRequired { fail oddRequired } }`, ``,
 		`{"itemsRequired":null} BAD_USER_INPUT["itemsRequired",0,"fail"] BAD_USER_INPUT["itemsRequired",1,"fail"] INTERNAL_SERVER_ERROR["itemsRequired",1,"oddRequired"]`},
-	{`{ later items { later oddRequired } z: later }`, ``,
-		`{"later":"loaded 0","items":[{"later":"loaded 1","oddRequired":1},null],"z":"loaded 0"} INTERNAL_SERVER_ERROR["items",1,"oddRequired"]`},
+	{`{ text items { text oddRequired } z: text }`, ``,
+		`{"text":"text 0","items":[{"text":"text 1","oddRequired":1},null],"z":"text 0"} INTERNAL_SERVER_ERROR["items",1,"oddRequired"]`},
 	{`{ echo(m: UP, l: "one", f: {name: "x"}) }`, ``, `{"echo":"3 UP [one] x"}`},
 	{`query($i: Int = 4, $l: [String!], $s: String!) { echo(i: $i, l: $l, f: {name: $s}) }`, `"l":"one","s":"\u00e9","unused":1`, `{"echo":"4 [one] é"}`},
 	{`query($i: Int, $m: Mood, $f: Filter) { echo(i: $i, m: $m, f: $f) }`, `"i":2.0,"m":"DOWN","f":{"name":"y","any":{"name":"z"}}`, `{"echo":"2 DOWN [] y"}`},
@@ -120,14 +127,14 @@ var specCases = []struct{ query, variables, want string }{
 }
 
 func TestSpecifiedBehaviour(t *testing.T) {
-	e, loads := toy(t)
+	e, data := toy(t)
 	for _, c := range specCases {
 		if got := outcome(e, body(c.query, c.variables)); got != "200 "+c.want {
 			t.Errorf("%s with %s:\n got %s\nwant 200 %s", c.query, c.variables, got, c.want)
 		}
 	}
-	if *loads != 1 {
-		t.Errorf("%d loads for the one query that needs any", *loads)
+	if data.acquired == 0 || data.released != data.acquired {
+		t.Errorf("the source was left at %+v", data)
 	}
 }
 
@@ -233,31 +240,11 @@ func TestTimeLimit(t *testing.T) {
 	})
 }
 
-func TestRetriesAreFew(t *testing.T) {
-	e, loads := toy(t)
-	e.Load = func(*Call, []any) ([]string, error) {
-		*loads++
-		stale := Errorf("STALE", "changed")
-		stale.Retry = true
-		return nil, stale
-	}
-	if got := outcome(e, body("{ later }", "")); got != "200 null STALE" || *loads != maxAttempts {
-		t.Errorf("got %s after %d loads", got, *loads)
-	}
-}
-
-func TestAQueryOutlastsFiveChangesOfItsRecords(t *testing.T) {
-	e, _ := toy(t)
-	load, changes := e.Load, 0
-	e.Load = func(c *Call, keys []any) ([]string, error) {
-		if changes == 5 {
-			return load(c, keys)
-		}
-		changes++
-		return nil, &Error{Message: "changed", Retry: true}
-	}
-	if got := outcome(e, body("{ later }", "")); got != `200 {"later":"loaded 0"}` {
-		t.Errorf("got %s after %d changes", got, changes)
+func TestASourceThatFailsVoidsTheAnswer(t *testing.T) {
+	e, data := toy(t)
+	data.err = errors.New("damaged")
+	if got := outcome(e, body("{ n fail }", "")); got != "503 SERVER_BUSY" || data.acquired != 1 || data.released != 1 {
+		t.Errorf("got %s from %+v", got, data)
 	}
 }
 
@@ -269,8 +256,8 @@ func TestTheDocumentCacheIsBounded(t *testing.T) {
 	}
 	oldest, _ := e.documents.Get(query(0))
 	newest, _ := e.documents.Get(query(49))
-	if e.documents.Weight() > cacheBytes || oldest != nil || newest == nil {
-		t.Errorf("%d documents take %d bytes", e.documents.Len(), e.documents.Weight())
+	if e.documents.Len()*len(query(0)) > cacheBytes || oldest != nil || newest == nil {
+		t.Errorf("%d documents of %d bytes are kept", e.documents.Len(), len(query(0)))
 	}
 }
 

@@ -42,7 +42,7 @@ func build(random *rand.Rand, size int) (*segment.Segment, []doc) {
 		d := doc{posted: map[segment.Key]bool{}, placed: map[segment.Key]int64{}}
 		d.name = strings.Repeat("n", []int{0, 0, 0, 111, 112, 300}[random.IntN(6)]) + fmt.Sprintf("%016x", random.Uint64())
 		d.value = strings.Repeat("\x80", random.IntN(3))
-		b.Add(d.name, []byte(d.value))
+		b.Add(d.name, []byte(d.value), "")
 		for rank, key := range keys {
 			for random.IntN(2+rank*rank/4) == 0 { // at times twice
 				b.Post(key)
@@ -120,7 +120,8 @@ func agreeOnLane(t *testing.T, lane segment.Lane, docs []doc, key segment.Key) {
 	t.Helper()
 	var got, want []stop
 	for i := range lane.Len() {
-		got = append(got, stop{lane.At(i), docs[lane.Doc(i)].name})
+		at, number := lane.At(i)
+		got = append(got, stop{at, docs[number].name})
 	}
 	for _, d := range docs {
 		if at, placed := d.placed[key]; placed {
@@ -134,9 +135,9 @@ func agreeOnLane(t *testing.T, lane segment.Lane, docs []doc, key segment.Key) {
 // run makes a merge's segment in both ways, which must give the same bytes.
 func run(t *testing.T, merge *segment.Merge) *segment.Segment {
 	t.Helper()
-	var file bytes.Buffer
-	testkit.Must(t, merge.Write(t.Context(), &file))
-	opened, err := segment.Open(file.Bytes())
+	var written bytes.Buffer
+	testkit.Must(t, merge.Write(t.Context(), &written))
+	opened, err := segment.Open(&file{data: written.Bytes()}, func() { t.Error("a sound file was called damaged") })
 	testkit.Must(t, err)
 	held, err := merge.InMemory(t.Context())
 	testkit.Must(t, err)
@@ -156,7 +157,8 @@ func TestSegmentsAndTheirMergesAgreeWithMaps(t *testing.T) {
 		}
 		for _, percent := range []int{0, 20, 100} {
 			var kept []doc
-			merge := segment.NewMerge(sources, func(int, uint32) bool { return random.IntN(100) < percent })
+			merge := &segment.Merge{Sources: sources, Keep: func(source int, doc uint32) bool { return int(doc*37+uint32(source))%100 < percent }}
+			merged := run(t, merge)
 			for source, numbers := range merge.Numbers {
 				for i, number := range numbers {
 					if number != segment.Dropped {
@@ -168,7 +170,7 @@ func TestSegmentsAndTheirMergesAgreeWithMaps(t *testing.T) {
 			if percent == 0 && len(kept) > 0 || percent == 100 && len(kept) != len(slices.Concat(docs...)) {
 				t.Fatalf("%d%% of %v came to %d", percent, sizes, len(kept))
 			}
-			agree(t, run(t, merge), kept)
+			agree(t, merged, kept)
 		}
 	}
 }
@@ -177,7 +179,7 @@ func keepAll(int, uint32) bool { return true }
 
 func TestAMergeFailsWithItsContextOrItsWriter(t *testing.T) {
 	s, _ := build(rand.New(rand.NewPCG(3, 0)), 10)
-	merge := segment.NewMerge([]*segment.Segment{s}, keepAll)
+	merge := &segment.Merge{Sources: []*segment.Segment{s}, Keep: keepAll}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := merge.InMemory(ended); !errors.Is(err, context.Canceled) {

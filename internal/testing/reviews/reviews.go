@@ -56,8 +56,10 @@ func addFields(b *graphql.Builder) {
 }
 
 func routes(host app.Host) ([]app.Route, error) {
-	snapshot := host.Index.Acquire()
-	defer snapshot.Release()
-	handle := func(c echo.Context) error { return reply.JSON(c, count(snapshot, c.QueryParam("uri"))) }
+	handle := func(c echo.Context) error {
+		snapshot := host.Index.Acquire()
+		defer snapshot.Release()
+		return reply.JSON(c, count(snapshot, c.QueryParam("uri")))
+	}
 	return []app.Route{{Method: http.MethodGet, Path: "/reviews/count", Handle: handle}}, nil
 }

@@ -58,8 +58,12 @@ func (w *World) replay() {
 	w.resume()
 }
 
-// afresh passes over such a cache, as verify does.
+// afresh passes over such a cache, as verify does. Such a node has no log, and so no feed.
 func (w *World) afresh() {
+	if w.NeedsFeed {
+		w.Reboot()
+		return
+	}
 	w.flushPastTheCache()
 	config := w.Config
 	config.Afresh = true
@@ -68,12 +72,12 @@ func (w *World) afresh() {
 
 func (w *World) reload() {
 	w.Flush()
-	testkit.Must(w.T, w.Load(w.T.Context(), func() error { return nil }))
+	testkit.Must(w.T, w.Load(w.T.Context()))
 }
 
 func (w *World) flushPastTheCache() {
 	config := w.Config
-	config.CacheDir = ""
+	config.CacheDir = w.T.TempDir()
 	w.restart(config)
 	w.Flush()
 }

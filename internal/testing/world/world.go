@@ -75,6 +75,8 @@ type World struct {
 	Hidden map[string]bool
 	// TakenDown has the URIs and DIDs that a labeler hides. Those DIDs are in Hidden too.
 	TakenDown map[string]bool
+	// NeedsFeed keeps Upset to the ways in which a daemon starts.
+	NeedsFeed bool
 }
 
 func NewWorld(t *testing.T, seed uint64) *World { return NewWorldOf(t, seed, nodetest.Catalog()) }
@@ -245,8 +247,10 @@ func (w *World) List(q index.Query) (uris []string) {
 	if q.First == 0 {
 		q.First = 100
 	}
+	s := w.Acquire()
+	defer s.Release()
 	for total := -1; ; {
-		page, err := w.Query(w.T.Context(), q)
+		page, err := s.Query(w.T.Context(), q)
 		if err != nil {
 			w.T.Fatalf("%+v: %v", q, err)
 		}

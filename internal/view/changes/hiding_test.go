@@ -65,6 +65,7 @@ func TestAPlainCopyAndThePublicSetsHaveJustWhatIsShown(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := world.NewWorld(t, seed)
+			w.NeedsFeed = true
 			prompt, slow := newPlainCopy(w), newPlainCopy(w)
 			for range 2 * world.Upsets {
 				w.Churn(12, world.Fund)

@@ -52,7 +52,6 @@ func (m *mirror) read(most int) {
 	for {
 		page, wait, err := reader.Next(m.T.Context())
 		testkit.Must(m.T, err)
-		testkit.Must(m.T, m.Changes().Fill(m.T.Context(), page))
 		for _, c := range page {
 			if most == 0 {
 				return
