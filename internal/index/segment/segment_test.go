@@ -19,10 +19,11 @@ import (
 
 // A doc is what a segment is told, in plain maps.
 type doc struct {
-	name, value string
-	posted      map[segment.Key]bool
-	placed      map[segment.Key]int64
-	mentions    int
+	name, value, body string
+	rank              int64
+	posted            map[segment.Key]bool
+	placed            map[segment.Key]int64
+	mentions          int
 }
 
 // keys has some that are spread evenly, some that share their top bits, and the extremes.
@@ -35,14 +36,26 @@ var keys = func() []segment.Key {
 	return all
 }()
 
+func byName(a, b segment.Doc) int { return strings.Compare(a.Name(), b.Name()) }
+
 // build gives the first keys to most docs and the last to few, so that postings take every form.
-func build(random *rand.Rand, size int) (*segment.Segment, []doc) {
-	b, docs := new(segment.Builder), make([]doc, size)
+func build(random *rand.Rand, size int, sorted bool) (*segment.Segment, []doc) {
+	b, docs, names := new(segment.Builder), make([]doc, size), make([]string, size)
+	for i := range names {
+		names[i] = strings.Repeat("n", []int{0, 0, 0, 111, 112, 300}[random.IntN(6)]) + fmt.Sprintf("%016x", random.Uint64())
+	}
+	if sorted {
+		slices.Sort(names)
+	}
 	for i := range docs {
-		d := doc{posted: map[segment.Key]bool{}, placed: map[segment.Key]int64{}}
-		d.name = strings.Repeat("n", []int{0, 0, 0, 111, 112, 300}[random.IntN(6)]) + fmt.Sprintf("%016x", random.Uint64())
+		d := doc{name: names[i], rank: int64(random.Uint64()), posted: map[segment.Key]bool{}, placed: map[segment.Key]int64{}}
 		d.value = strings.Repeat("\x80", random.IntN(3))
-		b.Add(d.name, []byte(d.value), "")
+		d.body = strings.Repeat(fmt.Sprintf("%016x", random.Uint64()), []int{0, 1, 8, 20}[random.IntN(4)])
+		if i == 299 {
+			d.body = strings.Repeat(d.name, 10_000) // written in pieces
+		}
+		b.Add(d.name, []byte(d.value), d.body)
+		b.Rank(d.rank)
 		for rank, key := range keys {
 			for random.IntN(2+rank*rank/4) == 0 { // at times twice
 				b.Post(key)
@@ -76,6 +89,9 @@ func agree(t *testing.T, s *segment.Segment, docs []doc) {
 		if got.Name() != d.name || got.Value() != d.value || s.KeyCount(uint32(i)) != d.mentions {
 			t.Fatalf("doc %d is %q in %d lists, want %+v", i, got, s.KeyCount(uint32(i)), d)
 		}
+		size := len(d.body)
+		same(t, "its rank and size", []int64{s.Rank(uint32(i)), int64(s.BodySize(uint32(i)))}, []int64{d.rank, int64(size)})
+		same(t, "its body, and a part", []string{s.Body(uint32(i), 0, size), s.Body(uint32(i), size/2, size/3)}, []string{d.body, d.body[size/2:][:size/3]})
 	}
 	var inRange, wantInRange []uint32
 	sorted := slices.Sorted(slices.Values(append([]segment.Key{1 << 40}, keys...)))
@@ -137,8 +153,7 @@ func run(t *testing.T, merge *segment.Merge) *segment.Segment {
 	t.Helper()
 	var written bytes.Buffer
 	testkit.Must(t, merge.Write(t.Context(), &written))
-	opened, err := segment.Open(&file{data: written.Bytes()}, func() { t.Error("a sound file was called damaged") })
-	testkit.Must(t, err)
+	opened := openSound(t, &file{data: written.Bytes()})
 	held, err := merge.InMemory(t.Context())
 	testkit.Must(t, err)
 	same(t, "the bytes in memory", held.Bytes(), opened.Bytes())
@@ -147,38 +162,55 @@ func run(t *testing.T, merge *segment.Merge) *segment.Segment {
 
 func TestSegmentsAndTheirMergesAgreeWithMaps(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 0))
-	for _, sizes := range [][]int{{0}, {1}, {0, 1, 0}, {2, 2}, {63, 64, 65}, {1, 300, 17, 128}, {2000, 600}} { // the last is written in pieces
-		var sources []*segment.Segment
-		var docs [][]doc
-		for _, size := range sizes {
-			s, its := build(random, size)
-			agree(t, s, its)
-			sources, docs = append(sources, s), append(docs, its)
-		}
-		for _, percent := range []int{0, 20, 100} {
-			var kept []doc
-			merge := &segment.Merge{Sources: sources, Keep: func(source int, doc uint32) bool { return int(doc*37+uint32(source))%100 < percent }}
-			merged := run(t, merge)
-			for source, numbers := range merge.Numbers {
-				for i, number := range numbers {
-					if number != segment.Dropped {
-						same(t, "a new number", []int{int(number)}, []int{len(kept)})
-						kept = append(kept, docs[source][i])
-					}
+	for _, compare := range []func(a, b segment.Doc) int{nil, byName} {
+		for _, sizes := range [][]int{{0}, {1}, {0, 1, 0}, {2, 2}, {63, 64, 65}, {1, 300, 17, 128}, {2000, 600}} { // the last is written in pieces
+			var sources []*segment.Segment
+			var docs [][]doc
+			for i, size := range sizes {
+				s, its := build(random, size, compare != nil)
+				if i%2 == 1 {
+					s = openSound(t, &file{data: s.Bytes()})
 				}
+				agree(t, s, its)
+				sources, docs = append(sources, s), append(docs, its)
 			}
-			if percent == 0 && len(kept) > 0 || percent == 100 && len(kept) != len(slices.Concat(docs...)) {
-				t.Fatalf("%d%% of %v came to %d", percent, sizes, len(kept))
+			for _, percent := range []int{0, 20, 100} {
+				agreeOnMerge(t, &segment.Merge{Sources: sources, Compare: compare}, docs, func() bool { return random.IntN(100) < percent })
 			}
-			agree(t, merged, kept)
 		}
+	}
+}
+
+func agreeOnMerge(t *testing.T, merge *segment.Merge, docs [][]doc, keep func() bool) {
+	t.Helper()
+	kept := slices.DeleteFunc(slices.Concat(docs...), func(doc) bool { return !keep() })
+	if merge.Compare != nil {
+		slices.SortFunc(kept, func(a, b doc) int { return strings.Compare(a.name, b.name) })
+	}
+	numbers := map[string]uint32{}
+	for i, d := range kept {
+		numbers[d.name] = uint32(i)
+	}
+	merge.Keep = func(source int, doc uint32) bool {
+		_, isKept := numbers[docs[source][doc].name]
+		return isKept
+	}
+	agree(t, run(t, merge), kept)
+	for source, its := range docs {
+		want := slices.Repeat([]uint32{segment.Dropped}, len(its))
+		for i, d := range its {
+			if number, isKept := numbers[d.name]; isKept {
+				want[i] = number
+			}
+		}
+		same(t, "the new numbers", merge.Numbers[source], want)
 	}
 }
 
 func keepAll(int, uint32) bool { return true }
 
 func TestAMergeFailsWithItsContextOrItsWriter(t *testing.T) {
-	s, _ := build(rand.New(rand.NewPCG(3, 0)), 10)
+	s, _ := build(rand.New(rand.NewPCG(3, 0)), 10, false)
 	merge := &segment.Merge{Sources: []*segment.Segment{s}, Keep: keepAll}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
