@@ -3,10 +3,12 @@ package node_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
@@ -142,6 +144,16 @@ func TestTendMendsTheSetsAndNoticesEviction(t *testing.T) {
 	testkit.Equal(t, "eviction", n.Status().Eviction, "allkeys-lru")
 }
 
+// heldOf returns those of some entries that a snapshot's log has.
+func heldOf(s *index.Snapshot, entries []store.Entry) (held []store.Entry) {
+	for _, entry := range entries {
+		if c, found := s.CommitAt(entry.Position); found && !slices.Contains(held, entry) {
+			held = append(held, store.Entry{Position: c.At, Payload: s.Summary(c)})
+		}
+	}
+	return held
+}
+
 func TestASweepDropsOnlyWhatIsPastRetention(t *testing.T) {
 	first := nodetest.Start(t, node.Config{Now: clockAt(0)})
 	first.Feed(endorse(a, fern), endorse(b, fern))
@@ -159,6 +171,7 @@ func TestASweepDropsOnlyWhatIsPastRetention(t *testing.T) {
 	testkit.Must(t, early.Sweep(t.Context()))
 	testkit.Equal(t, "entries after an early sweep", len(logged(early)), len(entries))
 	testkit.Equal(t, "actors after an early sweep", len(early.Actors()), 3)
+	before := early.Snapshot()
 	early.Stop()
 
 	late := nodetest.Join(t, first.Redis, node.Config{Now: clockAt(record.Retention)})
@@ -166,6 +179,9 @@ func TestASweepDropsOnlyWhatIsPastRetention(t *testing.T) {
 	oldest, err := logged(late)[0].Summary()
 	testkit.Must(t, err)
 	testkit.Equal(t, "time of the oldest entry", oldest.At, early.Now().UnixMicro())
+	testkit.Equal(t, "the log that the index had after an early sweep", heldOf(before, entries), entries)
+	remaining := logged(late)
+	testkit.Equal(t, "the log that the index has", heldOf(late.Snapshot(), slices.Concat(entries, remaining)), remaining)
 	testkit.Equal(t, "actors, less the one that had only a tombstone", len(late.Actors()), 2)
 	testkit.Equal(t, "sets", late.Sets(), sets{fern: {a}, moss: {c}})
 }

@@ -1,6 +1,7 @@
 package view_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type rig struct {
 	redis *testkit.Redis
 	other *store.Store
 	t     *testing.T
+	// logBytes, if set, is for the stores that are opened from then on.
+	logBytes uint64
 }
 
 // start loads a view of a store that holds rows.
@@ -48,6 +51,7 @@ func (r *rig) open() *store.Store {
 	s, err := store.OpenRedis(r.redis.URL, store.DefaultPrefix)
 	testkit.Must(r.t, err)
 	r.t.Cleanup(func() { _ = s.Close() })
+	s.LogBytes = cmp.Or(r.logBytes, s.LogBytes)
 	return s
 }
 
@@ -59,7 +63,7 @@ func (r *rig) load() {
 // commit writes as the other writer, and returns the new head.
 func (r *rig) commit(commit store.Commit) record.Position {
 	r.t.Helper()
-	commit.After = r.storeHead()
+	commit.After, commit.At = r.storeHead(), time.Now().UnixMicro()
 	entry, err := r.other.Commit(r.t.Context(), commit)
 	testkit.Must(r.t, err)
 	return entry.Position
