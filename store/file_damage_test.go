@@ -47,7 +47,7 @@ func newSpecimen(t *testing.T) specimen {
 			row.Body = strings.Repeat("x", 100+pageSize*2*(n/49))
 			c.Puts = append(c.Puts, row)
 		}
-		head = must(s.Commit(t.Context(), c))(t)
+		head = must(s.Commit(t.Context(), c))(t).Position
 	}
 	must(s.Claim(t.Context(), "token", time.Hour))(t)
 	made := specimen{rows: len(scanAll(t, s)), pages: map[string][]int{}}
@@ -261,7 +261,7 @@ func TestNoHistoryOfCommitsLooksDamaged(t *testing.T) {
 				c.Puts = append(c.Puts, row)
 			}
 		}
-		head = must(s.Commit(t.Context(), c))(t)
+		head = must(s.Commit(t.Context(), c))(t).Position
 		testkit.Must(t, s.Close())
 	}
 }

@@ -26,7 +26,7 @@ func (c *cleaner) text(t *Type, v jsontree.Value) error {
 	if valid := formats[t.Format]; valid != nil && !valid(text) {
 		return brokenRule(func() string { return "is not a valid " + t.Format })
 	}
-	if len(text)+len(`""`) == len(v.Raw) && text == written { // nothing was escaped or replaced
+	if len(text)+len(`""`) == len(v.Raw) && text == written && jsontree.IsPlain(text) { // nothing was escaped or replaced
 		c.write(v.Raw)
 	} else {
 		c.quote(text)
