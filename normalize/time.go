@@ -11,7 +11,8 @@ import (
 // taken as UTC.
 func Time(text string) (micros int64, ok bool) {
 	// Go takes a comma before the fraction and a zone a day away. JavaScript takes neither.
-	if strings.Contains(text, ",") {
+	// Most other text begins with a letter, and is spared indigo's patterns.
+	if text == "" || text[0] > '9' || strings.Contains(text, ",") {
 		return 0, false
 	}
 	// time.Parse alone would also take a one-digit hour and a fraction of any length.

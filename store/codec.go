@@ -36,17 +36,16 @@ func decodeKey(name string) record.Key {
 	return record.Key{Space: record.Space(name[0]), ID: name[2:]}
 }
 
-func encodeRow(row record.Row) ([]byte, error) {
+func appendRow(b []byte, row record.Row) ([]byte, error) {
 	r, ok := row.(record.Record)
 	if !ok {
-		return json.Marshal(row, lenient)
+		encoded, err := json.Marshal(row, lenient)
+		return append(b, encoded...), err
 	}
-	const headerSize = 128
 	source := fromStream
 	if r.Listed {
 		source = fromListing
 	}
-	b := make([]byte, 0, headerSize+len(r.Body))
 	b = append(append(b, r.Rev...), ' ')
 	b = append(append(b, r.CID...), ' ')
 	b = append(strconv.AppendInt(b, r.SortAt, 10), ' ')

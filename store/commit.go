@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -64,14 +65,20 @@ func (c encodedCommit) rowBytes() int {
 // After any error but ErrConflict, none, part or all of it may be stored; the cursor
 // moves only with all the rows. After ErrTooLarge, a smaller commit may succeed.
 func (s *Store) Commit(ctx context.Context, c Commit) (Entry, error) {
-	encoded, err := s.encode(c)
+	room := rooms.Get().(*[]byte)
+	defer rooms.Put(room)
+	encoded, err := s.encode(c, room)
 	if err != nil {
 		return Entry{}, err
 	}
 	return Entry{encoded.head, string(encoded.payload)}, s.backend.commit(ctx, encoded)
 }
 
-func (s *Store) encode(c Commit) (encodedCommit, error) {
+// rooms lends the buffer of a commit's rows, which would otherwise be a tenth of the garbage of a flood.
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
+
+func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
+	*room = (*room)[:0]
 	e := encodedCommit{sets: c.Sets, complete: c.Complete, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
 	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Returned, Hidden: c.Hidden}
 	announced := make(map[string]bool, len(c.Events))
@@ -86,11 +93,12 @@ func (s *Store) encode(c Commit) (encodedCommit, error) {
 		return name
 	}
 	for _, row := range c.Puts {
-		value, err := encodeRow(row)
+		grown, err := appendRow(*room, row)
 		if err != nil {
 			return e, err
 		}
-		e.keys, e.values = append(e.keys, logged(row.Key())), append(e.values, value)
+		e.keys, e.values = append(e.keys, logged(row.Key())), append(e.values, grown[len(*room):])
+		*room = grown
 	}
 	for _, key := range c.Drops {
 		e.drops = append(e.drops, logged(key))

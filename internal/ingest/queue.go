@@ -21,7 +21,7 @@ const (
 	batchBytes  = 1 << 20
 	changeBytes = 256
 	// The queue holds the batch being stored, and enough more that its source seldom waits.
-	queueBytes  = 4 * batchBytes
+	queueBytes  = 3 * batchBytes
 	queueLength = 4096
 )
 

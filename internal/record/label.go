@@ -61,10 +61,7 @@ func (l Label) Supersedes(old Label) bool {
 // readSelfLabels links the labels that an author gave the record. It reads the body as it came,
 // since a warning should count whether or not the lexicon declares it.
 func (r *Reading) readSelfLabels() {
-	if !strings.Contains(r.Raw, `"labels"`) { // which spares most records a scan
-		return
-	}
-	for _, value := range gjson.Get(r.Raw, "labels.values.#.val").Array() {
+	for _, value := range gjson.Get(r.written.Get("labels").Raw, "values.#.val").Array() {
 		r.Add(SelfLabel, value.Str)
 	}
 }

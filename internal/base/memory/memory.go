@@ -27,18 +27,18 @@ func Read() Usage {
 	return usage
 }
 
-// Pace collects garbage when the heap reaches 64 MiB, until ctx ends. A small heap may instead grow
-// fourfold, and a large one by 30%. Go's default would collect the one too often, and double the other.
+// Pace lets garbage grow to 32 MiB, or to 30% of a larger heap, until ctx ends. Go's
+// default of 100% would collect a small heap too often, and double a large one.
 // GOGC turns it off.
 func Pace(ctx context.Context) {
-	const goal, leastPercent, mostPercent = 64 << 20, 30, 300
+	const headroom, leastPercent, mostPercent = 32 << 20, 30, 400
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	ticker := time.NewTicker(100 * time.Millisecond)
 	defer ticker.Stop()
 	for current := 0; ; {
-		if percent := min(max(int(100*goal/max(Read().LiveBytes, 1))-100, leastPercent), mostPercent); percent != current {
+		if percent := min(max(int(100*headroom/max(Read().LiveBytes, 1)), leastPercent), mostPercent); percent != current {
 			current = percent
 			debug.SetGCPercent(percent)
 		}
