@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"endorsed/backfill"
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/web/reply"
 )
@@ -89,9 +91,24 @@ func (s *server) backfill(c echo.Context) error {
 }
 
 // runJob frees the slot before the report is sent, so that a slow reader does not keep it.
+// A job outlasts the guard of its request, so it has its own against an index that turns out to be damaged.
 func (s *server) runJob(job backfill.Job) (backfill.Report, error) {
 	defer func() { <-s.job }()
-	return s.Backfill.Run(s.lifetime, job)
+	ctx, cancel := context.WithCancel(s.lifetime)
+	defer cancel()
+	damaged := s.index.Damaged()
+	go func() {
+		select {
+		case <-damaged:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	report, err := s.Backfill.Run(ctx, job)
+	if isClosed(damaged) {
+		return backfill.Report{}, index.ErrDamaged
+	}
+	return report, err
 }
 
 func (s *server) block(c echo.Context) error {

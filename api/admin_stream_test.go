@@ -61,3 +61,18 @@ func TestABackfillStreamsItsStateUntilTheReport(t *testing.T) {
 	r.ask("POST /admin/backfill", `{"discover":true}`, headers...).says(http.StatusBadRequest, "needs a relay")
 	r.ask("POST /admin/backfill", `{"discover":true}`, headers[:2]...).says(http.StatusServiceUnavailable, "needs a relay")
 }
+
+func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
+	r := newRig(t, api.Config{AdminToken: "secret"})
+	pds := r.net.NewPDS()
+	r.net.NewAccount(pds, "fern.test").Put(endorsements, "k", `{"subject":"moss.example"}`)
+	var givenUp sync.Once
+	pds.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		givenUp.Do(r.Abandon)
+		return false
+	})
+	got := r.ask("POST /admin/backfill", `{"roster":["fern.test"],"verify":true}`, "Authorization", "Bearer secret", "Accept", api.BackfillStreamType)
+	if strings.Contains(got.body, `"report"`) || !strings.Contains(got.body, "damaged") {
+		t.Errorf("the job ended with %d %s", got.status, got.body)
+	}
+}

@@ -92,9 +92,6 @@ func (r *retry) later() time.Duration {
 
 // collect starts a visit to each debtor who is neither busy nor held back.
 func (h *healer) collect() {
-	if h.debts&record.OweRepo != 0 {
-		_ = h.reopen() // an error ends the session
-	}
 	for _, actor := range h.claim() {
 		h.start(actor.DID, 0, h.debts, func(v *visit) {
 			unpaid := v.work&^v.paid != 0

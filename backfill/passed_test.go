@@ -37,15 +37,15 @@ func TestWhatAnEarlierReleasePassedOverIsKeptUntilItIsBackfilled(t *testing.T) {
 			r.node = nodetest.Join(t, r.redis, node.Config{Now: func() time.Time { return time.Now().Add(record.Retention + time.Hour) }})
 			testkit.Must(t, r.node.Sweep(t.Context()))
 			r.restart()
-			testkit.Equal(t, "debts after a sweep", []record.Debts{r.actor(lacksRecord).Owed, r.actor(lacksProfile).Owed}, []record.Debts{record.PassedRecord, record.PassedSingle})
+			testkit.Equal(t, "debts after a sweep", []record.Debts{r.actor(lacksRecord).Owed, r.actor(lacksProfile).Owed}, []record.Debts{record.OweRepo, record.OweRefetch})
 			_, kept := r.index.Actor(idle.DID)
 			testkit.Equal(t, "whether an account is kept that is as old and owes nothing", kept, false)
 
 			pay(r)
 			r.awaitCounts(counts{"fern.example": 1})
 			r.await("the profile is stored", func() bool { return r.storesProfile(lacksProfile, "Bo") })
-			r.awaitPaid(lacksRecord, record.PassedOver|record.OweRepo)
-			r.awaitPaid(lacksProfile, record.PassedOver|record.OweRefetch)
+			r.awaitPaid(lacksRecord, record.OweRepo)
+			r.awaitPaid(lacksProfile, record.OweRefetch)
 		})
 	}
 }

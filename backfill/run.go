@@ -84,9 +84,6 @@ func (j *run) do() error {
 	j.dryRun, j.verifying = j.DryRun || j.Verify, j.Verify
 	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || j.covered[did]&named != 0 }
 	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
-	if err := j.reopen(); err != nil {
-		return err
-	}
 	if err := j.reconcileAll(); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package backfill
 import (
 	"cmp"
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -124,16 +123,4 @@ func (s *session) wait() error {
 	s.visits.Wait()
 	err := s.batch.flush()
 	return cmp.Or(context.Cause(s.ctx), err)
-}
-
-// reopen puts in debt the accounts that a store has noted as passed over.
-func (s *session) reopen() error {
-	passed := s.Index.Debtors(record.PassedOver, math.MaxInt, nil)
-	if passed == nil {
-		return nil
-	}
-	for _, actor := range passed {
-		s.send(record.Reopen{DID: actor.DID})
-	}
-	return s.batch.flush()
 }

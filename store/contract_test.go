@@ -71,7 +71,7 @@ func post(n int) record.Record {
 func scanAll(t *testing.T, s *store.Store) map[record.Key]record.Row {
 	t.Helper()
 	found := map[record.Key]record.Row{}
-	if err := s.Scan(t.Context(), func(rows []record.Row) error {
+	if err := s.Scan(t.Context(), store.Selection{}, func(rows []record.Row) error {
 		for _, row := range rows {
 			found[row.Key()] = row
 		}

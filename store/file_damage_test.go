@@ -95,7 +95,7 @@ func refusedOrWorks(t *testing.T, dir string, data []byte, rows int) bool {
 	testkit.Must(t, err)
 	keys := 0
 	count := store.Selection{Wanted: func(record.Key) bool { keys++; return true }}
-	testkit.Must(t, s.ScanOnly(t.Context(), count, func([]record.Row) error { return nil }))
+	testkit.Must(t, s.Scan(t.Context(), count, func([]record.Row) error { return nil }))
 	equal(t, "keys", keys, rows)
 	must(s.Log(t.Context(), record.Position{}, 100))(t)
 	must(s.Claim(t.Context(), "another", time.Hour))(t)

@@ -96,7 +96,7 @@ func TestAScanMissesNoRowIfRedisRestartsMeanwhile(t *testing.T) {
 		return true
 	}
 	found := map[record.Key]bool{}
-	testkit.Must(t, s.ScanOnly(t.Context(), store.Selection{Wanted: wanted}, func(rows []record.Row) error {
+	testkit.Must(t, s.Scan(t.Context(), store.Selection{Wanted: wanted}, func(rows []record.Row) error {
 		for _, row := range rows {
 			found[row.Key()] = true
 		}

@@ -111,12 +111,6 @@ func (s *Store) GetEach(ctx context.Context, since record.Position, keys []recor
 	})
 }
 
-// Scan visits every row, a page at a time. It is no snapshot: note Head first,
-// and read the log from there afterwards. It may visit a row more than once.
-func (s *Store) Scan(ctx context.Context, visit func([]record.Row) error) error {
-	return s.ScanOnly(ctx, Selection{}, visit)
-}
-
 // A Selection narrows a scan. The zero Selection is every row.
 type Selection struct {
 	// Repo, if set, keeps to one account's records.
@@ -125,8 +119,9 @@ type Selection struct {
 	Wanted func(record.Key) bool
 }
 
-// ScanOnly is Scan for some of the rows.
-func (s *Store) ScanOnly(ctx context.Context, only Selection, visit func([]record.Row) error) error {
+// Scan visits some rows, a page at a time. It is no snapshot: note Head first,
+// and read the log from there afterwards. It may visit a row more than once.
+func (s *Store) Scan(ctx context.Context, only Selection, visit func([]record.Row) error) error {
 	prefix := ""
 	if only.Repo != "" {
 		prefix = encodeKey(record.Key{Space: record.Records, ID: "at://" + string(only.Repo) + "/"})

@@ -33,7 +33,7 @@ func mustHoldAStore(ctx context.Context, s *store.Store) (record.Position, error
 func mustHoldAnAccount(ctx context.Context, s *store.Store) error {
 	found := errors.New("found one")
 	accounts := store.Selection{Wanted: func(key record.Key) bool { return key.Space == record.Actors }}
-	switch err := s.ScanOnly(ctx, accounts, func([]record.Row) error { return found }); {
+	switch err := s.Scan(ctx, accounts, func([]record.Row) error { return found }); {
 	case errors.Is(err, found):
 		return nil
 	case err != nil:
@@ -76,7 +76,7 @@ func once(what string, work func(context.Context, *node.Node) error) func(contex
 	begun := false
 	return func(ctx context.Context, n *node.Node) error {
 		if begun {
-			return fmt.Errorf("the store was emptied, went back or outran its log during %s; run it again", what)
+			return fmt.Errorf("the store was emptied, went back or outran its log during %s, or the index's files were damaged; run it again", what)
 		}
 		begun = true
 		return work(ctx, n)

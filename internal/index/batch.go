@@ -54,7 +54,7 @@ func (b *Batch) add(put *Put) {
 		place = firstCollection + collection
 		b.size += len(row.Body) + listBytes*(len(put.Facts.Links)+len(put.Facts.Terms)+len(put.Facts.Tokens))
 	case record.Actor:
-		place = actorTable
+		place, put = actorTable, &Put{Row: row.Reopened(b.index.now().UnixMicro())}
 	case record.Label:
 		if b.index.Catalog.IsDormant(row.Key()) {
 			return

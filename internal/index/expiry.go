@@ -113,10 +113,10 @@ func (s *Snapshot) stands(uri string) bool { return s.Undeleted(uri).Exists() }
 // actorExpired holds once all that an account has left is kept for known authors only.
 // An operator's decision is kept for good, since an export of any age may be imported.
 func (x expiry) actorExpired(a record.Actor) bool {
-	if a.Blocked || a.BlockDecided != 0 || len(a.Shed) > 0 || a.Owes(record.PassedOver) || a.Since > x.horizon {
+	if a.Blocked || a.BlockDecided != 0 || len(a.Shed) > 0 || a.Since > x.horizon {
 		return false
 	}
-	if a.Owes(record.OweRepo) && a.Due > x.horizon {
+	if a.Owes(record.OweRepo|record.OweRefetch) && a.Due > x.horizon {
 		return false // the listing may yet find records
 	}
 	// Counting these reads a few small tables, where finding another record would read a page of a large one.

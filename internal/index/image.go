@@ -22,7 +22,8 @@ type Shelf interface {
 // An Image is all that an index of the same release and catalog needs to start from.
 type Image struct {
 	// Files has each table's.
-	Files [][]segment.File
+	Files   [][]segment.File
+	Version uint64
 	State
 }
 
@@ -63,7 +64,7 @@ func (x *Index) Shelve(save func(Image) error) error {
 	defer x.merging.Unlock()
 	x.ledger.mu.Lock()
 	s := x.current.Load() // its segments stay current while merging is held
-	image := Image{State: State{
+	image := Image{Version: s.version, State: State{
 		Head: s.head, Seed: s.seed, NextLapse: s.nextLapse,
 		Usage: maps.Clone(x.ledger.usage), Dormant: slices.Collect(maps.Keys(x.ledger.dormant)),
 	}}

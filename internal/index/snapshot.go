@@ -123,8 +123,9 @@ func (x *Index) Restart() {
 	x.publish(empty, x.ledger.clear)
 }
 
-// Abandon lets that last snapshot's files go. Readers meanwhile find the index damaged.
+// Abandon lets that last snapshot's files go. Its readers, and any others until there is a head, find the index damaged.
 func (x *Index) Abandon() {
+	x.served.Load().health.fail()
 	none := x.emptySnapshot(x.current.Load().seed)
 	none.health.fail()
 	none.seal()

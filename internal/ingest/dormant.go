@@ -74,7 +74,7 @@ func (w *Writer) readDormantRepos(ctx context.Context, d *dormant) error {
 	if len(d.lackedRepos) == 1 {
 		only.Repo = d.lackedRepos[0] // and the store need not send the other keys
 	}
-	err := w.store.ScanOnly(ctx, only, func(rows []record.Row) error {
+	err := w.store.Scan(ctx, only, func(rows []record.Row) error {
 		for _, row := range rows {
 			ref, _ := row.Key().Record()
 			d.rows[row.Key()] = withoutBody(row)

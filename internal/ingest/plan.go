@@ -105,8 +105,6 @@ func (p *plan) apply(it *item) bool {
 		return p.visit(c)
 	case record.Owe:
 		p.know(c.DID).owe(c.Debts, p.now)
-	case record.Reopen:
-		p.account(c.DID).reopen(p.now)
 	case record.Block:
 		return p.block(c)
 	case record.Label:

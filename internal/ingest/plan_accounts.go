@@ -35,17 +35,6 @@ func (a *account) postpone(debts record.Debts, now int64) {
 	}
 }
 
-// reopen turns what was passed over into work for a visit.
-func (a *account) reopen(now int64) {
-	if a.Owed&record.PassedSingle != 0 {
-		a.owe(record.OweRefetch, now)
-	}
-	if a.Owed&record.PassedRecord != 0 {
-		a.owe(record.OweRepo, now)
-	}
-	a.Owed &^= record.PassedOver
-}
-
 // recheck has the network asked about a known account, at that account's expense.
 func (p *plan) recheck(a *account, debts record.Debts) {
 	switch {

@@ -31,7 +31,7 @@ func contentsOf(t *testing.T, redis *testkit.Redis, n *node.Node, since record.P
 	public, err := redis.Sets()
 	testkit.Must(t, err)
 	c := contents{Rows: map[record.Key]record.Row{}, Sets: public}
-	testkit.Must(t, n.Store.Scan(t.Context(), func(rows []record.Row) error {
+	testkit.Must(t, n.Store.Scan(t.Context(), store.Selection{}, func(rows []record.Row) error {
 		for _, row := range rows {
 			if row.Key().Space != record.Marks {
 				c.Rows[row.Key()] = row

@@ -59,11 +59,13 @@ type Node struct {
 	leads, discovers bool
 	labelers         []syntax.DID
 
-	feed    *changes.Feed
-	reading retry.Loop
-	reloads atomic.Int64
-	// pausing is set while a reload waits for its turn.
-	pausing atomic.Pointer[retry.Trouble]
+	feed *changes.Feed
+	// A load waits in loading, so that each page does not end the pauses of reading.
+	reading, loading retry.Loop
+	reloads          atomic.Int64
+	// reloading is set until a reload is over, and pausing while it waits for its turn.
+	reloading atomic.Bool
+	pausing   atomic.Pointer[retry.Trouble]
 	// doubted is set from when the store has gone back until its marks say so.
 	doubted  atomic.Bool
 	eviction atomic.Pointer[string]
@@ -82,7 +84,7 @@ func Open(s *store.Store, config Config) (*Node, error) {
 		n.Now = time.Now
 	}
 	n.View = view.New(s, index.New(config.Catalog, folder, config.Labelers, n.Now), folder)
-	n.Persist = n.reading.Do
+	n.loading.Doing, n.Persist = "loading", n.loading.Do
 	n.feed = changes.New(n.Index, s.LogBytes)
 	n.Writer = ingest.New(s, n.View, ingest.Config{Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave)})
 	return n, nil
@@ -129,6 +131,7 @@ func (n *Node) Run(ctx context.Context, work func(context.Context) error) error 
 		}
 		pause := pauses.next(time.Now())
 		n.pausing.Store(&retry.Trouble{Err: fmt.Errorf("loading the index again after a pause of %s: %w", pause, err), Since: time.Now()})
+		n.reloading.Store(true)
 		n.reloads.Add(1)
 		slog.Warn("loading the index again", "reason", err, "in", pause)
 		select {
@@ -160,6 +163,7 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 	if err := n.reading.Do(ctx, func() error { return n.Load(ctx) }); err != nil {
 		return err
 	}
+	n.reloading.Store(false)
 	outran := n.Outran()
 	if outran {
 		n.doubted.Store(true)

@@ -74,9 +74,9 @@ func (n *Node) Status() StoreStatus {
 	if policy := n.eviction.Load(); policy != nil {
 		status.Eviction = *policy
 	}
-	if trouble := cmp.Or(n.pausing.Load(), n.Trouble(), n.reading.Trouble()); trouble != nil {
+	if trouble := cmp.Or(n.pausing.Load(), n.Trouble(), n.loading.Trouble(), n.reading.Trouble()); trouble != nil {
 		status.State, status.Reason, status.Since = "waiting", trouble.Err.Error(), trouble.Since
-	} else if !n.Ready() {
+	} else if !n.Ready() || n.reloading.Load() {
 		status.State = "loading"
 	}
 	return status

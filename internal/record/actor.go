@@ -119,16 +119,24 @@ const (
 	OweRepo                        // reconcile with the PDS
 	OweProfile                     // fetch the records of the Single collections, if that is asked for
 	OweRefetch                     // fetch them even if it is not, since their collection was off for a time
-	PassedRecord                   // only read: a writer left a record out for lack of memory; a Reopen makes this OweRepo
-	PassedSingle                   // likewise one of a Single collection, and OweRefetch
+	passedRecord                   // never set now: a record was left out for lack of memory
+	passedSingle                   // likewise one of a Single collection
 	OweListing                     // with OweRepo: list the repo even if its rev has not moved
 )
 
 // OweAfresh is a listing that skips nothing.
 const OweAfresh = OweRepo | OweListing
 
-// PassedOver is the debts that wait for a Reopen. No visit pays them.
-const PassedOver = PassedRecord | PassedSingle
+// Reopened turns what format 1 has noted as passed over into work that is due now.
+func (a Actor) Reopened(now int64) Actor {
+	if a.Owed&passedRecord != 0 {
+		a.Owed, a.Due = a.Owed&^passedRecord|OweRepo, now
+	}
+	if a.Owed&passedSingle != 0 {
+		a.Owed, a.Due = a.Owed&^passedSingle|OweRefetch, now
+	}
+	return a
+}
 
 // A Held is the index's version of one record of a repo, without its body.
 type Held struct {

@@ -74,9 +74,6 @@ type Owe struct {
 	Debts Debts
 }
 
-// A Reopen makes an account's PassedOver debts ones that a visit pays.
-type Reopen struct{ DID syntax.DID }
-
 // A Block erases a DID's records and refuses new ones, or lifts that.
 type Block struct {
 	DID     syntax.DID
@@ -125,7 +122,6 @@ func (IdentityEvent) isChange() {}
 func (Resync) isChange()        {}
 func (Visit) isChange()         {}
 func (Owe) isChange()           {}
-func (Reopen) isChange()        {}
 func (Block) isChange()         {}
 func (Label) isChange()         {}
 func (Progress) isChange()      {}

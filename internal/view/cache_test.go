@@ -59,12 +59,30 @@ func TestAStartThatFailsInTheLogGoesOnFromTheCache(t *testing.T) {
 
 	r.boot(dir)
 	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "resetkeys", "~endorse:cursor", "~endorse:db:[^r]*").Err())
-	err := r.Load(t.Context())
-	if err == nil {
-		t.Fatal("the view loaded without the rows that the log names")
+	r.Persist = func(_ context.Context, try func() error) error {
+		if err := try(); err == nil {
+			t.Fatal("the view loaded without the rows that the log names")
+		}
+		// Reading every row needs SCAN.
+		testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "allkeys", "-scan").Err())
+		return try()
 	}
-	// Reading every row needs SCAN.
-	testkit.Must(t, r.redis.ACLSetUser(t.Context(), "default", "allkeys", "-scan").Err())
 	r.load()
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
+}
+
+func TestReadersKeepTheOldIndexThroughAReload(t *testing.T) {
+	r := start(t, nodetest.Catalog(), endorsement(b, fern))
+	old := r.head()
+	r.put(endorsement(a, fern))
+	var seen []sets
+	r.Persist = func(_ context.Context, try func() error) error {
+		if r.head() == old && r.Ready() {
+			seen = append(seen, r.Sets())
+		}
+		return try()
+	}
+	r.load()
+	testkit.Equal(t, "sets after the log and after the rows", seen, []sets{{fern: {b}}, {fern: {b}}})
+	testkit.Equal(t, "sets at the end", r.Sets(), sets{fern: {a, b}})
 }

@@ -20,9 +20,6 @@ const quietWait = 6 * time.Minute
 // It calls inStep once it has caught up.
 func (v *View) Follow(ctx context.Context, inStep func()) error {
 	for {
-		if err := v.makeRoom(ctx); err != nil { // first, so that a try on a full disk costs no command
-			return err
-		}
 		// Waiting alone would never notice a head that went back.
 		if err := v.CatchUp(ctx); err != nil {
 			return err
@@ -72,6 +69,9 @@ func (v *View) CatchUp(ctx context.Context) error {
 }
 
 func (v *View) catchUp(ctx context.Context) error {
+	if err := v.makeRoom(ctx); err != nil { // first, so that a try on a full disk costs no command
+		return err
+	}
 	target, _, err := v.store.Head(ctx)
 	if err != nil {
 		return err

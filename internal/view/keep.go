@@ -43,8 +43,7 @@ func (v *View) makeRoom(ctx context.Context) error {
 // save moves the index into its files. If it can, it also makes those the ones that the next process starts from.
 func (v *View) save(ctx context.Context) (saved bool, err error) {
 	err = v.Shelve(func(image index.Image) error {
-		head := image.Head
-		saved = v.loaded.Load() && head.Position != record.Position{} && v.cache.Own() && (head.Exact || v.isLast(ctx, head.Position))
+		saved = v.loaded.Load() && image.Head.Offset > 0 && v.cache.Own() && v.isExact(ctx, image)
 		if !saved {
 			return nil
 		}
@@ -54,14 +53,20 @@ func (v *View) save(ctx context.Context) (saved bool, err error) {
 	return saved && err == nil, err
 }
 
-// isLast reports whether the store has no commit after head. If it had, and then
-// lost it, a cache with one of its rows would pass for sound.
-func (v *View) isLast(ctx context.Context, head record.Position) bool {
+// isExact reports whether an image has no row from after its head. If it had, and
+// the store then lost that commit, the cache would pass for sound.
+func (v *View) isExact(ctx context.Context, image index.Image) bool {
+	if image.Head.Exact || image.Version == v.vouched {
+		return true
+	}
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	last, _, err := v.store.Head(ctx)
-	return err == nil && last == head
+	if err == nil && last == image.Head.Position {
+		v.vouched = image.Version
+	}
+	return image.Version == v.vouched
 }
 
 // A keeper knows what the cache was last given.

@@ -24,22 +24,20 @@ func (v *View) Load(ctx context.Context) error {
 		return err
 	}
 	v.outran = v.outran || isLost(v.head(), head)
-	v.resumed = v.resumed && v.Err() == nil
+	resumed := false
 	if !v.triedCache {
-		err = v.resumeFromCache(ctx, head)
+		resumed, err = v.resumeFromCache(ctx, head)
 	}
 	from := v.head()
-	if err == nil && !v.resumed {
+	if err == nil && !resumed {
 		from, err = head, v.readAll(ctx, head)
 	}
 	if err != nil {
 		return fmt.Errorf("loading the index: %w", err)
 	}
 	v.moveTo(from, cursor)
-	err = v.catchUp(ctx)
 	// A store that is away for a moment must not cost a reading of every row.
-	v.resumed = v.resumed && err != nil && !errors.Is(err, ErrDiverged)
-	if err != nil {
+	if err := v.Persist(ctx, func() error { return v.catchUp(ctx) }); err != nil {
 		return err
 	}
 	if from != head && v.head() == head {
@@ -66,7 +64,7 @@ func (v *View) Outran() (outran bool) {
 var errOtherHistory = errors.New("it is too old for the change log, or was made from another store")
 
 // resumeFromCache starts the index at a commit from which the log leads to head. It fails only if the store does.
-func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err error) {
+func (v *View) resumeFromCache(ctx context.Context, head record.Position) (resumed bool, err error) {
 	image, unusable := v.cache.Load(func(saved record.Position) error {
 		var leads bool
 		leads, err = v.store.Leads(ctx, saved, head)
@@ -77,20 +75,20 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (err e
 		return nil
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	if unusable == nil {
 		unusable = v.Restore(image)
 	}
-	v.triedCache, v.resumed = true, unusable == nil
-	if v.resumed {
-		return nil
+	v.triedCache = true
+	if unusable == nil {
+		return true, nil
 	}
 	if isNew := head == (record.Position{}); !isNew && v.cache.Lasts() || !errors.Is(unusable, cache.ErrNone) {
 		slog.Info("rebuilding the index cache from the store", "reason", unusable)
 	}
 	v.cache.Discard()
-	return nil
+	return false, nil
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.
@@ -111,7 +109,7 @@ func (v *View) readAll(ctx context.Context, head record.Position) error {
 	for i := range loaders {
 		loaders[i] = v.Stage(nil)
 	}
-	err := v.store.ScanOnly(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
+	err := v.store.Scan(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
 		v.share(ctx, rows, loaders)
 		return v.awaitRoom(ctx)
 	})

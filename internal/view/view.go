@@ -26,19 +26,20 @@ var (
 // A View is an index at a known position of a store. It is safe for concurrent use.
 type View struct {
 	*index.Index
-	// Persist is how a load waits for a full disk. By default it tries once.
+	// Persist is how a load waits out a fault that must not undo its work. By default it tries once.
 	Persist func(ctx context.Context, try func() error) error
 
 	store *store.Store
 	cache *cache.Folder
-	// triedCache is set once Load has, and resumed while that has only the log left to read.
-	triedCache, resumed bool
-	outran              bool
+	// These two belong to Load.
+	triedCache, outran bool
 	// applied wakes Keep.
 	applied chan struct{}
 	loaded  atomic.Bool
 	// unsaved is set while the last save has failed.
 	unsaved atomic.Bool
+	// vouched is the last version of the index whose head was found to be the store's. It belongs to the callback of Shelve.
+	vouched uint64
 
 	// advancing is held by whoever changes the rows, so that a commit is planned
 	// against exactly those at head. No reader takes it.

@@ -70,7 +70,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 	// Records come last, so that an import never shows one that is hidden.
 	for _, spaces := range [][]record.Space{{record.Marks}, {record.Actors, record.Labels}, {record.Records}} {
 		only := store.Selection{Wanted: func(key record.Key) bool { return slices.Contains(spaces, key.Space) }}
-		if err := s.ScanOnly(ctx, only, visit); err != nil {
+		if err := s.Scan(ctx, only, visit); err != nil {
 			return 0, err
 		}
 	}

@@ -98,7 +98,7 @@ func stored(t *testing.T, n *nodetest.Node) map[record.Key]record.Row {
 	testkit.Must(t, err)
 	mark := record.Mark{Name: record.Cursor, Value: cursor}
 	rows := map[record.Key]record.Row{mark.Key(): mark}
-	testkit.Must(t, n.Store.Scan(t.Context(), func(page []record.Row) error {
+	testkit.Must(t, n.Store.Scan(t.Context(), store.Selection{}, func(page []record.Row) error {
 		for _, row := range page {
 			if !strings.HasPrefix(row.Key().ID, "commands ") {
 				rows[row.Key()] = row

@@ -52,7 +52,8 @@ func FuzzImport(f *testing.F) {
 		first.MustCommit(given...)
 		rows := stored(t, first)
 		for _, actor := range first.Actors() {
-			testkit.Equal(t, "the stored actor", rows[actor.Key()], record.Row(actor))
+			stored, _ := rows[actor.Key()].(record.Actor)
+			testkit.Equal(t, "the stored actor", stored.Reopened(actor.Due), actor)
 		}
 		second := embedded(t, node.Config{})
 		restore(t, second, export(t, first))

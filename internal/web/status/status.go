@@ -17,7 +17,7 @@ import (
 // Health is the short report.
 type Health struct {
 	// Status is "ok", or "degraded" while the store or the stream is not as it should be, a labeler's labels
-	// are refused, a collection is unfollowed, memory keeps records out, or the daemon is on its way to Complete.
+	// are refused, a collection is unfollowed, or the daemon is on its way to Complete.
 	Status string `json:"status"`
 	Ready  bool   `json:"ready"`
 	// Complete is true once a backfill with discovery has tried every repo, until a gap needs repair.
