@@ -42,7 +42,7 @@ func (s *server) streamJob(out *echo.Response, job backfill.Job) error {
 	out.Header().Set("X-Accel-Buffering", "no") // or nginx holds the lines back
 	var progress atomic.Pointer[jobProgress]
 	job.Progress = func(done, total int) { progress.Store(&jobProgress{done, total}) }
-	ended := make(chan BackfillLine)
+	ended := make(chan BackfillLine, 1)
 	go func() { ended <- s.lastLine(s.runJob(job)) }()
 	for {
 		line := BackfillLine{Progress: progress.Load()}
@@ -74,6 +74,7 @@ func sendLine(out *echo.Response, line BackfillLine) error {
 	if err != nil {
 		return err
 	}
-	defer out.Flush()
-	return sendWithin(requestTimeout, out, "%s\n", text)
+	err = sendWithin(requestTimeout, out, "%s\n", text)
+	out.Flush() // not deferred, or it would send a status that needIndex has stopped
+	return err
 }

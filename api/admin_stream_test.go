@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"bufio"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -72,7 +73,14 @@ func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
 		return false
 	})
 	got := r.ask("POST /admin/backfill", `{"roster":["fern.test"],"verify":true}`, "Authorization", "Bearer secret", "Accept", api.BackfillStreamType)
-	if strings.Contains(got.body, `"report"`) || !strings.Contains(got.body, "damaged") {
+	refused := got.status == http.StatusServiceUnavailable // if the job was quicker than the stream's first line
+	if strings.Contains(got.body, `"report"`) || !refused && !strings.Contains(got.body, "damaged") {
 		t.Errorf("the job ended with %d %s", got.status, got.body)
 	}
+	testkit.Eventually(t, func() error {
+		if status := r.Status(); status.Reloads != 1 || status.State != "ok" {
+			return fmt.Errorf("the index is not rebuilt: %+v", status)
+		}
+		return nil
+	})
 }

@@ -92,7 +92,7 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (resum
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.
-const loadBytes, maxLoaders = 10 << 20, 4
+const loadBytes, maxLoaders = 8 << 20, 4
 
 // readAll builds the index anew, while readers keep the old one if there is any.
 func (v *View) readAll(ctx context.Context, head record.Position) error {

@@ -27,11 +27,11 @@ func Read() Usage {
 	return usage
 }
 
-// Pace lets garbage grow to 32 MiB, or to 30% of a larger heap, until ctx ends. Go's
+// Pace lets garbage grow to 28 MiB, or to 30% of a larger heap, until ctx ends. Go's
 // default of 100% would collect a small heap too often, and double a large one.
 // GOGC turns it off.
 func Pace(ctx context.Context) {
-	const headroom, leastPercent, mostPercent = 32 << 20, 30, 400
+	const headroom, leastPercent, mostPercent = 28 << 20, 30, 400
 	if os.Getenv("GOGC") != "" {
 		return
 	}
