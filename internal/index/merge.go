@@ -27,7 +27,7 @@ type Effort struct {
 	// A run of at least fewest parts is merged, if its first weighs at most ratio times the
 	// rest. A first part of up to small bytes is cheap to rewrite, and has smallRatio instead.
 	ratio, smallRatio float64
-	small, fewest int
+	small, fewest     int
 }
 
 var (
