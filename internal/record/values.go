@@ -98,14 +98,7 @@ func (c *Collection) readValues(r *Reading, flaws string) {
 		r.addText(text, text != "")
 	}
 	for _, field := range c.nested {
-		switch clean, written := r.clean.Get(field.Name), r.written.Get(field.Name); clean.Raw {
-		case "":
-			r.addText("", false)
-		case written.Raw:
-			r.addPlace(verbatim, written.Start(r.Raw), len(written.Raw))
-		default:
-			r.addPlace(rewritten, written.Start(r.Raw), len(written.Raw))
-		}
+		r.addNested(field.Name)
 	}
 	if flaws != "" {
 		r.addText(flaws, true)
@@ -131,6 +124,19 @@ func (r *Reading) addScalar(name string) {
 		r.addPlace(rewritten, written.Start(r.Raw), len(written.Raw))
 	default:
 		r.addPlace(verbatim, written.Start(r.Raw)+len(`"`), len(text))
+	}
+}
+
+func (r *Reading) addNested(name string) {
+	switch clean, written := r.clean.Get(name), r.written.Get(name); {
+	case clean.Raw == "":
+		r.addText("", false)
+	case clean.Raw == written.Raw:
+		r.addPlace(verbatim, written.Start(r.Raw), len(written.Raw))
+	case len(written.Raw) > 2*len(clean.Raw): // a query is charged for what it gets, and not for padding
+		r.addText(clean.Raw, true)
+	default:
+		r.addPlace(rewritten, written.Start(r.Raw), len(written.Raw))
 	}
 }
 

@@ -239,3 +239,12 @@ func TestEveryColumnIsThatPropertyOfTheCleanedRecord(t *testing.T) {
 		}
 	}
 }
+
+func TestPaddingInANestedValueIsNotReadAgain(t *testing.T) {
+	c := nodetest.CatalogOf(app.Choice{Lexicons: []string{testkit.Lexicons(t, crateLexicon)}}).Get("com.example.crate")
+	name := strings.Repeat("n", 100)
+	for padding, fromBody := range map[int]int{10: 1, 900_000: 0} {
+		body := `{"inner":{"name":"` + name + `","undeclared":"` + strings.Repeat("x", padding) + `"}}`
+		testkit.Equal(t, fmt.Sprint("columns read from a body with a padding of ", padding), checkColumns(t, c, body), fromBody)
+	}
+}
