@@ -162,11 +162,11 @@ func TestAJoinIsChargedForItselfAndForWhatItReads(t *testing.T) {
 	r.put(ana, posts, "many", `"text":"Many","reply":{"root":%v},"credits":[%s%s{}]`,
 		self, strings.Repeat(fmt.Sprintf(credit, "many"), 500), repeat(1000, fmt.Sprintf(credit, "%d")))
 	rejoining := func(times int, field string) reply {
-		return r.ask(`{ comExamplePost { edges { node { credits { who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { `+
+		return r.ask(`{`+spending(440)+` comExamplePost { edges { node { credits { who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { `+
 			repeat(times, `a%d: `+field)+` } } } } } } } } }`, nil)
 	}
 	const join = `reply { root { cid record { __typename } } }`
-	rejoining(1, join).has("*.edges.0.node.credits.499.who.record.a0.root.cid", "%q", someCID)
+	rejoining(1, join).has("comExamplePost.edges.0.node.credits.499.who.record.a0.root.cid", "%q", someCID)
 	rejoining(50, join).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 	rejoining(2, `credits { role @skip(if: true) }`).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }

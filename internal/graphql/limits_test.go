@@ -112,3 +112,9 @@ func TestContainsTakesATextOfAnyLength(t *testing.T) {
 			has("*.totalCount", count)
 	}
 }
+
+// spending gives fields that use up so much of an operation's allowance in no time,
+// so that even a slow machine reaches its end before the time limit.
+func spending(cost int) string {
+	return repeat(cost, `spent%d: _backlinks(target: "did:web:nobody.example") { edges { cursor } }`)
+}

@@ -112,10 +112,19 @@ func (r *rig) replica() *testkit.Daemon {
 	return testkit.Serve(r, r.env, "--read-only").Ready()
 }
 
+// rested starts a writer on an empty store, and waits for the chores of a start, whose commands
+// would count as those of later events. The last chore looks for old entries in the log.
+func (r *rig) rested() *testkit.Daemon {
+	r.Helper()
+	daemon := r.writer()
+	r.until("the chores of a start", func() bool { return r.redis.Calls("xrange") > 0 })
+	return daemon
+}
+
 // midStream starts a writer, and returns once it has stored the start of the history.
 func (r *rig) midStream() *testkit.Daemon {
 	r.Helper()
-	daemon := r.writer()
+	daemon := r.rested()
 	r.send(500)
 	r.caughtUp(daemon)
 	return daemon

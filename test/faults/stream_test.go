@@ -33,7 +33,7 @@ func TestV2ResumesByItsSeqAfterAKill(t *testing.T) {
 func TestStrangersEventsOnV2CostNoCommands(t *testing.T) {
 	r := newRig(t)
 	r.stream = simnet.StartJetstreamV2(t)
-	daemon, began := r.writer(), time.Now().Add(-time.Hour)
+	daemon, began := r.rested(), time.Now().Add(-time.Hour)
 	r.emit(endorsementBy(1, began))
 	r.agreeLive(daemon)
 	before := r.redis.Billed()
