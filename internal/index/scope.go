@@ -25,7 +25,11 @@ func (c *Catalog) Unfollowed(mark func(record.MarkName) int64) []syntax.NSID {
 }
 
 // Unfollowed lists the indexed collections that the store's last daemon did not keep current.
-func (x *Index) Unfollowed() []syntax.NSID { return x.Catalog.Unfollowed(x.Mark) }
+func (x *Index) Unfollowed() []syntax.NSID {
+	s := x.acquire()
+	defer s.Release()
+	return x.Catalog.Unfollowed(s.Mark)
+}
 
 // Covered reports whether a backfill with discovery has tried every repo since the last
 // gap, for all that the store's daemon indexes. Without a daemon, that is all that c does.
@@ -45,4 +49,8 @@ func (c *Catalog) SetsComplete(mark func(record.MarkName) int64) bool {
 }
 
 // Covered is the catalog's, by the stored marks.
-func (x *Index) Covered() bool { return x.Catalog.Covered(x.Mark) }
+func (x *Index) Covered() bool {
+	s := x.acquire()
+	defer s.Release()
+	return x.Catalog.Covered(s.Mark)
+}
