@@ -11,6 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index/segment"
+	"endorsed/internal/record"
 )
 
 // A Shelf keeps the index's files.
@@ -30,6 +31,7 @@ type Image struct {
 // State is the part of an image that changes in place, and what it would take every row to work out.
 type State struct {
 	Head      Head
+	Began     int64 // the mark, which tells one store from another
 	Seed      [2]uint64
 	Flags     []map[Flag][]uint64 // each table's
 	Checksums [][]uint32          // each file's
@@ -69,6 +71,7 @@ func (x *Index) Shelve(save func(Image) error) error {
 		Usage: maps.Clone(x.ledger.usage), Dormant: slices.Collect(maps.Keys(x.ledger.dormant)),
 	}}
 	x.ledger.mu.Unlock()
+	image.Began = s.Mark(record.Began)
 	shelved, err := x.shelveAll(s)
 	if err != nil || s.Err() != nil {
 		return err

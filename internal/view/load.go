@@ -65,10 +65,12 @@ var errOtherHistory = errors.New("it is too old for the change log, or was made 
 
 // resumeFromCache starts the index at a commit from which the log leads to head. It fails only if the store does.
 func (v *View) resumeFromCache(ctx context.Context, head record.Position) (resumed bool, err error) {
-	image, unusable := v.cache.Load(func(saved record.Position) error {
+	image, unusable := v.cache.Load(func(saved index.State) error {
 		var leads bool
-		leads, err = v.store.Leads(ctx, saved, head)
-		v.outran = isLost(saved, head)
+		leads, err = v.store.Leads(ctx, saved.Head.Position, head)
+		if err == nil && isLost(saved.Head.Position, head) {
+			v.outran, err = v.mayHaveBegunAt(ctx, saved.Began)
+		}
 		if !leads {
 			return errOtherHistory
 		}
@@ -89,6 +91,16 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (resum
 	}
 	v.cache.Discard()
 	return false, nil
+}
+
+// mayHaveBegunAt is false only for a store that began at another time. A cache that is ahead of that one is no sign of a loss.
+func (v *View) mayHaveBegunAt(ctx context.Context, began int64) (bool, error) {
+	rows, err := v.store.Get(ctx, []record.Key{record.Mark{Name: record.Began}.Key()})
+	if err != nil {
+		return false, err
+	}
+	own, _ := rows[0].(record.Mark)
+	return began == 0 || own.Value == 0 || own.Value == began, nil
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.

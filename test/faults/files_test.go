@@ -153,6 +153,31 @@ func TestDamageIsNoGap(t *testing.T) {
 	testkit.Equal(t, "the key", r.hasKey(), true)
 }
 
+func TestAnotherStoresCacheIsNoGap(t *testing.T) {
+	r, people := newEndorsers(t)
+	daemon := r.healer(people)
+	r.completes(12, daemon)
+	daemon.Stop()
+
+	// Its log is longer, as that of a store would be before it went back.
+	dir, stream := t.TempDir(), simnet.StartJetstream(t)
+	other := testkit.Serve(t, r.env, "--key-prefix", "other:", "--jetstream-url", stream.URL, "--cache-dir", dir).Ready()
+	var last int64
+	for _, frame := range r.unsent[:300] {
+		stream.Append(frame)
+		last = max(last, timeOf(frame))
+	}
+	r.await(other, "the other store's cursor", func(h status.Health) bool { return h.Cursor >= last })
+	other.Stop()
+
+	hold(t, people.Relay) // so that a gap could not be mended unseen
+	daemon = r.healer(people, "--cache-dir", dir)
+	r.logged(daemon, "made from another store")
+	r.emit(people.act(1)...) // a gap is noted before the stream is read
+	testkit.Equal(t, "complete", r.caughtUp(daemon).Complete, true)
+	testkit.Equal(t, "the key", r.hasKey(), true)
+}
+
 func TestDamageFoundWhileRedisIsAwayIsWaitedOut(t *testing.T) {
 	r := newCacheRig(t)
 	daemon := r.resumes()

@@ -17,14 +17,13 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/index/segment"
-	"endorsed/internal/record"
 )
 
 // A manifest is an index's image, with the names of its files. Its own file begins with a checksum.
 type manifest struct {
 	Origin origin
 	Names  [][]string // each table's
-	// Its head also tells one store from another, since a position has a random part.
+	// Its head also tells one history from another, since a position has a random part.
 	State index.State
 }
 
@@ -53,11 +52,11 @@ var release = sync.OnceValue(func() uint64 {
 // ErrNone means that nothing was saved.
 var ErrNone = errors.New("there is none")
 
-// Load returns the saved image, if accept takes its head. An error says why it is of no use.
-func (f *Folder) Load(accept func(record.Position) error) (index.Image, error) {
+// Load returns the saved image, if accept takes its state. An error says why it is of no use.
+func (f *Folder) Load(accept func(index.State) error) (index.Image, error) {
 	m, err := f.readManifest()
 	if err == nil {
-		err = accept(m.State.Head.Position)
+		err = accept(m.State)
 	}
 	if err != nil {
 		return index.Image{}, err
