@@ -16,7 +16,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index"
-	"endorsed/internal/index/segment"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
@@ -132,29 +131,11 @@ func TestEveryAnswerIsWholeWithoutRedis(t *testing.T) {
 	}
 }
 
-// A heapFile is a file that a test can change.
-type heapFile []byte
-
-func (f heapFile) Bytes() []byte { return f }
-
-func (heapFile) ReadAhead(int, bool) {}
-
-func (heapFile) Close() {}
-
 func TestARouteThatMeetsADamagedBlockSaysToTryAgain(t *testing.T) {
 	r := newRig(t, guarded)
 	probes := slices.DeleteFunc(r.populate(), func(p probe) bool { return p.kind == changing })
 	r.Stop() // or it would mend the index
-	var image index.Image
-	testkit.Must(t, r.Shelve(func(saved index.Image) error {
-		image = index.Image{State: saved.State, Files: make([][]segment.File, len(saved.Files))}
-		for place, files := range saved.Files {
-			for _, file := range files {
-				image.Files[place] = append(image.Files[place], heapFile(slices.Clone(file.Bytes())))
-			}
-		}
-		return nil
-	}))
+	image := nodetest.Image(t, r.Index)
 	want := r.probeAll(probes)
 
 	refusals := make([]int, len(probes))

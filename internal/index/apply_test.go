@@ -14,7 +14,6 @@ import (
 	"endorsed/internal/apps/certified"
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
-	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
@@ -111,7 +110,7 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 			x.Merge(t.Context(), Pick(l.World, index.Lightly, index.Thoroughly))
 		}
 		if l.OneIn(10) {
-			image := imageOf(t, x)
+			image := nodetest.Image(t, x)
 			x = blank()
 			testkit.Must(t, x.Restore(image))
 		}
@@ -121,34 +120,6 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 			Same(t, fmt.Sprint("step ", step), answers(t, x), answers(t, fresh))
 		}
 	}
-}
-
-// A heapFile is a file that a test can change.
-type heapFile []byte
-
-func (f heapFile) Bytes() []byte { return f }
-
-func (heapFile) ReadAhead(int, bool) {}
-
-func (heapFile) Close() {}
-
-// imageOf returns an image with files of its own.
-func imageOf(t *testing.T, x *index.Index) (copied index.Image) {
-	testkit.Must(t, x.Shelve(func(image index.Image) error {
-		copied = copyOf(image)
-		return nil
-	}))
-	return copied
-}
-
-func copyOf(image index.Image) index.Image {
-	copied := index.Image{State: image.State, Files: make([][]segment.File, len(image.Files))}
-	for place, files := range image.Files {
-		for _, file := range files {
-			copied.Files[place] = append(copied.Files[place], heapFile(slices.Clone(file.Bytes())))
-		}
-	}
-	return copied
 }
 
 // reload builds an index anew, as a view does, with a merge after each page. It calls meanwhile before the new one is whole.

@@ -163,7 +163,7 @@ func TestADamagedBlockFailsTheIndexOrChangesNoAnswer(t *testing.T) {
 	stored = append(stored, index.Put{Row: record.Mark{Name: record.Cursor, Value: 7}})
 	x.Apply(nil, x.Stage(stored[:len(stored)/2]), stepFrom(0, 40))
 	x.Apply(nil, x.Stage(stored[len(stored)/2:]), stepFrom(40, 80))
-	image := imageOf(t, x)
+	image := nodetest.Image(t, x)
 	drops := Some(l.World, 60, func() record.Key { return Pick(l.World, stored...).Row.Key() })
 	stages := []func(*index.Index){
 		func(*index.Index) {},
@@ -182,7 +182,7 @@ func TestADamagedBlockFailsTheIndexOrChangesNoAnswer(t *testing.T) {
 		for i, file := range files {
 			for start := 0; start < len(file.Bytes()); start += blockBytes {
 				at := start + l.Random.IntN(min(blockBytes, len(file.Bytes())-start))
-				spoiled := copyOf(image)
+				spoiled := nodetest.CopyImage(image)
 				spoiled.Files[place][i].Bytes()[at] ^= 1 << l.Random.IntN(8)
 				x := blank()
 				if x.Restore(spoiled) != nil {
