@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"endorsed/internal/record"
-
 	bolt "go.etcd.io/bbolt"
+
+	"endorsed/internal/record"
 )
 
 var (

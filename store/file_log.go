@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"time"
 
-	"endorsed/internal/record"
-
 	bolt "go.etcd.io/bbolt"
+
+	"endorsed/internal/record"
 )
 
 func logKey(p record.Position) []byte {

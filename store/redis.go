@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"endorsed/internal/record"
-
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
+
+	"endorsed/internal/record"
 )
 
 // DefaultPrefix begins every key. at.fund keeps keys of its own under it too.

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"endorsed/internal/record"
-
 	"github.com/redis/go-redis/v9"
+
+	"endorsed/internal/record"
 )
 
 // log can bound a page exactly, since an ID counts bytes. If the page is empty, the next

@@ -1,8 +1,6 @@
 package index
 
-import (
-	"endorsed/internal/record"
-)
+import "endorsed/internal/record"
 
 // The index has the tail of the store's change log as one more table. A snapshot then
 // has its rows with the commits that led to them, and a feed needs nothing else.

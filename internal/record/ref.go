@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"endorsed/internal/lexicon"
-
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/lexicon"
 )
 
 const scheme = "at://"

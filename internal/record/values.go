@@ -11,8 +11,8 @@ import (
 )
 
 // Values packs a record's columns into one string. A column is a top-level property once it is cleaned,
-// or a derived value. Short scalars are here in full, so that a scan reads no body. Of any other value
-// there is only its place in the body, so that nothing long is kept twice.
+// or a derived value. Short scalars are here in full, so that a scan reads no body. Of most other values
+// there is only the place in the body, so that little is kept twice.
 //
 // Each cell is a varint of its size and its form, and then its text or a varint of its place.
 type Values string
