@@ -41,7 +41,7 @@ func (x expiry) suspects(yield func(Entry) bool) {
 	for t := range x.collections {
 		from := &source{table: t, among: t.flag(held).Difference(t.flag(shown).Intersection(t.flag(t.rules.Listed)))}
 		lanes := newLanes(oldestFirst)
-		lanes.open(from, perishable, nil)
+		lanes.open(from, nil, perishable)
 		for at, e := range lanes.all {
 			if at > x.horizon {
 				break

@@ -68,26 +68,24 @@ func newLanes(d direction) *lanes {
 // rising yields, earliest first, the entries in some lanes that have a flag. It begins beyond a moment, unless that is nil.
 func (t *Table) rising(flag Flag, after *moment, keys ...segment.Key) iter.Seq2[int64, Entry] {
 	lanes, from := newLanes(oldestFirst), &source{table: t, among: t.flag(flag)}
-	for _, key := range keys {
-		lanes.open(from, key, after)
-	}
+	lanes.open(from, after, keys...)
 	return lanes.all
 }
 
-// open adds the lanes under a key, from beyond a moment if that is not nil.
-func (l *lanes) open(s *source, key segment.Key, after *moment) {
+// open adds the lanes under some keys, from beyond a moment if that is not nil.
+func (l *lanes) open(s *source, after *moment, keys ...segment.Key) {
+	found := make([]segment.Lane, 0, len(keys))
 	for i := range s.table.parts {
 		p := &s.table.parts[i]
-		if !p.MayHave(key) {
-			continue
-		}
-		h := head{left: p.Lane(key), part: p, source: s}
-		if after != nil {
-			h.left = l.beyond(&h, *after)
-		}
-		found := l.seek(&h, l.next(&h))
-		if found {
-			l.heads = append(l.heads, h)
+		for _, lane := range p.AppendLanes(found, keys) {
+			h := head{left: lane, part: p, source: s}
+			if after != nil {
+				h.left = l.beyond(&h, *after)
+			}
+			hasNext := l.seek(&h, l.next(&h))
+			if hasNext {
+				l.heads = append(l.heads, h)
+			}
 		}
 	}
 }

@@ -129,7 +129,7 @@ func (r *run) inOrder(set *bitset.BitSet) iter.Seq2[int64, Entry] {
 	}
 	return func(yield func(int64, Entry) bool) {
 		lanes := newLanes(r.Order.direction())
-		lanes.open(&source{table: r.Table, among: set}, key, r.After.moment())
+		lanes.open(&source{table: r.Table, among: set}, r.After.moment(), key)
 		lanes.all(yield)
 	}
 }

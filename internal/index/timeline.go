@@ -45,9 +45,7 @@ func (s *Snapshot) openTimeline(q TimelineQuery) *lanes {
 		if flag != "" {
 			from.also = t.flag(flag)
 		}
-		for _, key := range owners {
-			lanes.open(from, key, after)
-		}
+		lanes.open(from, after, owners...)
 	}
 	return lanes
 }

@@ -144,6 +144,24 @@ func (s *Segment) Lane(key Key) Lane {
 	return Lane{}
 }
 
+// AppendLanes appends the lanes that there are under some keys. Each step is a miss of the
+// processor's cache, so it takes one step for all of them at a time, and their waits overlap.
+func (s *Segment) AppendLanes(lanes []Lane, keys []Key) []Lane {
+	first := len(lanes)
+	for _, key := range keys {
+		if !s.MayHave(key) {
+			continue
+		}
+		if _, reference, found := s.search(key.ofLane()); found {
+			lanes = append(lanes, Lane{start: reference})
+		}
+	}
+	for i := first; i < len(lanes); i++ {
+		lanes[i] = s.laneAt(lanes[i].start)
+	}
+	return lanes
+}
+
 func (s *Segment) laneAt(reference uint32) Lane {
 	count, start := s.header(int(reference))
 	return Lane{s, uint32(start), uint32(count)}
