@@ -64,7 +64,7 @@ func (c *Client) namedBy(ctx context.Context, handle syntax.Handle) (syntax.DID,
 		return did, nil
 	case dnsErr != nil && !noSuchName(dnsErr):
 		return "", fmt.Errorf("%w: %w", identity.ErrHandleResolutionFailed, dnsErr)
-	case webErr != nil && !lasting(webErr):
+	case webErr != nil && !Lasting(webErr):
 		return "", fmt.Errorf("%w: %w", identity.ErrHandleResolutionFailed, webErr)
 	}
 	return "", fmt.Errorf("handle %w: neither DNS nor its web server names a DID", ErrNotFound)

@@ -25,7 +25,7 @@ var ErrBadRecord = errors.New("refused a record")
 // other error. Only a listing without an error is complete.
 func (r Repo) Records(ctx context.Context, collection syntax.NSID) iter.Seq2[record.Write, error] {
 	return func(yield func(record.Write, error) bool) {
-		seed, seen := maphash.MakeSeed(), map[uint64]bool{}
+		seed, seen := maphash.MakeSeed(), map[uint64]bool{} // URIs and cursors
 		pages := pager{Repo: r, collection: collection, limit: pageSize, maxBody: usualBody}
 		defer pages.release()
 		for range maxPages {
@@ -34,7 +34,6 @@ func (r Repo) Records(ctx context.Context, collection syntax.NSID) iter.Seq2[rec
 				yield(record.Write{}, err)
 				return
 			}
-			before := len(seen)
 			for _, entry := range page.Records {
 				write, err := r.parse(entry, collection)
 				if err == nil {
@@ -48,13 +47,15 @@ func (r Repo) Records(ctx context.Context, collection syntax.NSID) iter.Seq2[rec
 					return
 				}
 			}
-			if len(page.Records) == 0 || page.Cursor == "" {
+			if page.Cursor == "" { // a page may be empty and yet not the last
 				return
 			}
-			if len(seen) == before {
+			id := maphash.String(seed, "cursor "+page.Cursor)
+			if seen[id] {
 				yield(record.Write{}, fmt.Errorf("%s lists %s without getting further", r.pds, collection))
 				return
 			}
+			seen[id] = true
 		}
 		yield(record.Write{}, fmt.Errorf("%s lists %s in over %d pages", r.pds, collection, maxPages))
 	}

@@ -1,9 +1,11 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -14,22 +16,27 @@ import (
 // HasRelay reports whether Authors can be asked.
 func (c *Client) HasRelay() bool { return c.config.RelayURL != "" }
 
-// RelayStatus asks whether the relay passes an account on. It gives ErrNotFound if
-// there is no relay, or it has no word on the account.
+// RelayStatus asks whether the relay passes an account on. It gives ErrNotFound if there is no
+// relay, or for its 404. Any other refusal may be a proxy's, with a takedown behind it.
 func (c *Client) RelayStatus(ctx context.Context, did syntax.DID) (record.Status, error) {
 	if !c.HasRelay() {
 		return "", ErrNotFound
 	}
 	var reply repoStatus
 	target := xrpc(c.config.RelayURL, "com.atproto.sync.getRepoStatus", url.Values{"did": {string(did)}})
-	err := c.getJSON(ctx, request{url: target, maxBody: smallBody, service: true, hasty: true}, &reply)
+	err := c.getJSON(ctx, request{url: target, maxBody: smallBody, service: true, final: is404}, &reply)
 	switch {
-	case err != nil && !lasting(err):
-		return "", fmt.Errorf("getRepoStatus on the relay: %w", err)
-	case err != nil || reply.Active == nil:
+	case is404(err):
 		return "", ErrNotFound
+	case err != nil || reply.Active == nil:
+		return "", fmt.Errorf("getRepoStatus on the relay: %w", cmp.Or(err, errors.New("an answer without a status")))
 	}
 	return record.StatusOf(*reply.Active, reply.Status), nil
+}
+
+func is404(err error) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	return refused && refusal.Status == http.StatusNotFound
 }
 
 // Authors asks the relay who has written in a collection. With an error it
@@ -49,7 +56,7 @@ func (c *Client) Authors(ctx context.Context, collection syntax.NSID) ([]syntax.
 				authors = append(authors, did)
 			}
 		}
-		if len(page.Repos) == 0 || page.Cursor == "" {
+		if page.Cursor == "" {
 			return authors, nil
 		}
 		if cursors[page.Cursor] {

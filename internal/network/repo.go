@@ -53,7 +53,7 @@ func (r Repo) Head(ctx context.Context) (Head, error) {
 	var err error
 	for _, method := range []string{"com.atproto.sync.getRepoStatus", "com.atproto.sync.getLatestCommit"} {
 		err = r.query(ctx, method, url.Values{"did": {string(r.did)}}, smallBody, &reply)
-		if refusal, ok := errors.AsType[*Refusal](err); ok && lasting(err) {
+		if refusal, ok := errors.AsType[*Refusal](err); ok && Lasting(err) {
 			if head, ok := headOfRefusal[refusal.Name]; ok {
 				return head, nil
 			}

@@ -46,6 +46,8 @@ type request struct {
 	maxBody int64
 	service bool // the operator chose the host
 	hasty   bool // there is another way to find out, so try once and briefly
+	// final picks the failures that are not tried again, in place of Lasting.
+	final func(error) bool
 }
 
 func xrpc(base, method string, params url.Values) string {
@@ -78,6 +80,9 @@ func (c *Client) get(ctx context.Context, r request) ([]byte, error) {
 	if r.hasty {
 		tries, timeout, wait = 1, min(timeout, hastyTimeout), 0
 	}
+	if r.final == nil {
+		r.final = Lasting
+	}
 	delays := backoff.NewExponentialBackOff()
 	delays.InitialInterval = firstRetry
 	return backoff.Retry(ctx, func() ([]byte, error) {
@@ -91,7 +96,7 @@ func (c *Client) get(ctx context.Context, r request) ([]byte, error) {
 		if ctx.Err() == nil {
 			host.noteTimeout(err != nil && attempt.Err() != nil)
 		}
-		if err != nil && lasting(err) {
+		if err != nil && r.final(err) {
 			return nil, backoff.Permanent(err)
 		}
 		return body, err
@@ -117,8 +122,8 @@ func send(client *http.Client, host *host, req *http.Request, maxBody int64) ([]
 	return body, err
 }
 
-// lasting reports whether asking again would get the same failure.
-func lasting(err error) bool {
+// Lasting reports whether asking again would get the same failure.
+func Lasting(err error) bool {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		status := refusal.Status
 		return status == http.StatusNotImplemented ||

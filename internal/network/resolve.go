@@ -55,15 +55,20 @@ func (c *Client) ResolveFresh(ctx context.Context, did syntax.DID) (Account, err
 	return account, err
 }
 
-// Tombstoned reports whether an error from ResolveFresh is PLC's word that a DID has ended. PLC
-// forgets none, so one that it has resolved and now denies counts too. A proxy's 404 never does.
+// Gone reports whether an error from ResolveFresh means that a DID does not exist. A did:web is
+// ended by removing its document. A did:plc takes PLC's own word, and never a proxy's 404.
+func Gone(did syntax.DID, err error) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	if did.Method() != "plc" || !refused {
+		return errors.Is(err, ErrNotFound)
+	}
+	return errors.Is(err, ErrNotFound) && (refusal.Status == http.StatusGone || strings.HasPrefix(refusal.Message, "DID not"))
+}
+
+// Tombstoned reports whether a DID is Gone because PLC has ended it. PLC forgets none, so one that it has resolved counts too.
 func Tombstoned(did syntax.DID, err error, resolvedBefore bool) bool {
 	refusal, refused := errors.AsType[*Refusal](err)
-	if !refused || did.Method() != "plc" || !errors.Is(err, ErrNotFound) {
-		return false
-	}
-	return refusal.Status == http.StatusGone || strings.HasPrefix(refusal.Message, "DID not available") ||
-		resolvedBefore && strings.HasPrefix(refusal.Message, "DID not")
+	return refused && did.Method() == "plc" && Gone(did, err) && (resolvedBefore || !strings.HasPrefix(refusal.Message, "DID not registered"))
 }
 
 // ForgetHandle drops what is cached about a handle that has changed hands.
@@ -105,7 +110,7 @@ func (c *Client) fromSource(ctx context.Context, id syntax.AtIdentifier) (Accoun
 		// Slingshot may reach a name that we cannot.
 		second, err := c.askSlingshot(ctx, claimed.AtIdentifier())
 		named = second.DID
-		unchecked = unchecked || err != nil && !lasting(err) && c.config.SlingshotURL != ""
+		unchecked = unchecked || err != nil && !Lasting(err) && c.config.SlingshotURL != ""
 	}
 	switch {
 	case named == doc.DID:
