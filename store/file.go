@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -96,17 +95,13 @@ func (f *fileBackend) get(_ context.Context, _ record.Position, keys []string, v
 	return eachPage(keys, read, visit)
 }
 
-func (f *fileBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit visitor) error {
+func (f *fileBackend) scan(ctx context.Context, wanted func(string) bool, _ bool, visit visitor) error {
 	type batch struct{ keys, values []string }
-	for from := prefix; ctx.Err() == nil; {
+	for from := ""; ctx.Err() == nil; {
 		found, err := viewFile(f, func(tx *bolt.Tx) (found batch) {
 			cursor, bytes := tx.Bucket(rowsBucket).Cursor(), 0
 			for key, value := cursor.Seek([]byte(from)); key != nil && bytes < pageBytes; key, value = cursor.Next() {
-				name := string(key)
-				if !strings.HasPrefix(name, prefix) {
-					break
-				}
-				if wanted(name) {
+				if name := string(key); wanted(name) {
 					found.keys, found.values = append(found.keys, name), append(found.values, string(value))
 					bytes += len(key) + len(value)
 				}

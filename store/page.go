@@ -25,6 +25,18 @@ func (p *pager) fetch(limit int, read func(count int) (bytes int, err error)) er
 	}
 }
 
+// each visits the keys in order, with the values that fetch gives for a page of them.
+func (p *pager) each(keys []string, visit visitor, fetch func(keys []string) ([]string, error)) error {
+	read := func(keys []string) (values []string, err error) {
+		err = p.fetch(len(keys), func(count int) (_ int, err error) {
+			values, err = fetch(keys[:count])
+			return totalBytes(values), err
+		})
+		return values, err
+	}
+	return eachPage(keys, read, visit)
+}
+
 // eachPage visits the keys in order. read returns the values of the first few.
 func eachPage(keys []string, read func(keys []string) ([]string, error), visit visitor) error {
 	for len(keys) > 0 {

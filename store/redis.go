@@ -71,38 +71,39 @@ const (
 	firstRows = 100
 )
 
+// get reads the head with the rows, since a user that may run no script cannot choose who answers.
 func (r *redisBackend) get(ctx context.Context, since record.Position, keys []string, visit visitor) error {
-	return r.getPages(ctx, since, &pager{count: firstRows, most: rowsPage}, keys, visit)
+	rows := pager{count: firstRows, most: rowsPage}
+	return rows.each(keys, visit, func(keys []string) ([]string, error) {
+		values, err := r.mget(ctx, append(prefixed(r.keys.rows, keys), r.keys.head))
+		if err != nil {
+			return nil, err
+		}
+		if head, _ := record.ParsePosition(values[len(keys)]); head.Offset < since.Offset {
+			return nil, fmt.Errorf("%w: it is at %s, not yet at %s", errBehind, head, since)
+		}
+		return values[:len(keys)], nil
+	})
 }
 
-func (r *redisBackend) getPages(ctx context.Context, since record.Position, pages *pager, keys []string, visit visitor) error {
-	read := func(keys []string) (values []string, err error) {
-		err = pages.fetch(len(keys), func(count int) (_ int, err error) {
-			values, err = r.rows(ctx, since, keys[:count])
-			return totalBytes(values), err
-		})
-		return values, err
-	}
-	return eachPage(keys, read, visit)
-}
+const headersScript = `local values = redis.call('MGET', unpack(KEYS))
+for i = 1, #values do values[i] = values[i] and string.match(values[i], '^[^\n]*') end
+return values`
 
-// rows reads the head with them, since a user that may run no script cannot choose who answers.
-func (r *redisBackend) rows(ctx context.Context, since record.Position, keys []string) ([]string, error) {
-	values, err := r.mget(ctx, append(prefixed(r.keys.rows, keys), r.keys.head))
-	if err != nil {
-		return nil, err
+// headers is mget for the first line of each value.
+func (r *redisBackend) headers(ctx context.Context, keys []string) ([]string, error) {
+	values, err := r.client.Eval(ctx, headersScript, keys).Slice()
+	if refusesScripts(err) {
+		return r.mget(ctx, keys)
 	}
-	head, _ := record.ParsePosition(values[len(keys)])
-	if head.Offset < since.Offset {
-		return nil, fmt.Errorf("%w: it is at %s, not yet at %s", errBehind, head, since)
-	}
-	return values[:len(keys)], nil
+	r.meter.commands.Add(1) // the call inside
+	return texts(values), explain(err)
 }
 
 var errBehind = errors.New("the server that answered is behind")
 
 // scan fetches the next page while visit works on this one.
-func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(string) bool, visit visitor) error {
+func (r *redisBackend) scan(ctx context.Context, wanted func(string) bool, headers bool, visit visitor) error {
 	type page struct{ keys, values []string }
 	pages := make(chan page)
 	group, ctx := errgroup.WithContext(ctx)
@@ -116,8 +117,13 @@ func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(stri
 	}
 	group.Go(func() error {
 		defer close(pages)
-		sizes := pager{count: firstRows, most: rowsPage}
-		return r.scanRowKeys(ctx, prefix, wanted, func(keys []string) error { return r.getPages(ctx, record.Position{}, &sizes, keys, hand) })
+		rows, fetch := pager{count: firstRows, most: rowsPage}, r.mget
+		if headers {
+			rows.most, fetch = firstRows, r.headers
+		}
+		return r.scanRowKeys(ctx, wanted, func(keys []string) error {
+			return rows.each(keys, hand, func(keys []string) ([]string, error) { return fetch(ctx, prefixed(r.keys.rows, keys)) })
+		})
 	})
 	group.Go(func() error {
 		for p := range pages {
@@ -131,11 +137,11 @@ func (r *redisBackend) scan(ctx context.Context, prefix string, wanted func(stri
 }
 
 // scanRowKeys gathers the wanted keys into full pages, so the rest cost no fetch.
-func (r *redisBackend) scanRowKeys(ctx context.Context, prefix string, wanted func(string) bool, visit func([]string) error) error {
+func (r *redisBackend) scanRowKeys(ctx context.Context, wanted func(string) bool, visit func([]string) error) error {
 	var page []string
-	err := r.scanKeys(ctx, r.keys.rows+prefix, func(found []string) error {
-		for _, rest := range found {
-			if key := prefix + rest; wanted(key) {
+	err := r.scanKeys(ctx, r.keys.rows, func(found []string) error {
+		for _, key := range found {
+			if wanted(key) {
 				page = append(page, key)
 			}
 			if len(page) < rowsPage {

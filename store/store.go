@@ -14,8 +14,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/record"
 )
 
@@ -37,8 +35,8 @@ type backend interface {
 	commit(ctx context.Context, c encodedCommit) error
 	// get visits the keys in order, with "" for a missing row.
 	get(ctx context.Context, since record.Position, keys []string, visit visitor) error
-	// scan reads the wanted rows under a prefix. It may repeat one, and may miss one that changes meanwhile.
-	scan(ctx context.Context, prefix string, wanted func(key string) bool, visit visitor) error
+	// scan reads the wanted rows. It may repeat one, and may miss one that changes meanwhile.
+	scan(ctx context.Context, wanted func(key string) bool, headers bool, visit visitor) error
 	log(ctx context.Context, from record.Position, limit int) ([]Entry, error)
 	await(ctx context.Context, after record.Position, wait time.Duration) ([]Entry, error)
 	claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
@@ -113,21 +111,17 @@ func (s *Store) GetEach(ctx context.Context, since record.Position, keys []recor
 
 // A Selection narrows a scan. The zero Selection is every row.
 type Selection struct {
-	// Repo, if set, keeps to one account's records.
-	Repo syntax.DID
 	// Wanted, if set, is asked about each key before its row is fetched.
 	Wanted func(record.Key) bool
+	// Headers lets records come without their bodies, which saves traffic.
+	Headers bool
 }
 
 // Scan visits some rows, a page at a time. It is no snapshot: note Head first,
 // and read the log from there afterwards. It may visit a row more than once.
 func (s *Store) Scan(ctx context.Context, only Selection, visit func([]record.Row) error) error {
-	prefix := ""
-	if only.Repo != "" {
-		prefix = encodeKey(record.Key{Space: record.Records, ID: "at://" + string(only.Repo) + "/"})
-	}
 	wanted := func(name string) bool { return only.Wanted == nil || only.Wanted(decodeKey(name)) }
-	return s.backend.scan(ctx, prefix, wanted, func(keys, values []string) error {
+	return s.backend.scan(ctx, wanted, only.Headers, func(keys, values []string) error {
 		rows := decodeRows(keys, values)
 		return visit(slices.DeleteFunc(rows, func(row record.Row) bool { return row == nil }))
 	})

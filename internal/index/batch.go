@@ -46,19 +46,14 @@ func (b *Batch) add(put *Put) {
 	place := markTable
 	switch row := put.Row.(type) {
 	case record.Record:
-		collection, indexed := b.index.Catalog.places[row.Collection()]
-		if !indexed {
-			b.index.NoteDormant(row.Key())
-			return
+		place = dormantTable
+		if collection, indexed := b.index.Catalog.places[row.Collection()]; indexed {
+			place = firstCollection + collection
 		}
-		place = firstCollection + collection
 		b.size += len(row.Body) + listBytes*(len(put.Facts.Links)+len(put.Facts.Terms)+len(put.Facts.Tokens))
 	case record.Actor:
 		place, put = actorTable, &Put{Row: row.Reopened(b.index.now().UnixMicro())}
 	case record.Label:
-		if b.index.Catalog.IsDormant(row.Key()) {
-			return
-		}
 		place = labelTable
 	}
 	b.puts[place], b.size = append(b.puts[place], put), b.size+rowBytes

@@ -8,43 +8,33 @@ import (
 	"endorsed/internal/record"
 )
 
-// A row is dormant if it is a record of a collection that is not in the catalog,
-// or a label on one. It stays in the store for the day that its collection is back.
-// The index remembers only which accounts have such records.
+// A record is dormant while its collection is not in the catalog. It stays in the store for
+// the day that the collection is back. All such records share a table that no query reads,
+// and it has only their versions: an erasure must reach them, and an import must not undo them.
 
-// IsDormant reports whether a row is one that the index leaves out.
+// IsDormant reports whether a row is such a record.
 func (c *Catalog) IsDormant(key record.Key) bool {
-	ref, isAboutRecord := key.Record()
-	return isAboutRecord && c.Get(ref.Collection()) == nil
+	return key.Space == record.Records && c.Get(record.Ref{URI: key.ID}.Collection()) == nil
 }
 
-// HasDormant reports whether an account may have dormant records.
-func (x *Index) HasDormant(did syntax.DID) bool {
-	x.ledger.mu.Lock()
-	defer x.ledger.mu.Unlock()
-	return x.ledger.dormant[did]
+func (s *stager) addDormant(r record.Record) {
+	s.add(r.URI, r.URI, appendRow(s.value, r, &record.Facts{}), "")
+	s.Post(s.seed.hash(string(r.DID())).in(authors))
 }
 
-func (x *Index) mayBeDormant(uri string) bool {
-	return x.Catalog.IsDormant(record.Key{Space: record.Records, ID: uri}) && x.HasDormant(record.Ref{URI: uri}.DID())
-}
-
-// NoteDormant is IsDormant for a key of the store, and remembers whose record it is.
-func (x *Index) NoteDormant(key record.Key) bool {
-	if !x.Catalog.IsDormant(key) {
-		return false
+// Dormant returns the version of a dormant record.
+func (s *Snapshot) Dormant(uri string) (r record.Record, found bool) {
+	if e := s.tables[dormantTable].find(uri); e.Exists() {
+		return record.Record{Ref: record.Ref{URI: uri}, Rev: e.Rev(), CID: e.CID()}, true
 	}
-	x.ledger.mu.Lock()
-	defer x.ledger.mu.Unlock()
-	if did := (record.Ref{URI: key.ID}).DID(); key.Space == record.Records && !x.ledger.dormant[did] {
-		x.ledger.dormant[syntax.DID(strings.Clone(string(did)))] = true
-	}
-	return true
+	return r, false
 }
 
-// ForgetDormant notes that an account has no dormant record left.
-func (x *Index) ForgetDormant(did syntax.DID) {
-	x.ledger.mu.Lock()
-	defer x.ledger.mu.Unlock()
-	delete(x.ledger.dormant, did)
+// DormantOf returns the URIs of an account's dormant records.
+func (s *Snapshot) DormantOf(did syntax.DID) (uris []string) {
+	t := &s.tables[dormantTable]
+	for e := range t.posted(t.key(authors, string(did)), held) {
+		uris = append(uris, strings.Clone(e.doc.Name()))
+	}
+	return uris
 }

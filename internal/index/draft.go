@@ -132,7 +132,7 @@ func (d *draft) replace(t *Table, old, next Entry, id hash) {
 		d.replaceLabel(old, next)
 	case memberTable:
 		d.replaceMember(old, next, wasShown)
-	case markTable, tallyTable, logTable:
+	case markTable, tallyTable, logTable, dormantTable:
 	default:
 		d.replaceRecord(old, next, id)
 	}

@@ -74,7 +74,7 @@ func (s *Snapshot) IsExpired(key record.Key) bool {
 	case key.Space == record.Actors:
 		return judge.actorExpired(e.actor())
 	}
-	return key.Space == record.Records && judge.recordExpired(e)
+	return e.Collection() != nil && judge.recordExpired(e)
 }
 
 func (x expiry) recordExpired(e Entry) bool {
@@ -85,7 +85,7 @@ func (x expiry) recordExpired(e Entry) bool {
 		return true
 	case e.deleted():
 		target := e.Link(e.Collection().Outlasts)
-		return !x.stands(target) && !x.index.mayBeDormant(target)
+		return !x.stands(target) && !x.tables[dormantTable].Holds(target)
 	}
 	return slices.ContainsFunc(needed(e.Collection(), e), func(uri string) bool {
 		target := x.Entry(uri)
@@ -126,7 +126,7 @@ func (x expiry) actorExpired(a record.Actor) bool {
 			knownOnly += len(slices.Collect(t.posted(author.in(authors), held)))
 		}
 	}
-	return knownOnly == x.index.ledger.usageOf(author).Rows && !x.index.HasDormant(a.DID)
+	return knownOnly == x.index.ledger.usageOf(author).Rows && x.DormantOf(a.DID) == nil
 }
 
 // Orphaned reports whether a record with these facts lacks something that it needs.

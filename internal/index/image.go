@@ -5,10 +5,8 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"slices"
 
 	"github.com/bits-and-blooms/bitset"
-	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
@@ -37,7 +35,6 @@ type State struct {
 	Checksums [][]uint32          // each file's
 	NextLapse int64
 	Usage     map[hash]Usage
-	Dormant   []syntax.DID
 }
 
 // shelve returns a new segment in a file, which the caller holds. It needs merging.
@@ -66,10 +63,7 @@ func (x *Index) Shelve(save func(Image) error) error {
 	defer x.merging.Unlock()
 	x.ledger.mu.Lock()
 	s := x.current.Load() // its segments stay current while merging is held
-	image := Image{Version: s.version, State: State{
-		Head: s.head, Seed: s.seed, NextLapse: s.nextLapse,
-		Usage: maps.Clone(x.ledger.usage), Dormant: slices.Collect(maps.Keys(x.ledger.dormant)),
-	}}
+	image := Image{Version: s.version, State: State{Head: s.head, Seed: s.seed, NextLapse: s.nextLapse, Usage: maps.Clone(x.ledger.usage)}}
 	x.ledger.mu.Unlock()
 	image.Began = s.Mark(record.Began)
 	shelved, err := x.shelveAll(s)
@@ -151,11 +145,6 @@ func (x *Index) Restore(image Image) (err error) {
 	}
 	x.writing.Lock()
 	defer x.writing.Unlock()
-	x.publish(s, func() {
-		maps.Copy(x.ledger.usage, image.Usage)
-		for _, did := range image.Dormant {
-			x.ledger.dormant[did] = true
-		}
-	})
+	x.publish(s, func() { maps.Copy(x.ledger.usage, image.Usage) })
 	return nil
 }

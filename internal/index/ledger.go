@@ -9,9 +9,8 @@ import (
 // A ledger has what the write path alone asks about an author. It is no part of a
 // snapshot, where each commit would have to write a row for each of its authors.
 type ledger struct {
-	mu      sync.Mutex
-	usage   map[hash]Usage // by DID
-	dormant map[syntax.DID]bool
+	mu    sync.Mutex
+	usage map[hash]Usage // by DID
 }
 
 // Usage is what an author's records take.
@@ -41,7 +40,7 @@ func (l *ledger) usageOf(author hash) Usage {
 }
 
 // clear and add need mu.
-func (l *ledger) clear() { l.usage, l.dormant = map[hash]Usage{}, map[syntax.DID]bool{} }
+func (l *ledger) clear() { l.usage = map[hash]Usage{} }
 
 func (l *ledger) add(gains map[hash]Usage) {
 	for author, gain := range gains {

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/bits-and-blooms/bitset"
@@ -17,6 +18,7 @@ const (
 	memberTable
 	tallyTable
 	logTable
+	dormantTable
 	firstCollection
 )
 
@@ -175,7 +177,7 @@ func (s *Snapshot) Entry(uri string) Entry {
 func (s *Snapshot) row(key record.Key) Entry {
 	switch key.Space {
 	case record.Records:
-		return s.Entry(key.ID)
+		return cmp.Or(s.Entry(key.ID), s.tables[dormantTable].find(key.ID))
 	case record.Actors:
 		return s.tables[actorTable].find(key.ID)
 	case record.Labels:

@@ -75,6 +75,10 @@ func (s *stager) finish() (done staged) {
 }
 
 func (s *stager) addRecord(r record.Record, facts *record.Facts) {
+	if s.table.place == dormantTable {
+		s.addDormant(r)
+		return
+	}
 	r.SortAt = s.table.collection.SortAt(r, facts.CreatedAt != 0)
 	e := s.add(r.URI, nameOf(r.Ref), appendRow(s.value, r, facts), r.Body)
 	author := s.seed.hash(string(r.DID()))

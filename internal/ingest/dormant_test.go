@@ -67,7 +67,7 @@ func TestADeletionErasesDormantRecordsInPiecesAndThenCostsNothing(t *testing.T) 
 		deletion := simnet.Account(at(2), "did:web:a.example", "deleted")
 		n.Feed(deletion)
 		n.Feed(deletion)
-		testkit.Equal(t, name+": a further replay would search the store", n.HasDormant("did:web:a.example"), false)
+		testkit.Equal(t, name+": dormant records", n.Snapshot().DormantOf("did:web:a.example"), nil)
 		n.Feed(simnet.Account(at(3), "did:web:a.example", ""))
 		n.Stop()
 
@@ -107,7 +107,7 @@ func TestATakedownOfADormantRecordLeavesTheSetsBehind(t *testing.T) {
 	testkit.Equal(t, "the mark", narrow.Mark(record.SetsBehind), 1)
 }
 
-func TestManyDeletionsSearchTheStoreOnce(t *testing.T) {
+func TestErasingDormantRecordsCostsOneCommit(t *testing.T) {
 	whole := nodetest.Start(t, node.Config{})
 	var frames [][]byte
 	var deletions []record.Change
@@ -120,7 +120,7 @@ func TestManyDeletionsSearchTheStoreOnce(t *testing.T) {
 	narrow := nodetest.Join(t, whole.Redis, node.Config{Catalog: sembleAlone})
 	before := narrow.Store.Commands()
 	narrow.MustCommit(deletions[1:]...)
-	if spent := narrow.Store.Commands() - before; spent > 15 {
+	if spent := narrow.Store.Commands() - before; spent > 8 {
 		t.Errorf("it took %d commands", spent)
 	}
 	testkit.Equal(t, "records", len(whole.Redis.Keys(t.Context(), "endorse:db:row:r:*").Val()), 1)

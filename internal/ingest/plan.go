@@ -19,7 +19,6 @@ import (
 type plan struct {
 	index    *index.Index
 	snapshot *index.Snapshot
-	dormant  *dormant
 	now      int64
 	limits   Limits
 	portion  portion

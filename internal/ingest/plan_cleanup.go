@@ -21,10 +21,7 @@ func (p *plan) repo(did syntax.DID) (uris []string) {
 			uris = append(uris, uri)
 		}
 	}
-	if p.index.HasDormant(did) {
-		uris = append(uris, p.dormant.repo(did)...)
-	}
-	return uris
+	return append(uris, p.snapshot.DormantOf(did)...)
 }
 
 // erase drops an account's rows up to a rev, and returns false if some are left

@@ -8,7 +8,10 @@ import (
 // label keeps the newer of a label and the one that is stored, and judges anew whether that hides
 // its subject. So handing in a stored label again is how an expiry takes effect.
 func (p *plan) label(label record.Label) {
-	old, held := p.storedLabel(label)
+	old, held := p.labels[label.Key()]
+	if !held {
+		old, held = p.snapshot.StoredLabel(label)
+	}
 	if held && !label.Supersedes(old) {
 		label = old
 	}
@@ -25,18 +28,6 @@ func (p *plan) label(label record.Label) {
 	case old.Enforced && !label.Enforced:
 		p.countTakedown(label, -1)
 	}
-}
-
-func (p *plan) storedLabel(label record.Label) (stored record.Label, held bool) {
-	stored, held = p.labels[label.Key()]
-	switch {
-	case held:
-	case p.index.Catalog.IsDormant(label.Key()):
-		stored, held = p.dormant.row(label.Key()).(record.Label)
-	default:
-		stored, held = p.snapshot.StoredLabel(label)
-	}
-	return stored, held
 }
 
 // takenDown reports whether any labeler hides a URI or a DID, after the changes so far.

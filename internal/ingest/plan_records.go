@@ -66,8 +66,8 @@ func (p *plan) held(uri string) *version {
 			parents: p.index.Catalog.Parents(e.Collection(), e), size: e.Size(), entry: e,
 		}
 	}
-	if key := (record.Key{Space: record.Records, ID: uri}); p.index.Catalog.IsDormant(key) {
-		if r, ok := p.dormant.row(key).(record.Record); ok {
+	if p.index.Catalog.IsDormant(record.Key{Space: record.Records, ID: uri}) {
+		if r, found := p.snapshot.Dormant(uri); found {
 			return &version{Record: r}
 		}
 	}

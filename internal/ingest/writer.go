@@ -117,10 +117,11 @@ func (w *Writer) commit(ctx context.Context) error {
 	sent, received := w.store.Traffic()
 	started, used := time.Now(), usage{w.store.Commands(), sent + received}
 	err := w.view.Advance(ctx, func(s *index.Snapshot) (_ *store.Commit, puts []index.Put, err error) {
-		commit = nil
-		p, err = w.plan(ctx, s)
-		if err != nil || !p.worthCommitting() {
-			return nil, nil, err
+		commit, p = nil, w.newPlan(s)
+		p.take(w.pending)
+		p.dropPassedMarks()
+		if !p.worthCommitting() {
+			return nil, nil, nil
 		}
 		p.add(record.Spent(w.config.Now()), used.commands-w.reported.commands)
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
@@ -154,26 +155,10 @@ func (w *Writer) commit(ctx context.Context) error {
 	return nil
 }
 
-// plan works out the next commit, with the dormant rows that it turns out to need.
-func (w *Writer) plan(ctx context.Context, s *index.Snapshot) (*plan, error) {
-	rows := newDormant()
-	for {
-		p := w.newPlan(s, rows)
-		p.take(w.pending)
-		if !rows.lacking() {
-			p.dropPassedMarks()
-			return p, nil
-		}
-		if err := w.readDormant(ctx, rows); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (w *Writer) newPlan(s *index.Snapshot, rows *dormant) *plan {
+func (w *Writer) newPlan(s *index.Snapshot) *plan {
 	now := w.config.Now()
 	return &plan{
-		index: w.view.Index, dormant: rows, now: now.UnixMicro(), limits: w.config.Limits, strangers: w.strangers,
+		index: w.view.Index, now: now.UnixMicro(), limits: w.config.Limits, strangers: w.strangers,
 		snapshot: s, portion: w.portion,
 		overBudget: func(did syntax.DID) bool { return w.budgets.spent(did, now) },
 		marks:      maps.Clone(w.unsaved), rewrites: maps.Clone(w.suspects),

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -18,23 +17,6 @@ type Row interface{ Key() Key }
 type Key struct {
 	Space Space
 	ID    string
-}
-
-// Record returns the record that the row is, or is a label on.
-func (k Key) Record() (Ref, bool) {
-	uri := k.ID
-	if k.Space == Labels {
-		uri = k.Labelled()
-	}
-	ref := Ref{uri}
-	return ref, k.Space == Records || k.Space == Labels && ref.Collection() != ""
-}
-
-// Labelled returns the URI or DID that a label's row is on.
-func (k Key) Labelled() string {
-	_, rest, _ := strings.Cut(k.ID, " ")
-	subject, _, _ := strings.Cut(rest, " ")
-	return subject
 }
 
 // A Space is a kind of row. The letters are part of the stored format.

@@ -69,23 +69,6 @@ func TestARefNamesOneRecordOfADID(t *testing.T) {
 	}
 }
 
-func TestAKeyKnowsTheRecordThatItIsAbout(t *testing.T) {
-	onRecord := record.Label{Src: "did:web:labeler.example", URI: someRef.URI, Val: "two words"}
-	onAccount := record.Label{Src: "did:web:labeler.example", URI: someDID, Val: "a/b"}
-	testkit.Equal(t, "labelled record", onRecord.Key().Labelled(), someRef.URI)
-	testkit.Equal(t, "labelled account", onAccount.Key().Labelled(), someDID)
-	for _, row := range []record.Row{record.Record{Ref: someRef}, onRecord} {
-		if ref, ok := row.Key().Record(); !ok || ref != someRef {
-			t.Errorf("%v is about %v, %v", row, ref, ok)
-		}
-	}
-	for _, row := range []record.Row{onAccount, record.Actor{DID: someDID}, record.Mark{Name: "a/b"}} {
-		if ref, ok := row.Key().Record(); ok {
-			t.Errorf("%v is about %v", row, ref)
-		}
-	}
-}
-
 // expectOrder checks every pair both ways, which is what makes every order of arrival end alike.
 func expectOrder[T any](t *testing.T, beats func(T, T) bool, rising ...T) {
 	t.Helper()

@@ -110,10 +110,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 			return fmt.Errorf("%w: %s does not follow %s", ErrDiverged, entry.Position, head)
 		}
 		for _, key := range summary.Keys {
-			indexed := v.indexes(key)
-			if indexed {
-				changed[key] = struct{}{}
-			}
+			changed[key] = struct{}{}
 		}
 		head, cursor, commits = entry.Position, max(cursor, summary.Cursor), append(commits, commit)
 	}

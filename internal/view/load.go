@@ -121,10 +121,20 @@ func (v *View) readAll(ctx context.Context, head record.Position) error {
 	for i := range loaders {
 		loaders[i] = v.Stage(nil)
 	}
-	err := v.store.Scan(ctx, store.Selection{Wanted: v.indexes}, func(rows []record.Row) error {
+	take := func(rows []record.Row) error {
 		v.share(ctx, rows, loaders)
 		return v.awaitRoom(ctx)
-	})
+	}
+	anyDormant := false
+	indexed := func(key record.Key) bool {
+		dormant := v.Catalog.IsDormant(key)
+		anyDormant = anyDormant || dormant
+		return !dormant
+	}
+	err := v.store.Scan(ctx, store.Selection{Wanted: indexed}, take)
+	if err == nil && anyDormant {
+		err = v.store.Scan(ctx, store.Selection{Wanted: v.Catalog.IsDormant, Headers: true}, take)
+	}
 	if err != nil {
 		return err
 	}
@@ -192,9 +202,6 @@ func (v *View) flush(ctx context.Context, loaders ...*index.Batch) {
 	}
 	v.Merge(ctx, index.Lightly)
 }
-
-// indexes reports whether a row is worth reading.
-func (v *View) indexes(key record.Key) bool { return !v.NoteDormant(key) }
 
 func cursorPut(cursor int64) index.Put {
 	return index.Put{Row: record.Mark{Name: record.Cursor, Value: cursor}}

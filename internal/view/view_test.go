@@ -186,24 +186,14 @@ func TestACatalogWithoutSetsAuditsNothing(t *testing.T) {
 	testkit.Equal(t, "commands", commands, 0)
 }
 
-func TestRowsOutsideTheCatalogAreNotedButNeverFetched(t *testing.T) {
+func TestALoadFetchesNoBodyOfADormantRecord(t *testing.T) {
 	// A body that was fetched would show in what Redis has sent.
 	const size = 1 << 20
-	body := `{"title":"` + strings.Repeat("x", size) + `"}`
-	early, late := row(b, "org.hypercerts.claim.activity", body), row(c, "org.hypercerts.claim.activity", body)
-	r := start(t, nodetest.CatalogOf(app.Choice{Apps: []string{"atfund"}}), endorsement(a, fern), early)
-	dormant := func() []bool {
-		return []bool{r.HasDormant(syntax.DID(a)), r.HasDormant(syntax.DID(b)), r.HasDormant(syntax.DID(c))}
-	}
-	testkit.Equal(t, "dormant accounts after the load", dormant(), []bool{false, true, false})
-
-	r.follow()
-	label := record.Label{Src: "did:web:labeler.example", URI: late.URI, Val: "spam"}
-	r.await(r.put(late, label, endorsement(c, fern)))
-	testkit.Equal(t, "dormant accounts after a commit", dormant(), []bool{false, true, true})
-	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, c}})
-	_, held := r.Snapshot().StoredLabel(label)
-	testkit.Equal(t, "whether a label on a dormant record is held", held, false)
+	dormant := row(b, "org.hypercerts.claim.activity", `{"title":"`+strings.Repeat("x", size)+`"}`)
+	r := start(t, nodetest.CatalogOf(app.Choice{Apps: []string{"atfund"}}), endorsement(a, fern), dormant)
+	version, _ := r.Snapshot().Dormant(dormant.URI)
+	testkit.Equal(t, "the version", version, record.Record{Ref: dormant.Ref, Rev: dormant.Rev, CID: dormant.CID})
+	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a}})
 	if sent := r.sentBytes(); sent > size {
 		t.Errorf("Redis sent %d bytes", sent)
 	}
