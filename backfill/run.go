@@ -32,6 +32,11 @@ type Job struct {
 	thorough bool // lists every repo as Verify does, but writes
 }
 
+// OnlyNamed reports whether the job names accounts and searches for none.
+func (j Job) OnlyNamed() bool {
+	return len(j.Actors)+len(j.Roster) > 0 && !j.Discover && len(j.FollowsOf) == 0
+}
+
 // ErrNoStore keeps an emptied store from passing for one with no differences.
 var ErrNoStore = errors.New("there is no store, or it has no author yet; check --key-prefix and the database, or import a backup if it was emptied")
 
