@@ -34,15 +34,14 @@ func (s *server) needAdmin(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-// A BackfillRequest is the body of POST /admin/backfill. Empty members are left
-// out, as a daemon refuses those that it does not know.
+// A BackfillRequest is the body of POST /admin/backfill.
 type BackfillRequest struct {
-	DIDs      []string `json:"dids,omitempty"`
-	Roster    []string `json:"roster,omitempty"`
-	FollowsOf []string `json:"followsOf,omitempty"`
-	Discover  bool     `json:"discover,omitzero"`
-	DryRun    bool     `json:"dryRun,omitzero"`
-	Verify    bool     `json:"verify,omitzero"`
+	DIDs      []string `json:"dids"`
+	Roster    []string `json:"roster"`
+	FollowsOf []string `json:"followsOf"`
+	Discover  bool     `json:"discover"`
+	DryRun    bool     `json:"dryRun"`
+	Verify    bool     `json:"verify"`
 }
 
 func readJob(c echo.Context) (backfill.Job, error) {
@@ -70,8 +69,7 @@ func (s *server) backfill(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	streamed := strings.Contains(c.Request().Header.Get(echo.HeaderAccept), BackfillStreamType)
-	if streamed && job.Discover && !s.Backfill.Network.HasRelay() {
+	if job.Discover && !s.Backfill.Network.HasRelay() {
 		return reply.BadRequest("discovery needs a relay, and the daemon's --relay-url is empty")
 	}
 	select {
@@ -79,7 +77,7 @@ func (s *server) backfill(c echo.Context) error {
 	default:
 		return reply.Problem(http.StatusConflict, "a backfill is already running")
 	}
-	if streamed {
+	if strings.Contains(c.Request().Header.Get(echo.HeaderAccept), LinesType) {
 		return s.streamJob(c.Response(), job)
 	}
 	report, err := s.runJob(job)

@@ -11,8 +11,8 @@ import (
 	"endorsed/internal/web/reply"
 )
 
-// BackfillStreamType is the Accept that makes POST /admin/backfill answer with BackfillLines.
-const BackfillStreamType = "application/x-ndjson"
+// LinesType is the media type of JSON lines. As the Accept of POST /admin/backfill, it asks for BackfillLines.
+const LinesType = "application/x-ndjson"
 
 // A BackfillLine is the state of a job. One is sent every second, changed or not,
 // which keeps a proxy from cutting the stream. Only the last has Report or Error.
@@ -37,7 +37,7 @@ type storeWait struct {
 
 // streamJob shares only a pointer between the job and the caller, who thus cannot hold it up.
 func (s *server) streamJob(out *echo.Response, job backfill.Job) error {
-	out.Header().Set(echo.HeaderContentType, BackfillStreamType)
+	out.Header().Set(echo.HeaderContentType, LinesType)
 	out.Header().Set(echo.HeaderCacheControl, "no-store")
 	out.Header().Set("X-Accel-Buffering", "no") // or nginx holds the lines back
 	var progress atomic.Pointer[jobProgress]

@@ -25,10 +25,10 @@ func TestABackfillStreamsItsStateUntilTheReport(t *testing.T) {
 		<-released
 		return false
 	})
-	headers := []string{"Authorization", "Bearer secret", "Accept", api.BackfillStreamType}
+	headers := []string{"Authorization", "Bearer secret", "Accept", api.LinesType}
 	response := r.open("POST /admin/backfill", `{"roster":["fern.test"]}`, headers...)
 	defer response.Body.Close()
-	testkit.Equal(t, "the type", response.Header.Get("Content-Type"), api.BackfillStreamType)
+	testkit.Equal(t, "the type", response.Header.Get("Content-Type"), api.LinesType)
 	lines := bufio.NewScanner(response.Body)
 	await := func(text string) string {
 		t.Helper()
@@ -60,7 +60,7 @@ func TestABackfillStreamsItsStateUntilTheReport(t *testing.T) {
 	}
 
 	r.ask("POST /admin/backfill", `{"discover":true}`, headers...).says(http.StatusBadRequest, "needs a relay")
-	r.ask("POST /admin/backfill", `{"discover":true}`, headers[:2]...).says(http.StatusServiceUnavailable, "needs a relay")
+	r.ask("POST /admin/backfill", `{"discover":true}`, headers[:2]...).says(http.StatusBadRequest, "needs a relay")
 }
 
 func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
@@ -72,7 +72,7 @@ func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
 		givenUp.Do(r.Abandon)
 		return false
 	})
-	got := r.ask("POST /admin/backfill", `{"roster":["fern.test"],"verify":true}`, "Authorization", "Bearer secret", "Accept", api.BackfillStreamType)
+	got := r.ask("POST /admin/backfill", `{"roster":["fern.test"],"verify":true}`, "Authorization", "Bearer secret", "Accept", api.LinesType)
 	refused := got.status == http.StatusServiceUnavailable // if the job was quicker than the stream's first line
 	if strings.Contains(got.body, `"report"`) || !refused && !strings.Contains(got.body, "damaged") {
 		t.Errorf("the job ended with %d %s", got.status, got.body)

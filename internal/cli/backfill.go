@@ -49,7 +49,6 @@ type jobSettings struct {
 	dids, followsOf []string
 	didsFile        string
 	allowed         allowance
-	typed           typedFlags
 	job             backfill.Job
 }
 
@@ -57,20 +56,17 @@ func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
 	f := verb.Flags()
 	s.node.flags(f)
 	s.network.flags(f)
-	markLocal(f)
-	f.StringVar(&s.daemon.url, "url", "", "`URL` of a running daemon that does the job, in place of this process")
-	f.StringVar(&s.daemon.token, "admin-token", "", "the daemon's admin `token`, for --url")
+	verb.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usage("unexpected argument %q: name an account with --did, or a file with --dids-file", args[0])
+		}
+		return nil
+	}
+	s.daemon.flags(verb)
 	f.StringSliceVar(&s.dids, "did", nil, "also this `account`, a DID or a handle, listed even if it seems unchanged; repeatable")
 	f.StringVar(&s.didsFile, "dids-file", "", "also the accounts in this `file`, plain text, CSV or JSON; - for standard input")
 	f.StringSliceVar(&s.followsOf, "follows-of", nil, "also everyone whom this `account` follows on Bluesky; repeatable")
 	f.BoolVar(&s.job.Discover, "discover", false, "also every author that the relay knows")
 	f.Var(&s.allowed, "allow-failures", "exit 0 if no more repos fail than this `limit`, a count such as 3 or a percentage such as 5%")
-	verb.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return usage("unexpected argument %q: name an account with --did, or a file with --dids-file", args[0])
-		}
-		s.typed = typedSoFar(f) // the environment is read next
-		return nil
-	}
 	return reporting(verb, s.run, s.printReport)
 }

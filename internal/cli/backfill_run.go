@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,36 +22,23 @@ func (s *jobSettings) run(verb *cobra.Command) (backfill.Report, error) {
 	return report, err
 }
 
-// dispatch chooses who does the job. ENDORSED_URL may be meant for count and
-// status alone, so it never takes a job away from a store.
-func (s *jobSettings) dispatch(ctx context.Context, stdin io.Reader) (report backfill.Report, err error) {
-	typed, hasStore := s.typed, s.node.mustExist() == nil
-	switch {
-	case typed.url && typed.local != nil:
-		return report, usage("%s can have no effect with --url: the daemon uses its own settings", strings.Join(typed.local, ", "))
-	case typed.url, s.daemon.url != "" && !hasStore && typed.local == nil:
-		return s.runInDaemon(ctx, stdin)
-	case typed.token:
-		return report, usage("--admin-token needs --url on the command line")
-	case s.daemon.url != "":
-		slog.Info("ENDORSED_URL is ignored, as this run has a store or settings of its own; pass --url to have the daemon do the job")
-	}
-	return s.runHere(ctx, stdin)
-}
-
-func (s *jobSettings) runInDaemon(ctx context.Context, stdin io.Reader) (backfill.Report, error) {
-	if err := errors.Join(s.daemon.check(), s.readActors(ctx, stdin)); err != nil {
+func (s *jobSettings) dispatch(ctx context.Context, stdin io.Reader) (backfill.Report, error) {
+	inDaemon, err := s.daemon.chosenOver(&s.node.storeSettings)
+	if err := errors.Join(err, s.readActors(ctx, stdin)); err != nil {
 		return backfill.Report{}, err
 	}
 	step, end := progress()
 	defer end()
 	s.job.Progress = step
-	return s.daemon.run(ctx, s.job)
+	if inDaemon {
+		return s.daemon.backfill(ctx, s.job)
+	}
+	return s.runHere(ctx)
 }
 
-func (s *jobSettings) runHere(ctx context.Context, stdin io.Reader) (report backfill.Report, err error) {
-	client, errNetwork := s.network.client()
-	if err := errors.Join(errNetwork, s.readActors(ctx, stdin)); err != nil {
+func (s *jobSettings) runHere(ctx context.Context) (report backfill.Report, err error) {
+	client, err := s.network.client()
+	if err != nil {
 		return report, err
 	}
 	if s.job.Discover && !client.HasRelay() {
@@ -61,9 +47,7 @@ func (s *jobSettings) runHere(ctx context.Context, stdin io.Reader) (report back
 	if err := s.node.mustExist(); err != nil && (s.job.Verify || s.job.DryRun) {
 		return report, err
 	}
-	step, end := progress()
-	defer end()
-	s.job.Progress, s.node.afresh = step, true
+	s.node.afresh = true
 	work := func(ctx context.Context, n *node.Node) (err error) {
 		if s.job.Verify && s.node.redisURL != "" {
 			if _, err := mustHoldAStore(ctx, n.Store); err != nil {

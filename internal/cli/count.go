@@ -48,7 +48,7 @@ func (c *clientSettings) count(verb *cobra.Command) (report index.Ranked, err er
 		return report, err
 	case daemon == "":
 		return c.countInStore(ctx, bare)
-	case running.Apps != nil && !slices.Contains(running.Apps, atfund.Name): // an earlier release lists none, and runs all
+	case !slices.Contains(running.Apps, atfund.Name):
 		return report, usage("the daemon at %s runs without the %s app, so it has no counts", daemon, atfund.Name)
 	}
 	err = getJSON(ctx, daemon+"/endorsements?limit=1&subject="+url.QueryEscape(subject), &report)

@@ -19,29 +19,7 @@ var plainNames = map[string]string{
 // local annotates a flag that has no effect when --url hands the job to a daemon.
 const local = "local"
 
-// markLocal annotates every flag that is defined so far.
-func markLocal(flags *pflag.FlagSet) {
-	flags.VisitAll(func(flag *pflag.Flag) { _ = flags.SetAnnotation(flag.Name, local, []string{}) })
-}
-
 func isLocal(flag *pflag.Flag) bool { return flag.Annotations[local] != nil }
-
-// typedFlags is what the command line says about who does a job.
-type typedFlags struct {
-	url, token bool
-	local      []string
-}
-
-// typedSoFar must run before readEnvironment, after which a variable looks typed too.
-func typedSoFar(flags *pflag.FlagSet) typedFlags {
-	typed := typedFlags{url: flags.Changed("url"), token: flags.Changed("admin-token")}
-	flags.Visit(func(flag *pflag.Flag) {
-		if isLocal(flag) {
-			typed.local = append(typed.local, "--"+flag.Name)
-		}
-	})
-	return typed
-}
 
 // readEnvironment sets each flag that the command line left alone.
 func readEnvironment(flags *pflag.FlagSet) error {

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"strconv"
@@ -12,19 +14,51 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
-
-	"endorsed/api"
-	"endorsed/backfill"
-	"endorsed/internal/web/reply"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
-// A remote is a running daemon that does a job through its admin route.
-type remote struct{ url, token string }
+// A remote is a running daemon that does a verb's job through its admin routes.
+type remote struct {
+	url, token string
+	// What the command line itself says about who does the job.
+	typedURL, typedToken bool
+	typedLocal           []string
+}
 
-// unredirected keeps the token from every address but the operator's own.
-var unredirected = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// flags adds --url and --admin-token to a verb that has its Args. The flags that it has so far are for a local run only.
+func (d *remote) flags(verb *cobra.Command) {
+	f, checkArgs := verb.Flags(), verb.Args
+	f.VisitAll(func(flag *pflag.Flag) { _ = f.SetAnnotation(flag.Name, local, []string{}) })
+	f.StringVar(&d.url, "url", "", "`URL` of a running daemon that does the job, in place of this process")
+	f.StringVar(&d.token, "admin-token", "", "the daemon's admin `token`, for --url")
+	// Args runs before readEnvironment, after which a variable looks typed too.
+	verb.Args = func(_ *cobra.Command, args []string) error {
+		d.typedURL, d.typedToken = f.Changed("url"), f.Changed("admin-token")
+		f.Visit(func(flag *pflag.Flag) {
+			if isLocal(flag) {
+				d.typedLocal = append(d.typedLocal, "--"+flag.Name)
+			}
+		})
+		return checkArgs(verb, args)
+	}
+}
+
+// chosenOver reports whether the daemon does the job. ENDORSED_URL may be meant
+// for count and status alone, so it never takes a job away from a store.
+func (d *remote) chosenOver(s *storeSettings) (bool, error) {
+	switch {
+	case d.typedURL && d.typedLocal != nil:
+		return false, usage("%s can have no effect with --url: the daemon uses its own settings", strings.Join(d.typedLocal, ", "))
+	case d.typedURL, d.url != "" && d.typedLocal == nil && s.mustExist() != nil:
+		return true, d.check()
+	case d.typedToken:
+		return false, usage("--admin-token needs --url on the command line")
+	case d.url != "":
+		slog.Info("ENDORSED_URL is ignored, as this run has a store or settings of its own; pass --url to have the daemon do the job")
+	}
+	return false, nil
+}
 
 func (d *remote) check() error {
 	d.url, d.token = strings.TrimRight(d.url, "/"), strings.TrimSpace(d.token)
@@ -46,77 +80,94 @@ type busyError struct {
 	wait time.Duration
 }
 
-// run offers the job until the daemon takes it, or has been busy for too long.
-func (d *remote) run(ctx context.Context, job backfill.Job) (backfill.Report, error) {
-	body, err := encodeJob(job)
-	if err != nil {
-		return backfill.Report{}, err
-	}
+// An adminCall is a request, and the way to read its answer.
+type adminCall struct {
+	method, path string
+	body         []byte
+	// accept is the type of the answer. Without one the answer is a 204, and read is not called.
+	accept string
+	read   func(io.Reader) error
+}
+
+// do offers a call until the daemon takes it, or has been busy for too long.
+func (d *remote) do(ctx context.Context, call adminCall) error {
 	var waited time.Duration
 	for {
-		report, err := d.attempt(ctx, body, job.Progress)
+		err := d.attempt(ctx, call)
 		busy, isBusy := errors.AsType[busyError](err)
 		switch {
 		case !isBusy:
-			return report, err
+			return err
 		case waited+busy.wait > usualPatience:
-			return report, fmt.Errorf("gave up, as the wait would pass %s: %w", usualPatience, err)
+			return fmt.Errorf("gave up, as the wait would pass %s: %w", usualPatience, err)
 		case waited == 0:
 			slog.Info("waiting for the daemon", "reason", err)
 		}
 		waited += busy.wait
 		select {
 		case <-ctx.Done():
-			return report, errInterrupted
+			return errInterrupted
 		case <-time.After(busy.wait):
 		}
 	}
 }
 
-func encodeJob(job backfill.Job) ([]byte, error) {
-	body, err := json.Marshal(api.BackfillRequest{
-		DIDs: actorNames(job.Actors), Roster: actorNames(job.Roster), FollowsOf: actorNames(job.FollowsOf),
-		Discover: job.Discover, DryRun: job.DryRun, Verify: job.Verify,
-	})
-	// Past its limit, the daemon may hang up before its 413 is read.
-	if len(body) > reply.MaxBodyBytes {
-		return nil, usage("the accounts take %d bytes, and a daemon takes %d MiB in one job: split --dids-file over several runs", len(body), reply.MaxBodyBytes>>20)
-	}
-	return body, err
-}
+// unredirected keeps the token from every address but the operator's own.
+var unredirected = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-func actorNames(actors []syntax.AtIdentifier) (names []string) {
-	for _, actor := range actors {
-		names = append(names, string(actor))
-	}
-	return names
-}
-
-func (d *remote) post(ctx context.Context, body []byte) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, d.url+"/admin/backfill", bytes.NewReader(body))
+func (d *remote) attempt(ctx context.Context, call adminCall) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(usualPatience, func() { cancel(fmt.Errorf("it sent nothing for %s", usualPatience)) })
+	defer silence.Stop()
+	request, err := http.NewRequestWithContext(ctx, call.method, d.url+call.path, bytes.NewReader(call.body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+d.token)
-	request.Header.Set("Accept", api.BackfillStreamType)
+	request.Header.Set("Accept", cmp.Or(call.accept, "*/*"))
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", userAgent())
-	return unredirected.Do(request)
+	response, err := unredirected.Do(request)
+	if err != nil {
+		return fmt.Errorf("no answer from the daemon: %s", d.quote(err.Error()))
+	}
+	defer response.Body.Close()
+	switch code := response.StatusCode; {
+	case code/100 != 2:
+		return d.refusal(ctx, response)
+	case call.accept == "" && code == http.StatusNoContent:
+		return nil
+	case call.accept == "" || !strings.HasPrefix(response.Header.Get("Content-Type"), call.accept):
+		return errNotADaemon
+	}
+	return call.read(watchedBody{response.Body, silence})
+}
+
+// errNotADaemon keeps any other server's 200 from passing for a job that was done.
+var errNotADaemon = errors.New("the answer from --url is not that of an endorsed daemon")
+
+// A watchedBody runs the timer only during a read, so that a slow consumer is not taken for a silent daemon.
+type watchedBody struct {
+	body    io.Reader
+	silence *time.Timer
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	b.silence.Reset(usualPatience)
+	defer b.silence.Stop()
+	return b.body.Read(p)
 }
 
 // refusal tells what only the operator can mend from what a later run may get past.
 func (d *remote) refusal(ctx context.Context, response *http.Response) error {
-	code, cause := response.StatusCode, causeOf(response)
-	answer := fmt.Errorf("the daemon answered %d: %s", code, d.quote(cause))
+	code := response.StatusCode
+	answer := fmt.Errorf("the daemon answered %d: %s", code, d.quote(causeOf(response)))
 	retryAfter := response.Header.Get("Retry-After")
 	switch {
 	case retryAfter != "" && (code == http.StatusServiceUnavailable || code == http.StatusTooManyRequests):
 		seconds, _ := strconv.ParseUint(retryAfter, 10, 16) // 0 for a date
 		return busyError{answer, time.Duration(max(seconds, 1)) * time.Second}
-	case strings.Contains(cause, "discovery needs a relay"): // a 503 from an earlier release
-		return usage("--discover needs a relay, and the daemon's --relay-url is empty")
-	case strings.Contains(cause, `unknown member "/roster"`):
-		return usage("the daemon's release is too old for --dids-file: upgrade it, or name the accounts with --did")
 	case code == http.StatusUnauthorized:
 		return usage("the daemon refused --admin-token (ENDORSED_ADMIN_TOKEN): give the one that it was started with")
 	case code == http.StatusNotFound:

@@ -113,14 +113,10 @@ func TestOnlyAWholeReportFromTheDaemonSucceeds(t *testing.T) {
 		{streaming(`{"error":"\u001b[2J"}`), 3, `ended early: "\x1b[2J"`},
 		{streaming(`{"waiting":{"reason":"Redis is away","seconds":5}}`, `{"report":`+report+`}`), 0, "2 unchanged"},
 		{streaming(`{"waiting":{"reason":"Redis is away","seconds":61}}`, `{"report":`+report+`}`), 3, "Redis is away"},
-		// An earlier release.
-		{answering(200, report), 0, "2 unchanged"},
-		{answering(503, `{"message":"the backfill ended early: discovery needs a relay, and --relay-url is empty"}`), 2, "--discover needs a relay"},
-		{answering(400, `{"message":"the body has an unknown member \"/roster\""}`), 2, "too old for --dids-file"},
 		{answering(503, `{"message":"the backfill ended early: context canceled"}`), 3, "ended early"},
 		// A proxy, or another server.
-		{answering(200, `{}`), 3, "not a whole report"},
-		{answering(200, `<html>`), 3, "not a whole report"},
+		{answering(200, report, "Content-Type", "application/json"), 3, "not that of an endorsed daemon"},
+		{answering(200, `<html>`), 3, "not that of an endorsed daemon"},
 		{answering(502, `<html>`), 3, "502: Bad Gateway"},
 		{answering(413, `<html>`), 2, "Too Large"},
 		{answering(403, `{"message":"Bearer hunter2\u001b[2J"}`), 2, `Bearer TOKEN\x1b[2J`},
@@ -132,6 +128,6 @@ func TestOnlyAWholeReportFromTheDaemonSucceeds(t *testing.T) {
 			t.Errorf("the daemon steered the terminal: %q", got.Stdout+got.Stderr)
 		}
 	}
-	busy := serveInTurn(t, answering(503, `{"message":"not loaded yet"}`, "Retry-After", "1"), answering(429, "", "Retry-After", "1"), answering(200, report))
+	busy := serveInTurn(t, answering(503, `{"message":"not loaded yet"}`, "Retry-After", "1"), answering(429, "", "Retry-After", "1"), streaming(`{"report":`+report+`}`))
 	expect(t, adminToken, words("backfill --url "+busy), 0, "not loaded yet", "2 unchanged")
 }
