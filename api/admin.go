@@ -7,6 +7,7 @@ import (
 	"crypto/subtle"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -107,6 +108,27 @@ func (s *server) runJob(job backfill.Job) (backfill.Report, error) {
 		return backfill.Report{}, index.ErrDamaged
 	}
 	return report, err
+}
+
+// Blocks is the answer of GET /admin/blocks.
+type Blocks struct {
+	DIDs []syntax.DID `json:"dids"`
+}
+
+// ListBlocks returns the accounts that are blocked, in order.
+func ListBlocks(x *index.Index) (list Blocks) {
+	for _, actor := range x.Actors() {
+		if actor.Blocked {
+			list.DIDs = append(list.DIDs, actor.DID)
+		}
+	}
+	slices.Sort(list.DIDs)
+	return list
+}
+
+func (s *server) blocks(c echo.Context) error {
+	c.Response().Header().Set(echo.HeaderCacheControl, "no-store")
+	return reply.JSON(c, ListBlocks(s.index))
 }
 
 func (s *server) block(c echo.Context) error {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"log/slog"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -37,9 +39,7 @@ type storeWait struct {
 
 // streamJob shares only a pointer between the job and the caller, who thus cannot hold it up.
 func (s *server) streamJob(out *echo.Response, job backfill.Job) error {
-	out.Header().Set(echo.HeaderContentType, LinesType)
-	out.Header().Set(echo.HeaderCacheControl, "no-store")
-	out.Header().Set("X-Accel-Buffering", "no") // or nginx holds the lines back
+	beginLines(out)
 	var progress atomic.Pointer[jobProgress]
 	job.Progress = func(done, total int) { progress.Store(&jobProgress{done, total}) }
 	ended := make(chan BackfillLine, 1)
@@ -77,4 +77,40 @@ func sendLine(out *echo.Response, line BackfillLine) error {
 	err = sendWithin(requestTimeout, out, "%s\n", text)
 	out.Flush() // not deferred, or it would send a status that needIndex has stopped
 	return err
+}
+
+func beginLines(out *echo.Response) {
+	out.Header().Set(echo.HeaderContentType, LinesType)
+	out.Header().Set(echo.HeaderCacheControl, "no-store")
+	out.Header().Set("X-Accel-Buffering", "no") // or nginx holds the lines back
+}
+
+// export holds one page of the store at a time.
+func (s *server) export(c echo.Context) error {
+	out := c.Response()
+	beginLines(out)
+	empty, err := s.Node.Export(c.Request().Context(), pacedWriter{out})
+	switch {
+	case err == nil && !empty:
+		return nil
+	case out.Committed:
+		slog.Warn("an export ended early", "reason", err)
+		panic(http.ErrAbortHandler) // a reply that ended in good order would pass for a backup with curl
+	}
+	out.Header().Del(echo.HeaderContentType)
+	if empty {
+		return reply.Problem(http.StatusUnprocessableEntity, "%v", backfill.ErrNoStore)
+	}
+	return reply.Problem(http.StatusServiceUnavailable, "%v", err)
+}
+
+// A pacedWriter goes on for as long as its reader takes something.
+type pacedWriter struct{ out *echo.Response }
+
+func (w pacedWriter) Write(p []byte) (int, error) {
+	// It has longer than a reader of the feed, as an import behind a pipe first loads its index.
+	if err := sendWithin(6*slowReader, w.out, "%s", p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"endorsed/internal/index"
@@ -22,6 +23,8 @@ type reader interface {
 	Ready() bool
 	Indexed() *index.Index
 	Changes() *changes.Feed
+	// Export writes the whole store to w, unless it is empty.
+	Export(ctx context.Context, w io.Writer) (empty bool, err error)
 }
 
 type writer interface {

@@ -104,6 +104,8 @@ func (r *rig) populate() []probe {
 
 		{"POST /notifications/graphql", "", posted(`{ __typename }`), 401, "", constant},
 		{"POST /admin/backfill", "", "", 401, "token", constant},
+		{"GET /admin/export", "", "", 401, "token", constant},
+		{"GET /admin/blocks", "", "", 401, "token", constant},
 		{"PUT /admin/blocks/{did}", "", "", 401, "token", constant},
 		{"DELETE /admin/blocks/{did}", "", "", 401, "token", constant},
 	}

@@ -76,6 +76,8 @@ func (s *server) routes() (*echo.Echo, error) {
 	}
 
 	e.POST("/admin/backfill", s.backfill, admin...)
+	e.GET("/admin/export", s.export, admin...)
+	e.GET("/admin/blocks", s.blocks, admin...)
 	e.PUT("/admin/blocks/:did", s.block, admin...)
 	e.DELETE("/admin/blocks/:did", s.block, admin...)
 	return e, nil

@@ -1,60 +1,77 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"endorsed/api"
 	"endorsed/internal/node"
 	"endorsed/internal/node/backup"
 	"endorsed/store"
 )
 
 func exportVerb() *cobra.Command {
-	var s storeSettings
+	var s exportSettings
 	verb := &cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write the whole store as JSON lines",
 		Long: `Write every record, account, label, seen mark and cursor to FILE, or to
-standard output. With Redis it is safe beside the daemon. It refuses a Redis
-that holds no store, and never replaces the backup of another store.`,
-		Example: "  endorsed export backup.jsonl\n  endorsed export --data-dir endorsed-data | endorsed import --redis-url redis://localhost:6379",
-		Args:    cobra.MaximumNArgs(1),
+standard output. With Redis it is safe beside the daemon. While a daemon has the
+embedded store open, ask it with --url. It refuses a store that holds nothing,
+and never replaces the backup of another store.`,
+		Example: `  endorsed export backup.jsonl
+  ENDORSED_ADMIN_TOKEN=secret endorsed export backup.jsonl --url http://127.0.0.1:8080
+  endorsed export --data-dir endorsed-data | endorsed import --redis-url redis://localhost:6379`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(verb *cobra.Command, args []string) error {
-			if err := s.mustExist(); err != nil {
-				return err
+			summary, err := save(fileArg(args), verb.OutOrStdout(), func(w io.Writer) error { return s.export(verb.Context(), w) })
+			if err == nil {
+				fmt.Fprintf(verb.ErrOrStderr(), "exported %d rows\n", summary.Rows)
 			}
-			return s.use(verb.Context(), func(opened *store.Store) error {
-				rows, err := export(verb.Context(), opened, fileArg(args), verb.OutOrStdout())
-				if err == nil {
-					fmt.Fprintf(verb.ErrOrStderr(), "exported %d rows\n", rows)
-				}
-				return err
-			})
+			return err
 		},
 	}
-	s.flags(verb.Flags())
+	s.store.flags(verb.Flags())
+	s.daemon.flags(verb)
 	return verb
 }
 
-func export(ctx context.Context, s *store.Store, path string, stdout io.Writer) (rows int, err error) {
-	head, err := mustHoldAStore(ctx, s)
+type exportSettings struct {
+	store  storeSettings
+	daemon remote
+}
+
+func (s *exportSettings) export(ctx context.Context, w io.Writer) error {
+	inDaemon, err := s.daemon.chosenOver(&s.store)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if err := spareOtherBackup(ctx, s, path); err != nil {
-		return 0, err
+	if inDaemon {
+		return s.daemon.do(ctx, adminCall{http.MethodGet, "/admin/export", nil, api.LinesType, func(body io.Reader) error {
+			if _, err := io.Copy(w, body); err != nil {
+				return fmt.Errorf("the export was cut short, and the daemon's log may say why: %s", s.daemon.quote(err.Error()))
+			}
+			return nil
+		}})
 	}
-	err = writeOutput(path, stdout, func(w io.Writer) error {
-		rows, err = backup.Export(ctx, s, head, w)
+	if err := s.store.mustExist(); err != nil {
+		return err
+	}
+	return s.store.use(ctx, func(opened *store.Store) error {
+		head, err := mustHoldAStore(ctx, opened)
+		if err == nil {
+			_, err = backup.Export(ctx, opened, head, w)
+		}
 		return err
 	})
-	return rows, err
 }
 
 func importVerb() *cobra.Command {
@@ -119,22 +136,39 @@ func openInput(ctx context.Context, path string, stdin io.Reader) (io.ReadCloser
 	return reader, nil
 }
 
-// writeOutput replaces a file only once write has succeeded, so a failed export
-// never costs the backup before it.
-func writeOutput(path string, stdout io.Writer, write func(io.Writer) error) error {
+// save replaces a file only with a whole export, so a failed one never costs the backup before it.
+func save(path string, stdout io.Writer, export func(io.Writer) error) (summary backup.Summary, err error) {
 	if path == "-" {
-		return write(stdout)
+		return writeWhole(stdout, export)
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return usage("%s is not a regular file; use - for standard output", path)
+		return summary, usage("%s is not a regular file; use - for standard output", path)
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
-		return usage("%w", err)
+		return summary, usage("%w", err)
 	}
 	defer os.Remove(file.Name())
-	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
-		return err
+	summary, err = writeWhole(file, export)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return summary, err
 	}
-	return os.Rename(file.Name(), path)
+	if err := spareOtherBackup(path, summary); err != nil {
+		return summary, err
+	}
+	return summary, os.Rename(file.Name(), path)
+}
+
+// writeWhole reads an export as it passes, since a proxy may end a stream early without an error.
+func writeWhole(w io.Writer, export func(io.Writer) error) (backup.Summary, error) {
+	reader, writer := io.Pipe()
+	ended := make(chan error)
+	go func() {
+		err := export(io.MultiWriter(w, writer))
+		writer.Close()
+		ended <- err
+	}()
+	summary, err := backup.Summarize(reader)
+	reader.CloseWithError(err)
+	return summary, cmp.Or(<-ended, err)
 }

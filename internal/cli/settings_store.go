@@ -41,7 +41,7 @@ func (s *storeSettings) open() (*store.Store, error) {
 	}
 	opened, err := store.OpenFile(s.dataDir)
 	if errors.Is(err, store.ErrLocked) {
-		return nil, fmt.Errorf("%w; stop it first, use its admin routes, or move to Redis", err)
+		return nil, fmt.Errorf("%w; have the daemon do the job with --url, stop it first, or move to Redis", err)
 	}
 	if err != nil {
 		return nil, usage("--data-dir: %w", err)

@@ -131,3 +131,63 @@ func TestOnlyAWholeReportFromTheDaemonSucceeds(t *testing.T) {
 	busy := serveInTurn(t, answering(503, `{"message":"not loaded yet"}`, "Retry-After", "1"), answering(429, "", "Retry-After", "1"), streaming(`{"report":`+report+`}`))
 	expect(t, adminToken, words("backfill --url "+busy), 0, "not loaded yet", "2 unchanged")
 }
+
+func TestARunningEmbeddedStoreIsBackedUpAndModerated(t *testing.T) {
+	env := append(words("ENDORSED_DATA_DIR="+t.TempDir()), adminToken...)
+	daemon := replayed(t, env)
+	url, path := " --url "+daemon.URL, filepath.Join(t.TempDir(), "backup.jsonl")
+	for _, verb := range []string{"export", "block", "unblock " + river} {
+		expect(t, append(words("ENDORSED_URL="+daemon.URL), env...), words(verb), 3, "ENDORSED_URL is ignored", "with --url")
+		expect(t, env, words(verb+" --admin-token=hunter22"+url), 2, "refused --admin-token")
+		expect(t, env, words(verb+" --data-dir x"+url), 2, "can have no effect")
+	}
+	const withPort = "did:web:localhost%3A8080"
+	testkit.Equal(t, "no blocks", expect(t, env, words("block"+url), 0).Stdout, "")
+	expect(t, env, words("block "+river+" "+withPort+url), 0)
+	expectCount(t, daemon, "fern.example", 1)
+	testkit.Equal(t, "the blocks", expect(t, env, words("block"+url), 0).Stdout, withPort+"\n"+river+"\n")
+	expect(t, env, words("unblock "+river+url), 0)
+	testkit.Equal(t, "the blocks", expect(t, append(words("ENDORSED_URL="+daemon.URL), adminToken...), words("block"), 0).Stdout, withPort+"\n")
+
+	expect(t, env, words("export "+path+url), 0, "exported")
+	expect(t, env, words("export "+path+url), 0, "exported")
+	other := append(words("ENDORSED_DATA_DIR="+t.TempDir()), adminToken...)
+	expect(t, other, words("export "+path+" --url "+replayed(t, other).URL), 2, "the backup of another store")
+	expect(t, env, words("export"+url), 0, `{"rows":`)
+	restored := words("ENDORSED_DATA_DIR=" + t.TempDir())
+	expect(t, restored, []string{"import", path}, 0)
+	expect(t, restored, words("block"), 0, withPort)
+	expect(t, restored, words("count fern.example"), 0, "1\n")
+}
+
+func TestOnlyAWholeExportFromTheDaemonSucceeds(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	env := append(words("REDIS_URL="+redis.URL), adminToken...)
+	daemon := replayed(t, env)
+	path, untouched := backUp(t, env)
+	const header, row = `{"endorsedExport":1}`, `{"mark":{"name":"cursor","value":1}}`
+	for says, answer := range map[string]http.HandlerFunc{
+		"cut short after 1 rows":         streaming(header, row),
+		"1 rows of 2":                    streaming(header, row, `{"rows":2}`),
+		"daemon's log":                   answering(200, header, "Content-Type", "application/x-ndjson", "Content-Length", "999"),
+		"not that of an endorsed daemon": answering(200, "<html>"),
+	} {
+		for _, verb := range []string{"export " + path, "export"} {
+			expect(t, env, words(verb+" --url "+serveInTurn(t, answer)), 3, says)
+		}
+	}
+	daemon.Stop()
+	daemon = testkit.Serve(t, env).Ready()
+	testkit.Must(t, redis.FlushAll(t.Context()).Err())
+	expect(t, env, words("export "+path+" --url "+daemon.URL), 2, "there is no store")
+	untouched()
+	left, err := os.ReadDir(filepath.Dir(path))
+	testkit.Must(t, err)
+	testkit.Equal(t, "files", len(left), 1)
+}
+
+func TestAnotherServersAnswerIsNoBlock(t *testing.T) {
+	url := " --url " + serveInTurn(t, answering(200, `{}`, "Content-Type", "application/json"))
+	expect(t, adminToken, words("block "+river+url), 3, "not that of an endorsed daemon")
+	expect(t, adminToken, words("block"+url), 3, "not a whole list")
+}

@@ -100,9 +100,27 @@ func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) er
 	return nil
 }
 
-// Import hands an export to a sink and returns how many rows it had. It keeps
-// whatever is newer than the export. Cursors move only once the file has proved whole.
-func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err error) {
+// Head returns the commit to export since. A store is empty if it holds nothing, or only a daemon's notes of a loss.
+func Head(ctx context.Context, s *store.Store) (head record.Position, empty bool, err error) {
+	head, _, errHead := s.Head(ctx)
+	rows, errGap := s.Get(ctx, []record.Key{record.Mark{Name: record.Gap}.Key()})
+	if err := errors.Join(errHead, errGap); err != nil {
+		return head, false, err
+	}
+	if gap, _ := rows[0].(record.Mark); gap.Value == 0 && head != (record.Position{}) {
+		return head, false, nil
+	}
+	found := errors.New("found one")
+	accounts := store.Selection{Wanted: func(key record.Key) bool { return key.Space == record.Actors }}
+	err = s.Scan(ctx, accounts, func([]record.Row) error { return found })
+	if errors.Is(err, found) {
+		return head, false, nil
+	}
+	return head, err == nil, err
+}
+
+// read visits the rows of an export, and fails unless it is whole.
+func read(r io.Reader, visit func(line) error) (rows int, err error) {
 	decoder := jsontext.NewDecoder(bom.NewReader(r))
 	var header line
 	err = json.UnmarshalDecode(decoder, &header)
@@ -112,30 +130,41 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 	if header.Version > version {
 		return 0, fmt.Errorf("the export has format %d and this release reads format %d; upgrade endorsed", header.Version, version)
 	}
-	var last []record.Change
 	for ; ; rows++ {
 		var l line
 		err := json.UnmarshalDecode(decoder, &l)
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return rows, fmt.Errorf("the export is cut short after %d rows; its cursors were not restored", rows)
-		}
-		if err == nil && l.Rows != nil {
-			if *l.Rows != rows {
-				return rows, fmt.Errorf("the export has %d rows of %d; its cursors were not restored", rows, *l.Rows)
+		switch {
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+			return rows, fmt.Errorf("the export is cut short after %d rows", rows)
+		case err != nil:
+		case l.Rows == nil:
+			err = visit(l)
+		case *l.Rows != rows:
+			return rows, fmt.Errorf("the export has %d rows of %d", rows, *l.Rows)
+		default:
+			if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
+				return rows, errors.New("the file goes on after the export's end, as if another were appended")
 			}
-			_, err = decoder.ReadToken()
-			if !errors.Is(err, io.EOF) {
-				return rows, errors.New("the file goes on after the export's end, as if another were appended; its cursors were not restored")
-			}
-			return rows, sink.Commit(ctx, last...)
+			return rows, nil
 		}
-		row, invalid := l.row()
-		if err := cmp.Or(err, invalid); err != nil {
+		if err != nil {
 			return rows, fmt.Errorf("row %d: %w", rows+1, err)
+		}
+	}
+}
+
+// Import hands an export to a sink and returns how many rows it had. It keeps
+// whatever is newer than the export. Cursors move only once the file has proved whole.
+func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err error) {
+	var last []record.Change
+	rows, err = read(r, func(l line) error {
+		row, err := l.row()
+		if err != nil {
+			return err
 		}
 		if l.Mark != nil {
 			last = append(last, record.Restore{Row: row})
-			continue
+			return nil
 		}
 		// What an actor says is gone must not turn away the export's own records.
 		if a := l.Actor; a != nil && (a.Sync != record.Sync{} || a.Erased != "" || a.Rewind != record.Rewind{}) {
@@ -143,46 +172,47 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 			a.Sync, a.Erased, a.Rewind = record.Sync{}, "", record.Rewind{}
 			row = *a
 		}
-		if err := sink.Submit(ctx, record.Restore{Row: row}); err != nil {
-			return rows, err
+		return sink.Submit(ctx, record.Restore{Row: row})
+	})
+	if err != nil {
+		return rows, fmt.Errorf("%w; its cursors were not restored", err)
+	}
+	return rows, sink.Commit(ctx, last...)
+}
+
+// A Summary tells how long an export is, and which store wrote it.
+type Summary struct {
+	Rows     int
+	began    int64 // zero if no daemon had run on the store
+	accounts map[syntax.DID]bool
+}
+
+// Summarize fails unless r has a whole export.
+func Summarize(r io.Reader) (s Summary, err error) {
+	s.accounts = map[syntax.DID]bool{}
+	s.Rows, err = read(r, func(l line) error {
+		if l.Actor != nil {
+			s.accounts[l.Actor.DID] = true
+		} else if l.Mark != nil && l.Mark.Name == record.Began {
+			s.began = l.Mark.Value
+		}
+		return nil
+	})
+	return s, err
+}
+
+// SameStoreAs goes by the time at which a store began, which an import into an empty store carries
+// over. An older export that has no such time is of the same store if all its accounts are still there.
+func (s Summary) SameStoreAs(older Summary) bool {
+	if older.began != 0 {
+		return s.began == older.began
+	}
+	for did := range older.accounts {
+		if !s.accounts[did] {
+			return false
 		}
 	}
-}
-
-// An Origin tells which store wrote an export.
-type Origin struct {
-	// Began is the store's record.Began. It is zero if no daemon had run on it.
-	Began    int64
-	Accounts []record.Key
-}
-
-// ReadOrigin returns the zero Origin unless the file is a whole export.
-func ReadOrigin(ctx context.Context, r io.Reader) Origin {
-	var sink originSink
-	if _, err := Import(ctx, r, &sink); err != nil {
-		return Origin{}
-	}
-	return sink.Origin
-}
-
-type originSink struct{ Origin }
-
-func (s *originSink) Submit(ctx context.Context, changes ...record.Change) error {
-	for _, change := range changes {
-		if actor, ok := change.(record.Restore).Row.(record.Actor); ok {
-			s.Accounts = append(s.Accounts, actor.Key())
-		}
-	}
-	return ctx.Err()
-}
-
-func (s *originSink) Commit(_ context.Context, changes ...record.Change) error {
-	for _, change := range changes {
-		if mark, ok := change.(record.Restore).Row.(record.Mark); ok && mark.Name == record.Began {
-			s.Began = mark.Value
-		}
-	}
-	return nil
+	return true
 }
 
 // row checks what decoding into indigo's types has not.
