@@ -73,10 +73,13 @@ func (s *server) backfill(c echo.Context) error {
 	if job.Discover && !s.Backfill.Network.HasRelay() {
 		return reply.BadRequest("discovery needs a relay, and the daemon's --relay-url is empty")
 	}
-	select {
-	case s.job <- struct{}{}:
-	default:
-		return reply.Problem(http.StatusConflict, "a backfill is already running")
+	// An app may name an account after each of its user's writes, which must not wait for a long job.
+	if !job.OnlyNamed() {
+		select {
+		case s.job <- struct{}{}:
+		default:
+			return reply.Problem(http.StatusConflict, "a backfill is already running")
+		}
 	}
 	if strings.Contains(c.Request().Header.Get(echo.HeaderAccept), LinesType) {
 		return s.streamJob(c.Response(), job)
@@ -92,7 +95,9 @@ func (s *server) backfill(c echo.Context) error {
 // runJob frees the slot before the report is sent, so that a slow reader does not keep it.
 // A job outlasts the guard of its request, so it has its own against an index that turns out to be damaged.
 func (s *server) runJob(job backfill.Job) (backfill.Report, error) {
-	defer func() { <-s.job }()
+	if !job.OnlyNamed() {
+		defer func() { <-s.job }()
+	}
 	ctx, cancel := context.WithCancel(s.lifetime)
 	defer cancel()
 	damaged := s.index.Damaged()

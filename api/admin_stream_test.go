@@ -45,7 +45,6 @@ func TestABackfillStreamsItsStateUntilTheReport(t *testing.T) {
 	// A job that stands still is heard from again.
 	await(`{"progress":{"done":0,"total":1}}`)
 	await(`{"progress":{"done":0,"total":1}}`)
-	r.ask("POST /admin/backfill", "", headers...).says(http.StatusConflict, "already running")
 	r.Redis.Stop()
 	release()
 	await(`"waiting":{"reason":"Redis is away`)
@@ -83,4 +82,25 @@ func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestJobsThatOnlyNameAccountsRunBesideOthers(t *testing.T) {
+	r := newRig(t, api.Config{AdminToken: "secret"})
+	slow := r.net.NewPDS()
+	r.net.NewAccount(slow, "slow.test")
+	r.net.NewAccount(r.net.NewPDS(), "fern.test").Put(endorsements, "k", `{"subject":"moss.example"}`)
+	released := make(chan struct{})
+	defer close(released)
+	slow.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		<-released
+		return false
+	})
+	headers := []string{"Authorization", "Bearer secret", "Accept", api.LinesType}
+	for _, held := range []string{`{"dids":["slow.test"]}`, `{"followsOf":["slow.test"]}`, `{"roster":["slow.test"]}`} {
+		response := r.open("POST /admin/backfill", held, headers...)
+		testkit.Equal(t, held, response.StatusCode, http.StatusOK)
+		response.Body.Close()
+	}
+	r.ask("POST /admin/backfill", `{"dids":["fern.test"]}`, headers[:2]...).says(http.StatusOK, `"added":1`)
+	r.ask("POST /admin/backfill", "", headers...).says(http.StatusConflict, "already running")
 }

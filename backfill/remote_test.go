@@ -88,6 +88,22 @@ func TestARemoteRunListsAnUnchangedRepoForDIDButNotForAFile(t *testing.T) {
 	testkit.Equal(t, "pages after --did", r.pds.Requests("listRecords"), pages+len(r.runner.Collections)+1) // one for each, and one that ends the full one
 }
 
+func TestAFileThatNamesNoAccountReadsNothing(t *testing.T) {
+	r := newRig(t)
+	r.author(r.pds, "a", "fern.example")
+	daemon, empty := r.adminDaemon(), r.fileOf("# nobody yet\n")
+	r.remote(daemon, 0, "backfill", "--discover")
+	requests := r.pds.Requests("")
+	for _, verb := range []string{"backfill", "verify"} {
+		for _, got := range []testkit.Result{r.command(0, verb, "--dids-file", empty), r.remote(daemon, 0, verb, "--dids-file", empty)} {
+			testkit.Equal(t, "the report", got.Stdout, "repos: 0 changed, 0 unchanged, 0 unavailable, 0 failed\nno differences\n")
+			testkit.Equal(t, "whether it warns", strings.Contains(got.Stderr, "names no account"), true)
+		}
+	}
+	testkit.Equal(t, "requests", r.pds.Requests(""), requests)
+	r.alike(daemon, 0, "1 unchanged", "verify", "--dids-file", empty, "--discover")
+}
+
 func TestAllowedFailuresExcuseOnlyRepos(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")

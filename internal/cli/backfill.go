@@ -12,9 +12,12 @@ func backfillVerb() *cobra.Command {
 		Use:   "backfill",
 		Short: "Reconcile the index with people's PDSes",
 		Long: `Add what is missing, update what is stale and remove what is gone, for every
-known author and any others named. It is safe beside the daemon and beside
-another run. After an interruption, run it again: finished repos are not listed
-twice. It exits 1 if more repos failed than --allow-failures permits.
+known author. --did and --dids-file alone read only the repos that they name.
+With --discover or --follows-of, they add to the known authors.
+
+It is safe beside the daemon and beside another run. After an interruption, run
+it again: finished repos are not listed twice. It exits 1 if more repos failed
+than --allow-failures permits.
 
 With --url a running daemon does the job, which saves reading the whole store.
 That is the way for cron.`,
@@ -35,6 +38,9 @@ func verifyVerb() *cobra.Command {
 		Long: `List every repo afresh, print each difference and write nothing. It exits 1 on
 a difference, or if more repos failed than --allow-failures permits. A backfill
 repairs all that it finds.
+
+--did and --dids-file alone compare only the repos that they name. With
+--discover or --follows-of, they add to the known authors.
 
 With --url a running daemon compares the index that it holds, and the stored
 rows are not read.`,
@@ -63,8 +69,8 @@ func (s *jobSettings) verb(verb *cobra.Command) *cobra.Command {
 		return nil
 	}
 	s.daemon.flags(verb)
-	f.StringSliceVar(&s.dids, "did", nil, "also this `account`, a DID or a handle, listed even if it seems unchanged; repeatable")
-	f.StringVar(&s.didsFile, "dids-file", "", "also the accounts in this `file`, plain text, CSV or JSON; - for standard input")
+	f.StringSliceVar(&s.dids, "did", nil, "read this `account`, a DID or a handle, listed even if it seems unchanged; repeatable")
+	f.StringVar(&s.didsFile, "dids-file", "", "read the accounts in this `file`, plain text, CSV or JSON; - for standard input")
 	f.StringSliceVar(&s.followsOf, "follows-of", nil, "also everyone whom this `account` follows on Bluesky; repeatable")
 	f.BoolVar(&s.job.Discover, "discover", false, "also every author that the relay knows")
 	f.Var(&s.allowed, "allow-failures", "exit 0 if no more repos fail than this `limit`, a count such as 3 or a percentage such as 5%")

@@ -29,7 +29,7 @@ func (s *jobSettings) printReport(w io.Writer, r backfill.Report) error {
 		fmt.Fprintf(out, "records: %d added, %d updated, %d removed\n", r.Added, r.Updated, r.Removed)
 	case r.Failed > 0:
 		fmt.Fprintln(out, "no differences in what could be read")
-	case r.Repos == 0 && !s.job.Discover:
+	case r.Repos == 0 && !s.job.Discover && !s.job.OnlyNamed() && s.didsFile == "":
 		fmt.Fprintln(out, "no author is known yet; --discover finds them all")
 	default:
 		fmt.Fprintln(out, "no differences")

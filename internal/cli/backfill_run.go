@@ -27,6 +27,10 @@ func (s *jobSettings) dispatch(ctx context.Context, stdin io.Reader) (backfill.R
 	if err := errors.Join(err, s.readActors(ctx, stdin)); err != nil {
 		return backfill.Report{}, err
 	}
+	// A job that names nobody is one over every known author.
+	if s.didsFile != "" && len(s.job.Actors)+len(s.job.Roster)+len(s.job.FollowsOf) == 0 && !s.job.Discover {
+		return backfill.Report{}, nil
+	}
 	step, end := progress()
 	defer end()
 	s.job.Progress = step
