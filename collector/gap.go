@@ -8,12 +8,8 @@ import (
 	"endorsed/internal/record"
 )
 
-const (
-	// window is how far back a v1 host can replay. Beyond it, it skips silently.
-	window = 24 * time.Hour
-	// storedLead is how far ahead of its clock an earlier release let the cursor go.
-	storedLead = time.Hour
-)
+// window is how far back a v1 host can replay. Beyond it, it skips silently.
+const window = 24 * time.Hour
 
 // gaps notes holes in the stream. Each note has every repo read, so one hole gets one.
 type gaps struct {
@@ -34,18 +30,16 @@ func (g *gaps) note(ctx context.Context, why string) error {
 	return submit(ctx, g.sink, record.Raise(record.Gap, g.last))
 }
 
-// mendFutureCursor puts a stored cursor from the future back to before the event
-// that moved it there. A host would take it to mean "live".
+// mendFutureCursor replaces a stored cursor from the future, which a host would take to mean "live".
+// The hour's replay brings the latest events sooner than the gap's backfill does.
 func mendFutureCursor(ctx context.Context, g *gaps) error {
 	now, cursor := time.Now(), g.sink.Mark(record.Cursor)
 	lead := time.UnixMicro(cursor).Sub(now)
 	if lead <= rewind || lead <= maxLead && cursor <= g.sink.Mark(record.Skewed) {
 		return nil
 	}
-	if lead > storedLead {
-		if err := g.note(ctx, "the stored cursor is too far in the future to tell where the stream was"); err != nil {
-			return err
-		}
+	if err := g.note(ctx, "the stored cursor is in the future"); err != nil {
+		return err
 	}
-	return g.sink.Commit(ctx, record.Reset(record.Cursor, now.Add(-storedLead).UnixMicro()))
+	return g.sink.Commit(ctx, record.Reset(record.Cursor, now.Add(-time.Hour).UnixMicro()))
 }

@@ -271,12 +271,12 @@ func TestASlowClockOfOursCostsNoReplay(t *testing.T) {
 
 func TestAStoredFutureCursorIsPutBack(t *testing.T) {
 	now := time.Now().UnixMicro()
-	for lead, gaps := range map[int64]int{4 * minute: 0, 50 * minute: 0, 500 * minute: 1} {
+	for _, lead := range []int64{4 * minute, 50 * minute, 500 * minute} {
 		onBothWires(t, func(t *testing.T, serve starter) {
 			sink, host := sinkAt(record.Mark{Name: record.Cursor, Value: now + lead}), serve(t, endorsement(now-10*minute, "a"))
 			followUntil(t, sink, host, host.URL, "a")
 			equal(t, "cursor", now-10*minute, sink.Mark(record.Cursor))
-			equal(t, "gaps", gaps, sink.gaps())
+			equal(t, "gaps", 1, sink.gaps())
 		})
 	}
 }

@@ -93,7 +93,7 @@ func TestACursorFromTheFutureLosesNothing(t *testing.T) {
 	daemon.Stop()
 	testkit.Equal(t, "the cursor", r.storedCursor(), r.last)
 
-	r.do(r.redis, "SET endorse:cursor "+strconv.FormatInt(ahead, 10)) // as an earlier release left it
+	r.do(r.redis, "SET endorse:cursor "+strconv.FormatInt(ahead, 10))
 	r.emit(endorsementBy(3, time.Now()))
 	r.agree(r.writer())
 	testkit.Equal(t, "the cursor", r.storedCursor(), r.last)
