@@ -20,7 +20,10 @@ import (
 const endorse = "fund.at.endorse"
 
 // quick retries at once, yet never takes a loaded machine for a dead socket.
-var quick = pace{ping: 10 * time.Millisecond, silence: time.Minute, quiet: time.Minute, probe: time.Minute, healthy: time.Minute, firstRetry: time.Millisecond, lastRetry: 10 * time.Millisecond}
+var quick = pace{
+	ping: 10 * time.Millisecond, firstRetry: time.Millisecond, lastRetry: 10 * time.Millisecond,
+	silence: time.Minute, quiet: time.Minute, probe: time.Minute, lull: time.Minute, healthy: time.Minute,
+}
 
 // recently is a time_us inside every host's window.
 var recently = time.Now().Add(-time.Hour).UnixMicro()

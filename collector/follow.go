@@ -20,6 +20,7 @@ type pace struct {
 	silence    time.Duration // without a byte, before a socket or handshake is given up
 	quiet      time.Duration // without an event, before another host is tried
 	probe      time.Duration // for which a probe listens
+	lull       time.Duration // without a frame, before a labeler has sent all that it has
 	healthy    time.Duration // of hearing from the server, before past failures are forgotten
 	firstRetry time.Duration
 	lastRetry  time.Duration
@@ -30,6 +31,7 @@ var usualPace = pace{
 	silence:    35 * time.Second,
 	quiet:      2 * time.Minute,
 	probe:      2 * time.Second,
+	lull:       2 * time.Second,
 	healthy:    30 * time.Second,
 	firstRetry: 150 * time.Millisecond,
 	lastRetry:  30 * time.Second,
@@ -44,7 +46,7 @@ type protocol interface {
 	// spell, and the error that ended the last connection.
 	address(ctx context.Context, failures int, last error) (*url.URL, error)
 	// opened is called before the first frame of a connection.
-	opened(ctx context.Context) error
+	opened(ctx context.Context, s *socket) error
 	// handle takes a frame, which is valid only during the call.
 	handle(ctx context.Context, frame []byte, now time.Time) error
 }
@@ -117,7 +119,7 @@ func (f *follower) connect(ctx context.Context, failures int, last error) (alive
 		return 0, err
 	}
 	defer socket.close()
-	if err := f.opened(ctx); err != nil {
+	if err := f.opened(ctx, socket); err != nil {
 		return 0, err
 	}
 	f.monitor.enter(Connected)

@@ -18,7 +18,7 @@ func onBothWires(t *testing.T, test func(*testing.T, starter)) {
 }
 
 // awaitPings returns once a connection has been open for that many more pings.
-func awaitPings(t *testing.T, host *simnet.Jetstream, more int64) {
+func awaitPings(t *testing.T, host interface{ Pings() int64 }, more int64) {
 	t.Helper()
 	enough := host.Pings() + more
 	await(t, true, func() bool { return host.Pings() > enough })

@@ -42,7 +42,7 @@ func (r *jetstreamRun) address(_ context.Context, failures int, last error) (*ur
 }
 
 // opened notes a gap only now, so that its backfill ends where the stream has begun.
-func (r *jetstreamRun) opened(ctx context.Context) error {
+func (r *jetstreamRun) opened(ctx context.Context, _ *socket) error {
 	r.heard, r.garbled, r.position.leaptFrom = false, 0, 0
 	r.update(func(s *Status) { s.Fault = "" })
 	// A v2 host says for itself when it cannot go back far enough.

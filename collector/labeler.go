@@ -22,6 +22,10 @@ const (
 	// rekeyEvery is the least time between look-ups caused by bad signatures.
 	rekeyEvery     = time.Minute
 	resolveTimeout = 30 * time.Second
+	// freshLabel is how near to now a label's cts must be to show that no backlog is left.
+	freshLabel = time.Minute
+	// overdue is the age of a stored record.Named at which the writer's idle save has not kept it up.
+	overdue = 6 * time.Minute
 )
 
 // A Labeler follows the signed labels of one labeler. Set its fields before Run.
@@ -61,6 +65,7 @@ type labelerRun struct {
 	key      atcrypto.PublicKey
 	rekeyed  time.Time
 	standing standing
+	vouched  time.Time
 }
 
 // resolve learns the key and returns the endpoint. It goes past any cache,
@@ -96,9 +101,24 @@ func (r *labelerRun) address(ctx context.Context, _ int, _ error) (*url.URL, err
 	return address.JoinPath("xrpc", "com.atproto.label.subscribeLabels"), nil
 }
 
-func (*labelerRun) opened(context.Context) error { return nil }
+func (r *labelerRun) opened(ctx context.Context, s *socket) error {
+	s.idle = func() error { return r.vouch(ctx, time.Now()) }
+	return nil
+}
 
-func (r *labelerRun) handle(ctx context.Context, data []byte, _ time.Time) error {
+// vouch notes in record.Named that all the labels up to now are handed over, unless they are being refused.
+// It does so at most once a ping, since the stored mark is still overdue while its commit is under way.
+func (r *labelerRun) vouch(ctx context.Context, now time.Time) error {
+	if r.Status().Fault != "" || now.Sub(r.vouched) < r.pace.orUsual().ping {
+		return nil
+	}
+	r.vouched = now
+	progress := record.Raise(record.Named(r.DID), now.UnixMicro())
+	progress.Lazy = now.Sub(time.UnixMicro(r.Sink.Mark(progress.Name))) < overdue
+	return submit(ctx, r.Sink, progress)
+}
+
+func (r *labelerRun) handle(ctx context.Context, data []byte, now time.Time) error {
 	frame, err := decodeLabelFrame(data)
 	switch {
 	case err != nil:
@@ -112,18 +132,18 @@ func (r *labelerRun) handle(ctx context.Context, data []byte, _ time.Time) error
 		note := fmt.Sprintf("OutdatedCursor: some labels after seq %d are no longer served", r.seq)
 		r.update(func(s *Status) { s.Note = note })
 	case frame.Seq > 0 || len(frame.Labels) > 0:
-		return r.take(ctx, frame)
+		return r.take(ctx, frame, now)
 	}
 	return nil
 }
 
 // restart goes back to the start of a labeler that has lost its own place.
 func (r *labelerRun) restart(ctx context.Context) error {
-	if err := submit(ctx, r.Sink, record.Reset(record.LabelCursor(r.DID), 0)); err != nil {
+	if err := submit(ctx, r.Sink, record.Reset(record.LabelCursor(r.DID), 0), record.Reset(record.Named(r.DID), 1)); err != nil {
 		return err
 	}
 	err := fmt.Errorf("FutureCursor: seq %d is past the labeler's last, so its history is read again", r.seq)
-	r.seq = 0
+	r.seq, r.vouched = 0, time.Time{}
 	r.update(func(s *Status) {
 		s.Cursor, s.Note = 0, err.Error()
 		s.Resets++
@@ -132,8 +152,8 @@ func (r *labelerRun) restart(ctx context.Context) error {
 }
 
 // take hands over a frame's labels. After an error the frame is fetched again.
-func (r *labelerRun) take(ctx context.Context, frame labelFrame) error {
-	changes, err := r.sift(ctx, frame)
+func (r *labelerRun) take(ctx context.Context, frame labelFrame, now time.Time) error {
+	changes, fresh, err := r.sift(ctx, frame, now)
 	if err != nil {
 		return err
 	}
@@ -152,13 +172,17 @@ func (r *labelerRun) take(ctx context.Context, frame labelFrame) error {
 		s.Cursor, s.Fault = r.seq, fault
 		s.Events += kept
 	})
+	if fresh { // a busy labeler has no lull
+		return r.vouch(ctx, now)
+	}
 	return nil
 }
 
-// sift returns the genuine labels that concern us.
-func (r *labelerRun) sift(ctx context.Context, frame labelFrame) (labels []record.Change, err error) {
+// sift returns the genuine labels that concern us, and whether any label at all was made about now.
+func (r *labelerRun) sift(ctx context.Context, frame labelFrame, now time.Time) (labels []record.Change, fresh bool, err error) {
 	for _, raw := range frame.Labels {
 		signed, label, err := decodeLabel(raw)
+		fresh = fresh || now.Sub(time.UnixMicro(label.At)).Abs() < freshLabel
 		switch {
 		case err != nil:
 			r.refuse(invalidLabel, err)
@@ -167,7 +191,7 @@ func (r *labelerRun) sift(ctx context.Context, frame labelFrame) (labels []recor
 		case concerns(label.URI, r.Wanted):
 			genuine, err := r.verify(ctx, signed)
 			if err != nil {
-				return nil, err
+				return nil, false, err
 			}
 			if genuine {
 				r.standing.accept()
@@ -177,7 +201,7 @@ func (r *labelerRun) sift(ctx context.Context, frame labelFrame) (labels []recor
 			r.standing.accept()
 		}
 	}
-	return labels, nil
+	return labels, fresh, nil
 }
 
 // verify checks a signature, allowing for a new key. An error means that the

@@ -46,7 +46,7 @@ func (l *Labeler) Probe(ctx context.Context) error {
 	run.rekeyed = time.Now()
 	return dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace}.probe(ctx, *address, func(data []byte) (bool, error) {
 		frame, _ := decodeLabelFrame(data) // a bad frame has no labels
-		_, err := run.sift(ctx, frame)
+		_, _, err := run.sift(ctx, frame, time.Now())
 		return false, cmp.Or(err, run.standing.fault())
 	})
 }

@@ -37,7 +37,11 @@ type socket struct {
 	conn  *websocket.Conn
 	wire  wire
 	frame bytes.Buffer
+	pace  pace
 	close func()
+	// idle, if set, is called within next at each pong that follows a lull. The pong
+	// tells a server that has nothing to send from a connection that has died.
+	idle func() error
 }
 
 // A wire times each read by itself, so that neither a slow sink nor a long
@@ -70,7 +74,7 @@ func (w *wire) Read(p []byte) (int, error) {
 // open connects to address. The socket closes when ctx ends.
 func (d dialer) open(ctx context.Context, address url.URL) (*socket, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	s := &socket{close: func() { cancel(nil) }}
+	s := &socket{pace: d.pace, close: func() { cancel(nil) }}
 
 	client := websocket.Dialer{ReadBufferSize: readBuffer}
 	if d.dial == nil {
@@ -107,7 +111,7 @@ func (d dialer) open(ctx context.Context, address url.URL) (*socket, error) {
 		return nil, context.Cause(ctx)
 	}
 	s.conn, s.wire.patience = conn, d.patience
-	go s.ping(ctx, d.pace)
+	go s.keepPinging(ctx)
 	return s, nil
 }
 
@@ -121,13 +125,17 @@ func refusal(reply *http.Response, err error) error {
 }
 
 // ping makes a quiet server speak. A failed ping shows as silence.
-func (s *socket) ping(ctx context.Context, pace pace) {
+func (s *socket) ping() {
+	_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(s.pace.silence))
+}
+
+func (s *socket) keepPinging(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pace.ping):
-			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(pace.silence))
+		case <-time.After(s.pace.ping):
+			s.ping()
 		}
 	}
 }
@@ -139,10 +147,27 @@ func (s *socket) next() ([]byte, error) {
 		s.frame = bytes.Buffer{} // one huge frame must not hold its memory for good
 	}
 	s.frame.Reset()
-	_, reader, err := s.conn.NextReader()
+	_, reader, err := s.await()
 	if err != nil {
 		return nil, err
 	}
 	_, err = s.frame.ReadFrom(io.LimitReader(reader, maxFrame+1))
 	return s.frame.Bytes(), err
+}
+
+// await waits for a frame to begin. Only this wait counts towards a lull.
+func (s *socket) await() (kind int, frame io.Reader, err error) {
+	if s.idle == nil {
+		return s.conn.NextReader()
+	}
+	began := time.Now()
+	s.conn.SetPongHandler(func(string) error {
+		if time.Since(began) < s.pace.lull {
+			return nil
+		}
+		return s.idle()
+	})
+	defer s.conn.SetPongHandler(nil)
+	defer time.AfterFunc(s.pace.lull, s.ping).Stop()
+	return s.conn.NextReader()
 }
