@@ -96,7 +96,7 @@ func TestOtherHostsAndWiresAreResumedByTime(t *testing.T) {
 	west.Append(d)
 	followUntil(t, sink, west, west.URL, "a", "b", "c", "d")
 	long := recently - 5*minute
-	equal(t, "cursors", []int64{long, long + second, long + 2*second}, cursors(west)())
+	equal(t, "cursors", []int64{long, long + second, long + second}, cursors(west)())
 	equal(t, "seq", 503, sink.Mark(seqMark(west)))
 }
 

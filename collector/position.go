@@ -16,6 +16,9 @@ const (
 	leastTime int64 = 1e15
 	// skewedAfter is how many events in a row must be ahead of our clock for ours to stand in for theirs.
 	skewedAfter = 10
+	// v2Cursor is the time up to which v2 hosts have been read, less their lag, or 0 if that is as far as
+	// record.Cursor. A v1 host moves the cursor past resyncs without sending them.
+	v2Cursor record.MarkName = "v2 cursor"
 )
 
 // A position is how far the stream has been handed over, as the marks will store it.
@@ -26,6 +29,7 @@ type position struct {
 	lag    int64 // how far the network was ahead of cursor's host
 	source int64 // the id of the host that cursor or seq came from, or 0
 	seq    int64 // the last of source, or 0
+	v2At   int64 // see v2Cursor
 
 	gauge     gauge
 	present   int64 // a time that the host's clock has surely reached
@@ -36,7 +40,7 @@ type position struct {
 func storedPosition(sink Sink, hosts []host) position {
 	p := position{
 		sink: sink, began: sink.Mark(record.Began), cursor: sink.Mark(record.Cursor),
-		lag: sink.Mark(record.CursorLag), source: sink.Mark(record.CursorHost),
+		lag: sink.Mark(record.CursorLag), source: sink.Mark(record.CursorHost), v2At: sink.Mark(v2Cursor),
 		present: max(time.Now().UnixMicro(), sink.Mark(record.Skewed)),
 	}
 	// Any other host's seq is stale, also after a release that knows no seqs has run.
@@ -49,17 +53,21 @@ func storedPosition(sink Sink, hosts []host) position {
 	return p
 }
 
+// reached is the time up to which the stream has been handed over.
+func (p *position) reached() int64 { return cmp.Or(min(p.cursor, p.present), p.began) }
+
 // resume returns the seq or the time at which h must start for nothing to be missed.
 func (p *position) resume(h *host) int64 {
-	at := cmp.Or(min(p.cursor, p.present), p.began)
-	afterFailover := at - p.lag - failoverRewind.Microseconds()
+	afterFailover := p.reached() - p.lag - failoverRewind.Microseconds()
 	switch {
 	case h.v2 && p.source == h.id && p.seq != 0:
 		return p.seq
+	case h.v2 && p.v2At != 0:
+		return max(leastTime, min(afterFailover, p.v2At-failoverRewind.Microseconds()))
 	case h.v2:
 		return max(leastTime, afterFailover)
 	case p.source == h.id || p.source == 0:
-		return max(1, at-rewind.Microseconds())
+		return max(1, p.reached()-rewind.Microseconds())
 	}
 	return max(1, afterFailover)
 }
@@ -75,6 +83,7 @@ func (p *position) continuedBy(m *message) bool {
 func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 	skewed := p.compareClocks(m, now)
 	changes := append(make([]record.Change, 0, 3), m.change)
+	changes = p.moveV2Cursor(changes, m)
 	// Without a seq, the long rewind is over only past the cursor: a crash before must repeat it.
 	if p.source != h.id && (h.v2 || m.timeUS > p.cursor) {
 		p.source, p.seq = h.id, 0
@@ -96,6 +105,22 @@ func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 		changes = append(changes, p.moveSeq(h.seqMark, m.seq))
 	}
 	return changes
+}
+
+// moveV2Cursor leaves v2Cursor behind at the first v1 event, and has it follow a v2 replay until that reaches the cursor.
+func (p *position) moveV2Cursor(changes []record.Change, m *message) []record.Change {
+	switch {
+	case !m.v2 && p.v2At == 0:
+		p.v2At = p.reached() - p.lag
+	case !m.v2 || p.v2At == 0:
+		return changes
+	case m.timeUS >= p.cursor:
+		p.v2At = 0
+		return append(changes, record.Reset(v2Cursor, 0))
+	default:
+		p.v2At = max(p.v2At, m.timeUS-p.lag)
+	}
+	return append(changes, lazily(v2Cursor, p.v2At))
 }
 
 // compareClocks reports whether m's time is ahead because our clock is slow, which one event
