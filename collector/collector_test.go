@@ -23,6 +23,7 @@ const endorse = "fund.at.endorse"
 var quick = pace{
 	ping: 10 * time.Millisecond, firstRetry: time.Millisecond, lastRetry: 10 * time.Millisecond,
 	silence: time.Minute, quiet: time.Minute, probe: time.Minute, lull: time.Minute, healthy: time.Minute,
+	round: time.Minute, trial: 200 * time.Millisecond,
 }
 
 // recently is a time_us inside every host's window.

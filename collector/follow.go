@@ -20,6 +20,8 @@ type pace struct {
 	silence    time.Duration // without a byte, before a socket or handshake is given up
 	quiet      time.Duration // without an event, before another host is tried
 	probe      time.Duration // for which a probe listens
+	round      time.Duration // between probes of the earlier hosts
+	trial      time.Duration // for which an earlier host must stay connected to such a probe
 	lull       time.Duration // without a frame, before a labeler has sent all that it has
 	healthy    time.Duration // of hearing from the server, before past failures are forgotten
 	firstRetry time.Duration
@@ -31,6 +33,8 @@ var usualPace = pace{
 	silence:    35 * time.Second,
 	quiet:      2 * time.Minute,
 	probe:      2 * time.Second,
+	round:      20 * time.Second,
+	trial:      10 * time.Second,
 	lull:       2 * time.Second,
 	healthy:    30 * time.Second,
 	firstRetry: 150 * time.Millisecond,
@@ -78,7 +82,7 @@ func (f *follower) run(ctx context.Context) error {
 		InitialInterval: f.pace.firstRetry, MaxInterval: f.pace.lastRetry, Multiplier: 2, RandomizationFactor: 0.3,
 	}
 	var last error
-	for failures := 0; ; failures++ {
+	for failures := 0; ; {
 		alive, err := f.connect(ctx, failures, last)
 		last = err
 		if ctx.Err() != nil {
@@ -87,10 +91,15 @@ func (f *follower) run(ctx context.Context) error {
 		if fatal, ok := errors.AsType[sinkError](err); ok {
 			return fatal.error
 		}
-		if alive >= f.pace.healthy {
+		goingBack := errors.As(err, new(earlierHost))
+		if goingBack || alive >= f.pace.healthy {
 			failures = 0
 			waits.Reset()
 		}
+		if goingBack {
+			continue
+		}
+		failures++
 		f.monitor.update(func(s *Status) {
 			s.State, s.LastError = Connecting, err.Error()
 			s.Reconnects++
@@ -132,7 +141,7 @@ func (f *follower) read(ctx context.Context, socket *socket) error {
 	for ctx.Err() == nil {
 		frame, err := socket.next()
 		if err != nil {
-			return err
+			return cmp.Or(context.Cause(socket.life), err)
 		}
 		now := socket.wire.heard
 		f.monitor.update(func(s *Status) { s.LastFrame = now })

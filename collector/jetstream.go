@@ -13,7 +13,7 @@ import (
 
 // A Jetstream follows the network's events. Set its fields before Run.
 type Jetstream struct {
-	// URLs are full ws:// or wss:// addresses, in order of failover. One that ends in
+	// URLs are full ws:// or wss:// addresses, in order of preference. One that ends in
 	// /xrpc/network.bsky.jetstream.subscribeEvents speaks v2, and any other v1.
 	// Their queries are kept but for the withheld options, and credentials are sent as basic authentication.
 	URLs        []string
@@ -65,6 +65,9 @@ type jetstreamRun struct {
 	tooOld bool // a host has refused the cursor, and no gap is noted yet
 
 	strayed int64 // the seq at which the host began in place of ours, or 0
+
+	returned time.Time // when we went back to the current host, if we did,
+	fallback int       // and from which
 
 	turn    int   // the place in hosts of the current connection,
 	from    int64 // the cursor it asked for, or 0,

@@ -3,8 +3,9 @@ package collector
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/url"
-	"strconv"
+	"slices"
 	"time"
 )
 
@@ -20,29 +21,33 @@ func (r *jetstreamRun) address(_ context.Context, failures int, last error) (*ur
 	refusal, _ := errors.AsType[complaint](last)
 	tooOld := refusal.name == "CursorTooOld" && r.from != 0
 	r.tooOld = r.tooOld || tooOld
+	earlier, goingBack := errors.AsType[earlierHost](last)
 	switch {
+	case goingBack:
+		slog.Info("going back to an earlier Jetstream host", "host", r.hosts[earlier].address.Host)
+		r.fallback = r.turn
+		r.moveTo(int(earlier))
+		r.returned = time.Now()
 	case tooOld && r.bySeq(), errors.Is(last, errOtherSeqs):
 		r.position.seq = 0
 	case tooOld: // even a time is refused, so only the present is left
 		r.live = true
 	case errors.Is(last, errQuiet), errors.Is(last, errGarbled), failures > 0 && failures%triesPerHost == 0:
-		r.turn = (r.turn + 1) % len(r.hosts)
-		r.patience.spent, r.strayed = 0, 0
+		r.leave()
 	}
-	address := r.host().address
 	if r.live {
 		r.live, r.from = false, 0
-		return &address, nil
+		return &r.host().address, nil
 	}
 	r.from = r.position.resume(r.host())
-	query := address.Query()
-	query.Set("cursor", strconv.FormatInt(r.from, 10))
-	address.RawQuery = query.Encode()
-	return &address, nil
+	return r.host().at(r.from), nil
 }
 
 // opened notes a gap only now, so that its backfill ends where the stream has begun.
-func (r *jetstreamRun) opened(ctx context.Context, _ *socket) error {
+func (r *jetstreamRun) opened(ctx context.Context, s *socket) error {
+	if r.turn > 0 {
+		go r.watch(s, slices.Clone(r.hosts[:r.turn]), r.position.began)
+	}
 	r.heard, r.garbled, r.position.leaptFrom = false, 0, 0
 	r.update(func(s *Status) { s.Fault = "" })
 	// A v2 host says for itself when it cannot go back far enough.

@@ -179,16 +179,14 @@ func TestAnErrorFrameEndsTheConnectionAndShows(t *testing.T) {
 
 // recursored serves host with each cursor changed.
 func recursored(t *testing.T, host *simnet.Jetstream, change func(cursor int64) int64) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return v2Behind(t, func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		if cursor, err := strconv.ParseInt(query.Get("cursor"), 10, 64); err == nil {
 			query.Set("cursor", fmt.Sprint(change(cursor)))
 		}
 		r.URL.RawQuery = query.Encode()
 		host.ServeHTTP(w, r)
-	}))
-	t.Cleanup(server.Close)
-	return swap(server.URL, "http", "ws") + simnet.V2Path
+	})
 }
 
 func TestAHostMayResumeAfterTheSeq(t *testing.T) {

@@ -38,7 +38,8 @@ type socket struct {
 	wire  wire
 	frame bytes.Buffer
 	pace  pace
-	close func()
+	life  context.Context
+	end   context.CancelCauseFunc
 	// idle, if set, is called within next at each pong that follows a lull. The pong
 	// tells a server that has nothing to send from a connection that has died.
 	idle func() error
@@ -74,7 +75,7 @@ func (w *wire) Read(p []byte) (int, error) {
 // open connects to address. The socket closes when ctx ends.
 func (d dialer) open(ctx context.Context, address url.URL) (*socket, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	s := &socket{pace: d.pace, close: func() { cancel(nil) }}
+	s := &socket{pace: d.pace, life: ctx, end: cancel}
 
 	client := websocket.Dialer{ReadBufferSize: readBuffer}
 	if d.dial == nil {
@@ -111,9 +112,11 @@ func (d dialer) open(ctx context.Context, address url.URL) (*socket, error) {
 		return nil, context.Cause(ctx)
 	}
 	s.conn, s.wire.patience = conn, d.patience
-	go s.keepPinging(ctx)
+	go s.keepPinging()
 	return s, nil
 }
+
+func (s *socket) close() { s.end(nil) }
 
 // refusal explains a failed handshake, in the server's words if it gave an XRPC error.
 func refusal(reply *http.Response, err error) error {
@@ -129,10 +132,10 @@ func (s *socket) ping() {
 	_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(s.pace.silence))
 }
 
-func (s *socket) keepPinging(ctx context.Context) {
+func (s *socket) keepPinging() {
 	for {
 		select {
-		case <-ctx.Done():
+		case <-s.life.Done():
 			return
 		case <-time.After(s.pace.ping):
 			s.ping()

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -29,6 +31,17 @@ type host struct {
 	id      int64 // for record.CursorHost
 	seqMark record.MarkName
 	leftAt  int64 // the cursor at which its frames last made us leave, or -1
+
+	pause       time.Duration // for which it went unprobed after the last return that failed
+	pausedUntil time.Time
+}
+
+// at returns the address that starts at a cursor.
+func (h *host) at(cursor int64) *url.URL {
+	address, query := h.address, h.address.Query()
+	query.Set("cursor", strconv.FormatInt(cursor, 10))
+	address.RawQuery = query.Encode()
+	return &address
 }
 
 func isV2(address *url.URL) bool { return strings.HasSuffix(address.Path, "/xrpc/"+subscribeEvents) }

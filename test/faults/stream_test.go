@@ -70,6 +70,28 @@ func TestWhatV2CannotReplayIsBackfilled(t *testing.T) {
 	testkit.Equal(t, "gaps in the log", strings.Count(daemon.Log(), "may have a gap"), 1)
 }
 
+func TestAfterACutTheFirstHostIsTakenAgainWithItsResyncs(t *testing.T) {
+	r, people := newEndorsers(t)
+	v2, v1, now := simnet.StartJetstreamV2(t), r.stream, time.Now()
+	first, last := simnet.Identity(now.Add(-time.Hour).UnixMicro(), simnet.DID(100)), simnet.Identity(now.UnixMicro(), simnet.DID(100))
+	v2.Append(first)
+	daemon := r.healer(people, "--jetstream-url", v2.URL)
+	r.completes(len(people.accounts), daemon)
+
+	v2.Refuse(true)
+	v2.Drop()
+	v1.Append(first, last)
+	before := r.await(daemon, "the v1 host's events", func(h status.Health) bool { return h.Stream.Cursor == now.UnixMicro() })
+	people.accounts[0].Delete("fund.at.endorse", "k")
+	v2.Append(simnet.Sync(now.Add(-30*time.Minute).UnixMicro(), string(people.accounts[0].DID)), last)
+	v2.Refuse(false)
+	r.until("the resync", func() bool {
+		return r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val() == int64(len(people.accounts)-1)
+	})
+	testkit.Equal(t, "reconnects", r.health(daemon).Stream.Reconnects, before.Stream.Reconnects)
+	testkit.Equal(t, "gaps in the log", strings.Count(daemon.Log(), "may have a gap"), 0)
+}
+
 func TestFailoverFromALaggingHostAcrossARestartLosesNothing(t *testing.T) {
 	r, now := newRig(t), time.Now()
 	first, missed := endorsementBy(1, now.Add(-20*time.Minute)), endorsementBy(2, now.Add(-15*time.Minute))
