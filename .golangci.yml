@@ -45,7 +45,8 @@ linters:
         writer:
           list-mode: lax
           files: ["**/internal/{view,ingest,node}/**", "!$test"]
-          allow: [endorsed/store, endorsed/internal/base, endorsed/internal/index, endorsed/internal/ingest, endorsed/internal/record, endorsed/internal/view]
+          allow: [endorsed/store, endorsed/internal/base, endorsed/internal/index, endorsed/internal/ingest, endorsed/internal/node,
+                  endorsed/internal/record, endorsed/internal/view]
           deny: [{ pkg: endorsed/, desc: a node knows neither its sources nor its readers nor any app }]
         graphql:
           list-mode: lax

@@ -31,6 +31,7 @@ type Config struct {
 	Backfill *backfill.Runner
 	Stream   func() collector.Status
 	Labelers []*collector.Labeler
+	Repairs  status.Repairs
 
 	Version string
 	// StoreID lets a command tell whether this daemon serves the store that it means.

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"strconv"
+
 	"github.com/labstack/echo/v4"
 
 	"endorsed/collector"
@@ -30,12 +32,23 @@ func (s *server) metrics(c echo.Context) error {
 	return reply.Tagged(c, status.MetricsType, text)
 }
 
-func (s *server) currentHealth() status.Health {
-	stream := collector.Status{State: status.Off}
-	if s.Stream != nil {
-		stream = s.Stream()
+func (s *server) stream() collector.Status {
+	if s.Stream == nil {
+		return collector.Status{State: status.Off}
 	}
-	health := status.Of(s.Node, stream)
+	return s.Stream()
+}
+
+// sayComplete judges before the answer is read, since a repair may end meanwhile.
+func (s *server) sayComplete(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		c.Response().Header().Set(reply.CompleteHeader, strconv.FormatBool(status.Complete(s.Node.Vitals(), s.stream().State)))
+		return next(c)
+	}
+}
+
+func (s *server) currentHealth() status.Health {
+	health := status.Of(s.Node, s.stream(), s.Repairs)
 	for _, labeler := range s.Labelers {
 		health.AddLabeler(labeler.DID, labeler.Status())
 	}

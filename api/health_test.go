@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/prometheus/common/expfmt"
@@ -75,4 +76,34 @@ func TestPublicRepliesDoNotSayWhereRedisIs(t *testing.T) {
 		})
 	}
 	r.contract().check("GET /status", "", r.ask("GET /status", ""))
+}
+
+func TestEveryAnswerSaysWhetherTheIndexIsComplete(t *testing.T) {
+	var state atomic.Value
+	state.Store(collector.Replaying)
+	r := newRig(t, api.Config{Stream: func() collector.Status { return collector.Status{State: state.Load().(collector.State)} }})
+	r.Feed(endorsing(1, didA, "fern.example"), endorsing(2, didB, "fern.example"))
+	for _, c := range []struct {
+		state           collector.State
+		complete, badge string
+	}{{collector.Replaying, "false", ">2+<"}, {collector.Done, "true", ">2<"}} {
+		state.Store(c.state)
+		for _, path := range []string{
+			"/endorsements?subject=fern.example", "/endorsements/top", "/endorsements/badge.svg?subject=fern.example", "/changes",
+			"/records/resolve?uri=at://" + didA + "/fund.at.endorse/k", "/graphql?query={__typename}",
+		} {
+			request, _ := http.NewRequest(http.MethodGet, r.url+path, nil)
+			request.Header.Set("Origin", "https://app.example")
+			response, err := http.DefaultClient.Do(request)
+			testkit.Must(t, err)
+			response.Body.Close()
+			testkit.Equal(t, path, []any{response.StatusCode, response.Header.Get("Index-Complete")}, []any{200, c.complete})
+			testkit.Equal(t, "whether a browser may read it", strings.Contains(response.Header.Get("Access-Control-Expose-Headers"), "Index-Complete"), true)
+		}
+		r.ask("GET /endorsements/badge.svg?subject=fern.example", "").says(http.StatusOK, c.badge)
+		health := r.ask("GET /health", "")
+		r.contract().check("GET /health", "", health)
+		testkit.Equal(t, "/health", gjson.Get(health.body, "complete").Raw, c.complete)
+		testkit.Equal(t, "no lag", gjson.Get(health.body, "lagSeconds").Num == 0, c.state == collector.Done)
+	}
 }

@@ -30,10 +30,10 @@ func (s *server) routes() (*echo.Echo, error) {
 	e := echo.New()
 	e.HTTPErrorHandler = reply.Failure
 	e.Use(middleware.CORSWithConfig(middleware.CORSConfig{
-		ExposeHeaders: []string{"ETag", echo.HeaderRetryAfter}, MaxAge: int(24 * time.Hour / time.Second),
+		ExposeHeaders: []string{"ETag", echo.HeaderRetryAfter, reply.CompleteHeader}, MaxAge: int(24 * time.Hour / time.Second),
 	}), checkParameters(described))
 	limited := s.limiter.middleware
-	read := []echo.MiddlewareFunc{limited, s.needIndex}
+	read := []echo.MiddlewareFunc{limited, s.needIndex, s.sayComplete}
 	admin := []echo.MiddlewareFunc{limited, s.needAdmin, s.needIndex}
 	get := func(path string, handler echo.HandlerFunc, guards ...echo.MiddlewareFunc) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler, guards...)
@@ -56,7 +56,7 @@ func (s *server) routes() (*echo.Echo, error) {
 
 	get("/records/resolve", s.resolve, read...)
 	e.POST("/records/resolve", s.resolveMany, read...)
-	e.GET("/changes", s.changes, keepTrying, limited, s.needIndex)
+	e.GET("/changes", s.changes, keepTrying, limited, s.needIndex, s.sayComplete)
 	e.Any("/graphql", func(c echo.Context) error {
 		if c.IsWebSocket() { // GraphiQL subscribes where it queries
 			return s.openSocket(c, queries)

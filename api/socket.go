@@ -55,7 +55,7 @@ func (s *server) openSocket(c echo.Context, queries *graphql.Server) error {
 			c.Error(reply.Problem(status, "this route takes a WebSocket with the protocol %s (%v)", subprotocol, cause))
 		},
 	}
-	conn, err := upgrader.Upgrade(c.Response(), c.Request(), nil)
+	conn, err := upgrader.Upgrade(c.Response(), c.Request(), c.Response().Header())
 	c.Response().Committed = true // the connection is answered or hijacked
 	if err != nil {
 		return err

@@ -1,11 +1,14 @@
-// Package backfill reconciles the index with the repositories on their PDSes:
-// on request with [Runner.Run], and unaided with [Runner.Heal].
+// Package backfill reconciles the index with the repositories on their PDSes.
 //
-// It adds what is missing, updates what is stale and removes what is gone, all
-// through the one write path. It promises that a listing never undoes a live event
-// that it raced and can correct any other, that a failed or incomplete listing removes
-// nothing, that a PDS can write only to the repo it was asked about and delay only
-// its own repos, and that nothing is stored when nothing differs.
+// There is one queue of repos, and one kind of visit. An account's place in the queue is
+// stored with it, as a record.Task. [Runner.Serve] claims the tasks that are due, and
+// [Runner.Run] puts a job's repos in the same lanes and watches them drain.
+//
+// A visit adds what is missing, updates what is stale and removes what is gone, all
+// through the one write path. It promises that a listing never undoes a live event that
+// it raced or lags, and can correct any other; that a collection which could not be listed
+// loses nothing; that a PDS can write only to the repo it was asked about and delay only
+// its own repos; and that nothing is stored when nothing differs.
 package backfill
 
 import (
@@ -21,25 +24,28 @@ import (
 )
 
 // An Index is what gets reconciled. Its reads reflect every finished Commit,
-// and only AuditSets costs Redis commands.
+// and only the audits of the sets cost Redis commands.
 type Index interface {
 	record.Sink
 	Actor(syntax.DID) (record.Actor, bool)
-	// Actors returns a snapshot of all known actors.
 	Actors() []record.Actor
-	// Debtors returns unblocked actors who owe any of debts and are due.
-	Debtors(debts record.Debts, limit int, skip func(syntax.DID) bool) []record.Actor
-	// Held returns a repo's rows, tombstones too.
+	// Queued visits the accounts that wait for any of some work: those that have been tried, or the others.
+	Queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor))
+	CountQueued(can record.Work) int
+	// Held returns a repo's rows, tombstones too, and Stored one of them with its body.
 	Held(syntax.DID) map[record.Ref]record.Held
-	// Holders returns the accounts that have a handle.
-	Holders(syntax.Handle) []syntax.DID
+	Stored(record.Ref) record.Record
+	Holder(syntax.Handle) syntax.DID
 	Mark(record.MarkName) int64
+	// Head's channel closes at the next commit.
+	Head() (record.Position, <-chan struct{})
 	// Unwanted reports whether the writer would refuse a listed record on purpose.
 	Unwanted(record.Write) bool
 	// CatchUp applies every commit made before the call, and fails if the store has lost any.
 	CatchUp(context.Context) error
-	// AuditSets returns the public sets that differ from the index.
+	// AuditSets returns the public sets that differ from the index, and MendSets those that it has rewritten.
 	AuditSets(context.Context) ([]record.SetDrift, error)
+	MendSets(context.Context) ([]record.SetDrift, error)
 }
 
 // A Runner is ready once its fields are set, and is safe for concurrent use.
@@ -49,16 +55,23 @@ type Runner struct {
 	// Collections are listed and discovered. KnownOnly are listed for those who are
 	// known by then. Of Singles, such as a profile, one record is fetched.
 	Collections, KnownOnly, Singles []syntax.NSID
-	// Scope is a hash of those lists.
-	Scope uint64
-	// Profiles makes Run fetch each account's Singles once.
+	// Choice is the record.Choice.ID of those lists.
+	Choice int64
+	// Profiles has each account's Singles fetched once.
 	Profiles bool
 	// Skips, if set, counts the records that were refused.
 	Skips *skip.Counter
+	// Lag is how far a PDS may be behind its own stream. The default is 15 minutes.
+	Lag time.Duration
+
+	resolving, listing lanes
 
 	mu     sync.Mutex
 	status Status
 	jobs   int
+	served record.Work // what Serve does
+	// hints has the collections that the relay lists each author under, though the index has nothing of theirs there.
+	hints map[syntax.DID][]syntax.NSID
 }
 
 // Status is what a Runner has done since the process began.
@@ -78,25 +91,21 @@ func (r *Runner) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status := r.status
-	status.Running = r.jobs > 0
+	status.Running, status.Owed = r.jobs > 0, status.Owed+r.Index.CountQueued(r.served)
 	return status
 }
 
-const oweSingles = record.OweProfile | record.OweRefetch
-
-// singleDebts returns the debts to pay by fetching Singles. With none, those stay owed.
-func (r *Runner) singleDebts(profiles bool) record.Debts {
-	switch {
-	case len(r.Singles) == 0:
-		return 0
-	case profiles:
-		return oweSingles
+// can returns the work that is done if an account's task has it.
+func (r *Runner) can(repos bool) record.Work {
+	can := record.Work{Identity: true, Profile: r.Profiles && len(r.Singles) > 0}
+	if repos {
+		can.Repo = record.Doubted
 	}
-	return record.OweRefetch
+	return can
 }
 
-func (r *Runner) update(change func(*Status)) {
+func (r *Runner) locked(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.status)
+	change()
 }

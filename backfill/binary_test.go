@@ -100,7 +100,7 @@ func TestASignalledRunResumes(t *testing.T) {
 	}
 }
 
-func TestTheStreamFlowsPastOwedWorkWhichSurvivesACrash(t *testing.T) {
+func TestTheStreamFlowsPastQueuedWorkWhichSurvivesACrash(t *testing.T) {
 	r := newRig(t)
 	stream := simnet.StartJetstream(t)
 	daemon := r.serve(stream)
@@ -119,7 +119,7 @@ func TestTheStreamFlowsPastOwedWorkWhichSurvivesACrash(t *testing.T) {
 	r.serve(simnet.StartJetstream(t))
 	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1, "unstreamed.example": 1})
 	if r.Relay.Requests("listReposByCollection") != asked {
-		t.Error("the repo was found by a new discovery, not by its debt")
+		t.Error("the repo was found by a new discovery, not by its task")
 	}
 }
 
@@ -127,8 +127,8 @@ func TestADaemonThatWasDownForOverADayClosesTheGap(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
 	stop := r.heal(repos)
-	r.awaitSweep()
-	r.awaitPaid(a, record.OweRepo)
+	r.awaitDiscovery()
+	r.awaitDone(a, itsRepo)
 	stop()
 	r.commit(record.Progress{Mark: record.Mark{Name: record.Cursor, Value: time.Now().Add(-25 * time.Hour).UnixMicro()}})
 
@@ -198,6 +198,6 @@ func TestThePlainReportSaysWhatWasFound(t *testing.T) {
 	prints(1, "handle   did:plc:a (held: a.test; found: b.test)\nset      fern.example (extra: did:plc:intruder; lacks: none)\n"+changed+
 		"records: 0 to add, 0 to update, 0 to remove\nchanges of status, handle or PDS: 1\npublic sets: 1 to mend\n", "verify")
 	r.command(0, "backfill")
-	prints(1, "failed   did:plc:typo: DID not found: HTTP 404\nrepos: 0 changed, 1 unchanged, 0 unavailable, 1 failed\nno differences in what could be read\n",
+	prints(1, "failed   did:plc:typo: DID not found: HTTP 404\nrepos: 0 changed, 0 unchanged, 0 unavailable, 1 failed\nno differences in what could be read\n",
 		"verify", "--did", "did:plc:typo")
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/google/go-cmp/cmp"
 
-	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
@@ -31,7 +30,7 @@ type oddNetwork struct {
 
 func newOddNetwork(t *testing.T, seed uint64) *oddNetwork {
 	n := &oddNetwork{rig: newRig(t), rng: rand.New(rand.NewPCG(seed, 14)), statuses: map[*pdsnet.Account][2]string{}}
-	n.config.SlingshotURL = ""
+	n.config.SlingshotURL, n.lagging = "", time.Nanosecond // no PDS here lags, and its revs go back within moments
 	n.restart()
 	for i := range 4 {
 		n.accounts = append(n.accounts, n.author(n.pds, fmt.Sprint("a", i), "kept.example"))
@@ -126,12 +125,12 @@ func (n *oddNetwork) wrong() string {
 	return cmp.Diff(n.Truth(), shown)
 }
 
-// settle waits until the healer has no work left, and the index shows the truth.
+// settle waits until the queue has no work left, and the index shows the truth.
 func (n *oddNetwork) settle() {
 	n.t.Helper()
 	testkit.Eventually(n.t, func() error {
-		debtors := n.index.Debtors(record.OweIdentity|record.OweRepo, 1, nil)
-		if wrong := n.wrong(); wrong != "" || len(debtors) > 0 {
+		queued := n.index.CountQueued(itsRepo.With(itsIdentity)) - n.node.Standing().Unavailable
+		if wrong := n.wrong(); wrong != "" || queued > 0 {
 			return fmt.Errorf("(-want +got):\n%s%+v\n%+v", wrong, n.runner.Status(), n.index.Actors())
 		}
 		return nil
@@ -167,12 +166,12 @@ func TestVerifySeesAndABackfillMendsWhateverTheNetworkDoes(t *testing.T) {
 	}
 }
 
-func TestAWholeStreamAndTheHealerEndAtTheTruth(t *testing.T) {
+func TestAWholeStreamAndTheQueueEndAtTheTruth(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			n := newOddNetwork(t, seed)
 			n.heal(repos)
-			n.awaitSweep()
+			n.awaitDiscovery()
 			for range 3 {
 				for range 30 {
 					n.step()

@@ -11,6 +11,8 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"endorsed/internal/network"
 	"endorsed/internal/record"
 )
@@ -35,48 +37,44 @@ type listing struct {
 
 // reconcile does the visit's work on an active repo.
 func (v *visit) reconcile(ctx context.Context) error {
-	l := &listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: v.Index.Held(v.before.DID), digest: v.Scope}
+	l := &listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: v.Index.Held(v.before.DID), digest: uint64(v.Choice)}
 	maps.DeleteFunc(l.unseen, func(ref record.Ref, _ record.Held) bool {
 		return !slices.Contains(l.collections, ref.Collection()) && !slices.Contains(v.Singles, ref.Collection())
 	})
 	if err := l.checkRewind(ctx); err != nil || v.unavailable() {
 		return err
 	}
-	needed := l.survey() || l.overlooked(ctx)
+	needed := v.work.Repo != record.Current && (l.survey() || l.overlooked(ctx))
+	var err error
 	if needed {
-		if err := l.list(ctx); err != nil {
-			return err
-		}
+		err = l.list(ctx)
 	}
-	if err := l.fetchSingles(ctx, needed); err != nil {
+	err = cmp.Or(err, l.fetchSingles(ctx, needed))
+	switch {
+	case err != nil:
 		return err
-	}
-	if l.behind {
+	case l.behind:
 		return errBehind
-	}
-	if needed {
+	case needed:
 		v.sync = &record.Sync{Rev: l.head.Rev, Digest: l.digest}
 	}
-	v.paid |= v.work & (record.OweAfresh | oweSingles)
+	v.done.Repo, v.done.Profile = v.work.Repo, l.wantsSingles()
 	return nil
 }
 
 // survey notes which collections have rows, and reports whether a listing could find anything.
 func (l *listing) survey() bool {
-	held := record.Sync{Rev: l.head.Rev, Digest: l.Scope}
-	occupied := map[syntax.NSID]bool{}
+	held := record.Sync{Rev: l.head.Rev, Digest: uint64(l.Choice)}
+	occupied, refused := map[syntax.NSID]bool{}, false
 	for ref, row := range l.unseen {
 		if row.CID != "" && slices.Contains(l.collections, ref.Collection()) {
 			held.Digest += record.Fingerprint(ref, row.CID)
-			occupied[ref.Collection()] = true
+			occupied[ref.Collection()], refused = true, refused || row.Size == 0
 		}
 	}
 	l.occupied = slices.Collect(maps.Keys(occupied))
-	changed := held != l.before.Sync || l.moved() || l.rewound
-	return l.work&record.OweAfresh != 0 && (changed || l.thorough())
+	return held != l.before.Sync || refused || l.moved() || l.rewound || l.behind || l.work.Repo == record.Doubted
 }
-
-func (l *listing) thorough() bool { return l.work&record.OweListing != 0 || l.relist(l.before.DID) }
 
 // overlooked reports whether a collection that the relay hints at is not empty after all.
 func (l *listing) overlooked(ctx context.Context) bool {
@@ -88,25 +86,10 @@ func (l *listing) overlooked(ctx context.Context) bool {
 	return false
 }
 
-func (l *listing) list(ctx context.Context) error {
-	if err := l.listAll(ctx); err != nil {
-		return err
-	}
-	for ref := range l.unseen {
-		if slices.Contains(l.collections, ref.Collection()) {
-			l.compare(record.Write{Ref: ref, Listed: true})
-		}
-	}
-	if l.unwanted {
-		l.digest = 0 // so that it is listed again, when they may be wanted
-	}
-	return nil
-}
-
 // inUse returns the collections to list. describeRepo can spare us the empty ones, but some
-// PDSes get it wrong, so it is not asked in a thorough visit, nor believed against the index or the relay.
+// PDSes get it wrong, so it is not asked in a full read, nor believed against the index or the relay.
 func (l *listing) inUse(ctx context.Context) []syntax.NSID {
-	if l.thorough() {
+	if l.work.Repo == record.Doubted {
 		return l.collections
 	}
 	described, err := l.Network.Repo(l.account).Collections(ctx)
@@ -119,42 +102,65 @@ func (l *listing) inUse(ctx context.Context) []syntax.NSID {
 	})
 }
 
-func (l *listing) listAll(ctx context.Context) error {
-	var refused error
+// list goes on past a collection that fails, unless the PDS seems to be down. It returns the first failure.
+func (l *listing) list(ctx context.Context) (failure error) {
+	const mostOutages = 3
+	outages := 0
 	for _, collection := range l.inUse(ctx) {
-		if l.stranger() && slices.Contains(l.KnownOnly, collection) {
+		if l.stranger() && slices.Contains(l.KnownOnly, collection) || outages == mostOutages || l.records > maxRecords {
 			break
 		}
-		for write, err := range l.Network.Repo(l.account).Records(ctx, collection) {
-			l.records++
-			switch {
-			case l.records > maxRecords:
-				return fmt.Errorf("the repo has over %d records", maxRecords)
-			case errors.Is(err, network.ErrBadRecord):
-				refused = cmp.Or(refused, err)
-				if l.Skips != nil {
-					l.Skips.Note("bad_listed_record", slog.Any("error", err))
-				}
-			case err != nil:
-				return cmp.Or(refused, err)
-			default:
-				l.digest += record.Fingerprint(write.Ref, write.CID)
-				l.compare(write)
+		err := l.listCollection(ctx, collection)
+		failure = cmp.Or(failure, err)
+		if err != nil && !network.Lasting(err) {
+			outages++
+		}
+	}
+	if l.unwanted {
+		l.digest = 0 // so that it is listed again, when they may be wanted
+	}
+	return failure
+}
+
+// listCollection removes what is gone only if the whole collection was listed.
+func (l *listing) listCollection(ctx context.Context, collection syntax.NSID) (refused error) {
+	for write, err := range l.Network.Repo(l.account).Records(ctx, collection) {
+		l.records++
+		switch {
+		case l.records > maxRecords:
+			return fmt.Errorf("the repo has over %d records", maxRecords)
+		case errors.Is(err, network.ErrBadRecord):
+			refused = cmp.Or(refused, err)
+			if l.Skips != nil {
+				l.Skips.Note("bad_listed_record", slog.Any("error", err))
 			}
+		case err != nil:
+			return cmp.Or(refused, err)
+		default:
+			l.digest += record.Fingerprint(write.Ref, write.CID)
+			l.compare(write)
+		}
+	}
+	for ref := range l.unseen {
+		if refused == nil && ref.Collection() == collection {
+			l.compare(record.Write{Ref: ref, Listed: true})
 		}
 	}
 	return refused
 }
 
-// fetchSingles fetches those that are owed and, after a listing, those that the index holds.
+func (l *listing) wantsSingles() bool {
+	return !l.dryRun && (l.work.Profile || l.before.Task.Repo == record.Lapsed && l.work.Repo != record.Current)
+}
+
+// fetchSingles fetches those that are wanted and, after a listing, those that the index holds.
 func (l *listing) fetchSingles(ctx context.Context, listed bool) error {
 	if l.stranger() {
 		return nil
 	}
-	owed := l.work&oweSingles != 0 && !l.dryRun
 	for _, collection := range l.Singles {
 		_, held := l.unseen[record.NewRef(l.before.DID, collection, record.Self)]
-		if !owed && (!listed || !held) {
+		if !l.wantsSingles() && (!listed || !held) {
 			continue
 		}
 		write, err := l.Network.Repo(l.account).Record(ctx, collection, record.Self)
@@ -180,13 +186,18 @@ func (l *listing) leavesOut(write record.Write) bool {
 		return !l.verifying // no backfill stores what is past its author's limit, but answers lack it
 	}
 	// Until the index is complete, what a shed record needs may be yet to come.
-	return l.verifying || !l.wanted(l.newTrial())
+	return l.verifying || !l.Network.HasRelay() || l.Index.Mark(record.Audited) > l.Index.Mark(record.Gap)
 }
 
 // compare takes what the repo has at one URI, which may be nothing.
 func (l *listing) compare(write record.Write) {
 	row := l.unseen[write.Ref]
 	delete(l.unseen, write.Ref)
+	stored := l.Index.Stored(write.Ref)
+	if stored.Rev > max(row.Rev, l.head.Rev) {
+		return // the stream has overtaken the listing
+	}
+	write.Mends = write.CID != "" && write.CID == stored.CID && len(write.Body) <= record.MaxBody && !sameJSON(stored.Body, write.Body)
 	needed := l.overrule(&write, row)
 	if !needed {
 		return
@@ -199,12 +210,22 @@ func (l *listing) compare(write record.Write) {
 	l.wrote = true
 	difference := Difference{Kind: Stale, Subject: write.URI, Held: string(row.CID), Found: string(write.CID)}
 	switch {
-	case row.CID == write.CID:
+	case row.CID == write.CID && !write.Mends:
 		return
 	case row.CID == "":
 		difference.Kind = Missing
 	case write.CID == "":
 		difference.Kind = Gone
 	}
-	l.note(difference)
+	l.found.addDifference(difference)
+}
+
+// sameJSON ignores the order of properties and the spelling of strings, in which Jetstream and a PDS differ.
+func sameJSON(a, b string) bool {
+	canonical := func(text string) string {
+		value := jsontext.Value(text)
+		_ = value.Canonicalize(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.CanonicalizeRawInts(false)) // or it stays as it is
+		return string(value)
+	}
+	return a == b || canonical(a) == canonical(b)
 }

@@ -18,7 +18,7 @@ type Report struct {
 	Repos       int `json:"repos"`
 	Changed     int `json:"changed"`
 	Unchanged   int `json:"unchanged"`
-	Unavailable int `json:"unavailable"` // the account is not active
+	Unavailable int `json:"unavailable"` // the account is not active, its DID is gone, or it has failed for a day
 	// Failed also counts each handle, follow list and discovery that failed.
 	Failed int `json:"failed"`
 
@@ -75,20 +75,24 @@ func (f Failure) isSearch() bool {
 func (r Report) SearchFailed() bool { return slices.ContainsFunc(r.Failures, Failure.isSearch) }
 
 func (r *Report) addDifference(d Difference) {
-	r.DifferenceCount++
-	if len(r.Differences) < listed {
-		r.Differences = append(r.Differences, d)
-	}
+	one := Report{DifferenceCount: 1, Differences: []Difference{d}}
 	switch d.Kind {
 	case Missing:
-		r.Added++
+		one.Added++
 	case Stale:
-		r.Updated++
+		one.Updated++
 	case Gone:
-		r.Removed++
+		one.Removed++
 	case Set:
-		r.Sets++
+		one.Sets++
 	}
+	r.addDifferences(one)
+}
+
+func (r *Report) addDifferences(more Report) {
+	r.Added, r.Updated, r.Removed, r.Sets = r.Added+more.Added, r.Updated+more.Updated, r.Removed+more.Removed, r.Sets+more.Sets
+	r.DifferenceCount += more.DifferenceCount
+	r.Differences = append(r.Differences, more.Differences[:min(len(more.Differences), listed-len(r.Differences))]...)
 }
 
 func (r *Report) addFailure(subject string, err error) {
@@ -100,14 +104,15 @@ func (r *Report) addFailure(subject string, err error) {
 	}
 }
 
-func (r *Report) addVisit(v *visit) {
+func (r *Report) addVisit(v *visit, unavailable bool) {
+	r.addDifferences(v.found)
 	switch {
-	case v.err != nil:
+	case v.err != nil && !unavailable:
 		r.addFailure(string(v.before.DID), v.err)
 		return
-	case v.standing.status != record.Active:
+	case v.err != nil, v.standing.status != record.Active:
 		r.Unavailable++
-	case v.differs:
+	case v.found.DifferenceCount > 0:
 		r.Changed++
 	default:
 		r.Unchanged++

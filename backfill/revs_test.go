@@ -66,6 +66,9 @@ func TestABackfillCorrectsARepoWhoseRevsWentBack(t *testing.T) {
 		for _, moves := range []bool{true, false} {
 			t.Run(fmt.Sprint(name, ", moves: ", moves), func(t *testing.T) {
 				r := newRig(t)
+				if name == "an hour behind" && !moves { // only time tells this from a PDS that lags
+					r.runner.Lag = time.Nanosecond
+				}
 				a := r.author(r.pds, "a")
 				old := r.stream(endorse(a, "k1", "k1.example"), endorse(a, "k2", "old.example"), endorse(a, "same", "same.example"))
 				r.stream(endorse(a, "back", "x.example"), a.Delete(endorsements, "back"), a.Put(bsky.Profile, "self", `{"displayName":"Old"}`))
@@ -111,6 +114,7 @@ func TestAWriteWithALowerRevHasTheRepoAsked(t *testing.T) {
 func TestARestartedCounterCannotUndoADeleteByReplay(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a")
+	r.runner.Lag = time.Nanosecond
 	a.CountRevsFrom(counter.Add(20 * time.Microsecond))
 	old := r.stream(endorse(a, "k1", "k1.example"))
 	a.CountRevsFrom(counter.Add(time.Millisecond))
@@ -159,7 +163,7 @@ func TestAnAccountThatReturnsWithLowerRevsIsIndexed(t *testing.T) {
 	r.stream(endorse(a, "k2", "k2.example"))
 	stop := r.heal(repos)
 	r.awaitCounts(counts{"k2.example": 1})
-	r.awaitPaid(a, record.OweRepo)
+	r.awaitDone(a, itsRepo)
 	stop()
 	r.stream(endorse(a, "k3", "k3.example"))
 	r.replay(counts{"k2.example": 1, "k3.example": 1}, old...)
@@ -196,7 +200,7 @@ func TestTheLastOperationOfACommitStands(t *testing.T) {
 				r.wantCounts(want)
 			}
 			stop := r.heal(repos)
-			r.awaitPaid(a, record.OweRepo|record.OweListing)
+			r.awaitDone(a, itsRepo)
 			stop()
 			r.wantCounts(want)
 			r.replay(want, frames...)
@@ -233,19 +237,57 @@ func TestAJobGivesALaggingPDSTimeToCatchUp(t *testing.T) {
 	r.wantCounts(counts{"fern.example": 1, "moss.example": 1, "reed.example": 1})
 }
 
-func TestAJobBelievesAPDSThatStaysBehindTheStream(t *testing.T) {
+func TestAJobKeepsWhatALaggingPDSHasSentUntilItMustHaveCaughtUp(t *testing.T) {
 	r := newRig(t)
-	r.lag(100)
-	r.run(verify, report{Changed: 1, Added: 1, Removed: 1})
-	r.run(known, report{Changed: 1, Added: 1, Removed: 1})
+	r.lag(1000)
+	r.command(1, "backfill")
+	r.wantCounts(counts{"fern.example": 1, "moss.example": 1, "reed.example": 1})
+	got := r.run(known, report{Failed: 1})
+	testkit.Equal(t, "the cause", got.Failures[0].Cause, "the PDS is behind the stream")
+
+	r.runner.Lag = time.Nanosecond
+	r.run(verify, report{Changed: 1, Removed: 1})
+	r.run(known, report{Changed: 1, Removed: 1})
 }
 
-func TestTheHealerKeepsAFreshEventAndComesBackToALaggingPDS(t *testing.T) {
+func TestAListingThatLagsItsOwnRevRemovesNothing(t *testing.T) {
 	r := newRig(t)
-	a := r.lag(1)
+	a := r.listedAuthor()
+	sent := endorse(a, "new", "moss.example")
+	r.stream(sent)
+	a.Delete(endorsements, "new")
+	r.pds.Intercept(pdsnet.Reply("getRepoStatus", 200, fmt.Sprintf(`{"active":true,"rev":%q}`, sent.Rev)))
+	r.run(known, report{Failed: 1})
+	r.wantCounts(counts{"fern.example": 1, "moss.example": 1})
+}
+
+func TestWhatARestoredPDSLostStaysDeleted(t *testing.T) {
+	r := newRig(t)
+	r.runner.Lag = time.Nanosecond
+	a := r.listedAuthor()
+	backup := time.Now()
+	r.stream(a.Put(bsky.Profile, "self", `{}`))
+	lost := r.stream(endorse(a, "lost", "moss.example"), endorse(a, "fern.example", "edited.example"), a.Put(bsky.Profile, "self", `{"displayName":"Lost"}`))
+	a.Delete(endorsements, "lost")
+	a.Delete(bsky.Profile, "self")
+	endorse(a, "fern.example", "fern.example")
+	a.CountRevsFrom(backup.Add(-time.Millisecond))
+	r.run(known, report{Changed: 1, Updated: 1, Removed: 2})
+
+	a.CountRevsFrom(time.Time{})
+	r.stream(endorse(a, "later", "reed.example"))
+	r.run(known, report{Unchanged: 1})
+	r.replay(counts{"fern.example": 1, "reed.example": 1}, lost...)
+	testkit.Equal(t, "the profile is revived", r.storesProfile(a, "Lost"), false)
+}
+
+func TestTheDaemonKeepsAFreshEventAndComesBackToALaggingPDS(t *testing.T) {
+	r := newRig(t)
+	a := r.lag(12) // more than one visit waits for
+	r.commit(record.Enqueue{DID: a.DID, Work: record.Work{Repo: record.Unread}})
 	r.heal(repos)
 	r.await("the first visit fails", func() bool { return r.runner.Status().Failed > 0 })
-	r.awaitPaid(a, record.OweRepo)
+	r.awaitDone(a, itsRepo)
 	r.wantCounts(counts{"fern.example": 1, "moss.example": 1, "reed.example": 1})
 	events, _ := r.node.Store.Log(t.Context(), record.Position{}, 1000)
 	for _, entry := range events {
@@ -285,7 +327,7 @@ func TestAResyncListsARepoWhoseRevHasNotMoved(t *testing.T) {
 }
 
 func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {
-	for _, how := range []string{"by discovery", "by the sweep", "by name", "after an event"} {
+	for _, how := range []string{"by discovery", "by the daemon", "by name", "after an event"} {
 		t.Run(how, func(t *testing.T) {
 			r := newRig(t)
 			a := r.author(r.pds, "a", "hidden.example")
@@ -297,7 +339,7 @@ func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {
 			switch how {
 			case "by discovery":
 				r.run(discover, report{Changed: 1, Added: 1})
-			case "by the sweep":
+			case "by the daemon":
 				r.heal(repos)
 			case "by name":
 				r.run(backfill.Job{Actors: names}, report{Changed: 1, Added: 1})
@@ -312,7 +354,7 @@ func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {
 	}
 }
 
-func TestAVisitDoesNotSettleADebtThatWasPostponedAgainMeanwhile(t *testing.T) {
+func TestAVisitDoesNotSettleATaskThatWasPostponedAgainMeanwhile(t *testing.T) {
 	r := newRig(t)
 	r.limits.Commands = 1
 	r.restart()
@@ -328,7 +370,7 @@ func TestAVisitDoesNotSettleADebtThatWasPostponedAgainMeanwhile(t *testing.T) {
 	})
 	r.run(known, report{Changed: 1, Added: 1})
 	r.wantCounts(counts{"first.example": 1, "k1.example": 1, "k2.example": 1})
-	testkit.Equal(t, "the repo is still owed", r.actor(a).Owed&record.OweRepo, record.OweRepo)
+	testkit.Equal(t, "the repo is still queued", r.waitsFor(a, itsRepo), true)
 }
 
 func TestAWriteThatAListingShouldHaveFoundHasEveryCollectionListed(t *testing.T) {
@@ -342,7 +384,7 @@ func TestAWriteThatAListingShouldHaveFoundHasEveryCollectionListed(t *testing.T)
 	r.run(known, report{Changed: 1, Added: 1})
 }
 
-func TestALateEventWithAMendedClockIsOwed(t *testing.T) {
+func TestALateEventWithAMendedClockIsQueued(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a")
 	a.CountRevsFrom(nextYear)
@@ -351,7 +393,7 @@ func TestALateEventWithAMendedClockIsOwed(t *testing.T) {
 	a.CountRevsFrom(time.Time{})
 	now := r.tick()
 	r.node.Feed(simnet.Identity(now, simnet.DID(7)), a.Delete(endorsements, "k1").Frame(now-1))
-	testkit.Equal(t, "owed", r.actor(a).Owed&record.OweRepo, record.OweRepo)
+	testkit.Equal(t, "queued", r.waitsFor(a, itsRepo), true)
 }
 
 func TestAHeldProfileIsPartOfAListing(t *testing.T) {
@@ -374,7 +416,7 @@ func TestAHeldProfileIsPartOfAListing(t *testing.T) {
 	testkit.Equal(t, "revived", r.storesProfile(a, "Gone"), false)
 }
 
-func TestAnEditThatIsUndoneDuringACorrectionIsOwed(t *testing.T) {
+func TestAnEditThatIsUndoneDuringACorrectionIsQueued(t *testing.T) {
 	r := newRig(t)
 	a := r.listedAuthor()
 	a.CountRevsFrom(counter)
@@ -387,7 +429,7 @@ func TestAnEditThatIsUndoneDuringACorrectionIsOwed(t *testing.T) {
 		return false
 	})
 	r.run(known, report{Changed: 1, Updated: 1})
-	testkit.Equal(t, "owed", r.actor(a).Owed&record.OweRepo, record.OweRepo)
+	testkit.Equal(t, "queued", r.waitsFor(a, itsRepo), true)
 	r.heal(repos)
 	r.awaitCounts(fern)
 }

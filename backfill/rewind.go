@@ -1,66 +1,94 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/record"
 )
 
-// A PDS may lag its own stream. It has shortLag to catch up, or longLag if the visit can be
-// repeated and nothing else suggests a rewind. After that its listing overrules the stream.
-const shortLag, longLag = 2 * time.Second, time.Minute
+// A row may have a higher rev than its repo for two reasons. The repo's revs have gone back, as after
+// a restore, and then the listing must win. Or the PDS lags its own stream, and then it must not. So
+// while the PDS may still catch up, the row is kept and the visit fails, to be tried again.
+const (
+	usualLag = 15 * time.Minute
+	// shortLag is waited out within a visit, from the time at which the row was stored.
+	shortLag = 10 * time.Second
+)
 
 var errBehind = errors.New("the PDS is behind the stream")
 
-// ahead returns when the latest row with a rev above the repo's was stored, and whether there is one.
-func (l *listing) ahead() (stored time.Time, found bool) {
+// isTime tells a rev from a counter and from a clock that runs ahead.
+func isTime(rev syntax.TID) bool {
+	return rev.Time().Year() >= 2000 && time.Until(rev.Time()) < record.ClockSkew
+}
+
+// sentLately reports whether the PDS may yet list a row that it has sent. It will not if its
+// revs have changed their kind, or if it has since sent a resync or a lower rev.
+func (l *listing) sentLately(row record.Held) bool {
+	sent, task := time.UnixMicro(row.IndexedAt), l.before.Task
+	disowned := task.Repo == record.Doubted && time.UnixMicro(task.Due).Sub(sent) > time.Millisecond
+	if isTime(row.Rev) && row.Rev.Time().Before(sent) {
+		sent = row.Rev.Time()
+	}
+	return time.Since(sent) < cmp.Or(l.Lag, usualLag) && !l.moved() && !disowned && isTime(row.Rev) == isTime(l.head.Rev)
+}
+
+// ahead reports whether any row has a rev above the repo's, and when the latest of them that was sent lately was stored.
+func (l *listing) ahead() (found bool, stored int64) {
 	for _, row := range l.unseen {
-		if row.Rev > l.head.Rev {
-			stored, found = time.UnixMicro(max(row.IndexedAt, stored.UnixMicro())), true
+		found = found || row.Rev > l.head.Rev
+		if row.Rev > l.head.Rev && l.sentLately(row) {
+			stored = max(stored, row.IndexedAt)
 		}
 	}
-	return stored, found
+	return found, stored
 }
 
 // checkRewind finds out whether the repo's revs have gone back. They have if its current
 // PDS, asked after the rows were read, gives a rev below theirs or the last listing's.
 func (l *listing) checkRewind(ctx context.Context) error {
-	stored, rowsAhead := l.ahead()
-	wasAhead := max(l.before.Sync.Rev, l.before.Erased) > l.head.Rev
-	if !rowsAhead && !wasAhead {
+	rowsAhead, _ := l.ahead()
+	wasAhead := func() bool { return max(l.before.Sync.Rev, l.before.Erased) > l.head.Rev }
+	if !rowsAhead && !wasAhead() {
 		return nil
 	}
-	asked := l.account.PDS
 	if !l.fresh {
 		if err := l.resolveFresh(ctx); err != nil {
 			return err
 		}
 	}
-	expected := wasAhead || l.moved() || l.account.PDS != asked || l.before.Owed&record.OweListing != 0
-	if !expected && l.patient && time.Since(stored) < longLag {
-		return nil
-	}
-	if !l.moved() {
+	for {
+		if err := l.readHead(ctx); err != nil || l.unavailable() {
+			return err
+		}
+		rowsAhead, stored := l.ahead()
+		l.behind = stored != 0
+		l.rewound = !l.behind && (rowsAhead || wasAhead())
+		if time.Since(time.UnixMicro(stored)) > min(shortLag, cmp.Or(l.Lag, usualLag)) {
+			return nil
+		}
 		select {
-		case <-time.After(min(shortLag, shortLag-time.Since(stored))):
+		case <-time.After(time.Second):
 		case <-ctx.Done():
 		}
 	}
-	err := l.readHead(ctx)
-	_, rowsAhead = l.ahead()
-	l.rewound = rowsAhead || wasAhead
-	return err
 }
 
 // overrule stamps a listed write, and reports whether it is needed in the place of a row.
 func (l *listing) overrule(write *record.Write, row record.Held) bool {
 	write.Rev = l.head.Rev
-	if row.Rev <= write.Rev {
-		return row.CID != write.CID
+	switch {
+	case row.Rev > write.Rev:
+		write.Overrules = row.Rev
+		return l.rewound // even for the same content, or the next edit would lose to the row
+	case row.Rev == write.Rev && row.CID != write.CID && row.Streamed && l.before.Task.Repo != record.Doubted && l.sentLately(row):
+		l.behind = true // it gives the rev of this very row, but lists from before it
+		return false
 	}
-	write.Overrules = row.Rev
-	l.behind = l.behind || !l.rewound && row.CID != write.CID
-	return l.rewound // even for the same content, or the next edit would lose to the row
+	return row.CID != write.CID || write.Mends
 }

@@ -36,22 +36,23 @@ const (
 // A rig is the real writer on a real Redis, beside a simulated network.
 type rig struct {
 	*pdsnet.Net
-	t      testing.TB
-	redis  *testkit.Redis
-	pds    *pdsnet.Server
-	config network.Config
-	node   *nodetest.Node
-	index  *countingIndex
-	runner *backfill.Runner
-	limits ingest.Limits
-	clock  int64  // of the stream
-	dir    string // of the node's cache
+	t       testing.TB
+	redis   *testkit.Redis
+	pds     *pdsnet.Server
+	config  network.Config
+	node    *nodetest.Node
+	index   *countingIndex
+	runner  *backfill.Runner
+	limits  ingest.Limits
+	lagging time.Duration // for the runner
+	clock   int64         // of the stream
+	dir     string        // of the node's cache
 }
 
-// A countingIndex counts the commits and polls that pass through it, and can refuse commits.
+// A countingIndex counts the commits and the looks at a task that pass through it, and can refuse commits.
 type countingIndex struct {
 	backfill.Index
-	commits, polls atomic.Int64
+	commits, looks atomic.Int64
 	refuse         atomic.Bool
 }
 
@@ -65,9 +66,11 @@ func (c *countingIndex) Commit(ctx context.Context, changes ...record.Change) er
 	return c.Index.Commit(ctx, changes...)
 }
 
-func (c *countingIndex) Debtors(debts record.Debts, limit int, skip func(syntax.DID) bool) []record.Actor {
-	c.polls.Add(1)
-	return c.Index.Debtors(debts, limit, skip)
+func (c *countingIndex) Queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
+	c.Index.Queued(can, tried, skip, func(a record.Actor) {
+		c.looks.Add(1)
+		visit(a)
+	})
 }
 
 func newRig(t testing.TB) *rig {
@@ -87,12 +90,12 @@ func (r *rig) restart() {
 		r.node.Stop()
 	}
 	r.dir = r.t.TempDir()
-	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits, CacheDir: r.dir})
+	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits, CacheDir: r.dir, Role: node.Writer})
 	r.index = &countingIndex{Index: r.node}
 	catalog := r.node.Catalog
 	r.runner = &backfill.Runner{
 		Index: r.index, Network: network.New(r.config), Skips: &skip.Counter{},
-		Collections: catalog.Listed(), KnownOnly: catalog.KnownOnly(), Singles: catalog.Singles(), Scope: catalog.Scope(),
+		Collections: catalog.Listed(), KnownOnly: catalog.KnownOnly(), Singles: catalog.Singles(), Choice: catalog.ID, Lag: r.lagging,
 	}
 }
 
@@ -202,23 +205,55 @@ func (r *rig) awaitCache() {
 	})
 }
 
-// awaitPolls lets the healer look for work a few more times.
-func (r *rig) awaitPolls() {
-	enough := r.index.polls.Load() + 3
-	r.await("the healer polls", func() bool { return r.index.polls.Load() >= enough })
+// options are those of a daemon.
+type options struct {
+	Repos, Profiles bool
+	Every           time.Duration
 }
 
-// heal runs the healer until stop is called or the test ends.
-func (r *rig) heal(options backfill.HealOptions) (stop func()) {
+var repos = options{Repos: true}
+
+// heal runs a daemon's queue and its housekeeping until stop is called or the test ends.
+func (r *rig) heal(o options) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
-	ended, runner := make(chan error), r.runner
-	go func() { ended <- runner.Heal(ctx, options) }()
+	ended, runner, n := make(chan error, 2), r.runner, r.node
+	if o.Profiles {
+		runner.Profiles = true
+	}
+	go func() { ended <- runner.Serve(ctx, o.Repos, o.Every) }()
+	go func() { ended <- n.Tend(ctx) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
-		if err := <-ended; err != nil {
+		if err := errors.Join(<-ended, <-ended); err != nil {
 			r.t.Error(err)
 		}
 	})
 	r.t.Cleanup(stop)
 	return stop
+}
+
+func (r *rig) awaitDiscovery() {
+	r.t.Helper()
+	r.await("discovery has its answer", func() bool { return r.node.Standing().Discovered })
+}
+
+func (r *rig) awaitComplete() {
+	r.t.Helper()
+	r.await("the index is complete", func() bool { return r.node.Standing().Complete(r.tick()) })
+}
+
+// The parts of a task.
+var (
+	itsRepo     = record.Work{Repo: record.Doubted}
+	itsIdentity = record.Work{Identity: true}
+	itsProfile  = record.Work{Profile: true}
+)
+
+func (r *rig) waitsFor(a *pdsnet.Account, work record.Work) bool {
+	return r.actor(a).Task.Within(work) != record.Work{}
+}
+
+func (r *rig) awaitDone(a *pdsnet.Account, work record.Work) {
+	r.t.Helper()
+	r.await("the task is done", func() bool { return r.actor(a).Since != 0 && !r.waitsFor(a, work) })
 }

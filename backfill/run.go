@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -14,7 +14,7 @@ import (
 	"endorsed/internal/record"
 )
 
-// A Job says whose repos to reconcile, besides those of the known authors.
+// A Job says whose repos to reconcile. Unless it has OnlyNamed, those of the known authors come too.
 type Job struct {
 	// Actors are listed even if their revision has not moved since the last
 	// listing, which mends one that the PDS got wrong. Those of Roster are not.
@@ -29,7 +29,7 @@ type Job struct {
 	// Progress, if set, is called before the first repo and after each, never twice at once.
 	Progress func(done, total int)
 
-	thorough bool // lists every repo as Verify does, but writes
+	inFull bool // reads every repo as Verify does, but writes
 }
 
 // OnlyNamed reports whether the job names accounts and searches for none.
@@ -40,17 +40,18 @@ func (j Job) OnlyNamed() bool {
 // ErrNoStore keeps an emptied store from passing for one with no differences.
 var ErrNoStore = errors.New("there is no store, or it has no author yet; check --key-prefix and the database, or import a backup if it was emptied")
 
-// Run reconciles the job's repos and then the public sets. What cannot be read
-// is a failure in the report. An error means that the job ended early; what it
+// Run reconciles the job's repos and then, unless it has OnlyNamed, the public sets. What cannot
+// be read is a failure in the report. An error means that the job ended early; what it
 // had finished is stored, and the next one does not list that again.
 func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
-	j := &run{Job: job, session: r.newSession(ctx), report: Report{Differences: []Difference{}, Failures: []Failure{}}}
-	defer j.cancel()
+	j := &run{Job: job, caller: r.newCaller(ctx), report: Report{Differences: []Difference{}, Failures: []Failure{}}}
+	defer j.cancel(nil)
 	if job.Discover && !r.Network.HasRelay() {
 		return j.report, errors.New("discovery needs a relay, and --relay-url is empty")
 	}
-	r.update(func(*Status) { r.jobs++ })
-	defer r.update(func(status *Status) { r.jobs, status.LastRun = r.jobs-1, time.Now().UTC() })
+	j.dryRun, j.verifying, j.urgent = job.DryRun || job.Verify, job.Verify, job.OnlyNamed()
+	r.locked(func() { r.jobs++ })
+	defer r.locked(func() { r.jobs, r.status.LastRun = r.jobs-1, time.Now().UTC() })
 
 	err := j.do()
 	if err == nil {
@@ -64,56 +65,46 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 type role uint8
 
 const (
-	author role = 1 << iota // it is discovered or known
-	named                   // it is among the job's Actors
+	discovered role = 1 << iota
+	named           // it is among the job's Actors
 )
 
 // A run is the state of one call of Run.
 type run struct {
 	Job
-	*session
+	*caller
 	covered map[syntax.DID]role
-	authors int
-
-	reportMu      sync.Mutex
-	report        Report
-	failedAuthors int
+	report  Report
 }
 
 func (j *run) do() error {
-	trial := j.newTrial()
 	j.gather()
-	if j.Verify && len(j.covered) == 0 && len(j.report.Failures) == 0 {
+	if j.Verify && len(j.covered) == 0 && len(j.report.Failures) == 0 && !j.OnlyNamed() {
 		return ErrNoStore
 	}
-	j.dryRun, j.verifying = j.DryRun || j.Verify, j.Verify
-	j.relist = func(did syntax.DID) bool { return j.Verify || j.thorough || j.covered[did]&named != 0 }
-	j.differ = func(d Difference) { j.locked(func() { j.report.addDifference(d) }) }
-	if err := j.reconcileAll(); err != nil {
+	j.visitAll()
+	if err := j.store(); err != nil || j.OnlyNamed() {
 		return err
 	}
-	if err := j.auditSets(); err != nil || j.dryRun {
-		return err
+	audit := j.Index.MendSets
+	if j.dryRun {
+		audit = j.Index.AuditSets
 	}
-	if j.Discover && !j.report.SearchFailed() && enough(j.authors, j.failedAuthors) {
-		if err := j.complete(trial, j.authors, j.failedAuthors); err != nil {
-			return err
-		}
+	drifts, err := audit(j.ctx)
+	if err != nil {
+		return fmt.Errorf("auditing the public sets: %w", err)
+	}
+	for _, drift := range drifts {
+		j.report.addDifference(Difference{Kind: Set, Subject: drift.Subject, Held: some(drift.Extra), Found: some(drift.Missing)})
 	}
 	return nil
-}
-
-func (j *run) locked(change func()) {
-	j.reportMu.Lock()
-	defer j.reportMu.Unlock()
-	change()
 }
 
 // gather finds everyone whom the job covers.
 func (j *run) gather() {
 	j.covered = map[syntax.DID]role{}
 	var group errgroup.Group
-	group.SetLimit(resolversPerHost)
+	group.SetLimit(resolvers.host)
 	find := func(subject string, as role, search func() ([]syntax.DID, error)) {
 		group.Go(func() error {
 			found, err := search()
@@ -128,8 +119,16 @@ func (j *run) gather() {
 			return nil
 		})
 	}
-	if j.Discover {
-		find(discovery, author, j.discover)
+	if !j.OnlyNamed() {
+		if j.Discover && j.Index.Mark(record.Cursor) == 0 && j.Index.Mark(record.Began) == 0 {
+			// The first daemon must go on from the listings, not from its own start.
+			j.send(record.Raise(record.Began, time.Now().UnixMicro()))
+		}
+		gap := j.queueKnown()
+		if j.Discover {
+			find(discovery, discovered, func() ([]syntax.DID, error) { return j.discover(gap) })
+		}
+		find("", 0, j.known)
 	}
 	for _, actor := range j.FollowsOf {
 		find(followsOf+string(actor), 0, func() ([]syntax.DID, error) { return j.Network.Follows(j.ctx, actor) })
@@ -141,12 +140,17 @@ func (j *run) gather() {
 		find(string(actor), 0, func() ([]syntax.DID, error) { return j.identify(actor) })
 	}
 	_ = group.Wait() // the failures are in the report
+	maps.DeleteFunc(j.covered, func(did syntax.DID, _ role) bool {
+		actor, _ := j.Index.Actor(did)
+		return actor.Blocked
+	})
+}
+
+func (j *run) known() (dids []syntax.DID, _ error) {
 	for _, actor := range j.Index.Actors() {
-		j.covered[actor.DID] |= author
-		if actor.Blocked {
-			delete(j.covered, actor.DID)
-		}
+		dids = append(dids, actor.DID)
 	}
+	return dids, nil
 }
 
 // identify asks the network only about a handle.
@@ -161,46 +165,46 @@ func (j *run) identify(actor syntax.AtIdentifier) ([]syntax.DID, error) {
 	return []syntax.DID{account.DID}, nil
 }
 
-func (j *run) reconcileAll() error {
-	done := 0
-	progress := func() {
-		if j.Progress != nil {
-			j.Progress(done, len(j.covered))
-		}
-	}
-	progress()
-	ifOwed := record.OweIdentity | record.OweListing | j.singleDebts(j.Profiles)
+// visitAll queues the job's repos, and returns once they have drained or the job has ended.
+func (j *run) visitAll() {
+	left, visits := len(j.covered), make(chan *visit)
+	j.locked(func() { j.status.Owed += left })
+	defer j.locked(func() { j.status.Owed -= left })
 	for did, as := range j.covered {
-		if as&author != 0 {
-			j.authors++
+		work := record.Work{Repo: record.Unchecked}
+		if j.Verify || j.inFull || as&named != 0 {
+			work.Repo = record.Doubted
 		}
-		j.start(did, record.OweRepo, ifOwed, func(v *visit) {
-			if v.interrupted() {
-				return
+		j.queue(did, work, j.can(true), func(v *visit) {
+			select {
+			case visits <- v:
+			case <-j.ctx.Done():
 			}
-			j.locked(func() {
-				j.report.addVisit(v)
-				if v.err != nil && as&author != 0 {
-					j.failedAuthors++
-				}
-				done++
-				progress()
-			})
 		})
 	}
-	return j.wait()
+	for ; ; left-- {
+		if j.Progress != nil {
+			j.Progress(len(j.covered)-left, len(j.covered))
+		}
+		if left == 0 {
+			return
+		}
+		select {
+		case v := <-visits:
+			j.locked(func() { j.status.Owed-- })
+			j.take(v)
+		case <-j.ctx.Done():
+			return
+		}
+	}
 }
 
-func (j *run) auditSets() error {
-	drifts, err := j.Index.AuditSets(j.ctx)
-	if err != nil {
-		return fmt.Errorf("auditing the public sets: %w", err)
+func (j *run) take(v *visit) {
+	isAuthor := v.known || j.covered[v.before.DID]&discovered != 0
+	if isAuthor && v.stranger() && v.err != nil && !v.gone { // so that it is retried, and in the end given up on
+		j.send(record.Visit{Before: v.before, Task: &v.task, Introduces: true})
 	}
-	for _, drift := range drifts {
-		j.differ(Difference{Kind: Set, Subject: drift.Subject, Held: some(drift.Extra), Found: some(drift.Missing)})
-		j.send(record.Rewrite{Subject: drift.Subject})
-	}
-	return j.batch.flush()
+	j.report.addVisit(v, v.task.Unavailable && !v.blameless && (isAuthor || v.tombstoned))
 }
 
 func some(members []string) string {

@@ -28,7 +28,7 @@ func TestRunAddsUpdatesAndRemoves(t *testing.T) {
 	r.run(discover, report{Changed: 1, Added: 4})
 	before := counts{"fern.example": 1, "moss.example": 1, "reed.example": 1, "old.example": 1}
 	r.wantCounts(before)
-	if got := r.actor(a); got.Identity != (record.Identity{Handle: "a.test", PDS: r.pds.URL}) || got.Owed&record.OweRepo != 0 {
+	if got := r.actor(a); got.Identity != (record.Identity{Handle: "a.test", PDS: r.pds.URL}) || r.waitsFor(a, itsRepo) {
 		t.Errorf("got the actor %+v", got)
 	}
 
@@ -260,7 +260,7 @@ func TestAFailedListingRemovesNothing(t *testing.T) {
 				t.Errorf("got %+v, %v", got, err)
 			}
 			r.wantCounts(counts{"fern.example": 1, "moss.example": 1})
-			if actor := r.actor(a); actor.Sync != (record.Sync{}) || actor.Owed&record.OweRepo == 0 {
+			if actor := r.actor(a); actor.Sync != (record.Sync{}) || !r.waitsFor(a, itsRepo) {
 				t.Errorf("the failure was taken for a listing: %+v", actor)
 			}
 			r.pds.Intercept(nil)
@@ -361,7 +361,7 @@ func TestAFailedCommitEndsTheRunAndVouchesForNothing(t *testing.T) {
 		}
 	}
 	r.index.refuse.Store(true)
-	if _, err := r.runner.Run(t.Context(), known); !errors.Is(err, errRefused) || r.actor(a).Owed&record.OweRepo == 0 {
+	if _, err := r.runner.Run(t.Context(), known); !errors.Is(err, errRefused) || !r.waitsFor(a, itsRepo) {
 		t.Fatalf("got %v, and the actor %+v", err, r.actor(a))
 	}
 	r.run(known, report{Changed: 1, Added: records - 1})

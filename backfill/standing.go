@@ -17,11 +17,11 @@ type standing struct {
 
 func (s standing) String() string { return cmp.Or(string(s.status), "active") }
 
-func (v *visit) heldStanding() standing { return standing{v.before.Status, v.before.Hider()} }
+func (v *visit) heldStanding() standing { return standing{v.before.Status, v.before.HiddenBy} }
 
 // judge weighs the PDS's word against the relay's. Neither can lift what the other has hidden.
 func (v *visit) judge(ctx context.Context) error {
-	hider := v.before.Hider()
+	hider := v.before.HiddenBy
 	if v.unavailable() {
 		// An absent repo is hidden, which can be undone, unless there is a better reason already.
 		if hider != record.ByRelay && (hider != record.ByPDS || !v.head.Absent) {
@@ -34,12 +34,13 @@ func (v *visit) judge(ctx context.Context) error {
 	}
 	status, err := v.Network.RelayStatus(ctx, v.before.DID)
 	switch {
-	case hider == record.ByRelay && errors.Is(err, network.ErrNotFound): // only the stream can lift it
-	case hider == record.ByRelay && err != nil:
+	case err != nil && !errors.Is(err, network.ErrNotFound):
+		v.blameless = true
 		return err
+	case err != nil && hider == record.ByRelay: // only the stream can lift it
 	case hider == record.ByRelay && status.Relayed() == record.ByRelay, status == record.Takendown, status == record.Suspended:
 		v.standing = standing{status, record.ByRelay}
-	default: // an outage of the relay hides nobody
+	default:
 		v.standing = standing{}
 	}
 	return nil
@@ -48,9 +49,8 @@ func (v *visit) judge(ctx context.Context) error {
 // bury ends the visit to a DID that PLC has tombstoned. The PDS is kept, to show that it once resolved.
 func (v *visit) bury() {
 	v.account = network.Account{DID: v.before.DID, Identity: record.Identity{PDS: v.before.PDS}}
-	v.paid |= record.OweIdentity | record.OweAfresh
-	v.err = nil
-	if v.before.Hider() != record.ByRelay {
+	v.done.Identity = true
+	if v.before.HiddenBy != record.ByRelay {
 		v.standing = standing{cmp.Or(v.before.Status, record.Tombstoned), record.ByPLC}
 	}
 }

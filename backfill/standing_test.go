@@ -33,7 +33,7 @@ func TestOnlyTheRelayLiftsItsTakedown(t *testing.T) {
 	a.SetStatus("")
 	r.Relay.Intercept(pdsnet.Reply("", 503, ""))
 	r.run(known, report{Failed: 1})
-	r.Relay.Intercept(pdsnet.Reply("", 501, ""))
+	r.Relay.Intercept(pdsnet.Reply("", 404, ""))
 	r.run(known, report{Unavailable: 1})
 	r.wantCounts(counts{})
 
@@ -62,7 +62,13 @@ func TestATakedownThatTheStreamMissedIsFound(t *testing.T) {
 	a, stranger := r.listedAuthor(), r.author(r.pds, "b", "fern.example")
 	a.SetRelayStatus("takendown")
 	stranger.SetRelayStatus("takendown")
-	r.Relay.Intercept(pdsnet.Reply("getRepoStatus", 503, ""))
+	for status, body := range map[int]string{200: "{}", 400: `{"error":"RepoNotFound"}`, 403: "", 501: "", 503: ""} {
+		asked := r.Relay.Requests("getRepoStatus")
+		r.Relay.Intercept(pdsnet.Reply("getRepoStatus", status, body))
+		r.run(known, report{Failed: 1})
+		testkit.Equal(t, "whether it was asked again", r.Relay.Requests("getRepoStatus") > asked+1, status != 200)
+	}
+	r.Relay.Intercept(pdsnet.Reply("getRepoStatus", 404, ""))
 	r.run(known, report{Unchanged: 1})
 	r.Relay.Intercept(nil)
 	r.run(discover, report{Unavailable: 2, Added: 1})
@@ -98,7 +104,8 @@ func TestAWriteByAHiddenAccountHasItsStatusAsked(t *testing.T) {
 	r.heal(repos)
 	r.awaitComplete()
 	r.announce(a, "deactivated")
-	r.stream(endorse(a, "k", "moss.example")) // its return was lost
+	// Its return was lost, and its write comes with a time that the cursor has passed.
+	r.node.Feed(endorse(a, "k", "moss.example").Frame(r.clock - 1000))
 	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1})
 }
 
@@ -106,11 +113,11 @@ func TestATombstonedDIDIsHiddenUntilItIsRecovered(t *testing.T) {
 	r := newRig(t)
 	a := r.listedAuthor()
 	r.FreezeSlingshot()
-	stop := r.heal(backfill.HealOptions{})
+	stop := r.heal(options{})
 	a.SetTombstoned(true)
 	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
 	r.awaitCounts(counts{})
-	r.awaitPaid(a, record.OweIdentity)
+	r.awaitDone(a, itsIdentity)
 	stop()
 	testkit.Equal(t, "handle", r.actor(a).Handle, "")
 	r.announce(a, "")
@@ -120,7 +127,7 @@ func TestATombstonedDIDIsHiddenUntilItIsRecovered(t *testing.T) {
 	r.wantCounts(counts{})
 
 	a.SetTombstoned(false)
-	r.heal(backfill.HealOptions{})
+	r.heal(options{})
 	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
 	r.awaitCounts(fern)
 }
@@ -156,12 +163,12 @@ func TestOnlyPLCsOwnWordHidesAnAccount(t *testing.T) {
 	}
 }
 
-func TestADIDThatPLCNeverKnewIsAFailure(t *testing.T) {
+func TestADIDThatPLCNeverKnewIsUnavailable(t *testing.T) {
 	r := newRig(t)
 	commit := endorse(r.author(r.pds, "a"), "k", "fern.example")
 	commit.DID = "did:plc:elsewhere"
 	r.live(commit)
-	r.run(known, report{Failed: 1})
+	r.run(known, report{Unavailable: 1})
 	r.wantCounts(fern)
 }
 
@@ -176,9 +183,9 @@ func TestAnOddDIDDocumentStillLeadsToItsRepo(t *testing.T) {
 }
 
 // wantHolder checks who has a.test.
-func (r *rig) wantHolder(want ...syntax.DID) {
+func (r *rig) wantHolder(want syntax.DID) {
 	r.t.Helper()
-	testkit.Equal(r.t, "holders", r.index.Holders("a.test"), want)
+	testkit.Equal(r.t, "the holder", r.index.Holder("a.test"), want)
 }
 
 func TestAHandleHasOneHolder(t *testing.T) {
@@ -187,11 +194,11 @@ func TestAHandleHasOneHolder(t *testing.T) {
 	r.run(discover, report{Changed: 2, Added: 2})
 	r.FreezeSlingshot()
 	b.SetHandle("a.test") // and a's document goes on claiming it
-	stop := r.heal(backfill.HealOptions{})
+	stop := r.heal(options{})
 	r.commit(record.IdentityEvent{DID: b.DID, Stamp: stamp()})
-	r.awaitPaid(b, record.OweIdentity)
+	r.awaitDone(b, itsIdentity)
 	r.wantHolder(b.DID)
-	r.awaitPaid(a, record.OweIdentity)
+	r.awaitDone(a, itsIdentity)
 	stop()
 
 	r.restart() // Slingshot's stale answer must not take it back
@@ -204,15 +211,15 @@ func TestAHandleThatPassesToAStrangerIsLost(t *testing.T) {
 	r := newRig(t)
 	r.listedAuthor()
 	r.FreezeSlingshot()
-	stop := r.heal(backfill.HealOptions{})
+	stop := r.heal(options{})
 	stranger := r.author(r.pds, "b")
 	stranger.SetHandle("a.test")
 	r.commit(record.IdentityEvent{DID: stranger.DID, Handle: "a.test", Stamp: stamp()})
-	r.await("the handle is dropped", func() bool { return r.index.Holders("a.test") == nil })
+	r.await("the handle is dropped", func() bool { return r.index.Holder("a.test") == "" })
 	stop()
 	r.restart() // Slingshot's stale answer must not give it back
 	r.run(known, report{Unchanged: 1})
-	r.wantHolder()
+	r.wantHolder("")
 }
 
 func TestClaimsOnAHandleShareOneBudget(t *testing.T) {

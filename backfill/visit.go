@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -14,29 +13,47 @@ import (
 	"endorsed/internal/record"
 )
 
+// patience is how long a repo fails before it is unavailable.
+const patience = 24 * time.Hour
+
 // A visit asks the network about one account.
 type visit struct {
-	*session
-	before  record.Actor
-	known   bool
-	work    record.Debts
-	mayList bool
-	hinted  []syntax.NSID
-	began   time.Time
+	*caller
+	before    record.Actor
+	known     bool
+	work, can record.Work
+	hinted    []syntax.NSID
+	began     time.Time
 
-	account    network.Account // zero until resolved
-	fresh      bool            // account came from the source, not a cache
-	tombstoned bool
-	head       *network.Head
-	standing   standing
-	sync       *record.Sync
-	paid       record.Debts
-	differs    bool
-	wrote      bool
-	err        error
+	account          network.Account // zero until resolved
+	fresh            bool            // account came from the source, not a cache
+	gone, tombstoned bool
+	head             *network.Head
+	standing         standing
+	sync             *record.Sync
+	done             record.Work
+	found            Report // only its differences
+	wrote            bool
+	err              error
+	blameless        bool        // the failure is that of the relay or of PLC
+	task             record.Task // as the visit leaves it
 }
 
-func (v *visit) interrupted() bool { return v.err != nil && v.ctx.Err() != nil }
+func (c *caller) newVisit(did syntax.DID, work, can record.Work) *visit {
+	v := &visit{caller: c, can: can, began: time.Now()}
+	v.before, v.known = c.Index.Actor(did)
+	pending := v.before.Task.Work
+	if !v.known { // with the work that its first write will bring
+		pending, v.before.Task.Profile = record.FirstWork, true
+	}
+	v.work, v.standing = work.With(pending.Within(can)), v.heldStanding()
+	c.locked(func() { v.hinted = c.hints[did] })
+	return v
+}
+
+func (v *visit) needsPDS() bool {
+	return v.work.Repo != record.Current || v.work.Profile && v.before.Status == record.Active || v.fresh && v.before.HiddenBy == record.ByPLC
+}
 
 func (v *visit) unavailable() bool { return v.head != nil && v.head.Status != record.Active }
 
@@ -47,23 +64,15 @@ func (v *visit) moved() bool { return v.before.PDS != "" && v.account.PDS != v.b
 
 // contested reports whether another account has a handle.
 func (v *visit) contested(handle syntax.Handle) bool {
-	return slices.ContainsFunc(v.Index.Holders(handle), func(did syntax.DID) bool { return did != v.before.DID })
-}
-
-func (v *visit) note(d Difference) {
-	v.differs = true
-	v.differ(d)
+	return cmp.Or(v.Index.Holder(handle), v.before.DID) != v.before.DID
 }
 
 // resolve takes a cached answer only if it overrules nothing that is stored.
 func (v *visit) resolve() error {
-	if err := v.ctx.Err(); err != nil {
-		return err
-	}
-	if v.work&record.OweIdentity == 0 && v.before.Status == record.Active {
+	if !v.work.Identity && v.before.Status == record.Active {
 		account, err := v.Network.Resolve(v.ctx, v.before.DID.AtIdentifier())
 		if err != nil && !errors.Is(err, network.ErrNotFound) {
-			return err
+			return v.unresolved(err)
 		}
 		stored, found := v.before.Identity, account.Over(v.before.Identity)
 		agrees := stored == found || stored == record.Identity{}
@@ -78,20 +87,24 @@ func (v *visit) resolve() error {
 func (v *visit) resolveFresh(ctx context.Context) error {
 	account, err := v.Network.ResolveFresh(ctx, v.before.DID)
 	if err != nil {
-		v.tombstoned = network.Tombstoned(v.before.DID, err, v.before.PDS != "")
-		return err
+		return v.unresolved(err)
 	}
 	v.account, v.fresh = account, true
 	if account.Handle != v.before.Handle {
 		v.Network.ForgetHandle(v.before.Handle)
 	}
-	if account.Unchecked == "" || account.Unchecked == v.before.Handle {
-		v.paid |= record.OweIdentity
-	}
-	if v.moved() && v.mayList {
-		v.work |= record.OweRepo
+	v.done.Identity = account.Unchecked == "" || account.Unchecked == v.before.Handle
+	if v.moved() {
+		v.work = v.work.With(v.can.Within(record.Work{Repo: record.Unread}))
 	}
 	return nil
+}
+
+func (v *visit) unresolved(err error) error {
+	did := v.before.DID
+	v.gone, v.tombstoned = network.Gone(did, err), network.Tombstoned(did, err, v.before.PDS != "")
+	v.blameless = did.Method() == "plc" && v.account.DID == "" && !v.gone
+	return err
 }
 
 func (v *visit) readRepo(ctx context.Context) error {
@@ -107,8 +120,7 @@ func (v *visit) readRepo(ctx context.Context) error {
 		_ = v.readHead(ctx) // the first error says more
 	}
 	if v.unavailable() {
-		v.paid |= v.work & record.OweAfresh
-		err = nil
+		v.done.Repo, err = v.work.Repo, nil
 	}
 	return cmp.Or(err, v.judge(ctx))
 }
@@ -137,21 +149,65 @@ func (v *visit) conclude() {
 	if v.tombstoned {
 		v.bury()
 	}
-	if v.before.Due > v.began.UnixMicro() {
-		v.paid = 0 // a postponed debt can grow without a trace
+	v.task = v.nextTask()
+	if v.task.Repo == record.Current && v.hinted != nil {
+		v.locked(func() { delete(v.hints, v.before.DID) })
 	}
-	if v.account.DID == "" || v.stranger() {
+	if v.stranger() {
 		return
 	}
-	did, news := v.before.DID, record.Visit{Before: v.before, Paid: v.paid & v.before.Owed}
+	news := record.Visit{Before: v.before}
+	if v.task != v.before.Task || !v.known {
+		news.Task = &v.task
+	}
+	if v.account.DID != "" {
+		v.compareAccount(&news)
+	}
+	if news.Identity != nil || news.Sync != nil || news.Status != nil || news.Task != nil {
+		v.send(news)
+	}
+}
+
+// nextTask returns what is left of the account's task.
+func (v *visit) nextTask() record.Task {
+	task := v.before.Task
+	if !v.known && v.wrote {
+		task.Work = record.FirstWork
+	}
+	// Postponed work can grow without a trace, and an interruption is no failure.
+	if task.Due > v.began.UnixMicro() || v.err != nil && v.ctx.Err() != nil {
+		return task
+	}
+	task.Identity, task.Profile = task.Identity && !v.done.Identity, task.Profile && !v.done.Profile
+	if v.err == nil && v.done.Repo != record.Current {
+		task.Repo, task.Unavailable = record.Current, false
+	}
+	task.Tried = v.err != nil || task.Identity && v.work.Identity
+	if !task.Tried && task.Repo == record.Current {
+		task.FailingSince = 0
+	}
+	if task.Tried {
+		task.FailingSince = cmp.Or(task.FailingSince, v.began.UnixMicro())
+	}
+	if v.err != nil && (v.work.Repo != record.Current || v.gone) {
+		task.Repo = max(task.Repo, record.Unchecked)
+		if !v.blameless {
+			task.Unavailable = v.gone || v.began.Sub(time.UnixMicro(task.FailingSince)) >= patience
+		}
+	}
+	return task
+}
+
+func (v *visit) compareAccount(news *record.Visit) {
+	did := string(v.before.DID)
 	if identity := v.account.Over(v.before.Identity); identity != v.before.Identity || v.fresh && v.contested(v.account.Handle) {
 		news.Identity = &identity
 		if v.before.Handle != "" && v.before.Handle != identity.Handle {
-			v.note(Difference{Kind: Handle, Subject: string(did), Held: string(v.before.Handle), Found: string(identity.Handle)})
+			v.found.addDifference(Difference{Kind: Handle, Subject: did, Held: string(v.before.Handle), Found: string(identity.Handle)})
 		}
 	}
 	if v.moved() {
-		v.note(Difference{Kind: PDS, Subject: string(did), Held: v.before.PDS, Found: v.account.PDS})
+		v.found.addDifference(Difference{Kind: PDS, Subject: did, Held: v.before.PDS, Found: v.account.PDS})
 		v.sync = cmp.Or(v.sync, &record.Sync{}) // the old one spoke of another PDS
 	}
 	if v.sync != nil && *v.sync != v.before.Sync {
@@ -162,14 +218,8 @@ func (v *visit) conclude() {
 		news.Status, news.HiddenBy = &v.standing.status, v.standing.by
 	}
 	if v.standing.status != held.status {
-		v.note(Difference{Kind: Account, Subject: string(did), Held: held.String(), Found: v.standing.String()})
+		v.found.addDifference(Difference{Kind: Account, Subject: did, Held: held.String(), Found: v.standing.String()})
 	}
-	// The debt goes first, so that a crash cannot keep the news and lose it.
 	returned := held.status != record.Active && v.standing.status == record.Active
-	if (v.moved() || returned) && v.paid&record.OweRepo == 0 && v.before.Owed&record.OweRepo == 0 {
-		v.send(record.Owe{DID: did, Debts: record.OweRepo})
-	}
-	if news.Identity != nil || news.Sync != nil || news.Status != nil || news.Paid != 0 {
-		v.send(news)
-	}
+	news.Reread = (v.moved() || returned) && v.done.Repo == record.Current
 }

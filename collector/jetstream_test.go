@@ -68,7 +68,7 @@ func TestEachChangeComesBeforeItsCursor(t *testing.T) {
 	equal(t, "changes", []record.Change{
 		record.Progress{Mark: record.Mark{Name: record.Began, Value: sink.Mark(record.Began)}},
 		record.Write{Ref: ref, Rev: syntax.TID(simnet.TID(recently)), CID: syntax.CID(simnet.CID([]byte(body))), Body: body},
-		lazily(v2Cursor, sink.Mark(record.Began)),
+		lazily(record.V2Cursor, sink.Mark(record.Began)),
 		record.Progress{Mark: record.Mark{Name: record.CursorHost, Value: sink.Mark(record.CursorHost)}, Reset: true},
 		record.Progress{Mark: record.Mark{Name: record.Cursor, Value: recently}, Lazy: true},
 		record.Write{Ref: ref, Rev: syntax.TID(simnet.TID(recently + 2))},

@@ -16,9 +16,6 @@ const (
 	leastTime int64 = 1e15
 	// skewedAfter is how many events in a row must be ahead of our clock for ours to stand in for theirs.
 	skewedAfter = 10
-	// v2Cursor is the time up to which v2 hosts have been read, less their lag, or 0 if that is as far as
-	// record.Cursor. A v1 host moves the cursor past resyncs without sending them.
-	v2Cursor record.MarkName = "v2 cursor"
 )
 
 // A position is how far the stream has been handed over, as the marks will store it.
@@ -29,7 +26,7 @@ type position struct {
 	lag    int64 // how far the network was ahead of cursor's host
 	source int64 // the id of the host that cursor or seq came from, or 0
 	seq    int64 // the last of source, or 0
-	v2At   int64 // see v2Cursor
+	v2At   int64 // see record.V2Cursor
 
 	gauge     gauge
 	present   int64 // a time that the host's clock has surely reached
@@ -40,10 +37,10 @@ type position struct {
 func storedPosition(sink Sink, hosts []host) position {
 	p := position{
 		sink: sink, began: sink.Mark(record.Began), cursor: sink.Mark(record.Cursor),
-		lag: sink.Mark(record.CursorLag), source: sink.Mark(record.CursorHost), v2At: sink.Mark(v2Cursor),
+		lag: sink.Mark(record.CursorLag), source: sink.Mark(record.CursorHost), v2At: sink.Mark(record.V2Cursor),
 		present: max(time.Now().UnixMicro(), sink.Mark(record.Skewed)),
 	}
-	// Any other host's seq is stale, also after a release that knows no seqs has run.
+	// Any other host's seq is stale.
 	for _, h := range hosts {
 		if h.v2 && h.id == p.source {
 			p.seq = sink.Mark(h.seqMark)
@@ -107,7 +104,7 @@ func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 	return changes
 }
 
-// moveV2Cursor leaves v2Cursor behind at the first v1 event, and has it follow a v2 replay until that reaches the cursor.
+// moveV2Cursor leaves record.V2Cursor behind at the first v1 event, and has it follow a v2 replay until that reaches the cursor.
 func (p *position) moveV2Cursor(changes []record.Change, m *message) []record.Change {
 	switch {
 	case !m.v2 && p.v2At == 0:
@@ -116,11 +113,11 @@ func (p *position) moveV2Cursor(changes []record.Change, m *message) []record.Ch
 		return changes
 	case m.timeUS >= p.cursor:
 		p.v2At = 0
-		return append(changes, record.Reset(v2Cursor, 0))
+		return append(changes, record.Reset(record.V2Cursor, 0))
 	default:
 		p.v2At = max(p.v2At, m.timeUS-p.lag)
 	}
-	return append(changes, lazily(v2Cursor, p.v2At))
+	return append(changes, lazily(record.V2Cursor, p.v2At))
 }
 
 // compareClocks reports whether m's time is ahead because our clock is slow, which one event

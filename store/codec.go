@@ -14,7 +14,7 @@ import (
 	"endorsed/internal/record"
 )
 
-// Format 1. A row's key is its space, a colon and its ID. A record's value is
+// A row's key is its space, a colon and its ID. A record's value is
 // one line, "rev cid sortAt indexedAt source", and then its body untouched.
 // Every other row is JSON.
 
@@ -56,13 +56,13 @@ func appendRow(b []byte, row record.Row) ([]byte, error) {
 
 // decodeRows gives nil for an unreadable row, as for a missing one: a backfill
 // restores it, and the rest of the store stays in service.
-func decodeRows(names, values []string) []record.Row {
+func (s *Store) decodeRows(names, values []string) []record.Row {
 	rows := make([]record.Row, len(names))
 	for i, value := range values {
 		if value == "" {
 			continue
 		}
-		row, err := decodeRow(decodeKey(names[i]), value)
+		row, err := s.decodeRow(decodeKey(names[i]), value)
 		if err != nil {
 			slog.Error("ignoring a damaged row; a backfill restores it", "key", names[i], "error", err)
 			continue
@@ -72,11 +72,15 @@ func decodeRows(names, values []string) []record.Row {
 	return rows
 }
 
-func decodeRow(key record.Key, value string) (record.Row, error) {
+func (s *Store) decodeRow(key record.Key, value string) (record.Row, error) {
 	switch key.Space {
 	case record.Records:
 		return decodeRecord(key.ID, value)
 	case record.Actors:
+		if s.Older() {
+			old, err := decodeJSON[OlderActor](value)
+			return old.Migrated(), err
+		}
 		return decodeJSON[record.Actor](value)
 	case record.Labels:
 		return decodeJSON[record.Label](value)
@@ -86,9 +90,8 @@ func decodeRow(key record.Key, value string) (record.Row, error) {
 	return nil, fmt.Errorf("unknown kind of row %q", key.Space)
 }
 
-func decodeJSON[T record.Row](value string) (record.Row, error) {
-	var row T
-	err := json.Unmarshal([]byte(value), &row)
+func decodeJSON[T record.Row](value string) (row T, err error) {
+	err = json.Unmarshal([]byte(value), &row)
 	return row, err
 }
 

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"sync"
@@ -42,6 +44,7 @@ type SetChange struct {
 
 type encodedCommit struct {
 	after    string // "" for an empty store
+	format   string // that the store must have
 	stamp    stamp
 	head     record.Position
 	payload  []byte // of the log entry
@@ -65,12 +68,23 @@ func (c encodedCommit) rowBytes() int {
 // After any error but ErrConflict, none, part or all of it may be stored; the cursor
 // moves only with all the rows. After ErrTooLarge, a smaller commit may succeed.
 func (s *Store) Commit(ctx context.Context, c Commit) (Entry, error) {
+	if s.Older() {
+		if _, _, err := s.Head(ctx); err != nil || s.Older() {
+			return Entry{}, cmp.Or(err, errors.New("the store has yet to be migrated"))
+		}
+	}
+	return s.commit(ctx, c, strconv.Itoa(Format), strconv.Itoa(Format))
+}
+
+// commit takes the store from one format to another.
+func (s *Store) commit(ctx context.Context, c Commit, from, to string) (Entry, error) {
 	room := rooms.Get().(*[]byte)
 	defer rooms.Put(room)
 	encoded, err := s.encode(c, room)
 	if err != nil {
 		return Entry{}, err
 	}
+	encoded.format, encoded.stamp.format = from, to
 	return Entry{encoded.head, string(encoded.payload)}, s.backend.commit(ctx, encoded)
 }
 
@@ -107,7 +121,7 @@ func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
 	head := record.Position{Offset: max(c.After.Offset, c.Beyond) + uint64(len(e.payload)), Nonce: uint64(rand.Uint32())}
 	e.head = head
 	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
-	e.stamp = stamp{format: strconv.Itoa(Format), head: head.String()}
+	e.stamp = stamp{head: head.String()}
 	if c.Cursor != 0 {
 		e.stamp.cursor = strconv.FormatInt(c.Cursor, 10)
 	}

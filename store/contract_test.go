@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -91,7 +92,7 @@ func TestEveryKindOfRowSurvivesReopening(t *testing.T) {
 		record.Actor{
 			DID: "did:web:a.example", Identity: record.Identity{Handle: "a.example", PDS: "https://pds.example"},
 			Status: "takendown", StatusStamp: record.Stamp{At: 1, Seq: 2, Arrived: 3}, Erased: "3mbdzln7ds222",
-			Sync: record.Sync{Rev: "3mbdzln7ds224", Digest: 1<<64 - 1}, Shed: []uint64{1 << 63}, Owed: record.OweRepo, Due: 9, Since: 8,
+			Sync: record.Sync{Rev: "3mbdzln7ds224", Digest: 1<<64 - 1}, Shed: []uint64{1 << 63}, Task: record.Task{Work: record.FirstWork, Due: 9}, Since: 8,
 		},
 		record.Label{Src: "did:web:l.example", URI: "did:web:a.example", Val: "two words", CTS: "2026-01-01T00:00:00Z", At: 1, Exp: 2},
 		record.Mark{Name: record.Discovered, Value: -1 << 62},
@@ -140,7 +141,7 @@ func TestACommitMayBeLargerThanLuaCanUnpack(t *testing.T) {
 		add.Sets, remove.Drops = []store.SetChange{set}, remove.Drops[1:]
 		remove.After = must(s.Commit(t.Context(), add))(t).Position
 		equal(t, "rows", len(scanAll(t, s)), 9000)
-		equal(t, "drifts", len(must(s.AuditSets(t.Context(), map[string][]string{set.Subject: set.Add}))(t)), 0)
+		equal(t, "drifts", len(must(s.AuditSets(t.Context(), sets{set.Subject: set.Add}))(t)), 0)
 		must(s.Commit(t.Context(), remove))(t)
 		equal(t, "rows", len(scanAll(t, s)), 1)
 	})
@@ -203,3 +204,10 @@ func TestAClaimIsGrantedOnceUntilItLapses(t *testing.T) {
 		})
 	})
 }
+
+// sets is a store.Sets of each subject's members.
+type sets map[string][]string
+
+func (s sets) Subjects(yield func(string) bool) { maps.Keys(s)(yield) }
+func (s sets) Count(subject string) int         { return len(s[subject]) }
+func (s sets) Members(subject string) []string  { return s[subject] }

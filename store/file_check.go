@@ -127,6 +127,9 @@ func checkBuckets(tx *bolt.Tx) error {
 	got := readStamp(tx)
 	if last, _ := tx.Bucket(logBucket).Cursor().Last(); last != nil {
 		want = stamp{strconv.Itoa(Format), logPosition(last).String(), got.cursor}
+		if got.format == format1 || got.format == migrating {
+			want.format = got.format
+		}
 	}
 	if got != want {
 		return errors.New("its stamp does not match its last commit")

@@ -193,7 +193,7 @@ func TestASoundBoltFileThatIsNoStoreIsRefused(t *testing.T) {
 		"last commit":       func(tx *bolt.Tx) error { return put(tx, "stamp", "head", "1-1") },
 		"cursor":            func(tx *bolt.Tx) error { return put(tx, "stamp", "cursor", "soon") },
 		"upgrade endorsed": func(tx *bolt.Tx) error {
-			return errors.Join(put(tx, "stamp", "format", "2"), tx.DeleteBucket([]byte("log")))
+			return errors.Join(put(tx, "stamp", "format", "3"), tx.DeleteBucket([]byte("log")))
 		},
 	} {
 		dir := t.TempDir()

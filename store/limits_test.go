@@ -82,7 +82,7 @@ func TestReadsShrinkToALowerLimit(t *testing.T) {
 	commit.After = must(s.Commit(t.Context(), commit))(t).Position
 	redis.Upstash.Limit.Store(20_000)
 	equal(t, "rows", len(scanAll(t, s)), 3000)
-	equal(t, "drifts", len(must(s.AuditSets(t.Context(), map[string][]string{set.Subject: set.Add}))(t)), 0)
+	equal(t, "drifts", len(must(s.AuditSets(t.Context(), sets{set.Subject: set.Add}))(t)), 0)
 	if redis.Upstash.Refused.Load() == 0 {
 		t.Error("nothing was refused")
 	}
@@ -131,7 +131,7 @@ func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 	equal(t, "Scan", scanAll(t, reader), map[record.Key]record.Row{edited.Key(): edited, post(3).Key(): post(3)})
 	equal(t, "Get", must(reader.Get(t.Context(), []record.Key{edited.Key(), post(2).Key()}))(t), []record.Row{edited, nil})
 	equal(t, "the next entry", must(reader.Await(t.Context(), first, 0))(t)[0].Position, second)
-	equal(t, "drifts", len(must(reader.AuditSets(t.Context(), map[string][]string{"fern.example": {"a"}}))(t)), 0)
+	equal(t, "drifts", len(must(reader.AuditSets(t.Context(), sets{"fern.example": {"a"}}))(t)), 0)
 }
 
 func TestAUserWithoutScriptsIsToldThatAReplicaIsBehind(t *testing.T) {

@@ -49,6 +49,7 @@ type redisBackend struct {
 	meter    meter
 	// refusals counts the recent commits that the server found too large.
 	refusals atomic.Int64
+	census   census
 }
 
 func (r *redisBackend) stamp(ctx context.Context) (stamp, error) {

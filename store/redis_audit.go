@@ -11,9 +11,6 @@ import (
 	"endorsed/internal/record"
 )
 
-// notASet stands for the content of a set's key that holds something else.
-const notASet = "(a value that is not a set)"
-
 // audit halves subjects until it has the ones that differ. Where the server takes no ZUNION
 // of plain sets, or a key holds something else, it reads each set.
 func (r *redisBackend) audit(ctx context.Context, subjects []string, want listedSets) ([]record.SetDrift, error) {
@@ -117,8 +114,8 @@ func (r *redisBackend) drift(ctx context.Context, subject string, want []string)
 		have = append(have, members...)
 		return nil
 	})
-	if redis.HasErrorPrefix(err, "WRONGTYPE") {
-		have, err = []string{notASet}, nil
+	if errors.Is(err, ErrNotASet) {
+		have, err = []string{record.NotASet}, nil
 	}
 	drift := record.SetDrift{Subject: subject, Missing: without(want, have), Extra: slices.Compact(without(have, want))}
 	if err != nil || len(drift.Missing)+len(drift.Extra) == 0 {

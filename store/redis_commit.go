@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -37,14 +36,15 @@ var errOvertaken = errors.New("another writer committed between the parts of a l
 // A script gathers the keys and arguments of commit.lua.
 type script struct {
 	*redisBackend
-	names []string
-	args  []any // go-redis takes no narrower type
-	calls int64 // that it makes if it applies
+	names  []string
+	args   []any // go-redis takes no narrower type
+	format string
+	calls  int64 // that it makes if it applies
 }
 
-func (r *redisBackend) script(after string, complete bool) *script {
-	s := &script{redisBackend: r, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete}}
-	s.args = []any{after, Format, complete}
+func (r *redisBackend) script(after, format string, complete bool) *script {
+	s := &script{redisBackend: r, format: format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete}}
+	s.args = []any{after, format, complete}
 	if after == "" {
 		s.calls++ // its DEL of the log
 	}
@@ -100,7 +100,7 @@ func (s *script) changeSets(sets []SetChange, dropsFollow bool) {
 	}
 	// Redis holds a script to maxmemory only if its first write is one that can grow.
 	if len(cleared) > 0 || removes && !adds {
-		s.set([]string{s.keys.format}, [][]byte{[]byte(strconv.Itoa(Format))})
+		s.set([]string{s.keys.format}, [][]byte{[]byte(s.format)})
 	}
 	s.delete(cleared)
 	for _, set := range sets {
@@ -150,7 +150,7 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 	parts := cutSets(c.sets, max(setBytes>>r.refusals.Load(), leastSetBytes))
 	for i, sets := range parts {
 		last := i == len(parts)-1
-		s := r.script(c.after, c.complete && last) // a set may be half written until the last
+		s := r.script(c.after, c.format, c.complete && last) // a set may be half written until the last
 		s.changeSets(sets, last && len(c.drops) > 0)
 		if last {
 			s.changeRows(c)

@@ -35,6 +35,9 @@ func explain(err error) error {
 	if strings.Contains(err.Error(), "max request size exceeded") {
 		return fmt.Errorf("%w: %w", ErrTooLarge, err)
 	}
+	if strings.Contains(err.Error(), "WRONGTYPE") {
+		return fmt.Errorf("%w: %w", ErrNotASet, err)
+	}
 	for _, a := range advice {
 		if strings.Contains(err.Error(), a.symptom) {
 			return fmt.Errorf("%s: %w", a.meaning, err)
@@ -128,7 +131,7 @@ func (s *Store) CheckScripts(ctx context.Context) error {
 	if s.redis == nil {
 		return nil
 	}
-	err := s.redis.script("no such head", false).run(ctx)
+	err := s.redis.script("no such head", "", false).run(ctx)
 	if errors.Is(err, ErrConflict) {
 		return nil
 	}

@@ -28,18 +28,9 @@ type Sets interface {
 
 type listedSets map[string][]string
 
-func (l listedSets) Subjects(yield func(string) bool) { maps.Keys(l)(yield) }
-func (l listedSets) Count(subject string) int         { return len(l[subject]) }
-func (l listedSets) Members(subject string) []string  { return l[subject] }
-
-// AuditSets is AuditEach for a map of each subject to its members.
-func (s *Store) AuditSets(ctx context.Context, want map[string][]string) ([]record.SetDrift, error) {
-	return s.AuditEach(ctx, listedSets(want))
-}
-
-// AuditEach compares the public sets with want, of which it holds only a part at a
+// AuditSets compares the public sets with want, of which it holds only a part at a
 // time. A file store has no public sets, so it never differs.
-func (s *Store) AuditEach(ctx context.Context, want Sets) ([]record.SetDrift, error) {
+func (s *Store) AuditSets(ctx context.Context, want Sets) ([]record.SetDrift, error) {
 	if s.redis == nil {
 		return nil, nil
 	}

@@ -45,7 +45,7 @@ func auditFindsDrift(t *testing.T, redis *testkit.Redis) {
 	}
 	must(s.Commit(t.Context(), commit))(t)
 	before := redis.Billed()
-	equal(t, "drifts", len(must(s.AuditSets(t.Context(), want))(t)), 0)
+	equal(t, "drifts", len(must(s.AuditSets(t.Context(), sets(want)))(t)), 0)
 	allowed := 5
 	if redis.Upstash != nil {
 		allowed += len(want) + 10 // it takes no ZUNION of them
@@ -60,7 +60,7 @@ func auditFindsDrift(t *testing.T, redis *testkit.Redis) {
 	redis.Del(t.Context(), "endorse:dids:s3000")
 	redis.Set(t.Context(), "endorse:dids:s4000", "text", 0)
 	redis.SAdd(t.Context(), "endorse:dids:stray", "x")
-	equal(t, "drifts", must(s.AuditSets(t.Context(), want))(t), []record.SetDrift{
+	equal(t, "drifts", must(s.AuditSets(t.Context(), sets(want)))(t), []record.SetDrift{
 		{Subject: "s0001", Missing: []string{"d1"}, Extra: []string{"d2"}},
 		{Subject: "s0002", Missing: []string{"d2"}, Extra: []string{"d1"}},
 		{Subject: "s3000", Missing: want["s3000"]},

@@ -12,19 +12,22 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"endorsed/internal/record"
 )
 
 // Format is the version of the stored data that this release writes.
-const Format = 1
+const Format = 2
 
 var (
 	// ErrConflict means that another commit came first, and nothing was written.
 	ErrConflict = errors.New("another writer committed first")
 	// ErrTooLarge means that the server takes or gives less in one command.
 	ErrTooLarge = errors.New("too much for one command")
+	// ErrNotASet means that the key of a public set holds something else.
+	ErrNotASet = errors.New("a key holds the wrong kind of value")
 	// ErrUnusable marks a fault that waiting will not mend, such as a wrong password.
 	ErrUnusable = errors.New("cannot use the store")
 )
@@ -56,6 +59,8 @@ type Store struct {
 	redis   *redisBackend // nil for a file, which has no public sets and no bill
 	// LogBytes caps the change log.
 	LogBytes uint64
+	// older has the format, as of the last Head, while that needs Migrate.
+	older atomic.Pointer[string]
 }
 
 const defaultLogBytes = 16 << 20
@@ -67,7 +72,12 @@ func (s *Store) Head(ctx context.Context) (head record.Position, cursor int64, e
 	if err != nil {
 		return record.Position{}, 0, err
 	}
-	if stamp.format != "" && stamp.format != strconv.Itoa(Format) {
+	switch stamp.format {
+	case "", strconv.Itoa(Format):
+		s.older.Store(nil)
+	case format1, migrating:
+		s.older.Store(&stamp.format)
+	default:
 		return record.Position{}, 0, fmt.Errorf("%w: it has format %.20q and this release reads format %d; upgrade endorsed",
 			ErrUnusable, stamp.format, Format)
 	}
@@ -95,6 +105,20 @@ func (s *Store) Get(ctx context.Context, keys []record.Key) (rows []record.Row, 
 	return rows, err
 }
 
+// Marks returns some marks by name, for a caller that has no index.
+func (s *Store) Marks(ctx context.Context, names ...record.MarkName) (map[record.MarkName]record.Mark, error) {
+	keys := make([]record.Key, len(names))
+	for i, name := range names {
+		keys[i] = record.Mark{Name: name}.Key()
+	}
+	rows, err := s.Get(ctx, keys)
+	marks := map[record.MarkName]record.Mark{}
+	for i, row := range rows {
+		marks[names[i]], _ = row.(record.Mark)
+	}
+	return marks, err
+}
+
 // GetEach is Get a page at a time, for rows that may not fit in memory together.
 // It fails rather than give rows from before the commit since.
 func (s *Store) GetEach(ctx context.Context, since record.Position, keys []record.Key, visit func([]record.Key, []record.Row) error) error {
@@ -105,7 +129,7 @@ func (s *Store) GetEach(ctx context.Context, since record.Position, keys []recor
 	return s.backend.get(ctx, since, names, func(names, values []string) error {
 		page := keys[:len(names)]
 		keys = keys[len(names):]
-		return visit(page, decodeRows(names, values))
+		return visit(page, s.decodeRows(names, values))
 	})
 }
 
@@ -122,7 +146,7 @@ type Selection struct {
 func (s *Store) Scan(ctx context.Context, only Selection, visit func([]record.Row) error) error {
 	wanted := func(name string) bool { return only.Wanted == nil || only.Wanted(decodeKey(name)) }
 	return s.backend.scan(ctx, wanted, only.Headers, func(keys, values []string) error {
-		rows := decodeRows(keys, values)
+		rows := s.decodeRows(keys, values)
 		return visit(slices.DeleteFunc(rows, func(row record.Row) bool { return row == nil }))
 	})
 }

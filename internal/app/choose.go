@@ -57,6 +57,8 @@ func (c Choice) Select(available []App) (Selection, error) {
 	for _, nsid := range knownOnly {
 		catalog.Get(nsid).KnownOnly = true
 	}
+	catalog.Settle(Names(on))
+	catalog.Offered = builtIn.offered(available)
 	selection := Selection{Apps: on, Catalog: catalog}
 	selection.Warnings, err = c.warnings(selection, builtIn, folders)
 	return selection, err

@@ -81,12 +81,12 @@ func TestAFolderMayUseTheLexiconsOfAnAppThatIsOff(t *testing.T) {
 }
 
 func TestEachChoiceHasAScopeOfItsOwn(t *testing.T) {
-	seen := map[uint64]app.Choice{}
+	seen := map[int64]app.Choice{}
 	for _, choice := range []app.Choice{
 		{Apps: words("atfund")}, {Apps: words("atfund bsky")}, {Apps: words("atfund semble")}, {Apps: words("none")}, {Apps: words("bsky")},
 		{Apps: words("atfund semble"), KnownOnly: words("network.*")},
 	} {
-		scope := choose(t, choice).Catalog.Scope()
+		scope := choose(t, choice).Catalog.ID
 		if other, taken := seen[scope]; taken {
 			t.Errorf("%v has the scope of %v", choice, other)
 		}

@@ -43,6 +43,21 @@ func (l library) rename(nsid string) string {
 	return nsid
 }
 
+// offered returns the collections of each app, with those of the apps that it turns on.
+func (l library) offered(apps []App) map[string][]syntax.NSID {
+	offered := map[string][]syntax.NSID{}
+	for _, name := range Names(apps) {
+		on := map[string]bool{}
+		turnOn(name, apps, on)
+		for _, a := range l {
+			if on[a.Name] {
+				offered[name] = append(offered[name], a.Records()...)
+			}
+		}
+	}
+	return offered
+}
+
 // catalog has the collections of the apps that are on, and those added from folders.
 // A vendored document replaces a built-in one only if its collection is among them.
 func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID) (*index.Catalog, error) {

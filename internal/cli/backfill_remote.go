@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -19,7 +18,7 @@ import (
 // backfill hands a job to the daemon, and follows it to its end.
 func (d *remote) backfill(ctx context.Context, job backfill.Job) (report backfill.Report, err error) {
 	body, err := json.Marshal(api.BackfillRequest{
-		DIDs: actorNames(job.Actors), Roster: actorNames(job.Roster), FollowsOf: actorNames(job.FollowsOf),
+		DIDs: texts(job.Actors), Roster: texts(job.Roster), FollowsOf: texts(job.FollowsOf),
 		Discover: job.Discover, DryRun: job.DryRun, Verify: job.Verify,
 	})
 	if err != nil {
@@ -37,13 +36,6 @@ func (d *remote) backfill(ctx context.Context, job backfill.Job) (report backfil
 		return err
 	}})
 	return report, err
-}
-
-func actorNames(actors []syntax.AtIdentifier) (names []string) {
-	for _, actor := range actors {
-		names = append(names, string(actor))
-	}
-	return names
 }
 
 func (d *remote) awaitReport(body io.Reader, step func(done, total int)) (backfill.Report, error) {

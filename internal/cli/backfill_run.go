@@ -52,6 +52,9 @@ func (s *jobSettings) runHere(ctx context.Context) (report backfill.Report, err 
 		return report, err
 	}
 	s.node.afresh = true
+	if !s.job.Verify && !s.job.DryRun {
+		s.node.role = node.Writer
+	}
 	work := func(ctx context.Context, n *node.Node) (err error) {
 		if s.job.Verify && s.node.redisURL != "" {
 			if _, err := mustHoldAStore(ctx, n.Store); err != nil {

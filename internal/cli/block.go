@@ -73,7 +73,7 @@ func (n *nodeSettings) block(ctx context.Context, blocks []record.Block) (listed
 	}
 	var changes []record.Change
 	for _, block := range blocks {
-		changes = append(changes, block)
+		changes, n.role = append(changes, block), node.Writer
 	}
 	err = n.run(ctx, func(ctx context.Context, loaded *node.Node) error {
 		if len(changes) > 0 {

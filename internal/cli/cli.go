@@ -16,6 +16,7 @@ import (
 
 	"endorsed/backfill"
 	"endorsed/internal/base/memory"
+	"endorsed/internal/ingest"
 	"endorsed/store"
 )
 
@@ -63,7 +64,7 @@ func Main(args []string) int {
 	switch {
 	case errors.Is(err, errFinding):
 		return exitFinding
-	case errors.Is(err, store.ErrUnusable), errors.Is(err, backfill.ErrNoStore): // its own advice is better than --help
+	case errors.Is(err, store.ErrUnusable), errors.Is(err, backfill.ErrNoStore), errors.Is(err, ingest.ErrSuperseded): // its own advice is better than --help
 		fmt.Fprintln(os.Stderr, "endorsed:", message)
 		return exitUsage
 	case !started || errors.As(err, new(usageError)):

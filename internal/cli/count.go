@@ -1,19 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net/url"
 	"slices"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/spf13/cobra"
 
 	"endorsed/internal/apps/atfund"
 	"endorsed/internal/index"
 	"endorsed/internal/node"
-	"endorsed/internal/record"
 	"endorsed/normalize"
 	"endorsed/store"
 )
@@ -55,29 +54,29 @@ func (c *clientSettings) count(verb *cobra.Command) (report index.Ranked, err er
 	return report, err
 }
 
+var errNoCounts = usage("counts need %s among --apps, and among those of the store's daemon", atfund.Name)
+
 func (c *clientSettings) countInStore(ctx context.Context, subject string) (report index.Ranked, err error) {
-	selection, err := c.selection()
-	switch {
-	case err != nil:
-		return report, err
-	case !selection.Catalog.HasSets():
-		return report, usage("counts need %s among --apps", atfund.Name)
-	}
-	catalog := selection.Catalog
 	if c.redisURL == "" {
 		err = c.run(ctx, func(_ context.Context, n *node.Node) error {
+			if !n.Catalog.HasSets() {
+				return errNoCounts
+			}
 			report, _ = countSubject(subject, func(key string) (int, error) { return n.Count(key), nil })
-			return refuseStaleSets(catalog, n.Unfollowed())
+			return nil
 		})
 		return report, err
 	}
 	err = c.use(ctx, func(s *store.Store) error {
-		unfollowed, err := readUnfollowed(ctx, s, catalog)
+		stored, err := c.storedChoice(ctx, s)
+		if err == nil && stored != nil && c.isTold() { // otherwise no lexicon is needed
+			err = c.adopt(*stored)
+		}
 		if err != nil {
 			return err
 		}
-		if err := refuseStaleSets(catalog, unfollowed); err != nil {
-			return err
+		if !slices.Contains(cmp.Or(stored, &c.selected.Catalog.Choice).Apps, atfund.Name) {
+			return errNoCounts
 		}
 		report, err = countSubject(subject, func(key string) (int, error) { return s.CountEndorsers(ctx, key) })
 		return err
@@ -94,26 +93,4 @@ func countSubject(text string, size func(key string) (int, error)) (index.Ranked
 	}
 	count, err = size(key)
 	return index.Ranked{Subject: key, Count: count}, err
-}
-
-// readUnfollowed reads a few rows, where a node would load the whole store.
-func readUnfollowed(ctx context.Context, s *store.Store, catalog *index.Catalog) ([]syntax.NSID, error) {
-	names := []record.MarkName{record.Followed, record.SetsBehind}
-	for _, collection := range catalog.All {
-		names = append(names, collection.Coverage().Name)
-	}
-	marks, err := readMarks(ctx, s, names...)
-	if err != nil {
-		return nil, err
-	}
-	return catalog.Unfollowed(func(name record.MarkName) int64 { return marks[name] }), nil
-}
-
-func refuseStaleSets(catalog *index.Catalog, unfollowed []syntax.NSID) error {
-	for _, nsid := range unfollowed {
-		if catalog.Get(nsid).Set != nil {
-			return usage("a process that does not keep the counts of %s has written to this store; start its daemon with the %s app", nsid, atfund.Name)
-		}
-	}
-	return nil
 }

@@ -11,10 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"endorsed/api"
-	"endorsed/backfill"
 	"endorsed/collector"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
+	"endorsed/internal/web/status"
+	"endorsed/store"
 )
 
 // A loop runs until its context ends or it is done, and can be run again.
@@ -42,14 +43,16 @@ func (s *serveSettings) serve(ctx context.Context) error {
 	}
 	defer opened.Close()
 	if s.replay != "" {
+		config.Accept = func(ctx context.Context) error { return mustNotHaveFollowed(ctx, opened) }
 		// This spares a load. A store that is away now is checked when it returns.
-		marks, _ := readMarks(ctx, opened, record.Began, record.CursorHost)
-		if hasFollowed(func(name record.MarkName) int64 { return marks[name] }) {
-			return errFollowed
+		if err := config.Accept(ctx); errors.Is(err, errFollowed) {
+			return err
 		}
 	}
-	config.Labelers, config.Leads = labelers, !s.readOnly
-	config.Discovers = config.Leads && s.autoBackfill && client.HasRelay()
+	config.Labelers = labelers
+	if !s.readOnly {
+		config.Role = node.Leader
+	}
 	n, err := openNode(opened, config)
 	if err != nil {
 		return err
@@ -66,6 +69,7 @@ func (s *serveSettings) serve(ctx context.Context) error {
 
 	s.api.Node, s.api.Apps, s.api.Network = n, s.node.selected.Apps, client
 	s.api.Version, s.api.StoreID = version(), s.node.id()
+	s.api.Repairs = status.Repairs{Stream: s.readOnly, Repos: s.autoBackfill, Discovery: s.autoBackfill && client.HasRelay()}
 	work := together(nil)
 	if !s.readOnly {
 		work = s.writing(n, labelers)
@@ -93,7 +97,7 @@ func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
 		loops, s.api.Stream = append(loops, replay.Run), replay.Status
 	case len(s.streams.jetstreamURLs) > 0 && len(n.Catalog.All) > 0: // to ask for no collection is to ask for all
 		stream := jetstream(n.Catalog, s.streams.jetstreamURLs...)
-		stream.Sink, stream.Skips = n, n.Skips
+		stream.Sink, stream.Skips, s.api.Repairs.Stream = n, n.Skips, true
 		loops, s.api.Stream = append(loops, stream.Run), stream.Status
 	}
 	for _, did := range labelers {
@@ -103,26 +107,21 @@ func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
 	}
 	s.api.Backfill = s.network.runner(n, s.api.Network)
 	if !s.offline {
-		options := backfill.HealOptions{Repos: s.autoBackfill, Profiles: s.network.profiles, Every: s.backfillEvery}
-		loops = append(loops, func(ctx context.Context) error { return s.api.Backfill.Heal(ctx, options) })
+		loops = append(loops, func(ctx context.Context) error { return s.api.Backfill.Serve(ctx, s.autoBackfill, s.backfillEvery) })
 	}
-	return func(ctx context.Context) error {
-		if s.replay != "" && hasFollowed(n.Mark) {
-			return errFollowed
-		}
-		if err := n.NoteScope(ctx); err != nil {
-			return err
-		}
-		return together(loops)(ctx)
-	}
+	return together(loops)
 }
 
 // A replay would move such a store's cursor past events that it has yet to get.
 var errFollowed = usage("--replay: this store has followed a stream; name another with --data-dir or --key-prefix, or none for a temporary one")
 
-// hasFollowed looks for the marks that a replay never writes.
-func hasFollowed(mark func(record.MarkName) int64) bool {
-	return mark(record.Began) != 0 || mark(record.CursorHost) != 0
+// mustNotHaveFollowed looks for the marks that a replay never writes.
+func mustNotHaveFollowed(ctx context.Context, s *store.Store) error {
+	marks, err := s.Marks(ctx, record.Began, record.CursorHost)
+	if marks[record.Began].Value != 0 || marks[record.CursorHost].Value != 0 {
+		return errFollowed
+	}
+	return err
 }
 
 // together runs loops until ctx ends or one of them fails.

@@ -79,6 +79,9 @@ func (d *doctorSettings) examineStore(ctx context.Context) []finding {
 		_, _, err = opened.Head(ctx)
 	}
 	readable := fmt.Sprintf("can be read as format %d", store.Format)
+	if err == nil && opened.Older() {
+		readable = fmt.Sprintf("will be migrated to format %d", store.Format)
+	}
 	if d.redisURL == "" && !d.requireRedis {
 		return []finding{judge("store", err, d.dataDir+" "+readable, "check --data-dir, or import a backup into a new one")}
 	}

@@ -13,15 +13,15 @@ import (
 // examineCost compares the month so far, and the store's size, with the free tier.
 func examineCost(ctx context.Context, opened *store.Store, now time.Time) []finding {
 	commands, traffic := record.Spent(now), record.Traffic(now)
-	used, err := readMarks(ctx, opened, commands, traffic)
+	used, err := opened.Marks(ctx, commands, traffic)
 	if err != nil {
 		return []finding{judge("cost", err, "", "allow this user to read the keys under --key-prefix")}
 	}
 	count := func(n int64) string { return fmt.Sprint(n) }
 	return []finding{
-		forecast("commands", used[commands], status.FreeTier.Commands, now, count,
+		forecast("commands", used[commands].Value, status.FreeTier.Commands, now, count,
 			"index fewer --apps, backfill less often, or move to a paid plan"),
-		forecast("traffic", used[traffic], status.FreeTier.Traffic, now, megabytes,
+		forecast("traffic", used[traffic].Value, status.FreeTier.Traffic, now, megabytes,
 			"give the daemon a --cache-dir, run backfill and verify with --url, or move to a paid plan"),
 		examineSize(ctx, opened),
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -91,8 +92,10 @@ and an unblock, the later one wins. The limits on an author do not apply.`,
 				return usage("%w", err)
 			}
 			defer file.Close()
+			var header bytes.Buffer
+			s.role, s.exported = node.Writer, backup.ChoiceOf(io.TeeReader(file, &header))
 			return s.run(verb.Context(), once("the import", func(ctx context.Context, n *node.Node) error {
-				rows, err := backup.Import(ctx, file, n)
+				rows, err := backup.Import(ctx, io.MultiReader(&header, file), n)
 				if err != nil {
 					return err
 				}

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -10,6 +13,8 @@ import (
 	"endorsed/internal/app"
 	"endorsed/internal/apps"
 	"endorsed/internal/apps/semble"
+	"endorsed/internal/record"
+	"endorsed/store"
 )
 
 // catalogSettings say what is indexed.
@@ -17,9 +22,11 @@ type catalogSettings struct {
 	choice       app.Choice
 	semblePrefix string
 	selected     app.Selection
+	told         func(flag string) bool
 }
 
 func (c *catalogSettings) flags(f *pflag.FlagSet) {
+	c.told = f.Changed
 	names := app.Names(apps.All(semble.Prefix))
 	f.StringSliceVar(&c.choice.Apps, "apps", names, "`apps` to run, or "+app.None)
 	f.StringArrayVar(&c.choice.Lexicons, "lexicons", nil, "`directory` or file of lexicons that add or replace collections; repeatable")
@@ -29,10 +36,17 @@ func (c *catalogSettings) flags(f *pflag.FlagSet) {
 }
 
 // selection is worked out, and its warnings logged, once.
-func (c *catalogSettings) selection() (app.Selection, error) {
-	if c.selected.Catalog != nil {
-		return c.selected, nil
+func (c *catalogSettings) selection() (_ app.Selection, err error) {
+	if c.selected.Catalog == nil {
+		c.selected, err = c.choose()
+		for _, warning := range c.selected.Warnings {
+			slog.Warn(warning)
+		}
 	}
+	return c.selected, err
+}
+
+func (c *catalogSettings) choose() (app.Selection, error) {
 	prefix, err := semble.ParsePrefix(c.semblePrefix)
 	if err != nil {
 		return app.Selection{}, usage("--semble-prefix %w", err)
@@ -43,13 +57,63 @@ func (c *catalogSettings) selection() (app.Selection, error) {
 	}
 	selection, err := choice.Select(apps.All(prefix))
 	if err != nil {
-		return selection, usageError{err}
+		return app.Selection{}, usageError{err}
 	}
-	for _, warning := range selection.Warnings {
-		slog.Warn(warning)
-	}
-	c.selected = selection
+	selection.Catalog.Choice.Prefix = c.semblePrefix
 	return selection, nil
+}
+
+func (c *catalogSettings) isTold() bool {
+	return slices.ContainsFunc([]string{"apps", "lexicons", "collections", "known-only", "semble-prefix"}, c.told)
+}
+
+// storedChoice returns nil for a store that has recorded none.
+func (c *catalogSettings) storedChoice(ctx context.Context, s *store.Store) (*record.Choice, error) {
+	own, err := c.selection()
+	if err != nil {
+		return nil, err
+	}
+	return s.Choice(ctx, own.Catalog.Choice, own.Catalog.Offered)
+}
+
+// adopt takes from a store's choice whatever the flags leave open. It fails unless that comes to the same choice.
+func (c *catalogSettings) adopt(stored record.Choice) error {
+	if c.selected.Catalog.ID == stored.ID() {
+		return nil
+	}
+	open := *c
+	if !c.told("apps") {
+		open.choice.Apps = stored.Apps
+	}
+	if len(open.choice.Apps) == 0 {
+		open.choice.Apps = []string{app.None}
+	}
+	if !c.told("collections") {
+		open.choice.Collections = texts(stored.Own)
+	}
+	if !c.told("known-only") {
+		open.choice.KnownOnly = texts(stored.KnownOnly)
+	}
+	if !c.told("semble-prefix") {
+		open.semblePrefix = stored.Prefix
+	}
+	selection, err := open.choose()
+	if err == nil && selection.Catalog.ID == stored.ID() {
+		c.selected = selection
+		return nil
+	}
+	indexes := "--apps " + cmp.Or(strings.Join(stored.Apps, ","), app.None)
+	if len(stored.Own) > 0 {
+		indexes += " and " + strings.Join(texts(stored.Own), ", ") + ", which need their --lexicons"
+	}
+	return usage("this store indexes %s. Only serve changes that: leave out --apps, --collections and --known-only, and run the same release as the daemon", printable(indexes))
+}
+
+func texts[T ~string](names []T) (all []string) {
+	for _, name := range names {
+		all = append(all, string(name))
+	}
+	return all
 }
 
 // directories splits lists at their commas, but leaves alone a directory with one

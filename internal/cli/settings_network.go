@@ -48,7 +48,7 @@ func (n *networkSettings) runner(loaded *node.Node, client *network.Client) *bac
 	return &backfill.Runner{
 		Index: loaded, Network: client, Profiles: n.profiles, Skips: loaded.Skips,
 		Collections: loaded.Catalog.Listed(), KnownOnly: loaded.Catalog.KnownOnly(), Singles: loaded.Catalog.Singles(),
-		Scope: loaded.Catalog.Scope(),
+		Choice: loaded.Catalog.ID,
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"endorsed/internal/ingest"
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 	"endorsed/store"
 )
 
@@ -22,7 +22,10 @@ type nodeSettings struct {
 	limits   ingest.Limits
 	cacheDir string
 	// afresh is for the verbs that look for damage, which a cache would hide.
-	afresh   bool
+	afresh bool
+	role   node.Role
+	// exported is the choice of an export, for a store that has none.
+	exported *record.Choice
 	patience time.Duration // if not usualPatience
 }
 
@@ -49,7 +52,7 @@ func (n *nodeSettings) config() (node.Config, error) {
 		return node.Config{}, usage("the --author-max limits cannot be negative")
 	}
 	selection, err := n.selection()
-	config := node.Config{Catalog: selection.Catalog, Limits: n.limits, Afresh: n.afresh}
+	config := node.Config{Catalog: selection.Catalog, Limits: n.limits, Afresh: n.afresh, Role: n.role}
 	config.CacheDir = cmp.Or(n.cacheDir, filepath.Join(n.dataDir, "cache"))
 	return config, err
 }
@@ -65,11 +68,20 @@ func openNode(s *store.Store, config node.Config) (*node.Node, error) {
 // run loads a node, calls work and stores what work has queued. A node waits for
 // its store for ever, so run gives up in its place.
 func (n *nodeSettings) run(ctx context.Context, work func(context.Context, *node.Node) error) error {
-	config, err := n.config()
-	if err != nil {
+	if _, err := n.config(); err != nil {
 		return err
 	}
 	return n.use(ctx, func(s *store.Store) error {
+		stored, err := n.storedChoice(ctx, s)
+		if stored != nil && err == nil {
+			err = n.adopt(*stored)
+		} else if n.exported != nil {
+			_ = n.adopt(*n.exported) // or else the flags stand
+		}
+		if err != nil {
+			return err
+		}
+		config, _ := n.config()
 		loaded, err := openNode(s, config)
 		if err != nil {
 			return err
@@ -77,12 +89,7 @@ func (n *nodeSettings) run(ctx context.Context, work func(context.Context, *node
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go func() { cancel(watch(ctx, loaded, cmp.Or(n.patience, usualPatience))) }()
-		err = loaded.Run(ctx, func(ctx context.Context) error {
-			if loaded.FollowedOtherwise() {
-				slog.Warn("this store's daemon indexes other collections than this run; give both the same --apps, --lexicons, --collections and --known-only")
-			}
-			return work(ctx, loaded)
-		})
+		err = loaded.Run(ctx, func(ctx context.Context) error { return work(ctx, loaded) })
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}

@@ -36,7 +36,7 @@ func TestAVerbGivesUpOnAStoreThatKeepsItWaiting(t *testing.T) {
 					redis.Stop()
 				}
 				// A store's first commit is not held to maxmemory.
-				return errors.Join(n.Commit(ctx, record.Owe{DID: "did:web:a.example"}), n.Commit(ctx, record.Owe{DID: "did:web:b.example"}))
+				return errors.Join(n.Commit(ctx, record.Enqueue{DID: "did:web:a.example"}), n.Commit(ctx, record.Enqueue{DID: "did:web:b.example"}))
 			})
 			if err == nil || !strings.HasPrefix(err.Error(), "gave up") || !strings.Contains(err.Error(), reason) {
 				t.Errorf("got %v", err)

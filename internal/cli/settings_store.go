@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"endorsed/internal/record"
 	"endorsed/store"
 )
 
@@ -68,21 +67,6 @@ func (s *storeSettings) use(ctx context.Context, do func(*store.Store) error) er
 		return s.blame(err)
 	}
 	return do(opened)
-}
-
-// readMarks is for a verb that loads no index.
-func readMarks(ctx context.Context, s *store.Store, names ...record.MarkName) (map[record.MarkName]int64, error) {
-	keys := make([]record.Key, len(names))
-	for i, name := range names {
-		keys[i] = record.Mark{Name: name}.Key()
-	}
-	rows, err := s.Get(ctx, keys)
-	marks := map[record.MarkName]int64{}
-	for _, row := range rows {
-		mark, _ := row.(record.Mark)
-		marks[mark.Name] = mark.Value
-	}
-	return marks, err
 }
 
 // blame names the setting behind a store that cannot be used.

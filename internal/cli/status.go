@@ -40,7 +40,7 @@ func (c *clientSettings) status(verb *cobra.Command) (status.Report, error) {
 	}
 	err = c.run(verb.Context(), func(_ context.Context, n *node.Node) error {
 		report = status.Report{
-			Health: status.Of(n, collector.Status{State: status.Off}), Version: version(), StoreID: c.id(),
+			Health: status.Of(n, collector.Status{State: status.Off}, status.Repairs{}), Version: version(), StoreID: c.id(),
 			Apps: app.Names(c.selected.Apps), Records: n.Counts(),
 		}
 		return nil
@@ -60,7 +60,8 @@ func printStatus(out io.Writer, r status.Report) error {
 		row("apps", r.Apps...)
 		row("stream", string(r.Stream.State), r.Stream.Host, trouble(r.Stream))
 	}
-	row("complete", strconv.FormatBool(r.Complete))
+	row("complete", append([]string{strconv.FormatBool(r.Complete)}, r.Incomplete...)...)
+	row("repos", fmt.Sprintf("%d known, %d unread, %d unavailable", r.Total, r.Unread, r.Unavailable))
 	row("store", r.Store.State, r.Store.Reason, fmt.Sprintf("%d commands this month", r.Store.CommandsThisMonth))
 	row("bytes", megabytes(r.Store.SizeBytes)+" stored", megabytes(r.Store.BytesThisMonth)+" of traffic this month")
 	if r.LagSeconds == nil {

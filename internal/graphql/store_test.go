@@ -30,7 +30,7 @@ func (r *rig) idle() *rig {
 	r.t.Cleanup(func() { _ = s.Close() })
 	n, err := node.Open(s, node.Config{Catalog: r.Catalog, CacheDir: r.t.TempDir()})
 	testkit.Must(r.t, err)
-	if err := n.Load(r.t.Context()); err != nil {
+	if _, err := n.Load(r.t.Context()); err != nil {
 		r.t.Fatal(err)
 	}
 	return serve(r.t, &nodetest.Node{Node: n, Redis: r.Redis}, func(*app.Host) {})

@@ -11,17 +11,21 @@ import (
 const (
 	storedBit = iota // false while only the account's records have been loaded
 	blockedBit
+	identityBit
+	profileBit
+	triedBit
+	unavailableBit
 )
 
 // appendActor begins with what readers ask for.
 func appendActor(data []byte, a record.Actor, stored bool) []byte {
-	data = append(appendBits(data, stored, a.Blocked), byte(a.Owed))
+	data = append(appendBits(data, stored, a.Blocked, a.Task.Identity, a.Task.Profile, a.Task.Tried, a.Task.Unavailable), byte(a.Task.Repo))
 	data = appendText(appendText(appendText(data, a.Status), a.Handle), a.PDS)
 	data = appendText(appendText(data, a.Erased), a.Sync.Rev)
 	data = appendText(appendText(appendText(data, a.HiddenBy), a.Rewind.Left), a.Rewind.Resumed)
 	for _, n := range [...]int64{
 		a.IdentityStamp.At, a.IdentityStamp.Seq, a.IdentityStamp.Arrived, a.StatusStamp.At, a.StatusStamp.Seq, a.StatusStamp.Arrived,
-		int64(a.Sync.Digest), a.Due, a.Since, a.BlockDecided,
+		int64(a.Sync.Digest), a.Task.Due, a.Task.FailingSince, a.Since, a.BlockDecided,
 	} {
 		data = appendNumber(data, n)
 	}
@@ -34,8 +38,10 @@ func appendActor(data []byte, a record.Actor, stored bool) []byte {
 // readStanding reads an actor as far as its identity.
 func readStanding(value *unread) (a record.Actor) {
 	a.Blocked = value.bit(blockedBit)
+	a.Task.Identity, a.Task.Profile = value.bit(identityBit), value.bit(profileBit)
+	a.Task.Tried, a.Task.Unavailable = value.bit(triedBit), value.bit(unavailableBit)
 	if start := value.take(2); len(start) == 2 {
-		a.Owed = record.Debts(start[1])
+		a.Task.Repo = record.RepoState(start[1])
 	}
 	a.Status = record.Status(value.text())
 	a.Handle = syntax.Handle(value.text())
@@ -56,7 +62,8 @@ func (e Entry) actor() record.Actor {
 	a.IdentityStamp = record.Stamp{At: value.number(), Seq: value.number(), Arrived: value.number()}
 	a.StatusStamp = record.Stamp{At: value.number(), Seq: value.number(), Arrived: value.number()}
 	a.Sync.Digest = uint64(value.number())
-	a.Due = value.number()
+	a.Task.Due = value.number()
+	a.Task.FailingSince = value.number()
 	a.Since = value.number()
 	a.BlockDecided = value.number()
 	for value != "" {
@@ -85,10 +92,5 @@ func (s *stager) addActor(a record.Actor, stored bool) {
 	}
 	for _, word := range handleWords(a.Handle) {
 		s.postWord(word)
-	}
-	for debt := record.Debts(1); debt != 0; debt <<= 1 {
-		if a.Owes(debt) {
-			s.Place(numbered(debts, int(debt)), a.Due)
-		}
 	}
 }

@@ -3,12 +3,10 @@ package index
 import (
 	"cmp"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
 
@@ -20,6 +18,7 @@ func (d *draft) replaceActor(old, next Entry, wasShown bool) {
 	if !next.Exists() {
 		d.unsure[did] = true
 	}
+	d.flagTask(next)
 	d.showActor(next, did, wasShown || !old.Exists())
 }
 
@@ -39,32 +38,23 @@ func (d *draft) settleActors() {
 	d.seat(actorTable, blanks.finish())
 }
 
-func (s *Snapshot) holders(handle syntax.Handle) iter.Seq[Entry] {
+// withHandle returns the holder of a handle, if any.
+func (s *Snapshot) withHandle(handle string) Entry {
 	t := &s.tables[actorTable]
-	return t.posted(t.key(handles, string(handle)), held)
+	for e := range t.posted(t.key(handles, string(syntax.Handle(strings.TrimPrefix(handle, "@")).Normalize())), held) {
+		return e
+	}
+	return Entry{}
 }
 
-// Holders returns the accounts that have a handle.
-func (x *Index) Holders(handle syntax.Handle) (dids []syntax.DID) {
+// Holder returns the account that has a handle, or "".
+func (x *Index) Holder(handle syntax.Handle) syntax.DID {
 	s := x.acquire()
 	defer s.Release()
-	for e := range s.holders(handle) {
-		dids = append(dids, e.actor().DID)
+	if e := s.withHandle(string(handle)); e.Exists() {
+		return syntax.DID(strings.Clone(e.doc.Name()))
 	}
-	return dids
-}
-
-// withHandle returns the holder of a handle, if any. A store of an earlier release
-// may have several until its next backfill, and then the latest identity event wins.
-func (s *Snapshot) withHandle(handle string) Entry {
-	claimants := slices.Collect(s.holders(syntax.Handle(strings.TrimPrefix(handle, "@")).Normalize()))
-	if len(claimants) == 0 {
-		return Entry{}
-	}
-	return slices.MaxFunc(claimants, func(first, second Entry) int {
-		a, b := first.actor(), second.actor()
-		return cmp.Or(cmp.Compare(a.IdentityStamp.At, b.IdentityStamp.At), cmp.Compare(a.DID, b.DID))
-	})
+	return ""
 }
 
 // Authored yields every entry of a repo, hidden ones and tombstones included.
@@ -87,9 +77,22 @@ func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
 	defer s.Release()
 	versions := map[record.Ref]record.Held{}
 	for e := range s.Authored(string(did)) {
-		versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt()}
+		versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt(), Streamed: !e.Listed(), Size: e.Size()}
 	}
 	return versions
+}
+
+// Stored returns the row that is held of a record. It has only its Ref if there is none.
+func (x *Index) Stored(ref record.Ref) record.Record {
+	s := x.acquire()
+	defer s.Release()
+	e := s.Entry(ref.URI)
+	if !e.Exists() {
+		return record.Record{Ref: ref}
+	}
+	r := e.Header()
+	r.Body = strings.Clone(e.Body())
+	return r
 }
 
 // Actor returns a known account.
@@ -117,27 +120,4 @@ func (x *Index) Actors() []record.Actor {
 		actors = append(actors, e.actor())
 	}
 	return actors
-}
-
-// Debtors returns up to limit accounts that owe any of owed by now, the longest due first.
-// skip may be nil, and must not keep its DID.
-func (x *Index) Debtors(owed record.Debts, limit int, skip func(syntax.DID) bool) (due []record.Actor) {
-	s := x.acquire()
-	defer s.Release()
-	t, now := &s.tables[actorTable], x.now().UnixMicro()
-	var keys []segment.Key
-	for debt := record.Debts(1); debt != 0; debt <<= 1 {
-		if owed&debt != 0 {
-			keys = append(keys, numbered(debts, int(debt)))
-		}
-	}
-	for at, e := range t.rising(held, nil, keys...) {
-		if at > now || len(due) == limit {
-			break
-		}
-		if skip == nil || !skip(syntax.DID(e.doc.Name())) {
-			due = append(due, e.actor())
-		}
-	}
-	return due
 }

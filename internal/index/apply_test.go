@@ -139,6 +139,6 @@ func TestAReloadDropsRowsOnlyOnceItIsWhole(t *testing.T) {
 		puts[n].Row = record.Mark{Name: record.MarkName(fmt.Sprint(n)), Value: 1}
 	}
 	x.Apply(nil, x.Stage(puts), index.Step{})
-	reload(x.Index, puts[:1], func() { Same(t, "marks meanwhile", len(x.MarkNames("")), len(puts)) })
-	Same(t, "marks", x.MarkNames(""), []record.MarkName{"0"})
+	reload(x.Index, puts[:1], func() { Same(t, "marks meanwhile", len(x.MarkNames()), len(puts)) })
+	Same(t, "marks", x.MarkNames(), []record.MarkName{"0"})
 }

@@ -52,7 +52,7 @@ func (b *Batch) add(put *Put) {
 		}
 		b.size += len(row.Body) + listBytes*(len(put.Facts.Links)+len(put.Facts.Terms)+len(put.Facts.Tokens))
 	case record.Actor:
-		place, put = actorTable, &Put{Row: row.Reopened(b.index.now().UnixMicro())}
+		place = actorTable
 	case record.Label:
 		place = labelTable
 	}

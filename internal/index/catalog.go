@@ -14,6 +14,11 @@ type Catalog struct {
 	All []*record.Collection
 	// Digest differs between two catalogs of one release that may index a row differently.
 	Digest [32]byte
+	// Choice is what a store records of it, and ID is that choice's.
+	Choice record.Choice
+	ID     int64
+	// Offered has the collections that each app would bring, whether it is on or not.
+	Offered map[string][]syntax.NSID
 
 	places map[syntax.NSID]int // in All
 	rules  map[syntax.NSID]Rules
@@ -32,6 +37,16 @@ func NewCatalog(collections []*record.Collection, rules map[syntax.NSID]Rules) *
 	}
 	slices.SortFunc(c.profiles, func(a, b int) int { return rules[collections[b].NSID].Profile - rules[collections[a].NSID].Profile })
 	return c
+}
+
+// Settle works out the Choice, once the collections' traits are final.
+func (c *Catalog) Settle(apps []string) {
+	c.Choice = record.Choice{
+		Apps: apps, Collections: c.Streamed(),
+		KnownOnly: c.having(func(collection *record.Collection) bool { return collection.KnownOnly }),
+		Own:       c.having(func(collection *record.Collection) bool { return !collection.BuiltIn }),
+	}
+	c.ID = c.Choice.ID()
 }
 
 // Get returns a collection, or nil if it is not indexed.

@@ -104,7 +104,10 @@ func FuzzActorAndLabelRows(f *testing.F) {
 			DID: someRef.DID(), Identity: record.Identity{Handle: syntax.Handle(second), PDS: third}, Status: record.Status(first), Blocked: flag,
 			IdentityStamp: record.Stamp{At: next(), Seq: next(), Arrived: next()}, StatusStamp: record.Stamp{At: next(), Seq: next(), Arrived: next()},
 			Erased: syntax.TID(first + second), Sync: record.Sync{Rev: syntax.TID(second + third), Digest: uint64(next())},
-			Owed: record.Debts(small), Due: next(), Since: next(),
+			Since: next(), Task: record.Task{
+				Work: record.Work{Repo: record.RepoState(small), Identity: small&1 != 0, Profile: small&2 != 0},
+				Due:  next(), FailingSince: next(), Tried: small&4 != 0, Unavailable: small&8 != 0,
+			},
 		}
 		for range small % 4 {
 			actor.Shed = append(actor.Shed, uint64(next()))

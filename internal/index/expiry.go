@@ -116,7 +116,7 @@ func (x expiry) actorExpired(a record.Actor) bool {
 	if a.Blocked || a.BlockDecided != 0 || len(a.Shed) > 0 || a.Since > x.horizon {
 		return false
 	}
-	if a.Owes(record.OweRepo|record.OweRefetch) && a.Due > x.horizon {
+	if a.Task.Repo != record.Current && a.Status == record.Active && (a.Task.Tried || a.Task.Due > x.horizon) {
 		return false // the listing may yet find records
 	}
 	// Counting these reads a few small tables, where finding another record would read a page of a large one.

@@ -1,6 +1,11 @@
 package index
 
-import "context"
+import (
+	"context"
+	"strings"
+
+	"endorsed/internal/record"
+)
 
 // A Footprint counts what an index holds, to show that memory returns.
 type Footprint struct{ Records, OtherRows, Docs, Bytes, Flags, Authors int }
@@ -32,3 +37,13 @@ func (x *Index) Footprint() Footprint {
 
 // Logged counts the commits that an index holds.
 func (x *Index) Logged() int { return int(x.current.Load().tables[logTable].flag(held).Count()) }
+
+// MarkNames lists the marks that an index serves.
+func (x *Index) MarkNames() (names []record.MarkName) {
+	s := x.acquire()
+	defer s.Release()
+	for e := range s.tables[markTable].Held {
+		names = append(names, record.MarkName(strings.Clone(e.doc.Name())))
+	}
+	return names
+}

@@ -134,9 +134,9 @@ func deepAnswers(t *testing.T, x *index.Index) []string {
 		did := simnet.DID(n)
 		reached, truncated := certified.Closure(s, did, 3, nil)
 		events, more := certified.Feed(s, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{did}, First: 20})
-		say(reached, truncated, len(events), more, s.Issuer(did).DID, s.Takedowns(did), x.Debtors(record.OweRepo, 10, nil))
+		say(reached, truncated, len(events), more, s.Issuer(did).DID, s.Takedowns(did), x.CountQueued(record.FirstWork))
 	}
-	say(nodetest.SetsOf(x), x.Mark(record.Cursor), x.MarkNames(""))
+	say(nodetest.SetsOf(x), x.Mark(record.Cursor), x.MarkNames(), x.Standing())
 	for n := range uint64(loggedCommits + 1) {
 		after, _ := s.CommitAfter(record.Position{Offset: n})
 		at, _ := s.CommitAt(record.Position{Offset: n})

@@ -28,7 +28,6 @@ const (
 	subjects // what a label is on, or a member is of
 	handles
 	orders // a whole table, by one of its times
-	debts
 	folded // the first of one for each column, whose text is in lower case
 )
 

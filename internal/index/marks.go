@@ -3,11 +3,18 @@ package index
 import (
 	"strings"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/record"
 )
 
+var ofLabelers = numbered(orders, 0)
+
 func (s *stager) addMark(mark record.Mark) {
-	s.add(string(mark.Name), string(mark.Name), appendNumber(s.value, mark.Value), "")
+	s.add(string(mark.Name), string(mark.Name), appendNumber(s.value, mark.Value), mark.Text)
+	if mark.Name.Labeler() != "" {
+		s.Post(ofLabelers)
+	}
 }
 
 // number reads a row that is one number. The zero Entry has zero.
@@ -31,14 +38,18 @@ func (x *Index) Mark(name record.MarkName) int64 {
 	return s.Mark(name)
 }
 
-// MarkNames lists the stored marks whose names have a prefix.
-func (x *Index) MarkNames(prefix record.MarkName) (found []record.MarkName) {
-	s := x.acquire()
-	defer s.Release()
-	for e := range s.tables[markTable].Held {
-		if strings.HasPrefix(e.doc.Name(), string(prefix)) {
-			found = append(found, record.MarkName(strings.Clone(e.doc.Name())))
-		}
+// Labelers lists those that have any mark, some twice.
+func (s *Snapshot) Labelers() (labelers []syntax.DID) {
+	for e := range s.tables[markTable].posted(ofLabelers, held) {
+		labelers = append(labelers, record.MarkName(strings.Clone(e.doc.Name())).Labeler())
 	}
-	return found
+	return labelers
+}
+
+// Choice returns the store's, or nil if it has recorded none.
+func (s *Snapshot) Choice() *record.Choice {
+	if e := s.tables[markTable].find(string(record.Chosen)); e.Exists() {
+		return record.ChoiceIn(record.Mark{Text: e.Body()})
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"sync"
 	"sync/atomic"
 
 	"github.com/bits-and-blooms/bitset"
@@ -37,8 +38,9 @@ type Snapshot struct {
 	head      Head
 	moved     chan struct{}
 
-	readers *atomic.Int32 // being current counts as one, and so does being served
-	health  *health
+	readers  *atomic.Int32 // being current counts as one, and so does being served
+	health   *health
+	standing func() Standing
 	// partial is set from a Restart until the index has a head again.
 	partial bool
 }
@@ -79,7 +81,7 @@ func (s *Snapshot) Release() {
 
 // seal gives a finished snapshot its first reader.
 func (s *Snapshot) seal() {
-	s.readers = new(atomic.Int32)
+	s.readers, s.standing = new(atomic.Int32), sync.OnceValue(s.judge)
 	s.readers.Store(1)
 	for p := range s.parts {
 		p.Hold()
@@ -171,6 +173,12 @@ func (s *Snapshot) collections(yield func(*Table) bool) {
 // Entry returns what is held for a URI, hidden records and tombstones included.
 func (s *Snapshot) Entry(uri string) Entry {
 	return s.Table(record.Ref{URI: uri}.Collection()).find(uri)
+}
+
+// Stores reports whether the store has a row.
+func (s *Snapshot) Stores(key record.Key) bool {
+	e := s.row(key)
+	return e.Exists() && (key.Space != record.Actors || e.row().is(storedBit))
 }
 
 // row returns the entry of any stored row.

@@ -20,7 +20,7 @@ func actor(n *nodetest.Node, did string) record.Actor {
 }
 
 func settle(n *nodetest.Node, did string) {
-	n.MustCommit(record.Visit{Before: actor(n, did), Paid: record.OweIdentity | record.OweRepo | record.OweProfile})
+	n.MustCommit(record.Visit{Before: actor(n, did), Task: &record.Task{}})
 }
 
 func TestAnInactiveAccountIsHiddenUntilItReturns(t *testing.T) {
@@ -31,7 +31,7 @@ func TestAnInactiveAccountIsHiddenUntilItReturns(t *testing.T) {
 	expectSets(t, n, sets{fern: {b}})
 	n.Feed(simnet.Account(at(5), a, ""))
 	expectSets(t, n, sets{fern: {a, b}, moss: {a}})
-	testkit.Equal(t, "debts after the return", actor(n, a).Owed, record.OweRepo)
+	testkit.Equal(t, "work after the return", actor(n, a).Task.Work, record.Work{Repo: record.Unread})
 
 	n.Feed(simnet.Arriving(at(60), simnet.Account(at(3), a, "deactivated"))) // replayed by another host
 	expectSets(t, n, sets{fern: {a, b}, moss: {a}})
@@ -56,19 +56,19 @@ func TestDeletionErasesAnAccountInPiecesAndForGood(t *testing.T) {
 func TestAVisitKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
 	n := nodetest.Start(t, node.Config{})
 	n.Feed(endorse(1, a, "k", fern))
-	testkit.Equal(t, "debts of a new author", actor(n, a).Owed, record.OweRepo|record.OweProfile)
+	testkit.Equal(t, "work for a new author", actor(n, a).Task.Work, record.FirstWork)
 	before := actor(n, a)
 	n.Feed(simnet.Account(at(2), a, "takendown"), simnet.Identity(at(3), a))
 	n.MustCommit(record.Visit{
-		Before: before, Status: new(record.Active), Identity: &record.Identity{Handle: "old.example"}, Paid: record.OweIdentity | record.OweRepo,
+		Before: before, Status: new(record.Active), Identity: &record.Identity{Handle: "old.example"}, Task: &record.Task{},
 	})
 	after := actor(n, a)
-	if after.Status != "takendown" || after.Handle != "" || after.Owed&record.OweIdentity == 0 {
+	if after.Status != "takendown" || after.Handle != "" || !after.Task.Identity {
 		t.Fatalf("a stale visit left %+v", after)
 	}
 	settle(n, a)
 	n.Feed(simnet.Identity(at(3), a))
-	testkit.Equal(t, "debts after a replay", actor(n, a).Owed, 0)
+	testkit.Equal(t, "work after a replay", actor(n, a).Task.Work, record.Work{})
 }
 
 func TestOnlyKnownAccountsKeepABlueskyProfile(t *testing.T) {

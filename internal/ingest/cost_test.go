@@ -33,7 +33,7 @@ func following(t *testing.T, config node.Config) (*nodetest.Node, func(last int6
 	send := func(last int64, frames ...[]byte) int {
 		before := n.Redis.Billed()
 		source.Append(frames...)
-		awaitQuiet(t, n, func() bool { return n.Position() == last })
+		awaitQuiet(t, n, func() bool { return n.Vitals().Cursor == last })
 		return n.Redis.Billed() - before
 	}
 	send(at(1), endorse(1, a, "first", "first.example")) // loads the script
@@ -46,7 +46,7 @@ func awaitQuiet(t *testing.T, n *nodetest.Node, done func() bool) {
 	t.Helper()
 	testkit.Eventually(t, func() error {
 		if !done() || !strings.Contains(n.Redis.Info(t.Context(), "clients").Val(), "blocked_clients:1") {
-			return fmt.Errorf("still busy at %d", n.Position())
+			return fmt.Errorf("still busy at %d", n.Vitals().Cursor)
 		}
 		return nil
 	})

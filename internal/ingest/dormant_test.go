@@ -98,16 +98,7 @@ func TestAnAccountGoesWithAllThatWasKeptBecauseItWasKnown(t *testing.T) {
 	testkit.Equal(t, "known", known, false)
 }
 
-func TestATakedownOfADormantRecordLeavesTheSetsBehind(t *testing.T) {
-	whole := nodetest.Start(t, node.Config{})
-	whole.Feed(endorse(1, a, "k", fern))
-	whole.Stop()
-	narrow := nodetest.Join(t, whole.Redis, node.Config{Catalog: sembleAlone})
-	narrow.MustCommit(record.Restore{Row: record.Label{Src: syntax.DID(b), URI: uri(a, "k"), Val: record.Takedown, Enforced: true}})
-	testkit.Equal(t, "the mark", narrow.Mark(record.SetsBehind), 1)
-}
-
-func TestErasingDormantRecordsCostsOneCommit(t *testing.T) {
+func TestErasingDormantRecordsSearchesNoStore(t *testing.T) {
 	whole := nodetest.Start(t, node.Config{})
 	var frames [][]byte
 	var deletions []record.Change
@@ -118,10 +109,8 @@ func TestErasingDormantRecordsCostsOneCommit(t *testing.T) {
 	whole.Feed(frames...)
 	whole.Stop()
 	narrow := nodetest.Join(t, whole.Redis, node.Config{Catalog: sembleAlone})
-	before := narrow.Store.Commands()
+	scans := whole.Redis.Calls("scan")
 	narrow.MustCommit(deletions[1:]...)
-	if spent := narrow.Store.Commands() - before; spent > 8 {
-		t.Errorf("it took %d commands", spent)
-	}
+	testkit.Equal(t, "scans", whole.Redis.Calls("scan"), scans)
 	testkit.Equal(t, "records", len(whole.Redis.Keys(t.Context(), "endorse:db:row:r:*").Val()), 1)
 }

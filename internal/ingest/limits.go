@@ -36,6 +36,11 @@ func (l Limits) reached(u index.Usage) bool {
 	return l.Records > 0 && u.Rows >= l.Records || l.Bytes > 0 && u.Bytes >= l.Bytes
 }
 
+// refusesEdit keeps a record from growing once its author is past the limit.
+func (l Limits) refusesEdit(u index.Usage, oldSize, size int) bool {
+	return size > oldSize+changeBytes && l.Bytes > 0 && u.Bytes >= l.Bytes
+}
+
 // budgets has a token bucket for each recent author. It starts full with the process.
 type budgets struct {
 	burst   int

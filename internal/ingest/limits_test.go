@@ -27,7 +27,7 @@ func TestABlockErasesAndRefusesUntilLifted(t *testing.T) {
 	testkit.Equal(t, "unwanted", n.Unwanted(listed(4, "k", fern)), true)
 
 	n.MustCommit(record.Block{DID: syntax.DID(a)})
-	testkit.Equal(t, "debts", actor(n, a).Owed, record.OweRepo|record.OweProfile)
+	testkit.Equal(t, "work", actor(n, a).Task.Work, record.FirstWork)
 	n.MustCommit(listed(4, "k", fern))
 	expectSets(t, n, sets{fern: {a, b}})
 }
@@ -64,9 +64,9 @@ func TestABusyAuthorWaitsForABackfill(t *testing.T) {
 		n.Feed(endorse(i, a, fmt.Sprint("k", i), fmt.Sprint(i, ".example")))
 	}
 	testkit.Equal(t, "records within the budget", len(n.Held(syntax.DID(a))), 4)
-	testkit.Equal(t, "due now", len(n.Debtors(record.OweRepo, 10, nil)), 0)
+	testkit.Equal(t, "due now", actor(n, a).Task.Due <= n.Now().UnixMicro(), false)
 	c.advance(25 * time.Hour)
-	testkit.Equal(t, "due the next day", len(n.Debtors(record.OweRepo, 10, nil)), 1)
+	testkit.Equal(t, "due the next day", actor(n, a).Task.Due <= n.Now().UnixMicro(), true)
 	n.MustCommit(listed(20, "k9", "9.example"))
 	n.Feed(endorse(21, b, "k", "9.example"))
 	testkit.Equal(t, "endorsers", n.Sets()["9.example"], []string{a, b})

@@ -37,7 +37,8 @@ type plan struct {
 	reset     []record.MarkName // marks that may move back
 	drops     []record.Key      // other than records
 	support   map[membership]int
-	rewrites  map[string]bool
+	rewrites  map[string]bool // whether to clear each
+	rows      int64           // the records gained
 	events    []record.Event
 	trimLog   uint64
 
@@ -99,11 +100,15 @@ func (p *plan) apply(it *item) bool {
 	case record.IdentityEvent:
 		p.identityEvent(c)
 	case record.Resync:
-		p.recheck(p.account(c.DID), record.OweAfresh)
+		p.recheck(p.account(c.DID), readInFull)
 	case record.Visit:
 		return p.visit(c)
-	case record.Owe:
-		p.know(c.DID).owe(c.Debts, p.now)
+	case record.Enqueue:
+		p.know(c.DID).enqueue(c.Work, p.now)
+	case record.Choose:
+		p.choose()
+	case record.Loss:
+		p.noteLoss(c)
 	case record.Block:
 		return p.block(c)
 	case record.Label:
@@ -113,7 +118,7 @@ func (p *plan) apply(it *item) bool {
 	case record.Restore:
 		return p.restore(c.Row, it.facts)
 	case record.Rewrite:
-		p.rewrites[c.Subject] = true
+		p.rewrites[c.Subject] = p.rewrites[c.Subject] || c.Clear
 	case record.Expire:
 		return p.expire(c.Key)
 	case record.TrimLog:
@@ -127,12 +132,6 @@ func (p *plan) mark(name record.MarkName) int64 {
 		return value
 	}
 	return p.snapshot.Mark(name)
-}
-
-// noteGap has every repo read again. It rides with the next commit, unless the store says that it is complete.
-func (p *plan) noteGap() {
-	p.urgent = p.urgent || p.index.Catalog.Covered(p.mark)
-	p.marks[record.Gap] = record.NextGap(p.mark(record.Gap), p.now)
 }
 
 // add counts towards a mark.
@@ -173,11 +172,8 @@ func (p *plan) worthCommitting() bool {
 
 // finish returns the commit, less its rows, and the rows for the index.
 func (p *plan) finish() (*store.Commit, []index.Put) {
-	if p.leavesSetsBehind() {
-		p.marks[record.SetsBehind] = 1
-	}
 	commit := &store.Commit{At: p.now, Drops: p.drops, Sets: p.setChanges(), Events: p.events, TrimLog: p.trimLog}
-	commit.Complete = p.index.Catalog.SetsComplete(p.mark)
+	commit.Complete = p.vouches()
 	puts := make([]index.Put, 0, len(p.records)+len(p.accounts)+len(p.labels)+len(p.marks))
 	for _, a := range p.accounts {
 		if a.changed() {
@@ -196,11 +192,14 @@ func (p *plan) finish() (*store.Commit, []index.Put) {
 		puts = append(puts, index.Put{Row: label})
 	}
 	for name, value := range p.marks {
-		if name == record.Cursor {
+		switch name {
+		case record.Cursor:
 			commit.Cursor = value
-		} else {
+		case record.Chosen:
+			puts = append(puts, index.Put{Row: p.index.Catalog.Choice.Mark()})
+		default:
 			puts = append(puts, index.Put{Row: record.Mark{Name: name, Value: value}})
 		}
 	}
-	return commit, puts
+	return commit, p.countRows(puts)
 }

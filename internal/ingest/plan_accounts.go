@@ -21,31 +21,37 @@ func (a *account) changed() bool {
 	return a.known && (!a.wasKnown || !a.Equal(&a.before))
 }
 
-// owe gives Due a new value, so that a visit already under way cannot settle the debt.
-func (a *account) owe(debts record.Debts, now int64) {
-	a.Owed, a.Due = a.Owed|debts, max(now, a.Due+1)
+// The work that events call for.
+var (
+	readRepo   = record.Work{Repo: record.Unread}
+	readInFull = record.Work{Repo: record.Doubted}
+	resolveDID = record.Work{Identity: true}
+)
+
+func (a *account) enqueue(work record.Work, now int64) {
+	a.Task.Work, a.Task.Due, a.Task.Tried = a.Task.With(work), max(now, a.Task.Due+1), false
 }
 
 // postpone changes nothing when repeated, so a flood costs one commit. For that
-// reason a visit that begins before Due pays nothing.
-func (a *account) postpone(debts record.Debts, now int64) {
-	a.Owed |= debts
-	if a.Due <= now {
-		a.Due = now + postponement.Microseconds()
+// reason a visit that begins before Due settles nothing.
+func (a *account) postpone(work record.Work, now int64) {
+	a.Task.Work, a.Task.Tried = a.Task.With(work), false
+	if a.Task.Due <= now {
+		a.Task.Due = now + postponement.Microseconds()
 	}
 }
 
 // recheck has the network asked about a known account, at that account's expense.
-func (p *plan) recheck(a *account, debts record.Debts) {
+func (p *plan) recheck(a *account, work record.Work) {
 	switch {
 	case !a.known || a.Blocked:
 	case p.overBudget(a.DID):
-		a.postpone(debts, p.now)
+		a.postpone(work, p.now)
 	default:
-		if a.Due == a.before.Due {
+		if a.Task.Due == a.before.Task.Due {
 			p.charges[a.DID] += commitCommands // for the visit that follows
 		}
-		a.owe(debts, p.now)
+		a.enqueue(work, p.now)
 	}
 }
 
@@ -69,11 +75,11 @@ func (p *plan) know(did syntax.DID) *account {
 }
 
 // introduce makes an account known. One that a visit has found keeps a Due of
-// zero, so that the same visit settles its debt.
+// zero, so that the same visit settles its task.
 func (p *plan) introduce(a *account, visited bool) {
-	a.Actor, a.known = record.Actor{DID: a.DID, Since: p.now, Owed: record.OweRepo | record.OweProfile}, true
+	a.Actor, a.known = record.Actor{DID: a.DID, Since: p.now, Task: record.Task{Work: record.FirstWork}}, true
 	if !visited {
-		a.Due = p.now
+		a.Task.Due = p.now
 	}
 	// A visit has a later word from the PDS, but not from the relay.
 	if event, ok := p.strangers.Peek(a.DID); ok && (!visited || event.Status.Relayed() == record.ByRelay) {
@@ -100,7 +106,7 @@ func (p *plan) accountEvent(e record.AccountEvent) bool {
 // hear takes the stream's word on an account. That cannot lift PLC's, and what it
 // only passes on from a PDS does not replace the relay's own.
 func (p *plan) hear(a *account, status record.Status) {
-	hider, by := a.Hider(), status.Relayed()
+	hider, by := a.HiddenBy, status.Relayed()
 	if by == record.ByPDS {
 		by = cmp.Or(hider, by)
 	}
@@ -110,9 +116,9 @@ func (p *plan) hear(a *account, status record.Status) {
 	switch {
 	case status != record.Active:
 	case hider == record.ByRelay: // its DID may have ended meanwhile
-		p.recheck(a, record.OweRepo|record.OweIdentity)
+		p.recheck(a, readRepo.With(resolveDID))
 	default: // a PDS sends nothing again, after a return or a move
-		p.recheck(a, record.OweRepo)
+		p.recheck(a, readRepo)
 	}
 }
 
@@ -129,7 +135,7 @@ func (p *plan) eraseUpTo(a *account, rev syntax.TID) bool {
 	}
 	a.Erased = max(a.Erased, rev)
 	if overtaken {
-		p.recheck(a, record.OweRepo)
+		p.recheck(a, readRepo)
 	}
 	return true
 }
@@ -145,7 +151,7 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 	}
 	// The held revs count too, in case the PDS's clock ran ahead.
 	a.Erased, a.Identity, a.Sync, a.Shed = max(a.Erased, p.newestRev(a.DID)), record.Identity{}, record.Sync{}, nil
-	a.Owed = record.OweProfile
+	a.Task = record.Task{Work: record.Work{Profile: true}, Due: a.Task.Due + 1} // for the day that it returns
 	if seen := record.Seen(a.DID); p.snapshot.Mark(seen) != 0 {
 		p.drops = append(p.drops, record.Mark{Name: seen}.Key())
 	}
@@ -153,14 +159,20 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 
 func (p *plan) visit(v record.Visit) bool {
 	a := p.account(v.Before.DID)
+	if v.Introduces {
+		p.know(a.DID)
+	}
 	if !a.known {
 		return true
 	}
+	if v.Task != nil && a.Task.Due == v.Before.Task.Due {
+		a.Task = *v.Task
+	}
+	if v.Reread {
+		a.enqueue(readRepo, p.now)
+	}
 	if v.Status != nil && a.StatusStamp == v.Before.StatusStamp {
 		p.setStatus(a, *v.Status, v.HiddenBy)
-	}
-	if a.Due == v.Before.Due {
-		a.Owed &^= v.Paid
 	}
 	if a.Status == record.Deleted {
 		return p.erase(a, everything, record.AccountErased) // with anything that the visit listed too late
@@ -202,7 +214,7 @@ func (p *plan) decideBlock(a *account, blocked bool, at int64) bool {
 	}
 	if lifted {
 		a.Since = p.now
-		a.owe(record.OweRepo|record.OweProfile, p.now)
+		a.enqueue(record.FirstWork, p.now)
 	}
 	return true
 }

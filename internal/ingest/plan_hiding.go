@@ -15,7 +15,7 @@ func (p *plan) label(label record.Label) {
 	if held && !label.Supersedes(old) {
 		label = old
 	}
-	if p.snapshot.Mark(record.Followed) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
+	if p.snapshot.Mark(record.Led) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
 		label.Enforced = label.Hides(p.now, p.mark)
 	}
 	if held && label == old {

@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"cmp"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
@@ -15,43 +17,33 @@ func (p *plan) identityEvent(e record.IdentityEvent) {
 		if !p.overBudget(a.DID) {
 			a.IdentityStamp = e.Stamp
 		}
-		p.recheck(a, record.OweIdentity)
+		p.recheck(a, resolveDID)
 	}
 	// A handle's old holder gets no event of its own.
-	for _, holder := range p.holders(e.Handle) {
-		if holder != a && !a.Blocked && e.Stamp.After(holder.IdentityStamp) && !p.overBudget(claimants) {
-			holder.IdentityStamp = e.Stamp
-			holder.owe(record.OweIdentity, p.now)
-			p.charges[claimants] += 2 * commitCommands
-		}
+	holder := p.holder(e.Handle)
+	if holder != nil && holder != a && !a.Blocked && e.Stamp.After(holder.IdentityStamp) && !p.overBudget(claimants) {
+		holder.IdentityStamp = e.Stamp
+		holder.enqueue(resolveDID, p.now)
+		p.charges[claimants] += 2 * commitCommands
 	}
 }
 
-// holders returns the accounts that have a handle. Only a store of an earlier release has several.
-func (p *plan) holders(handle syntax.Handle) (holders []*account) {
+// holder returns the account that has a handle, or nil.
+func (p *plan) holder(handle syntax.Handle) *account {
 	if handle == "" {
 		return nil
 	}
-	did, given := p.handles[handle]
-	dids := []syntax.DID{did}
-	if !given {
-		dids = p.index.Holders(handle)
+	if a := p.account(cmp.Or(p.handles[handle], p.index.Holder(handle))); a.Handle == handle {
+		return a
 	}
-	for _, did := range dids {
-		if a := p.account(did); a.Handle == handle {
-			holders = append(holders, a)
-		}
-	}
-	return holders
+	return nil
 }
 
 // giveHandle takes a handle from anyone else. They are resolved again, in case their check was the later one.
 func (p *plan) giveHandle(a *account, handle syntax.Handle) {
-	for _, holder := range p.holders(handle) {
-		if holder != a {
-			holder.Handle = ""
-			p.recheck(holder, record.OweIdentity)
-		}
+	if holder := p.holder(handle); holder != nil && holder != a {
+		holder.Handle = ""
+		p.recheck(holder, resolveDID)
 	}
 	a.Handle, p.handles[handle] = handle, a.DID
 }

@@ -39,28 +39,30 @@ func (c *contest) decide(now int64) verdict {
 	return verdict{ask: c.news}
 }
 
-// held returns the rev to beat. A record without a row is known to be gone as of
-// its account's erasure and the last listing.
+// held returns the rev to beat. A record without a row is known to be gone as of its account's
+// erasure and the last listing, and a row that the listing found is known to be as it is.
 func (c *contest) held() syntax.TID {
 	switch {
-	case c.old != nil:
-		return c.old.Rev
-	case c.single:
+	case c.old == nil && c.single:
 		return c.author.Erased
+	case c.old == nil:
+		return max(c.author.Erased, c.author.Sync.Rev)
+	case c.Listed || c.single && !c.old.Listed || c.author.Sync.Rev <= c.author.Rewind.Left: // the last may be of a history that was left
+		return c.old.Rev
 	}
-	return max(c.author.Erased, c.author.Sync.Rev)
+	return max(c.old.Rev, c.author.Sync.Rev)
 }
 
 func (c *contest) differs() bool {
 	if c.old == nil {
 		return c.CID != ""
 	}
-	return c.CID != c.old.CID
+	return c.CID != c.old.CID || c.Mends
 }
 
 func (c *contest) revives() bool { return c.old != nil && c.old.Deleted() && c.CID != "" }
 
-func (c *contest) inDoubt() bool { return c.author.Owed&record.OweListing != 0 }
+func (c *contest) inDoubt() bool { return c.author.Task.Repo == record.Doubted }
 
 // endsItsCommit guesses whether the write is the later of two that share a rev. Once
 // the repo is to be asked, the commit may have been seen whole, and this be its replay.

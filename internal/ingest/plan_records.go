@@ -93,7 +93,7 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		return // a repo lacks what we lack too
 	}
 	if !w.Listed && !a.Blocked && p.overBudget(a.DID) {
-		a.postpone(record.OweRepo, p.now)
+		a.postpone(readRepo, p.now)
 		p.skip(authorTooBusy, w.URI, nil)
 		return
 	}
@@ -107,9 +107,9 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	c := contest{Write: w, author: a, old: old, single: collection.Single, news: news && !w.Listed}
 	verdict := c.decide(p.now)
 	if verdict.ask {
-		p.recheck(a, record.OweAfresh)
-	} else if verdict.apply && c.news && a.Status != record.Active {
-		p.recheck(a, record.OweRepo) // its return may have been missed
+		p.recheck(a, readInFull)
+	} else if verdict.apply && !w.Listed && a.Status != record.Active {
+		p.recheck(a, readRepo) // its return may have been missed
 	}
 	p.sawOurs = !w.Listed
 	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
@@ -147,7 +147,7 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 	r := record.Record{Ref: w.Ref, Rev: w.Rev, CID: w.CID, IndexedAt: p.now, Listed: w.Listed, Body: w.Body}
 	switch {
 	case r.Deleted():
-	case old.live() && old.CID == r.CID: // the same content, known to hold at a later rev
+	case old.live() && old.CID == r.CID && !w.Mends: // the same content, known to hold at a later rev
 		r.SortAt, r.IndexedAt, r.Listed = old.SortAt, old.IndexedAt, old.Listed
 	default:
 		r.SortAt = min(cmp.Or(facts.CreatedAt, p.now), p.now+record.ClockSkew.Microseconds())
@@ -159,8 +159,8 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 	switch {
 	case r.Body != "" && r.URI == p.portion.bodiless:
 		p.skip(tooLargeToStore, r.URI, nil)
-	case old != nil && len(r.Body) > old.size+changeBytes && p.limits.Bytes > 0 && a.usage.Bytes >= p.limits.Bytes:
-		p.skip(authorFull, r.URI, nil) // past the limit an edit may not grow
+	case old != nil && p.limits.refusesEdit(a.usage, old.size, len(r.Body)):
+		p.skip(authorFull, r.URI, nil)
 	default:
 		return p.newVersion(r, facts)
 	}
@@ -195,7 +195,7 @@ func (p *plan) replace(a *account, old, next *version) {
 	switch {
 	case next.live() && !old.live():
 		p.announce(record.Create, next)
-	case next.live() && next.CID != old.CID:
+	case next.live() && (next.CID != old.CID || next.IndexedAt != old.IndexedAt && next.Body != old.body()):
 		p.announce(record.Update, next).Moved = !slices.Equal(old.parents, next.parents)
 	case old.live() && !next.live():
 		event := p.announce(record.Delete, old)
@@ -209,6 +209,7 @@ func (p *plan) count(a *account, v *version, sign int) {
 	if v == nil {
 		return
 	}
+	p.rows += int64(sign)
 	a.usage.Rows += sign
 	a.usage.Bytes += sign * v.size
 	if v.subject != "" && !p.takenDown(v.URI) {

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -48,9 +49,9 @@ func (p *plan) restoreRecord(r record.Record, facts record.Facts) {
 	// This store's stream will not go back for what has happened since the export.
 	v.ask = v.ask || v.apply && c.differs() && p.hasFollowed()
 	if v.ask && single {
-		a.owe(record.OweRefetch, p.now)
+		a.enqueue(record.Work{Repo: record.Lapsed}, p.now)
 	} else if v.ask {
-		a.owe(record.OweAfresh, p.now)
+		a.enqueue(readInFull, p.now)
 	}
 	if v.apply {
 		p.replace(a, old, p.newVersion(r, facts))
@@ -61,13 +62,9 @@ func (p *plan) horizon() int64 { return p.now - record.Retention.Microseconds() 
 
 func (p *plan) hasFollowed() bool { return p.mark(record.Cursor) != 0 || p.mark(record.Began) != 0 }
 
-// mayHaveSwept reports whether a delete of a record at rev could have come and been
-// forgotten. An earlier release kept no Swept, so the store's age counts too.
+// mayHaveSwept reports whether a delete of a record at rev could have come and been forgotten.
 func (p *plan) mayHaveSwept(rev syntax.TID) bool {
-	swept, began := p.mark(record.Swept), p.mark(record.Began)
-	if began != 0 && began < p.horizon() {
-		swept = max(swept, p.horizon())
-	}
+	swept := p.mark(record.Swept)
 	at := rev.Time().UnixMicro()
 	return swept != 0 && (at <= swept || at > p.now)
 }
@@ -78,10 +75,10 @@ func (p *plan) restoreActor(row record.Actor) bool {
 	if !a.known {
 		a.Actor, a.known = row, true
 		a.Handle = ""
-		if len(p.holders(row.Handle)) == 0 {
+		if p.holder(row.Handle) == nil {
 			p.giveHandle(a, row.Handle)
 		} else {
-			a.owe(record.OweIdentity, p.now)
+			a.enqueue(resolveDID, p.now)
 		}
 	}
 	if row.StatusStamp.After(a.StatusStamp) {
@@ -94,10 +91,10 @@ func (p *plan) restoreActor(row record.Actor) bool {
 		}
 	}
 	if row.Status != a.Status {
-		row.Owed |= record.OweRepo // a visit's finding has no stamp
+		row.Task.Work = row.Task.With(readRepo) // a visit's finding has no stamp
 	}
-	if row.Owed&^a.Owed != 0 {
-		a.owe(row.Owed, p.now)
+	if a.Task.With(row.Task.Work) != a.Task.Work {
+		a.enqueue(row.Task.Work, p.now)
 	}
 	// Of two decisions that have no time, the block wins.
 	if row.BlockDecided > a.BlockDecided || row.BlockDecided == a.BlockDecided && row.Blocked {
@@ -112,24 +109,28 @@ func (p *plan) restoreActor(row record.Actor) bool {
 	return true
 }
 
-// restoreMark keeps a store's own word on what its daemon follows. If the export's
-// followed something else, its cursor may have passed over records of ours.
+// restoreMark keeps a store's own word on itself and on what its daemon follows. If the
+// export's followed something else, its cursor may have passed over records of ours.
 func (p *plan) restoreMark(mark record.Mark) {
-	followed := p.snapshot.Mark(record.Followed)
 	reader, isSeen := strings.CutPrefix(string(mark.Name), string(record.Seen("")))
+	ofDaemon := mark.Name == record.Led || mark.Name == record.Named(mark.Name.Labeler())
 	switch {
-	case mark.Name == record.Complete: // an export is as good as a store that has gone back
+	case slices.Contains(ownMarks, mark.Name):
 	case strings.HasPrefix(string(mark.Name), string(record.StreamSeq(""))): // it may be ahead of the export's rows
 	case mark.Name == record.CursorHost && p.mark(mark.Name) != 0:
 	case mark.Name == record.Cursor && p.hasFollowed():
 		p.skipAhead(mark)
 	case isSeen && p.account(syntax.DID(reader)).Status == record.Deleted:
-	case followed == 0 || !strings.HasPrefix(string(mark.Name), string(record.Followed)):
+	case ofDaemon && p.snapshot.Mark(record.Led) != 0:
+	case mark.Name != record.Chosen:
 		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
-	case mark.Name == record.Followed && mark.Value != followed:
-		p.progress(record.Raise(record.Gap, p.now))
+	case mark.Value != p.mark(record.Chosen) && p.mark(record.Queued) != 0:
+		p.noteGap()
 	}
 }
+
+// ownMarks are never imported: an export is as good as a store that has gone back.
+var ownMarks = []record.MarkName{record.Queued, record.Discovered, record.Audited, record.Rows, record.Lost}
 
 // skipAhead takes a later cursor than the store's own. The export may have forgotten deletes in between.
 func (p *plan) skipAhead(cursor record.Mark) {

@@ -1,12 +1,10 @@
 package ingest
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/internal/record"
 	"endorsed/store"
 )
 
@@ -15,23 +13,6 @@ import (
 type membership struct {
 	subject string
 	did     syntax.DID
-}
-
-// leavesSetsBehind reports whether a process without public sets is the first to change
-// what those of another may rest on: an account's visibility, or a record of none of its apps.
-func (p *plan) leavesSetsBehind() bool {
-	if p.index.Catalog.HasSets() || p.snapshot.Mark(record.SetsBehind) != 0 {
-		return false
-	}
-	for _, a := range p.accounts {
-		if was, is := p.visibility(a); was != is {
-			return true
-		}
-	}
-	return slices.ContainsFunc(slices.AppendSeq(slices.Clip(p.order), maps.Keys(p.takedowns)), func(uri string) bool {
-		collection := p.index.Catalog.Get(record.Ref{URI: uri}.Collection())
-		return collection == nil || !collection.BuiltIn
-	})
 }
 
 // setChanges returns the memberships that the plan begins or ends.
@@ -44,8 +25,8 @@ func (p *plan) setChanges() []store.SetChange {
 		}
 	}
 	sets := map[string]*store.SetChange{}
-	for subject := range p.rewrites {
-		sets[subject] = &store.SetChange{Subject: subject, Clear: true, Add: p.index.Members(subject)}
+	for subject, clears := range p.rewrites {
+		sets[subject] = &store.SetChange{Subject: subject, Clear: clears, Add: p.index.Members(subject)}
 	}
 	for m, change := range p.support {
 		held := p.snapshot.Support(m.subject, m.did)
@@ -59,13 +40,13 @@ func (p *plan) setChanges() []store.SetChange {
 			set = &store.SetChange{Subject: m.subject}
 			sets[m.subject] = set
 		}
-		switch {
-		case is:
+		if is {
 			set.Add = append(set.Add, string(m.did))
-		case set.Clear:
-			set.Add = slices.DeleteFunc(set.Add, func(did string) bool { return did == string(m.did) })
-		default:
+		} else {
 			set.Remove = append(set.Remove, string(m.did))
+		}
+		if _, rewritten := p.rewrites[m.subject]; rewritten && !is {
+			set.Add = slices.DeleteFunc(set.Add, func(did string) bool { return did == string(m.did) })
 		}
 		if _, live := p.charges[m.did]; live {
 			p.charges[m.did]++

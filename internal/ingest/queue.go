@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// maxBody is the largest record body kept. A larger record is held without one, and hidden.
-	maxBody = 1 << 20
 	// A commit takes changes until they weigh batchBytes. Each weighs its body and changeBytes.
 	batchBytes  = 1 << 20
 	changeBytes = 256
@@ -46,6 +44,7 @@ type queue struct {
 	submissions chan []item
 	room        *semaphore.Weighted
 	cursor      atomic.Int64
+	superseded  atomic.Bool
 
 	// pending has what the writer has taken and not yet stored.
 	pending       []item
@@ -73,6 +72,9 @@ func (q *queue) Commit(ctx context.Context, changes ...record.Change) error {
 }
 
 func (q *queue) submit(ctx context.Context, changes []record.Change, done chan error) error {
+	if q.superseded.Load() {
+		return ErrSuperseded
+	}
 	items, weight := make([]item, len(changes)), 0
 	for i, change := range changes {
 		items[i] = q.prepare(change)
@@ -108,7 +110,7 @@ func (q *queue) prepare(change record.Change) item {
 		it.weight = 0
 	case record.Restore:
 		if r, ok := c.Row.(record.Record); ok {
-			if len(r.Body) > maxBody {
+			if len(r.Body) > record.MaxBody {
 				r.Body = ""
 				it.change = record.Restore{Row: r}
 			}
@@ -116,7 +118,7 @@ func (q *queue) prepare(change record.Change) item {
 		}
 	case record.Write:
 		collection := q.index.Catalog.Get(c.Collection())
-		if c.Body == "" || collection == nil || c.CID == "" || len(c.Body) > maxBody {
+		if c.Body == "" || collection == nil || c.CID == "" || len(c.Body) > record.MaxBody {
 			c.Body = ""
 			c.Rev, c.CID = syntax.TID(strings.Clone(string(c.Rev))), syntax.CID(strings.Clone(string(c.CID))) // or they would pin its frame
 			it.change = c
@@ -183,6 +185,15 @@ func (q *queue) Discard() {
 	q.cursor.Store(0)
 }
 
-// Position is the time_us up to which every event is stored or needs no storing.
-// It runs ahead of the stored cursor while the stream has nothing for us.
-func (q *queue) Position() int64 { return max(q.cursor.Load(), q.index.Mark(record.Cursor)) }
+// Passed is the time_us up to which every event is stored or needs no storing, or zero before the
+// first. It runs ahead of the stored cursor while the stream has nothing for us.
+func (q *queue) Passed() int64 { return q.cursor.Load() }
+
+// Supersede has the writer refuse all changes from now on, and returns the error that they get.
+func (q *queue) Supersede() error {
+	q.superseded.Store(true)
+	return ErrSuperseded
+}
+
+// Superseded reports whether that has happened.
+func (q *queue) Superseded() bool { return q.superseded.Load() }

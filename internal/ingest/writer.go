@@ -41,6 +41,9 @@ const spacing = 8 * time.Millisecond
 // remembered bounds the accounts that the writer keeps notes on.
 const remembered = 10_000
 
+// ErrSuperseded is what a writer answers, for good, once it has found that its catalog is not the store's.
+var ErrSuperseded = errors.New("a daemon with other apps or collections has taken over the store, so this process no longer writes")
+
 // A Writer is a record.Sink. Changes wait in its queue until Run takes them.
 type Writer struct {
 	queue
@@ -51,12 +54,13 @@ type Writer struct {
 
 	// The rest belongs to Run.
 	unsaved   map[record.MarkName]int64 // lazy progress
-	suspects  map[string]bool           // subjects whose set a failed commit may have half changed
+	suspects  map[string]bool           // the sets that a failed commit may have half changed, and whether to clear each
 	strangers *lru.Cache[syntax.DID, record.AccountEvent]
 	budgets   *budgets
 	portion   portion
 	reported  usage // already added to the month's marks
 	lastSave  time.Time
+	vouched   bool // in the last commit
 }
 
 // usage is what a process has cost so far.
@@ -120,20 +124,30 @@ func (w *Writer) commit(ctx context.Context) error {
 		commit, p = nil, w.newPlan(s)
 		p.take(w.pending)
 		p.dropPassedMarks()
-		if !p.worthCommitting() {
+		if !p.worthCommitting() && (!w.vouched || p.vouches()) { // a labeler falls behind without any change
 			return nil, nil, nil
+		}
+		if chosen := p.mark(record.Chosen); chosen != 0 && chosen != w.view.Catalog.ID || w.superseded.Load() {
+			return nil, nil, ErrSuperseded
 		}
 		p.add(record.Spent(w.config.Now()), used.commands-w.reported.commands)
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
 		commit, puts = p.finish()
 		return commit, puts, nil
 	})
+	if errors.Is(err, ErrSuperseded) {
+		w.settle(len(w.pending), w.Supersede())
+		clear(w.unsaved)
+		clear(w.suspects)
+		w.vouched = false
+		return nil
+	}
 	if err != nil {
 		if commit == nil || errors.Is(err, view.ErrDiverged) {
 			return err
 		}
 		for _, set := range commit.Sets {
-			w.suspects[set.Subject] = true
+			w.suspects[set.Subject] = set.Clear || errors.Is(err, store.ErrNotASet) || w.view.Mark(record.Audited) != 0
 		}
 		shrunk := errors.Is(err, store.ErrTooLarge) && w.portion.shrink(p)
 		if shrunk {
@@ -144,6 +158,7 @@ func (w *Writer) commit(ctx context.Context) error {
 	w.unsaved = p.marks
 	if commit != nil {
 		w.unsaved, w.reported, w.lastSave = map[record.MarkName]int64{}, used, started
+		w.vouched = commit.Complete
 		w.portion.grow()
 		clear(w.suspects)
 		w.budgets.charge(p.charges, w.config.Now())
@@ -173,10 +188,12 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	s := w.view.Acquire()
 	defer s.Release()
 	actor, _ := s.Actor(write.DID())
-	switch {
+	switch old := s.Entry(write.URI); {
 	case actor.Blocked:
 		return true
-	case write.CID == "" || s.Entry(write.URI).Exists():
+	case write.Mends:
+		return old.Exists() && w.config.Limits.refusesEdit(w.view.Usage(actor.DID), old.Size(), len(write.Body))
+	case write.CID == "" || old.Exists():
 		return false
 	case slices.Contains(actor.Shed, write.ShedMark()):
 		return s.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)

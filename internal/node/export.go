@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 
-	"endorsed/internal/node/backup" //nolint:depguard // it is part of this layer
+	"endorsed/internal/node/backup"
 )
 
 // Export writes the whole store to w, unless it is empty.

@@ -19,11 +19,24 @@ import (
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/ingest"
+	"endorsed/internal/record"
 	"endorsed/internal/view"
 	"endorsed/internal/view/cache"
 	"endorsed/internal/view/changes"
 	"endorsed/internal/view/retry"
 	"endorsed/store"
+)
+
+// A Role says what a node does to its store unasked.
+type Role int
+
+// The roles. Each does what those before it do.
+const (
+	Reader Role = iota
+	// A Writer migrates the store, notes its losses, and records the catalog if there is none.
+	Writer
+	// A Leader is a daemon. It makes its catalog and its labelers the store's.
+	Leader
 )
 
 // Config describes a node. Only Catalog and CacheDir are required.
@@ -33,8 +46,9 @@ type Config struct {
 	Limits   ingest.Limits
 	Now      func() time.Time
 	IdleSave time.Duration
-	// Leads is for a daemon that writes, and Discovers for one that also backfills unasked with a relay.
-	Leads, Discovers bool
+	Role     Role
+	// Accept, if set, may refuse a store that is loaded, before anything is written to it.
+	Accept func(context.Context) error
 	// CacheDir holds the index's files. With Afresh they are this node's alone: it reads
 	// every stored row, and leaves what the folder has for the next process as it is.
 	CacheDir string
@@ -56,8 +70,12 @@ type Node struct {
 	Skips *skip.Counter
 	Now   func() time.Time
 
-	leads, discovers bool
-	labelers         []syntax.DID
+	role     Role
+	labelers []syntax.DID
+	accept   func(context.Context) error
+	// ledSince is the gap at which a leader last took the store over, plus one.
+	ledSince  atomic.Int64
+	lookEvery time.Duration
 
 	feed *changes.Feed
 	// A load waits in loading, so that each page does not end the pauses of reading.
@@ -79,7 +97,7 @@ func Open(s *store.Store, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, reading: retry.Loop{Doing: "reading"}}
-	n.leads, n.discovers, n.labelers = config.Leads, config.Discovers, config.Labelers
+	n.role, n.accept, n.labelers, n.lookEvery = config.Role, config.Accept, config.Labelers, cmp.Or(config.IdleSave, idleSave)/5
 	if n.Now == nil {
 		n.Now = time.Now
 	}
@@ -160,14 +178,16 @@ func (r *reloadPauses) next(now time.Time) time.Duration {
 }
 
 func (n *Node) session(ctx context.Context, work func(context.Context) error) error {
-	if err := n.reading.Do(ctx, func() error { return n.Load(ctx) }); err != nil {
+	var loss record.Loss
+	err := n.reading.Do(ctx, func() (err error) {
+		loss, err = n.Load(ctx)
+		n.doubted.CompareAndSwap(false, loss != record.Loss{} || n.Outran())
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	n.reloading.Store(false)
-	outran := n.Outran()
-	if outran {
-		n.doubted.Store(true)
-	}
 	n.weigh(ctx)
 	// The writer outlives ctx, to drain.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -198,9 +218,14 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 	working, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(running, cancel)()
-	err := n.noteLoss(working)
+	err = n.takeOver(working, loss)
 	if err == nil {
 		err = work(working)
+	}
+	if errors.Is(err, ingest.ErrSuperseded) && n.role == Leader {
+		slog.Warn(err.Error())
+		<-working.Done()
+		err = nil
 	}
 	if !errors.Is(err, view.ErrDiverged) {
 		err = errors.Join(err, n.drain(running))
@@ -213,6 +238,9 @@ func (n *Node) drain(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, drainTime)
 	defer cancel()
 	err := n.Commit(ctx)
+	if errors.Is(err, ingest.ErrSuperseded) && n.role == Leader {
+		return nil // the daemon that took over reads on from the stored cursor
+	}
 	if trouble := n.Trouble(); err != nil && trouble != nil {
 		return fmt.Errorf("stopped with changes not stored, which the next run reads again: %w", trouble.Err)
 	}

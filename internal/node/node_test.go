@@ -28,7 +28,7 @@ func TestWorkBeginsAnewFromTheStoredMarksAfterTheStoreGoesBack(t *testing.T) {
 	defer cancel()
 	var beginnings []int64
 	testkit.Must(t, n.Run(ctx, func(ctx context.Context) error {
-		beginnings = append(beginnings, n.Position())
+		beginnings = append(beginnings, n.Vitals().Cursor)
 		if len(beginnings) > 1 {
 			return nil
 		}
@@ -73,9 +73,9 @@ func TestAStoreOfANewerReleaseEndsTheRunBeforeAnyWork(t *testing.T) {
 }
 
 func TestANodeIsLoadingUntilItRuns(t *testing.T) {
-	vitals := open(t, testkit.StartRedis(t).URL).Vitals()
-	testkit.Equal(t, "readiness", vitals.Ready, false)
-	testkit.Equal(t, "status", vitals.Store, node.StoreStatus{State: "loading", Head: "0-0"})
+	n := open(t, testkit.StartRedis(t).URL)
+	testkit.Equal(t, "readiness", n.Vitals().Ready, false)
+	testkit.Equal(t, "status", n.Status(), node.StoreStatus{State: "loading", Head: "0-0"})
 }
 
 func TestVitalsGiveTheHeadTheLagAndTheSkips(t *testing.T) {
@@ -84,15 +84,15 @@ func TestVitalsGiveTheHeadTheLagAndTheSkips(t *testing.T) {
 	n.MustCommit(cursorAt(start))
 	vitals := n.Vitals()
 	testkit.Equal(t, "readiness", vitals.Ready, true)
-	testkit.Equal(t, "state", vitals.Store.State, "ok")
-	testkit.Equal(t, "head", vitals.Store.Head, n.Redis.Get(t.Context(), "endorse:db:head").Val())
+	testkit.Equal(t, "state", n.Status().State, "ok")
+	testkit.Equal(t, "head", n.Status().Head, n.Redis.Get(t.Context(), "endorse:db:head").Val())
 	testkit.Equal(t, "cursor", vitals.Cursor, start)
-	testkit.Equal(t, "lag", vitals.Lag, time.Minute)
-	testkit.Equal(t, "malformed frames", vitals.Skipped["malformed_frame"], 1)
-	if month := vitals.Store.CommandsThisMonth; month == 0 || month > vitals.Store.Commands {
-		t.Errorf("%d commands this month, of %d", month, vitals.Store.Commands)
+	testkit.Equal(t, "lag", vitals.Now.Sub(time.UnixMicro(vitals.Cursor)), time.Minute)
+	testkit.Equal(t, "malformed frames", n.Skipped()["malformed_frame"], 1)
+	if month := n.Status().CommandsThisMonth; month == 0 || month > n.Status().Commands {
+		t.Errorf("%d commands this month, of %d", month, n.Status().Commands)
 	}
-	if s := vitals.Store; s.BytesThisMonth == 0 || s.BytesThisMonth > s.BytesSent+s.BytesReceived || s.SizeBytes == 0 {
+	if s := n.Status(); s.BytesThisMonth == 0 || s.BytesThisMonth > s.BytesSent+s.BytesReceived || s.SizeBytes == 0 {
 		t.Errorf("the bytes are %+v", s)
 	}
 }
@@ -125,23 +125,20 @@ func TestANodeSaysWhyItWaitsUntilItRecovers(t *testing.T) {
 	testkit.Equal(t, "reloads", n.Status().Reloads, 0)
 }
 
-func TestTendMendsTheSetsAndNoticesEviction(t *testing.T) {
+func TestTheCheckOfTheSetsOnlyAddsUntilTheStoreHasBeenComplete(t *testing.T) {
 	n := nodetest.Join(t, testkit.StartRedis(t, "--maxmemory-policy", "allkeys-lru"), node.Config{})
 	n.Feed(endorse(a, fern))
 	testkit.Must(t, n.Redis.SRem(t.Context(), "endorse:dids:"+fern, a).Err())
-	testkit.Must(t, n.Redis.SAdd(t.Context(), "endorse:dids:"+moss, b).Err())
-
-	ctx, stop := context.WithCancel(t.Context())
-	ended := make(chan error, 1)
-	go func() { ended <- n.Tend(ctx) }()
-	await(t, "public sets", func() sets {
-		public, err := n.Redis.Sets()
-		testkit.Must(t, err)
-		return public
-	}, sets{fern: {a}})
-	stop()
-	testkit.Must(t, <-ended)
+	for _, subject := range []string{fern, moss} {
+		testkit.Must(t, n.Redis.SAdd(t.Context(), "endorse:dids:"+subject, b).Err())
+	}
+	tend(t, n)
+	await(t, "public sets", publicSets(t, n), sets{fern: {a, b}, moss: {b}})
 	testkit.Equal(t, "eviction", n.Status().Eviction, "allkeys-lru")
+
+	readAll(n)
+	await(t, "the key", hasKey(t, n), true)
+	testkit.Equal(t, "public sets", publicSets(t, n)(), sets{fern: {a}})
 }
 
 // heldOf returns those of some entries that a snapshot's log has.

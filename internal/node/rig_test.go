@@ -2,12 +2,14 @@ package node_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
@@ -53,4 +55,34 @@ func await[T any](t *testing.T, what string, get func() T, want T) {
 		}
 		return nil
 	})
+}
+
+// tend runs a node's housekeeping until the test ends, or it fails.
+func tend(t *testing.T, n *nodetest.Node) <-chan error {
+	ended := make(chan error, 1)
+	var running sync.WaitGroup
+	running.Go(func() { ended <- n.Tend(t.Context()) })
+	t.Cleanup(running.Wait)
+	return ended
+}
+
+// readAll does to the store what a backfill with discovery would.
+func readAll(n *nodetest.Node) {
+	for _, actor := range n.Actors() {
+		n.MustCommit(record.Visit{Before: actor, Task: &record.Task{}})
+	}
+	answered := n.Mark(record.Gap) + 1
+	n.MustCommit(record.Raise(record.Queued, answered), record.Raise(record.Discovered, answered))
+}
+
+func publicSets(t *testing.T, n *nodetest.Node) func() sets {
+	return func() sets {
+		public, err := n.Redis.Sets()
+		testkit.Must(t, err)
+		return public
+	}
+}
+
+func hasKey(t *testing.T, n *nodetest.Node) func() bool {
+	return func() bool { return n.Redis.Exists(t.Context(), "endorse:complete").Val() == 1 }
 }

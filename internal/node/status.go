@@ -8,6 +8,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/base/skip"
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
@@ -82,24 +83,25 @@ func (n *Node) Status() StoreStatus {
 	return status
 }
 
-// Vitals are a node's part of a health report.
+// Vitals are what a node knows of whether its answers can be trusted. They are cheap enough for every request.
 type Vitals struct {
-	// Completing is true while a backfill of this node's own is to make it Complete.
-	Ready, Complete, Completing bool
-	// Cursor is the Position, and Lag how far it is behind the clock.
-	Cursor     int64
-	Lag        time.Duration
-	Store      StoreStatus
-	Skipped    map[skip.Cause]int64
-	Unfollowed []syntax.NSID
+	index.Standing
+	Ready bool
+	// Doubted is true from when the store has lost something until its marks say so.
+	Doubted bool
+	// Superseded is true of a daemon that has stopped writing, as another has changed the catalog.
+	Superseded bool
+	Now        time.Time
+	// Own has the labelers whose labels this node serves.
+	Own []syntax.DID
 }
 
 // Vitals costs no command.
 func (n *Node) Vitals() Vitals {
-	cursor, unfollowed := n.Position(), n.Unfollowed()
-	complete := n.Ready() && !n.doubted.Load() && n.Covered() && unfollowed == nil
-	return Vitals{
-		Ready: n.Ready(), Complete: complete, Completing: n.discovers && !complete, Cursor: cursor, Lag: n.Now().Sub(time.UnixMicro(cursor)),
-		Store: n.Status(), Skipped: n.Skips.Counts(), Unfollowed: unfollowed,
-	}
+	v := Vitals{Standing: n.Standing(), Ready: n.Ready(), Doubted: n.doubted.Load(), Now: n.Now(), Own: n.labelers}
+	v.Cursor, v.Superseded = max(v.Cursor, n.Passed()), n.role == Leader && n.Superseded()
+	return v
 }
+
+// Skipped counts the input that was left out.
+func (n *Node) Skipped() map[skip.Cause]int64 { return n.Skips.Counts() }

@@ -8,11 +8,13 @@ import (
 	"endorsed/internal/record"
 )
 
-// ReviewTakedowns keeps the stored takedowns true until ctx ends. It must follow NoteScope. It begins
+// ReviewTakedowns keeps the stored takedowns true until ctx ends. It begins
 // with those of a labeler that is newly named or no longer is, and then lifts each one that expires.
 func (n *Node) ReviewTakedowns(ctx context.Context) error {
-	for first := true; ; first = false {
-		err := n.review(ctx, first)
+	for reviewed := int64(-1); ; {
+		led := n.Mark(record.Led)
+		err := n.review(ctx, led != reviewed)
+		reviewed = led
 		if err != nil && ctx.Err() == nil {
 			return err
 		}

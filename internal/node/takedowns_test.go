@@ -27,7 +27,7 @@ func TestASubjectIsHiddenUntilItsLastTakedownByANamedLabelerExpires(t *testing.T
 		record.Label{Src: "did:web:stranger.test", URI: world.Cedar, Val: record.Takedown},
 	)
 	w.Flush()
-	testkit.Must(t, w.NoteScope(t.Context()))
+	w.MustCommit(record.Raise(record.Led, 1))
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- w.ReviewTakedowns(ctx) }()

@@ -4,36 +4,100 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"endorsed/internal/ingest"
 	"endorsed/internal/record"
 	"endorsed/internal/view"
 )
 
-const sweepEvery = 6 * time.Hour
+const (
+	sweepEvery = 6 * time.Hour
+	// mourning is how long after a loss no sweep is made. It would take what is not back yet for deleted.
+	mourning = 24 * time.Hour
+)
 
-// Tend does a writer's housekeeping until ctx ends. It begins by checking the
-// public sets, which a crash in the middle of a commit can leave ahead of the rows.
+// Tend does a writer's housekeeping until ctx ends. It begins by checking the public sets, which
+// a crash in the middle of a commit can leave ahead of the rows, and does so again to end each repair.
 func (n *Node) Tend(ctx context.Context) error {
 	n.checkEviction(ctx)
-	chore, pauseAfter := n.mendSets, time.Duration(0)
-	for {
-		pause := time.Minute
-		switch err := chore(ctx); {
-		case errors.Is(err, view.ErrDiverged):
+	t := &tender{Node: n, counted: time.Now(), counts: rate.NewLimiter(0, 3)}
+	for ticks := time.Tick(n.lookEvery); ; time.Sleep(100 * time.Millisecond) {
+		_, moved := n.Head()
+		err := t.step(ctx)
+		if errors.Is(err, view.ErrDiverged) || errors.Is(err, ingest.ErrSuperseded) {
 			return err
-		case err != nil:
+		}
+		if err != nil {
 			slog.Debug("housekeeping will try again", "error", err)
-		default:
-			pause = pauseAfter
-			chore, pauseAfter = n.Sweep, sweepEvery
+			moved = nil
 		}
 		select {
-		case <-time.After(pause):
+		case <-moved:
+		case <-ticks:
+			t.look = true
 		case <-ctx.Done():
 			return nil
 		}
 	}
+}
+
+type tender struct {
+	*Node
+	audited, look  bool
+	swept, counted time.Time
+	counts         *rate.Limiter
+}
+
+func (t *tender) step(ctx context.Context) error {
+	standing := t.Standing()
+	if standing.Chosen != 0 && standing.Chosen != t.Catalog.ID {
+		return t.Supersede()
+	}
+	if t.look {
+		t.look = false
+		if err := t.lookForLoss(ctx); err != nil {
+			return err
+		}
+	}
+	if !t.audited || standing.Read() && !standing.Audited {
+		drifts, err := t.MendSets(ctx)
+		if err != nil {
+			return err
+		}
+		if len(drifts) > 0 {
+			slog.Warn("mending public sets that differ from the records", "sets", len(drifts), "first", drifts[0].Subject)
+		}
+		t.audited = true
+	}
+	if time.Since(t.swept) < sweepEvery || time.Since(time.UnixMicro(t.Mark(record.Lost))) < mourning {
+		return nil
+	}
+	err := t.Sweep(ctx)
+	if err == nil {
+		t.swept = time.Now()
+	}
+	return err
+}
+
+// lookForLoss counts the store's rows at a sign of loss, and now and then without one. Other apps'
+// keys come and go too, so their false alarms may cost only about two commands in ten minutes.
+func (t *tender) lookForLoss(ctx context.Context) error {
+	rows := t.Mark(record.Rows)
+	t.counts.SetLimit(rate.Every(10 * time.Minute * time.Duration(3+rows/10_000)))
+	evicted, fewer := t.Store.SignsOfLoss(ctx, rows)
+	if due := evicted || time.Since(t.counted) > sweepEvery || fewer && t.counts.Allow(); !due {
+		return nil
+	}
+	loss, err := t.Store.FindLoss(ctx)
+	if loss != (record.Loss{}) {
+		return view.ErrLoss
+	}
+	t.counted = time.Now()
+	return err
 }
 
 // checkEviction never fails: a server that hides its policy is no reason to wait.
@@ -45,17 +109,34 @@ func (n *Node) checkEviction(ctx context.Context) {
 	}
 }
 
-func (n *Node) mendSets(ctx context.Context) error {
+// MendSets rewrites the public sets that differ from the index, and returns how they did. Until the store has
+// first been read it only adds, since the members that it does not know of may be right. If the store
+// has been read since the last gap, this is the last step of the repair.
+func (n *Node) MendSets(ctx context.Context) (mended []record.SetDrift, err error) {
+	standing := n.Standing()
+	whole := standing.Read() || n.Mark(record.Audited) != 0
 	drifts, err := n.AuditSets(ctx)
-	if err != nil || len(drifts) == 0 {
-		return err
+	if err != nil {
+		return nil, err
 	}
-	slog.Warn("mending public sets that differ from the records", "sets", len(drifts), "first", drifts[0].Subject)
-	rewrites := make([]record.Change, len(drifts))
-	for i, drift := range drifts {
-		rewrites[i] = record.Rewrite{Subject: drift.Subject}
+	var changes []record.Change
+	for _, drift := range drifts {
+		clears := whole || slices.Contains(drift.Extra, record.NotASet)
+		if !clears {
+			drift.Extra = nil
+		}
+		if clears || len(drift.Missing) > 0 {
+			mended, changes = append(mended, drift), append(changes, record.Rewrite{Subject: drift.Subject, Clear: clears})
+		}
 	}
-	return n.Commit(ctx, rewrites...)
+	if standing.Read() && !standing.Audited {
+		slog.Info("the index is complete", "repos", standing.Total, "unread", standing.Unread, "unavailable", standing.Unavailable)
+		changes = append(changes, record.Raise(record.Audited, standing.Gap+1))
+	}
+	if changes == nil {
+		return nil, nil
+	}
+	return mended, n.Commit(ctx, changes...)
 }
 
 // Sweep drops the rows and log entries that no replay can need any more.

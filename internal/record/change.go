@@ -35,6 +35,8 @@ type Write struct {
 	// Overrules is a higher rev that the row had before the listing began. If it
 	// still has, the repo's revs have gone back and the listing wins.
 	Overrules syntax.TID
+	// Mends says that the row has this CID, but another body or none.
+	Mends bool
 }
 
 // An AccountEvent is the stream's word on an account's status.
@@ -59,20 +61,31 @@ type Resync struct{ DID syntax.DID }
 // follow the writes that it found.
 type Visit struct {
 	// Before is the actor as it stood when the visit began (only its DID, for a
-	// stranger). A status or debt that the stream has changed since is kept.
+	// stranger). A status or task that the stream has changed since is kept.
 	Before   Actor
 	Identity *Identity
 	Status   *Status
 	HiddenBy Party // with Status
 	Sync     *Sync
-	Paid     Debts
+	Task     *Task
+	// Reread queues the repo, whatever has become of the task.
+	Reread bool
+	// Introduces makes the DID known.
+	Introduces bool
 }
 
-// An Owe makes a DID known and records work to do for it.
-type Owe struct {
-	DID   syntax.DID
-	Debts Debts
+// An Enqueue makes a DID known and adds to its work.
+type Enqueue struct {
+	DID  syntax.DID
+	Work Work
 }
+
+// A Choose makes the writer's own Choice the store's.
+type Choose struct{}
+
+// A Loss says that the store has so many rows fewer than it should. It counts
+// only if Lost is still Since, as several processes may find the same one.
+type Loss struct{ Rows, Since int64 }
 
 // A Block erases a DID's records and refuses new ones, or lifts that.
 type Block struct {
@@ -90,25 +103,32 @@ type Progress struct {
 }
 
 // Raise moves a mark forward, at once.
-func Raise(name MarkName, value int64) Progress { return Progress{Mark: Mark{name, value}} }
+func Raise(name MarkName, value int64) Progress {
+	return Progress{Mark: Mark{Name: name, Value: value}}
+}
 
 // Reset moves a mark either way, at once.
 func Reset(name MarkName, value int64) Progress {
-	return Progress{Mark: Mark{name, value}, Reset: true}
+	return Progress{Mark: Mark{Name: name, Value: value}, Reset: true}
 }
 
 // A Restore puts back a row from an export, under the rules for a replay.
 type Restore struct{ Row Row }
 
-// A Rewrite replaces a subject's public set with its true members.
-type Rewrite struct{ Subject string }
+// A Rewrite gives a subject's public set its true members. Only with Clear does it remove others.
+type Rewrite struct {
+	Subject string
+	Clear   bool
+}
 
 // A SetDrift is how a public set differs from the index.
 type SetDrift struct {
-	Subject string   `json:"subject"`
-	Missing []string `json:"missing,omitempty"`
-	Extra   []string `json:"extra,omitempty"`
+	Subject        string
+	Missing, Extra []string
 }
+
+// NotASet is the Extra of a set's key that holds something else.
+const NotASet = "(a value that is not a set)"
 
 // An Expire drops a row if nothing can need it any more.
 type Expire struct{ Key Key }
@@ -121,7 +141,9 @@ func (AccountEvent) isChange()  {}
 func (IdentityEvent) isChange() {}
 func (Resync) isChange()        {}
 func (Visit) isChange()         {}
-func (Owe) isChange()           {}
+func (Enqueue) isChange()       {}
+func (Choose) isChange()        {}
+func (Loss) isChange()          {}
 func (Block) isChange()         {}
 func (Label) isChange()         {}
 func (Progress) isChange()      {}

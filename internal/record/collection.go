@@ -2,7 +2,6 @@ package record
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -68,9 +67,8 @@ type Collection struct {
 	// BuiltIn is false for a collection that only a folder of lexicons brought.
 	BuiltIn bool
 	// columns names the first of Facts.Values: the top-level scalars, then the derived ones. The nested properties follow.
-	columns  []string
-	nested   []lexicon.Field
-	coverage MarkName
+	columns []string
+	nested  []lexicon.Field
 	// properties has the names that Schema declares, at any depth.
 	properties map[string]bool
 }
@@ -78,7 +76,6 @@ type Collection struct {
 // NewCollection describes the records of a lexicon.
 func NewCollection(schema *lexicon.Type, traits Traits) *Collection {
 	c := &Collection{Traits: traits, NSID: syntax.NSID(schema.ID), Schema: schema}
-	c.coverage = Followed + MarkName(" "+strconv.FormatUint(hash(schema.ID), 36))
 	for _, field := range schema.Fields {
 		if field.Type.IsScalar() {
 			c.columns = append(c.columns, field.Name)
@@ -122,15 +119,4 @@ func (c *Collection) SortAt(r Record, dated bool) int64 {
 		return r.SortAt
 	}
 	return min(key.Time().UnixMicro(), r.IndexedAt+ClockSkew.Microseconds())
-}
-
-// Coverage is the mark by which a daemon says that it keeps the collection current,
-// and how fully. Its bits are part of the stored format.
-func (c *Collection) Coverage() Mark {
-	const kept, forEveryone = 1, 2
-	mark := Mark{c.coverage, kept}
-	if !c.KnownOnly {
-		mark.Value |= forEveryone
-	}
-	return mark
 }

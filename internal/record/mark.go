@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -10,6 +11,7 @@ import (
 type Mark struct {
 	Name  MarkName `json:"name"`
 	Value int64    `json:"value"`
+	Text  string   `json:"text,omitzero"` // only Chosen has one
 }
 
 // Key implements Row.
@@ -28,20 +30,27 @@ const (
 	CursorHost MarkName = "host"
 	// CursorLag is how far that host ran behind the network at Cursor, in microseconds.
 	CursorLag MarkName = "lag"
+	// V2Cursor is the time up to which v2 hosts have been read, less their lag, or 0 if that is as
+	// far as Cursor. A v1 host moves the cursor past resyncs without sending them.
+	V2Cursor MarkName = "v2 cursor"
 	// Skewed is the last Cursor that lay in the future because our clock was slow, and not by one odd event.
 	Skewed MarkName = "skewed"
 	// Gap is when a hole in the stream was last noticed.
 	Gap MarkName = "gap"
-	// GapCovered is the Gap for which every repo has been put in debt.
-	GapCovered MarkName = "gap-covered"
-	// Complete is the Epoch in which a backfill with discovery last tried every repo.
-	Complete MarkName = "complete"
-	// Discovered is the Scope for which the relay was last searched.
-	Discovered MarkName = "discovered"
-	// Followed is the Scope of the last daemon. It also begins the name of each Collection.Coverage.
-	Followed MarkName = "followed"
-	// SetsBehind is 1 once a process that keeps no public sets may have made them wrong.
-	SetsBehind = Followed + " without sets"
+	// Queued, Discovered and Audited are the steps of its repair; see Standing. Audited
+	// is zero until the store has first been complete, and again once it has lost rows.
+	Queued     MarkName = "gap-queued"
+	Discovered MarkName = "gap-discovered"
+	Audited    MarkName = "gap-audited"
+	// Returned is the Gap at which a Single collection last came back.
+	Returned MarkName = "gap-returned"
+	// Chosen is the store's Choice.
+	Chosen MarkName = "choice"
+	// Led changes whenever a daemon starts with other labelers than the last. It is zero before the first.
+	Led MarkName = "led"
+	// Rows is how many rows the store should have, and Lost when it was last found to have fewer.
+	Rows MarkName = "rows"
+	Lost MarkName = "lost"
 	// Swept is the time of the highest rev among the deletes that have been forgotten.
 	Swept MarkName = "swept"
 	// Scheduled is when the slow backfill last ran.
@@ -51,18 +60,21 @@ const (
 // NextGap is the value for a Gap that is noticed now. It follows the last even if a clock is wrong.
 func NextGap(last, now int64) int64 { return max(now, last+1) }
 
-// Epoch changes with the Scope and with each Gap, so whoever notes either ends Complete
-// without knowing of it, as an earlier release does. It is part of the stored format.
-func Epoch(scope uint64, gap int64) int64 { return int64(scope) + gap }
-
 // StreamSeq names the seq that goes with Cursor on one Jetstream host. An import leaves it out.
 func StreamSeq(host string) MarkName { return MarkName("seq " + host) }
 
 // LabelCursor names the highest stored seq of a labeler's stream.
 func LabelCursor(labeler syntax.DID) MarkName { return MarkName("labeler " + labeler) }
 
-// Named names the mark that is 1 while the store's daemon follows a labeler.
-func Named(labeler syntax.DID) MarkName { return Followed + MarkName(" labeler "+labeler) }
+// Named names the mark that is not zero while the store's daemon follows a labeler. It is 1 until
+// the labeler has caught up, and then the last time at which all its labels were held.
+func Named(labeler syntax.DID) MarkName { return "named " + LabelCursor(labeler) }
+
+// Labeler returns the one that a LabelCursor or a Named is of, and otherwise "".
+func (n MarkName) Labeler() syntax.DID {
+	_, did, _ := strings.Cut(string(n), string(LabelCursor("")))
+	return syntax.DID(did)
+}
 
 // Seen names the time up to which an account has read its notifications.
 func Seen(did syntax.DID) MarkName { return MarkName("seen " + did) }

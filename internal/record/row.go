@@ -10,6 +10,9 @@ import (
 // a Jetstream server can replay.
 const Retention = 72 * time.Hour
 
+// MaxBody is the largest record body kept. A larger record is held without one, and hidden.
+const MaxBody = 1 << 20
+
 // A Row is one stored value: a Record, an Actor, a Label or a Mark.
 type Row interface{ Key() Key }
 

@@ -18,36 +18,12 @@ const (
 
 var someRef = record.NewRef(someDID, "com.example.note", "one")
 
-// listedAtFirst has the collections that commit f206b93 listed, beside its one profile.
-var listedAtFirst = []syntax.NSID{
-	"app.certified.actor.organization", "app.certified.actor.profile", "app.certified.badge.award",
-	"app.certified.badge.definition", "app.certified.badge.response", "app.certified.graph.follow",
-	"app.certified.temp.graph.endorsement", "fund.at.endorse", "fund.at.graph.endorse", "network.cosmik.card",
-	"network.cosmik.collection", "network.cosmik.collectionLink", "network.cosmik.collectionLinkRemoval",
-	"org.hyperboards.board", "org.hypercerts.claim.activity", "org.hypercerts.claim.contributorInformation",
-	"org.hypercerts.collection", "org.hypercerts.context.attachment", "org.hypercerts.context.evaluation",
-	"org.hypercerts.context.measurement", "org.hypercerts.funding.receipt",
-}
-
-// The code of commit f206b93 gave these values, and stores in service hold them.
-// Another Scope or Fingerprint would have every repo listed again.
+// Stores in service hold these values. Another choice would be a gap, and another fingerprint would have every repo listed again.
 func TestStoredValuesAreThoseOfTheRelease(t *testing.T) {
 	testkit.Equal(t, "fingerprint", record.Fingerprint(someRef, someCID), 0xbfdb37942ed5551f)
 	testkit.Equal(t, "shed mark", someRef.ShedMark(), 0xe848a549f0e8df27)
-	testkit.Equal(t, "its default scope", record.Scope(listedAtFirst, nil, 1), 0x635510bef9c2fa91)
-	testkit.Equal(t, "debts", []record.Debts{record.OweIdentity, record.OweRepo, record.OweProfile}, []record.Debts{1, 2, 4})
-}
-
-func TestEachChoiceOfCollectionsHasItsOwnScope(t *testing.T) {
-	both := []syntax.NSID{"a.b.one", "a.b.two"}
-	scopes := map[uint64]bool{
-		record.Scope(both, nil, 1):          true,
-		record.Scope(both, nil, 0):          true,
-		record.Scope(both, nil, 2):          true,
-		record.Scope(both[:1], nil, 1):      true,
-		record.Scope(both[:1], both[1:], 1): true,
-	}
-	testkit.Equal(t, "distinct scopes", len(scopes), 5)
+	testkit.Equal(t, "choice", record.Choice{Apps: []string{"b", "a"}, Collections: []syntax.NSID{"com.example.post"}}.ID(), 3088065894413756065)
+	testkit.Equal(t, "states", []record.RepoState{record.Unchecked, record.Unread, record.Lapsed, record.Doubted}, []record.RepoState{1, 2, 3, 4})
 }
 
 func TestARefNamesOneRecordOfADID(t *testing.T) {

@@ -46,16 +46,3 @@ func (s Status) Relayed() Party {
 	}
 	return ByRelay
 }
-
-// Hider returns who hid the account, if anyone. For a row of an earlier release it must guess.
-func (a *Actor) Hider() Party {
-	switch {
-	case a.HiddenBy != "" || a.Status == Active:
-		return a.HiddenBy
-	case a.Status == Tombstoned:
-		return ByPLC
-	case a.Status == Inactive || a.StatusStamp == Stamp{}:
-		return ByPDS
-	}
-	return a.Status.Relayed()
-}

@@ -13,7 +13,7 @@ func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
 		return nil, nil
 	}
 	before := v.head()
-	drifts, err := v.store.AuditEach(ctx, v.Index)
+	drifts, err := v.store.AuditSets(ctx, v.Index)
 	// A set that a commit changes during the audit only seems to differ.
 	const rechecks = 4
 	for range rechecks {

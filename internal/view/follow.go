@@ -117,6 +117,9 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	if commits == nil {
 		return nil
 	}
+	if _, lost := changed[record.Mark{Name: record.Lost}.Key()]; lost {
+		return ErrLoss
+	}
 	gone, batch, err := v.reread(ctx, head, slices.Collect(maps.Keys(changed)))
 	if err != nil {
 		return err

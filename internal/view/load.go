@@ -14,15 +14,24 @@ import (
 	"endorsed/store"
 )
 
-// Load brings the index to the store's head: the first time from the cache and
-// the log if it can, and otherwise by reading every row.
-func (v *View) Load(ctx context.Context) error {
+// Load brings the index to the store's head: the first time from the cache and the log
+// if it can, and otherwise by reading every row. It returns what it finds that the store has lost.
+func (v *View) Load(ctx context.Context) (record.Loss, error) {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	head, cursor, err := v.store.Head(ctx)
 	if err != nil {
-		return err
+		return record.Loss{}, err
 	}
+	loss, err := v.store.FindLoss(ctx) // first, so that a row which goes during the load is missed by the next count
+	if err != nil {
+		return loss, fmt.Errorf("loading the index: %w", err)
+	}
+	v.triedCache = v.triedCache || loss != record.Loss{}
+	return loss, v.load(ctx, head, cursor)
+}
+
+func (v *View) load(ctx context.Context, head record.Position, cursor int64) (err error) {
 	v.outran = v.outran || isLost(v.head(), head)
 	resumed := false
 	if !v.triedCache {
@@ -95,12 +104,9 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (resum
 
 // mayHaveBegunAt is false only for a store that began at another time. A cache that is ahead of that one is no sign of a loss.
 func (v *View) mayHaveBegunAt(ctx context.Context, began int64) (bool, error) {
-	rows, err := v.store.Get(ctx, []record.Key{record.Mark{Name: record.Began}.Key()})
-	if err != nil {
-		return false, err
-	}
-	own, _ := rows[0].(record.Mark)
-	return began == 0 || own.Value == 0 || own.Value == began, nil
+	marks, err := v.store.Marks(ctx, record.Began)
+	own := marks[record.Began].Value
+	return err == nil && (began == 0 || own == 0 || own == began), err
 }
 
 // A load's batches take loadBytes together. The larger they are, the less is merged.

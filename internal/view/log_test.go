@@ -50,7 +50,7 @@ func TestTheLogsTailIsTheStoresHoweverAViewComesByIt(t *testing.T) {
 		scans := r.redis.Calls("scan")
 		r.boot(dir)
 		r.load()
-		testkit.Equal(t, "whether the start read every row", r.redis.Calls("scan") > scans, wantScan)
+		testkit.Equal(t, "whether the start read every row", r.redis.Calls("scan") > scans+1, wantScan)
 	}
 	other := func() { commits = append(commits, r.commit(next())) }
 	ways := []struct {

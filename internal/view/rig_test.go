@@ -57,13 +57,15 @@ func (r *rig) open() *store.Store {
 
 func (r *rig) load() {
 	r.t.Helper()
-	testkit.Must(r.t, r.Load(r.t.Context()))
+	_, err := r.Load(r.t.Context())
+	testkit.Must(r.t, err)
 }
 
 // commit writes as the other writer, and returns the new head.
 func (r *rig) commit(commit store.Commit) record.Position {
 	r.t.Helper()
 	commit.After, commit.At = r.storeHead(), time.Now().UnixMicro()
+	commit.Puts = append(commit.Puts, record.Mark{Name: record.Rows, Value: 1}) // a store without the mark has lost rows
 	entry, err := r.other.Commit(r.t.Context(), commit)
 	testkit.Must(r.t, err)
 	return entry.Position

@@ -19,6 +19,8 @@ var (
 	// ErrDiverged means that the log cannot bring the index to the store's head: it
 	// fell too far behind, the store went back, or it is damaged. Load mends it.
 	ErrDiverged = errors.New("the index is out of step with the store")
+	// ErrLoss means that the index may hold rows which the store has dropped without a word.
+	ErrLoss = fmt.Errorf("%w: the store has lost rows", ErrDiverged)
 	// ErrDamaged is the one ErrDiverged that is no fault of the store's.
 	ErrDamaged = fmt.Errorf("%w: %w", ErrDiverged, index.ErrDamaged)
 )

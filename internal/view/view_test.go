@@ -59,7 +59,8 @@ func TestAViewIsReadyOnlyAfterAWholeLoad(t *testing.T) {
 	full := errors.New("no room")
 	shelf := &hookedShelf{folder, func() error { return full }}
 	r.View = view.New(r.open(), index.New(r.Catalog, shelf, nil, time.Now), folder)
-	expectError(t, r.Load(t.Context()), full)
+	_, err = r.Load(t.Context())
+	expectError(t, err, full)
 	testkit.Equal(t, "readiness without room", r.Ready(), false)
 
 	meanwhile := store.Commit{After: r.storeHead(), Puts: []record.Row{endorsement(b, fern)}}

@@ -187,6 +187,7 @@ func TestWhatBefellAnAccountWhileAnAppWasOffHolds(t *testing.T) {
 	blocked, unblocked, paused := s.author("blocked"), s.author("unblocked"), s.author("paused")
 	d := s.serve()
 	expectTotals(t, d, 6, everyApp...)
+	s.job(words("backfill --discover"), 0)
 	d.Stop()
 
 	d = s.serve("--apps", "semble")
@@ -218,7 +219,10 @@ func TestAnImportWithAnAppOffKeepsItsRowsAndWhatIsNewer(t *testing.T) {
 	s.publish(a.Delete(cards, "k"))
 	s.settle(d)
 	d.Stop()
-	expect(t, s.env, []string{"import", backup, "--apps", "atfund"}, 0)
+	d = s.serve("--apps", "atfund")
+	s.settle(d)
+	d.Stop()
+	expect(t, s.env, []string{"import", backup}, 0)
 	expectTotals(t, s.serve(), 0, "networkCosmikCard")
 
 	empty := []string{"ENDORSED_DATA_DIR=" + t.TempDir()}
@@ -226,15 +230,58 @@ func TestAnImportWithAnAppOffKeepsItsRowsAndWhatIsNewer(t *testing.T) {
 	expectTotals(t, testkit.Serve(t, empty).Ready(), 1, everyApp...)
 }
 
-func TestAVerbWithOtherAppsThanTheDaemonsSaysSo(t *testing.T) {
+func TestCommandsTakeTheCatalogFromTheStore(t *testing.T) {
 	s := newSite(t)
+	a := s.author("alder")
 	s.settle(s.serve("--apps", "atfund"))
-	const warning = "indexes other collections than this run"
-	s.job(words("backfill"), 0, warning)
-	expect(t, s.env, words("block --apps semble "+simnet.DID(1)), 0, warning)
-	if same := s.job(words("backfill --apps atfund"), 0); strings.Contains(same.Stderr, warning) {
-		t.Error(same.Stderr)
+	s.job(words("backfill --discover --bsky-profile-backfill"), 0, "no differences")
+	s.job(words("verify --apps ATFund"), 0)
+	expect(t, s.env, words("count fern.example"), 0, "1")
+	testkit.Equal(t, "rows", s.rows(a.DID), 1)
+
+	backup := filepath.Join(t.TempDir(), "backup.jsonl")
+	expect(t, s.env, []string{"export", backup}, 0)
+	for _, verb := range []string{"backfill", "verify", "block " + string(a.DID), "unblock " + string(a.DID), "import " + backup, "count fern.example", "status"} {
+		for _, flags := range []string{" --apps semble", " --apps atfund,semble", " --known-only fund.at.endorse"} {
+			expect(t, s.env, words(verb+flags+" --log-level error"), 2, "this store indexes --apps atfund.")
+		}
 	}
+	s.expectEndorsers(a)
+
+	restored := []string{"ENDORSED_DATA_DIR=" + t.TempDir()}
+	expect(t, restored, []string{"import", backup}, 0)
+	expect(t, restored, append(words("backfill --discover"), s.Flags()...), 0, "no differences")
+}
+
+func TestACommandNeedsTheStoresLexiconsAndTakesTheRestFromIt(t *testing.T) {
+	s := newSite(t)
+	folder := lexiconFolder(t, "lexicons", "com.example.note", "com.example.like", "com.example.other")
+	a := s.NewAccount(s.pds, "alder.test")
+	for _, nsid := range []syntax.NSID{"com.example.note", "com.example.like", "com.example.other", "network.cosmik.dev.card", cards} {
+		a.Put(nsid, "k", cardBody)
+	}
+	d := s.serve(words("--apps semble --semble-prefix network.cosmik.dev --collections com.example.note,com.example.like --known-only com.example.like --lexicons " + folder)...)
+	s.settle(d)
+	s.job(words("backfill --discover"), 2, "com.example.like, com.example.note, which need their --lexicons")
+	s.job(words("backfill --discover --lexicons "+folder), 0, "3 added")
+}
+
+func TestTheOlderDaemonOfADeployThatChangesTheAppsOnlyAnswers(t *testing.T) {
+	s := newSite(t)
+	alder := s.author("alder")
+	older := s.serve("--apps", "semble", "--admin-token", "secret")
+	s.settle(older)
+	newer := s.serve("--apps", "atfund,semble", "--auto-backfill")
+	s.await(older, func(r status.Report) bool {
+		return r.Status == "degraded" && r.Store.State == "superseded" && r.Stream.State == "stopped"
+	})
+	birch := s.author("birch")
+	s.expectEndorsers(alder, birch)
+	expectTotals(t, older, 2, "networkCosmikCard")
+	expect(t, nil, words("block --admin-token secret --url "+older.URL+" "+string(birch.DID)), 3, "no longer writes")
+	s.expectEndorsers(alder, birch)
+	testkit.Equal(t, "its exit code", older.Stop(), 0)
+	s.await(newer, func(r status.Report) bool { return r.Store.State == "ok" && r.Complete })
 }
 
 func TestCountRefusesAnEmbeddedStoreWhoseDaemonLeftAtfundOut(t *testing.T) {
@@ -248,36 +295,7 @@ func TestCountRefusesAnEmbeddedStoreWhoseDaemonLeftAtfundOut(t *testing.T) {
 	d = s.serve("--apps", "semble")
 	s.settle(d)
 	d.Stop()
-	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
-}
-
-func TestNobodyVouchesForSetsThatAVerbWithoutTheirAppLeftBehind(t *testing.T) {
-	s := newSite(t)
-	alder, birch, cedar := s.author("alder"), s.author("birch"), s.author("cedar")
-	d := s.serve()
-	s.settle(d)
-	d.Stop()
-	backup := filepath.Join(t.TempDir(), "backup.jsonl")
-	expect(t, s.env, []string{"export", backup}, 0)
-
-	birch.Put(cards, "another", cardBody)
-	s.job(words("backfill --apps semble"), 0, "1 added")
-	expect(t, s.env, words("count fern.example"), 0, "3") // a card is in no set
-
-	d = s.serve()
-	expect(t, s.env, words("block --apps semble "+string(cedar.DID)), 0)
-	s.await(d, func(r status.Report) bool { return r.Status == "degraded" && len(r.Unfollowed) == 2 })
-	d.Stop()
-	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
-	d = s.serve()
-	s.expectEndorsers(alder, birch)
-	s.await(d, func(r status.Report) bool { return r.Status == "ok" })
-	d.Stop()
-	expect(t, s.env, words("count fern.example"), 0, "2")
-
-	testkit.Must(t, s.redis.FlushAll(t.Context()).Err())
-	expect(t, s.env, []string{"import", "--apps", "semble", backup}, 0)
-	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
+	expect(t, s.env, words("count fern.example"), 2, "among those of the store's daemon")
 }
 
 func TestNobodyVouchesForWhatTheWriterLeavesOut(t *testing.T) {
@@ -287,11 +305,11 @@ func TestNobodyVouchesForWhatTheWriterLeavesOut(t *testing.T) {
 	s.settle(d)
 	d.Stop()
 	s.settle(s.serve("--apps", "semble,bsky"))
-	expect(t, s.env, words("count fern.example"), 2, "does not keep the counts")
+	expect(t, s.env, words("count fern.example"), 2, "among those of the store's daemon")
 	s.await(s.serve("--read-only", "--apps", "atfund,semble"), func(r status.Report) bool {
 		return r.Status == "degraded" && fmt.Sprint(r.Unfollowed) == fmt.Sprint(atFund)
 	})
-	s.await(s.serve("--read-only", "--apps", "semble"), func(r status.Report) bool { return r.Status == "ok" })
+	s.await(s.serve("--read-only", "--apps", "semble"), func(r status.Report) bool { return r.Status == "ok" && r.Unfollowed == nil })
 }
 
 func TestAuthorsHaveNamesUnlessThatIsTurnedOff(t *testing.T) {

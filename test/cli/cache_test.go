@@ -121,7 +121,7 @@ func TestAVerbPrintsNothingThatItReadFromADamagedFile(t *testing.T) {
 			file[len(file)/3] ^= 1
 			testkit.Must(t, os.WriteFile(path, file, 0o600))
 			result := expect(t, nil, append(words(verb), "--data-dir", dir), 0)
-			testkit.Equal(t, verb, sortedLines(result.Stdout), sortedLines(want))
+			testkit.Equal(t, verb, slices.Sorted(strings.Lines(result.Stdout)), slices.Sorted(strings.Lines(want)))
 			found = found || strings.Contains(result.Stderr, "loading the index again")
 		}
 		testkit.Equal(t, "whether "+verb+" met damage after its start", found, true)

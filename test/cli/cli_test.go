@@ -140,7 +140,7 @@ func TestEveryVerbHasExamplesAndEveryFlagIsDocumented(t *testing.T) {
 		}
 	}
 	expect(t, nil, words("completion bash"), 0, "__start_endorsed")
-	expect(t, nil, words("version --json"), 0, `"storeFormat": 1`)
+	expect(t, nil, words("version --json"), 0, `"storeFormat": 2`)
 	expect(t, nil, words("schema"), 0, "followerEvents")
 }
 
@@ -231,7 +231,7 @@ func TestALabelerThatCannotBeResolvedDoesNotEndTheDaemon(t *testing.T) {
 func TestADataDirAloneOnTheCommandLineNeverMeansRedis(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	env := []string{"REDIS_URL=" + redis.URL}
-	export := fixture(t, "export.jsonl")
+	export := fixture(t, "format1", "export.jsonl")
 	for _, variables := range []string{"REDIS_URL=", "ENDORSED_REDIS_URL=", "ENDORSED_REQUIRE_REDIS=true REDIS_URL="} {
 		dir := t.TempDir()
 		expect(t, words(variables+redis.URL), []string{"import", export, "--data-dir", dir}, 0)

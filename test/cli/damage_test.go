@@ -17,13 +17,13 @@ var advice = []string{"left untouched", "move it aside", "endorsed import", "bac
 // storedFile unpacks the released format, and returns its path and the environment that names it.
 func storedFile(t *testing.T) (path string, env []string) {
 	dir := t.TempDir()
-	unpack(t, "endorsed.db", dir)
+	unpack(t, "format1", "endorsed.db", dir)
 	return filepath.Join(dir, "endorsed.db"), []string{"ENDORSED_DATA_DIR=" + dir}
 }
 
 func TestEveryVerbExplainsADamagedFileAndLeavesIt(t *testing.T) {
 	path, env := storedFile(t)
-	backup := fixture(t, "export.jsonl")
+	backup := fixture(t, "format1", "export.jsonl")
 	sound, err := os.ReadFile(path)
 	testkit.Must(t, err)
 	const header = 2 * 4096

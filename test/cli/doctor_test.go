@@ -21,7 +21,7 @@ func TestDoctorPassesASoundInstallAndStoresNothing(t *testing.T) {
 	network, redis, stream := pdsnet.New(t), testkit.StartRedis(t), simnet.StartJetstream(t)
 	labeler := declaredLabeler(t, network)
 	args := append(network.Flags(), "--redis-url", redis.URL, "--jetstream-url", stream.URL, "--labeler", labeler.DID)
-	output := expect(t, nil, append(words("doctor"), args...), 0, "(no TLS) can be read as format 1").Stdout
+	output := expect(t, nil, append(words("doctor"), args...), 0, "(no TLS) can be read as format 2").Stdout
 	if strings.Count(output, " answers\n") != 5 || len(stream.Dials()) != 1 || len(labeler.Dials()) != 1 {
 		t.Errorf("not every service was asked once:\n%s", output)
 	}
@@ -76,7 +76,7 @@ func TestDoctorTellsWhatIsWrongWithTheStore(t *testing.T) {
 	daemon := replayed(t, env)
 	expect(t, env, words("doctor"), 0, "in use by a daemon")
 	daemon.Stop()
-	expect(t, env, words("doctor"), 0, "can be read as format 1")
+	expect(t, env, words("doctor"), 0, "can be read as format 2")
 }
 
 // declaredLabeler starts a labeler whose document the network's PLC serves.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,30 +13,33 @@ import (
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/google/go-cmp/cmp"
+	"github.com/tidwall/gjson"
 
-	"endorsed/internal/node"
-	"endorsed/internal/record"
-	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
-// testdata/format1 has one store as format 1 wrote it: a Redis snapshot, an
-// embedded file and an export. Every later release must open all three, so they
-// are never written again. A new format adds a directory, with -write-fixture.
-var writeFixture = flag.String("write-fixture", "", "write a store in the current format to this new `directory`")
+// Each folder of testdata has one store three times: as a Redis snapshot, an embedded file and an export.
+// Every later release must open them, so they are never written again. format1 is from before the first
+// release, and has a seen mark. TestWriteFixture wrote the others, with the binary of the commit that they are named for.
+var (
+	writeFixture  = flag.String("write-fixture", "", "write a store to this new `directory`")
+	fixtureBinary = flag.String("fixture-binary", "", "the `build` of endorsed that writes it")
+	fixtureFlags  = flag.String("fixture-flags", "", "further `flags` for that")
+)
 
 const river = "did:web:river-trust.example"
 
-func fixture(t *testing.T, name string) string {
-	path, err := filepath.Abs(filepath.Join("testdata", "format1", name))
+func fixture(t *testing.T, names ...string) string {
+	path, err := filepath.Abs(filepath.Join(append([]string{"testdata"}, names...)...))
 	testkit.Must(t, err)
 	return path
 }
 
-func unpack(t *testing.T, name, dir string) {
-	packed, err := os.Open(fixture(t, name+".gz"))
+func unpack(t *testing.T, folder, name, dir string) {
+	packed, err := os.Open(fixture(t, folder, name+".gz"))
 	testkit.Must(t, err)
 	defer packed.Close()
 	reader, err := gzip.NewReader(packed)
@@ -45,60 +49,113 @@ func unpack(t *testing.T, name, dir string) {
 	testkit.Must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 }
 
-func sortedLines(text string) []string {
-	lines := slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool {
-		return strings.Contains(line, `"commands `) || strings.HasPrefix(line, `{"rows"`) // each store has its own bill
-	})
+// lasting returns what an export has of users' data: all but the queue and the store's notes on itself.
+func lasting(export string) (lines []string) {
+	for line := range strings.Lines(export) {
+		name := gjson.Get(line, "mark.name").Str
+		switch {
+		case strings.HasPrefix(line, `{"actor"`):
+			lines = append(lines, gjson.Get(line, "actor.[did,handle,pds,status,statusStamp,blocked,erased,sync,since]").Raw)
+		case strings.HasPrefix(line, `{"record"`), strings.HasPrefix(line, `{"label"`),
+			name == "cursor", name == "began", strings.HasPrefix(name, "seen "), strings.HasPrefix(name, "labeler "):
+			lines = append(lines, line)
+		}
+	}
 	slices.Sort(lines)
 	return lines
 }
 
-func TestFormat1OpensWhole(t *testing.T) {
-	export := fixture(t, "export.jsonl")
+// eachForm runs a test on every way to open a fixture, with the environment that names its store.
+func eachForm(t *testing.T, folder string, importFlags []string, test func(t *testing.T, env []string)) {
+	export := fixture(t, folder, "export.jsonl")
+	importing := func(t *testing.T, env string) string {
+		for range 2 { // it is safe to repeat
+			expect(t, []string{env}, append([]string{"import", export}, importFlags...), 0, "imported")
+		}
+		return env
+	}
 	for name, prepare := range map[string]func(*testing.T) string{
 		"redis snapshot": func(t *testing.T) string {
 			redis := testkit.StartRedis(t)
 			redis.Kill()
-			unpack(t, "dump.rdb", redis.Dir)
+			unpack(t, folder, "dump.rdb", redis.Dir)
 			redis.Start()
 			return "REDIS_URL=" + redis.URL
 		},
 		"embedded file": func(t *testing.T) string {
 			dir := t.TempDir()
-			unpack(t, "endorsed.db", dir)
+			unpack(t, folder, "endorsed.db", dir)
 			return "ENDORSED_DATA_DIR=" + dir
 		},
-		"export into redis": func(t *testing.T) string {
-			env := "REDIS_URL=" + testkit.StartRedis(t).URL
-			expect(t, []string{env}, []string{"import", export}, 0, "imported")
-			expect(t, []string{env}, []string{"import", export}, 0) // safe to repeat
-			return env
-		},
-		"export into a file": func(t *testing.T) string {
-			env := "ENDORSED_DATA_DIR=" + t.TempDir()
-			expect(t, []string{env}, []string{"import", export}, 0)
-			return env
-		},
+		"export into redis":  func(t *testing.T) string { return importing(t, "REDIS_URL="+testkit.StartRedis(t).URL) },
+		"export into a file": func(t *testing.T) string { return importing(t, "ENDORSED_DATA_DIR="+t.TempDir()) },
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(folder+"/"+name, func(t *testing.T) {
+			t.Parallel()
 			env := []string{prepare(t)}
 			want, err := os.ReadFile(export)
 			testkit.Must(t, err)
-			if diff := cmp.Diff(sortedLines(string(want)), sortedLines(expect(t, env, words("export"), 0).Stdout)); diff != "" {
-				t.Errorf("rows (-want +got):\n%s", diff)
+			isWhole := func() {
+				t.Helper()
+				testkit.Equal(t, "rows", lasting(expect(t, env, words("export"), 0).Stdout), lasting(string(want)))
 			}
-			expect(t, env, words("count fern.example"), 0, "2\n")
-			expect(t, env, words("block"), 0, "did:web:spam.example")
-			daemon := testkit.Serve(t, env, "--labeler", simnet.DID(0)).Ready()
-			expectCount(t, daemon, "moss.example", 1)
-			expectData(t, daemon, `{ orgHypercertsClaimActivity(authorLabels: ["standard"]) { totalCount } actorProfile(did: "`+river+`") { handle } }`,
-				`{"orgHypercertsClaimActivity":{"totalCount":1},"actorProfile":{"handle":"river-trust.example"}}`)
+			isWhole()
+			expect(t, env, append(words("block"), importFlags...), 0, "did:web:spam.example")
+			if !strings.HasPrefix(name, "export") { // what only reads leaves it to a daemon that may still be running
+				expect(t, env, words("doctor"), 0, "will be migrated to format 2")
+			}
+			expect(t, env, append(words("unblock "+simnet.DID(77)), importFlags...), 0)
+			expect(t, env, words("doctor"), 0, "can be read as format 2")
+			want = fmt.Appendln(want, gjson.Get(expect(t, env, words("export"), 0).Stdout, `..#(actor.did=="`+simnet.DID(77)+`")`).Raw)
+			isWhole()
+			test(t, env)
 		})
 	}
 }
 
+func TestFormat1OpensWhole(t *testing.T) {
+	eachForm(t, "format1", nil, func(t *testing.T, env []string) {
+		expect(t, env, words("count fern.example"), 0, "2\n")
+		daemon := testkit.Serve(t, env, "--labeler", simnet.DID(0)).Ready()
+		expectCount(t, daemon, "moss.example", 1)
+		expectData(t, daemon, `{ orgHypercertsClaimActivity(authorLabels: ["standard"]) { totalCount } actorProfile(did: "`+river+`") { handle } }`,
+			`{"orgHypercertsClaimActivity":{"totalCount":1},"actorProfile":{"handle":"river-trust.example"}}`)
+	})
+}
+
+func TestTheStoresOfEachReleaseOpenWhole(t *testing.T) {
+	lexicons := []string{"--lexicons", lexiconFolder(t, "lexicons", "com.example.note")}
+	for release, apps := range map[string]string{"f206b93": "atfund,bsky,certified,semble", "69da684": "atfund,bsky"} {
+		flags := append([]string{"--apps", apps}, lexicons...)
+		eachForm(t, release, flags, func(t *testing.T, env []string) {
+			expect(t, env, append(words("count fern.example"), lexicons...), 0, "2\n")
+			daemon := testkit.Serve(t, env, append(flags, "--labeler", simnet.DID(99))...).Ready()
+			expectTotals(t, daemon, 2, "fundAtGraphEndorse", "comExampleNote")
+			expectTotals(t, daemon, 1, `fundAtGraphEndorse(labels: ["standard"])`)
+			var health status.Health
+			testkit.Must(t, daemon.Get("/health", &health))
+			testkit.Equal(t, "complete, which it must earn again", health.Complete, false)
+			daemon.Stop()
+			if log := daemon.Log(); strings.Contains(log, "lost rows") || strings.Contains(log, "left out") {
+				t.Errorf("the log has:\n%s", log)
+			}
+		})
+	}
+}
+
+func TestTheCatalogOfAnOlderStoreIsItsDaemons(t *testing.T) {
+	t.Parallel()
+	dir, lexicons := t.TempDir(), lexiconFolder(t, "lexicons", "com.example.note")
+	unpack(t, "69da684", "endorsed.db", dir)
+	env := []string{"ENDORSED_DATA_DIR=" + dir}
+	for range 2 { // before the migration, and after it
+		expect(t, env, words("block --apps semble "+simnet.DID(1)), 2, "--apps atfund,bsky and com.example.note,")
+		expect(t, env, words("block --lexicons "+lexicons+" "+simnet.DID(1)), 0)
+	}
+}
+
 func TestABrokenExportIsRefusedAndMovesNoCursor(t *testing.T) {
-	whole, err := os.ReadFile(fixture(t, "export.jsonl"))
+	whole, err := os.ReadFile(fixture(t, "format1", "export.jsonl"))
 	testkit.Must(t, err)
 	text := string(whole)
 	importing := func(content string, code int, says string) string {
@@ -124,33 +181,45 @@ func TestABrokenExportIsRefusedAndMovesNoCursor(t *testing.T) {
 	}
 }
 
+// The store has an author who was read, one whose PDS is dead, one who is taken down and one who is blocked.
 func TestWriteFixture(t *testing.T) {
 	if *writeFixture == "" {
 		t.Skip("only with -write-fixture")
 	}
+	s, dir := newSite(t), t.TempDir()
 	testkit.Must(t, os.Mkdir(*writeFixture, 0o750))
-	redis, dir := testkit.StartRedis(t), t.TempDir()
-	stream, err := os.ReadFile(example)
-	testkit.Must(t, err)
-	const later = 1_767_259_500_000_000
-	n := nodetest.Join(t, redis, node.Config{})
-	n.Feed(stream, simnet.Create(later, simnet.DID(1), "fund.at.endorse", "k", `{"uri":"fern.example"}`), simnet.Account(later+1, simnet.DID(1), "deactivated"))
-	before, _ := n.Actor(river)
-	n.MustCommit(
-		record.Visit{Before: before, Identity: &record.Identity{Handle: "river-trust.example", PDS: "https://pds.example"},
-			Sync: &record.Sync{Rev: syntax.TID(simnet.TID(later)), Digest: 1<<64 - 1}, Paid: record.OweRepo},
-		record.Label{Src: syntax.DID(simnet.DID(0)), URI: river, Val: "standard", CTS: "2026-01-01T00:00:00Z", At: 1_767_225_600_000_000},
-		record.Progress{Mark: record.Mark{Name: record.LabelCursor(syntax.DID(simnet.DID(0))), Value: 7}},
-		record.Progress{Mark: record.Mark{Name: record.Seen(river), Value: later}},
-		record.Block{DID: "did:web:spam.example", Blocked: true},
-	)
-	n.Stop()
 	export, err := filepath.Abs(filepath.Join(*writeFixture, "export.jsonl"))
 	testkit.Must(t, err)
-	expect(t, nil, []string{"export", export, "--redis-url", redis.URL}, 0)
-	expect(t, nil, []string{"import", export, "--data-dir", dir}, 0)
-	redis.Stop()
-	for _, path := range []string{filepath.Join(redis.Dir, "dump.rdb"), filepath.Join(dir, "endorsed.db")} {
+	flags := append(words(*fixtureFlags), "--lexicons", lexiconFolder(t, "lexicons", "com.example.note"))
+	run := func(env []string, args ...string) {
+		cmd := testkit.Command(t.Context(), t, env, args...)
+		cmd.Path = *fixtureBinary
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+	}
+	labeler, dead := declaredLabeler(t, s.Net), s.NewPDS()
+	dead.Intercept(pdsnet.Reply("", 404, ""))
+	read, unread, hidden := s.author("alder"), s.author("birch"), s.author("cedar")
+	unread.MoveTo(dead)
+	hidden.SetRelayStatus("takendown")
+	hidden.SetStatus("takendown")
+	for _, a := range []*pdsnet.Account{read, unread, hidden} {
+		s.publish(a.Put("com.example.note", "k", `{"text":"Ferns"}`))
+	}
+	s.stream.Append(simnet.Account(s.tick(), string(hidden.DID), "takendown"))
+	seq := labeler.Emit(simnet.Label{URI: "at://" + string(read.DID) + "/" + endorsements + "/k", Val: "standard"})
+	daemon := testkit.ServeBinary(t, *fixtureBinary, s.env, slices.Concat(flags, s.Flags(), words("--auto-backfill --labeler "+labeler.DID+" --jetstream-url "+s.stream.URL))...).Ready()
+	s.settle(daemon)
+	s.await(daemon, func(r status.Report) bool {
+		return r.Backfill.Done >= 2 && r.Backfill.Failed >= 3 && r.Labelers[syntax.DID(labeler.DID)].Cursor == seq
+	})
+	daemon.Stop()
+	run(s.env, append(words("block did:web:spam.example"), flags...)...)
+	run(s.env, "export", export)
+	run(nil, append([]string{"import", export, "--data-dir", dir}, flags...)...)
+	s.redis.Stop()
+	for _, path := range []string{filepath.Join(s.redis.Dir, "dump.rdb"), filepath.Join(dir, "endorsed.db")} {
 		data, err := os.ReadFile(path)
 		testkit.Must(t, err)
 		var packed bytes.Buffer

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
@@ -96,23 +100,102 @@ func TestTheFirstBackfillEarnsCompleteEvenAcrossAKill(t *testing.T) {
 	testkit.Equal(t, "searches of the relay", people.Relay.Requests(""), searches)
 }
 
-func TestDeadPDSesDoNotHoldItBackButAnOutageDoes(t *testing.T) {
+func TestUnreadReposHoldItBackAndAreCounted(t *testing.T) {
 	r, people := newEndorsers(t)
-	for _, account := range people.accounts[:3] {
-		dead := people.NewPDS()
-		dead.Intercept(pdsnet.Reply("", 404, ""))
+	dead := people.NewPDS()
+	dead.Intercept(pdsnet.Reply("", 404, ""))
+	for _, account := range people.accounts[:6] {
 		account.MoveTo(dead)
 	}
-	people.pds.Intercept(pdsnet.Reply("", 404, ""))
-	daemon := r.healer(people)
-	r.until("a second try of every repo", func() bool {
-		var report status.Report
-		return daemon.Get("/status", &report) == nil && report.Backfill.Failed >= 24
+	people.accounts[6].SetTombstoned(true)
+	daemon, replica := r.healer(people), r.replica()
+	for _, d := range []*testkit.Daemon{daemon, replica} {
+		r.await(d, "the counts", func(h status.Health) bool { return h.Repos == record.Repos{Total: 12, Unread: 6, Unavailable: 1} })
+	}
+	r.lacks(daemon, "6 of 12 repos are unread")
+	testkit.Equal(t, "the key", r.hasKey(), false)
+	dead.Intercept(nil)
+	r.completes(11, daemon, replica)
+}
+
+// lacks waits until a daemon is degraded for one reason.
+func (r *rig) lacks(d *testkit.Daemon, reason string) {
+	r.Helper()
+	r.await(d, reason, func(h status.Health) bool {
+		return !h.Complete && h.Status == "degraded" && len(h.Incomplete) == 1 && strings.Contains(h.Incomplete[0], reason)
 	})
-	testkit.Equal(t, "the key, with nothing read", r.hasKey(), false)
-	people.pds.Intercept(nil)
-	r.until("the key", r.hasKey)
-	r.until("the rest", func() bool { return r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val() == 9 })
+}
+
+func TestAStreamThatIsBehindHoldsItBack(t *testing.T) {
+	r, people := newEndorsers(t)
+	r.stream.Append(simnet.Identity(time.Now().Add(-6*time.Hour).UnixMicro(), simnet.DID(100)))
+	daemon := r.healer(people)
+	r.completes(12) // the key's readers judge the cursor themselves
+	r.lacks(daemon, "the stream has a lag of 6h")
+	r.beat()
+	r.completes(12, daemon)
+}
+
+func TestALabelerHoldsItBackUntilItHasCaughtUpButNotAcrossARestart(t *testing.T) {
+	r, people := newEndorsers(t)
+	labeler := simnet.StartLabeler(t, simnet.DID(99))
+	people.PLC.Intercept(func(w http.ResponseWriter, req *http.Request) bool {
+		return strings.HasSuffix(req.URL.Path, labeler.DID) && json.NewEncoder(w).Encode(labeler.Document()) == nil
+	})
+	labeler.Emit(simnet.Label{URI: string(people.accounts[0].DID), Val: record.Takedown})
+	labeler.Refuse(true)
+	daemon, replica := r.healer(people, "--labeler", labeler.DID), r.replica()
+	r.lacks(daemon, labeler.DID)
+	r.lacks(replica, labeler.DID)
+	testkit.Equal(t, "the key", r.hasKey(), false)
+	labeler.Refuse(false)
+	r.completes(11, daemon, replica)
+
+	daemon.Kill()
+	labeler.Refuse(true)
+	r.completes(11, r.healer(people, "--labeler", labeler.DID))
+}
+
+func TestTheFirstStartKeepsTheSetsThatItFindsUntilItHasReadTheRepos(t *testing.T) {
+	r, people := newEndorsers(t)
+	for _, did := range []string{string(people.accounts[0].DID), simnet.DID(100)} {
+		r.do(r.redis, "SADD endorse:dids:fern.example "+did)
+	}
+	release := hold(t, people.pds)
+	daemon := r.healer(people)
+	r.until("the chores of a start", func() bool { return r.redis.Calls("xrange") > 0 })
+	testkit.Equal(t, "the count", r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val(), 2)
+	release()
+	r.completes(12, daemon)
+}
+
+func TestRowsThatRedisHasEvictedAreFetchedAgainAndTheSetsAreKeptMeanwhile(t *testing.T) {
+	r, people := newEndorsers(t)
+	r.set("ENDORSED_CACHE_DIR", t.TempDir())
+	daemon := r.healer(people)
+	r.completes(12, daemon)
+	daemon.Stop()
+	for i, account := range people.accounts[:4] {
+		r.do(r.redis, fmt.Sprintf("DEL endorse:db:row:r:at://%s/fund.at.endorse/k", account.DID))
+		if i == 0 {
+			r.do(r.redis, "DEL endorse:db:row:a:"+string(account.DID))
+		}
+	}
+	release := hold(t, people.pds)
+	daemon = r.healer(people)
+	r.lacks(daemon, "repos are unread")
+	testkit.Equal(t, "the key and the count", []any{r.hasKey(), r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val()}, []any{false, int64(12)})
+	release()
+	r.completes(12, daemon)
+	testkit.Equal(t, "records", len(r.redis.Keys(t.Context(), "endorse:db:row:r:*").Val()), 12)
+	r.hasItsRows()
+}
+
+func (r *rig) hasItsRows() {
+	r.Helper()
+	r.until("as many rows as the store says", func() bool {
+		return gjson.Get(r.redis.Get(r.Context(), "endorse:db:row:m:rows").Val(), "value").Int() == int64(len(r.redis.Keys(r.Context(), "endorse:db:row:*").Val()))
+	})
 }
 
 func TestCompleteGoesUntilALossIsRepaired(t *testing.T) {
@@ -172,19 +255,9 @@ func TestAGapInTheStreamEndsComplete(t *testing.T) {
 	release := hold(t, people.pds)
 	daemon = r.healer(people)
 	r.incomplete(daemon)
+	r.beat()
 	release()
 	r.completes(11, daemon)
-}
-
-func TestAStoreOfAnEarlierReleaseEarnsIt(t *testing.T) {
-	r, people := newEndorsers(t)
-	daemon := r.healer(people)
-	r.completes(12, daemon)
-	daemon.Stop()
-	r.do(r.redis, "DEL endorse:complete endorse:db:row:m:complete") // all that such a store lacks
-	listings := people.pds.Requests("listRecords")
-	r.completes(12, r.healer(people))
-	testkit.Equal(t, "listings of unchanged repos", people.pds.Requests("listRecords"), listings)
 }
 
 func TestOnlyAWritingRunWithDiscoveryOfTheSetsEarnsIt(t *testing.T) {

@@ -59,6 +59,7 @@ func TestAScriptFailsHalfWay(t *testing.T) {
 			r.do(r.redis, "ACL SETUSER default +mset")
 			if ending == "killed" {
 				// With no stream to repeat the commit, the sets must go back to the rows.
+				r.wasComplete()
 				idle := testkit.Serve(t, r.env)
 				r.logged(idle, "mending public sets")
 				testkit.Eventually(t, func() error { return same("Redis", r.redis.Sets, sets) })
@@ -94,18 +95,18 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	r := newRig(t)
 	daemon := r.midStream()
 	cursor := r.last
-	r.do(r.redis, "SET endorse:db:format 2")
+	r.do(r.redis, "SET endorse:db:format 3")
 	r.send(100)
 	if code := daemon.Exited(); code != 2 || !strings.Contains(daemon.Log(), "upgrade endorsed") {
 		t.Errorf("a running daemon exited %d", code)
 	}
 	for _, verb := range []string{"serve", "serve --read-only", "backfill", "export"} {
-		r.refuses(verb, `it has format "2"`, "upgrade endorsed")
+		r.refuses(verb, `it has format "3"`, "upgrade endorsed")
 	}
-	if r.redis.Get(t.Context(), "endorse:db:format").Val() != "2" || r.storedCursor() != cursor {
+	if r.redis.Get(t.Context(), "endorse:db:format").Val() != "3" || r.storedCursor() != cursor {
 		t.Error("the store was written to")
 	}
-	r.do(r.redis, "SET endorse:db:format 1")
+	r.do(r.redis, "SET endorse:db:format 2")
 	r.finish(r.writer())
 }
 

@@ -5,10 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
-
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -53,43 +49,5 @@ func TestALimitOnMemoryKeepsNothingOut(t *testing.T) {
 		r.emit(simnet.Create(r.last+1, simnet.DID(n), activities, "wordy", wordy(n)))
 	}
 	r.agree(daemon)
-	var health map[string]any
-	r.must(daemon.Get("/health", &health))
-	if health["status"] != "ok" || health["ceiling"] != nil {
-		t.Errorf("/health has %v", health)
-	}
-}
-
-func TestAccountsThatFormat1NotesAsPassedOverAreBackfilled(t *testing.T) {
-	const passedRecord, passedProfile = 16, 32
-	r, people := newEndorsers(t)
-	daemon := r.healer(people)
-	r.completes(12, daemon)
-	daemon.Stop()
-
-	// The third has no note, so nothing leads to its repo.
-	for _, account := range people.accounts[:3] {
-		account.Put("fund.at.endorse", "later", endorsing("moss.example"))
-		account.Put("app.bsky.actor.profile", "self", `{"displayName":"Later"}`)
-	}
-	row := func(n int) string { return "endorse:db:row:a:" + string(people.accounts[n].DID) }
-	actor := func(n int) (fields map[string]jsontext.Value) {
-		r.must(json.Unmarshal([]byte(r.redis.Get(t.Context(), row(n)).Val()), &fields))
-		return fields
-	}
-	owed := func(n int) int64 { return gjson.GetBytes(actor(n)["owed"], "@this").Int() }
-	for n, bit := range []int64{passedRecord, passedProfile} {
-		fields := actor(n)
-		fields["owed"] = fmt.Append(nil, owed(n)|bit)
-		noted, err := json.Marshal(fields)
-		r.must(err)
-		r.must(r.redis.Set(t.Context(), row(n), noted, 0).Err())
-	}
-
-	r.healer(people)
-	r.until("the record and the profile, and no more notes", func() bool {
-		profile := "endorse:db:row:r:at://" + string(people.accounts[1].DID) + "/app.bsky.actor.profile/self"
-		return r.redis.Exists(t.Context(), profile, "endorse:dids:moss.example").Val() == 2 && (owed(0)|owed(1))&(passedRecord|passedProfile) == 0
-	})
-	testkit.Equal(t, "endorsers", r.redis.SMembers(t.Context(), "endorse:dids:moss.example").Val(), []string{string(people.accounts[0].DID)})
+	testkit.Equal(t, "the store", r.health(daemon).Store.State, "ok")
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/tidwall/gjson"
@@ -210,3 +211,11 @@ func (r *rig) storedCursor() int64 {
 	r.must(err)
 	return cursor
 }
+
+// wasComplete lets the next process remove members from the public sets.
+func (r *rig) wasComplete() {
+	r.do(r.redis, `SET endorse:db:row:m:gap-audited {"name":"gap-audited","value":1}`)
+}
+
+// beat sends an event of the present, so that the stream has no lag.
+func (r *rig) beat() { r.stream.Append(simnet.Identity(time.Now().UnixMicro(), simnet.DID(100))) }

@@ -76,7 +76,7 @@ func TestAfterACutTheFirstHostIsTakenAgainWithItsResyncs(t *testing.T) {
 	first, last := simnet.Identity(now.Add(-time.Hour).UnixMicro(), simnet.DID(100)), simnet.Identity(now.UnixMicro(), simnet.DID(100))
 	v2.Append(first)
 	daemon := r.healer(people, "--jetstream-url", v2.URL)
-	r.completes(len(people.accounts), daemon)
+	r.completes(len(people.accounts))
 
 	v2.Refuse(true)
 	v2.Drop()
@@ -129,5 +129,5 @@ func TestTheOnlyHostsBadFramesShowInHealth(t *testing.T) {
 		return h.Status == "degraded" && strings.Contains(h.Stream.Fault, "cannot be decoded")
 	})
 	r.finish(daemon)
-	testkit.Equal(t, "the status", r.health(daemon).Status, "ok")
+	testkit.Equal(t, "the fault", r.health(daemon).Stream.Fault, "")
 }

@@ -60,6 +60,7 @@ func TestAReplicaInThePastChangesNothing(t *testing.T) {
 func TestTheStartMendsSetsWithoutZUNION(t *testing.T) {
 	r := newUpstashRig(t)
 	r.midStream().Kill()
+	r.wasComplete()
 	r.do(r.redis, "SADD endorse:dids:stray.example did:web:nobody.example")
 	for subject := range r.endorsements() {
 		r.must(r.redis.Del(t.Context(), "endorse:dids:"+subject).Err())

@@ -26,14 +26,17 @@ func (s *server) badge(c echo.Context) error {
 	}
 	c.Response().Header().Set(echo.HeaderCacheControl, "public, max-age=60")
 	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pages.Policy)
-	return reply.Tagged(c, "image/svg+xml", drawBadge(counted))
+	return reply.Tagged(c, "image/svg+xml", drawBadge(counted, c.Response().Header().Get(reply.CompleteHeader) == "true"))
 }
 
-func drawBadge(counted endorsersPage) []byte {
+func drawBadge(counted endorsersPage, complete bool) []byte {
 	const widthOfRest, widthOfLetter = 92, 7
 	var title strings.Builder
 	_ = xml.EscapeText(&title, []byte(counted.Subject)) // it also replaces what XML cannot hold
 	text := strconv.Itoa(counted.Count)
+	if !complete {
+		text += "+"
+	}
 	if counted.NetworkCount != nil {
 		text += fmt.Sprintf(" (%d followed)", *counted.NetworkCount)
 	}

@@ -20,16 +20,17 @@ import (
 	"endorsed/store"
 )
 
-const version = 1
+const version = store.Format
 
-// A line has exactly one of its members.
+// A line has one of its members, but for the header, which may have the first two.
 type line struct {
-	Version int            `json:"endorsedExport,omitzero"`
-	Actor   *record.Actor  `json:"actor,omitzero"`
-	Record  *record.Record `json:"record,omitzero"`
-	Label   *record.Label  `json:"label,omitzero"`
-	Mark    *record.Mark   `json:"mark,omitzero"`
-	Rows    *int           `json:"rows,omitzero"`
+	Version int               `json:"endorsedExport,omitzero"`
+	Choice  *record.Choice    `json:"choice,omitzero"`
+	Actor   *store.OlderActor `json:"actor,omitzero"`
+	Record  *record.Record    `json:"record,omitzero"`
+	Label   *record.Label     `json:"label,omitzero"`
+	Mark    *record.Mark      `json:"mark,omitzero"`
+	Rows    *int              `json:"rows,omitzero"`
 }
 
 // Export writes every row and returns how many. It is safe beside a running
@@ -37,6 +38,10 @@ type line struct {
 // The count that shows the file to be whole is written only if the store has lost nothing since a commit.
 func Export(ctx context.Context, s *store.Store, since record.Position, w io.Writer) (rows int, err error) {
 	_, cursor, err := s.Head(ctx)
+	if err != nil {
+		return 0, err
+	}
+	chosen, err := s.Marks(ctx, record.Chosen)
 	if err != nil {
 		return 0, err
 	}
@@ -48,14 +53,14 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 			rows++
 		}
 	}
-	write(line{Version: version})
+	write(line{Version: version, Choice: record.ChoiceIn(chosen[record.Chosen])})
 	rows = 0
 	marks := []record.Mark{{Name: record.Cursor, Value: cursor}}
 	visit := func(page []record.Row) error {
 		for _, row := range page {
 			switch row := row.(type) {
 			case record.Actor:
-				write(line{Actor: &row})
+				write(line{Actor: &store.OlderActor{Actor: row}})
 			case record.Record:
 				write(line{Record: &row})
 			case record.Label:
@@ -103,11 +108,11 @@ func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) er
 // Head returns the commit to export since. A store is empty if it holds nothing, or only a daemon's notes of a loss.
 func Head(ctx context.Context, s *store.Store) (head record.Position, empty bool, err error) {
 	head, _, errHead := s.Head(ctx)
-	rows, errGap := s.Get(ctx, []record.Key{record.Mark{Name: record.Gap}.Key()})
+	marks, errGap := s.Marks(ctx, record.Gap)
 	if err := errors.Join(errHead, errGap); err != nil {
 		return head, false, err
 	}
-	if gap, _ := rows[0].(record.Mark); gap.Value == 0 && head != (record.Position{}) {
+	if marks[record.Gap].Value == 0 && head != (record.Position{}) {
 		return head, false, nil
 	}
 	found := errors.New("found one")
@@ -117,6 +122,13 @@ func Head(ctx context.Context, s *store.Store) (head record.Position, empty bool
 		return head, false, nil
 	}
 	return head, err == nil, err
+}
+
+// ChoiceOf returns what the store of an export indexed, or nil if its header does not say.
+func ChoiceOf(r io.Reader) *record.Choice {
+	var header line
+	_ = json.UnmarshalDecode(jsontext.NewDecoder(bom.NewReader(r)), &header) // Import says what is wrong with it
+	return header.Choice
 }
 
 // read visits the rows of an export, and fails unless it is whole.
@@ -157,27 +169,32 @@ func read(r io.Reader, visit func(line) error) (rows int, err error) {
 // whatever is newer than the export. Cursors move only once the file has proved whole.
 func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err error) {
 	var last []record.Change
+	choice := record.Mark{Name: record.Chosen}
 	rows, err = read(r, func(l line) error {
 		row, err := l.row()
 		if err != nil {
 			return err
 		}
-		if l.Mark != nil {
-			last = append(last, record.Restore{Row: row})
+		if mark, ok := row.(record.Mark); ok {
+			if mark.Name == record.Chosen {
+				choice = mark
+			} else if !store.IsOlderMark(mark.Name) {
+				last = append(last, record.Restore{Row: row})
+			}
 			return nil
 		}
 		// What an actor says is gone must not turn away the export's own records.
-		if a := l.Actor; a != nil && (a.Sync != record.Sync{} || a.Erased != "" || a.Rewind != record.Rewind{}) {
+		if a, ok := row.(record.Actor); ok && (a.Sync != record.Sync{} || a.Erased != "" || a.Rewind != record.Rewind{}) {
 			last = append(last, record.Restore{Row: row})
 			a.Sync, a.Erased, a.Rewind = record.Sync{}, "", record.Rewind{}
-			row = *a
+			row = a
 		}
 		return sink.Submit(ctx, record.Restore{Row: row})
 	})
 	if err != nil {
 		return rows, fmt.Errorf("%w; its cursors were not restored", err)
 	}
-	return rows, sink.Commit(ctx, last...)
+	return rows, sink.Commit(ctx, append(last, record.Restore{Row: choice})...)
 }
 
 // A Summary tells how long an export is, and which store wrote it.
@@ -223,7 +240,7 @@ func (l line) row() (record.Row, error) {
 		_, errRev := syntax.ParseTID(string(l.Record.Rev))
 		return *l.Record, errors.Join(errRef, errRev)
 	case l.Actor != nil && l.Actor.DID != "":
-		return *l.Actor, nil
+		return l.Actor.Migrated(), nil
 	case l.Label != nil && l.Label.Src != "":
 		return *l.Label, nil
 	case l.Mark != nil && l.Mark.Name != "":

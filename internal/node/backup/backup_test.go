@@ -244,9 +244,9 @@ func TestAFileThatIsNotAWholeExportIsRefusedAndMovesNoCursor(t *testing.T) {
 	)
 	n := embedded(t, node.Config{})
 	for _, c := range []struct{ file, want string }{
-		{``, `not a file that endorsed export wrote: it must begin with {"endorsedExport":1}`},
+		{``, `not a file that endorsed export wrote: it must begin with {"endorsedExport":2}`},
 		{strings.TrimPrefix(whole, header), "not a file that endorsed export wrote"},
-		{`{"endorsedExport":2}`, "the export has format 2 and this release reads format 1; upgrade endorsed"},
+		{`{"endorsedExport":3}`, "the export has format 3 and this release reads format 2; upgrade endorsed"},
 		{begun, "the export is cut short after 1 rows; its cursors were not restored"},
 		{begun + `{"actor":{"di`, "the export is cut short after 1 rows"},
 		{begun + `{"rows":2}`, "the export has 1 rows of 2; its cursors were not restored"},

@@ -53,7 +53,7 @@ func FuzzImport(f *testing.F) {
 		rows := stored(t, first)
 		for _, actor := range first.Actors() {
 			stored, _ := rows[actor.Key()].(record.Actor)
-			testkit.Equal(t, "the stored actor", stored.Reopened(actor.Due), actor)
+			testkit.Equal(t, "the stored actor", stored, actor)
 		}
 		second := embedded(t, node.Config{})
 		restore(t, second, export(t, first))

@@ -26,7 +26,7 @@ func actorOf(n *nodetest.Node, did string) record.Actor {
 }
 
 func settle(n *nodetest.Node, did string, sync *record.Sync) {
-	n.MustCommit(record.Visit{Before: actorOf(n, did), Sync: sync, Paid: ^record.Debts(0)})
+	n.MustCommit(record.Visit{Before: actorOf(n, did), Sync: sync, Task: &record.Task{}})
 }
 
 func syncAt(at int64) *record.Sync { return &record.Sync{Rev: syntax.TID(simnet.TID(at)), Digest: 1} }
@@ -138,11 +138,6 @@ func TestAnImportRevivesNothingThatTheStoreSawGo(t *testing.T) {
 			n.MustCommit(record.Block{DID: syntax.DID(active), Blocked: true}, record.Block{DID: syntax.DID(active)})
 			settle(n.Node, active, syncAt(start+10))
 		},
-		"a sweep by a release that did not note it": func(_ *testing.T, n aging) {
-			n.MustCommit(progress(record.Began, start), record.Block{DID: syntax.DID(active), Blocked: true}, record.Block{DID: syntax.DID(active)})
-			settle(n.Node, active, nil)
-			n.outliveDeletes()
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newAging(t)
@@ -153,12 +148,12 @@ func TestAnImportRevivesNothingThatTheStoreSawGo(t *testing.T) {
 			restore(t, n.Node, file)
 			testkit.Must(t, n.Sweep(t.Context()))
 			expectSets(t, n.Node, nil)
-			testkit.Equal(t, "owed", actorOf(n.Node, active).Owed&record.OweRepo, record.OweRepo)
+			testkit.Equal(t, "queued", actorOf(n.Node, active).Task.Repo >= record.Unread, true)
 		})
 	}
 }
 
-func TestWhatAnImportAddsBehindTheStreamIsOwed(t *testing.T) {
+func TestWhatAnImportAddsBehindTheStreamIsQueued(t *testing.T) {
 	source := nodetest.Start(t, node.Config{})
 	source.Feed(endorse(start, active, fern))
 	settle(source, active, syncAt(start))
@@ -166,10 +161,10 @@ func TestWhatAnImportAddsBehindTheStreamIsOwed(t *testing.T) {
 
 	empty, following := nodetest.Start(t, node.Config{}), nodetest.Start(t, node.Config{})
 	following.Feed(simnet.Identity(start+100, blocked))
-	for n, owed := range map[*nodetest.Node]record.Debts{empty: 0, following: record.OweRepo} {
+	for n, queued := range map[*nodetest.Node]bool{empty: false, following: true} {
 		restore(t, n, file)
 		expectSets(t, n, sets{fern: {active}})
-		testkit.Equal(t, "owed", actorOf(n, active).Owed&record.OweRepo, owed)
+		testkit.Equal(t, "queued", actorOf(n, active).Task.Repo >= record.Unread, queued)
 	}
 }
 
@@ -188,7 +183,7 @@ func TestAnImportThatWasCutShortCanBeRepeated(t *testing.T) {
 
 func TestAnImportKeepsEveryRowPastAnAuthorsLimitsAndObeysAHandlesHolder(t *testing.T) {
 	named := func(n *nodetest.Node, did string) {
-		n.MustCommit(record.Visit{Before: actorOf(n, did), Identity: &record.Identity{Handle: "a.example"}, Paid: record.OweRepo})
+		n.MustCommit(record.Visit{Before: actorOf(n, did), Identity: &record.Identity{Handle: "a.example"}, Task: &record.Task{}})
 	}
 	source, target := filled(t), nodetest.Start(t, node.Config{Limits: ingest.Limits{Records: 1, Bytes: 1, Commands: 1}})
 	named(source, active)
@@ -196,8 +191,8 @@ func TestAnImportKeepsEveryRowPastAnAuthorsLimitsAndObeysAHandlesHolder(t *testi
 	named(target, simnet.DID(9))
 	restore(t, target, export(t, source))
 	testkit.Equal(t, "rows", target.Held(syntax.DID(active)), source.Held(syntax.DID(active)))
-	testkit.Equal(t, "holders", target.Holders("a.example"), []syntax.DID{syntax.DID(simnet.DID(9))})
-	testkit.Equal(t, "the other is to be resolved", actorOf(target, active).Owed&record.OweIdentity, record.OweIdentity)
+	testkit.Equal(t, "the holder", target.Holder("a.example"), syntax.DID(simnet.DID(9)))
+	testkit.Equal(t, "the other is to be resolved", actorOf(target, active).Task.Identity, true)
 }
 
 func TestAnImportBringsALaterDeletionOfAnAccount(t *testing.T) {
@@ -226,14 +221,14 @@ func TestACursorThatSkipsSweptDeletesIsAGap(t *testing.T) {
 	}
 }
 
-func TestWhatAnImportRemovesBehindTheStreamIsOwed(t *testing.T) {
+func TestWhatAnImportRemovesBehindTheStreamIsQueued(t *testing.T) {
 	source, target := nodetest.Start(t, node.Config{}), nodetest.Start(t, node.Config{})
 	source.Feed(simnet.Delete(start+10, active, endorsements, "k"))
 	settle(source, active, nil)
 	target.Feed(simnet.Arriving(start+20, endorse(1000, active, fern))) // from a PDS that counts its revs
 	settle(target, active, nil)
 	restore(t, target, export(t, source))
-	testkit.Equal(t, "owed", actorOf(target, active).Owed&record.OweRepo, record.OweRepo)
+	testkit.Equal(t, "queued", actorOf(target, active).Task.Repo >= record.Unread, true)
 }
 
 func TestASweptRevFromTheFutureKeepsNoLaterRecordOut(t *testing.T) {

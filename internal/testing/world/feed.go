@@ -5,6 +5,7 @@ import (
 
 	"endorsed/internal/index"
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 )
@@ -72,7 +73,9 @@ func (w *World) afresh() {
 
 func (w *World) reload() {
 	w.Flush()
-	testkit.Must(w.T, w.Load(w.T.Context()))
+	loss, err := w.Load(w.T.Context())
+	testkit.Must(w.T, err)
+	testkit.Equal(w.T, "the rows that the store lacks", loss, record.Loss{})
 }
 
 func (w *World) flushPastTheCache() {
@@ -85,7 +88,7 @@ func (w *World) flushPastTheCache() {
 func (w *World) resume() {
 	scans := w.Redis.Calls("scan")
 	w.restart(w.Config)
-	testkit.Equal(w.T, "scans by a start from the cache", w.Redis.Calls("scan")-scans, 0)
+	testkit.Equal(w.T, "scans by a start from the cache, which only counts the rows", w.Redis.Calls("scan")-scans, 1)
 }
 
 func (w *World) restart(config node.Config) {

@@ -167,7 +167,7 @@ func (w *World) SetStatus(did, status string) {
 
 // SetTakedown has a labeler hide a record or an active account, or take that back. It overtakes the frames not yet fed.
 func (w *World) SetTakedown(subject string, down bool) {
-	testkit.Must(w.T, w.NoteScope(w.T.Context()))
+	w.MustCommit(record.Raise(record.Led, 1), record.Raise(record.Named(Labelers[0]), 1))
 	w.MustCommit(record.Label{Src: Labelers[0], URI: subject, Val: record.Takedown, Neg: !down, At: w.Tick()})
 	if down {
 		w.TakenDown[subject] = true

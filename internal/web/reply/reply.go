@@ -22,6 +22,9 @@ import (
 // Encoding lets a stranger's text be other than UTF-8, as that must not fail a reply.
 var Encoding = json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
 
+// CompleteHeader is "true" or "false" on every answer from the index. It is set before a route runs.
+const CompleteHeader = "Index-Complete"
+
 // Problem is a refusal for the client to read.
 func Problem(status int, format string, args ...any) error {
 	return echo.NewHTTPError(status, fmt.Sprintf(format, args...))

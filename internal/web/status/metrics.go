@@ -40,7 +40,9 @@ func (r Report) measure() *readings {
 	m.gauge("info", "The release, as a label.", 1, labels{"version": r.Version})
 	m.gauge("healthy", "Whether /health says ok.", oneIf(r.Status == "ok"), nil)
 	m.gauge("ready", "Whether the index is loaded.", oneIf(r.Ready), nil)
-	m.gauge("complete", "Whether a backfill has tried every repo since the last gap.", oneIf(r.Complete), nil)
+	m.gauge("complete", "Whether /health says complete.", oneIf(r.Complete), nil)
+	m.gauge("repos_unread", "Repos that are yet to be read.", float64(r.Unread), nil)
+	m.gauge("repos_unavailable", "Repos that have failed for a day, or whose DIDs are gone.", float64(r.Unavailable), nil)
 	if r.LagSeconds != nil {
 		m.gauge("lag_seconds", "How far the cursor is behind the clock.", *r.LagSeconds, nil)
 		m.gauge("cursor_timestamp_seconds", "The time up to which the stream is dealt with.", float64(r.Cursor)/1e6, nil)

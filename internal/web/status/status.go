@@ -12,16 +12,19 @@ import (
 	"endorsed/internal/base/memory"
 	"endorsed/internal/base/skip"
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 )
 
 // Health is the short report.
 type Health struct {
-	// Status is "ok", or "degraded" while the store or the stream is not as it should be, a labeler's labels
-	// are refused, a collection is unfollowed, or the daemon is on its way to Complete.
+	// Status is "ok", or "degraded" while the store, the stream or a labeler is not as it should be,
+	// or the index is incomplete for a reason that the daemon is set to repair.
 	Status string `json:"status"`
 	Ready  bool   `json:"ready"`
-	// Complete is true once a backfill with discovery has tried every repo, until a gap needs repair.
-	Complete bool `json:"complete"`
+	// Complete is true unless Incomplete has a reason.
+	Complete   bool     `json:"complete"`
+	Incomplete []string `json:"incomplete,omitempty"`
+	record.Repos
 	// Cursor is the time_us up to which the stream is dealt with, and zero before the first event.
 	Cursor     int64            `json:"cursor"`
 	LagSeconds *float64         `json:"lagSeconds"`
@@ -30,7 +33,7 @@ type Health struct {
 
 	Labelers map[syntax.DID]collector.Status `json:"labelers,omitempty"`
 	Skipped  map[skip.Cause]int64            `json:"skipped"`
-	// Unfollowed has the collections that are served here, and that a writer of the store leaves out.
+	// Unfollowed has the collections that are served here, and that the store's daemon leaves out.
 	Unfollowed []syntax.NSID `json:"unfollowed,omitempty"`
 }
 
@@ -62,23 +65,31 @@ type Allowance struct {
 var FreeTier = Allowance{Commands: 500_000, Traffic: 10_000_000_000, Size: 256_000_000}
 
 // A Source is a node, as a report sees it.
-type Source interface{ Vitals() node.Vitals }
+type Source interface {
+	Vitals() node.Vitals
+	Status() node.StoreStatus
+	Skipped() map[skip.Cause]int64
+}
 
 // Of reports on a node that is fed by a stream.
-func Of(source Source, stream collector.Status) Health {
+func Of(source Source, stream collector.Status, repairs Repairs) Health {
 	v := source.Vitals()
 	h := Health{
-		Status: "ok", Ready: v.Ready, Complete: v.Complete, Cursor: v.Cursor, Stream: stream,
-		Store: v.Store, Skipped: v.Skipped, Unfollowed: v.Unfollowed,
+		Status: "ok", Ready: v.Ready, Repos: v.Repos, Cursor: v.Cursor, Stream: stream,
+		Store: source.Status(), Skipped: source.Skipped(), Unfollowed: v.Unfollowed,
 	}
 	h.Store.Reason = WithoutAddresses(h.Store.Reason)
-	if h.Cursor != 0 {
-		lag := max(0, v.Lag).Round(time.Millisecond).Seconds()
-		h.LagSeconds = &lag
+	if v.Superseded {
+		h.Store.State, h.Store.Reason = "superseded", "a daemon with other apps or collections has taken over the store, so this one only answers"
 	}
-	lacking := h.Unfollowed != nil || v.Completing
-	failing := stream.State == collector.Connecting || stream.State == collector.Stopped || stream.Fault != ""
-	if h.Store.State != "ok" || lacking || failing {
+	if stream.State == collector.Done {
+		h.LagSeconds = new(0.0)
+	} else if h.Cursor != 0 {
+		h.LagSeconds = new(max(0, v.Now.Sub(time.UnixMicro(h.Cursor))).Round(time.Millisecond).Seconds())
+	}
+	reasons, repairing := judge(v, stream.State, repairs)
+	h.Complete, h.Incomplete = reasons == nil, reasons
+	if repairing || h.Store.State != "ok" || stream.State == collector.Connecting || stream.State == collector.Stopped || stream.Fault != "" {
 		h.Status = "degraded"
 	}
 	return h

@@ -54,13 +54,13 @@ const socket = (name, s, noun, who = s.host) =>
   source(name, s.state, s.state !== "off" && sentence(who, plural(s.events, noun), s.reconnects && plural(s.reconnects, "reconnect"), s.note),
     s.state === "connected" ? s.fault : s.lastError);
 
-function sources({ stream, store, complete, backfill: b, labelers = {} }) {
+function sources({ stream, store, complete, incomplete = [], repos, unread, unavailable, backfill: b, labelers = {} }) {
   return [
     socket("Stream", stream, "event"),
     source("Store", store.state, sentence(`commit ${store.head}`, store.reloads && plural(store.reloads, "reload"))),
-    complete
-      ? source("Counts", "complete", "A backfill has tried every repo.")
-      : source("Counts", "incomplete", "They may be too low until a backfill with discovery has tried every repo."),
+    source("Counts", complete ? "complete" : "incomplete",
+      sentence(plural(repos, "repo"), `${number(unread)} unread`, `${number(unavailable)} unavailable`),
+      !complete && `They may be wrong: ${incomplete.join("; ")}.`),
     b && source("Backfill", b.running || b.owed ? "running" : "idle",
       sentence(`${number(b.owed)} owed`, `${number(b.done)} done`, `${number(b.failed)} failed`, b.lastRun && `last job ${ago(b.lastRun)} ago`),
       b.lastError && `Last failure: ${b.lastError}`),
@@ -78,8 +78,9 @@ export function announce(state, alert) {
 function troubles({ ready, store, stream, unfollowed, labelers = {} }) {
   return sentence(
     !ready && "The daemon is still loading its index",
-    store.reason && `The store has kept the daemon waiting since ${new Date(store.since).toLocaleTimeString()}: ${store.reason}`,
-    unfollowed && `A writer of this store leaves out ${unfollowed.join(", ")}`,
+    store.state === "superseded" && "A daemon with other apps has taken over the store, so this one only answers",
+    store.since && `The store has kept the daemon waiting since ${new Date(store.since).toLocaleTimeString()}: ${store.reason}`,
+    unfollowed && `The store's daemon leaves out ${unfollowed.join(", ")}`,
     ready && ["connecting", "stopped"].includes(stream.state) && "The stream is not connected, so new records are late",
     [stream, ...Object.values(labelers)].some((s) => s.fault) && "A source sends nothing that can be used",
     store.eviction && `Redis may drop keys of the index: turn its ${store.eviction} eviction off`);
@@ -87,7 +88,7 @@ function troubles({ ready, store, stream, unfollowed, labelers = {} }) {
 
 export function showFigures(status) {
   const { memory, ready } = status;
-  const completing = status.status !== "ok" && !status.complete && "The daemon is still reading earlier records, so counts may be too low";
+  const completing = status.status !== "ok" && !status.complete && `Counts may be wrong, as ${status.incomplete[0]}`;
   announce(ready ? status.status : "loading", troubles(status) || completing);
   $("about").textContent = sentence(
     status.version, status.readOnly && "replica", `up ${ago(status.started)}`,

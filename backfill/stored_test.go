@@ -15,12 +15,6 @@ import (
 	"endorsed/internal/testing/testkit"
 )
 
-// plantActor stores an actor as the first release did, with the members given.
-func (r *rig) plantActor(a *pdsnet.Account, members string) {
-	row := fmt.Sprintf(`{"did":%q,"pds":%q,%s,"since":%d}`, a.DID, r.pds.URL, members, time.Now().UnixMicro())
-	testkit.Must(r.t, r.redis.Set(r.t.Context(), "endorse:db:row:a:"+string(a.DID), row, 0).Err())
-}
-
 func (r *rig) plantRecord(c pdsnet.Commit, rev syntax.TID) {
 	row := fmt.Sprintf("%s %s 1 %d l\n%s", rev, c.CID, time.Now().UnixMicro(), c.Body)
 	testkit.Must(r.t, r.redis.Set(r.t.Context(), "endorse:db:row:r:"+record.NewRef(c.DID, c.Collection, c.RKey).URI, row, 0).Err())
@@ -30,12 +24,10 @@ func TestTheNextBackfillMendsAStoredRevThatIsTooHigh(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "same.example")
 	r.run(discover, report{Changed: 1, Added: 1})
-	// That release went on to store the sync of a listing that it did not apply.
 	sync, future := r.actor(a).Sync, syntax.NewTIDFromTime(nextYear, 0)
 	same := r.author(r.pds, "b")
 	same.DID = a.DID
 	r.plantRecord(endorse(same, "same.example", "same.example"), future)
-	r.plantActor(a, fmt.Sprintf(`"handle":"a.test","sync":{"rev":%q,"digest":%d}`, sync.Rev, sync.Digest))
 	r.restart()
 	r.run(known, report{Unchanged: 1})
 	testkit.Equal(t, "rev", r.node.Snapshot().Entry(record.NewRef(a.DID, endorsements, "same.example").URI).Rev(), sync.Rev)
@@ -44,42 +36,6 @@ func TestTheNextBackfillMendsAStoredRevThatIsTooHigh(t *testing.T) {
 	r.restart()
 	r.run(known, report{Changed: 1, Removed: 1})
 	r.wantCounts(counts{"same.example": 1})
-}
-
-func TestTheNextBackfillMendsAStoredHandleThatIsShared(t *testing.T) {
-	for _, former := range []string{"resolves", "does not resolve"} {
-		t.Run(former, func(t *testing.T) {
-			r := newRig(t)
-			a, b := r.NewWebAccount(r.pds, "a.test"), r.author(r.pds, "b", "fern.example")
-			endorse(a, "k", "fern.example")
-			r.run(discover, report{Changed: 2, Added: 2})
-			b.SetHandle("a.test")
-			a.SetTombstoned(former != "resolves")
-			r.plantActor(a, `"handle":"a.test"`)
-			r.plantActor(b, `"handle":"a.test"`)
-			r.restart()
-			r.command(1, "verify")
-			_, err := r.runner.Run(t.Context(), known)
-			testkit.Must(t, err)
-			r.wantHolder(b.DID)
-			r.wantCounts(counts{"fern.example": 2}) // only PLC can end a DID
-		})
-	}
-}
-
-func TestAStoredTakedownWithoutItsPartyIsTheRelays(t *testing.T) {
-	r := newRig(t)
-	a := r.listedAuthor()
-	r.plantActor(a, `"handle":"a.test","status":"takendown","statusStamp":{"at":1,"seq":1,"arrived":1}`)
-	r.config.RelayURL = ""
-	r.restart()
-	r.run(known, report{Unavailable: 1, Sets: 1})
-	for _, byAVisit := range []string{`"status":"takendown"`, `"status":"inactive","statusStamp":{"at":1,"seq":1,"arrived":1}`} {
-		r.plantActor(a, `"handle":"a.test",`+byAVisit)
-		r.restart()
-		r.run(known, report{Changed: 1})
-		r.wantCounts(fern)
-	}
 }
 
 func TestAShedLinkReturnsWithTheCollectionThatItsCardIsIn(t *testing.T) {

@@ -14,34 +14,15 @@ import (
 	"endorsed/internal/apps/bsky"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
 )
 
-var repos = backfill.HealOptions{Repos: true}
-
-func (r *rig) awaitSweep() {
-	r.t.Helper()
-	r.await("the sweep ends", func() bool {
-		return r.index.Mark(record.Discovered) == int64(r.runner.Scope) && r.index.Mark(record.GapCovered) == r.index.Mark(record.Gap)
-	})
-}
-
-// awaitComplete returns once a restart would not sweep again.
-func (r *rig) awaitComplete() {
-	r.t.Helper()
-	r.await("the index is complete", func() bool { return r.index.Mark(record.Complete) != 0 })
-}
-
-func (r *rig) awaitPaid(a *pdsnet.Account, debts record.Debts) {
-	r.t.Helper()
-	r.await("the debt is paid", func() bool { return r.actor(a).DID != "" && r.actor(a).Owed&debts == 0 })
-}
-
-func TestHealFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
+func TestServeFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
-	stop := r.heal(backfill.HealOptions{Repos: true, Profiles: true, Every: time.Hour})
+	stop := r.heal(options{Repos: true, Profiles: true, Every: time.Hour})
 	r.awaitCounts(counts{"fern.example": 1})
-	r.awaitPaid(a, record.OweRepo|record.OweProfile)
+	r.awaitDone(a, itsRepo.With(itsProfile))
 	r.await("the schedule starts", func() bool { return r.index.Mark(record.Scheduled) != 0 })
 	r.awaitComplete()
 	stop()
@@ -50,20 +31,24 @@ func TestHealFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	}
 
 	r.restart()
-	requests := r.Relay.Requests("") + r.pds.Requests("")
-	r.heal(backfill.HealOptions{Repos: true, Profiles: true, Every: time.Hour})
-	r.awaitPolls()
-	billed := r.redis.Billed()
-	r.awaitPolls()
-	if commands, requests := r.redis.Billed()-billed, r.Relay.Requests("")+r.pds.Requests("")-requests; commands != 0 || requests != 0 {
-		t.Errorf("an idle healer made %d commands and %d requests", commands, requests)
-	}
+	searches := r.Relay.Requests("listReposByCollection")
+	r.heal(options{Repos: true, Profiles: true, Every: time.Hour})
+	head, _ := r.node.Head()
+	r.author(r.pds, "unnamed", "moss.example")
+	b := r.author(r.pds, "b")
+	r.live(endorse(b, "k", "reed.example")) // to show that the queue has been looked at
+	r.awaitDone(b, itsRepo)
+	r.wantCounts(counts{"fern.example": 1, "reed.example": 1})
+	testkit.Equal(t, "searches", r.Relay.Requests("listReposByCollection"), searches)
+	testkit.Equal(t, "visits", r.runner.Status().Done, 1)
+	entries, _ := r.node.Store.Log(t.Context(), head.Next(), 10)
+	testkit.Equal(t, "commits, which are the event's and its visit's", len(entries), 2)
 }
 
-func TestHealListsAnAuthorFirstSeenAndOneReactivated(t *testing.T) {
+func TestServeListsAnAuthorFirstSeenAndOneReactivated(t *testing.T) {
 	r := newRig(t)
 	r.heal(repos)
-	r.awaitSweep()
+	r.awaitDiscovery()
 	a := r.author(r.pds, "a", "old.example")
 	r.live(endorse(a, "k", "new.example"))
 	r.awaitCounts(counts{"old.example": 1, "new.example": 1})
@@ -74,18 +59,18 @@ func TestHealListsAnAuthorFirstSeenAndOneReactivated(t *testing.T) {
 	r.awaitCounts(counts{"new.example": 1})
 }
 
-func TestHealFollowsAMoveOnAnIdentityEventAlone(t *testing.T) {
+func TestServeFollowsAMoveOnAnIdentityEventAlone(t *testing.T) {
 	for _, name := range []string{"at once", "once repos are on", "once the new PDS is up"} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			a, home := r.author(r.pds, "a", "k1.example", "k2.example"), r.NewPDS()
 			stop := r.heal(repos)
-			r.awaitSweep()
-			r.awaitPaid(a, record.OweRepo)
+			r.awaitDiscovery()
+			r.awaitDone(a, itsRepo)
 			switch name {
 			case "once repos are on":
 				stop()
-				stop = r.heal(backfill.HealOptions{})
+				stop = r.heal(options{})
 			case "once the new PDS is up":
 				home.Intercept(pdsnet.Reply("", 404, ""))
 			}
@@ -105,7 +90,7 @@ func TestHealFollowsAMoveOnAnIdentityEventAlone(t *testing.T) {
 				r.heal(repos)
 			}
 			r.awaitCounts(counts{"k2.example": 1, "k3.example": 1})
-			r.awaitPaid(a, record.OweIdentity|record.OweRepo)
+			r.awaitDone(a, itsRepo.With(itsIdentity))
 		})
 	}
 }
@@ -121,18 +106,18 @@ func TestAnIdentityEventDuringAVisitIsNotLost(t *testing.T) {
 	r.pds.Intercept(func(http.ResponseWriter, *http.Request) bool { rename(); return false })
 	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
 	r.heal(repos)
-	r.awaitPaid(a, record.OweIdentity|record.OweRepo)
+	r.awaitDone(a, itsRepo.With(itsIdentity))
 	if got := r.actor(a).Handle; got != "b.test" {
 		t.Errorf("got the handle %q", got)
 	}
 }
 
-func TestHealClosesAGapEvenWhileTheRelayIsDown(t *testing.T) {
+func TestServeClosesAGapEvenWhileTheRelayIsDown(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
 	r.heal(repos)
-	r.awaitSweep()
-	r.awaitPaid(a, record.OweRepo)
+	r.awaitDiscovery()
+	r.awaitDone(a, itsRepo)
 
 	a.Delete(endorsements, "fern.example")
 	r.author(r.pds, "newcomer", "moss.example")
@@ -140,39 +125,37 @@ func TestHealClosesAGapEvenWhileTheRelayIsDown(t *testing.T) {
 	r.commit(record.Progress{Mark: record.Mark{Name: record.Gap, Value: 7}})
 	r.awaitCounts(counts{})
 	r.await("the failure shows", func() bool { return r.runner.Status().LastError != "" })
-	if r.index.Mark(record.GapCovered) == 7 {
+	if r.node.Standing().Discovered {
 		t.Error("the gap counts as covered without discovery")
 	}
 	r.Relay.Intercept(nil)
 	r.awaitCounts(counts{"moss.example": 1})
-	r.awaitSweep()
+	r.awaitDiscovery()
 }
 
-func TestHealListsEveryRepoWhenTheCollectionsChange(t *testing.T) {
+func TestServeListsEveryRepoWhenTheCollectionsChange(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
 	a.Put(legacy, "k", `{"uri":"moss.example"}`)
-	r.runner.Collections, r.runner.Scope = []syntax.NSID{endorsements}, 1
+	r.runner.Collections, r.runner.Choice = []syntax.NSID{endorsements}, 1
 	stop := r.heal(repos)
-	r.awaitSweep()
-	r.awaitPaid(a, record.OweRepo)
+	r.awaitDiscovery()
+	r.awaitDone(a, itsRepo)
 	stop()
 	r.wantCounts(counts{"fern.example": 1})
 	r.restart()
+	r.commit(record.Raise(record.Gap, r.tick()))
 	r.heal(repos)
 	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1})
 }
 
-func TestHealRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
+func TestServeRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
 	r := newRig(t)
 	r.mislist()
 	r.author(r.pds, "newcomer", "fern.example")
 	last := time.Now().Add(-2 * time.Hour).UnixMicro()
-	r.commit(
-		record.Progress{Mark: record.Mark{Name: record.Discovered, Value: int64(r.runner.Scope)}, Reset: true},
-		record.Progress{Mark: record.Mark{Name: record.Scheduled, Value: last}},
-	)
-	r.heal(backfill.HealOptions{Repos: true, Every: time.Hour})
+	r.commit(record.Raise(record.Queued, 1), record.Raise(record.Discovered, 1), record.Raise(record.Scheduled, last))
+	r.heal(options{Repos: true, Every: time.Hour})
 	r.await("the job is marked", func() bool { return r.index.Mark(record.Scheduled) > last })
 	r.wantCounts(counts{"fern.example": 2, "moss.example": 1})
 	if got := r.runner.Status(); got.Running || got.LastRun.IsZero() {
@@ -186,9 +169,9 @@ func TestAProfileIsRetriedAndNeverReplacesANewerOne(t *testing.T) {
 	old := a.Put(bsky.Profile, "self", `{"displayName":"Old"}`)
 	r.live(endorse(a, "k", "fern.example"))
 	r.pds.Intercept(pdsnet.Reply("getRecord", 400, ""))
-	r.heal(backfill.HealOptions{Profiles: true})
+	r.heal(options{Profiles: true})
 	r.await("the fetch fails", func() bool { return r.runner.Status().Failed > 0 })
-	if r.actor(a).Owed&record.OweProfile == 0 {
+	if !r.waitsFor(a, itsProfile) {
 		t.Fatal("a failure was marked as fetched")
 	}
 
@@ -200,7 +183,7 @@ func TestAProfileIsRetriedAndNeverReplacesANewerOne(t *testing.T) {
 		fmt.Fprintf(w, `{"uri":"at://%s/%s/self","cid":%q,"value":%s}`, a.DID, old.Collection, old.CID, old.Body)
 		return true
 	})
-	r.awaitPaid(a, record.OweProfile)
+	r.awaitDone(a, itsProfile)
 	if !r.storesProfile(a, "New") {
 		t.Error("the fetched profile replaced a newer one")
 	}
@@ -219,32 +202,29 @@ func TestADeadPDSIsAskedEverLessOftenAndForFree(t *testing.T) {
 	if took := time.Since(began); took < 800*time.Millisecond {
 		t.Errorf("retried within %s", took)
 	}
-	r.awaitPolls()
-	r.await("the debt shows", func() bool { return r.runner.Status().Owed == 1 })
+	r.await("the task shows", func() bool { return r.runner.Status().Owed == 1 })
 	if got := r.index.commits.Load() - commits; got != 0 {
 		t.Errorf("retrying made %d commits", got)
 	}
 }
 
-func TestHealReturnsTheErrorOfTheStore(t *testing.T) {
+func TestServeReturnsTheErrorOfTheStore(t *testing.T) {
 	r := newRig(t)
 	r.author(r.pds, "a", "fern.example")
 	r.index.refuse.Store(true)
-	if err := r.runner.Heal(t.Context(), repos); !errors.Is(err, errRefused) {
+	if err := r.runner.Serve(t.Context(), true, 0); !errors.Is(err, errRefused) {
 		t.Errorf("got %v", err)
 	}
 	r.heal(repos)
 	r.awaitCounts(counts{"fern.example": 1})
 }
 
-func TestABlockEndsWhatADeadAccountOwes(t *testing.T) {
+func TestABlockEndsTheTaskOfADeadAccount(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
 	r.pds.Intercept(pdsnet.Reply("", 404, ""))
 	r.heal(repos)
 	r.await("the visit fails", func() bool { return r.runner.Status().Failed > 0 })
-	r.awaitPolls()
 	r.commit(record.Block{DID: a.DID, Blocked: true})
-	r.awaitPolls()
 	r.await("nothing is owed", func() bool { return r.runner.Status().Owed == 0 })
 }

@@ -1,0 +1,103 @@
+package index
+
+import (
+	"cmp"
+
+	"github.com/bits-and-blooms/bitset"
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"endorsed/internal/record"
+)
+
+// The queue of repos is some flags on the actors, so that it is counted without reading a row.
+const (
+	needsRepo     Flag = "#needsRepo"
+	needsIdentity Flag = "#needsIdentity"
+	needsProfile  Flag = "#needsProfile"
+	tried         Flag = "#tried"
+
+	// These are the counts of record.Repos.
+	counted     Flag = "#counted"
+	unreadRepo  Flag = "#unread"
+	unavailable Flag = "#unavailable"
+)
+
+func (d *draft) flagTask(e Entry) {
+	a, share := e.standing(), record.Repos{}
+	share.Count(&a, 1)
+	pending := a.Pending()
+	d.set(e, needsRepo, pending.Repo != record.Current)
+	d.set(e, needsIdentity, pending.Identity)
+	d.set(e, needsProfile, pending.Profile)
+	d.set(e, tried, a.Task.Tried)
+	d.set(e, counted, share.Total > 0)
+	d.set(e, unreadRepo, share.Unread > 0)
+	d.set(e, unavailable, share.Unavailable > 0)
+}
+
+func (s *Snapshot) queued(can record.Work) *bitset.BitSet {
+	t, queued := &s.tables[actorTable], bitset.New(0)
+	for flag, wanted := range map[Flag]bool{needsRepo: can.Repo != record.Current, needsIdentity: can.Identity, needsProfile: can.Profile} {
+		if wanted {
+			queued.InPlaceUnion(t.flag(flag))
+		}
+	}
+	return queued.Intersection(t.flag(held))
+}
+
+// CountQueued counts the accounts that wait for any of some work.
+func (x *Index) CountQueued(can record.Work) int {
+	s := x.acquire()
+	defer s.Release()
+	return int(s.queued(can).Count())
+}
+
+// Queued visits those accounts: the ones that have been tried, or the others. skip must not keep its DID.
+func (x *Index) Queued(can record.Work, wasTried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
+	s := x.acquire()
+	defer s.Release()
+	t, queued := &s.tables[actorTable], s.queued(can)
+	if wasTried {
+		queued.InPlaceIntersection(t.flag(tried))
+	} else {
+		queued.InPlaceDifference(t.flag(tried))
+	}
+	for e := range t.each(queued) {
+		if !skip(syntax.DID(e.doc.Name())) {
+			visit(e.actor())
+		}
+	}
+}
+
+// Repos returns the counts of the queue.
+func (s *Snapshot) Repos() record.Repos {
+	t := &s.tables[actorTable]
+	count := func(flag Flag) int { return int(t.flag(flag).IntersectionCardinality(t.flag(held))) }
+	return record.Repos{Total: count(counted), Unread: count(unreadRepo), Unavailable: count(unavailable)}
+}
+
+// A Standing is the store's, as a process with this catalog sees it.
+type Standing struct {
+	record.Standing
+	// Chosen is the ID of the store's choice, and Unfollowed has the collections of the catalog that it lacks.
+	Chosen     int64
+	Unfollowed []syntax.NSID
+	// Cursor and Began are those marks.
+	Cursor, Began int64
+}
+
+// Standing is worked out once for each snapshot, since every answer needs it.
+func (x *Index) Standing() Standing {
+	s := x.acquire()
+	defer s.Release()
+	return s.standing()
+}
+
+func (s *Snapshot) judge() Standing {
+	standing := Standing{Standing: record.NewStanding(s.Repos(), s.Labelers(), s.Mark), Chosen: s.Mark(record.Chosen)}
+	standing.Cursor, standing.Began = s.Mark(record.Cursor), s.Mark(record.Began)
+	if own := s.index.Catalog.Choice; standing.Chosen != s.index.Catalog.ID {
+		standing.Unfollowed = cmp.Or(s.Choice(), &own).Lacks(own)
+	}
+	return standing
+}

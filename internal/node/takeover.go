@@ -1,0 +1,88 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"endorsed/internal/record"
+	"endorsed/store"
+)
+
+// takeOver makes a loaded store ready for this node's writes. It must come before a stream
+// or a labeler is followed, since their cursors pass over whatever is not indexed.
+func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
+	if n.role == Reader {
+		n.doubted.Store(loss != record.Loss{}) // until a writer notes it, which has this one load again
+		return nil
+	}
+	if n.accept != nil {
+		if err := n.accept(ctx); err != nil {
+			return err
+		}
+	}
+	if err := n.migrate(ctx); err != nil {
+		return err
+	}
+	var changes []record.Change
+	if n.role == Leader {
+		changes = n.nameLabelers()
+	}
+	// Two daemons must not take turns at it. So one that loads again leaves a choice that was made after its own.
+	standing, since := n.Standing(), n.ledSince.Load()
+	if standing.Chosen == 0 || standing.Chosen != n.Catalog.ID && n.role == Leader && (since == 0 || standing.Gap < since) {
+		changes = append(changes, record.Choose{})
+		if standing.Unfollowed != nil {
+			slog.Warn("the last daemon left out some collections, which are behind until a backfill; without --auto-backfill, run endorsed backfill --discover",
+				"collections", standing.Unfollowed)
+		}
+	}
+	if loss != (record.Loss{}) {
+		slog.Warn("Redis has lost rows, so every repo will be read again; turn its eviction off")
+		changes = append(changes, loss)
+	} else if n.doubted.Load() { // it has gone back, and may say that it is complete, as it once was
+		changes = append(changes, record.Raise(record.Gap, record.NextGap(n.Mark(record.Gap), n.Now().UnixMicro())))
+	}
+	if changes != nil {
+		if err := n.Commit(ctx, changes...); err != nil {
+			return err
+		}
+	}
+	n.doubted.Store(false)
+	if n.Mark(record.Chosen) == n.Catalog.ID {
+		n.ledSince.Store(n.Mark(record.Gap) + 1)
+	}
+	return nil
+}
+
+func (n *Node) migrate(ctx context.Context) error {
+	if !n.Store.Older() {
+		return nil
+	}
+	slog.Info("migrating the store", "format", store.Format)
+	return n.loading.Do(ctx, func() error {
+		if err := n.Store.Migrate(ctx, n.Catalog.Choice, n.Catalog.Offered); err != nil {
+			return err
+		}
+		return n.CatchUp(ctx)
+	})
+}
+
+// nameLabelers returns what makes our labelers the only ones whose takedowns count.
+func (n *Node) nameLabelers() (changes []record.Change) {
+	named := n.Standing().Labelers
+	for did := range named {
+		if !slices.Contains(n.labelers, did) {
+			changes = append(changes, record.Reset(record.Named(did), 0))
+		}
+	}
+	for _, did := range n.labelers {
+		if named[did] == 0 {
+			changes = append(changes, record.Raise(record.Named(did), 1))
+		}
+	}
+	if led := n.Mark(record.Led); changes != nil || led == 0 {
+		changes = append(changes, record.Raise(record.Led, led+1))
+	}
+	return changes
+}
