@@ -37,6 +37,8 @@ type Index interface {
 	Stored(record.Ref) record.Record
 	Holder(syntax.Handle) syntax.DID
 	Mark(record.MarkName) int64
+	// Begin has the first daemon go on from now, not from its own start.
+	Begin(context.Context) error
 	// Head's channel closes at the next commit.
 	Head() (record.Position, <-chan struct{})
 	// Unwanted reports whether the writer would refuse a listed record on purpose.
@@ -57,7 +59,7 @@ type Runner struct {
 	Collections, KnownOnly, Singles []syntax.NSID
 	// Choice is the record.Choice.ID of those lists.
 	Choice int64
-	// Profiles has each account's Singles fetched once.
+	// Profiles has the Singles fetched that the index does not hold.
 	Profiles bool
 	// Skips, if set, counts the records that were refused.
 	Skips *skip.Counter

@@ -20,9 +20,9 @@ func (c *caller) queueKnown() (gap int64) {
 	if queued > gap {
 		return gap
 	}
-	work := record.Work{Repo: record.Unread}
+	work := record.FirstWork
 	if c.Index.Mark(record.Returned) >= max(queued, 1) {
-		work = record.Work{Repo: record.Lapsed, Profile: true}
+		work.Repo = record.Lapsed
 	}
 	for _, actor := range c.Index.Actors() {
 		if !actor.Blocked {

@@ -94,11 +94,21 @@ func TestOurOwnServicesMakeNoRepoUnavailable(t *testing.T) {
 			a := r.author(r.pds, "a")
 			r.live(endorse(a, "k", "fern.example"))
 			r.restart()
-			map[string]*pdsnet.Server{"the relay": r.Relay, "PLC": r.PLC}[service].Intercept(pdsnet.Reply("", 400, ""))
+			failing := map[string]*pdsnet.Server{"the relay": r.Relay, "PLC": r.PLC}[service]
+			failing.Intercept(pdsnet.Reply("", 400, ""))
 			r.run(known, report{Failed: 1})
 			r.age(a)
 			r.run(known, report{Failed: 1})
 			r.wantRepos(record.Repos{Total: 1, Unread: 1}, false)
+
+			// Nor does that day count against the PDS.
+			failing.Intercept(nil)
+			r.restart()
+			r.pds.Intercept(pdsnet.Reply("", 404, ""))
+			r.run(known, report{Failed: 1})
+			r.wantRepos(record.Repos{Total: 1, Unread: 1}, false)
+			r.age(a)
+			r.run(known, report{Unavailable: 1})
 		})
 	}
 }

@@ -33,6 +33,7 @@ type listing struct {
 	unwanted bool
 	rewound  bool // the repo's revs have gone back
 	behind   bool // it contradicts a row that it may not overrule yet
+	tied     bool // it contradicts a row that has the repo's own rev
 }
 
 // reconcile does the visit's work on an active repo.
@@ -53,7 +54,7 @@ func (v *visit) reconcile(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case l.behind:
+	case l.lags(ctx):
 		return errBehind
 	case needed:
 		v.sync = &record.Sync{Rev: l.head.Rev, Digest: l.digest}

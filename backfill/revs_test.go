@@ -261,6 +261,36 @@ func TestAListingThatLagsItsOwnRevRemovesNothing(t *testing.T) {
 	r.wantCounts(counts{"fern.example": 1, "moss.example": 1})
 }
 
+func TestAnEditDuringAListingIsNoLag(t *testing.T) {
+	r := newRig(t)
+	a := r.listedAuthor()
+	r.stream(endorse(a, "new", "moss.example"))
+	var edit sync.Once
+	r.pds.Intercept(func(_ http.ResponseWriter, req *http.Request) bool {
+		if pdsnet.Method(req) == "listRecords" {
+			edit.Do(func() { endorse(a, "new", "reed.example") })
+		}
+		return false
+	})
+	r.run(known, report{Unchanged: 1})
+	r.run(known, report{Changed: 1, Updated: 1})
+	r.wantCounts(counts{"fern.example": 1, "reed.example": 1})
+}
+
+func TestAResyncSaysNothingOfARecordThatCameAfterIt(t *testing.T) {
+	r := newRig(t)
+	a := r.listedAuthor()
+	listed := r.actor(a).Sync.Rev
+	r.commit(record.Resync{DID: a.DID})
+	r.stream(endorse(a, "new", "moss.example"))
+	a.Delete(endorsements, "new")
+	r.pds.Intercept(pdsnet.Reply("getRepoStatus", 200, fmt.Sprintf(`{"active":true,"rev":%q}`, listed)))
+	r.run(known, report{Failed: 1})
+	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()}) // which renews the task
+	r.run(known, report{Failed: 1})
+	r.wantCounts(counts{"fern.example": 1, "moss.example": 1})
+}
+
 func TestWhatARestoredPDSLostStaysDeleted(t *testing.T) {
 	r := newRig(t)
 	r.runner.Lag = time.Nanosecond

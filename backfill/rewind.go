@@ -30,8 +30,8 @@ func isTime(rev syntax.TID) bool {
 // sentLately reports whether the PDS may yet list a row that it has sent. It will not if its
 // revs have changed their kind, or if it has since sent a resync or a lower rev.
 func (l *listing) sentLately(row record.Held) bool {
-	sent, task := time.UnixMicro(row.IndexedAt), l.before.Task
-	disowned := task.Repo == record.Doubted && time.UnixMicro(task.Due).Sub(sent) > time.Millisecond
+	sent := time.UnixMicro(row.IndexedAt)
+	disowned := time.UnixMicro(l.before.Task.DoubtedAt).Sub(sent) > time.Millisecond
 	if isTime(row.Rev) && row.Rev.Time().Before(sent) {
 		sent = row.Rev.Time()
 	}
@@ -87,8 +87,17 @@ func (l *listing) overrule(write *record.Write, row record.Held) bool {
 		write.Overrules = row.Rev
 		return l.rewound // even for the same content, or the next edit would lose to the row
 	case row.Rev == write.Rev && row.CID != write.CID && row.Streamed && l.before.Task.Repo != record.Doubted && l.sentLately(row):
-		l.behind = true // it gives the rev of this very row, but lists from before it
+		l.tied = true
 		return false
 	}
 	return row.CID != write.CID || write.Mends
+}
+
+// lags reports whether the listing was behind. One that was tied is not if the repo has been written to meanwhile.
+func (l *listing) lags(ctx context.Context) bool {
+	if l.behind || !l.tied {
+		return l.behind
+	}
+	head, err := l.Network.Repo(l.account).Head(ctx)
+	return err != nil || head.Rev <= l.head.Rev
 }

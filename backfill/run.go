@@ -120,9 +120,8 @@ func (j *run) gather() {
 		})
 	}
 	if !j.OnlyNamed() {
-		if j.Discover && j.Index.Mark(record.Cursor) == 0 && j.Index.Mark(record.Began) == 0 {
-			// The first daemon must go on from the listings, not from its own start.
-			j.send(record.Raise(record.Began, time.Now().UnixMicro()))
+		if j.Discover && !j.dryRun {
+			_ = j.Index.Begin(j.ctx) // the next commit fails too
 		}
 		gap := j.queueKnown()
 		if j.Discover {
@@ -173,7 +172,7 @@ func (j *run) visitAll() {
 	for did, as := range j.covered {
 		work := record.Work{Repo: record.Unchecked}
 		if j.Verify || j.inFull || as&named != 0 {
-			work.Repo = record.Doubted
+			work = record.Work{Repo: record.Doubted, Profile: j.can(true).Profile}
 		}
 		j.queue(did, work, j.can(true), func(v *visit) {
 			select {

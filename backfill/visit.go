@@ -180,21 +180,26 @@ func (v *visit) nextTask() record.Task {
 	}
 	task.Identity, task.Profile = task.Identity && !v.done.Identity, task.Profile && !v.done.Profile
 	if v.err == nil && v.done.Repo != record.Current {
-		task.Repo, task.Unavailable = record.Current, false
+		task.Repo, task.DoubtedAt, task.Unavailable = record.Current, 0, false
 	}
 	task.Tried = v.err != nil || task.Identity && v.work.Identity
+	if task.Tried && task.FailingSince == 0 {
+		task.FailingSince, task.Excused = v.began.UnixMicro(), true
+	}
 	if !task.Tried && task.Repo == record.Current {
-		task.FailingSince = 0
+		task.FailingSince, task.Excused = 0, false
 	}
-	if task.Tried {
-		task.FailingSince = cmp.Or(task.FailingSince, v.began.UnixMicro())
+	if v.err == nil || v.work.Repo == record.Current && !v.gone {
+		return task
 	}
-	if v.err != nil && (v.work.Repo != record.Current || v.gone) {
-		task.Repo = max(task.Repo, record.Unchecked)
-		if !v.blameless {
-			task.Unavailable = v.gone || v.began.Sub(time.UnixMicro(task.FailingSince)) >= patience
-		}
+	task.Repo = max(task.Repo, record.Unchecked)
+	if v.blameless {
+		return task
 	}
+	if task.Excused {
+		task.FailingSince, task.Excused = v.began.UnixMicro(), false
+	}
+	task.Unavailable = v.gone || v.began.Sub(time.UnixMicro(task.FailingSince)) >= patience
 	return task
 }
 

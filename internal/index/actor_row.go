@@ -15,17 +15,18 @@ const (
 	profileBit
 	triedBit
 	unavailableBit
+	excusedBit
 )
 
 // appendActor begins with what readers ask for.
 func appendActor(data []byte, a record.Actor, stored bool) []byte {
-	data = append(appendBits(data, stored, a.Blocked, a.Task.Identity, a.Task.Profile, a.Task.Tried, a.Task.Unavailable), byte(a.Task.Repo))
+	data = append(appendBits(data, stored, a.Blocked, a.Task.Identity, a.Task.Profile, a.Task.Tried, a.Task.Unavailable, a.Task.Excused), byte(a.Task.Repo))
 	data = appendText(appendText(appendText(data, a.Status), a.Handle), a.PDS)
 	data = appendText(appendText(data, a.Erased), a.Sync.Rev)
 	data = appendText(appendText(appendText(data, a.HiddenBy), a.Rewind.Left), a.Rewind.Resumed)
 	for _, n := range [...]int64{
 		a.IdentityStamp.At, a.IdentityStamp.Seq, a.IdentityStamp.Arrived, a.StatusStamp.At, a.StatusStamp.Seq, a.StatusStamp.Arrived,
-		int64(a.Sync.Digest), a.Task.Due, a.Task.FailingSince, a.Since, a.BlockDecided,
+		int64(a.Sync.Digest), a.Task.Due, a.Task.FailingSince, a.Task.DoubtedAt, a.Since, a.BlockDecided,
 	} {
 		data = appendNumber(data, n)
 	}
@@ -39,7 +40,7 @@ func appendActor(data []byte, a record.Actor, stored bool) []byte {
 func readStanding(value *unread) (a record.Actor) {
 	a.Blocked = value.bit(blockedBit)
 	a.Task.Identity, a.Task.Profile = value.bit(identityBit), value.bit(profileBit)
-	a.Task.Tried, a.Task.Unavailable = value.bit(triedBit), value.bit(unavailableBit)
+	a.Task.Tried, a.Task.Unavailable, a.Task.Excused = value.bit(triedBit), value.bit(unavailableBit), value.bit(excusedBit)
 	if start := value.take(2); len(start) == 2 {
 		a.Task.Repo = record.RepoState(start[1])
 	}
@@ -64,6 +65,7 @@ func (e Entry) actor() record.Actor {
 	a.Sync.Digest = uint64(value.number())
 	a.Task.Due = value.number()
 	a.Task.FailingSince = value.number()
+	a.Task.DoubtedAt = value.number()
 	a.Since = value.number()
 	a.BlockDecided = value.number()
 	for value != "" {

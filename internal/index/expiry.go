@@ -7,7 +7,7 @@ import (
 )
 
 // perishable has the tombstones and the records that need others, by when they were indexed. A sweep reads no other row.
-var perishable = numbered(orders, 2)
+var perishable = numbered(2)
 
 // An expiry judges the rows of one snapshot.
 type expiry struct {

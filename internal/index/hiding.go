@@ -22,7 +22,7 @@ const (
 )
 
 // takedowns has the takedown labels that are no negation, by when they expire.
-var takedowns = numbered(orders, 1)
+var takedowns = numbered(1)
 
 // Takedowns counts the labels that hide a URI or a DID.
 func (s *Snapshot) Takedowns(subject string) (count int) {

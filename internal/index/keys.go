@@ -67,7 +67,7 @@ func (s seed) keys(in space, texts []string) []segment.Key {
 }
 
 // numbered is the key of one of a table's few fixed lists.
-func numbered(s space, number int) segment.Key { return hash(number << 32).in(s) }
+func numbered(number int) segment.Key { return hash(number << 32).in(orders) }
 
 // wordRange returns the keys of the words that may begin with a prefix. low is the prefix's own.
 func wordRange(prefix string) (low, high segment.Key) {

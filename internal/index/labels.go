@@ -46,7 +46,7 @@ func (e Entry) label() record.Label {
 	return l
 }
 
-var byExpiry = numbered(orders, 0)
+var byExpiry = numbered(0)
 
 func (s *stager) addLabel(l record.Label) {
 	id := l.Key().ID

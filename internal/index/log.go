@@ -36,7 +36,7 @@ type Step struct {
 	LogBytes uint64
 }
 
-var byOffset = numbered(orders, 0)
+var byOffset = numbered(0)
 
 func (s *stager) addCommit(c Commit) {
 	value := appendNumber(appendNumber(appendNumber(s.value, c.Time), int64(c.At.Offset)), int64(c.At.Nonce))

@@ -8,7 +8,7 @@ import (
 	"endorsed/internal/record"
 )
 
-var ofLabelers = numbered(orders, 0)
+var ofLabelers = numbered(0)
 
 func (s *stager) addMark(mark record.Mark) {
 	s.add(string(mark.Name), string(mark.Name), appendNumber(s.value, mark.Value), mark.Text)

@@ -20,7 +20,7 @@ func (e Entry) member() (did, set string) {
 }
 
 // bySize has the tallies, the largest first.
-var bySize = numbered(orders, 0)
+var bySize = numbered(0)
 
 func (d *draft) countSupport(e Entry, sign int) {
 	if set := e.row().link(record.Member); set != "" && !e.Has(takenDown) {

@@ -96,7 +96,7 @@ func (o Order) direction() direction {
 const createdAtField = "createdAt"
 
 // Each table has a lane for these two orders. Any other is sorted when it is asked for.
-var bySortAt, byCreatedAt = numbered(orders, 0), numbered(orders, 1)
+var bySortAt, byCreatedAt = numbered(0), numbered(1)
 
 func (s *stager) placeInOrders(e Entry) {
 	s.Rank(e.SortAt())

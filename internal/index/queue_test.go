@@ -22,7 +22,7 @@ func TestTheQueueAgreesWithAScan(t *testing.T) {
 	}
 	for range 300 {
 		a := record.Actor{
-			DID: syntax.DID(simnet.DID(random.IntN(20))), Task: record.Task{Work: someWork(), Tried: coin(), Unavailable: coin() && coin()},
+			DID: syntax.DID(simnet.DID(random.IntN(20))), Task: record.Task{Work: someWork(), Tried: coin(), Unavailable: random.IntN(4) == 0},
 			Blocked: random.IntN(8) == 0, Status: []record.Status{record.Active, record.Inactive}[random.IntN(2)],
 		}
 		actors[a.DID] = a

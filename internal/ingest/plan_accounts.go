@@ -30,6 +30,9 @@ var (
 
 func (a *account) enqueue(work record.Work, now int64) {
 	a.Task.Work, a.Task.Due, a.Task.Tried = a.Task.With(work), max(now, a.Task.Due+1), false
+	if work.Repo == record.Doubted {
+		a.Task.DoubtedAt = now
+	}
 }
 
 // postpone changes nothing when repeated, so a flood costs one commit. For that

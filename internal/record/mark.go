@@ -37,11 +37,12 @@ const (
 	Skewed MarkName = "skewed"
 	// Gap is when a hole in the stream was last noticed.
 	Gap MarkName = "gap"
-	// Queued, Discovered and Audited are the steps of its repair; see Standing. Audited
-	// is zero until the store has first been complete, and again once it has lost rows.
-	Queued     MarkName = "gap-queued"
+	// Queued is the first step of its repair; see Standing.
+	Queued MarkName = "gap-queued"
+	// Discovered is the second.
 	Discovered MarkName = "gap-discovered"
-	Audited    MarkName = "gap-audited"
+	// Audited is the last. It is zero until the store has first been read, and again once it has lost rows.
+	Audited MarkName = "gap-audited"
 	// Returned is the Gap at which a Single collection last came back.
 	Returned MarkName = "gap-returned"
 	// Chosen is the store's Choice.

@@ -22,7 +22,7 @@ type Work struct {
 	Profile bool `json:"profile,omitzero"`
 }
 
-// FirstWork is that of an account that is new to the index.
+// FirstWork is that of an account that is new to the index, and of every account after a gap.
 var FirstWork = Work{Repo: Unread, Profile: true}
 
 // With returns all that either asks for.
@@ -45,6 +45,10 @@ type Task struct {
 	Tried bool `json:"tried,omitzero"`
 	// FailingSince is the first of the failures in a row. The times of the retries follow from it.
 	FailingSince int64 `json:"failingSince,omitzero"`
+	// Excused says that none of them was the repo's own. Its day begins with the first that is.
+	Excused bool `json:"excused,omitzero"`
+	// DoubtedAt is when the stream last gave a reason for Doubted.
+	DoubtedAt int64 `json:"doubtedAt,omitzero"`
 	// Unavailable marks a repo that has failed for a day, or whose DID is gone. Nothing waits for it.
 	Unavailable bool `json:"unavailable,omitzero"`
 }
