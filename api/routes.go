@@ -34,7 +34,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	}), checkParameters(described))
 	limited := s.limiter.middleware
 	read := []echo.MiddlewareFunc{limited, s.needIndex, s.sayComplete}
-	admin := []echo.MiddlewareFunc{limited, s.needAdmin, s.needIndex}
+	admin := []echo.MiddlewareFunc{limited, s.needAdmin, s.needIndex, s.sayComplete}
 	get := func(path string, handler echo.HandlerFunc, guards ...echo.MiddlewareFunc) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler, guards...)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"hash/fnv"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strconv"
@@ -140,13 +141,17 @@ func (s *Store) Migrate(ctx context.Context, own record.Choice, offered map[stri
 	if err != nil {
 		return err
 	}
+	var keys []uint64 // hashes, since a scan may repeat a key
+	seed := maphash.MakeSeed()
 	only := Selection{Wanted: func(key record.Key) bool {
-		m.rows++
+		keys = append(keys, maphash.Comparable(seed, key))
 		return key.Space == record.Actors || key.Space == record.Marks
 	}}
 	if err := s.Scan(ctx, only, func(rows []record.Row) error { return m.rewrite(ctx, rows) }); err != nil {
 		return err
 	}
+	slices.Sort(keys)
+	m.rows = int64(len(slices.Compact(keys)))
 	if err := s.GetEach(ctx, m.head, m.ousted, func(_ []record.Key, rows []record.Row) error { return m.oust(ctx, rows) }); err != nil {
 		return err
 	}

@@ -85,7 +85,7 @@ func (r *redisBackend) countRows(ctx context.Context) (count int64, err error) {
 	for cursor := "0"; ; {
 		reply, err := r.client.Eval(ctx, countScript, []string{r.keys.head}, cursor, globEscaper.Replace(r.keys.rows)+"*", namesPage).Slice()
 		if err != nil || len(reply) != 2 {
-			return 0, cmp.Or(explain(err), errors.New("Redis gave no cursor for scan"))
+			return 0, cmp.Or(explain(err), errors.New("the count of rows gave no cursor"))
 		}
 		r.meter.commands.Add(1) // the call inside
 		found, _ := reply[1].(int64)

@@ -135,7 +135,7 @@ func (s *Store) GetEach(ctx context.Context, since record.Position, keys []recor
 
 // A Selection narrows a scan. The zero Selection is every row.
 type Selection struct {
-	// Wanted, if set, is asked about each key before its row is fetched.
+	// Wanted, if set, is asked about each key before its row is fetched, and perhaps more than once.
 	Wanted func(record.Key) bool
 	// Headers lets records come without their bodies, which saves traffic.
 	Headers bool

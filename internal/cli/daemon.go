@@ -31,7 +31,7 @@ func (s *serveSettings) serve(ctx context.Context) error {
 		defer os.RemoveAll(dir)
 		s.node.dataDir = dir
 	}
-	config, errConfig := s.node.config()
+	_, errConfig := s.node.config()
 	labelers, errStreams := s.streams.check()
 	client, errNetwork := s.network.client()
 	if err := errors.Join(errConfig, errStreams, errNetwork); err != nil {
@@ -42,6 +42,10 @@ func (s *serveSettings) serve(ctx context.Context) error {
 		return err
 	}
 	defer opened.Close()
+	if s.readOnly {
+		s.node.adoptIfAble(ctx, opened)
+	}
+	config, _ := s.node.config()
 	if s.replay != "" {
 		config.Accept = func(ctx context.Context) error { return mustNotHaveFollowed(ctx, opened) }
 		// This spares a load. A store that is away now is checked when it returns.
@@ -99,6 +103,8 @@ func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
 		stream := jetstream(n.Catalog, s.streams.jetstreamURLs...)
 		stream.Sink, stream.Skips, s.api.Repairs.Stream = n, n.Skips, true
 		loops, s.api.Stream = append(loops, stream.Run), stream.Status
+	case s.autoBackfill:
+		loops = append(loops, n.Begin)
 	}
 	for _, did := range labelers {
 		labeler := s.network.labeler(s.api.Network, n.Catalog, did)

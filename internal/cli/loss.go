@@ -20,8 +20,8 @@ func mustHoldAStore(ctx context.Context, s *store.Store) (record.Position, error
 	return head, err
 }
 
-// spareOtherBackup refuses to replace a whole export of another store. An emptied Redis does not stay
-// empty: a daemon beside it fetches the records again, but not the blocks or the seen marks.
+// spareOtherBackup refuses to replace a whole export of another store, or one from before a loss.
+// A daemon fetches the records again, but not the blocks or the seen marks.
 func spareOtherBackup(path string, newer backup.Summary) error {
 	file, err := os.Open(path)
 	if os.IsNotExist(err) {
@@ -31,8 +31,12 @@ func spareOtherBackup(path string, newer backup.Summary) error {
 		return usage("%w", err)
 	}
 	defer file.Close()
-	if older, err := backup.Summarize(file); err == nil && !newer.SameStoreAs(older) {
+	switch older, err := backup.Summarize(file); {
+	case err != nil:
+	case !newer.SameStoreAs(older):
 		return usage("%s is the backup of another store, so it may be the only copy of a lost one; import it if you need it, and then move it away", path)
+	case newer.Lost > older.Lost:
+		return usage("the store has lost rows since %s was written; import it, and then move it away", path)
 	}
 	return nil
 }

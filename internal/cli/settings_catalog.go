@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -107,6 +108,15 @@ func (c *catalogSettings) adopt(stored record.Choice) error {
 		indexes += " and " + strings.Join(texts(stored.Own), ", ") + ", which need their --lexicons"
 	}
 	return usage("this store indexes %s. Only serve changes that: leave out --apps, --collections and --known-only, and run the same release as the daemon", printable(indexes))
+}
+
+// adoptIfAble is for a replica, which may serve other apps than the store's, and starts while Redis is away.
+func (c *catalogSettings) adoptIfAble(ctx context.Context, s *store.Store) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if stored, err := c.storedChoice(ctx, s); err == nil && stored != nil {
+		_ = c.adopt(*stored) // or else the flags stand
+	}
 }
 
 func texts[T ~string](names []T) (all []string) {

@@ -16,6 +16,16 @@ import (
 
 func rowOf(did string) string { return "endorse:db:row:r:at://" + did + "/" + endorsements + "/k" }
 
+func evict(t *testing.T, redis *testkit.Redis, key string) {
+	t.Helper()
+	before := redis.InfoMap(t.Context(), "stats").Item("Stats", "evicted_keys")
+	testkit.Must(t, redis.Expire(t.Context(), key, time.Hour).Err()) // so that it alone can go
+	testkit.Must(t, redis.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+	testkit.Must(t, redis.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	await(t, "an eviction", func() bool { return redis.InfoMap(t.Context(), "stats").Item("Stats", "evicted_keys") != before }, true)
+	testkit.Must(t, redis.ConfigSet(t.Context(), "maxmemory", "0").Err())
+}
+
 func TestRowsThatAreGoneAtAStartAreAGapAndTheSetsAreKept(t *testing.T) {
 	for name, gone := range map[string][]string{"a record": {rowOf(b)}, "the count too": {rowOf(b), "endorse:db:row:m:rows"}} {
 		t.Run(name, func(t *testing.T) {
@@ -50,11 +60,7 @@ func TestALossIsSeenWhileRunning(t *testing.T) {
 			for i := range 10 {
 				testkit.Must(t, redis.Set(t.Context(), fmt.Sprint("other:", i), "", 0).Err())
 			}
-			testkit.Must(t, redis.Expire(t.Context(), rowOf(b), time.Hour).Err()) // so that it alone can go
-			testkit.Must(t, redis.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
-			testkit.Must(t, redis.ConfigSet(t.Context(), "maxmemory", "1").Err())
-			await(t, "the row", func() int64 { return redis.Exists(t.Context(), rowOf(b)).Val() }, 0)
-			testkit.Must(t, redis.ConfigSet(t.Context(), "maxmemory", "0").Err())
+			evict(t, redis, rowOf(b))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -71,32 +77,63 @@ func TestALossIsSeenWhileRunning(t *testing.T) {
 	}
 }
 
+func TestAnEvictedSetIsMendedWhileRunning(t *testing.T) {
+	config := leader(app.Choice{})
+	config.IdleSave = 50 * time.Millisecond
+	n := completeStore(t, config)
+	testkit.Must(t, n.Redis.SRem(t.Context(), "endorse:dids:"+fern, a).Err())
+	tend(t, n)
+	await(t, "the sets after the first check", publicSets(t, n), sets{fern: {a, b}})
+	evict(t, n.Redis, "endorse:dids:"+fern)
+	await(t, "the sets", publicSets(t, n), sets{fern: {a, b}})
+}
+
+// looks waits for more of them. A node sends nothing else while idle, and a look is two commands.
+func looks(t *testing.T, n *nodetest.Node, more int) {
+	t.Helper()
+	for range 2*more + 1 {
+		before, _ := n.Store.Traffic()
+		await(t, "a look", func() bool {
+			sent, _ := n.Store.Traffic()
+			return sent > before
+		}, true)
+	}
+}
+
 func TestLookingForALossCostsNoCommand(t *testing.T) {
 	config := leader(app.Choice{})
 	config.IdleSave = 50 * time.Millisecond
 	n := completeStore(t, config)
 	tend(t, n)
-	looks := func(more int) {
-		for range 2*more + 1 { // it sends nothing else while idle, and a look is two commands
-			before, _ := n.Store.Traffic()
-			await(t, "a look", func() bool {
-				sent, _ := n.Store.Traffic()
-				return sent > before
-			}, true)
-		}
-	}
-	looks(10)
+	looks(t, n, 10)
 	scans := n.Redis.Calls("scan")
-	looks(20)
+	looks(t, n, 20)
 	testkit.Equal(t, "scans", n.Redis.Calls("scan"), scans)
 
 	for i := range 10 { // another app's keys come and go
 		testkit.Must(t, n.Redis.Set(t.Context(), "other", i, 0).Err())
-		looks(2)
+		looks(t, n, 2)
 		testkit.Must(t, n.Redis.Del(t.Context(), "other").Err())
-		looks(2)
+		looks(t, n, 2)
 	}
 	if counts := n.Redis.Calls("scan") - scans; counts == 0 || counts > 3 {
 		t.Errorf("ten false alarms had the rows counted %d times", counts)
+	}
+}
+
+func TestTheEvictionOfAnotherAppsCacheSeldomCostsACount(t *testing.T) {
+	config := leader(app.Choice{})
+	config.IdleSave = 50 * time.Millisecond
+	n := completeStore(t, config)
+	tend(t, n)
+	counts := n.Redis.Calls("scan")
+	for range 20 {
+		testkit.Must(t, n.Redis.Set(t.Context(), "other", "", time.Hour).Err())
+		evict(t, n.Redis, "other")
+		looks(t, n, 2)
+	}
+	// The first check of the sets, and then three counts with a check each.
+	if scans := n.Redis.Calls("scan") - counts; scans > 7 {
+		t.Errorf("twenty evictions cost %d scans", scans)
 	}
 }

@@ -55,6 +55,14 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 	return nil
 }
 
+// Begin dates a store that no stream has dated, so that its lag is measured from its first listings.
+func (n *Node) Begin(ctx context.Context) error {
+	if n.Mark(record.Cursor) != 0 || n.Mark(record.Began) != 0 {
+		return nil
+	}
+	return n.Submit(ctx, record.Raise(record.Began, n.Now().UnixMicro()))
+}
+
 func (n *Node) migrate(ctx context.Context) error {
 	if !n.Store.Older() {
 		return nil

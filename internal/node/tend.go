@@ -89,14 +89,14 @@ func (t *tender) lookForLoss(ctx context.Context) error {
 	rows := t.Mark(record.Rows)
 	t.counts.SetLimit(rate.Every(10 * time.Minute * time.Duration(3+rows/10_000)))
 	evicted, fewer := t.Store.SignsOfLoss(ctx, rows)
-	if due := evicted || time.Since(t.counted) > sweepEvery || fewer && t.counts.Allow(); !due {
+	if due := evicted && fewer || time.Since(t.counted) > sweepEvery || (evicted || fewer) && t.counts.Allow(); !due {
 		return nil
 	}
 	loss, err := t.Store.FindLoss(ctx)
 	if loss != (record.Loss{}) {
 		return view.ErrLoss
 	}
-	t.counted = time.Now()
+	t.counted, t.audited = time.Now(), t.audited && !evicted // a set is no row, and may be what went
 	return err
 }
 
@@ -130,7 +130,7 @@ func (n *Node) MendSets(ctx context.Context) (mended []record.SetDrift, err erro
 		}
 	}
 	if standing.Read() && !standing.Audited {
-		slog.Info("the index is complete", "repos", standing.Total, "unread", standing.Unread, "unavailable", standing.Unavailable)
+		slog.Info("the gap is repaired", "repos", standing.Total, "unread", standing.Unread, "unavailable", standing.Unavailable)
 		changes = append(changes, record.Raise(record.Audited, standing.Gap+1))
 	}
 	if changes == nil {

@@ -40,10 +40,10 @@ func TestThePageOutlastsARestart(t *testing.T) {
 	}
 
 	redis.Start()
-	b.shows("#state", "ok")
+	b.shows("#state", "degraded") // a replica knows nothing of the replay
 	b.shows("#endorsers", "fern.example2 endorsers")
 	b.shows("#closure", "Example River Trust reaches 3 accounts")
-	b.is("document.getElementById('alert').textContent", "")
+	b.shows("#alert", "Counts may be wrong")
 }
 
 func TestBothPagesOpenWhileTheDaemonIsAway(t *testing.T) {

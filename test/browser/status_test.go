@@ -19,7 +19,7 @@ func TestTheStatusPage(t *testing.T) {
 	b.open(d.URL)
 	b.shows("#state", "ok")
 	b.shows("#records", "org.hypercerts.claim.activity3")
-	b.shows("#sources", "Streamdone24 events", "Countsincomplete", "Backfillidle")
+	b.shows("#sources", "Streamdone24 events", "Countscomplete4 repos", "Backfillidle")
 	b.shows("#apps", "atfund", "semble", "bsky", "certified")
 	b.shows("#usage", "Commands ", "of 500,000", "Traffic ", "of 10 GB", "Size ", "of 256 MB")
 	b.shows("#endorsers", "fern.example", "Example River Trust", "Example Seed Library")
@@ -59,7 +59,7 @@ func TestTheStatusPage(t *testing.T) {
 
 func TestTheLagIsThatOfStatus(t *testing.T) {
 	b := newTab(t)
-	// A real lag moves too fast to compare, so the history is given another.
+	// A replay has no lag, so the history is given one.
 	b.open(behind(t, serveExample(t), func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/status/history" {
 			fmt.Fprint(w, `{"samples":[{"at":"2026-01-01T00:00:00Z","lagSeconds":7,"eventsPerMinute":1},{"at":"2026-01-01T00:00:10Z","lagSeconds":7,"eventsPerMinute":1}]}`)
@@ -67,8 +67,7 @@ func TestTheLagIsThatOfStatus(t *testing.T) {
 		return r.URL.Path == "/status/history"
 	}))
 	b.shows("#events", "peak 1")
-	lag := eval[string](b, `fetch("status").then((r) => r.json()).then(async (s) => (await import("./assets/format.js")).duration(s.lagSeconds))`)
-	b.shows("#lag", lag+"behind the clock", "peak "+lag)
+	b.shows("#lag", "0 msbehind the clock", "peak 7 s")
 }
 
 func TestThePageShowsOnlyTheAppsThatAreOn(t *testing.T) {

@@ -53,9 +53,9 @@ func (s *site) serve(args ...string) *testkit.Daemon {
 }
 
 // job runs backfill or verify, and checks it as expect does.
-func (s *site) job(args []string, code int, texts ...string) testkit.Result {
+func (s *site) job(args []string, code int, texts ...string) {
 	s.t.Helper()
-	return expect(s.t, s.env, append(args, s.Flags()...), code, texts...)
+	expect(s.t, s.env, append(args, s.Flags()...), code, texts...)
 }
 
 // tick spaces events further apart than a restart rewinds, so that none comes twice.

@@ -46,7 +46,7 @@ func TestADataDirTypedBesideRedisHoldsOnlyTheCache(t *testing.T) {
 	for _, typed := range []string{"--redis-url=URL", "--require-redis"} {
 		redis, dir := testkit.StartRedis(t), t.TempDir()
 		env := []string{"REDIS_URL=" + redis.URL}
-		expect(t, env, []string{"import", fixture(t, "export.jsonl"), "--data-dir", dir, strings.Replace(typed, "URL", redis.URL, 1)}, 0)
+		expect(t, env, []string{"import", fixture(t, "format1", "export.jsonl"), "--data-dir", dir, strings.Replace(typed, "URL", redis.URL, 1)}, 0)
 		testkit.Equal(t, "the data directory", namesIn(t, dir), []string{"cache"})
 		expect(t, env, words("count fern.example"), 0, "2\n")
 	}

@@ -291,7 +291,20 @@ func TestOnlyAWritingRunWithDiscoveryOfTheSetsEarnsIt(t *testing.T) {
 
 	// A daemon without the sets can be complete, but vouches for no count.
 	other := r.healer(people, "--apps", "semble")
-	r.logged(other, "the index is complete")
+	r.logged(other, "the gap is repaired")
 	r.await(other, "a complete index", func(h status.Health) bool { return h.Complete })
 	testkit.Equal(t, "the key", r.hasKey(), false)
+}
+
+func TestAReplicaTakesTheStoresChoice(t *testing.T) {
+	r, people := newEndorsers(t)
+	r.completes(12, r.healer(people, "--apps", "atfund"))
+	r.completes(12, r.replica())
+}
+
+func TestWithoutAStreamTheLagRunsFromTheFirstListings(t *testing.T) {
+	r, people := newEndorsers(t)
+	daemon := testkit.Serve(r, r.env, append(people.Flags(), "--auto-backfill")...).Ready()
+	r.completes(12, daemon)
+	testkit.Equal(t, "whether the store is dated", r.redis.Exists(t.Context(), "endorse:db:row:m:"+string(record.Began)).Val(), 1)
 }

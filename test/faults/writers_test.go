@@ -85,7 +85,9 @@ func TestTwoDaemonsAndACronRunAtOnce(t *testing.T) {
 			r.emit(people.act(5)...)
 			overtaken++
 		case err := <-ended:
-			r.must(err)
+			if err != nil {
+				t.Fatalf("%v: %s", err, &output)
+			}
 			running = false
 		}
 	}

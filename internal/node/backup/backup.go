@@ -41,7 +41,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 	if err != nil {
 		return 0, err
 	}
-	chosen, err := s.Marks(ctx, record.Chosen)
+	before, err := s.Marks(ctx, record.Chosen, record.Rows)
 	if err != nil {
 		return 0, err
 	}
@@ -53,7 +53,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 			rows++
 		}
 	}
-	write(line{Version: version, Choice: record.ChoiceIn(chosen[record.Chosen])})
+	write(line{Version: version, Choice: record.ChoiceIn(before[record.Chosen])})
 	rows = 0
 	marks := []record.Mark{{Name: record.Cursor, Value: cursor}}
 	visit := func(page []record.Row) error {
@@ -79,7 +79,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 			return 0, err
 		}
 	}
-	if err := mustBeIntact(ctx, s, since); err != nil {
+	if err := mustBeIntact(ctx, s, since, before[record.Rows].Value, int64(rows+len(marks)-1)); err != nil {
 		return 0, err
 	}
 	for _, mark := range marks {
@@ -93,7 +93,8 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 var errLost = errors.New("the store was emptied, went back or took more writes than its log holds during the export; run it again")
 
 // mustBeIntact asks the log, since no row tells a restored store from the one that was lost.
-func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) error {
+// It then holds the rows that were found against the store's own count, from before and after.
+func mustBeIntact(ctx context.Context, s *store.Store, since record.Position, counted, found int64) error {
 	head, _, err := s.Head(ctx)
 	if err != nil {
 		return err
@@ -102,7 +103,11 @@ func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) er
 	if !leads {
 		return cmp.Or(err, errLost)
 	}
-	return nil
+	after, err := s.Marks(ctx, record.Rows)
+	if missing := min(counted, after[record.Rows].Value) - found; missing > 0 {
+		return fmt.Errorf("the store lacks %d rows, which Redis may have evicted; import your last backup, or run it again", missing)
+	}
+	return err
 }
 
 // Head returns the commit to export since. A store is empty if it holds nothing, or only a daemon's notes of a loss.
@@ -201,6 +206,7 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 type Summary struct {
 	Rows     int
 	began    int64 // zero if no daemon had run on the store
+	Lost     int64 // when the store last lost rows
 	accounts map[syntax.DID]bool
 }
 
@@ -208,10 +214,13 @@ type Summary struct {
 func Summarize(r io.Reader) (s Summary, err error) {
 	s.accounts = map[syntax.DID]bool{}
 	s.Rows, err = read(r, func(l line) error {
-		if l.Actor != nil {
+		switch {
+		case l.Actor != nil:
 			s.accounts[l.Actor.DID] = true
-		} else if l.Mark != nil && l.Mark.Name == record.Began {
+		case l.Mark != nil && l.Mark.Name == record.Began:
 			s.began = l.Mark.Value
+		case l.Mark != nil && l.Mark.Name == record.Lost:
+			s.Lost = l.Mark.Value
 		}
 		return nil
 	})
