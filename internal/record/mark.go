@@ -49,8 +49,9 @@ const (
 	Chosen MarkName = "choice"
 	// Led changes whenever a daemon starts with other labelers than the last. It is zero before the first.
 	Led MarkName = "led"
-	// Rows is how many rows the store should have, and Lost when it was last found to have fewer.
+	// Rows is how many rows the store should have.
 	Rows MarkName = "rows"
+	// Lost is when it was last found to have fewer.
 	Lost MarkName = "lost"
 	// Swept is the time of the highest rev among the deletes that have been forgotten.
 	Swept MarkName = "swept"
