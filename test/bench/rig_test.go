@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,7 +33,9 @@ type rig struct {
 func newRig(b *testing.B, labels []simnet.Label) *rig {
 	r := &rig{b: b, redis: testkit.StartRedis(b), directory: startDirectory(b), limit: *limit}
 	r.cache = filepath.Join(b.TempDir(), "cache")
-	r.label(labels)
+	if labels != nil {
+		r.label(labels)
+	}
 	return r
 }
 
@@ -48,9 +51,10 @@ func (r *rig) label(labels []simnet.Label, flags ...string) {
 	export = fmt.Appendf(export, `{"rows":%d}`+"\n", len(labels))
 	file := filepath.Join(r.b.TempDir(), "labels.jsonl")
 	testkit.Must(r.b, os.WriteFile(file, export, 0o600))
-	result := testkit.Run(r.b, nil, append([]string{"import", file, "--redis-url", r.redis.URL}, flags...)...)
-	if result.Code != 0 {
-		r.b.Fatal(result.Stderr)
+	cmd := testkit.Command(r.b.Context(), r.b, nil, append([]string{"import", file, "--redis-url", r.redis.URL}, flags...)...)
+	cmd.Path = cmp.Or(r.binary, cmd.Path) // a baseline may not read today's format
+	if output, err := cmd.CombinedOutput(); err != nil {
+		r.b.Fatalf("%v: %s", err, output)
 	}
 }
 

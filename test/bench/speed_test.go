@@ -157,8 +157,9 @@ func (c *contender) fill(b *testing.B, s stream) {
 	if c.rig != nil {
 		c.rig.close()
 	}
-	r := newRig(b, s.labels)
+	r := newRig(b, nil)
 	r.binary, c.rig, c.later = c.binary, r, s.later
+	r.label(s.labels)
 	r.start()
 	before := r.cpu()
 	c.note("Ingest", r.ingest(s.frames))
