@@ -16,7 +16,7 @@ import (
 	"endorsed/internal/record"
 )
 
-// This file has all that is known of format 1.
+// This file has all that is known of the rows of format 1. Its log is left to expire.
 //
 // Migrate first stamps the store as migrating, which a release that writes format 1 refuses. It then
 // rewrites the actors a page at a time, and replaces the marks in its last commit. Each step can be repeated,
