@@ -122,7 +122,7 @@ func TestTheIndexFollowsAccountsThroughTheirLives(t *testing.T) {
 	r.repair(report{Unavailable: 2}, onlyBob, sets{})
 
 	t.Log("a DID that the directory does not know")
-	r.job(1, report{Unavailable: 2, Failed: 1}, "backfill", "--did", "did:plc:"+strings.Repeat("a", 24))
+	r.job(1, report{Failed: 1}, "backfill", "--did", "did:plc:"+strings.Repeat("a", 24))
 }
 
 func TestATombstonedDIDIsHiddenThoughItsPDSServesIt(t *testing.T) {
