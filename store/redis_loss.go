@@ -43,14 +43,24 @@ func (s *Store) SignsOfLoss(ctx context.Context, rows int64) (evicted, fewer boo
 	return now.evicted > last.evicted, now.spare < last.spare
 }
 
-// FindLoss returns the zero Loss if the store has all its rows. A count is no snapshot, so a shortfall must show twice.
+// FindLoss is Shortfall, and also sets the figures that SignsOfLoss goes by.
 func (s *Store) FindLoss(ctx context.Context) (record.Loss, error) {
+	return s.shortfall(ctx, func(rows int64) { s.redis.census = s.redis.takeCensus(ctx, rows) })
+}
+
+// Shortfall returns the zero Loss if the store has all its rows. It may be called at any time.
+func (s *Store) Shortfall(ctx context.Context) (record.Loss, error) {
+	return s.shortfall(ctx, func(int64) {})
+}
+
+// shortfall calls counting before each count. A count is no snapshot, so a loss must show twice.
+func (s *Store) shortfall(ctx context.Context, counting func(rows int64)) (record.Loss, error) {
 	if s.redis == nil || s.Older() {
 		return record.Loss{}, nil
 	}
-	loss, err := s.countOnce(ctx)
+	loss, err := s.countOnce(ctx, counting)
 	if loss != (record.Loss{}) {
-		return s.countOnce(ctx)
+		return s.countOnce(ctx, counting)
 	}
 	if refusesScripts(err) {
 		return loss, nil // such a process cannot write either
@@ -59,12 +69,12 @@ func (s *Store) FindLoss(ctx context.Context) (record.Loss, error) {
 }
 
 // countOnce holds a count against the marks from before and after it.
-func (s *Store) countOnce(ctx context.Context) (none record.Loss, err error) {
+func (s *Store) countOnce(ctx context.Context, counting func(rows int64)) (none record.Loss, err error) {
 	before, err := s.Marks(ctx, record.Rows)
 	if err != nil {
 		return none, err
 	}
-	s.redis.census = s.redis.takeCensus(ctx, before[record.Rows].Value)
+	counting(before[record.Rows].Value)
 	found, err := s.redis.countRows(ctx)
 	if err != nil || found == before[record.Rows].Value {
 		return none, err

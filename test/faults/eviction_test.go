@@ -58,3 +58,13 @@ func TestALossNeverCostsTheBackup(t *testing.T) {
 	export(0, "exported")
 	export(0, "exported")
 }
+
+func TestADamagedRowDoesNotStopAnExport(t *testing.T) {
+	r, people := newEndorsers(t)
+	daemon := r.healer(people)
+	r.completes(12, daemon)
+	daemon.Stop()
+	r.do(r.redis, "SET endorse:db:row:r:at://"+string(people.accounts[0].DID)+"/fund.at.endorse/k damaged")
+	got := testkit.Run(t, r.env, "export")
+	testkit.Equal(t, "the exit code and the records", []int{got.Code, strings.Count(got.Stdout, `{"record"`)}, []int{0, 11})
+}

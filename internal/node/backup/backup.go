@@ -41,7 +41,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 	if err != nil {
 		return 0, err
 	}
-	before, err := s.Marks(ctx, record.Chosen, record.Rows)
+	chosen, err := s.Marks(ctx, record.Chosen)
 	if err != nil {
 		return 0, err
 	}
@@ -53,7 +53,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 			rows++
 		}
 	}
-	write(line{Version: version, Choice: record.ChoiceIn(before[record.Chosen])})
+	write(line{Version: version, Choice: record.ChoiceIn(chosen[record.Chosen])})
 	rows = 0
 	marks := []record.Mark{{Name: record.Cursor, Value: cursor}}
 	visit := func(page []record.Row) error {
@@ -79,7 +79,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 			return 0, err
 		}
 	}
-	if err := mustBeIntact(ctx, s, since, before[record.Rows].Value, int64(rows+len(marks)-1)); err != nil {
+	if err := mustBeIntact(ctx, s, since); err != nil {
 		return 0, err
 	}
 	for _, mark := range marks {
@@ -93,8 +93,8 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 var errLost = errors.New("the store was emptied, went back or took more writes than its log holds during the export; run it again")
 
 // mustBeIntact asks the log, since no row tells a restored store from the one that was lost.
-// It then holds the rows that were found against the store's own count, from before and after.
-func mustBeIntact(ctx context.Context, s *store.Store, since record.Position, counted, found int64) error {
+// An eviction leaves no trace there, so the rows are counted too.
+func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) error {
 	head, _, err := s.Head(ctx)
 	if err != nil {
 		return err
@@ -103,9 +103,9 @@ func mustBeIntact(ctx context.Context, s *store.Store, since record.Position, co
 	if !leads {
 		return cmp.Or(err, errLost)
 	}
-	after, err := s.Marks(ctx, record.Rows)
-	if missing := min(counted, after[record.Rows].Value) - found; missing > 0 {
-		return fmt.Errorf("the store lacks %d rows, which Redis may have evicted; import your last backup, or run it again", missing)
+	loss, err := s.Shortfall(ctx)
+	if loss != (record.Loss{}) {
+		return fmt.Errorf("the store lacks %d rows or more, which Redis may have evicted; import your last backup", max(loss.Rows, 1))
 	}
 	return err
 }
