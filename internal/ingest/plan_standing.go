@@ -11,6 +11,9 @@ import (
 
 // vouches reports whether others may trust the public sets once the plan is stored.
 func (p *plan) vouches() bool {
+	if !p.index.Catalog.HasSets() {
+		return false
+	}
 	repos := p.snapshot.Repos()
 	for _, a := range p.accounts {
 		if a.wasKnown {
@@ -20,7 +23,7 @@ func (p *plan) vouches() bool {
 			repos.Count(&a.Actor, +1)
 		}
 	}
-	return p.index.Catalog.HasSets() && record.NewStanding(repos, p.labelers(), p.mark).Complete(p.now)
+	return record.NewStanding(repos, p.labelers(), p.mark).Complete(p.now)
 }
 
 func (p *plan) labelers() []syntax.DID {
