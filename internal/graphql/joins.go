@@ -85,7 +85,7 @@ func (b *Builder) defineBacklinks() {
 }
 
 func (b *Builder) backlinks(call *engine.Call, target string) engine.Value {
-	links := &backlinks{Backlinks: index.Backlinks{Snapshot: Snapshot(call), Target: target, Path: call.Args.Text("path"), Meter: call.Visit}}
+	links := &backlinks{Backlinks: index.Backlinks{Snapshot: Snapshot(call), Target: target, Path: call.Args.Text("path")}}
 	var errCollection, errAuthors, errPaging error
 	links.Collections, errCollection = b.oneOrAll(call.Args)
 	links.Authors, errAuthors = readAuthors(call.Args)

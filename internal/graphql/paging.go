@@ -64,7 +64,7 @@ func (p paging) find(call *engine.Call, q index.Query, find func(index.Query) (i
 		return nil, index.ErrRefused
 	}
 	q.Order = index.Order{Field: p.order.Field, Ascending: p.order.Ascending != p.backward}
-	q.After, q.First, q.Meter = p.cursor, p.size, call.Visit
+	q.After, q.First = p.cursor, p.size
 	found, err := find(q)
 	if err != nil {
 		return nil, err

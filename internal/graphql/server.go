@@ -27,8 +27,8 @@ const ListCost = 1
 type Server struct{ endpoint engine.Endpoint }
 
 // Source makes the Acquire of an endpoint that reads an index.
-func Source(x *index.Index) func() engine.Source {
-	return func() engine.Source { return x.Acquire() }
+func Source(x *index.Index) func(*engine.Call) engine.Source {
+	return func(call *engine.Call) engine.Source { return x.Acquire().Metered(call.Visit) }
 }
 
 // Snapshot returns what a call to such an endpoint reads.

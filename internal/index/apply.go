@@ -8,11 +8,11 @@ import (
 
 // Apply makes some drops, a batch and a step visible, all at once. It leaves the batch empty, to be filled again.
 func (x *Index) Apply(drops []record.Key, batch *Batch, step Step) {
-	x.ApplyIf(drops, batch, func() (Step, bool) { return step, true })
+	x.ApplyIf(drops, batch, func(Strain) (Step, bool) { return step, true })
 }
 
 // ApplyIf does the work of Apply on the rows, and then waits for stored to say whether to go on.
-func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() (Step, bool)) {
+func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func(Strain) (Step, bool)) {
 	segments := batch.finish()
 	x.changeIf(func(d *draft) {
 		d.version += 1 + uint64(len(drops))
@@ -24,7 +24,7 @@ func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func() (Step, b
 			d.version += uint64(len(s.hashes))
 		}
 	}, func(d *draft) bool {
-		step, ok := stored()
+		step, ok := stored(d.strain)
 		d.head.Exact = false
 		d.take(step)
 		return ok

@@ -66,8 +66,8 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 	for _, a := range x.Actors() {
 		count, sets, _ := s.Memberships(a.DID, "", 10)
 		say(a, x.Usage(a.DID), s.SetsOf(a.DID), count, sets, len(x.Held(a.DID)))
-		for n := range certified.Notifications(s, string(a.DID), certified.Reasons, nil) {
-			say(n.ID, n.Count(nil), n.Latest.URI())
+		for n := range certified.Notifications(s, string(a.DID), certified.Reasons) {
+			say(n.ID, n.Count(), n.Latest.URI())
 		}
 	}
 	for key := range x.Expired {

@@ -21,7 +21,6 @@ type Backlinks struct {
 	Target, Path string
 	// Authors is no filter when nil, and matches nothing when empty.
 	Authors []string
-	Meter   Meter
 }
 
 // maxPath bounds the walk through a lexicon that refers to itself.
@@ -53,9 +52,6 @@ func (b Backlinks) pathIn(c *record.Collection) record.Path {
 	return ""
 }
 
-// slotsPerRow is how many of a posting's slots are read in the time of one row.
-const slotsPerRow = 16
-
 // slotsIn ends early if the meter refuses.
 func (b Backlinks) slotsIn(t *Table) iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
@@ -73,8 +69,7 @@ func (b Backlinks) slotsIn(t *Table) iter.Seq[uint32] {
 				defer release(authored)
 				rows += len(b.Authors)
 			}
-			afforded := b.Meter.Allows(rows)
-			if !afforded {
+			if !b.Snapshot.allows(rows) {
 				return
 			}
 			for doc := range posting.All {
@@ -99,12 +94,12 @@ func (b Backlinks) Count() (count int) {
 
 // CountAuthors counts their distinct authors, and so visits each record.
 func (b Backlinks) CountAuthors() int {
+	const authorRows = 2 // the record, and its author among the others
 	seen := map[hash]struct{}{}
 	for _, c := range b.Collections {
 		t := b.Snapshot.Table(c.NSID)
 		for slot := range b.slotsIn(t) {
-			afforded := b.Meter.Allows(1)
-			if !afforded {
+			if !b.Snapshot.allows(authorRows) {
 				return 0
 			}
 			p := t.partOf(slot)

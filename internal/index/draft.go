@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/bits-and-blooms/bitset"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
 // A draft is the next snapshot, while it is being made. It copies what it changes.
@@ -14,7 +15,8 @@ type draft struct {
 	ownTables []bool
 	ownFlags  map[*bitset.BitSet]bool
 
-	usage map[hash]Usage // what each author has gained
+	usage  map[hash]Usage // what each author has gained
+	strain Strain
 
 	// What finish has left to do.
 	changed [][]Entry       // by table: the entries for Rules.Judge
@@ -24,14 +26,10 @@ type draft struct {
 }
 
 func newDraft(base *Snapshot) *draft {
-	next := *base
-	next.tables = slices.Clone(next.tables)
-	for i := range next.tables {
-		next.tables[i].snapshot = &next
-	}
+	next := base.copy()
 	return &draft{
-		Snapshot: &next, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
-		usage: map[hash]Usage{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},
+		Snapshot: next, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
+		usage: map[hash]Usage{}, strain: Strain{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},
 	}
 }
 
@@ -58,8 +56,29 @@ func (d *draft) finish() {
 	d.settleTallies()
 	for place, changed := range d.changed {
 		if changed != nil {
-			d.tables[place].rules.Judge(d.Snapshot, changed, d.set)
+			d.judge(d.tables[place].rules, changed)
 		}
+	}
+}
+
+// Strain has the rows that the judges read for each author's records in one change, beyond the usual.
+type Strain map[syntax.DID]int
+
+// judge charges and never refuses, since the flags must follow from the rows. It is for the writer to slow an author down.
+func (d *draft) judge(rules Rules, changed []Entry) {
+	const usualRows = 32
+	excess := -usualRows * len(changed)
+	d.meter = func(rows int) bool {
+		excess += rows
+		return true
+	}
+	rules.Judge(d.Snapshot, changed, d.set)
+	d.meter = nil
+	if excess < len(changed) {
+		return
+	}
+	for _, e := range changed {
+		d.strain[syntax.DID(e.DID())] += excess / len(changed)
 	}
 }
 

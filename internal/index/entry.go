@@ -168,11 +168,16 @@ func (e Entry) bodyAt(from, size int) string {
 }
 
 // AsWritten returns the record's own JSON.
-func (e Entry) AsWritten() string { return e.table.collection.AsWritten(e.Body()) }
+func (e Entry) AsWritten() string {
+	e.table.snapshot.chargeText(e.Size())
+	return e.table.collection.AsWritten(e.Body())
+}
 
 // Value returns a view of a column. See record.Collection.Value.
 func (e Entry) Value(column int) (text string, present bool) {
-	return e.table.collection.Value(e.row().values(), column, e.bodyAt)
+	text, present = e.table.collection.Value(e.row().values(), column, e.bodyAt)
+	e.table.snapshot.chargeText(len(text))
+	return text, present
 }
 
 // Text implements record.Summary. The zero Entry has no text.
@@ -191,7 +196,7 @@ func (e Entry) Link(path record.Path) string { return strings.Clone(e.row().link
 func (e Entry) Links(path record.Path) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for target := range e.row().targets(path).all {
-			if !yield(strings.Clone(target)) {
+			if !e.table.snapshot.allows(1) || !yield(strings.Clone(target)) {
 				return
 			}
 		}
@@ -206,9 +211,11 @@ func (e Entry) LinksTo(path record.Path, target string) bool {
 	if len(targets) > few {
 		p, doc := e.place()
 		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/(1+len(target)) {
+			e.table.snapshot.allows(posting.Len() / slotsPerRow)
 			return slices.Contains(slices.Collect(posting.All), doc)
 		}
 	}
+	e.table.snapshot.chargeText(len(targets))
 	for linked := range targets.all {
 		if linked == target {
 			return true

@@ -96,7 +96,7 @@ func TestAReaderWaitsForNoCommitEvenWhenALabelLapses(t *testing.T) {
 		testkit.Must(t, err)
 		counts = append(counts, page.Total)
 	}
-	x.ApplyIf(nil, x.Stage(nil), func() (index.Step, bool) { // where the writer waits for the store
+	x.ApplyIf(nil, x.Stage(nil), func(index.Strain) (index.Step, bool) { // where the writer waits for the store
 		count()
 		now = now.Add(time.Hour)
 		count()
@@ -132,7 +132,7 @@ func deepAnswers(t *testing.T, x *index.Index) []string {
 	}
 	for n := range Accounts {
 		did := simnet.DID(n)
-		reached, truncated := certified.Closure(s, did, 3, nil)
+		reached, truncated := certified.Closure(s, did, 3)
 		events, more := certified.Feed(s, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{did}, First: 20})
 		say(reached, truncated, len(events), more, s.Issuer(did).DID, s.Takedowns(did), x.CountQueued(record.FirstWork))
 	}

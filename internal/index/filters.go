@@ -111,10 +111,7 @@ func (r *run) addPromoted(found *bitset.BitSet, f Filter, values []string) error
 		return nil
 	}
 	for e := range f.Find(r.snapshot, keys) {
-		if err := r.afford(1); err != nil {
-			return err
-		}
 		addEntry(found, e)
 	}
-	return nil
+	return r.afford(0)
 }

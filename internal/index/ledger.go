@@ -18,14 +18,20 @@ type Usage struct {
 	Rows int // tombstones included
 	// Bytes counts each record's body, or what its words and links take in the index if that is more.
 	Bytes int
+	// Sets counts the public sets that they put it in, whether or not it is visible.
+	Sets int
 }
 
 // listBytes is what a word or a link takes at most.
 const listBytes = 16
 
+func (u Usage) plus(gain Usage) Usage {
+	return Usage{u.Rows + gain.Rows, u.Bytes + gain.Bytes, u.Sets + gain.Sets}
+}
+
 func (u Usage) with(e Entry, sign int) Usage {
 	p, doc := e.place()
-	return Usage{u.Rows + sign, u.Bytes + sign*max(p.BodySize(doc), listBytes*p.KeyCount(doc))}
+	return u.plus(Usage{Rows: sign, Bytes: sign * max(p.BodySize(doc), listBytes*p.KeyCount(doc))})
 }
 
 // Usage returns what an author's records take.
@@ -47,7 +53,7 @@ func (l *ledger) add(gains map[hash]Usage) {
 		if old := l.usage[author]; old.Rows+gain.Rows == 0 {
 			delete(l.usage, author)
 		} else {
-			l.usage[author] = Usage{old.Rows + gain.Rows, old.Bytes + gain.Bytes}
+			l.usage[author] = old.plus(gain)
 		}
 	}
 }

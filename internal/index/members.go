@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"strings"
 
 	"endorsed/internal/index/segment"
@@ -19,8 +20,8 @@ func (e Entry) member() (did, set string) {
 	return did, set
 }
 
-// bySize has the tallies, the largest first.
-var bySize = numbered(0)
+// bySize has the tallies, the largest first, and namesBySize those whose subjects are not DIDs.
+var bySize, namesBySize = numbered(0), numbered(1)
 
 func (d *draft) countSupport(e Entry, sign int) {
 	if set := e.row().link(record.Member); set != "" && !e.Has(takenDown) {
@@ -39,7 +40,12 @@ func (d *draft) settleMembers() {
 }
 
 func (d *draft) settleTallies() {
-	d.settleNumbers(tallyTable, d.members, func(s *stager, e Entry) { s.Place(bySize, -e.number()) })
+	d.settleNumbers(tallyTable, d.members, func(s *stager, e Entry) {
+		s.Place(bySize, -e.number())
+		if !strings.HasPrefix(e.doc.Name(), "did:") {
+			s.Place(namesBySize, -e.number())
+		}
+	})
 }
 
 // settleNumbers adds to the rows of a table of numbers, which keeps no zero.
@@ -65,9 +71,16 @@ func (d *draft) replaceMember(old, next Entry, wasShown bool) {
 		_, set := old.member()
 		d.members[set]--
 	}
+	did, _ := cmp.Or(next, old).member()
 	if next.Exists() {
-		did, _ := next.member()
 		d.showMember(next, !d.Hidden(did))
+	}
+	author := d.seed.hash(did)
+	switch {
+	case !old.Exists():
+		d.usage[author] = d.usage[author].plus(Usage{Sets: 1})
+	case !next.Exists():
+		d.usage[author] = d.usage[author].plus(Usage{Sets: -1})
 	}
 }
 

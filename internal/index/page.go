@@ -194,5 +194,5 @@ func (r *run) shortcut(set *bitset.BitSet) (page Page, found bool) {
 			break
 		}
 	}
-	return r.pageOf(entries, total), true
+	return r.pageOf(entries, total), r.afford(0) == nil
 }

@@ -2,7 +2,6 @@ package index
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/bits-and-blooms/bitset"
@@ -10,16 +9,6 @@ import (
 
 	"endorsed/internal/record"
 )
-
-// A Meter is told how many rows a read is about to visit one by one, and reports
-// whether it may go on. Sets and counts, which take 64 rows at a step, are not metered.
-type Meter func(rows int) bool
-
-// Allows asks m. Nil allows any read.
-func (m Meter) Allows(rows int) bool { return m == nil || m(rows) }
-
-// ErrRefused means that a query's meter stopped it.
-var ErrRefused = errors.New("the query would visit too many rows")
 
 // A Query selects records of one collection. Its filters combine by AND.
 type Query struct {
@@ -37,7 +26,6 @@ type Query struct {
 	Order Order
 	After *Cursor
 	First int // zero only counts
-	Meter Meter
 }
 
 // A Page is part of a query's result.
@@ -58,7 +46,7 @@ type run struct {
 }
 
 // Query runs q. It fails on an unknown field or an ill-typed value, and stops as
-// soon as ctx ends or q's meter refuses.
+// soon as ctx ends or the meter refuses.
 func (s *Snapshot) Query(ctx context.Context, q Query) (Page, error) {
 	r := &run{Table: s.Table(q.Collection), Query: q, ctx: ctx, labelers: s.index.labelers}
 	if r.Table == noTable {
@@ -102,8 +90,7 @@ func (s *Snapshot) QueryAll(ctx context.Context, collections []*record.Collectio
 func (r *run) afford(rows int) error {
 	covered := min(rows, r.paid)
 	r.paid -= covered
-	allowed := r.Meter.Allows(rows - covered)
-	if !allowed {
+	if !r.snapshot.allows(rows - covered) {
 		return ErrRefused
 	}
 	return r.ctx.Err()
@@ -115,10 +102,10 @@ func (r *run) scan(t *Table, set *bitset.BitSet, visit func(Entry)) error {
 		return err
 	}
 	for e := range t.each(set) {
-		if err := r.ctx.Err(); err != nil {
+		visit(e)
+		if err := r.afford(0); err != nil { // a visit may read a long text, or other records
 			return err
 		}
-		visit(e)
 	}
 	return nil
 }

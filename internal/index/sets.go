@@ -29,7 +29,7 @@ func (s *Snapshot) Memberships(did syntax.DID, after string, limit int) (count i
 	defer release(visible)
 	count = t.count(key, visible)
 	for _, e := range t.rising(shown, t.momentOf(0, memberID(string(did), after)), key) {
-		if len(sets) == limit {
+		if len(sets) == limit || !s.allows(1) {
 			return count, sets, true
 		}
 		_, set := e.member()
@@ -62,7 +62,7 @@ type Circle struct {
 // Circle reads the memberships of some accounts.
 func (s *Snapshot) Circle(dids []string) Circle {
 	c := Circle{snapshot: s}
-	if t := &s.tables[memberTable]; len(dids) > 0 {
+	if t := &s.tables[memberTable]; len(dids) > 0 && s.allows(len(dids)) {
 		c.members = t.writtenBy(dids)
 		c.members.InPlaceIntersection(t.flag(shown))
 	}
@@ -77,7 +77,10 @@ func (x *Index) Count(set string) int {
 }
 
 // SetSize returns the number of a set's members.
-func (s *Snapshot) SetSize(set string) int { return int(s.tables[tallyTable].find(set).number()) }
+func (s *Snapshot) SetSize(set string) int {
+	s.allows(1)
+	return int(s.tables[tallyTable].find(set).number())
+}
 
 // Tally counts the members of any of sets, and lists up to limit after a DID.
 func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
@@ -91,6 +94,7 @@ func (c Circle) Tally(sets []string, after syntax.DID, limit int) Tally {
 	tally := Tally{Count: c.snapshot.SetSize(sets[0]), Members: []string{}}
 	if c.members != nil {
 		tally.Among = t.count(keys[0], c.members)
+		c.snapshot.allows(tally.Count / slotsPerRow)
 	}
 	// Only the smaller sets are read, for those who are not in the largest.
 	for did, e := range c.distinct(keys[1:], nil) {
@@ -121,7 +125,7 @@ func (c Circle) distinct(keys []segment.Key, after *moment) iter.Seq2[string, En
 		last := ""
 		for _, e := range c.snapshot.tables[memberTable].rising(shown, after, keys...) {
 			did, _ := e.member()
-			if did != last && !yield(did, e) {
+			if !c.snapshot.allows(1) || did != last && !yield(did, e) {
 				return
 			}
 			last = did
@@ -155,15 +159,20 @@ func (x *Index) Subjects(yield func(string) bool) {
 
 // SetsBelow yields the sets that have members, the largest first; ties go by name.
 // It begins after a place in that order, unless that is zero.
-func (s *Snapshot) SetsBelow(place Ranked) iter.Seq[Ranked] {
+func (s *Snapshot) SetsBelow(place Ranked) iter.Seq[Ranked] { return s.setsBelow(place, bySize) }
+
+// SetsOfNames is SetsBelow for all the sets whose subjects are not DIDs.
+func (s *Snapshot) SetsOfNames() iter.Seq[Ranked] { return s.setsBelow(Ranked{}, namesBySize) }
+
+func (s *Snapshot) setsBelow(place Ranked, lane segment.Key) iter.Seq[Ranked] {
 	return func(yield func(Ranked) bool) {
 		t := &s.tables[tallyTable]
 		var after *moment
 		if place != (Ranked{}) {
 			after = t.momentOf(-int64(place.Count), place.Subject)
 		}
-		for _, e := range t.rising(held, after, bySize) {
-			if !yield(Ranked{strings.Clone(e.doc.Name()), int(e.number())}) {
+		for _, e := range t.rising(held, after, lane) {
+			if !s.allows(1) || !yield(Ranked{strings.Clone(e.doc.Name()), int(e.number())}) {
 				return
 			}
 		}

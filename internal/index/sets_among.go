@@ -15,6 +15,9 @@ import (
 func (s *Snapshot) SetsAmong(dids []string) iter.Seq2[string, []int] {
 	return func(yield func(string, []int) bool) {
 		t := &s.tables[memberTable]
+		if !s.allows(len(dids)) {
+			return
+		}
 		readers := t.membershipReaders(dids)
 		heap.Init(&readers)
 		var places []int
@@ -25,7 +28,7 @@ func (s *Snapshot) SetsAmong(dids []string) iter.Seq2[string, []int] {
 				places = append(places, readers[0].place)
 				readers.advance(t)
 			}
-			if !yield(set, places) {
+			if !s.allows(len(places)) || !yield(set, places) {
 				return
 			}
 		}

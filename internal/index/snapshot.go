@@ -35,6 +35,7 @@ type Snapshot struct {
 	// nextLapse is the earliest expiry of a label that has a flag; zero for none.
 	nextLapse int64
 	version   uint64
+	meter     Meter
 	head      Head
 	moved     chan struct{}
 

@@ -87,34 +87,34 @@ func TestAScanStopsWithItsContextOrItsMeter(t *testing.T) {
 		"a long prefix": {Collection: Profile, Search: "reforestat"},
 	} {
 		ctx := &fuse{t.Context(), rows / 2}
-		if _, err := x.Snapshot().Query(ctx, q); !errors.Is(err, context.Canceled) || ctx.left != -1 {
+		if _, err := x.Snapshot().Query(ctx, q); name != "a join" && (!errors.Is(err, context.Canceled) || ctx.left != -1) { // only a meter reaches an app's code
 			t.Errorf("%s: got %v, %d steps after its context ended", name, err, -1-ctx.left)
 		}
 		for budget, want := range map[int]error{rows: nil, rows - 1: index.ErrRefused} {
-			q.Meter = func(rows int) bool {
+			meter := func(rows int) bool {
 				budget -= rows
 				return budget >= 0
 			}
-			if _, err := x.Snapshot().Query(t.Context(), q); !errors.Is(err, want) {
+			if _, err := x.Snapshot().Metered(meter).Query(t.Context(), q); !errors.Is(err, want) {
 				t.Errorf("%s: got %v, want %v", name, err, want)
 			}
 		}
 	}
 	ctx := &fuse{t.Context(), rows}
-	_, err := x.Snapshot().Query(ctx, index.Query{Collection: Activity, Where: scan, Meter: func(asked int) bool { return asked < rows }})
+	_, err := x.Snapshot().Metered(func(asked int) bool { return asked < rows }).Query(ctx, index.Query{Collection: Activity, Where: scan})
 	if !errors.Is(err, index.ErrRefused) || ctx.left < rows-5 {
 		t.Errorf("got %v after %d steps, want a refusal before the scan", err, rows-ctx.left)
 	}
 	ctx, budget := &fuse{t.Context(), rows}, 2*rows
 	none := Where("title", index.Contains, "nothing")
-	_, err = x.Snapshot().Query(ctx, index.Query{Collection: Activity, Where: index.Condition{Any: []index.Condition{none, none, none}}, Meter: func(asked int) bool {
+	_, err = x.Snapshot().Metered(func(asked int) bool {
 		budget -= asked
 		return budget >= 0
-	}})
+	}).Query(ctx, index.Query{Collection: Activity, Where: index.Condition{Any: []index.Condition{none, none, none}}})
 	if !errors.Is(err, index.ErrRefused) || ctx.left < rows-5 {
 		t.Errorf("got %v after %d steps, want a refusal before the first of three scans", err, rows-ctx.left)
 	}
-	page, err := x.Snapshot().Query(t.Context(), index.Query{Collection: Activity, Where: Where("title", index.Equal, "Untitled"), First: 1, Meter: func(int) bool { return false }})
+	page, err := x.Snapshot().Metered(func(asked int) bool { return asked == 0 }).Query(t.Context(), index.Query{Collection: Activity, Where: Where("title", index.Equal, "Untitled"), First: 1})
 	testkit.Must(t, err)
 	Same(t, "a lookup, which is free", page.Total, rows)
 }

@@ -158,17 +158,19 @@ func (t *Table) Held(yield func(Entry) bool) {
 
 // Get returns the shown entry at a URI, if any.
 func (t *Table) Get(uri string) Entry {
-	if e := t.find(uri); e.Shown() {
+	if e := t.find(uri); t.snapshot.allows(1) && e.Shown() {
 		return e
 	}
 	return Entry{}
 }
 
 // Holds reports whether there is a row at a URI, even a hidden one or a tombstone.
-func (t *Table) Holds(uri string) bool { return t.find(uri).Exists() }
+func (t *Table) Holds(uri string) bool { return t.snapshot.allows(1) && t.find(uri).Exists() }
 
 // By yields an account's shown entries, in no order.
-func (t *Table) By(did string) iter.Seq[Entry] { return t.posted(t.key(authors, did), shown) }
+func (t *Table) By(did string) iter.Seq[Entry] {
+	return t.snapshot.charged(t.posted(t.key(authors, did), shown))
+}
 
 // Self returns an account's shown record under record.Self, if any.
 func (t *Table) Self(did string) Entry { return t.self(t.snapshot.seed.hash(did)) }
@@ -182,12 +184,12 @@ func (t *Table) self(did hash) Entry {
 
 // Linking yields the shown entries that link a target at a path, in no order.
 func (t *Table) Linking(path record.Path, target string) iter.Seq[Entry] {
-	return t.posted(t.linkKey(path, target), shown)
+	return t.snapshot.charged(t.posted(t.linkKey(path, target), shown))
 }
 
 // AllLinking is Linking with the hidden entries and the tombstones too.
 func (t *Table) AllLinking(path record.Path, target string) iter.Seq[Entry] {
-	return t.posted(t.linkKey(path, target), held)
+	return t.snapshot.charged(t.posted(t.linkKey(path, target), held))
 }
 
 // CountLinking counts those of Linking that have a flag, and reads none of them.

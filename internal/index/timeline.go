@@ -27,11 +27,17 @@ type TimelineQuery struct {
 
 // Timeline yields records with their times, newest first. It reads only as far as it is asked to.
 func (s *Snapshot) Timeline(q TimelineQuery) iter.Seq2[int64, Entry] {
-	return func(yield func(int64, Entry) bool) { s.openTimeline(q).all(yield) }
+	return func(yield func(int64, Entry) bool) {
+		s.openTimeline(q).all(func(at int64, e Entry) bool { return s.allows(1) && yield(at, e) })
+	}
 }
 
 // CountTimeline counts the records on one owner's timeline, and reads none of them.
-func (s *Snapshot) CountTimeline(q TimelineQuery) int { return s.openTimeline(q).count() }
+func (s *Snapshot) CountTimeline(q TimelineQuery) int {
+	count := s.openTimeline(q).count()
+	s.allows(count / slotsPerRow)
+	return count
+}
 
 func (s *Snapshot) openTimeline(q TimelineQuery) *lanes {
 	lanes, after := newLanes(newestFirst), q.After.moment()

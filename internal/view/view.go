@@ -31,6 +31,9 @@ type View struct {
 	// Persist is how a load waits out a fault that must not undo its work. By default it tries once.
 	Persist func(ctx context.Context, try func() error) error
 
+	// Strained, if set, hears what each commit of Advance took to judge, before that returns.
+	Strained func(index.Strain)
+
 	store *store.Store
 	cache *cache.Folder
 	// These two belong to Load.
@@ -120,8 +123,11 @@ func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Pu
 	defer drafting.Wait()
 	defer close(stored) // even if the store panics
 	drafting.Go(func() {
-		v.ApplyIf(commit.Drops, v.Stage(puts), func() (index.Step, bool) {
+		v.ApplyIf(commit.Drops, v.Stage(puts), func(strain index.Strain) (index.Step, bool) {
 			step, ok := <-stored
+			if ok && v.Strained != nil {
+				v.Strained(strain)
+			}
 			return step, ok
 		})
 	})

@@ -58,7 +58,7 @@ func TestClosuresAndResponsesAgreeWithASearch(t *testing.T) {
 		edges, responses := w.edges(), w.All(Response)
 		for n := range Accounts + 1 {
 			for degree := 1; degree <= certified.MaxDegree; degree++ {
-				got, truncated := certified.Closure(w.Snapshot(), simnet.DID(n), degree, nil)
+				got, truncated := certified.Closure(w.Snapshot(), simnet.DID(n), degree)
 				Same(t, fmt.Sprintf("account %d to degree %d", n, degree), got, search(edges, simnet.DID(n), degree))
 				Same(t, "truncated", truncated, false)
 				for _, account := range got {
@@ -102,7 +102,7 @@ func TestAClosureIsCutAtItsOutermostRing(t *testing.T) {
 	}
 	check := func(degree int, wantTruncated bool) {
 		t.Helper()
-		got, truncated := certified.Closure(x.Snapshot(), Alder, degree, nil)
+		got, truncated := certified.Closure(x.Snapshot(), Alder, degree)
 		if len(got) != limit || got[limit-1].DID != simnet.DID(limit) || truncated != wantTruncated {
 			t.Fatalf("degree %d: %d accounts, truncated %v", degree, len(got), truncated)
 		}
@@ -124,7 +124,7 @@ func TestAClosureFollowsSoManyAwardsOfARing(t *testing.T) {
 		endorse(x, edge[0], edge[1])
 	}
 	for fanOut, want := range map[int]int{3: 6, 2: 4} {
-		got, truncated := certified.ClosureWithin(x.Snapshot(), Alder, 3, fanOut, nil)
+		got, truncated := certified.ClosureWithin(x.Snapshot(), Alder, 3, fanOut)
 		if len(got) != want || truncated != (want < 6) {
 			t.Errorf("following %d awards: %v, truncated %v", fanOut, got, truncated)
 		}

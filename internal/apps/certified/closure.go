@@ -25,13 +25,13 @@ type Reached struct {
 }
 
 // Closure returns the accounts within degree endorsements of viewer, by degree
-// and then DID, and whether a limit cut it short. It ends early if the meter refuses.
-func Closure(s *index.Snapshot, viewer string, degree int, meter index.Meter) (accounts []Reached, truncated bool) {
-	return closureWithin(s, viewer, degree, maxFanOut, meter)
+// and then DID, and whether a limit cut it short.
+func Closure(s *index.Snapshot, viewer string, degree int) (accounts []Reached, truncated bool) {
+	return closureWithin(s, viewer, degree, maxFanOut)
 }
 
-func closureWithin(s *index.Snapshot, viewer string, degree, fanOut int, meter index.Meter) (accounts []Reached, truncated bool) {
-	w := walk{s.Table(award), make(map[string]*Reached, maxReached), fanOut, meter}
+func closureWithin(s *index.Snapshot, viewer string, degree, fanOut int) (accounts []Reached, truncated bool) {
+	w := walk{s.Table(award), make(map[string]*Reached, maxReached), fanOut}
 	w.seen[viewer] = &Reached{}
 	ring := []Reached{{DID: viewer}}
 	for d := 1; d <= min(degree, MaxDegree) && !truncated; d++ {
@@ -57,7 +57,6 @@ type walk struct {
 	awards *index.Table
 	seen   map[string]*Reached
 	fanOut int
-	meter  index.Meter
 }
 
 // beyond returns the unseen accounts that a ring endorses, by DID. The ring is
@@ -69,16 +68,11 @@ func (w *walk) beyond(ring []Reached, degree int) (found []*Reached, truncated b
 		if truncated {
 			break
 		}
-		before := read
 		for e := range w.awards.By(issuer.DID) {
 			read++
 			if e.Has(stands) {
 				found = w.reach(found, e.Link(subjectDID), issuer.DID, degree)
 			}
-		}
-		allowed := w.meter.Allows(read - before)
-		if !allowed {
-			return nil, true
 		}
 	}
 	slices.SortFunc(found, func(a, b *Reached) int { return strings.Compare(a.DID, b.DID) })

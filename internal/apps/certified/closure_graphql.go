@@ -57,12 +57,11 @@ func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
 	case degree < 1 || degree > MaxDegree:
 		return engine.Fail(engine.Errorf(invalidDegree, "degree must be from 1 to %d", MaxDegree))
 	}
-	afforded := c.Spend(closureCost)
-	if !afforded {
+	if !c.Spend(closureCost) {
 		return engine.Null
 	}
 	var found closure
-	found.accounts, found.truncated = Closure(graphql.Snapshot(c), viewer, degree, c.Visit)
+	found.accounts, found.truncated = Closure(graphql.Snapshot(c), viewer, degree)
 	if !b.Earlier {
 		return engine.Of(found)
 	}

@@ -61,7 +61,6 @@ type FeedQuery struct {
 	Order   *FeedOrder
 	After   *index.Cursor
 	First   int
-	Meter   index.Meter
 }
 
 func (q FeedQuery) wants(kind FeedKind) bool {
@@ -74,7 +73,7 @@ type FeedEvent struct {
 	Entry index.Entry
 }
 
-// Feed returns a page of events, and whether more follow. It ends early if the meter refuses.
+// Feed returns a page of events, and whether more follow.
 func Feed(s *index.Snapshot, q FeedQuery) (events []FeedEvent, more bool) {
 	timeline := index.TimelineQuery{Timeline: q.Order.timeline, Owners: q.Authors, After: q.After, Sources: map[syntax.NSID]index.Flag{}}
 	for nsid, kinds := range feedKinds {
@@ -84,10 +83,6 @@ func Feed(s *index.Snapshot, q FeedQuery) (events []FeedEvent, more bool) {
 	}
 	events = make([]FeedEvent, 0, q.First)
 	for _, e := range s.Timeline(timeline) {
-		allowed := q.Meter.Allows(1)
-		if !allowed {
-			break
-		}
 		kind := feedKind(e)
 		if kind == "" || !q.wants(kind) {
 			continue

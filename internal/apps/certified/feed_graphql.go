@@ -61,11 +61,9 @@ func resolveFeed(c *engine.Call) engine.Value {
 	if err != nil {
 		return engine.Fail(err)
 	}
-	afforded := c.Spend(graphql.ListCost)
-	if !afforded {
+	if !c.Spend(graphql.ListCost) {
 		return engine.Null
 	}
-	q.Meter = c.Visit
 	events, more := Feed(graphql.Snapshot(c), q)
 	return engine.Of(&graphql.Page[FeedEvent]{Nodes: events, More: more, Resumed: q.After != nil, Cursor: func(e FeedEvent) string {
 		return encodeFeedCursor(q.Order.mode, index.Cursor{Number: q.Order.At(e.Entry), URI: e.Entry.URI()})

@@ -41,7 +41,7 @@ func restrict(w *World, list string) {
 func checkAllowed(w *World, list, want string) {
 	w.T.Helper()
 	for _, issuer := range issuers {
-		reached, _ := certified.Closure(w.Snapshot(), issuer, 1, nil)
+		reached, _ := certified.Closure(w.Snapshot(), issuer, 1)
 		events, _ := certified.Feed(w.Snapshot(), certified.FeedQuery{Order: certified.BySortAt, Authors: []string{issuer}, First: 5})
 		allowed := slices.Contains(strings.Fields(named(want)), issuer)
 		if (len(reached) == 1) != allowed || (len(events) == 1) != allowed {

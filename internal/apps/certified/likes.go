@@ -11,10 +11,8 @@ import (
 func likesOf(s *index.Snapshot, uris []string) iter.Seq[index.Entry] {
 	return func(yield func(index.Entry) bool) {
 		for _, uri := range uris {
-			likes := s.Table(like).Linking(subjectURI, uri)
-			first := firstByAuthor(likes)
-			for e := range likes { // a repeat is yielded as its first, so that the query pays for reading it
-				if !yield(first[e.DID()]) {
+			for _, first := range firstByAuthor(s.Table(like).Linking(subjectURI, uri)) {
+				if !yield(first) {
 					return
 				}
 			}

@@ -42,8 +42,8 @@ func (g group) ofAccount() index.TimelineQuery {
 }
 
 // Notifications yields an account's notifications for some reasons, newest first.
-// It reads only as far as it is asked to, and ends early if the meter refuses.
-func Notifications(s *index.Snapshot, recipient string, reasons []Reason, meter index.Meter) iter.Seq[Notification] {
+// It reads only as far as it is asked to.
+func Notifications(s *index.Snapshot, recipient string, reasons []Reason) iter.Seq[Notification] {
 	return func(yield func(Notification) bool) {
 		found := accountNotifications(s, recipient, reasons)
 		// Those of one time go by their IDs, so each waits until the reading has passed its time.
@@ -59,8 +59,7 @@ func Notifications(s *index.Snapshot, recipient string, reasons []Reason, meter 
 		seen, last := map[group]bool{}, int64(math.MaxInt64)
 		q := index.TimelineQuery{Timeline: aboutRecords, Owners: hypercerts.NamesFor(s, recipient), Sources: sourcesOf(reasons...)}
 		for at, e := range s.Timeline(q) {
-			goOn := meter.Allows(1) && (at == last || yieldAfter(at))
-			if !goOn {
+			if at != last && !yieldAfter(at) {
 				return
 			}
 			last = at
@@ -103,8 +102,8 @@ func sourcesOf(reasons ...Reason) map[syntax.NSID]index.Flag {
 	return sources
 }
 
-// Count counts the notification's records. It ends early if the meter refuses.
-func (n Notification) Count(meter index.Meter) (count int) {
+// Count counts the notification's records.
+func (n Notification) Count() (count int) {
 	s := n.Latest.Snapshot()
 	switch {
 	case n.Subject == "":
@@ -117,10 +116,6 @@ func (n Notification) Count(meter index.Meter) (count int) {
 			continue
 		}
 		for e := range s.Table(c.collection).Linking(c.subject, n.Subject) {
-			allowed := meter.Allows(1)
-			if !allowed {
-				return count
-			}
 			if g, notifies := groupOf(e, n.recipient); notifies && g == n.group && isFor(e, n.recipient) {
 				count++
 			}

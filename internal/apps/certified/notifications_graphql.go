@@ -18,7 +18,6 @@ const (
 	maxNotifications     = 100
 	maxUnread            = 50
 	notificationOrder    = "notifications"
-	notificationCost     = 25
 	writeCost            = 300 // so one write a request
 )
 
@@ -55,7 +54,7 @@ func (s *inbox) schema() (*engine.Schema, error) {
 	o.Get("sortAt: String!", "The time of its newest record.", func(n *notification) engine.Value {
 		return engine.String(graphql.Timestamp(n.SortAt))
 	})
-	o.Field("count: Int!", "How many records it gathers.", func(c *engine.Call, n *notification) engine.Value { return engine.Int(n.Count(c.Visit)) })
+	o.Get("count: Int!", "How many records it gathers.", func(n *notification) engine.Value { return engine.Int(n.Count()) })
 	o.Get("latestRecordUri: String!", "The newest record's AT URI.", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })
 	o.Get("latestRecordCid: String!", "The newest record's CID.", func(n *notification) engine.Value { return engine.String(string(n.Latest.CID())) })
 	o.Get("latestAuthor: String!", "The DID of the newest record's author.", func(n *notification) engine.Value {
@@ -84,8 +83,7 @@ func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
 	if err != nil {
 		return engine.Fail(err)
 	}
-	afforded := c.Spend(notificationCost)
-	if !afforded {
+	if !c.Spend(graphql.ListCost) {
 		return engine.Null
 	}
 	first, reasons := c.Args.Int("first"), among(s.reasons, c.Args.Texts("reasons"))
@@ -94,7 +92,7 @@ func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
 	}
 	seen := graphql.Snapshot(c).Mark(record.Seen(did))
 	p := &graphql.Page[*notification]{Resumed: after != nil, Cursor: func(n *notification) string { return graphql.EncodeCursor(notificationOrder, n.Cursor()) }}
-	for n := range Notifications(graphql.Snapshot(c), string(did), reasons, c.Visit) {
+	for n := range Notifications(graphql.Snapshot(c), string(did), reasons) {
 		p.More = len(p.Nodes) == first
 		if p.More {
 			break
@@ -107,12 +105,11 @@ func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
 }
 
 func (s *inbox) countUnread(c *engine.Call, did syntax.DID) engine.Value {
-	afforded := c.Spend(notificationCost)
-	if !afforded {
+	if !c.Spend(graphql.ListCost) {
 		return engine.Null
 	}
 	seen, count := graphql.Snapshot(c).Mark(record.Seen(did)), unread(0)
-	for n := range Notifications(graphql.Snapshot(c), string(did), s.reasons, c.Visit) {
+	for n := range Notifications(graphql.Snapshot(c), string(did), s.reasons) {
 		if n.SortAt <= seen || count > maxUnread {
 			break
 		}

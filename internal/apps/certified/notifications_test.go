@@ -24,14 +24,14 @@ func (w *world) notifies(did string, reasons []certified.Reason, want ...row) {
 	w.T.Helper()
 	w.Flush()
 	var got []row
-	for n := range certified.Notifications(w.Snapshot(), did, reasons, nil) {
-		got = append(got, row{n.Reason, n.Subject, n.Count(nil), n.Latest.URI(), Start.Sub(time.UnixMicro(n.SortAt))})
+	for n := range certified.Notifications(w.Snapshot(), did, reasons) {
+		got = append(got, row{n.Reason, n.Subject, n.Count(), n.Latest.URI(), Start.Sub(time.UnixMicro(n.SortAt))})
 	}
 	Same(w.T, "notifications", got, want)
 }
 
 func allOf(s *index.Snapshot, did string) []certified.Notification {
-	return slices.Collect(certified.Notifications(s, did, certified.Reasons, nil))
+	return slices.Collect(certified.Notifications(s, did, certified.Reasons))
 }
 
 func ago(d time.Duration) string { return Stamp(Start.Add(-d)) }

@@ -108,8 +108,32 @@ func (l ledger) paymentOf(e index.Entry) *payment {
 			join(other)
 		}
 	}
-	p.representative = slices.MinFunc(p.receipts, func(a, b index.Entry) int { return cmp.Or(byRole(role(a), role(b)), index.ByAge(a, b)) })
+	p.representative = slices.MinFunc(p.receipts, byClaim)
 	return p
+}
+
+// byClaim puts first the receipt that represents a payment.
+func byClaim(a, b index.Entry) int { return cmp.Or(byRole(role(a), role(b)), index.ByAge(a, b)) }
+
+// addsNothing reports whether a receipt joins no payments together, and a glance finds a better one in its own.
+// So one more confirmation is judged without tracing all that came before it.
+func (l ledger) addsNothing(e index.Entry) bool {
+	for range l.receipts.Linking(matches, e.URI()) {
+		return false
+	}
+	matched, agreed, glance := l.receipts.Get(e.Link(matches)), e.Text(terms), 16
+	if matched.Text(terms) != agreed {
+		return false
+	}
+	for other := range l.receipts.Linking(matches, matched.URI()) {
+		if byClaim(matched, e) < 0 || byClaim(other, e) < 0 && other.Text(terms) == agreed {
+			return true
+		}
+		if glance--; glance == 0 {
+			break
+		}
+	}
+	return false
 }
 
 // judgeReceipts goes through the payments that the changed receipts are in, or were next to.
@@ -125,13 +149,16 @@ func judgeReceipts(s *index.Snapshot, changed []index.Entry, set index.SetFlag) 
 		}
 	}
 	for _, e := range changed {
-		judge(e)
-		if e.Shown() {
-			continue // it has only joined payments together
-		}
-		judge(l.receipts.Get(e.Link(matches)))
-		for other := range l.receipts.Linking(matches, e.URI()) {
-			judge(other)
+		switch {
+		case !e.Shown(): // its payment may have come apart
+			judge(l.receipts.Get(e.Link(matches)))
+			for other := range l.receipts.Linking(matches, e.URI()) {
+				judge(other)
+			}
+		case l.traced[e] == nil && l.addsNothing(e):
+			set(e, represents, false)
+		default:
+			judge(e)
 		}
 	}
 }

@@ -59,11 +59,12 @@ func TestCrowdedListsArePagedInEveryOrder(t *testing.T) {
 			}
 		}
 		visited := 0
-		q.First, q.Meter = 0, func(rows int) bool {
+		q.First = 0
+		meter := func(rows int) bool {
 			visited += rows
 			return true
 		}
-		page, err := l.Snapshot().Query(t.Context(), q)
+		page, err := l.Snapshot().Metered(meter).Query(t.Context(), q)
 		if err != nil || page.Total != len(want) || visited > len(want)/3 {
 			t.Errorf("%s: a count of %d visited %d rows, want %d and a few: %v", side.field, page.Total, visited, len(want), err)
 		}

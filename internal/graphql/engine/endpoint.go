@@ -20,7 +20,7 @@ type Endpoint struct {
 	// errors and introspection always come from the first.
 	Schemas []*Schema
 	// Acquire returns what one run of an operation reads.
-	Acquire func() Source
+	Acquire func(*Call) Source
 	// ErrorStatus is the HTTP status of a plain JSON response with GraphQL errors; 200 if zero.
 	ErrorStatus int
 

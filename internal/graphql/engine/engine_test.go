@@ -55,7 +55,7 @@ func toy(t testing.TB) (e *Endpoint, data *source) {
 		t.Fatal(err)
 	}
 	data = new(source)
-	return &Endpoint{Schemas: []*Schema{schema}, Acquire: func() Source {
+	return &Endpoint{Schemas: []*Schema{schema}, Acquire: func(*Call) Source {
 		data.acquired++
 		return data
 	}}, data

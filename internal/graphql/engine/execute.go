@@ -18,7 +18,7 @@ var rootTypes = map[ast.Operation]string{ast.Query: "Query", ast.Mutation: "Muta
 // execute writes the response to c.out.
 func (c *Call) execute(root any) {
 	top := &node{fields: []*ast.Field{{SelectionSet: c.operation.definition.SelectionSet}}}
-	c.Source = c.operation.endpoint.Acquire()
+	c.Source = c.operation.endpoint.Acquire(c)
 	defer c.Source.Release()
 	c.out = append(c.out[:0], `{"data":`...)
 	c.complete(top, ast.NamedType(rootTypes[c.operation.definition.Operation], nil), Of(root))

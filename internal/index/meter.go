@@ -1,0 +1,58 @@
+package index
+
+import (
+	"errors"
+	"iter"
+	"slices"
+)
+
+// Strangers choose how many records link to one, and how large they are. So a snapshot may have a
+// meter, and whatever is read through it is charged there: by a query, and by each method with which
+// an app goes from one record to others. The app's code does not know. Once the meter refuses,
+// its lists end early, and whoever set the meter throws the result away.
+
+// A Meter is told how many rows a read is about to visit one by one, and reports whether it may go on.
+// Once it has refused, it always does. Sets and counts, which take 64 rows at a step, are not metered.
+type Meter func(rows int) bool
+
+// ErrRefused means that a meter stopped a query.
+var ErrRefused = errors.New("the query would visit too many rows")
+
+// What is read in the time of one row.
+const (
+	slotsPerRow = 16 // of a posting
+	bytesPerRow = 256
+)
+
+// Metered returns s with a meter. The two are one reader, and only one of them is released.
+func (s *Snapshot) Metered(meter Meter) *Snapshot {
+	metered := s.copy()
+	metered.meter = meter
+	return metered
+}
+
+// copy returns a snapshot whose entries lead back to it, and not to s.
+func (s *Snapshot) copy() *Snapshot {
+	next := *s
+	next.tables = slices.Clone(next.tables)
+	for i := range next.tables {
+		next.tables[i].snapshot = &next
+	}
+	return &next
+}
+
+// allows takes the nil snapshot of an entry that is being staged.
+func (s *Snapshot) allows(rows int) bool { return s == nil || s.meter == nil || s.meter(rows) }
+
+// chargeText charges for a long text, which is read even if the meter refuses.
+func (s *Snapshot) chargeText(size int) {
+	if size >= bytesPerRow {
+		s.allows(size / bytesPerRow)
+	}
+}
+
+func (s *Snapshot) charged(entries iter.Seq[Entry]) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		entries(func(e Entry) bool { return s.allows(1) && yield(e) })
+	}
+}
