@@ -69,7 +69,7 @@ linters:
           list-mode: lax
           files: ["**/internal/app/*.go", "**/internal/apps/**", "!$test"]
           allow:
-            [endorsed/normalize, endorsed/internal/app, endorsed/internal/graphql, endorsed/internal/index, endorsed/internal/lexicon,
+            [endorsed/normalize, endorsed/internal/app, endorsed/internal/base/fair, endorsed/internal/graphql, endorsed/internal/index, endorsed/internal/lexicon,
              endorsed/internal/network, endorsed/internal/record, endorsed/internal/web/pages, endorsed/internal/web/reply]
           deny: [{ pkg: endorsed/, desc: an app reads the index and writes through a sink }]
         engine:

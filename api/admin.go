@@ -31,6 +31,7 @@ func (s *server) needAdmin(next echo.HandlerFunc) echo.HandlerFunc {
 			c.Response().Header().Set(echo.HeaderWWWAuthenticate, "Bearer")
 			return reply.Problem(http.StatusUnauthorized, "this route needs the admin token as a bearer token")
 		}
+		keepOpen(c.Request())
 		return next(c)
 	}
 }

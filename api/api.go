@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"golang.org/x/net/netutil"
 
 	"endorsed/backfill"
 	"endorsed/collector"
 	"endorsed/internal/app"
+	"endorsed/internal/base/fair"
 	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/web/status"
@@ -45,7 +45,6 @@ type Config struct {
 
 // The limits on clients.
 const (
-	maxConnections = 1024
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 30 * time.Second
 	idleTimeout    = time.Minute
@@ -61,14 +60,14 @@ type server struct {
 	history  status.History
 	index    *index.Index
 	limiter  limiter
-	readers  chan struct{} // a slot for each reader of the feed
+	gate     *fair.Gate
 	job      chan struct{} // the one slot for an admin's backfill
 }
 
 func newServer(ctx context.Context, config Config) *server {
 	return &server{
 		Config: config, lifetime: ctx, started: time.Now(), index: config.Node.Indexed(), limiter: newLimiter(config.RateLimit),
-		readers: make(chan struct{}, maxReaders), job: make(chan struct{}, 1),
+		gate: fair.NewGate(), job: make(chan struct{}, 1),
 	}
 }
 
@@ -83,11 +82,9 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
 	}
-	meter(httpServer)
-	metered := &meteredListener{Listener: netutil.LimitListener(listener, maxConnections)}
 	go s.history.Record(ctx, s.currentHealth)
 	failed := make(chan error, 1)
-	go func() { failed <- httpServer.Serve(metered) }()
+	go func() { failed <- httpServer.Serve(newDoorway(listener, httpServer)) }()
 	select {
 	case err := <-failed:
 		return err
@@ -96,7 +93,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	err = httpServer.Shutdown(grace)
-	s.awaitReaders(grace) // Shutdown does not wait for WebSockets
+	s.gate.AwaitReaders(grace) // Shutdown does not wait for WebSockets
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}

@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
 	"endorsed/internal/web/reply"
@@ -21,6 +22,24 @@ const (
 	eventStreamType = "text/event-stream"
 	fromSnapshot    = "snapshot"
 )
+
+var (
+	heartbeat = 15 * time.Second
+	// A reader that takes nothing for this long is dropped.
+	slowReader = 10 * time.Second
+)
+
+// seat admits a reader of the feed, be it an event stream or a WebSocket. Its context also ends with the server.
+func (s *server) seat(c echo.Context) (context.Context, error) {
+	ctx, cancel := context.WithCancel(c.Request().Context())
+	detach := context.AfterFunc(s.lifetime, cancel)
+	context.AfterFunc(ctx, func() { detach() })
+	if err := fair.Hold(ctx, fair.Readers, false); err != nil {
+		return nil, fmt.Errorf("the feed has no room for another reader: %w", err)
+	}
+	keepOpen(c.Request())
+	return ctx, nil
+}
 
 // changes streams server-sent events. Each reader pulls from the log at its own
 // pace, so none can slow the writer.
@@ -33,43 +52,35 @@ func (s *server) changes(c echo.Context) error {
 	}
 	// An EventSource that reconnects keeps its URL, and must keep its kind of feed.
 	records = records || c.QueryParam("after") == fromSnapshot
-	seat, err := s.takeSeat(c)
+	ctx, err := s.seat(c)
 	if err != nil {
 		return err
 	}
-	defer seat.leave()
-	ctx, reader := seat.ctx, s.Node.Changes().Reader(place, wanted, records)
-	for out := (eventStream{c.Response()}); ctx.Err() == nil; {
-		from := reader.Place
-		batch, wait, err := s.nextChanges(ctx, &reader)
-		if errors.Is(err, budget.ErrBusy) && !out.Committed {
-			return reply.Busy(c)
-		}
-		if errors.Is(err, changes.ErrTooOld) && !out.Committed {
-			return reply.Problem(http.StatusGone, "%s", tooOld)
-		}
-		// Any other failure goes into the stream, so that an EventSource tries again.
-		if errOpen := out.open(from); errOpen != nil || err != nil {
-			return cmp.Or(errOpen, out.explain(err))
-		}
-		if err := out.sendChanges(ctx, batch); err != nil {
+	out, beats := eventStream{c.Response()}, time.Tick(heartbeat)
+	for reader := s.Node.Changes().Reader(ctx, place, wanted, records); ctx.Err() == nil; {
+		from := reader
+		var wait <-chan struct{}
+		err := fair.Answer(ctx, func(*fair.Turn) (text []byte, err error) {
+			reader = from
+			text, wait, err = encodeNext(&reader)
+			return text, err
+		}, func(text []byte) error { return cmp.Or(out.open(from.Place), out.write(text)) })
+		switch {
+		case errors.Is(err, fair.ErrBusy) && !out.Committed:
 			return err
-		}
-		if from.InSnapshot() && !reader.Place.InSnapshot() {
-			if err := out.endSnapshot(reader.Place); err != nil {
-				return err
-			}
-		}
-		seat.rest()
-		if wait == nil {
+		case errors.Is(err, changes.ErrTooOld) && !out.Committed:
+			return reply.Problem(http.StatusGone, "%s", tooOld)
+		case err != nil: // any other failure goes into the stream, so that an EventSource tries again
+			return cmp.Or(out.open(from.Place), out.explain(err))
+		case wait == nil:
 			wait = atOnce // so that a reader who is behind has its heartbeats too
-		} else {
+		default:
 			out.Flush()
 		}
 		select {
 		case <-wait:
 		case <-ctx.Done():
-		case <-seat.beats:
+		case <-beats:
 			// The place moves a filtered reader past the commits that had nothing for it.
 			if err := out.sendPlace(reader.Place); err != nil {
 				return err
@@ -79,46 +90,18 @@ func (s *server) changes(c echo.Context) error {
 	return nil
 }
 
-// nextChanges is Reader.Next within the budget. After an error the reader is where it was.
-func (s *server) nextChanges(ctx context.Context, reader *changes.Reader) ([]changes.Change, <-chan struct{}, error) {
-	share := budget.Of(ctx)
-	kept := share.Send(ctx, reader.Size())
-	if !kept {
-		reader.Shed()
-	}
-	for {
-		next := *reader
-		batch, wait, err := next.Next(ctx)
-		if err != nil {
-			return nil, nil, err
-		}
-		size := weigh(batch) + next.Size()
-		held := share.Send(ctx, size)
-		if !held {
-			// Wait without the batch, and then fetch it again.
-			held = share.Receive(ctx, size)
-			if !held {
-				return nil, nil, budget.ErrBusy
-			}
-			continue
-		}
-		*reader = next
-		return batch, wait, nil
-	}
-}
-
 // keepTrying turns a passing refusal into an empty stream. An EventSource gives
 // up for good on any status but 200, and reconnects when a stream ends.
 func keepTrying(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		err := next(c)
-		var refusal *echo.HTTPError
-		wait, passing := c.Response().Header()[echo.HeaderRetryAfter]
-		if !passing || !errors.As(err, &refusal) || c.Request().Header.Get(echo.HeaderAccept) != eventStreamType {
+		refusal := reply.Refusal(c, err)
+		wait := c.Response().Header().Get(echo.HeaderRetryAfter)
+		if refusal == nil || wait == "" || c.Request().Header.Get(echo.HeaderAccept) != eventStreamType {
 			return err
 		}
 		c.Response().Header().Set(echo.HeaderCacheControl, "no-store")
-		return c.Blob(http.StatusOK, eventStreamType, fmt.Appendf(nil, "retry: %s000\n: %s\n\n", wait[0], refusal.Message))
+		return c.Blob(http.StatusOK, eventStreamType, fmt.Appendf(nil, "retry: %s000\n: %v\n\n", wait, refusal.Message))
 	}
 }
 

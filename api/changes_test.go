@@ -106,10 +106,10 @@ func TestAnEventSourceIsToldToTryAgainWhereOthersAreRefused(t *testing.T) {
 		}
 	}
 	full := newRig(t, api.Config{})
-	for range 100 {
+	for range 250 {
 		full.follow("", "")
 	}
-	refused(full, http.StatusServiceUnavailable, "the feed already has 100 readers")
+	refused(full, http.StatusServiceUnavailable, "the feed has no room for another reader")
 	full.ask("GET /changes?after=nonsense", "", "Accept", "text/event-stream").says(http.StatusBadRequest, "nonsense")
 
 	limited := full.restart(api.Config{RateLimit: api.RateLimit{PerMinute: 1}})

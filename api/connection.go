@@ -2,106 +2,142 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
-
-	"endorsed/internal/base/budget"
 )
 
-// A meteredListener gives each connection a share of the process's one budget.
-type meteredListener struct {
+// The limits on connections. Readers of the feed have their own, and are not among the first.
+const (
+	maxConnections = 1024
+	// maxHeads bounds the request lines and headers that are held. net/http parses them before any handler runs.
+	maxHeads = 24 << 20
+)
+
+// A doorway is a listener that always has room for one more connection. Past a limit it closes one of
+// those whose peer has the most: the longest unchanged, or the one with the largest head. To refuse
+// the newcomer instead would let idle connections silence /health, or all who share their proxy.
+type doorway struct {
 	net.Listener
-	budget budget.Budget
+
+	mu    sync.Mutex
+	open  map[*connection]bool
+	peers map[netip.Prefix]load
+	total load
 }
 
-func (l *meteredListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return &connection{Conn: conn, share: l.budget.Share()}, nil
-}
+// A load is what some connections count towards the limits.
+type load struct{ connections, heads int }
 
-// A connection counts each request's line and headers, which net/http holds before any handler runs.
+// A connection's fields are under its doorway's lock.
 type connection struct {
 	net.Conn
-	share   *budget.Share
-	refusal error
-
-	// mu orders the handler's start with the read by which net/http watches for a hang-up.
-	mu       sync.Mutex
-	handling bool
+	door *doorway
+	peer netip.Prefix
+	load
+	since    time.Time
+	handling bool // its head has been read
 }
 
 type connectionKey struct{}
 
-// meter makes a server keep the shares of a meteredListener's connections.
-func meter(server *http.Server) {
+// newDoorway has a server tell how its connections are doing.
+func newDoorway(listener net.Listener, server *http.Server) *doorway {
+	d := &doorway{Listener: listener, open: map[*connection]bool{}, peers: map[netip.Prefix]load{}}
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		c := conn.(*connection)
-		return budget.With(context.WithValue(ctx, connectionKey{}, c), c.share)
+		return context.WithValue(ctx, connectionKey{}, conn)
 	}
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		if state == http.StateIdle || state == http.StateClosed {
-			conn.(*connection).endRequest()
-		}
+		d.update(conn.(*connection), func(c *connection) {
+			c.since, c.handling = time.Now(), state != http.StateNew && state != http.StateIdle
+			if !c.handling {
+				c.load = load{connections: 1}
+			}
+		})
 	}
-	next := server.Handler
-	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.Context().Value(connectionKey{}).(*connection).beginHandling()
-		next.ServeHTTP(w, r)
-	})
+	return d
 }
 
-func (c *connection) beginHandling() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.handling = true
+func (d *doorway) Accept() (net.Conn, error) {
+	conn, err := d.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{Conn: conn, door: d, peer: clientOf(peerOf(conn.RemoteAddr().String()))}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.open[c] = true
+	return c, nil
 }
 
-func (c *connection) endRequest() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.handling = false
-	c.share.Release()
+// keepOpen spares the connection of a request that is meant to last.
+func keepOpen(r *http.Request) {
+	c := r.Context().Value(connectionKey{}).(*connection)
+	c.door.update(c, func(c *connection) { c.connections = 0 })
 }
 
 func (c *connection) Read(p []byte) (int, error) {
-	if c.refusal != nil {
-		return 0, c.refusal
-	}
+	const entryBytes = 128 // each header and parameter becomes an entry in a map
 	n, err := c.Conn.Read(p)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.handling || n == 0 {
-		return n, err
-	}
-	held := c.share.AddHead(headWeight(p[:n]))
-	if !held {
-		c.refuse()
-		return 0, c.refusal
-	}
+	c.door.update(c, func(c *connection) {
+		if !c.handling {
+			c.heads += 2*n + entryBytes*(bytes.Count(p[:n], []byte("\n"))+bytes.Count(p[:n], []byte("&")))
+		}
+	})
 	return n, err
 }
 
-// headWeight is what part of a head takes once parsed: each header and parameter is an entry in a map.
-func headWeight(read []byte) int {
-	const entryBytes = 128
-	head, _, _ := bytes.Cut(read, []byte("\r\n\r\n"))
-	entries := bytes.Count(head, []byte("\n")) + bytes.Count(head, []byte("&"))
-	return 2*len(head) + entries*entryBytes
+func (c *connection) Close() error {
+	c.door.mu.Lock()
+	c.door.forget(c)
+	c.door.mu.Unlock()
+	return c.Conn.Close()
 }
 
-// refuse answers for itself, as no route is known yet.
-func (c *connection) refuse() {
-	body := fmt.Sprintf(`{"error":"ServiceUnavailable","message":%q}`+"\n", budget.ErrBusy)
-	_ = c.SetWriteDeadline(time.Now().Add(time.Second))
-	_, _ = fmt.Fprintf(c.Conn, "HTTP/1.1 503 Service Unavailable\r\nRetry-After: %s\r\nAccess-Control-Allow-Origin: *\r\n"+
-		"Content-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", budget.RetryAfter, len(body), body)
-	_ = c.Close()
-	c.refusal = &net.OpError{Op: "read", Err: budget.ErrBusy} // net/http ends quietly on this kind
+// update changes a connection that is open, and then closes any that leave no room for it.
+func (d *doorway) update(c *connection, change func(*connection)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.open[c] {
+		return
+	}
+	d.count(c, -1)
+	change(c)
+	d.count(c, +1)
+	for d.total.connections > maxConnections {
+		d.closeGreediest(func(l load) int { return l.connections })
+	}
+	for d.total.heads > maxHeads {
+		d.closeGreediest(func(l load) int { return l.heads })
+	}
+}
+
+func (d *doorway) closeGreediest(size func(load) int) {
+	var worst *connection
+	for c := range d.open {
+		if size(c.load) > 0 && (worst == nil ||
+			cmp.Or(size(d.peers[c.peer])-size(d.peers[worst.peer]), size(c.load)-size(worst.load), worst.since.Compare(c.since)) > 0) {
+			worst = c
+		}
+	}
+	d.forget(worst)
+	go worst.Conn.Close() //nolint:errcheck // it waits for a read that is under way
+}
+
+func (d *doorway) forget(c *connection) {
+	d.count(c, -1)
+	c.load = load{}
+	delete(d.open, c)
+}
+
+func (d *doorway) count(c *connection, sign int) {
+	with := func(l load) load { return load{l.connections + sign*c.connections, l.heads + sign*c.heads} }
+	d.total, d.peers[c.peer] = with(d.total), with(d.peers[c.peer])
+	if d.peers[c.peer] == (load{}) {
+		delete(d.peers, c.peer)
+	}
 }

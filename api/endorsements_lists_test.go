@@ -264,27 +264,3 @@ func TestAPageOfLongRowsIsBoundedInBytes(t *testing.T) {
 	}
 	testkit.Equal(t, "rows", seen, subjects)
 }
-
-func TestOnlyAFewListsWaitForTheNetwork(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, api.Config{})
-	r.Feed(endorsing(1, didA, didB))
-	ended := make(chan struct{})
-	r.net.PLC.Intercept(func(http.ResponseWriter, *http.Request) bool {
-		<-ended
-		return false
-	})
-	const admitted = 16
-	answers := make(chan answer, admitted+1)
-	for range admitted + 1 {
-		conn := r.begin(head("GET /endorsements/top?merge=true", 0))
-		go func() { answers <- r.answerOn(conn) }()
-	}
-	(<-answers).isBusy(`{"error":"ServiceUnavailable"`)
-	r.ask("GET /endorsements/top", "").says(http.StatusOK, `"count":1`)
-	close(ended)
-	for range admitted {
-		(<-answers).says(http.StatusOK, `"count":1`)
-	}
-	r.ask("GET /endorsements/top?merge=true", "").says(http.StatusOK, `"count":1`)
-}

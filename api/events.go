@@ -2,10 +2,10 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
 	"endorsed/internal/web/reply"
@@ -56,8 +56,14 @@ func (out eventStream) sendPlace(at changes.Place) error {
 	return out.send("id: %s\nevent: place\ndata:\n\n", at)
 }
 
-func (out eventStream) endSnapshot(at changes.Place) error {
-	return out.send("id: %s\nevent: snapshot-end\ndata: {}\n\n", at)
+// write sends a piece at a time, so that a reader who is slow but steady keeps to the deadline.
+func (out eventStream) write(text []byte) error {
+	for piece := range slices.Chunk(text, 32<<10) {
+		if err := out.send("%s", piece); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (out eventStream) send(format string, args ...any) error {
@@ -77,28 +83,20 @@ func (out eventStream) explain(err error) error {
 	if errors.Is(err, changes.ErrTooOld) {
 		return out.send("event: too-old\ndata: {\"message\":%q}\n\n", tooOld)
 	}
-	if errors.Is(err, budget.ErrBusy) {
+	if errors.Is(err, fair.ErrBusy) {
 		return out.send(": the server is busy; reconnect to resume\n\n")
 	}
 	return out.send(": the index is being loaded again; reconnect to resume\n\n")
 }
 
-// weigh counts a batch, and two copies of its largest event on the way out.
-func weigh(batch []changes.Change) int {
-	total, largest := 0, 0
-	for _, e := range batch {
-		size := e.Size()
-		total += size
-		largest = max(largest, size)
+// encodeNext is Reader.Next, as events.
+func encodeNext(reader *changes.Reader) (text []byte, wait <-chan struct{}, err error) {
+	inSnapshot := reader.Place.InSnapshot()
+	batch, wait, err := reader.Next()
+	if err != nil {
+		return nil, nil, err
 	}
-	return total + 2*largest
-}
-
-func (out eventStream) sendChanges(ctx context.Context, batch []changes.Change) error {
 	for _, e := range batch {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
 		c := change{
 			Op: e.Op, URI: e.URI, DID: e.DID(), Collection: e.Collection(), RKey: e.RKey(), Rev: e.Rev, CID: e.CID,
 			Subject: e.Subject, Cause: e.Cause, Status: e.Status,
@@ -116,13 +114,14 @@ func (out eventStream) sendChanges(ctx context.Context, batch []changes.Change) 
 			data, err = json.Marshal(c, asWritten)
 		}
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		if err := out.send("id: %s\ndata: %s\n\n", e.Place, data); err != nil {
-			return err
-		}
+		text = fmt.Appendf(text, "id: %s\ndata: %s\n\n", e.Place, data)
 	}
-	return nil
+	if inSnapshot && !reader.Place.InSnapshot() {
+		text = fmt.Appendf(text, "id: %s\nevent: snapshot-end\ndata: {}\n\n", reader.Place)
+	}
+	return text, wait, nil
 }
 
 var asWritten = json.JoinOptions(reply.Encoding, jsontext.AllowDuplicateNames(true))

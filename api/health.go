@@ -7,6 +7,7 @@ import (
 
 	"endorsed/collector"
 	"endorsed/internal/app"
+	"endorsed/internal/base/fair"
 	"endorsed/internal/base/memory"
 	"endorsed/internal/web/reply"
 	"endorsed/internal/web/status"
@@ -18,18 +19,18 @@ func (s *server) health(c echo.Context) error { return reply.JSON(c, s.currentHe
 
 func (s *server) ready(c echo.Context) error { return reply.JSON(c, map[string]bool{"ready": true}) }
 
-func (s *server) status(c echo.Context) error { return reply.JSON(c, s.currentReport()) }
+func (s *server) status(c echo.Context) error {
+	return reply.InTurn(c, echo.MIMEApplicationJSON, func(*fair.Turn) ([]byte, error) { return reply.Encode(s.currentReport(), nil) })
+}
 
 func (s *server) recentHistory(c echo.Context) error {
-	return reply.JSON(c, map[string][]status.Sample{"samples": s.history.Samples()})
+	return reply.InTurn(c, echo.MIMEApplicationJSON, func(*fair.Turn) ([]byte, error) {
+		return reply.Encode(map[string][]status.Sample{"samples": s.history.Samples()}, nil)
+	})
 }
 
 func (s *server) metrics(c echo.Context) error {
-	text, err := s.currentReport().Metrics()
-	if err != nil {
-		return err
-	}
-	return reply.Tagged(c, status.MetricsType, text)
+	return reply.InTurn(c, status.MetricsType, func(*fair.Turn) ([]byte, error) { return s.currentReport().Metrics() })
 }
 
 func (s *server) stream() collector.Status {

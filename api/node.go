@@ -5,6 +5,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/view/changes"
@@ -31,4 +33,6 @@ type writer interface {
 	record.Sink
 	// Claim reports whether this is the first use of name within ttl, in any process.
 	Claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
+	// Charge counts the command of a Claim against an account, or refuses it.
+	Charge(syntax.DID) error
 }

@@ -20,7 +20,7 @@ import (
 type RateLimit struct {
 	// PerMinute is both the steady rate and the burst.
 	PerMinute int
-	// Bypass exempts the requests that carry it in X-RateLimit-Bypass.
+	// Bypass exempts the requests that carry it in X-RateLimit-Bypass, from that and from their address's quarter.
 	Bypass string
 	// AddressHeader names the header in which a trusted proxy puts the client's address.
 	AddressHeader string
@@ -41,43 +41,52 @@ func newLimiter(limit RateLimit) limiter {
 
 // charge counts one request of a client's. It returns the seconds to wait if that is refused, or else zero.
 func (l limiter) charge(request *http.Request) (wait int) {
-	if l.PerMinute == 0 {
-		return 0
-	}
-	offered := request.Header.Get("X-RateLimit-Bypass")
-	if l.Bypass != "" && subtle.ConstantTimeCompare([]byte(offered), []byte(l.Bypass)) == 1 {
+	if l.PerMinute == 0 || l.bypasses(request) {
 		return 0
 	}
 	perSecond := float64(l.PerMinute) / time.Minute.Seconds()
 	bucket := l.buckets.Obtain(l.client(request), 1, func() *rate.Limiter { return rate.NewLimiter(rate.Limit(perSecond), l.PerMinute) })
-	allowed := bucket.Allow()
-	if allowed {
+	if bucket.Allow() {
 		return 0
 	}
 	return int(max(1, math.Ceil((1-bucket.Tokens())/perSecond)))
 }
 
-func (l limiter) middleware(next echo.HandlerFunc) echo.HandlerFunc {
+// admit holds a request to the rate limit, and to its client's share of the server.
+func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		wait := l.charge(c.Request())
-		if wait == 0 {
-			return next(c)
+		request := c.Request()
+		if wait := s.limiter.charge(request); wait > 0 {
+			c.Response().Header().Set(echo.HeaderRetryAfter, strconv.Itoa(wait))
+			return reply.Problem(http.StatusTooManyRequests, "the limit is %d requests a minute", s.limiter.PerMinute)
 		}
-		c.Response().Header().Set(echo.HeaderRetryAfter, strconv.Itoa(wait))
-		return reply.Problem(http.StatusTooManyRequests, "the limit is %d requests a minute", l.PerMinute)
+		ctx, leave := s.gate.Enter(request.Context(), s.limiter.client(request), s.limiter.bypasses(request))
+		defer leave()
+		c.SetRequest(request.WithContext(ctx))
+		return next(c)
 	}
 }
 
-// client is an IPv4 address, or the /64 within which one IPv6 user picks addresses freely.
+func (r RateLimit) bypasses(request *http.Request) bool {
+	return r.Bypass != "" && subtle.ConstantTimeCompare([]byte(request.Header.Get("X-RateLimit-Bypass")), []byte(r.Bypass)) == 1
+}
+
 func (r RateLimit) client(request *http.Request) netip.Prefix {
-	peer, _ := netip.ParseAddrPort(request.RemoteAddr)
-	address := peer.Addr()
 	// A proxy appends; whatever is before its entry is the client's own word.
 	forwarded := strings.Join(request.Header.Values(r.AddressHeader), ",")
 	if last, err := netip.ParseAddr(strings.TrimSpace(forwarded[strings.LastIndexByte(forwarded, ',')+1:])); err == nil {
-		address = last
+		return clientOf(last)
 	}
-	address = address.Unmap()
-	prefix, _ := address.Prefix(min(address.BitLen(), 64))
+	return clientOf(peerOf(request.RemoteAddr))
+}
+
+func peerOf(remote string) netip.Addr {
+	peer, _ := netip.ParseAddrPort(remote)
+	return peer.Addr()
+}
+
+// clientOf gives an IPv4 address, or the /64 within which one IPv6 user picks addresses freely.
+func clientOf(address netip.Addr) netip.Prefix {
+	prefix, _ := address.Unmap().Prefix(min(address.Unmap().BitLen(), 64))
 	return prefix
 }

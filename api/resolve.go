@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/app"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/web/reply"
@@ -42,13 +43,13 @@ func resolveIn(s *index.Snapshot, uri, cid string) (resolution, error) {
 }
 
 func (s *server) resolve(c echo.Context) error {
-	snapshot := s.index.Acquire()
-	defer snapshot.Release()
-	resolved, err := resolveIn(snapshot, c.QueryParam("uri"), c.QueryParam("cid"))
-	if err != nil {
-		return reply.BadRequest("%v", err)
-	}
-	return reply.JSON(c, resolved)
+	return app.Read(c, s.index, echo.MIMEApplicationJSON, func(snapshot *index.Snapshot) ([]byte, error) {
+		resolved, err := resolveIn(snapshot, c.QueryParam("uri"), c.QueryParam("cid"))
+		if err != nil {
+			return nil, reply.BadRequest("%v", err)
+		}
+		return reply.Encode(resolved, nil)
+	})
 }
 
 func (s *server) resolveMany(c echo.Context) error {
@@ -64,15 +65,14 @@ func (s *server) resolveMany(c echo.Context) error {
 	if request.Records == nil {
 		return reply.BadRequest("records must be a list")
 	}
-	snapshot := s.index.Acquire()
-	defer snapshot.Release()
-	resolutions := make([]resolution, len(request.Records))
-	for i, ref := range request.Records {
-		var err error
-		resolutions[i], err = resolveIn(snapshot, ref.URI, ref.CID)
-		if err != nil {
-			return reply.BadRequest("records[%d]: %v", i, err)
+	return app.Read(c, s.index, echo.MIMEApplicationJSON, func(snapshot *index.Snapshot) (_ []byte, err error) {
+		resolutions := make([]resolution, len(request.Records))
+		for i, ref := range request.Records {
+			resolutions[i], err = resolveIn(snapshot, ref.URI, ref.CID)
+			if err != nil {
+				return nil, reply.BadRequest("records[%d]: %v", i, err)
+			}
 		}
-	}
-	return reply.JSON(c, map[string][]resolution{"records": resolutions})
+		return reply.Encode(map[string][]resolution{"records": resolutions}, nil)
+	})
 }

@@ -32,7 +32,7 @@ func (s *server) routes() (*echo.Echo, error) {
 	e.Use(middleware.CORSWithConfig(middleware.CORSConfig{
 		ExposeHeaders: []string{"ETag", echo.HeaderRetryAfter, reply.CompleteHeader}, MaxAge: int(24 * time.Hour / time.Second),
 	}), checkParameters(described))
-	limited := s.limiter.middleware
+	limited := s.admit
 	read := []echo.MiddlewareFunc{limited, s.needIndex, s.sayComplete}
 	admin := []echo.MiddlewareFunc{limited, s.needAdmin, s.needIndex, s.sayComplete}
 	get := func(path string, handler echo.HandlerFunc, guards ...echo.MiddlewareFunc) {
@@ -89,7 +89,7 @@ func (s *server) appRoutes() ([]app.Route, error) {
 		host.Sink = s.Node
 	}
 	if s.ServiceDID != "" {
-		verifier := &auth.Verifier{ServiceDID: s.ServiceDID, Directory: s.Network.Directory(), Claim: s.Node.Claim}
+		verifier := &auth.Verifier{ServiceDID: s.ServiceDID, Directory: s.Network.Directory(), Claim: s.Node.Claim, Charge: s.Node.Charge}
 		host.Authenticate = verifier.Verify
 	}
 	var all []app.Route

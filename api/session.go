@@ -3,20 +3,22 @@ package api
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
+	"endorsed/internal/view/changes"
 	"endorsed/internal/web/reply"
 )
 
 var initTimeout = headerTimeout
 
-// A session speaks graphql-transport-ws on a socket. It runs in one goroutine,
-// which alone uses the connection's share of the budget.
+// A session speaks graphql-transport-ws on a socket. It runs in one goroutine.
 type session struct {
 	*socket
 	server  *server
@@ -24,7 +26,10 @@ type session struct {
 	request *http.Request
 
 	acknowledged  bool
-	subscriptions map[string]*subscription
+	subscriptions []*subscription // oldest first
+	// reader follows the collections that any of them has wanted.
+	reader changes.Reader
+	wanted map[syntax.NSID]bool
 }
 
 type message struct {
@@ -33,22 +38,21 @@ type message struct {
 	Payload jsontext.Value `json:"payload"`
 }
 
-func (s *session) run(seat *seat) {
+func (s *session) run() {
+	defer s.drop(func(*subscription) bool { return true })
 	if s.conn.Subprotocol() != subprotocol {
 		s.end(&closure{4406, "Subprotocol not acceptable"})
 	}
-	initDue := time.After(initTimeout)
+	initDue, beats := time.After(initTimeout), time.Tick(heartbeat)
 	for s.ctx.Err() == nil {
-		more := s.advance()
-		seat.rest()
 		select {
-		case <-more:
+		case <-s.advance():
 		case <-s.ctx.Done():
-		case <-seat.beats:
+		case <-beats:
 			s.ping()
-		case data := <-s.incoming:
-			s.handle(data)
-			seat.rest()
+		case m := <-s.incoming:
+			s.handle(m.data)
+			m.give()
 		case <-initDue:
 			if !s.acknowledged {
 				s.end(&closure{4408, "Connection initialisation timeout"})
@@ -72,12 +76,12 @@ func (s *session) handle(data []byte) {
 		s.write([]byte(`{"type":"pong"}`))
 	case m.Type == "pong":
 	case m.Type == "complete" && m.ID != "":
-		delete(s.subscriptions, m.ID)
+		s.drop(withID(m.ID))
 	case m.Type != "subscribe" || m.ID == "" || m.Payload.Kind() != '{':
 		s.end(&closure{4400, "The message has an unknown type, or lacks its id or payload"})
 	case !s.acknowledged:
 		s.end(&closure{4401, "Unauthorized"})
-	case s.subscriptions[m.ID] != nil:
+	case slices.ContainsFunc(s.subscriptions, withID(m.ID)):
 		s.end(&closure{4409, fmt.Sprintf("Subscriber for %.20s already exists", m.ID)}) // a reason has room for 123 bytes
 	default:
 		s.begin(m.ID, m.Payload)
@@ -86,7 +90,7 @@ func (s *session) handle(data []byte) {
 
 // fail ends an operation, and leaves the socket's others running.
 func (s *session) fail(id string, errs ...*engine.Error) {
-	delete(s.subscriptions, id)
+	s.drop(withID(id))
 	payload, _ := json.Marshal(errs, reply.Encoding) // strings and numbers cannot fail
 	s.send(id, "error", payload)
 }

@@ -11,14 +11,13 @@ import (
 	"github.com/gorilla/websocket"
 	"github.com/labstack/echo/v4"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 	"endorsed/internal/graphql"
 	"endorsed/internal/web/reply"
 )
 
 const (
-	subprotocol = "graphql-transport-ws"
-	// maxMessageBytes is small, as a message that waits for its turn is outside the budget.
+	subprotocol     = "graphql-transport-ws"
 	maxMessageBytes = 64 << 10
 	closeTimeout    = time.Second
 )
@@ -30,7 +29,13 @@ type socket struct {
 	// ctx ends the socket. A *closure as its cause is told to the client.
 	ctx      context.Context
 	end      context.CancelCauseFunc
-	incoming chan []byte
+	incoming chan incoming
+}
+
+// An incoming message has what gives its room back.
+type incoming struct {
+	data []byte
+	give func()
 }
 
 // A closure is a reason to close a socket.
@@ -42,12 +47,10 @@ type closure struct {
 func (c *closure) Error() string { return c.reason }
 
 func (s *server) openSocket(c echo.Context, queries *graphql.Server) error {
-	seat, err := s.takeSeat(c)
+	ctx, err := s.seat(c)
 	if err != nil {
 		return err
 	}
-	defer seat.leave()
-	defer budget.Of(seat.ctx).Release() // net/http reports no end of a hijacked connection
 	upgrader := websocket.Upgrader{
 		Subprotocols: []string{subprotocol}, HandshakeTimeout: slowReader,
 		CheckOrigin: func(*http.Request) bool { return true },
@@ -61,15 +64,14 @@ func (s *server) openSocket(c echo.Context, queries *graphql.Server) error {
 		return err
 	}
 	defer conn.Close()
-	ws := &socket{conn: conn, incoming: make(chan []byte)}
-	ws.ctx, ws.end = context.WithCancelCause(seat.ctx)
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	defer ws.end(nil)
-	helpers.Go(ws.listen)
-	helpers.Go(ws.closeAtEnd)
-	session := &session{socket: ws, server: s, queries: queries, request: c.Request(), subscriptions: map[string]*subscription{}}
-	session.run(seat)
+	ws := &socket{conn: conn, incoming: make(chan incoming)}
+	ws.ctx, ws.end = context.WithCancelCause(ctx)
+	context.AfterFunc(ws.ctx, ws.close)
+	session := &session{socket: ws, server: s, queries: queries, request: c.Request()}
+	var running sync.WaitGroup
+	running.Go(session.run)
+	ws.listen()
+	running.Wait()
 	return nil
 }
 
@@ -81,7 +83,11 @@ func (ws *socket) listen() {
 	ws.conn.SetReadLimit(maxMessageBytes)
 	for {
 		_ = heard("")
-		_, data, err := ws.conn.ReadMessage()
+		var m incoming
+		_, source, err := ws.conn.NextReader()
+		if err == nil {
+			m.data, m.give, err = fair.Read(ws.ctx, source, maxMessageBytes)
+		}
 		if err != nil {
 			ws.end(err)
 			if errors.Is(err, websocket.ErrReadLimit) {
@@ -90,14 +96,14 @@ func (ws *socket) listen() {
 			return
 		}
 		select {
-		case ws.incoming <- data:
+		case ws.incoming <- m:
 		case <-ws.ctx.Done():
+			m.give()
 		}
 	}
 }
 
-func (ws *socket) closeAtEnd() {
-	<-ws.ctx.Done()
+func (ws *socket) close() {
 	why, given := errors.AsType[*closure](context.Cause(ws.ctx))
 	if !given {
 		why = &closure{websocket.CloseGoingAway, "Reconnect"}

@@ -120,7 +120,7 @@ func TestEachOperationCountsAgainstTheRateLimit(t *testing.T) {
 func TestASlowClientLosesItsSeatAndHoldsNobodyUp(t *testing.T) {
 	api.SetSlowReader(t, 2*time.Second)
 	r := newRig(t, api.Config{})
-	for range 98 {
+	for range 248 {
 		r.follow("collection="+links, "")
 	}
 	fast := r.connect().subscribe("1", `subscription { recordEvents(collection: "`+cards+`") { type } }`)
@@ -139,18 +139,6 @@ func TestASlowClientLosesItsSeatAndHoldsNobodyUp(t *testing.T) {
 	})
 	testkit.Equal(t, "code", slow.closeCode(), websocket.CloseAbnormalClosure)
 	fast.isQuiet()
-}
-
-func TestAClosedSocketGivesBackItsMemory(t *testing.T) {
-	r := newRig(t, api.Config{})
-	heavy := http.Header{"A": make([]string, 10_000)} // counted as 1.4 MB, so these would take the budget twice over
-	for range 32 {
-		c, status := r.tryDial(heavy, "graphql-transport-ws")
-		if c == nil {
-			t.Fatalf("the socket was refused with %d", status)
-		}
-		_ = c.Close()
-	}
 }
 
 func TestASocketIsPingedAndToldOfAShutdown(t *testing.T) {

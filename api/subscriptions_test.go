@@ -156,8 +156,8 @@ func TestSubscribersCostNoReads(t *testing.T) {
 		}
 		logReads, gets = r.Redis.Calls("xrange")-logReads, r.Redis.Calls("mget")-gets
 		commits := 0
-		for reader := r.Changes().Reader(place, nil, false); reader.Place != r.Changes().Now(); commits++ {
-			_, _, err := reader.Next(t.Context())
+		for reader := r.Changes().Reader(t.Context(), place, nil, false); reader.Place != r.Changes().Now(); commits++ {
+			_, _, err := reader.Next()
 			testkit.Must(t, err)
 		}
 		bodyReads := gets - commits // the commit's script has an MGET of its own

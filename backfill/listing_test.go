@@ -62,7 +62,7 @@ func TestAFullReadComparesWhatARecordSays(t *testing.T) {
 
 func TestAnEditThatALimitRefusedIsStale(t *testing.T) {
 	r := newRig(t)
-	r.limits.Bytes = 1000
+	r.limits.Bytes = 1500
 	r.restart()
 	a := r.author(r.pds, "a")
 	long := func(subject string) string {

@@ -384,23 +384,24 @@ func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {
 	}
 }
 
-func TestAVisitDoesNotSettleATaskThatWasPostponedAgainMeanwhile(t *testing.T) {
+func TestARepoThatIsPutOffFailsABackfillAndStaysQueued(t *testing.T) {
 	r := newRig(t)
-	r.limits.Commands = 1
+	r.limits.Commands = 10
 	r.restart()
 	a := r.author(r.pds, "a")
 	for _, subject := range []string{"first.example", "k1.example", "k2.example"} { // the last is over the limit
 		r.stream(endorse(a, syntax.RecordKey(subject[:2]), subject))
 	}
-	r.pds.Intercept(func(_ http.ResponseWriter, req *http.Request) bool {
-		if req.URL.Query().Has("cursor") { // the only page has been read
-			r.live(endorse(a, "k3", "k3.example"))
-		}
-		return false
-	})
+	got := r.run(known, report{Unchanged: 1, Failed: 1})
+	testkit.Equal(t, "why it failed", got.Failures[0].Cause, record.ErrOverAllowance.Error())
+	r.wantCounts(counts{"first.example": 1, "k1.example": 1})
+
+	r.limits.Commands = 0
+	r.restart()
 	r.run(known, report{Changed: 1, Added: 1})
 	r.wantCounts(counts{"first.example": 1, "k1.example": 1, "k2.example": 1})
-	testkit.Equal(t, "the repo is still queued", r.waitsFor(a, itsRepo), true)
+	testkit.Equal(t, "the limit that it is over", r.actor(a).Over, "")
+	testkit.Equal(t, "the repo is still queued, for what may have been refused meanwhile", r.waitsFor(a, itsRepo), true)
 }
 
 func TestAWriteThatAListingShouldHaveFoundHasEveryCollectionListed(t *testing.T) {

@@ -83,7 +83,13 @@ func (j *run) do() error {
 		return ErrNoStore
 	}
 	j.visitAll()
-	if err := j.store(); err != nil || j.OnlyNamed() {
+	err := j.store()
+	for did := range j.covered {
+		if actor, _ := j.Index.Actor(did); actor.Over == record.OverAllowance && !j.dryRun {
+			j.report.addFailure(string(did), record.ErrOverAllowance)
+		}
+	}
+	if err != nil || j.OnlyNamed() {
 		return err
 	}
 	audit := j.Index.MendSets

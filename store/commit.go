@@ -33,6 +33,8 @@ type Commit struct {
 	TrimLog uint64
 	// Complete is whether the public key that vouches for the sets must exist afterwards.
 	Complete bool
+	// Frees says that it removes more than it adds, so that it may be stored while Redis is full.
+	Frees bool
 }
 
 // A SetChange alters one public endorsement set.
@@ -54,6 +56,7 @@ type encodedCommit struct {
 	drops    []string
 	sets     []SetChange
 	complete bool
+	frees    bool
 }
 
 func (c encodedCommit) rowBytes() int {
@@ -93,7 +96,7 @@ var rooms = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
 	*room = (*room)[:0]
-	e := encodedCommit{sets: c.Sets, complete: c.Complete, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
+	e := encodedCommit{sets: c.Sets, complete: c.Complete, frees: c.Frees, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
 	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Returned, Hidden: c.Hidden}
 	announced := make(map[string]bool, len(c.Events))
 	for _, event := range c.Events {

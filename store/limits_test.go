@@ -183,7 +183,7 @@ func TestEachQuotaIsNamed(t *testing.T) {
 	for answer, want := range map[string]string{
 		"ERR max requests limit exceeded. Limit: 500000, Usage: 500000":    "next month",
 		"ERR max daily request limit exceeded. Limit: 10000, Usage: 10000": "next day",
-		"ERR DB capacity quota exceeded":                                   "the database is full",
+		"ERR DB capacity quota exceeded":                                   "Redis is full",
 	} {
 		proxy.Answer(answer)
 		if _, err := s.Commit(t.Context(), store.Commit{}); err == nil || !strings.Contains(err.Error(), want) {

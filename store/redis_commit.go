@@ -149,13 +149,7 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 	}
 	parts := cutSets(c.sets, max(setBytes>>r.refusals.Load(), leastSetBytes))
 	for i, sets := range parts {
-		last := i == len(parts)-1
-		s := r.script(c.after, c.format, c.complete && last) // a set may be half written until the last
-		s.changeSets(sets, last && len(c.drops) > 0)
-		if last {
-			s.changeRows(c)
-		}
-		err := s.run(ctx)
+		err := r.commitPart(ctx, c, sets, i == len(parts)-1, false)
 		if errors.Is(err, ErrTooLarge) {
 			r.refusals.Add(1)
 		}
@@ -168,6 +162,26 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
 	}
 	r.refusals.Store(max(r.refusals.Load()-1, 0))
 	return nil
+}
+
+// commitPart tries once more if Redis is full and the commit frees memory. It then begins with a delete, of a key
+// that never exists. That lets the rest of the script pass maxmemory.
+func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, sets []SetChange, last, pastLimit bool) error {
+	s := r.script(c.after, c.format, c.complete && last) // a set may be half written until the last
+	if pastLimit {
+		s.delete([]string{r.keys.rows})
+	}
+	s.changeSets(sets, last && len(c.drops) > 0)
+	if last {
+		s.changeRows(c)
+	}
+	switch err := s.run(ctx); {
+	case !c.frees || !errors.Is(err, ErrFull):
+		return err
+	case pastLimit:
+		return fmt.Errorf("%w, and refuses even a commit that frees memory; raise its limit for a moment, or delete its key %s, and then try again", ErrFull, r.keys.log)
+	}
+	return r.commitPart(ctx, c, sets, last, true)
 }
 
 // cutSets returns one or more parts of about size bytes.

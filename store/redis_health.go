@@ -21,8 +21,6 @@ const capacityExceeded = "capacity quota exceeded"
 var advice = []struct{ symptom, meaning string }{
 	{"max requests limit exceeded", "the plan's command quota is used up; raise it or wait for the next month"},
 	{"max daily request limit exceeded", "the plan's daily command quota is used up; raise it or wait for the next day"},
-	{capacityExceeded, "the database is full; raise its size limit"},
-	{"OOM command not allowed", "Redis is full; raise maxmemory"},
 	{"READONLY", "this Redis is a replica; writers need the primary"},
 	{"connection refused", "Redis is away"},
 	{"EOF", "Redis hung up"},
@@ -37,6 +35,9 @@ func explain(err error) error {
 	}
 	if strings.Contains(err.Error(), "WRONGTYPE") {
 		return fmt.Errorf("%w: %w", ErrNotASet, err)
+	}
+	if strings.Contains(err.Error(), capacityExceeded) || strings.Contains(err.Error(), "OOM command not allowed") {
+		return fmt.Errorf("%w; block the accounts that filled it, or raise its maxmemory or its plan's size: %w", ErrFull, err)
 	}
 	for _, a := range advice {
 		if strings.Contains(err.Error(), a.symptom) {

@@ -79,6 +79,9 @@ func (c *meteredConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// Billed reports whether commands and traffic may cost money, as those of the embedded store do not.
+func (s *Store) Billed() bool { return s.redis != nil }
+
 // Commands counts the Redis commands sent so far, those inside scripts included.
 func (s *Store) Commands() int64 {
 	if s.redis == nil {

@@ -5,14 +5,17 @@ package app
 import (
 	"context"
 	"io/fs"
+	"net/http"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/base/fair"
 	"endorsed/internal/graphql"
 	"endorsed/internal/index"
 	"endorsed/internal/network"
 	"endorsed/internal/record"
+	"endorsed/internal/web/reply"
 )
 
 // An App says what is special about some collections. Name and Lexicons are required.
@@ -78,4 +81,17 @@ func Names(apps []App) []string {
 		}
 	}
 	return names
+}
+
+// Read answers a request with what read makes of a snapshot, in a turn that is charged for all that it reads. It may be called twice.
+func Read(c echo.Context, x *index.Index, contentType string, read func(*index.Snapshot) ([]byte, error)) error {
+	return reply.InTurn(c, contentType, func(turn *fair.Turn) ([]byte, error) {
+		s := x.Acquire().Metered(turn.Spend)
+		defer s.Release()
+		body, err := read(s)
+		if !turn.Spend(0) {
+			return nil, reply.Problem(http.StatusServiceUnavailable, "the request took more than %v", fair.TimeLimit)
+		}
+		return body, err
+	})
 }

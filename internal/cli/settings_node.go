@@ -40,7 +40,7 @@ func (n *nodeSettings) flags(f *pflag.FlagSet) {
 		"most records of one author, counting those deleted in the last 72 hours; 0 for no limit")
 	f.IntVar(&n.limits.Bytes, "author-max-bytes", ingest.DefaultLimits.Bytes, "most bytes of one author's records; 0 for no limit")
 	f.IntVar(&n.limits.Commands, "author-max-commands", ingest.DefaultLimits.Commands,
-		"most Redis commands that one author's live events may cause in a month; 0 for no limit")
+		"most Redis commands that one account may cause in a calendar month; 0 for no limit on those or on its traffic")
 }
 
 func (n *nodeSettings) cacheFlag(f *pflag.FlagSet) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"endorsed/internal/app"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
@@ -29,7 +31,39 @@ func TestLargeRecordsSpoilNoPage(t *testing.T) {
 	const page = `comExampleCrate(first: 100, sortDirection: ASC) { edges { node { label { n } rkey again: label { n } } } }`
 	r.ask(`{`+page+`}`, nil).has("*.edges.#.node", "[%s]", strings.Join(want, ","))
 	r.ask(`{ comExampleCrate(first: 21) { edges { node { cargo } } } }`, nil).has("*.edges.#", `21`)
-	r.ask(`{ comExampleCrate(first: 27) { edges { node { cargo } } } }`, nil).fails(http.StatusOK, "RESPONSE_TOO_LARGE")
+}
+
+func TestAPageThatIsTooLargeEndsEarly(t *testing.T) {
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, crate))}), func(*app.Host) {})
+	var all []string
+	for i := range 20 {
+		size := []int{1_000_000, 1_000_000, 10}[i%3]
+		r.put(ana, "com.example.crate", fmt.Sprintf("%02d", i), `"label":{"n":1},"cargo":{"text":%q}`, strings.Repeat("x", size))
+		all = append(all, fmt.Sprintf("%02d", i))
+	}
+	// Each walk selects the cursors ahead of the edges, and a second list that needs room too.
+	walk := func(paging, more, cursor string, join func(seen, page []string) []string) (seen []string, pages int) {
+		query := `query($at: String) { page: comExampleCrate(` + paging + `: $at, sortDirection: ASC) {
+			pageInfo { more: ` + more + ` at: ` + cursor + ` } totalCount edges { node { rkey cargo } } }
+			other: comExampleCrate(first: 1) { edges { node { _value } } } }`
+		for at, goOn := "", true; goOn; pages++ {
+			page := gjson.Get(r.ask(query, vars{"at": at}).has("page.totalCount", "20").has("other.edges.#", "1").body, "data.page")
+			var rkeys []string
+			for _, rkey := range page.Get("edges.#.node.rkey").Array() {
+				rkeys = append(rkeys, rkey.Str)
+			}
+			seen, at, goOn = join(seen, rkeys), page.Get("pageInfo.at").Str, page.Get("pageInfo.more").Bool()
+		}
+		return seen, pages
+	}
+	forward, pages := walk("first: 100, after", "hasNextPage", "endCursor", func(seen, page []string) []string { return append(seen, page...) })
+	testkit.Equal(t, "forward", forward, all)
+	testkit.Equal(t, "it took several pages", pages > 1, true)
+	backward, _ := walk("last: 100, before", "hasPreviousPage", "startCursor", func(seen, page []string) []string { return append(page, seen...) })
+	testkit.Equal(t, "backward", backward, all)
+
+	r.ask(`{ records(collection: "com.example.crate") { edges { node { value } } pageInfo { hasNextPage } } }`, nil).has("*.pageInfo.hasNextPage", "true")
+	r.ask(`{ comExampleCrate(first: 1) { edges { node {`+repeat(9, ` a%d: cargo`)+` } } } }`, nil).fails(http.StatusOK, "RESPONSE_TOO_LARGE")
 }
 
 func TestWhatIsNotSelectedOfALargeRecordCostsNothing(t *testing.T) {

@@ -9,6 +9,22 @@ type Page[T any] struct {
 	// More says that others follow, and Resumed that others may come before.
 	More, Resumed bool
 	total         int
+	backward      bool // it is read from its end
+	written       int  // of its edges
+}
+
+// Shrink implements engine.Page. It keeps the nodes next to the cursor that the page was asked from.
+func (p *Page[T]) Shrink() bool {
+	keep := max(1, min(len(p.Nodes)/2, p.written))
+	switch {
+	case len(p.Nodes) <= 1:
+		return false
+	case p.backward:
+		p.Nodes, p.Resumed = p.Nodes[len(p.Nodes)-keep:], true
+	default:
+		p.Nodes, p.More = p.Nodes[:keep], true
+	}
+	return true
 }
 
 type edge[T any] struct {
@@ -58,7 +74,11 @@ func defineEdge[T any](b *engine.Builder, name, nodeName string, node func(T) en
 }
 
 func (p *Page[T]) edges() engine.Value {
-	return engine.List(p.Nodes, func(node T) engine.Value { return engine.Of(edge[T]{p, node}) })
+	p.written = 0
+	return engine.List(p.Nodes, func(node T) engine.Value {
+		p.written++
+		return engine.Of(edge[T]{p, node})
+	})
 }
 
 func (p *Page[T]) info() engine.Value {

@@ -95,8 +95,7 @@ func (b *Builder) listAll(call *engine.Call, collections []*record.Collection, q
 	if err != nil {
 		return engine.Fail(err)
 	}
-	afforded := call.Spend(ListCost * (len(collections) - 1))
-	if !afforded {
+	if !call.Spend(ListCost * (len(collections) - 1)) {
 		return engine.Null
 	}
 	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return Snapshot(call).QueryAll(call.Context, collections, q) })

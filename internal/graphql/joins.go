@@ -26,8 +26,7 @@ const (
 func (b *Builder) addJoin(ref engine.Object[part]) {
 	const description = "The record at its URI as that is now, whatever its CID. Null if none is served."
 	ref.Field(joinField+": "+joinedRecord, description, func(call *engine.Call, p part) engine.Value {
-		afforded := call.Visit(joinRows)
-		if e := Snapshot(call).Served(p.get("uri").Str); afforded && e.Exists() {
+		if e := Snapshot(call).Served(p.get("uri").Str); call.Visit(joinRows) && e.Exists() {
 			return b.typed(e)
 		}
 		return engine.Null
@@ -40,6 +39,9 @@ type backlinks struct {
 	paging paging
 	page   *Page[index.Entry]
 }
+
+// Shrink implements engine.Page.
+func (b *backlinks) Shrink() bool { return b.page != nil && b.page.Shrink() }
 
 // fromPage resolves a field that needs the records themselves.
 func fromPage(get func(*Page[index.Entry]) engine.Value) func(*engine.Call, *backlinks) engine.Value {
@@ -93,8 +95,7 @@ func (b *Builder) backlinks(call *engine.Call, target string) engine.Value {
 	if err := cmp.Or(errCollection, errAuthors, errPaging, links.Check()); err != nil {
 		return engine.Fail(err)
 	}
-	afforded := call.Visit(joinRows)
-	if !afforded {
+	if !call.Visit(joinRows) {
 		return engine.Null
 	}
 	return engine.Of(links)

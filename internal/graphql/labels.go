@@ -60,8 +60,7 @@ func (b *Builder) labelsOnSubjects(call *engine.Call) engine.Value {
 	if len(subjects) > maxValues {
 		return engine.Fail(engine.Errorf(FilterTooLarge, "subjects takes at most %d values", maxValues))
 	}
-	afforded := call.Spend(ListCost)
-	if !afforded {
+	if !call.Spend(ListCost) {
 		return engine.Null
 	}
 	distinct := slices.Compact(slices.Sorted(slices.Values(subjects)))

@@ -59,8 +59,7 @@ func (p paging) answer(call *engine.Call, q index.Query, find func(index.Query) 
 
 // find charges for a list, and finds its page. A backward page is the first of the opposite order.
 func (p paging) find(call *engine.Call, q index.Query, find func(index.Query) (index.Page, error)) (*Page[index.Entry], error) {
-	afforded := call.Spend(ListCost)
-	if !afforded {
+	if !call.Spend(ListCost) {
 		return nil, index.ErrRefused
 	}
 	q.Order = index.Order{Field: p.order.Field, Ascending: p.order.Ascending != p.backward}
@@ -71,7 +70,7 @@ func (p paging) find(call *engine.Call, q index.Query, find func(index.Query) (i
 	}
 	tag := orderTag(p.order)
 	page := &Page[index.Entry]{
-		Nodes: found.Entries, More: found.More, Resumed: p.cursor != nil, total: found.Total,
+		Nodes: found.Entries, More: found.More, Resumed: p.cursor != nil, total: found.Total, backward: p.backward,
 		Cursor: func(e index.Entry) string { return EncodeCursor(tag, e.Cursor(p.order)) },
 	}
 	if p.backward {

@@ -27,8 +27,7 @@ func (read reader) atTop(column int) func(*engine.Call, index.Entry) engine.Valu
 		if json == "" {
 			return engine.Null
 		}
-		afforded := call.Visit(len(json) / bytesPerRow)
-		if !afforded {
+		if !call.Visit(len(json) / bytesPerRow) {
 			return engine.Null
 		}
 		return read(part(json))

@@ -17,6 +17,7 @@ import (
 const (
 	invalidCursor  engine.Code = "INVALID_CURSOR"
 	TooManyAuthors engine.Code = "AUTHORS_FILTER_TOO_LARGE"
+	RateLimited    engine.Code = "RATE_LIMITED"
 	FilterTooLarge engine.Code = "FILTER_TOO_LARGE"
 )
 
@@ -56,7 +57,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		RefuseMethod(w, r, "GET, POST")
 		return
 	}
-	s.endpoint.Read(w, r).Respond(w, r, root{})
+	s.endpoint.Respond(w, r, engine.Read(w, r), root{})
 }
 
 // RefuseMethod answers a request whose method is not among those allowed.

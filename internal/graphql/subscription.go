@@ -1,36 +1,33 @@
 package graphql
 
 import (
-	"context"
-	"iter"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"endorsed/internal/base/fair"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/record"
 )
 
 // Begin takes the request in a socket's message. It gives one of a query's
 // answer, the collections that a subscription follows, and a refusal.
-func (s *Server) Begin(ctx context.Context, request []byte) (answer []byte, follows []syntax.NSID, errs []*engine.Error) {
-	operation, errs := s.endpoint.Decode(ctx, request, 0)
-	if errs != nil {
-		return nil, nil, errs
+func (s *Server) Begin(turn *fair.Turn, request []byte) (answer []byte, follows []syntax.NSID, errs []*engine.Error) {
+	operation, start := s.endpoint.Prepare(turn, engine.Request{Body: request}), new(event)
+	if operation.Errors != nil {
+		return nil, nil, operation.Errors
 	}
 	if !operation.IsSubscription() {
-		answer, errs = operation.Run(ctx, root{})
-		if answer == nil {
-			return nil, nil, errs
+		result := operation.Run(root{}, engine.Spent{})
+		if !result.Data {
+			return nil, nil, result.Errors
 		}
-		return answer, nil, nil
+		return result.JSON, nil, nil
 	}
-	start := new(event)
-	_, errs = operation.Run(ctx, start)
-	if errs != nil {
-		return nil, nil, errs
+	if result := operation.Run(start, engine.Spent{}); len(result.Errors) > 0 {
+		return nil, nil, result.Errors
 	}
 	if start.follows == nil {
 		return nil, nil, []*engine.Error{engine.Errorf(engine.BadInput, "a directive skips the subscription's only field")}
@@ -38,35 +35,21 @@ func (s *Server) Begin(ctx context.Context, request []byte) (answer []byte, foll
 	return nil, start.follows, nil
 }
 
-// Answers runs a subscription for each of a commit's events, which take held
-// bytes. It yields answers, and last any errors that end the subscription.
-//
-// The request is decoded anew, mostly from the cache of documents, so that a
-// subscription that waits holds only its text.
-func (s *Server) Answers(ctx context.Context, request []byte, events []record.Event, held int) iter.Seq2[[]byte, []*engine.Error] {
-	return func(yield func([]byte, []*engine.Error) bool) {
-		operation, errs := s.endpoint.Decode(ctx, request, held)
-		if errs != nil {
-			yield(nil, errs)
-			return
-		}
-		for i := range events {
-			e := &event{Event: events[i]}
-			answer, errs := operation.Run(ctx, e)
-			switch {
-			case answer == nil:
-				yield(nil, errs)
-				return
-			case e.effect == "":
-				continue
-			case e.effect == record.Delete:
-				answer = withDeletion(answer, e)
-			}
-			if !yield(answer, nil) {
-				return
-			}
-		}
+// Next runs a subscription for an event, on what is left of an allowance. Its JSON is nil if there is nothing to tell.
+// The request is decoded anew, mostly from the cache of documents, so that a subscription that waits holds only its text.
+func (s *Server) Next(turn *fair.Turn, request []byte, of record.Event, spent engine.Spent) engine.Result {
+	operation, e := s.endpoint.Prepare(turn, engine.Request{Body: request}), &event{Event: of}
+	if operation.Errors != nil {
+		return engine.Result{Errors: operation.Errors}
 	}
+	result := operation.Run(e, spent)
+	switch {
+	case !result.Data || e.effect == "":
+		result.JSON = nil
+	case e.effect == record.Delete:
+		result.JSON = withDeletion(result.JSON, e)
+	}
+	return result
 }
 
 // withDeletion adds to an answer what went and why, which a typed field's null does not say.

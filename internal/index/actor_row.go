@@ -21,12 +21,13 @@ const (
 // appendActor begins with what readers ask for.
 func appendActor(data []byte, a record.Actor, stored bool) []byte {
 	data = append(appendBits(data, stored, a.Blocked, a.Task.Identity, a.Task.Profile, a.Task.Tried, a.Task.Unavailable, a.Task.Excused), byte(a.Task.Repo))
-	data = appendText(appendText(appendText(data, a.Status), a.Handle), a.PDS)
+	data = appendText(appendText(appendText(appendText(data, a.Status), a.Handle), a.PDS), a.Over)
 	data = appendText(appendText(data, a.Erased), a.Sync.Rev)
 	data = appendText(appendText(appendText(data, a.HiddenBy), a.Rewind.Left), a.Rewind.Resumed)
 	for _, n := range [...]int64{
 		a.IdentityStamp.At, a.IdentityStamp.Seq, a.IdentityStamp.Arrived, a.StatusStamp.At, a.StatusStamp.Seq, a.StatusStamp.Arrived,
 		int64(a.Sync.Digest), a.Task.Due, a.Task.FailingSince, a.Task.DoubtedAt, a.Since, a.BlockDecided,
+		int64(a.Spent.Month), int64(a.Spent.Commands), int64(a.Spent.Bytes),
 	} {
 		data = appendNumber(data, n)
 	}
@@ -47,6 +48,7 @@ func readStanding(value *unread) (a record.Actor) {
 	a.Status = record.Status(value.text())
 	a.Handle = syntax.Handle(value.text())
 	a.PDS = value.text()
+	a.Over = record.Limit(value.text())
 	return a
 }
 
@@ -68,6 +70,7 @@ func (e Entry) actor() record.Actor {
 	a.Task.DoubtedAt = value.number()
 	a.Since = value.number()
 	a.BlockDecided = value.number()
+	a.Spent = record.Spending{Month: int(value.number()), Commands: int(value.number()), Bytes: int(value.number())}
 	for value != "" {
 		a.Shed = append(a.Shed, uint64(value.number()))
 	}

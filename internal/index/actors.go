@@ -47,6 +47,16 @@ func (s *Snapshot) withHandle(handle string) Entry {
 	return Entry{}
 }
 
+// Identify returns the account that has a DID or a handle, with that handle. It returns
+// neither if the index has no verified handle for it, or one that may have changed.
+func (s *Snapshot) Identify(name string) (did, handle string) {
+	e := cmp.Or(s.actor(name), s.withHandle(name))
+	if a := e.standing(); s.allows(1) && a.Handle != "" && !a.Task.Identity && !a.Blocked {
+		return strings.Clone(e.doc.Name()), strings.Clone(string(a.Handle))
+	}
+	return "", ""
+}
+
 // Holder returns the account that has a handle, or "".
 func (x *Index) Holder(handle syntax.Handle) syntax.DID {
 	s := x.acquire()

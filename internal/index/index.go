@@ -20,6 +20,8 @@ import (
 // An Index is safe for concurrent use. Each method reads one snapshot, and returns no view of it.
 type Index struct {
 	Catalog *Catalog
+	// Delayed, if set, tells Resolve of a record whose event waits for a commit.
+	Delayed func(uri string) bool
 
 	shelf    Shelf
 	labelers []syntax.DID

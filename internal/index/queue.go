@@ -20,6 +20,9 @@ const (
 	counted     Flag = "#counted"
 	unreadRepo  Flag = "#unread"
 	unavailable Flag = "#unavailable"
+	// And these those of record.Limited.
+	overSize      Flag = "#overSize"
+	overAllowance Flag = "#overAllowance"
 )
 
 func (d *draft) flagTask(e Entry) {
@@ -33,6 +36,8 @@ func (d *draft) flagTask(e Entry) {
 	d.set(e, counted, share.Total > 0)
 	d.set(e, unreadRepo, share.Unread > 0)
 	d.set(e, unavailable, share.Unavailable > 0)
+	d.set(e, overSize, a.Over == record.OverSize)
+	d.set(e, overAllowance, a.Over == record.OverAllowance)
 }
 
 func (s *Snapshot) queued(can record.Work) *bitset.BitSet {
@@ -71,9 +76,12 @@ func (x *Index) Queued(can record.Work, wasTried bool, skip func(syntax.DID) boo
 
 // Repos returns the counts of the queue.
 func (s *Snapshot) Repos() record.Repos {
+	return record.Repos{Total: s.countActors(counted), Unread: s.countActors(unreadRepo), Unavailable: s.countActors(unavailable)}
+}
+
+func (s *Snapshot) countActors(flag Flag) int {
 	t := &s.tables[actorTable]
-	count := func(flag Flag) int { return int(t.flag(flag).IntersectionCardinality(t.flag(held))) }
-	return record.Repos{Total: count(counted), Unread: count(unreadRepo), Unavailable: count(unavailable)}
+	return int(t.flag(flag).IntersectionCardinality(t.flag(held)))
 }
 
 // A Standing is the store's, as a process with this catalog sees it.
@@ -84,6 +92,7 @@ type Standing struct {
 	Unfollowed []syntax.NSID
 	// Cursor and Began are those marks.
 	Cursor, Began int64
+	Limited       record.Limited
 }
 
 // Standing is worked out once for each snapshot, since every answer needs it.
@@ -96,6 +105,7 @@ func (x *Index) Standing() Standing {
 func (s *Snapshot) judge() Standing {
 	standing := Standing{Standing: record.NewStanding(s.Repos(), s.Labelers(), s.Mark), Chosen: s.Mark(record.Chosen)}
 	standing.Cursor, standing.Began = s.Mark(record.Cursor), s.Mark(record.Began)
+	standing.Limited = record.Limited{OverSize: s.countActors(overSize), OverAllowance: s.countActors(overAllowance)}
 	if own := s.index.Catalog.Choice; standing.Chosen != s.index.Catalog.ID {
 		standing.Unfollowed = cmp.Or(s.Choice(), &own).Lacks(own)
 	}

@@ -21,7 +21,14 @@ const (
 	Cascade   Absence = "cascade" // a record that it needs is gone
 	Inactive  Absence = "inactive"
 	Invalid   Absence = "invalid"
+	Delayed   Absence = "delayed"    // its author is busy, and it will be stored with a later commit
+	OverLimit Absence = "over_limit" // its author is past a limit, which has kept some records out
 )
+
+var limitDetails = map[record.Limit]string{
+	record.OverSize:      "its author's records have reached --author-max-records or --author-max-bytes",
+	record.OverAllowance: "its author has used the month's --author-max-commands, or the traffic that goes with them",
+}
 
 const detailMark = ": "
 
@@ -56,14 +63,23 @@ func (s *Snapshot) Resolve(uri, cid string) (Resolution, error) {
 	}
 	r := Resolution{URI: uri, Type: cmp.Or(t.rules.Type, string(t.collection.NSID)), Deleted: true, Reason: NeverSeen}
 	e, author := t.find(uri), s.actor(string(ref.DID()))
-	if !e.Exists() {
-		if author.standing().Status == record.Deleted {
-			r.Reason = Deleted
-		} else if author.Exists() && slices.Contains(author.actor().Shed, ref.ShedMark()) {
-			r.Reason = Cascade
-		}
-		return r, nil
+	switch over := author.standing().Over; {
+	case !e.Live() && author.Shown() && s.index.Delayed != nil && s.index.Delayed(uri):
+		r.Reason = Delayed
+	case e.Exists() && (over == "" || !e.Live() || e.Size() > 0):
+		e.describe(&r, cid)
+	case author.standing().Status == record.Deleted:
+		r.Reason = Deleted
+	case author.Exists() && slices.Contains(author.actor().Shed, ref.ShedMark()):
+		r.Reason = Cascade
+	case over != "":
+		r.Reason, r.Detail = OverLimit, limitDetails[over]
 	}
+	return r, nil
+}
+
+func (e Entry) describe(r *Resolution, cid string) {
+	t := e.table
 	reason, detail, _ := strings.Cut(string(e.absence()), detailMark)
 	r.Reason, r.Deleted = Absence(reason), reason != ""
 	if version := e.CID(); version != "" && !e.hidden() {
@@ -76,7 +92,6 @@ func (s *Snapshot) Resolve(uri, cid string) (Resolution, error) {
 			r.Ends[end.Name] = e.Link(end.Path)
 		}
 	}
-	return r, nil
 }
 
 // absence is "" for an entry that is served.

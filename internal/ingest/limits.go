@@ -2,22 +2,29 @@ package ingest
 
 import (
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"golang.org/x/time/rate"
 
 	"endorsed/internal/base/lru"
 	"endorsed/internal/index"
+	"endorsed/internal/record"
 )
 
-// Limits keep one author from filling the memory or spending the month's
-// commands. Zero turns a limit off.
+// Whatever one account does, it takes at most its limits in the store, and its allowance of a calendar
+// month's commands and traffic. Yet its deletes always apply. So each public set that it is in counts
+// as a command already, and half of its traffic is kept for removing what it has stored.
+//
+// Most of a lone record's cost is the commit. An account that has had many of those waits up to a minute
+// for the next, and at four fifths of its commands it waits for one that is made anyway. Only at nine
+// tenths is anything refused. The last tenth is for the commits of its deletes.
+
+// Limits keep one author from filling the store or spending its month. Zero turns a limit off.
 type Limits struct {
-	// Records and Bytes cap an author's index.Usage. New records past it are skipped.
+	// Records and Bytes cap an author's index.Usage.
 	Records, Bytes int
-	// Commands is the store commands that an author's live events may cause in a
-	// burst. It refills over refill. Events past it wait for a backfill.
+	// Commands is the allowance. That of traffic follows from it.
 	Commands int
 }
 
@@ -25,49 +32,105 @@ type Limits struct {
 var DefaultLimits = Limits{Records: 50_000, Bytes: 32 << 20, Commands: 50_000}
 
 const (
-	refill = 30 * 24 * time.Hour
-	// postponement is how long an author who is over budget waits for that backfill.
+	// trafficPerCommand is in proportion to the free month's.
+	trafficPerCommand = 20_000
+	// commitCommands is what a commit costs before it changes any set. Many rows take a further command for each so many bytes.
+	commitCommands, bytesPerCommand = 5, 100_000
+	// deleteCommands is that last tenth, less the daily backfill. It is the same under any allowance.
+	deleteCommands = 4000
+	// An account may have promptCommits at once, and then one in each longestDelay.
+	promptCommits, longestDelay = 1500, time.Minute
+	// An account rests a hundred times as long as the judges took for it, once that comes to patientRest.
+	restPerRow, patientRest = 100 * time.Microsecond, 10 * time.Second
+	// postponement is how long an account's work waits when it cannot be paid for.
 	postponement = 24 * time.Hour
-	// commitCommands is about what a commit costs before it changes any set.
-	commitCommands = 5
 )
 
-func (l Limits) reached(u index.Usage) bool {
-	return l.Records > 0 && u.Rows >= l.Records || l.Bytes > 0 && u.Bytes >= l.Bytes
+func (l Limits) refusesSize(u index.Usage, isNew bool, growth int) bool {
+	return isNew && l.Records > 0 && u.Rows >= l.Records || growth > 0 && l.Bytes > 0 && u.Bytes+growth > l.Bytes
 }
 
-// refusesEdit keeps a record from growing once its author is past the limit.
-func (l Limits) refusesEdit(u index.Usage, oldSize, size int) bool {
-	return size > oldSize+changeBytes && l.Bytes > 0 && u.Bytes >= l.Bytes
+// used counts an account's commands, with those that it would take to leave its sets.
+func used(spent record.Spending, sets int) int {
+	return spent.Commands + spent.Bytes/bytesPerCommand + sets
 }
 
-// budgets has a token bucket for each recent author. It starts full with the process.
-type budgets struct {
-	burst   int
-	buckets *lru.Cache[syntax.DID, *rate.Limiter]
+func (l Limits) tenths(n int) int { return l.Commands * n / 10 }
+
+// affords reports whether an account has used less than some commands, and has traffic left.
+func (l Limits) affords(spent record.Spending, sets, commands int) bool {
+	traffic := trafficPerCommand * max(l.Commands, DefaultLimits.Commands)
+	return l.Commands == 0 || used(spent, sets) < commands && spent.Bytes < traffic/2
 }
 
-func newBudgets(burst int) *budgets {
-	return &budgets{burst, lru.New[syntax.DID, *rate.Limiter](remembered)}
+// A tab is what the writer remembers of an account.
+type tab struct {
+	spent record.Spending
+	// Each of its commits moves paced on by longestDelay, and each strain moves rested. Neither is behind the clock when it does.
+	paced, rested time.Time
+	// cutShort says that the listing under way has had a record refused.
+	cutShort bool
 }
 
-func (b *budgets) spent(did syntax.DID, now time.Time) bool {
-	bucket, ok := b.buckets.Peek(did)
-	return ok && bucket.TokensAt(now) <= 0
+type tabs struct {
+	mu     sync.Mutex
+	recent *lru.Cache[syntax.DID, tab]
 }
 
-// charge bills each author for their set changes, and for the commit if they were alone in it.
-func (b *budgets) charge(setChanges map[syntax.DID]int, now time.Time) {
-	for did, cost := range setChanges {
-		cost += commitCommands / len(setChanges)
-		if cost == 0 || b.burst == 0 {
+// of takes the account's row into account, which another process may have written.
+func (ts *tabs) of(a *record.Actor, now time.Time) tab {
+	t, _ := ts.recent.Peek(a.DID)
+	own, stored := t.spent.In(now), a.Spent.In(now)
+	t.spent = record.Spending{Month: own.Month, Commands: max(own.Commands, stored.Commands), Bytes: max(own.Bytes, stored.Bytes)}
+	return t
+}
+
+func (ts *tabs) change(a *record.Actor, now time.Time, change func(*tab)) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	t := ts.of(a, now)
+	change(&t)
+	ts.recent.Add(syntax.DID(strings.Clone(string(a.DID))), t, 1)
+}
+
+// advance moves a time on by a step, from now at the earliest. It ends no more than longestDelay past its tolerance.
+func advance(t, now time.Time, step, tolerance time.Duration) time.Time {
+	return now.Add(min(max(t.Sub(now), 0)+step, tolerance+longestDelay))
+}
+
+// Charge counts one command that an account's signed request is about to cause. It refuses those before any of the account's records.
+func (w *Writer) Charge(did syntax.DID) (err error) {
+	actor, _ := w.view.Actor(did)
+	w.tabs.change(&actor, w.config.Now(), func(t *tab) {
+		if limits := w.config.Limits; limits.affords(t.spent, w.view.Usage(did).Sets, limits.tenths(8)) {
+			t.spent.Commands++
+		} else {
+			err = record.ErrOverAllowance
+		}
+	})
+	return err
+}
+
+// charge follows a plan that has been stored, or had nothing to store.
+func (w *Writer) charge(p *plan) {
+	now := time.UnixMicro(p.now)
+	for _, a := range p.accounts {
+		if !a.acted {
 			continue
 		}
-		bucket, ok := b.buckets.Get(did)
-		if !ok {
-			bucket = rate.NewLimiter(rate.Limit(float64(b.burst)/refill.Seconds()), b.burst)
-			b.buckets.Add(syntax.DID(strings.Clone(string(did))), bucket, 1)
-		}
-		bucket.ReserveN(now, min(cost, b.burst))
+		w.tabs.change(&a.before, now, func(t *tab) {
+			t.spent.Commands, t.spent.Bytes = t.spent.Commands+a.cost.Commands, t.spent.Bytes+a.cost.Bytes
+			t.cutShort = a.cutShort
+			if a.pays && p.payers > 0 && w.config.Limits.Commands > 0 {
+				t.paced = advance(t.paced, now, longestDelay/time.Duration(p.payers), promptCommits*longestDelay)
+			}
+		})
+	}
+}
+
+func (w *Writer) strained(strain index.Strain) {
+	for did, rows := range strain {
+		now := w.config.Now()
+		w.tabs.change(&record.Actor{DID: did}, now, func(t *tab) { t.rested = advance(t.rested, now, time.Duration(rows)*restPerRow, patientRest) })
 	}
 }

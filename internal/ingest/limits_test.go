@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -54,20 +53,5 @@ func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
 		}
 		n.Feed(activity(a, i, strings.Join(invented, " ")), activity(b, i, strings.Repeat("plain ", 40)))
 	}
-	testkit.Equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{7, 10})
-}
-
-func TestABusyAuthorWaitsForABackfill(t *testing.T) {
-	var c clock
-	n := nodetest.Start(t, node.Config{Now: c.now, Limits: ingest.Limits{Commands: 20}})
-	for i := range 10 {
-		n.Feed(endorse(i, a, fmt.Sprint("k", i), fmt.Sprint(i, ".example")))
-	}
-	testkit.Equal(t, "records within the budget", len(n.Held(syntax.DID(a))), 4)
-	testkit.Equal(t, "due now", actor(n, a).Task.Due <= n.Now().UnixMicro(), false)
-	c.advance(25 * time.Hour)
-	testkit.Equal(t, "due the next day", actor(n, a).Task.Due <= n.Now().UnixMicro(), true)
-	n.MustCommit(listed(20, "k9", "9.example"))
-	n.Feed(endorse(21, b, "k", "9.example"))
-	testkit.Equal(t, "endorsers", n.Sets()["9.example"], []string{a, b})
+	testkit.Equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{6, 10})
 }

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -24,8 +25,8 @@ type plan struct {
 	portion  portion
 	// strangers has the latest status of accounts that are not known, in case a
 	// record of theirs was overtaken by it.
-	strangers  *lru.Cache[syntax.DID, record.AccountEvent]
-	overBudget func(syntax.DID) bool
+	strangers *lru.Cache[syntax.DID, record.AccountEvent]
+	tabs      *tabs
 
 	records   map[string]*version // by URI; nil for a dropped row
 	order     []string            // of records, as first changed
@@ -34,19 +35,23 @@ type plan struct {
 	labels    map[record.Key]record.Label
 	takedowns map[string]int // by subject: the enforced labels gained
 	marks     map[record.MarkName]int64
-	reset     []record.MarkName // marks that may move back
-	drops     []record.Key      // other than records
+	withheld  map[record.MarkName]int64 // marks that must not pass delayed events
+	reset     []record.MarkName         // marks that may move back
+	drops     []record.Key              // other than records
 	support   map[membership]int
 	rewrites  map[string]bool // whether to clear each
 	rows      int64           // the records gained
 	events    []record.Event
 	trimLog   uint64
 
-	charges map[syntax.DID]int
+	payers  int // the accounts that the commit is made for
+	grown   int // about the bytes that the records and their events add to the store
 	skipped []skipped
 
 	taken, weight int
 	expired       int  // of the taken
+	frees         bool // it has only changes that free room
+	doubtsSets    bool // it leaves some that may be half changed
 	urgent        bool // a mark or the log must be stored now
 	sawOurs       bool // the last event was a record of ours, so its cursor is saved even if it changed nothing
 }
@@ -81,6 +86,10 @@ func (p *plan) take(items []item) {
 			return
 		}
 		whole := p.apply(&items[i])
+		if did, _ := items[i].author(); did != "" && p.accounts[did] != nil && p.accounts[did].known {
+			a := p.accounts[did]
+			a.acted, a.pays = true, a.pays || !items[i].rides
+		}
 		if !whole {
 			return
 		}
@@ -147,6 +156,9 @@ func (p *plan) progress(c record.Progress) {
 		if c.Reset {
 			p.reset = append(p.reset, c.Name)
 		}
+		if did, seen := strings.CutPrefix(string(c.Name), string(record.Seen(""))); seen {
+			p.account(syntax.DID(did)).prepay(1)
+		}
 	}
 	p.sawOurs = false
 }
@@ -156,6 +168,12 @@ func (p *plan) dropPassedMarks() {
 	maps.DeleteFunc(p.marks, func(name record.MarkName, value int64) bool {
 		return value <= p.snapshot.Mark(name) && !slices.Contains(p.reset, name)
 	})
+}
+
+// withhold takes out the marks of a plan that is stored ahead of delayed events. Only a sweep's own is no progress of a source.
+func (p *plan) withhold() {
+	p.marks, p.withheld = p.withheld, p.marks
+	p.add(record.Swept, p.withheld[record.Swept]-p.mark(record.Swept))
 }
 
 func (p *plan) worthCommitting() bool {
@@ -174,6 +192,8 @@ func (p *plan) worthCommitting() bool {
 func (p *plan) finish() (*store.Commit, []index.Put) {
 	commit := &store.Commit{At: p.now, Drops: p.drops, Sets: p.setChanges(), Events: p.events, TrimLog: p.trimLog}
 	commit.Complete = p.vouches()
+	commit.Frees = p.frees || p.grown+changeBytes*(len(p.accounts)+len(p.labels)) < 0
+	p.bill()
 	puts := make([]index.Put, 0, len(p.records)+len(p.accounts)+len(p.labels)+len(p.marks))
 	for _, a := range p.accounts {
 		if a.changed() {

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -15,6 +16,7 @@ type account struct {
 	before          record.Actor
 	known, wasKnown bool
 	usage           index.Usage
+	bill
 }
 
 func (a *account) changed() bool {
@@ -35,24 +37,15 @@ func (a *account) enqueue(work record.Work, now int64) {
 	}
 }
 
-// postpone changes nothing when repeated, so a flood costs one commit. For that
-// reason a visit that begins before Due settles nothing.
-func (a *account) postpone(work record.Work, now int64) {
-	a.Task.Work, a.Task.Tried = a.Task.With(work), false
-	if a.Task.Due <= now {
-		a.Task.Due = now + postponement.Microseconds()
-	}
-}
-
 // recheck has the network asked about a known account, at that account's expense.
 func (p *plan) recheck(a *account, work record.Work) {
 	switch {
 	case !a.known || a.Blocked:
-	case p.overBudget(a.DID):
-		a.postpone(work, p.now)
+	case !p.affords(a, 8):
+		p.putOff(a, work)
 	default:
 		if a.Task.Due == a.before.Task.Due {
-			p.charges[a.DID] += commitCommands // for the visit that follows
+			a.prepay(2) // for the visit that follows, which may fail at first
 		}
 		a.enqueue(work, p.now)
 	}
@@ -64,6 +57,8 @@ func (p *plan) account(did syntax.DID) *account {
 	if a == nil {
 		actor, known := p.snapshot.Actor(did)
 		a = &account{Actor: actor, before: actor, known: known, wasKnown: known, usage: p.index.Usage(did)}
+		tab := p.tabs.of(&actor, time.UnixMicro(p.now))
+		a.spent, a.cutShort = tab.spent, tab.cutShort
 		p.accounts[did] = a
 	}
 	return a
@@ -101,7 +96,6 @@ func (p *plan) accountEvent(e record.AccountEvent) bool {
 	if e.Stamp.After(a.StatusStamp) {
 		p.hear(a, e.Status)
 		a.StatusStamp = e.Stamp
-		p.charges[a.DID] += 0 // present, so that it pays for its sets
 	}
 	return e.Status != record.Deleted || p.eraseUpTo(a, record.LastRevAt(e.Stamp.At))
 }
@@ -144,6 +138,12 @@ func (p *plan) eraseUpTo(a *account, rev syntax.TID) bool {
 }
 
 func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
+	if returns := status == record.Active && a.Status != record.Active; returns && !p.affordsReturn(a) {
+		p.putOff(a, readRepo)
+		return
+	} else if returns {
+		a.promised += a.usage.Sets
+	}
 	a.HiddenBy = by
 	if status == a.Status {
 		return
@@ -154,7 +154,7 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 	}
 	// The held revs count too, in case the PDS's clock ran ahead.
 	a.Erased, a.Identity, a.Sync, a.Shed = max(a.Erased, p.newestRev(a.DID)), record.Identity{}, record.Sync{}, nil
-	a.Task = record.Task{Work: record.Work{Profile: true}, Due: a.Task.Due + 1} // for the day that it returns
+	a.Over, a.Task = "", record.Task{Work: record.Work{Profile: true}, Due: a.Task.Due + 1} // for the day that it returns
 	if seen := record.Seen(a.DID); p.snapshot.Mark(seen) != 0 {
 		p.drops = append(p.drops, record.Mark{Name: seen}.Key())
 	}
@@ -172,7 +172,7 @@ func (p *plan) visit(v record.Visit) bool {
 		a.Task = *v.Task
 	}
 	if v.Reread {
-		a.enqueue(readRepo, p.now)
+		p.recheck(a, readRepo)
 	}
 	if v.Status != nil && a.StatusStamp == v.Before.StatusStamp {
 		p.setStatus(a, *v.Status, v.HiddenBy)
@@ -187,6 +187,10 @@ func (p *plan) visit(v record.Visit) bool {
 	if v.Sync != nil && !a.Blocked {
 		a.listed(*v.Sync, v.Before)
 	}
+	if a.cutShort || a.wasKnown && (a.Status != a.before.Status || a.before.PDS != "" && a.Identity != a.before.Identity) {
+		a.acted, a.pays = true, true // its servers can change those at every try
+	}
+	p.reviewLimit(a, v.Sync)
 	return true
 }
 
@@ -212,7 +216,7 @@ func (p *plan) decideBlock(a *account, blocked bool, at int64) bool {
 	lifted := a.Blocked && !blocked
 	a.Blocked, a.BlockDecided = blocked, at
 	if blocked {
-		a.Sync = record.Sync{}
+		a.Sync, a.Over = record.Sync{}, ""
 		return p.erase(a, everything, record.AuthorBlocked)
 	}
 	if lifted {

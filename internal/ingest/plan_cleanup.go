@@ -118,7 +118,7 @@ func (p *plan) outlast(a *account, w record.Write, old *version, wins bool, targ
 	case w.CID == "" && wins:
 		p.replace(a, old, p.withBody(record.Record{Ref: w.Ref, Rev: w.Rev, IndexedAt: p.now}, old.lasting))
 		return true
-	case old.Deleted() && old.lasting == "" && target != "" && !wins:
+	case old.Deleted() && old.lasting == "" && target != "" && !wins && p.limitOn(a, old, len(target), "") == "":
 		p.replace(a, old, p.withBody(old.Record, target)) // the delete overtook it
 		return true
 	}

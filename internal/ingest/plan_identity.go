@@ -8,23 +8,27 @@ import (
 	"endorsed/internal/record"
 )
 
-// claimants share one author's budget, since anyone can claim a handle from any number of DIDs.
+// claimants share one account's allowance, since anyone can claim a handle from any number of DIDs.
 const claimants syntax.DID = "claimants"
 
 func (p *plan) identityEvent(e record.IdentityEvent) {
 	a := p.account(e.DID)
 	if a.known && !a.Blocked && e.Stamp.After(a.IdentityStamp) {
-		if !p.overBudget(a.DID) {
+		if p.affords(a, 8) {
 			a.IdentityStamp = e.Stamp
 		}
 		p.recheck(a, resolveDID)
 	}
 	// A handle's old holder gets no event of its own.
 	holder := p.holder(e.Handle)
-	if holder != nil && holder != a && !a.Blocked && e.Stamp.After(holder.IdentityStamp) && !p.overBudget(claimants) {
+	if holder == nil || holder == a || a.Blocked || !e.Stamp.After(holder.IdentityStamp) {
+		return
+	}
+	if all := p.account(claimants); p.affords(all, 8) && p.affords(a, 8) {
 		holder.IdentityStamp = e.Stamp
 		holder.enqueue(resolveDID, p.now)
-		p.charges[claimants] += 2 * commitCommands
+		all.prepay(2)
+		a.prepay(2)
 	}
 }
 

@@ -14,8 +14,6 @@ const (
 	invalidRecord skip.Cause = "invalid_record"
 	notIndexed    skip.Cause = "collection_not_indexed"
 	blockedAuthor skip.Cause = "blocked_author"
-	authorFull    skip.Cause = "author_over_size_limit"
-	authorTooBusy skip.Cause = "author_over_command_limit"
 )
 
 // A version is a record's row as the plan sees it.
@@ -92,13 +90,8 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	if w.Listed && w.CID == "" && !old.live() && (old == nil || w.Overrules == "") {
 		return // a repo lacks what we lack too
 	}
-	if !w.Listed && !a.Blocked && p.overBudget(a.DID) {
-		a.postpone(readRepo, p.now)
-		p.skip(authorTooBusy, w.URI, nil)
-		return
-	}
-	admitted := p.admit(a, w.URI, old)
-	if !admitted {
+	if a.Blocked {
+		p.skip(blockedAuthor, w.URI, nil)
 		return
 	}
 	if !a.known {
@@ -111,39 +104,38 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	} else if verdict.apply && !w.Listed && a.Status != record.Active {
 		p.recheck(a, readRepo) // its return may have been missed
 	}
-	p.sawOurs = !w.Listed
+	if verdict.apply && !p.admit(a, &w, old, &facts) {
+		return
+	}
+	p.sawOurs = !w.Listed && p.affords(a, 8)
 	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
 		a.Rewind = a.Rewind.To(w.Rev, c.held())
 	}
-	if collection.Outlasts != "" {
-		dealtWith := p.outlast(a, w, old, verdict.apply, facts.Link(collection.Outlasts))
-		if dealtWith {
-			return
-		}
-	}
-	if !verdict.apply {
+	if collection.Outlasts != "" && p.outlast(a, w, old, verdict.apply, facts.Link(collection.Outlasts)) {
 		return
 	}
-	if !w.Listed {
-		p.charges[a.DID] += 0 // present, so that a lone author pays for the commit
+	if verdict.apply {
+		p.replace(a, old, p.version(w, old, facts))
 	}
-	p.replace(a, old, p.version(a, w, old, facts))
 }
 
-// admit applies the block and the author's limit of size.
-func (p *plan) admit(a *account, uri string, old *version) bool {
+// admit applies the author's limits, which never refuse the delete of a record. An edit that they refuse
+// is stored without its body, since the version before it must not be served.
+func (p *plan) admit(a *account, w *record.Write, old *version, facts *record.Facts) bool {
+	limit := p.limitOn(a, old, len(w.Body), facts.Link(record.Member))
 	switch {
-	case a.Blocked:
-		p.skip(blockedAuthor, uri, nil)
-	case old == nil && p.limits.reached(a.usage):
-		p.skip(authorFull, uri, nil)
-	default:
+	case limit == "" || old.live() && w.CID == "":
 		return true
+	case old != nil && old.CID == w.CID && !w.Mends: // only its rev is new
+		return false
 	}
-	return false
+	p.refuse(a, *w, limit)
+	w.Body, w.Mends = "", false
+	*facts = p.index.Prepare(record.Record{Ref: w.Ref, CID: w.CID}).Facts
+	return old.live() && old.size > 0 || old != nil && limit == record.OverSize
 }
 
-func (p *plan) version(a *account, w record.Write, old *version, facts record.Facts) *version {
+func (p *plan) version(w record.Write, old *version, facts record.Facts) *version {
 	r := record.Record{Ref: w.Ref, Rev: w.Rev, CID: w.CID, IndexedAt: p.now, Listed: w.Listed, Body: w.Body}
 	switch {
 	case r.Deleted():
@@ -155,16 +147,11 @@ func (p *plan) version(a *account, w record.Write, old *version, facts record.Fa
 			p.skip(invalidRecord, r.URI, facts.Flaw)
 		}
 	}
-	// Without its body a record is hidden. It still replaces the old version.
-	switch {
-	case r.Body != "" && r.URI == p.portion.bodiless:
+	if r.Body != "" && r.URI == p.portion.bodiless { // without its body it is hidden, and still replaces the old version
 		p.skip(tooLargeToStore, r.URI, nil)
-	case old != nil && p.limits.refusesEdit(a.usage, old.size, len(r.Body)):
-		p.skip(authorFull, r.URI, nil)
-	default:
-		return p.newVersion(r, facts)
+		return p.withBody(r, "")
 	}
-	return p.withBody(r, "")
+	return p.newVersion(r, facts)
 }
 
 // put puts next in the place of old, and announces nothing. Either may be nil.
@@ -176,6 +163,9 @@ func (p *plan) put(a *account, old, next *version) {
 	p.records[uri] = next
 	p.count(a, old, -1)
 	p.count(a, next, +1)
+	if next != nil && next.subject != "" && (old == nil || old.subject != next.subject) {
+		a.promised += 2
+	}
 }
 
 // drop leaves no tombstone, and withholds the body.
@@ -189,6 +179,7 @@ func (p *plan) drop(a *account, old *version, cause record.Cause) {
 // replace applies an author's write. old may be nil.
 func (p *plan) replace(a *account, old, next *version) {
 	p.put(a, old, next)
+	a.cost.Bytes += trafficOf(next.URI, cmp.Or(next.subject, cmp.Or(old, next).subject), next.size)
 	if len(a.Shed) > 0 {
 		a.unshed(next.Ref)
 	}
@@ -201,7 +192,8 @@ func (p *plan) replace(a *account, old, next *version) {
 		event := p.announce(record.Delete, old)
 		event.Rev, event.Cause = next.Rev, record.AuthorDeleted
 		event.Removed = p.index.Catalog.Remains(old.Ref, old.body())
-		p.weight += len(event.Removed)
+		p.weight, p.grown = p.weight+len(event.Removed), p.grown+len(event.Removed)
+		a.cost.Bytes += 6 * len(event.Removed) // it is escaped, and read back twice
 	}
 }
 
@@ -212,12 +204,14 @@ func (p *plan) count(a *account, v *version, sign int) {
 	p.rows += int64(sign)
 	a.usage.Rows += sign
 	a.usage.Bytes += sign * v.size
+	p.grown += sign * (v.size + changeBytes)
 	if v.subject != "" && !p.takenDown(v.URI) {
 		p.support[membership{v.subject, a.DID}] += sign
 	}
 }
 
 func (p *plan) announce(op record.Op, v *version) *record.Event {
+	p.grown += changeBytes
 	p.events = append(p.events, record.Event{Op: op, Ref: v.Ref, Rev: v.Rev, CID: v.CID, Subject: v.subject})
 	return &p.events[len(p.events)-1]
 }

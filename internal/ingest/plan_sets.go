@@ -48,9 +48,8 @@ func (p *plan) setChanges() []store.SetChange {
 		if _, rewritten := p.rewrites[m.subject]; rewritten && !is {
 			set.Add = slices.DeleteFunc(set.Add, func(did string) bool { return did == string(m.did) })
 		}
-		if _, live := p.charges[m.did]; live {
-			p.charges[m.did]++
-		}
+		cost := &p.accounts[m.did].cost
+		cost.Commands, cost.Bytes = cost.Commands+1, cost.Bytes+len(m.subject)+len(m.did)+changeBytes
 	}
 	changes := make([]store.SetChange, 0, len(sets))
 	for _, set := range sets {

@@ -11,7 +11,7 @@ import (
 
 // vouches reports whether others may trust the public sets once the plan is stored.
 func (p *plan) vouches() bool {
-	if !p.index.Catalog.HasSets() {
+	if !p.index.Catalog.HasSets() || p.doubtsSets {
 		return false
 	}
 	repos := p.snapshot.Repos()

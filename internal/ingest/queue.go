@@ -36,19 +36,25 @@ type item struct {
 	done    chan error
 	// release is the queue's room that comes free with it.
 	release int64
+	// frees marks the parts of a Commit that only frees room. rides marks an event that waited for another's commit.
+	frees, rides bool
 }
 
 // A queue lets any goroutine hand changes to the writer's.
 type queue struct {
 	index       *index.Index
 	submissions chan []item
-	room        *semaphore.Weighted
-	cursor      atomic.Int64
-	superseded  atomic.Bool
+	// freeing has the Commits that go ahead, and wake tells of one to a writer that waits for the store.
+	freeing    chan []item
+	wake       chan struct{}
+	room       *semaphore.Weighted
+	cursor     atomic.Int64
+	superseded atomic.Bool
 
 	// pending has what the writer has taken and not yet stored.
 	pending       []item
 	pendingWeight int
+	delayed
 }
 
 // Submit implements record.Sink. It reads the records on the caller's goroutine,
@@ -89,18 +95,55 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 	if len(items) == 0 {
 		return nil
 	}
-	room := int64(min(weight, queueBytes))
-	items[len(items)-1].release = room
-	if err := q.room.Acquire(ctx, room); err != nil {
+	room, way := int64(min(weight, queueBytes)), q.submissions
+	if done != nil && len(changes) > 0 && !slices.ContainsFunc(changes, takesRoom) {
+		room, way = 0, q.freeing
+		for i := range items {
+			items[i].frees = true
+		}
+		defer q.nudge()
+	} else if err := q.room.Acquire(ctx, room); err != nil {
 		return err
 	}
+	items[len(items)-1].release = room
 	select {
-	case q.submissions <- items:
+	case way <- items:
 		return nil
 	case <-ctx.Done():
 		q.room.Release(room)
 		return ctx.Err()
 	}
+}
+
+func takesRoom(change record.Change) bool {
+	switch c := change.(type) {
+	case record.Block:
+		return !c.Blocked
+	case record.Expire, record.TrimLog:
+		return false
+	}
+	return true
+}
+
+func (q *queue) nudge() {
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+// next returns what the next commit is planned from: a Commit that frees room if there is one, and else all that is pending.
+func (q *queue) next() []item {
+	if len(q.freeing) > 0 && (len(q.pending) == 0 || !q.pending[0].frees) {
+		rest := q.pending
+		q.pending = nil
+		q.accept(<-q.freeing)
+		q.pending = append(q.pending, rest...)
+	}
+	if len(q.pending) > 0 && q.pending[0].frees {
+		return q.pending[:1+slices.IndexFunc(q.pending, func(it item) bool { return it.done != nil })]
+	}
+	return q.pending
 }
 
 func (q *queue) prepare(change record.Change) item {
@@ -160,7 +203,7 @@ func (q *queue) settle(count int, err error) {
 	for i := range q.pending[:count] {
 		it := &q.pending[i]
 		room, q.pendingWeight = room+it.release, q.pendingWeight-it.weight
-		if progress, ok := it.change.(record.Progress); ok && progress.Name == record.Cursor && err == nil {
+		if progress, ok := it.change.(record.Progress); ok && progress.Name == record.Cursor && err == nil && q.delayed.items == nil {
 			q.pass(progress)
 		}
 		if it.done != nil {
@@ -169,20 +212,15 @@ func (q *queue) settle(count int, err error) {
 	}
 	q.pending = slices.Delete(q.pending, 0, count)
 	q.room.Release(room)
+	if q.delayed.items == nil {
+		q.forget()
+	}
 }
 
 func (q *queue) pass(cursor record.Progress) {
 	if cursor.Reset || cursor.Value > q.cursor.Load() {
 		q.cursor.Store(cursor.Value)
 	}
-}
-
-// Discard fails all that is queued. Run must not be running.
-func (q *queue) Discard() {
-	for q.gather(); len(q.pending) > 0; q.gather() {
-		q.settle(len(q.pending), errDiscarded)
-	}
-	q.cursor.Store(0)
 }
 
 // Passed is the time_us up to which every event is stored or needs no storing, or zero before the

@@ -51,12 +51,12 @@ type Writer struct {
 	view    *view.View
 	store   *store.Store
 	retries retry.Loop
+	tabs    tabs
 
 	// The rest belongs to Run.
 	unsaved   map[record.MarkName]int64 // lazy progress
 	suspects  map[string]bool           // the sets that a failed commit may have half changed, and whether to clear each
 	strangers *lru.Cache[syntax.DID, record.AccountEvent]
-	budgets   *budgets
 	portion   portion
 	reported  usage // already added to the month's marks
 	lastSave  time.Time
@@ -68,12 +68,18 @@ type usage struct{ commands, bytes int64 }
 
 // New returns a writer into s, which v must be a view of.
 func New(s *store.Store, v *view.View, config Config) *Writer {
-	return &Writer{
-		queue:  queue{index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes)},
-		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing"},
-		suspects: map[string]bool{}, budgets: newBudgets(config.Limits.Commands), portion: portion{bytes: batchBytes},
-		strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
+	w := &Writer{
+		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing", Wake: make(chan struct{}, 1)},
+		suspects: map[string]bool{}, portion: portion{bytes: batchBytes},
+		tabs: tabs{recent: lru.New[syntax.DID, tab](remembered)}, strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
 	}
+	w.queue = queue{
+		index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes),
+		freeing: make(chan []item, queueLength), wake: w.retries.Wake,
+		delayed: delayed{accounts: map[syntax.DID]bool{}, uris: map[string]bool{}},
+	}
+	v.Strained, v.Delayed = w.strained, w.delays
+	return w
 }
 
 // Trouble returns why the writer is waiting, or nil.
@@ -87,13 +93,20 @@ func (w *Writer) Run(ctx context.Context) error {
 	idle := time.NewTimer(w.config.IdleSave)
 	defer idle.Stop()
 	for {
-		if len(w.pending) == 0 {
+		fresh := len(w.pending) == 0
+		if fresh && len(w.freeing) == 0 {
+			var due <-chan time.Time
+			if !w.due.IsZero() {
+				due = time.After(w.due.Sub(w.config.Now()))
+			}
 			select {
 			case items := <-w.submissions:
 				w.accept(items)
 			case <-idle.C:
 				w.accept([]item{{done: make(chan error, 1)}})
 				idle.Reset(w.config.IdleSave)
+			case <-due:
+			case <-w.wake:
 			case <-ctx.Done():
 				return nil
 			}
@@ -101,7 +114,12 @@ func (w *Writer) Run(ctx context.Context) error {
 		full := w.gather()
 		if !full {
 			time.Sleep(spacing - time.Since(w.lastSave))
-			w.gather()
+			full = w.gather()
+		}
+		if fresh && !full {
+			w.sift(w.config.Now())
+		} else if !w.pending[0].frees {
+			w.resume(true)
 		}
 		before := w.lastSave
 		if err := w.retries.Do(ctx, func() error { return w.commit(ctx) }); err != nil {
@@ -113,6 +131,15 @@ func (w *Writer) Run(ctx context.Context) error {
 	}
 }
 
+// Discard fails all that is queued. Run must not be running.
+func (w *Writer) Discard() {
+	w.resume(true)
+	for w.gather(); len(w.next()) > 0; w.gather() {
+		w.settle(len(w.pending), errDiscarded)
+	}
+	w.cursor.Store(0)
+}
+
 // commit stores as much of what is pending as fits one commit. It stores nothing
 // if the store wants less, and the next call tries that.
 func (w *Writer) commit(ctx context.Context) error {
@@ -121,14 +148,19 @@ func (w *Writer) commit(ctx context.Context) error {
 	sent, received := w.store.Traffic()
 	started, used := time.Now(), usage{w.store.Commands(), sent + received}
 	err := w.view.Advance(ctx, func(s *index.Snapshot) (_ *store.Commit, puts []index.Put, err error) {
-		commit, p = nil, w.newPlan(s)
-		p.take(w.pending)
-		p.dropPassedMarks()
+		commit, p = nil, w.plan(s)
+		if w.delayed.items != nil && !p.frees && p.worthCommitting() && !w.config.Now().Before(w.rested) {
+			w.resume(true)
+			p = w.plan(s)
+		}
 		if !p.worthCommitting() && (!w.vouched || p.vouches()) { // a labeler falls behind without any change
 			return nil, nil, nil
 		}
 		if chosen := p.mark(record.Chosen); chosen != 0 && chosen != w.view.Catalog.ID || w.superseded.Load() {
 			return nil, nil, ErrSuperseded
+		}
+		if w.delayed.items != nil {
+			p.withhold()
 		}
 		p.add(record.Spent(w.config.Now()), used.commands-w.reported.commands)
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
@@ -136,6 +168,7 @@ func (w *Writer) commit(ctx context.Context) error {
 		return commit, puts, nil
 	})
 	if errors.Is(err, ErrSuperseded) {
+		w.resume(true)
 		w.settle(len(w.pending), w.Supersede())
 		clear(w.unsaved)
 		clear(w.suspects)
@@ -149,20 +182,25 @@ func (w *Writer) commit(ctx context.Context) error {
 		for _, set := range commit.Sets {
 			w.suspects[set.Subject] = set.Clear || errors.Is(err, store.ErrNotASet) || w.view.Mark(record.Audited) != 0
 		}
-		shrunk := errors.Is(err, store.ErrTooLarge) && w.portion.shrink(p)
-		if shrunk {
+		if errors.Is(err, store.ErrTooLarge) && w.portion.shrink(p) {
+			return nil
+		}
+		if p.frees && errors.Is(err, store.ErrFull) { // waiting would not help, and its caller can say what does
+			w.settle(len(w.next()), err)
 			return nil
 		}
 		return err
 	}
 	w.unsaved = p.marks
 	if commit != nil {
-		w.unsaved, w.reported, w.lastSave = map[record.MarkName]int64{}, used, started
+		w.unsaved, w.reported, w.lastSave = p.withheld, used, started
 		w.vouched = commit.Complete
 		w.portion.grow()
-		clear(w.suspects)
-		w.budgets.charge(p.charges, w.config.Now())
+		if !p.frees {
+			clear(w.suspects)
+		}
 	}
+	w.charge(p)
 	for _, s := range p.skipped {
 		w.config.Skips.Note(s.cause, s.attrs()...)
 	}
@@ -171,15 +209,27 @@ func (w *Writer) commit(ctx context.Context) error {
 }
 
 func (w *Writer) newPlan(s *index.Snapshot) *plan {
-	now := w.config.Now()
 	return &plan{
-		index: w.view.Index, now: now.UnixMicro(), limits: w.config.Limits, strangers: w.strangers,
-		snapshot: s, portion: w.portion,
-		overBudget: func(did syntax.DID) bool { return w.budgets.spent(did, now) },
-		marks:      maps.Clone(w.unsaved), rewrites: maps.Clone(w.suspects),
+		index: w.view.Index, now: w.config.Now().UnixMicro(), limits: w.config.Limits, tabs: &w.tabs, strangers: w.strangers, snapshot: s,
+		marks: map[record.MarkName]int64{}, withheld: map[record.MarkName]int64{}, rewrites: map[string]bool{},
 		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
-		support: map[membership]int{}, charges: map[syntax.DID]int{}, takedowns: map[string]int{},
+		support: map[membership]int{}, takedowns: map[string]int{},
 	}
+}
+
+// plan leaves the suspects alone if it frees room, since to write them again would take some.
+func (w *Writer) plan(s *index.Snapshot) *plan {
+	p, items := w.newPlan(s), w.next()
+	p.portion, p.frees = w.portion, len(items) > 0 && items[0].frees
+	maps.Copy(p.marks, w.unsaved)
+	if p.frees {
+		p.doubtsSets = len(w.suspects) > 0
+	} else {
+		maps.Copy(p.rewrites, w.suspects)
+	}
+	p.take(items)
+	p.dropPassedMarks()
+	return p
 }
 
 // Unwanted reports whether a listed record would be refused on purpose, so that
@@ -187,16 +237,15 @@ func (w *Writer) newPlan(s *index.Snapshot) *plan {
 func (w *Writer) Unwanted(write record.Write) bool {
 	s := w.view.Acquire()
 	defer s.Release()
-	actor, _ := s.Actor(write.DID())
-	switch old := s.Entry(write.URI); {
-	case actor.Blocked:
+	p := w.newPlan(s)
+	a, old := p.account(write.DID()), p.held(write.URI)
+	switch {
+	case a.Blocked:
 		return true
-	case write.Mends:
-		return old.Exists() && w.config.Limits.refusesEdit(w.view.Usage(actor.DID), old.Size(), len(write.Body))
-	case write.CID == "" || old.Exists():
+	case write.CID == "" || old != nil && !write.Mends:
 		return false
-	case slices.Contains(actor.Shed, write.ShedMark()):
+	case old == nil && slices.Contains(a.Shed, write.ShedMark()):
 		return s.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)
 	}
-	return w.config.Limits.reached(w.view.Usage(actor.DID))
+	return p.limitOn(a, old, len(write.Body), "") != ""
 }

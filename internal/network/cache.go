@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"endorsed/internal/base/fair"
 	"endorsed/internal/base/lru"
 )
 
@@ -46,8 +47,12 @@ func newCache[K ~string, V any](policy cachePolicy, load func(context.Context, K
 	return &cache[K, V]{policy: policy, load: load, size: size, entries: lru.New[K, *entry[V]](policy.bytes)}
 }
 
+// get holds a client's request to the rate of look-ups. With a ctx that has ended, it gives only what is there.
 func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
-	e, err := c.begin(ctx, key)
+	e, err := c.begin(key, ctx.Err(), false)
+	if e == nil && err == nil {
+		e, err = c.begin(key, fair.LookUp(ctx), true)
+	}
 	if err != nil {
 		return value, err
 	}
@@ -63,14 +68,15 @@ func (c *cache[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	}
 }
 
-func (c *cache[K, V]) begin(ctx context.Context, key K) (*entry[V], error) {
+// begin returns the entry of a key. If it has none, it gives the refusal, or else starts a load if it may.
+func (c *cache[K, V]) begin(key K, refusal error, mayLoad bool) (*entry[V], error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e, ok := c.entries.Get(key); ok && (e.expires.IsZero() || time.Now().Before(e.expires)) {
 		return e, nil
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
+	if refusal != nil || !mayLoad {
+		return nil, refusal
 	}
 	if c.loads >= c.policy.loads {
 		return nil, errBusy
@@ -80,7 +86,7 @@ func (c *cache[K, V]) begin(ctx context.Context, key K) (*entry[V], error) {
 	c.entries.Add(key, e, 0)
 	go func() {
 		defer close(e.loaded)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), loadTimeout)
 		defer cancel()
 		e.value, e.err = c.load(ctx, key)
 		c.mu.Lock()

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"endorsed/internal/base/fair"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 )
@@ -33,7 +35,9 @@ func (c *Client) listFollows(ctx context.Context, did syntax.DID) ([]syntax.DID,
 	}
 	follows, err := c.Repo(account).follows(ctx)
 	if err != nil {
-		fresh, freshErr := c.ResolveFresh(ctx, did)
+		resolving, cancel := context.WithTimeout(ctx, fair.LookupTime)
+		defer cancel()
+		fresh, freshErr := c.ResolveFresh(resolving, did)
 		if freshErr == nil && fresh.PDS != account.PDS {
 			return c.Repo(fresh).follows(ctx)
 		}

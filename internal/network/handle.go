@@ -16,10 +16,11 @@ import (
 // merely points at a DID gets none, or anyone could claim another's endorsers.
 // An error means that the answer is not known. The result must not be changed.
 func (c *Client) Aliases(ctx context.Context, subject string) ([]string, error) {
-	if id, err := syntax.ParseAtIdentifier(subject); err == nil {
-		return c.aliases.get(ctx, id.Normalize())
+	id, err := syntax.ParseAtIdentifier(subject)
+	if err != nil || id.IsHandle() && c.zoneOf(subject) != public && c.config.SlingshotURL == "" { // nobody could be asked
+		return nil, nil //nolint:nilerr // it has no other name
 	}
-	return nil, nil
+	return c.aliases.get(ctx, id.Normalize())
 }
 
 func (c *Client) findAliases(ctx context.Context, id syntax.AtIdentifier) ([]string, error) {

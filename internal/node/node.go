@@ -104,6 +104,9 @@ func Open(s *store.Store, config Config) (*Node, error) {
 	n.View = view.New(s, index.New(config.Catalog, folder, config.Labelers, n.Now), folder)
 	n.loading.Doing, n.Persist = "loading", n.loading.Do
 	n.feed = changes.New(n.Index, s.LogBytes)
+	if !s.Billed() {
+		config.Limits.Commands = 0
+	}
 	n.Writer = ingest.New(s, n.View, ingest.Config{Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave)})
 	return n, nil
 }

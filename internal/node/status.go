@@ -99,6 +99,7 @@ type Vitals struct {
 // Vitals costs no command.
 func (n *Node) Vitals() Vitals {
 	v := Vitals{Standing: n.Standing(), Ready: n.Ready(), Doubted: n.doubted.Load(), Now: n.Now(), Own: n.labelers}
+	v.Limited.Delayed = n.DelayedAccounts()
 	v.Cursor, v.Superseded = max(v.Cursor, n.Passed()), n.role == Leader && n.Superseded()
 	return v
 }

@@ -27,6 +27,10 @@ type Actor struct {
 	// here because what they depend on is gone.
 	Shed []uint64 `json:"shed,omitempty"`
 	Task Task     `json:"task,omitzero"`
+	// Over is the limit that has kept some of the repo out, until a listing finds that all of it is in.
+	Over Limit `json:"over,omitzero"`
+	// Spent is noted in coarse steps, so that a restart gives no new allowance.
+	Spent Spending `json:"spent,omitzero"`
 	// Since is when the actor became known or last changed status.
 	Since int64 `json:"since"`
 }
@@ -38,7 +42,7 @@ func (a Actor) Key() Key { return Key{Actors, string(a.DID)} }
 func (a *Actor) Equal(b *Actor) bool {
 	return a.DID == b.DID && a.Identity == b.Identity && a.IdentityStamp == b.IdentityStamp &&
 		a.Status == b.Status && a.StatusStamp == b.StatusStamp && a.HiddenBy == b.HiddenBy &&
-		a.Blocked == b.Blocked && a.BlockDecided == b.BlockDecided &&
+		a.Blocked == b.Blocked && a.BlockDecided == b.BlockDecided && a.Over == b.Over && a.Spent == b.Spent &&
 		a.Erased == b.Erased && a.Rewind == b.Rewind && a.Sync == b.Sync && slices.Equal(a.Shed, b.Shed) && a.Task == b.Task && a.Since == b.Since
 }
 

@@ -17,6 +17,7 @@ type Sink interface {
 	// Submit queues changes. It blocks while the queue is full.
 	Submit(ctx context.Context, changes ...Change) error
 	// Commit queues changes and waits until they, and all before them, are stored.
+	// Changes that only free room go ahead of the others, and do not wait for them.
 	Commit(ctx context.Context, changes ...Change) error
 }
 

@@ -8,8 +8,8 @@ import (
 	"net/http"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/labstack/echo/v4"
 	"github.com/tidwall/gjson"
-	"golang.org/x/sync/semaphore"
 
 	"endorsed/internal/app"
 	"endorsed/internal/graphql"
@@ -122,21 +122,18 @@ func addFields(b *graphql.Builder) {
 	b.Extend(current, extend)
 }
 
-type server struct {
-	app.Host
-	scans, merges *semaphore.Weighted
-}
-
 func routes(host app.Host) ([]app.Route, error) {
-	s := &server{host, semaphore.NewWeighted(scansAtOnce), semaphore.NewWeighted(mergesAtOnce)}
+	route := func(method, path string, handle func(*request) error) app.Route {
+		return app.Route{Method: method, Path: path, Handle: func(c echo.Context) error { return handle(newRequest(c, host)) }}
+	}
 	return []app.Route{
-		{Method: http.MethodGet, Path: "/endorsements", Handle: s.endorsers},
-		{Method: http.MethodGet, Path: "/endorsements/by", Handle: s.endorsedBy},
-		{Method: http.MethodGet, Path: "/endorsements/top", Handle: s.mostEndorsed},
-		{Method: http.MethodGet, Path: "/endorsements/badge.svg", Handle: s.badge},
-		{Method: http.MethodPost, Path: "/endorsements/counts", Handle: s.counts},
-		{Method: http.MethodGet, Path: "/endorsements/network", Handle: s.networkOfViewer},
-		{Method: http.MethodPost, Path: "/endorsements/network", Handle: s.networkOfBody},
-		{Method: http.MethodGet, Path: "/funding", Handle: s.funding},
+		route(http.MethodGet, "/endorsements", (*request).endorsers),
+		route(http.MethodGet, "/endorsements/by", (*request).endorsedBy),
+		route(http.MethodGet, "/endorsements/top", (*request).mostEndorsed),
+		route(http.MethodGet, "/endorsements/badge.svg", (*request).badge),
+		route(http.MethodPost, "/endorsements/counts", (*request).counts),
+		route(http.MethodGet, "/endorsements/network", (*request).network),
+		route(http.MethodPost, "/endorsements/network", (*request).network),
+		route(http.MethodGet, "/funding", (*request).funding),
 	}, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/index"
 	"endorsed/internal/web/pages"
 	"endorsed/internal/web/reply"
 )
@@ -19,14 +20,20 @@ const badgeSVG = `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="
 	`<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">` +
 	`<text x="6" y="14" textLength="68">endorsed by</text><text x="86" y="14" textLength="%[4]d">%[3]s</text></g></svg>` + "\n"
 
-func (s *server) badge(c echo.Context) error {
-	counted, err := s.readEndorsers(c, "", 0)
-	if err != nil {
+func (r *request) badge() error {
+	if err := r.prepare(); err != nil {
 		return err
 	}
-	c.Response().Header().Set(echo.HeaderCacheControl, "public, max-age=60")
-	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pages.Policy)
-	return reply.Tagged(c, "image/svg+xml", drawBadge(counted, c.Response().Header().Get(reply.CompleteHeader) == "true"))
+	return r.answer("image/svg+xml", func(*index.Snapshot) ([]byte, error) {
+		counted, err := r.readEndorsers(0)
+		if err != nil || r.lacking != nil {
+			return nil, err
+		}
+		header := r.Response().Header()
+		header.Set(echo.HeaderCacheControl, "public, max-age=60")
+		header.Set(echo.HeaderContentSecurityPolicy, pages.Policy)
+		return drawBadge(counted, header.Get(reply.CompleteHeader) == "true"), nil
+	})
 }
 
 func drawBadge(counted endorsersPage, complete bool) []byte {

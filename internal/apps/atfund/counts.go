@@ -1,9 +1,6 @@
 package atfund
 
 import (
-	"cmp"
-	"context"
-
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/index"
@@ -12,11 +9,6 @@ import (
 )
 
 const maxSubjects = 1000
-
-type countsRequest struct {
-	options
-	Subjects []string `json:"subjects"`
-}
 
 // A count is one subject's row in a reply.
 type count struct {
@@ -29,57 +21,41 @@ type count struct {
 	Error string `json:"error,omitzero"`
 }
 
-func (s *server) counts(c echo.Context) error {
-	var request countsRequest
-	errBody := reply.ReadJSON(c, &request, reply.ListLimits{"subjects": maxSubjects, "follows": network.MaxFollows})
-	errParams := request.addParams(c)
-	if err := cmp.Or(errParams, errBody); err != nil {
+func (r *request) counts() error {
+	var body struct {
+		options
+		Subjects []string `json:"subjects"`
+	}
+	errBody := reply.ReadJSON(r, &body, reply.ListLimits{"subjects": maxSubjects, "follows": network.MaxFollows})
+	if errBody == nil && body.Subjects == nil {
+		errBody = reply.BadRequest("subjects must be a list")
+	}
+	r.options = body.options
+	if err := r.prepare(func() error { return errBody }); err != nil {
 		return err
 	}
-	if request.Subjects == nil {
-		return reply.BadRequest("subjects must be a list")
-	}
-	ctx, cancel := lookupContext(c)
-	defer cancel()
-	err := s.readFollows(ctx, &request.options)
-	if err != nil {
-		return err
-	}
-	counts, names := make([]count, len(request.Subjects)), make([][]string, len(request.Subjects))
-	find := func(i int) { counts[i], names[i] = s.findNames(ctx, request.Subjects[i], request.Merge) }
-	if request.Merge {
-		lookUpEach(len(counts), find)
-	} else {
-		for i := range counts {
-			find(i)
+	return r.answer(echo.MIMEApplicationJSON, func(s *index.Snapshot) ([]byte, error) {
+		if r.Merge {
+			r.survey()
 		}
-	}
-	snapshot := s.Index.Acquire()
-	defer snapshot.Release()
-	follows := snapshot.Circle(request.follows())
-	for i := range counts {
-		if err := ended(c); err != nil {
-			return err
+		follows, counts := s.Circle(r.follows()), make([]count, len(body.Subjects))
+		for i, written := range body.Subjects {
+			counts[i] = r.count(follows, written)
 		}
-		var tally index.Tally
-		if names[i] != nil {
-			tally = follows.Tally(names[i], "", 0)
-		}
-		counts[i].Count, counts[i].NetworkCount = tally.Count, new(tally.Among)
-	}
-	return reply.JSON(c, map[string][]count{"counts": counts})
+		return reply.Encode(map[string][]count{"counts": counts}, nil)
+	})
 }
 
-// findNames returns a row that lacks its numbers, and the keys to count. A bad subject has none.
-func (s *server) findNames(ctx context.Context, written string, merge bool) (count, []string) {
-	asked, err := s.findSubject(written)
+func (r *request) count(follows index.Circle, written string) count {
+	asked, err := findSubject(r.snapshot, written)
 	if err != nil {
-		return count{Subject: written, Error: err.Error()}, nil
+		return count{Subject: written, NetworkCount: new(0), Error: err.Error()}
 	}
-	names, err := s.names(ctx, asked.key, merge)
-	result := count{Subject: asked.spelling, Aliases: names[1:]}
+	names, err := r.names(asked.key, r.Merge)
+	tally := follows.Tally(names, "", 0)
+	result := count{Subject: asked.spelling, Aliases: names[1:], Count: tally.Count, NetworkCount: &tally.Among}
 	if err != nil {
 		result.Error = err.Error()
 	}
-	return result, names
+	return result
 }

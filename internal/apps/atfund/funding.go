@@ -1,13 +1,13 @@
 package atfund
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/index"
 	"endorsed/internal/web/reply"
 )
 
@@ -28,57 +28,45 @@ type dependents struct {
 }
 
 // funding gives a steward's funding details, and a page of those who depend on it.
-func (s *server) funding(c echo.Context) error {
-	asked, errSubject := s.subjectParam(c)
-	o, p, errParams := listParams(c)
-	after, errCursor := p.afterDID()
-	if err := cmp.Or(errSubject, errParams, errCursor); err != nil {
+func (r *request) funding() error {
+	if err := r.prepare(r.readPaging, r.checkAccountCursor); err != nil {
 		return err
 	}
-	ctx, cancel := lookupContext(c)
-	defer cancel()
-	err := s.readFollows(ctx, &o)
-	if err != nil {
-		return err
-	}
-	// Records are kept by DID, so a hostname is looked up even without merge.
-	names, err := s.names(ctx, asked.key, o.Merge || !isDID(asked.key))
-	if err != nil {
-		return reply.Problem(http.StatusBadGateway, "%v", err)
-	}
-	page := fundingPage{Subject: asked.spelling}
-	if i := slices.IndexFunc(names, isDID); i >= 0 {
-		page.DID = &names[i]
-	}
-	if !o.Merge {
-		names = names[:1]
-	}
-	page.Aliases = names[1:]
-	err = s.inTurn(c, func() {
-		snapshot := s.Index.Acquire()
-		defer snapshot.Release()
-		if page.DID != nil {
-			page.steward = readSteward(snapshot, *page.DID)
-		}
-		all := dependentsOf(snapshot, names)
-		page.Dependents, page.Cursor = pageOfDependents(all, after, p.limit)
-		if o.Viewer != "" {
-			page.Dependents.NetworkCount = new(countAmong(all, o.followed))
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return reply.JSON(c, page)
+	return r.answer(echo.MIMEApplicationJSON, func(s *index.Snapshot) ([]byte, error) { return reply.Encode(r.readFunding(s)) })
 }
 
-func pageOfDependents(all []string, after syntax.DID, limit int) (dependents, *string) {
-	start, found := slices.BinarySearch(all, string(after))
+func (r *request) readFunding(s *index.Snapshot) (page fundingPage, err error) {
+	asked, err := r.subjectParam()
+	if err != nil {
+		return page, err
+	}
+	// Records are kept by DID, so a hostname is looked up even without merge.
+	names, err := r.names(asked.key, r.Merge || !isDID(asked.key))
+	if err != nil {
+		return page, reply.Problem(http.StatusBadGateway, "%v", err)
+	}
+	if i := slices.IndexFunc(names, isDID); i >= 0 {
+		page.DID, page.steward = &names[i], readSteward(s, names[i])
+	}
+	if !r.Merge {
+		names = names[:1]
+	}
+	all := dependentsOf(s, names)
+	page.Subject, page.Aliases = asked.spelling, names[1:]
+	page.Dependents, page.Cursor = pageOfDependents(all, r.cursor, r.limit)
+	if r.Viewer != "" {
+		page.Dependents.NetworkCount = new(countAmong(all, r.followed))
+	}
+	return page, nil
+}
+
+func pageOfDependents(all []string, after string, limit int) (dependents, *string) {
+	start, found := slices.BinarySearch(all, after)
 	if found {
 		start++
 	}
 	end := min(start+limit, len(all))
-	dids := slices.Clone(all[start:end]) // or the reply would keep them all
+	dids := all[start:end]
 	return dependents{Count: len(all), DIDs: dids}, nextCursor(dids, end < len(all))
 }
 

@@ -1,7 +1,6 @@
 package atfund
 
 import (
-	"context"
 	"slices"
 
 	"github.com/bits-and-blooms/bitset"
@@ -10,16 +9,20 @@ import (
 )
 
 // A list is some subjects, each with a score that counts accounts. It offers every row that may be on a page.
-type list func(ctx context.Context, s *index.Snapshot, to *page, m merger)
+type list func(s *index.Snapshot, to *page, m merger)
 
 // everyone lists every subject, by all its endorsers.
-func everyone(ctx context.Context, s *index.Snapshot, to *page, m merger) {
+func everyone(s *index.Snapshot, to *page, m merger) {
 	for did, parts := range m.parts {
 		to.offer(rank{s.Circle(nil).Tally(parts, "", 0).Count, did}, nil)
 	}
 	enough := to.offered + to.limit + 1 // the rest come in order
-	for set := range s.SetsBelow(index.Ranked{Subject: to.after.Subject, Count: to.after.Score}) {
-		if to.offered == enough || ctx.Err() != nil {
+	sets := s.SetsBelow(index.Ranked{Subject: to.after.Subject, Count: to.after.Score})
+	if to.onlyHandles {
+		sets = s.SetsOfNames()
+	}
+	for set := range sets {
+		if to.offered == enough {
 			return
 		}
 		if m.group(set.Subject) == "" {
@@ -30,7 +33,7 @@ func everyone(ctx context.Context, s *index.Snapshot, to *page, m merger) {
 
 // among lists what some accounts endorse, by its endorsers among them.
 func among(accounts func() []string) list {
-	return func(ctx context.Context, s *index.Snapshot, to *page, m merger) {
+	return func(s *index.Snapshot, to *page, m merger) {
 		dids := accounts()
 		slices.Sort(dids)
 		dids = slices.Compact(dids)
@@ -39,9 +42,6 @@ func among(accounts func() []string) list {
 			merged[did] = new(bitset.BitSet)
 		}
 		for subject, places := range s.SetsAmong(dids) {
-			if ctx.Err() != nil {
-				return
-			}
 			endorsers := merged[m.group(subject)]
 			if endorsers == nil {
 				offerAmong(to, subject, dids, places)

@@ -1,7 +1,6 @@
 package atfund
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
@@ -24,20 +23,15 @@ type merger struct {
 	cut bool
 }
 
-// newMerger looks up the hostnames on a page of a list that has no other subjects.
-func (s *server) newMerger(ctx context.Context, hostnames *page) merger {
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout/2) // the rest is for the page's DIDs
-	defer cancel()
-	dids, failures := make([]string, len(hostnames.rows)), make([]error, len(hostnames.rows))
-	lookUpEach(len(dids), func(i int) { dids[i], _, failures[i] = s.identify(ctx, hostnames.rows[i].Subject) })
-
+// newMerger identifies the hostnames on a page of a list that has no other subjects.
+func (d *directory) newMerger(hostnames *page) merger {
 	m := merger{dids: map[string]string{}, parts: map[string][]string{}, failures: map[string]error{}, cut: hostnames.more()}
-	for i, r := range hostnames.rows {
-		if failures[i] != nil {
-			m.failures[r.Subject] = failures[i]
+	for _, r := range hostnames.rows {
+		did, _, err := d.identify(r.Subject)
+		if err != nil {
+			m.failures[r.Subject] = err
 			continue
 		}
-		did := dids[i]
 		m.dids[r.Subject] = did
 		if did == "" {
 			continue
@@ -70,7 +64,7 @@ func (m merger) doubt(subject string) error {
 		return nil
 	}
 	if err := m.failures[subject]; err != nil {
-		return fmt.Errorf("could not merge %s: %w", subject, err)
+		return err
 	}
 	return fmt.Errorf("could not merge %s: only the %d most endorsed hostnames of a list are looked up", subject, maxHostnames)
 }

@@ -3,15 +3,12 @@ package atfund
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/labstack/echo/v4"
 
-	"endorsed/internal/network"
 	"endorsed/internal/web/reply"
 )
 
@@ -25,39 +22,26 @@ type options struct {
 	followed []syntax.DID
 }
 
-// addParams fills in what a body left out.
-func (o *options) addParams(c echo.Context) error {
-	merge, err := reply.BoolParam(c, "merge")
-	o.Merge = o.Merge || merge
-	o.Viewer = cmp.Or(o.Viewer, c.QueryParam("viewer"))
+// readParams fills in from the URL what a body left out.
+func (r *request) readParams() error {
+	merge, err := reply.BoolParam(r, "merge")
+	r.Merge, r.Viewer = r.Merge || merge, cmp.Or(r.Viewer, r.QueryParam("viewer"))
 	return err
 }
 
-// paging is what every list takes.
-type paging struct {
-	limit  int
-	cursor string
+// readPaging does the same for a list.
+func (r *request) readPaging() (err error) {
+	r.cursor = cmp.Or(r.cursor, r.QueryParam("cursor"))
+	r.limit, err = reply.LimitParam(r)
+	return err
 }
 
-func pagingParams(c echo.Context) (paging, error) {
-	limit, err := reply.LimitParam(c)
-	return paging{limit, c.QueryParam("cursor")}, err
-}
-
-// listParams reads the URL of a route that gives a list.
-func listParams(c echo.Context) (o options, p paging, err error) {
-	p, errPaging := pagingParams(c)
-	errOptions := o.addParams(c)
-	return o, p, cmp.Or(errPaging, errOptions)
-}
-
-// afterDID reads the cursor of a list of accounts.
-func (p paging) afterDID() (syntax.DID, error) {
-	after, err := syntax.ParseDID(p.cursor)
-	if err != nil && p.cursor != "" {
-		return "", foreignCursor(p.cursor)
+// checkAccountCursor is for a list of accounts.
+func (r *request) checkAccountCursor() error {
+	if _, err := syntax.ParseDID(r.cursor); err != nil && r.cursor != "" {
+		return foreignCursor(r.cursor)
 	}
-	return after, nil
+	return nil
 }
 
 func foreignCursor(cursor string) error {
@@ -72,10 +56,10 @@ func nextCursor(page []string, more bool) *string {
 	return &page[len(page)-1]
 }
 
-func (s *server) subjectParam(c echo.Context) (subject, error) {
-	found, err := s.findSubject(c.QueryParam("subject"))
+func (r *request) subjectParam() (subject, error) {
+	found, err := findSubject(r.snapshot, r.QueryParam("subject"))
 	if err != nil {
-		return found, reply.BadRequest("subject %.100q: %v", c.QueryParam("subject"), err)
+		return found, reply.BadRequest("subject %.100q: %v", r.QueryParam("subject"), err)
 	}
 	return found, nil
 }
@@ -90,26 +74,46 @@ func parseAccount(name, text string) (syntax.AtIdentifier, error) {
 }
 
 // readFollows checks the listed follows, and asks the network for the viewer's.
-func (s *server) readFollows(ctx context.Context, o *options) error {
-	for i, did := range o.Follows {
+func (r *request) readFollows() error {
+	for i, did := range r.Follows {
 		// A full check of 20,000 would cost more than the answer, and a bad DID matches nobody.
 		if !isDID(did) {
 			return reply.BadRequest("follows[%d] %.100q is not a DID", i, did)
 		}
 	}
-	if o.Viewer == "" {
+	if r.Viewer == "" {
 		return nil
 	}
-	viewer, err := parseAccount("viewer", o.Viewer)
+	viewer, err := parseAccount("viewer", r.Viewer)
 	if err != nil {
 		return err
 	}
-	o.followed, err = s.Network.Follows(ctx, viewer)
-	switch {
-	case errors.Is(err, network.ErrNotFound):
-		return reply.Problem(http.StatusNotFound, "viewer %s: %v", viewer, err)
-	case err != nil:
+	r.followed, err = r.Network.Follows(ended, viewer)
+	if err == nil {
+		return nil
+	}
+	account, err := r.resolve("viewer", viewer)
+	if err == nil && viewer.IsHandle() { // Follows would resolve the DID, with all of its time
+		_, err = r.resolve("viewer", account.DID.AtIdentifier())
+	}
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(r.Request().Context(), followsTimeout)
+	defer cancel()
+	r.followed, err = r.Network.Follows(ctx, viewer)
+	if err != nil {
 		return reply.Problem(http.StatusBadGateway, "could not read the follows of %s: %v", viewer, err)
+	}
+	return nil
+}
+
+// prepare reads the URL, makes a route's own checks, and only then asks the network.
+func (r *request) prepare(checks ...func() error) error {
+	for _, step := range slices.Concat([]func() error{r.readParams}, checks, []func() error{r.readFollows}) {
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

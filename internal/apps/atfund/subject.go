@@ -30,10 +30,8 @@ func withoutAt(asked string) string {
 }
 
 // findSubject reads a subject as a query spells it.
-func (s *server) findSubject(asked string) (subject, error) {
-	snapshot := s.Index.Acquire()
-	defer snapshot.Release()
-	found, err := findKey(snapshot, withoutAt(asked))
+func findSubject(s *index.Snapshot, asked string) (subject, error) {
+	found, err := findKey(s, withoutAt(asked))
 	if withoutAt(found.spelling) != found.spelling {
 		found.spelling = "@" + found.spelling
 	}

@@ -3,6 +3,7 @@ package atfund
 import (
 	"github.com/labstack/echo/v4"
 
+	"endorsed/internal/index"
 	"endorsed/internal/web/reply"
 )
 
@@ -13,31 +14,12 @@ type topPage struct {
 	Cursor *string `json:"cursor,omitzero"`
 }
 
-func (s *server) mostEndorsed(c echo.Context) error {
-	o, p, err := listParams(c)
-	if err != nil {
+func (r *request) mostEndorsed() error {
+	if err := r.prepare(r.readPaging); err != nil {
 		return err
 	}
-	ctx, cancel := lookupContext(c)
-	defer cancel()
-	err = s.readFollows(ctx, &o)
-	if err != nil {
-		return err
-	}
-	snapshot := s.Index.Acquire()
-	defer snapshot.Release()
-	ranked, err := s.rank(ctx, c, snapshot, everyone, o.Merge, p)
-	if err != nil {
-		return err
-	}
-	page := topPage{Unmerged: ranked.unmerged, Cursor: ranked.cursor}
-	if o.Merge || o.Viewer != "" {
-		page.Subjects = ranked.counts(o)
-		return reply.JSON(c, page)
-	}
-	page.Subjects = make([]count, len(ranked.rows))
-	for i, r := range ranked.rows { // the score is all that there is to tell
-		page.Subjects[i] = count{Subject: r.Subject, Count: r.Score}
-	}
-	return reply.JSON(c, page)
+	return r.answer(echo.MIMEApplicationJSON, func(s *index.Snapshot) ([]byte, error) {
+		ranked, err := r.rank(everyone)
+		return reply.Encode(topPage{ranked.counts(s, r.options), ranked.unmerged, ranked.cursor}, err)
+	})
 }

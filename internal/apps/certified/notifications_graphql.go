@@ -133,8 +133,8 @@ func (s *inbox) markSeen(c *engine.Call, did syntax.DID) engine.Value {
 	case s.Sink == nil:
 		return engine.Fail(engine.Errorf(readOnly, "this server is a read-only replica"))
 	}
-	afforded := c.Spend(writeCost)
-	if !afforded {
+	c.EndTurn()
+	if !c.Spend(writeCost) {
 		return engine.Null
 	}
 	if err := s.Sink.Commit(c.Context, record.Progress{Mark: mark}); err != nil {

@@ -9,8 +9,10 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/app"
+	"endorsed/internal/base/fair"
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
+	"endorsed/internal/record"
 )
 
 // The methods that a service token may be minted for.
@@ -58,21 +60,30 @@ func (s *inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		challenge(w)
 		return
 	}
-	operation := s.endpoint.Read(w, r)
-	methods := []syntax.NSID{queryMethod}
-	// Where nothing will run, either token may learn why.
-	if operation.IsMutation() || !operation.Valid() {
-		methods = append(methods, markSeenMethod)
+	request, methods := engine.Read(w, r), []syntax.NSID{queryMethod}
+	err := fair.Work(r.Context(), func(turn *fair.Turn) error {
+		methods = methods[:1]
+		// Where nothing will run, either token may learn why.
+		if operation := s.endpoint.Prepare(turn, request); operation.IsMutation() || operation.Errors != nil {
+			methods = append(methods, markSeenMethod)
+		}
+		return nil
+	})
+	if err != nil {
+		engine.Refuse(w, r, http.StatusServiceUnavailable, engine.Busy(err))
+		return
 	}
 	did, err := s.Authenticate(r.Context(), token, methods...)
 	var outage interface{ Unavailable() bool }
 	switch {
+	case errors.Is(err, record.ErrOverAllowance):
+		engine.Refuse(w, r, http.StatusTooManyRequests, engine.Errorf(graphql.RateLimited, "%v", record.ErrOverAllowance))
 	case errors.As(err, &outage) && outage.Unavailable():
 		engine.Refuse(w, r, http.StatusServiceUnavailable, engine.Errorf(authUnavailable, "the token cannot be checked just now; try again"))
 	case err != nil:
 		challenge(w)
 	default:
-		operation.Respond(w, r, did)
+		s.endpoint.Respond(w, r, request, did)
 	}
 }
 

@@ -129,7 +129,8 @@ func (l ledger) addsNothing(e index.Entry) bool {
 		if byClaim(matched, e) < 0 || byClaim(other, e) < 0 && other.Text(terms) == agreed {
 			return true
 		}
-		if glance--; glance == 0 {
+		glance--
+		if glance == 0 {
 			break
 		}
 	}

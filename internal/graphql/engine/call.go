@@ -6,7 +6,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 )
 
 // A Call is an operation being run, as its resolvers see it.
@@ -18,7 +18,6 @@ type Call struct {
 	// Source is what Endpoint.Acquire gave this run.
 	Source Source
 
-	cancel    context.CancelFunc
 	operation *Operation
 	node      *node // being resolved
 	out       []byte
@@ -27,34 +26,41 @@ type Call struct {
 	errs      []*Error
 	fatal     *Error // ends the operation with no data
 
-	// rows is all that is spent. nextCheck is the size of the output at which to look at the limits again.
-	rows, nextCheck int
+	// spent begins with what others have spent of the same allowance. checked is the size of the output at the last look at the limits.
+	spent   Spent
+	checked int
+	// tight is set once the answer has proved too large, which makes its pages end early.
+	tight bool
+}
 
-	share   *budget.Share
-	granted int
+// Spent is how much of one allowance some runs have taken.
+type Spent struct{ rows, bytes int }
+
+// A Result is an answer. Without Data, its errors have ended the run.
+type Result struct {
+	JSON   []byte
+	Errors []*Error
+	Data   bool
+	Spent  Spent
 }
 
 var calls = sync.Pool{New: func() any { return new(Call) }}
 
-func newCall(ctx context.Context, o *Operation) *Call {
-	c := calls.Get().(*Call)
-	c.operation, c.share = o, budget.Of(ctx)
-	c.Context, c.cancel = context.WithTimeout(ctx, timeLimit)
-	return c
-}
-
-// reusable is false for a large buffer, which the next operation would hold uncounted.
-func (c *Call) reusable() bool {
+// Run runs a valid operation on what is left of an allowance, with root as the parent of its top fields.
+func (o *Operation) Run(root any, spent Spent) Result {
 	const pooledBytes = 96 << 10
-	return cap(c.out) <= pooledBytes
-}
-
-func (c *Call) release() {
-	c.cancel()
-	if c.reusable() {
+	c := calls.Get().(*Call)
+	c.Context, c.operation, c.spent = o.turn.Context, o, spent
+	c.execute(root)
+	result := Result{c.out, c.errs, c.fatal == nil, Spent{c.spent.rows, spent.bytes + len(c.out)}}
+	if cap(c.out) <= pooledBytes || cap(c.out) > 2*len(c.out) {
+		result.JSON = slices.Clone(c.out) // a slow reader must keep only the answer in memory
+	}
+	if cap(c.out) <= pooledBytes {
 		*c = Call{out: c.out, scratch: c.scratch, path: c.path[:0]}
 		calls.Put(c)
 	}
+	return result
 }
 
 // Built is a String that is built in the call's own buffer, and so is good only as a resolver's answer.
@@ -80,50 +86,41 @@ func (c *Call) Strings(texts []string) Value {
 
 // Spend charges the operation for work that a resolver is about to do. If it
 // reports false the operation is over, and the resolver should answer Null.
-func (c *Call) Spend(cost int) bool { return c.Visit(cost * rowsPerCost) }
+func (c *Call) Spend(cost int) bool { return c.charge(cost*rowsPerCost, cost*turnRowsPerCost) }
 
 // Visit is Spend for rows that are read one by one. It is cheap enough to call for each.
-func (c *Call) Visit(rows int) bool {
-	c.rows += rows
-	if c.rows/rowsPerCost > maxCost {
+func (c *Call) Visit(rows int) bool { return c.charge(rows, rows) }
+
+// EndTurn lets other operations run while this one waits for the store.
+func (c *Call) EndTurn() { c.operation.turn.End() }
+
+func (c *Call) charge(rows, ofTurn int) bool {
+	c.spent.rows += rows
+	switch {
+	case c.fatal != nil:
+	case c.spent.rows/rowsPerCost > maxCost:
 		c.fatal = Errorf(TooComplex, "the operation costs more than %d; ask for fewer lists or shorter ones, or narrow their filters", maxCost)
-	}
-	return c.inTime()
-}
-
-// makeRoom lets the output grow by half, so that it seldom has to ask or the output to move.
-func (c *Call) makeRoom() bool {
-	size := c.operation.size + c.operation.argumentBytes + len(c.out)
-	if size <= c.granted {
-		return c.fatal == nil
-	}
-	c.granted = size + len(c.out)/2
-	held := c.share.Cover(c.Context, c.granted)
-	if !held {
-		c.fatal = busy()
-		return false
-	}
-	c.out = slices.Grow(c.out, len(c.out)/2)
-	return c.fatal == nil
-}
-
-func (c *Call) inTime() bool {
-	if c.fatal == nil && c.Context.Err() != nil {
-		c.fatal = Errorf(timedOut, "the operation took more than %v", timeLimit)
+	case !c.operation.turn.Spend(ofTurn): // or else it has outgrown its turn, and will run again
+		c.fatal = Errorf(timedOut, "the operation took more than %v", fair.TimeLimit)
 	}
 	return c.fatal == nil
 }
+
+var errTooLarge = Errorf(responseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
+
+// room is how much the output may still grow.
+func (c *Call) room() int { return maxResponse - c.spent.bytes - len(c.out) }
 
 // withinLimits is cheap enough to ask after every value: it looks again only
 // when the output has grown a little.
 func (c *Call) withinLimits() bool {
-	return c.fatal == nil && (len(c.out) < c.nextCheck || c.check())
-}
-
-func (c *Call) check() bool {
-	c.nextCheck = len(c.out) + 2048
-	if len(c.out) > maxResponse {
-		c.fatal = Errorf(responseTooLarge, "the answer needs more than %d MiB; ask for fewer records", maxResponse>>20)
+	grown := len(c.out) - c.checked
+	if grown < 2048 {
+		return c.fatal == nil
 	}
-	return c.inTime() && c.makeRoom()
+	c.checked = len(c.out)
+	if c.fatal == nil && c.room() < 0 {
+		c.fatal = errTooLarge
+	}
+	return c.charge(0, grown/answerBytesPerRow)
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"strconv"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/vektah/gqlparser/v2/validator/core"
 	"github.com/vektah/gqlparser/v2/validator/rules"
 
+	"endorsed/internal/base/fair"
 	"endorsed/internal/base/lru"
 )
 
@@ -55,7 +55,7 @@ func intsFit(events *validator.Events, addError validator.AddErrFunc) {
 }
 
 // document finds the first schema that query is valid in, or what the first has against it.
-func (o *Operation) document(ctx context.Context, query string) (*document, []*Error) {
+func (o *Operation) document(query string) (*document, []*Error) {
 	e := o.endpoint
 	e.prepared.Do(func() { e.documents = lru.New[string, *document](cacheBytes) })
 	if doc, ok := e.documents.Get(query); ok {
@@ -66,9 +66,8 @@ func (o *Operation) document(ctx context.Context, query string) (*document, []*E
 	if refused != nil {
 		return nil, []*Error{refused}
 	}
-	held := o.grow(ctx, tokens*tokenBytes)
-	if !held {
-		return nil, []*Error{busy()}
+	if !o.turn.Spend(tokens * rowsPerToken) {
+		return nil, []*Error{Busy(fair.ErrBusy)}
 	}
 	var errs []*Error
 	for i, schema := range e.Schemas {

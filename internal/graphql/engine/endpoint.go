@@ -2,15 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"net/http"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 	"endorsed/internal/base/lru"
 )
 
@@ -35,41 +32,33 @@ type Source interface {
 	Release()
 }
 
-// An Operation is a request that has been read: ready to run, or else to be refused.
+// An Operation is a request that has been decoded in a turn: ready to run in it, or else to be refused.
 type Operation struct {
-	endpoint   *Endpoint
-	schema     *Schema
-	definition *ast.OperationDefinition
-	variables  Args
-	errs       []*Error
+	// Errors is nil if it can run.
+	Errors []*Error
 
+	endpoint      *Endpoint
+	turn          *fair.Turn
+	schema        *Schema
+	definition    *ast.OperationDefinition
+	variables     Args
 	argumentBytes int
-	size          int // of the request, decoded
 }
 
-// Read takes the operation from a POST's body, or from any other request's URL.
-func (e *Endpoint) Read(w http.ResponseWriter, r *http.Request) *Operation {
-	o := &Operation{endpoint: e}
-	req, err := o.readRequest(w, r)
+// Prepare decodes and validates a request.
+func (e *Endpoint) Prepare(turn *fair.Turn, sent Request) *Operation {
+	o := &Operation{endpoint: e, turn: turn}
+	req, err := sent.decode(turn)
 	if err == nil {
-		err = o.prepare(r.Context(), req)
-	}
-	if o.IsSubscription() {
-		err = Errorf(validationFailed, "a subscription needs a WebSocket: connect to /graphql/ws with the protocol graphql-transport-ws")
+		err = o.prepare(req)
 	}
 	if err != nil {
-		o.errs = []*Error{err}
+		o.Errors = []*Error{err}
 	}
 	return o
 }
 
-// grow makes room for more of the decoded request.
-func (o *Operation) grow(ctx context.Context, size int) bool {
-	o.size += size
-	return budget.Of(ctx).Work(ctx, o.size)
-}
-
-func (o *Operation) prepare(ctx context.Context, req request) (err *Error) {
+func (o *Operation) prepare(req request) (err *Error) {
 	if req.query == "" && req.persisted {
 		// On these very words Apollo's clients send the query, and no more hashes.
 		return Errorf(notPersisted, "PersistedQueryNotSupported")
@@ -78,7 +67,7 @@ func (o *Operation) prepare(ctx context.Context, req request) (err *Error) {
 		return refusal(BadRequest, "the request has no query")
 	}
 	var doc *document
-	doc, o.errs = o.document(ctx, req.query)
+	doc, o.Errors = o.document(req.query)
 	if doc == nil {
 		return nil
 	}
@@ -88,10 +77,6 @@ func (o *Operation) prepare(ctx context.Context, req request) (err *Error) {
 		return Errorf(BadInput, "operationName is needed unless the query has exactly one operation")
 	case o.definition == nil:
 		return Errorf(BadInput, "the query has no operation named %q", req.operationName)
-	}
-	held := o.grow(ctx, req.variableBytes())
-	if !held {
-		return busy()
 	}
 	o.variables, err = coerceVariables(o.schema.types, o.definition, req.variables)
 	return err
@@ -107,43 +92,34 @@ func (o *Operation) IsSubscription() bool {
 	return o.definition != nil && o.definition.Operation == ast.Subscription
 }
 
-// Valid reports whether the operation will run.
-func (o *Operation) Valid() bool { return o.errs == nil }
-
-// Respond runs the operation, with root as the parent of its top fields.
-func (o *Operation) Respond(w http.ResponseWriter, r *http.Request, root any) {
-	ctx, mediaType := r.Context(), negotiate(r)
-	invalid, failed := o.endpoint.errorStatuses(mediaType)
-	if !o.Valid() {
-		Refuse(w, r, cmp.Or(o.errs[0].status, invalid), o.errs...)
-		return
+// Respond runs a request, with root as the parent of its top fields.
+func (e *Endpoint) Respond(w http.ResponseWriter, r *http.Request, sent Request, root any) {
+	mediaType := negotiate(r)
+	invalid, failed := e.errorStatuses(mediaType)
+	var status int
+	err := fair.Answer(r.Context(), func(turn *fair.Turn) ([]byte, error) {
+		o := e.Prepare(turn, sent)
+		if o.IsSubscription() {
+			o.Errors = []*Error{Errorf(validationFailed, "a subscription needs a WebSocket: connect to /graphql/ws with the protocol graphql-transport-ws")}
+		}
+		result := Result{Errors: o.Errors}
+		if o.Errors == nil {
+			result = o.Run(root, Spent{})
+		}
+		switch {
+		case len(result.Errors) == 0:
+			status = http.StatusOK
+		case o.Errors != nil || result.Errors[0].status != 0:
+			status, result.JSON = cmp.Or(result.Errors[0].status, invalid), encodeRefusal(result.Errors)
+		default:
+			status = failed
+		}
+		return result.JSON, nil
+	}, func(answer []byte) error {
+		send(w, mediaType, status, answer)
+		return nil
+	})
+	if err != nil {
+		Refuse(w, r, http.StatusServiceUnavailable, Busy(err))
 	}
-	c := newCall(ctx, o)
-	c.execute(root)
-	// A slow reader must keep only the answer in memory, not a Call's larger buffers.
-	answer, errs := c.out, c.errs
-	switch {
-	case len(answer) <= bufferBytes:
-		buffer := buffers.Get().(*[bufferBytes]byte)
-		defer buffers.Put(buffer)
-		answer = append(buffer[:0], answer...)
-	case c.reusable():
-		answer = slices.Clone(answer)
-	}
-	c.release()
-	share := budget.Of(ctx)
-	refused := len(errs) > 0 && errs[0].Extensions.Code == ServerBusy
-	if refused || !share.Send(ctx, cap(answer)) {
-		share.Shed()
-		Refuse(w, r, http.StatusServiceUnavailable, busy())
-		return
-	}
-	if share.Counted() { // others may wait for this reader
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	}
-	status := http.StatusOK
-	if errs != nil {
-		status = failed
-	}
-	send(w, mediaType, status, answer)
 }

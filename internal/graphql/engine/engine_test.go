@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"endorsed/internal/base/fair"
+
 	"github.com/tidwall/gjson"
 )
 
@@ -63,7 +65,7 @@ func toy(t testing.TB) (e *Endpoint, data *source) {
 
 func post(e *Endpoint, w http.ResponseWriter, body string) {
 	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
-	e.Read(w, r).Respond(w, r, 0)
+	e.Respond(w, r, Read(w, r), 0)
 }
 
 func body(query, variables string) string {
@@ -151,7 +153,7 @@ func TestNullVariablesInAURLAreNone(t *testing.T) {
 	e, _ := toy(t)
 	w := httptest.NewRecorder()
 	r := httptest.NewRequest(http.MethodGet, "/?query={n}&variables=null", nil)
-	e.Read(w, r).Respond(w, r, 0)
+	e.Respond(w, r, Read(w, r), 0)
 	if got := w.Body.String(); got != `{"data":{"n":0}}` {
 		t.Errorf("got %s", got)
 	}
@@ -234,7 +236,7 @@ func TestTimeLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, _ := toy(t)
 		began := time.Now()
-		if got := outcome(e, body("{ n slow }", "")); got != "200 null QUERY_TIMEOUT" || time.Since(began) != timeLimit {
+		if got := outcome(e, body("{ n slow }", "")); got != "200 null QUERY_TIMEOUT" || time.Since(began) != fair.TimeLimit {
 			t.Errorf("got %s after %v", got, time.Since(began))
 		}
 	})

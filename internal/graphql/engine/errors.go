@@ -9,8 +9,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vektah/gqlparser/v2/gqlerror"
-
-	"endorsed/internal/base/budget"
 )
 
 // A Code tells clients what kind of error they met.
@@ -28,7 +26,7 @@ const (
 	TooComplex       Code = "QUERY_TOO_COMPLEX"
 	responseTooLarge Code = "RESPONSE_TOO_LARGE"
 	timedOut         Code = "QUERY_TIMEOUT"
-	ServerBusy       Code = "SERVER_BUSY"
+	serverBusy       Code = "SERVER_BUSY"
 	internal         Code = "INTERNAL_SERVER_ERROR"
 )
 
@@ -63,8 +61,9 @@ func refusal(code Code, format string, args ...any) *Error {
 	return e
 }
 
-func busy() *Error {
-	e := Errorf(ServerBusy, "%v", budget.ErrBusy)
+// Busy is the error of a request that may be tried again.
+func Busy(cause error) *Error {
+	e := Errorf(serverBusy, "%v", cause)
 	e.status = http.StatusServiceUnavailable
 	return e
 }

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/vektah/gqlparser/v2/ast"
 )
@@ -21,14 +23,20 @@ func (c *Call) execute(root any) {
 	c.Source = c.operation.endpoint.Acquire(c)
 	defer c.Source.Release()
 	c.out = append(c.out[:0], `{"data":`...)
-	c.complete(top, ast.NamedType(rootTypes[c.operation.definition.Operation], nil), Of(root))
+	start, rootType := c.mark(), ast.NamedType(rootTypes[c.operation.definition.Operation], nil)
+	c.complete(top, rootType, Of(root))
+	if c.fatal == errTooLarge {
+		c.tight = true
+		c.rewind(start)
+		c.complete(top, rootType, Of(root))
+	}
 	if err := c.Source.Err(); err != nil {
-		c.fatal = Errorf(ServerBusy, "%v; try again", err)
+		c.fatal = Busy(fmt.Errorf("%w; try again", err))
 	}
 	if c.fatal != nil {
 		c.out, c.errs = append(c.out[:0], `{"data":null`...), []*Error{c.fatal}
 	}
-	if c.errs != nil {
+	if len(c.errs) > 0 {
 		c.out = appendErrors(append(c.out, ','), c.errs)
 	}
 	c.out = append(c.out, '}')
@@ -46,13 +54,15 @@ func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
 		c.out = append(c.out, v.text...)
 		return true
 	case objectValue:
-		whole := c.object(c.operation.children(n, cmp.Or(v.text, t.NamedType)), v.ref)
-		if whole {
+		write := c.object
+		if c.tight {
+			write = c.fit
+		}
+		if write(c.operation.children(n, cmp.Or(v.text, t.NamedType)), v.ref) {
 			return true
 		}
 	case listValue:
-		whole := c.list(n, t.Elem, v.ref.(iter.Seq[Value]))
-		if whole {
+		if c.list(n, t.Elem, v.ref.(iter.Seq[Value])) {
 			return true
 		}
 	case failedValue:
@@ -75,13 +85,38 @@ func (c *Call) object(nodes []*node, parent any) bool {
 		}
 		c.out = append(append(append(c.out, '"'), n.key...), '"', ':')
 		c.node, c.Args, c.path = n, n.args, append(c.path[:depth], step{key: n.key})
-		completed := c.complete(n, n.of, n.resolve(c, parent))
-		if !completed || !c.withinLimits() {
+		if !c.complete(n, n.of, n.resolve(c, parent)) || !c.withinLimits() {
 			return false
 		}
 	}
 	c.out = append(c.out, '}')
 	return true
+}
+
+// A Page is an object that can do with fewer items. Shrink reports false if it has only one.
+type Page interface{ Shrink() bool }
+
+// fit is object, but writes a page again with fewer items until it takes at most half of the room that is left.
+// Writing all of it again keeps its cursors true, whichever end it is read from and wherever they are selected.
+func (c *Call) fit(nodes []*node, parent any) bool {
+	page, isPage := parent.(Page)
+	for start, room := c.mark(), c.room(); ; c.rewind(start) {
+		whole := c.object(nodes, parent)
+		tooLarge := c.fatal == errTooLarge || c.fatal == nil && c.room() < room/2
+		if !isPage || !tooLarge || !page.Shrink() {
+			return whole
+		}
+	}
+}
+
+// A mark is how far a call had come.
+type mark struct{ out, path, errs, rows int }
+
+func (c *Call) mark() mark { return mark{len(c.out), len(c.path), len(c.errs), c.spent.rows} }
+
+func (c *Call) rewind(to mark) {
+	c.out, c.path, c.errs = c.out[:to.out], c.path[:to.path], slices.Delete(c.errs, to.errs, len(c.errs))
+	c.checked, c.spent.rows, c.fatal = to.out, to.rows, nil
 }
 
 func (c *Call) list(n *node, of *ast.Type, items iter.Seq[Value]) bool {
@@ -92,8 +127,7 @@ func (c *Call) list(n *node, of *ast.Type, items iter.Seq[Value]) bool {
 			c.out = append(c.out, ',')
 		}
 		c.path = append(c.path[:depth], step{index: i})
-		completed := c.complete(n, of, item)
-		if !completed || !c.withinLimits() {
+		if !c.complete(n, of, item) || !c.withinLimits() {
 			return false
 		}
 		i++
@@ -103,7 +137,7 @@ func (c *Call) list(n *node, of *ast.Type, items iter.Seq[Value]) bool {
 }
 
 func (c *Call) report(n *node, err error) {
-	if !c.inTime() || len(c.errs) == maxErrors { // past the time limit, that is the cause
+	if !c.Visit(0) || len(c.errs) == maxErrors { // past the time limit, that is the cause
 		return
 	}
 	e := coded(BadInput, err)

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/lexer"
@@ -29,8 +28,14 @@ const (
 	maxResponse  = 8 << 20
 	maxErrors    = 20
 	maxMessage   = 500
-	timeLimit    = 5 * time.Second
-	writeTimeout = 15 * time.Second
+)
+
+// What takes the time of a row, for a turn. A cost is a tenth as much work as the limit takes it for.
+const (
+	requestBytesPerRow = 4
+	answerBytesPerRow  = 16
+	rowsPerToken       = 10
+	turnRowsPerCost    = rowsPerCost / 10
 )
 
 // countTokens refuses what would be too much for the parser. It leaves it to

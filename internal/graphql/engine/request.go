@@ -2,16 +2,14 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net/http"
-	"strings"
-	"sync"
+	"net/url"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 )
 
 type request struct {
@@ -21,49 +19,54 @@ type request struct {
 	persisted bool
 }
 
-// variableBytes is about the most that the variables take once they are decoded.
-func (r request) variableBytes() int {
-	const valueBytes, objectBytes = 32, 384
-	values, objects := strings.Count(r.variables.Raw, ","), strings.Count(r.variables.Raw, "{")
-	return min(values, maxNodes)*valueBytes + min(objects, maxNodes)*objectBytes
+// A Request is what a client sent, which takes little room until it is decoded.
+type Request struct {
+	// Body is a JSON object, unless url is set.
+	Body    []byte
+	url     *url.URL
+	refused *Error
 }
 
-// buffers has room for small bodies and answers.
-var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
-
-const bufferBytes = 20 << 10
-
-func (o *Operation) readRequest(w http.ResponseWriter, r *http.Request) (request, *Error) {
+// Read takes a POST's body, or any other request's URL.
+func Read(w http.ResponseWriter, r *http.Request) Request {
 	if r.Method != http.MethodPost {
-		params := r.URL.Query()
-		given := cmp.Or(params.Get("variables"), "null")
-		variables, ok := parseObject([]byte(given))
-		if !ok && given != "null" {
-			return request{}, refusal(BadRequest, "variables must be a JSON object")
-		}
-		persisted := gjson.Get(params.Get("extensions"), "persistedQuery").IsObject()
-		return request{params.Get("query"), params.Get("operationName"), variables, persisted}, nil
+		return Request{url: r.URL}
 	}
-	buffer := buffers.Get().(*[bufferBytes]byte)
-	defer buffers.Put(buffer)
-	body, err := budget.ReadBody(w, r, maxBody, buffer[:])
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return request{}, refusal(requestTooLarge, "the body is larger than %d MiB", maxBody>>20)
+	body, err := fair.ReadBody(w, r, maxBody)
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		return Request{refused: refusal(requestTooLarge, "the body is larger than %d MiB", maxBody>>20)}
+	case errors.Is(err, fair.ErrBusy):
+		return Request{refused: Busy(err)}
+	case err != nil:
+		return Request{refused: refusal(BadRequest, "the body must be a JSON object")}
 	}
-	if errors.Is(err, budget.ErrBusy) {
-		return request{}, busy()
-	}
-	if err != nil {
-		return request{}, refusal(BadRequest, "the body must be a JSON object")
-	}
-	return o.decode(r.Context(), body)
+	return Request{Body: body}
 }
 
-func (o *Operation) decode(ctx context.Context, body []byte) (request, *Error) {
-	held := o.grow(ctx, 3*len(body)) // as text, unescaped, and as the parser's source
-	if !held {
-		return request{}, busy()
+func (r Request) decode(turn *fair.Turn) (request, *Error) {
+	switch {
+	case r.refused != nil:
+		return request{}, r.refused
+	case r.url != nil:
+		return decodeURL(r.url.Query())
+	case !turn.Spend(len(r.Body) / requestBytesPerRow):
+		return request{}, Busy(fair.ErrBusy)
 	}
+	return decodeBody(r.Body)
+}
+
+func decodeURL(params url.Values) (request, *Error) {
+	given := cmp.Or(params.Get("variables"), "null")
+	variables, ok := parseObject([]byte(given))
+	if !ok && given != "null" {
+		return request{}, refusal(BadRequest, "variables must be a JSON object")
+	}
+	persisted := gjson.Get(params.Get("extensions"), "persistedQuery").IsObject()
+	return request{params.Get("query"), params.Get("operationName"), variables, persisted}, nil
+}
+
+func decodeBody(body []byte) (request, *Error) {
 	if jsontext.Value(body).Kind() == '[' {
 		return request{}, refusal(BadRequest, "the body is an array, and batching is not supported: send each operation in its own request")
 	}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 )
 
 // The media types of an answer. Under the second, which is GraphQL over HTTP's own,
@@ -43,13 +43,15 @@ func (e *Endpoint) errorStatuses(mediaType string) (invalid, failed int) {
 
 // Refuse answers with errors and no data.
 func Refuse(w http.ResponseWriter, r *http.Request, status int, errs ...*Error) {
-	if errs[0].Extensions.Code == ServerBusy {
-		w.Header().Set("Retry-After", budget.RetryAfter)
-	}
-	send(w, negotiate(r), status, append(appendErrors([]byte{'{'}, errs), '}'))
+	send(w, negotiate(r), status, encodeRefusal(errs))
 }
 
+func encodeRefusal(errs []*Error) []byte { return append(appendErrors([]byte{'{'}, errs), '}') }
+
 func send(w http.ResponseWriter, mediaType string, status int, body []byte) {
+	if status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", fair.RetryAfter)
+	}
 	w.Header().Add("Vary", "Accept")
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))

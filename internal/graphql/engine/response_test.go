@@ -10,7 +10,7 @@ import (
 func postAccepting(e *Endpoint, accept, body string) *httptest.ResponseRecorder {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
 	r.Header.Set("Accept", accept)
-	e.Read(w, r).Respond(w, r, 0)
+	e.Respond(w, r, Read(w, r), 0)
 	return w
 }
 

@@ -43,7 +43,7 @@ func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
 		after := func(at record.Position) changes.Reader {
 			place, err := changes.ParsePlace(at.String())
 			testkit.Must(t, err)
-			return feed.Reader(place, map[syntax.NSID]bool{world.Fund: true}, false)
+			return feed.Reader(t.Context(), place, map[syntax.NSID]bool{world.Fund: true}, false)
 		}
 		replica.Apply(nil, replica.Stage(nil), steps[0])
 		go func() {
@@ -56,7 +56,7 @@ func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
 		var page []changes.Change
 		for len(page) == 0 {
 			var wait <-chan struct{}
-			page, wait, err = reader.Next(t.Context())
+			page, wait, err = reader.Next()
 			testkit.Must(t, err)
 			if wait != nil {
 				<-wait
@@ -66,7 +66,7 @@ func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
 
 		for at, want := range map[record.Position]time.Duration{steps[4].Head.Position: time.Second, {Offset: 99999999999, Nonce: 1}: 0} {
 			began, reader := time.Now(), after(at)
-			if _, _, err := reader.Next(t.Context()); !errors.Is(err, changes.ErrTooOld) || time.Since(began) != want {
+			if _, _, err := reader.Next(); !errors.Is(err, changes.ErrTooOld) || time.Since(began) != want {
 				t.Errorf("%s, which never comes, gave %v after %v", at, err, time.Since(began))
 			}
 		}

@@ -27,6 +27,7 @@ type Feed struct {
 	index    *index.Index
 	logBytes uint64
 	births   births
+	scans    *lru.Cache[scanStart, *scan]
 
 	mu     sync.Mutex // held while a commit is decoded, which the other readers then find cached
 	recent *lru.Cache[record.Position, commit]
@@ -52,7 +53,7 @@ func (c commit) after(step int) Place {
 
 // New returns the feed of an index whose log keeps so many bytes.
 func New(x *index.Index, logBytes uint64) *Feed {
-	return &Feed{index: x, logBytes: logBytes, recent: lru.New[record.Position, commit](cacheBytes)}
+	return &Feed{index: x, logBytes: logBytes, recent: lru.New[record.Position, commit](cacheBytes), scans: lru.New[scanStart, *scan](cacheBytes)}
 }
 
 // Now returns the place after all that the index holds.

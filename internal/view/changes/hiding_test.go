@@ -1,6 +1,7 @@
 package changes_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,9 +29,9 @@ func newPlainCopy(w *world.World) *plainCopy { return &plainCopy{w, "0-0", map[s
 func (c *plainCopy) read(most int) {
 	place, err := changes.ParsePlace(c.id)
 	testkit.Must(c.T, err)
-	reader := c.Changes().Reader(place, map[syntax.NSID]bool{world.Fund: true}, false)
+	reader := c.Changes().Reader(context.Background(), place, map[syntax.NSID]bool{world.Fund: true}, false)
 	for {
-		page, wait, err := reader.Next(c.T.Context())
+		page, wait, err := reader.Next()
 		testkit.Must(c.T, err)
 		for _, change := range page {
 			if most == 0 {
@@ -127,8 +128,8 @@ func TestALoggedDeleteWithAWholeBodyAndNoCauseIsToldAsAnyOther(t *testing.T) {
 	}})
 	testkit.Must(t, err)
 	testkit.Must(t, w.CatchUp(t.Context()))
-	reader := w.Changes().Reader(from, map[syntax.NSID]bool{world.Follow: true}, false)
-	page, _, err := reader.Next(t.Context())
+	reader := w.Changes().Reader(context.Background(), from, map[syntax.NSID]bool{world.Follow: true}, false)
+	page, _, err := reader.Next()
 	testkit.Must(t, err)
 	testkit.Equal(t, "the cause", page[0].Cause, record.AuthorDeleted)
 	want := fmt.Sprintf(`{"$type":%q,"createdAt":%q,"subject":%q}`, world.Follow, world.Stamp(world.Start), world.Birch)

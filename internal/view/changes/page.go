@@ -2,16 +2,14 @@ package changes
 
 import (
 	"iter"
+	"weak"
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
-// pageBytes bounds a page, but for its last change. Whatever is looked at takes lookBytes of it, so a page also ends in time.
-const (
-	pageBytes = 256 << 10
-	lookBytes = 64
-)
+// lookBytes is what anything that is looked at takes of a page, which thus also ends in time.
+const lookBytes = 64
 
 // perScan is how many bookmarks a walk takes from one scan of its candidates.
 var perScan = 32 << 10
@@ -24,10 +22,10 @@ type page struct {
 	room    int
 }
 
-// events makes a page of the plain feed. A commit's own events are bounded, and all go into one.
+// events makes a page of the plain feed.
 func (p *page) events(c commit) {
 	p.step(c)
-	for p.Place.steps > 0 && (p.room > 0 || p.Place.steps < len(c.events)) {
+	for p.Place.steps > 0 && p.room > 0 {
 		p.step(c)
 	}
 }
@@ -58,8 +56,7 @@ func (p *page) step(c commit) {
 	if !ended {
 		return
 	}
-	p.Place = c.after(step)
-	p.Shed()
+	p.Place, p.ahead = c.after(step), weak.Pointer[scan]{}
 	if len(p.changes) > given {
 		p.changes[len(p.changes)-1].Place = p.Place
 	}
@@ -114,16 +111,9 @@ func (p *page) show(did string, now moment) (ended bool) {
 	})
 }
 
-// walkRepo walks through an account's rows in the wanted collections.
+// walkRepo walks through an account's rows.
 func (p *page) walkRepo(did string, visit func(index.Entry)) (ended bool) {
-	wanted := func(yield func(index.Entry) bool) {
-		for e := range p.index.Authored(did) {
-			if p.wanted[e.Collection().NSID] && !yield(e) {
-				return
-			}
-		}
-	}
-	return p.walk(func(int) iter.Seq[index.Entry] { return p.byKey(wanted) }, 0, visit)
+	return p.walk(func(int) iter.Seq[index.Entry] { return p.byKey(p.index.Authored(did)) }, 0, visit)
 }
 
 // walk visits the entries at each depth until the page is full. The reader's place says how far
@@ -139,29 +129,59 @@ func (p *page) walk(lists func(depth int) iter.Seq[index.Entry], deepest int, vi
 			w.after, p.room = e.URI(), p.room-lookBytes
 			visit(e)
 		}
-		p.Shed()
+		p.ahead = weak.Pointer[scan]{}
 		if w.depth >= deepest {
 			return true
 		}
 	}
 }
 
-// byKey makes a list for walk of candidates that come in no order. It keeps bookmarks between pages, since a scan reads them all.
+// A scan has the next records of a walk, and says whether they are the last at its depth.
+type scan struct {
+	bookmarks []index.Bookmark
+	last      bool
+}
+
+// A scanStart is the same for all who are at one point of one feed.
+type scanStart struct {
+	Place
+	records bool
+}
+
+// byKey makes a list for walk of candidates that come in no order. A scan reads them all, so the
+// feed keeps the latest ones for all its readers, who then hold nothing between pages.
 func (p *page) byKey(candidates iter.Seq[index.Entry]) iter.Seq[index.Entry] {
 	return func(yield func(index.Entry) bool) {
-		for {
-			for ; p.taken < len(p.ahead); p.taken++ {
-				if e := p.index.At(p.ahead[p.taken]); e.Exists() && !yield(e) {
+		for ahead := p.ahead.Value(); p.index.Err() == nil; {
+			if ahead == nil || p.taken == len(ahead.bookmarks) && !ahead.last {
+				ahead = p.scan(candidates, ahead)
+				p.ahead, p.taken = weak.Make(ahead), 0
+			}
+			for ; p.taken < len(ahead.bookmarks); p.taken++ {
+				if e := p.index.At(ahead.bookmarks[p.taken]); e.Exists() && !yield(e) {
 					return
 				}
 			}
-			if p.drained || p.index.Err() != nil {
+			if ahead.last {
 				return
 			}
-			p.ahead, p.drained = index.NextByKey(candidates, p.Place.walk.after, perScan)
-			p.taken = 0
 		}
 	}
+}
+
+// scan never returns the one that is used up, as it might if all its rows have been dropped.
+func (p *page) scan(candidates iter.Seq[index.Entry], usedUp *scan) *scan {
+	const scanBytes, bookmarkBytes = 512, 8
+	start := scanStart{p.Place, p.Records}
+	s, kept := p.feed.scans.Get(start)
+	if !kept || s == usedUp {
+		s = new(scan)
+		s.bookmarks, s.last = index.NextByKey(candidates, start.walk.after, perScan)
+		if p.index.Err() == nil {
+			p.feed.scans.Add(start, s, scanBytes+bookmarkBytes*len(s.bookmarks))
+		}
+	}
+	return s
 }
 
 func creation(e index.Entry) record.Event {
@@ -184,6 +204,6 @@ func (p *page) add(c Change) {
 	if p.wanted[c.Collection()] {
 		c.Place = p.Place
 		p.changes = append(p.changes, c)
-		p.room -= c.Size()
+		p.room -= c.size()
 	}
 }

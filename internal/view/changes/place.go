@@ -24,6 +24,9 @@ type walk struct {
 	after string
 }
 
+// Beyond reports whether p is in a later commit than another place.
+func (p Place) Beyond(other Place) bool { return p.commit.Offset > other.commit.Offset }
+
 // InSnapshot reports whether a snapshot has yet to end.
 func (p Place) InSnapshot() bool { return p.walk.begun && p.steps == 0 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"time"
+	"weak"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -20,8 +21,8 @@ type Change struct {
 	Record string
 }
 
-// Size is about the bytes that a change holds.
-func (c Change) Size() int {
+// size is about the bytes that a change holds.
+func (c Change) size() int {
 	const eventBytes = 384
 	return eventBytes + len(c.URI) + len(c.Subject) + len(c.Removed) + len(c.Record)
 }
@@ -31,33 +32,27 @@ type Reader struct {
 	Place Place
 	// Records chooses the feed of records.
 	Records bool
+	// PageBytes bounds a page, but for its last change.
+	PageBytes int
 
 	feed   *Feed
 	wanted map[syntax.NSID]bool
-	// The rest only spares work. ahead has the next records of a walk, of which it has taken some.
-	// drained says that they are the last at its depth.
-	ahead   []index.Bookmark
-	taken   int
-	drained bool
+	// The rest only spares work. ahead has the next records of a walk while the feed keeps them, of which the reader has taken some.
+	ahead weak.Pointer[scan]
+	taken int
 }
 
 // Reader returns one that begins after a place. Only the feed of records has snapshots.
-func (f *Feed) Reader(after Place, wanted map[syntax.NSID]bool, records bool) Reader {
-	return Reader{Place: after, Records: records || after.InSnapshot(), feed: f, wanted: wanted}
+// It waits a moment for a place that may come from a process which was ahead of this one.
+func (f *Feed) Reader(ctx context.Context, after Place, wanted map[syntax.NSID]bool, records bool) Reader {
+	f.await(ctx, after.commit)
+	return Reader{Place: after, Records: records || after.InSnapshot(), PageBytes: 256 << 10, feed: f, wanted: wanted}
 }
-
-const bookmarkBytes = 8
-
-// Size is about the bytes that a reader holds.
-func (r *Reader) Size() int { return len(r.ahead) * bookmarkBytes }
-
-// Shed gives up those bytes, at the price of a scan.
-func (r *Reader) Shed() { r.ahead, r.taken, r.drained = nil, 0, false }
 
 // Next moves on, and returns the changes that it passed: in the plain feed, some or all of one commit.
 // At the end of the feed it returns a channel that closes when there may be more. After an error, the reader is of no use.
-func (r *Reader) Next(ctx context.Context) (changes []Change, wait <-chan struct{}, err error) {
-	head, moved := r.feed.await(ctx, r.Place.commit)
+func (r *Reader) Next() (changes []Change, wait <-chan struct{}, err error) {
+	head, moved := r.feed.index.Head()
 	switch {
 	case r.feed.index.Err() != nil:
 		return nil, nil, index.ErrDamaged
@@ -81,7 +76,7 @@ func (r *Reader) page(withBirths bool) ([]Change, error) {
 		r.feed.births.Lock()
 		defer r.feed.births.Unlock()
 	}
-	p := &page{Reader: r, index: r.feed.index.Acquire(), room: pageBytes}
+	p := &page{Reader: r, index: r.feed.index.Acquire(), room: r.PageBytes}
 	defer p.index.Release()
 	err := p.fill(withBirths)
 	return p.changes, cmp.Or(p.index.Err(), err)
@@ -90,22 +85,16 @@ func (r *Reader) page(withBirths bool) ([]Change, error) {
 // followerLag is how long a commit of another process may take to arrive.
 const followerLag = time.Second
 
-// await returns the head, once that has reached a reader who may come from a process that was ahead of this one.
-func (f *Feed) await(ctx context.Context, at record.Position) (head record.Position, moved <-chan struct{}) {
-	head, moved = f.index.Head()
-	if at.Offset <= head.Offset || at.Offset > head.Offset+f.logBytes {
-		return head, moved
-	}
+func (f *Feed) await(ctx context.Context, at record.Position) {
 	ctx, cancel := context.WithTimeout(ctx, followerLag)
 	defer cancel()
-	for head.Offset < at.Offset && ctx.Err() == nil {
+	for head, moved := f.index.Head(); head.Offset < at.Offset && at.Offset <= head.Offset+f.logBytes; head, moved = f.index.Head() {
 		select {
 		case <-moved:
-			head, moved = f.index.Head()
 		case <-ctx.Done():
+			return
 		}
 	}
-	return head, moved
 }
 
 func (p *page) fill(withBirths bool) error {

@@ -48,9 +48,9 @@ func (m *mirror) read(most int) {
 	for _, nsid := range m.Catalog.Streamed() {
 		wanted[nsid] = true
 	}
-	reader := m.Changes().Reader(place, wanted, true)
+	reader := m.Changes().Reader(m.T.Context(), place, wanted, true)
 	for {
-		page, wait, err := reader.Next(m.T.Context())
+		page, wait, err := reader.Next()
 		testkit.Must(m.T, err)
 		for _, c := range page {
 			if most == 0 {

@@ -30,6 +30,8 @@ const relapse = time.Second
 type Loop struct {
 	// Doing names the activity in the log.
 	Doing string
+	// Wake, if set, ends a pause early.
+	Wake chan struct{}
 
 	trouble   atomic.Pointer[Trouble]
 	pauses    *backoff.ExponentialBackOff
@@ -58,6 +60,7 @@ func (l *Loop) Do(ctx context.Context, try func() error) error {
 		}
 		select {
 		case <-time.After(l.failed(err)):
+		case <-l.Wake:
 		case <-ctx.Done():
 			return err
 		}

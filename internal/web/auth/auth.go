@@ -18,6 +18,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/base/fair"
 	"endorsed/internal/base/lru"
 )
 
@@ -38,6 +39,8 @@ type Verifier struct {
 	Directory identity.Directory
 	// Claim reports whether this is the first use of name within ttl, in any process.
 	Claim func(ctx context.Context, name string, ttl time.Duration) (first bool, err error)
+	// Charge, if set, may refuse an account the store command that a Claim costs.
+	Charge func(syntax.DID) error
 	// Now is time.Now if nil.
 	Now func() time.Time
 
@@ -62,12 +65,17 @@ func (v *Verifier) Verify(ctx context.Context, bearer string, lxm ...syntax.NSID
 	if err := t.check(v.ServiceDID, lxm, v.now()); err != nil {
 		return "", err
 	}
-	err = v.checkSignature(ctx, t)
+	resolving, cancel := context.WithTimeout(ctx, fair.LookupTime)
+	defer cancel()
+	err = v.checkSignature(resolving, t)
 	if errors.Is(err, errSignature) { // the key may have been rotated, or another request may be refetching it
 		err = v.refresh(ctx, t.issuer)
 		if err == nil {
-			err = v.checkSignature(ctx, t)
+			err = v.checkSignature(resolving, t)
 		}
+	}
+	if err == nil && v.Charge != nil {
+		err = v.Charge(t.issuer)
 	}
 	if err != nil {
 		return "", err

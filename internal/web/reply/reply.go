@@ -16,7 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 )
 
 // Encoding lets a stranger's text be other than UTF-8, as that must not fail a reply.
@@ -35,21 +35,26 @@ func BadRequest(format string, args ...any) error {
 	return Problem(http.StatusBadRequest, format, args...)
 }
 
-// Busy is the Problem of a request that the budget has no room for.
-func Busy(c echo.Context) error {
-	c.Response().Header().Set(echo.HeaderCacheControl, "no-store") // in place of what the route meant for its answer
-	c.Response().Header().Set(echo.HeaderRetryAfter, budget.RetryAfter)
-	return Problem(http.StatusServiceUnavailable, "%v", budget.ErrBusy)
+// Refusal returns an error as a Problem, or nil if it is none. A busy server's also says when to try again.
+func Refusal(c echo.Context, err error) *echo.HTTPError {
+	if errors.Is(err, fair.ErrBusy) {
+		c.Response().Header().Set(echo.HeaderCacheControl, "no-store") // in place of what the route meant for its answer
+		c.Response().Header().Set(echo.HeaderRetryAfter, fair.RetryAfter)
+		return echo.NewHTTPError(http.StatusServiceUnavailable, err.Error())
+	}
+	problem, _ := errors.AsType[*echo.HTTPError](err)
+	return problem
 }
 
 // Failure gives every failure the XRPC shape: a name and a sentence.
 func Failure(err error, c echo.Context) {
-	failure := &echo.HTTPError{Code: http.StatusInternalServerError, Message: "the request failed; the daemon's log says why"}
-	if !errors.As(err, &failure) && !c.Response().Committed {
-		slog.Error("request failed", "route", c.Path(), "error", err)
-	}
 	if c.Response().Committed {
 		return
+	}
+	failure := Refusal(c, err)
+	if failure == nil {
+		slog.Error("request failed", "route", c.Path(), "error", err)
+		failure = echo.NewHTTPError(http.StatusInternalServerError, "the request failed; the daemon's log says why")
 	}
 	body, _ := json.Marshal(struct {
 		Error   string `json:"error"`
@@ -58,13 +63,27 @@ func Failure(err error, c echo.Context) {
 	_ = c.JSONBlob(failure.Code, append(body, '\n'))
 }
 
-// JSON answers with a value.
+// JSON answers at once with a value that is small, or an admin's.
 func JSON[T any](c echo.Context, value T) error {
-	body, err := json.Marshal(value, Encoding)
+	body, err := Encode(value, nil)
 	if err != nil {
 		return err
 	}
-	return Tagged(c, echo.MIMEApplicationJSON, append(body, '\n'))
+	return Tagged(c, echo.MIMEApplicationJSON, body)
+}
+
+// Encode gives the body for a value, unless there is an error.
+func Encode[T any](value T, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	body, err := json.Marshal(value, Encoding)
+	return append(body, '\n'), err
+}
+
+// InTurn answers with what work makes in a turn. See fair.Answer.
+func InTurn(c echo.Context, contentType string, work func(*fair.Turn) ([]byte, error)) error {
+	return fair.Answer(c.Request().Context(), work, func(body []byte) error { return Tagged(c, contentType, body) })
 }
 
 // Tagged sends a body under an ETag of its content, so every replica gives the same one.
@@ -80,12 +99,6 @@ func Tagged(c echo.Context, contentType string, body []byte) error {
 		if held := c.Request().Header.Get("If-None-Match"); held == "*" || strings.Contains(held, tag) {
 			return c.NoContent(http.StatusNotModified)
 		}
-	}
-	ctx := c.Request().Context()
-	held := budget.Of(ctx).Send(ctx, len(body))
-	if !held {
-		header.Del("ETag")
-		return Busy(c)
 	}
 	return c.Blob(http.StatusOK, contentType, body)
 }

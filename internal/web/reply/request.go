@@ -1,7 +1,6 @@
 package reply
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"strconv"
@@ -10,7 +9,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/tidwall/gjson"
 
-	"endorsed/internal/base/budget"
+	"endorsed/internal/base/fair"
 )
 
 // MaxBodyBytes is the limit on a JSON body.
@@ -21,21 +20,20 @@ type ListLimits map[string]int64
 
 // ReadJSON decodes the request's body, and refuses a misspelled member instead of ignoring it.
 func ReadJSON[T any](c echo.Context, into *T, limits ListLimits) error {
-	body, err := budget.ReadBody(c.Response().Writer, c.Request(), MaxBodyBytes, nil)
-	if err == nil {
-		err = makeRoom(c.Request().Context(), body, limits)
+	body, err := fair.ReadBody(c.Response().Writer, c.Request(), MaxBodyBytes)
+	for name, limit := range limits { // before anything is decoded: a list of empty items takes fifty times its size
+		if items := gjson.GetBytes(body, name+".#").Int(); err == nil && items > limit {
+			return BadRequest("%s has %d items; the limit is %d", name, items, limit)
+		}
 	}
 	if err == nil {
 		err = json.Unmarshal(body, into, json.RejectUnknownMembers(true))
 	}
-	var refusal *echo.HTTPError
 	var tooLarge *http.MaxBytesError
 	var misfit *json.SemanticError
 	switch {
-	case err == nil, errors.As(err, &refusal):
+	case err == nil, errors.Is(err, fair.ErrBusy):
 		return err
-	case errors.Is(err, budget.ErrBusy):
-		return Busy(c)
 	case errors.As(err, &tooLarge):
 		return Problem(http.StatusRequestEntityTooLarge, "the body is over %d bytes", MaxBodyBytes)
 	case errors.Is(err, json.ErrUnknownName) && errors.As(err, &misfit):
@@ -44,24 +42,6 @@ func ReadJSON[T any](c echo.Context, into *T, limits ListLimits) error {
 		return BadRequest("the body has the wrong type of value at %.100q", misfit.JSONPointer)
 	}
 	return BadRequest("the body is not valid JSON: %.200v", err)
-}
-
-// makeRoom counts before anything is decoded: a list of empty items takes fifty times its size.
-func makeRoom(ctx context.Context, body []byte, limits ListLimits) error {
-	const itemBytes = 64
-	size := 3 * len(body) // itself, its strings, and an answer that may repeat them
-	for name, limit := range limits {
-		items := gjson.GetBytes(body, name+".#").Int()
-		if items > limit {
-			return BadRequest("%s has %d items; the limit is %d", name, items, limit)
-		}
-		size += int(items) * itemBytes
-	}
-	held := budget.Of(ctx).Work(ctx, size)
-	if !held {
-		return budget.ErrBusy
-	}
-	return nil
 }
 
 // The sizes of a page.

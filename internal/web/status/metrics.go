@@ -43,6 +43,9 @@ func (r Report) measure() *readings {
 	m.gauge("complete", "Whether /health says complete.", oneIf(r.Complete), nil)
 	m.gauge("repos_unread", "Repos that are yet to be read.", float64(r.Unread), nil)
 	m.gauge("repos_unavailable", "Repos that have failed for a day, or whose DIDs are gone.", float64(r.Unavailable), nil)
+	for limit, count := range map[string]int{"delayed": r.Limited.Delayed, "size": r.Limited.OverSize, "allowance": r.Limited.OverAllowance} {
+		m.gauge("limited_accounts", "Accounts that a limit on authors holds back.", float64(count), labels{"limit": limit})
+	}
 	if r.LagSeconds != nil {
 		m.gauge("lag_seconds", "How far the cursor is behind the clock.", *r.LagSeconds, nil)
 		m.gauge("cursor_timestamp_seconds", "The time up to which the stream is dealt with.", float64(r.Cursor)/1e6, nil)

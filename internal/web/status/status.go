@@ -33,6 +33,7 @@ type Health struct {
 
 	Labelers map[syntax.DID]collector.Status `json:"labelers,omitempty"`
 	Skipped  map[skip.Cause]int64            `json:"skipped"`
+	Limited  record.Limited                  `json:"limitedAccounts"`
 	// Unfollowed has the collections that are served here, and that the store's daemon leaves out.
 	Unfollowed []syntax.NSID `json:"unfollowed,omitempty"`
 }
@@ -76,7 +77,7 @@ func Of(source Source, stream collector.Status, repairs Repairs) Health {
 	v := source.Vitals()
 	h := Health{
 		Status: "ok", Ready: v.Ready, Repos: v.Repos, Cursor: v.Cursor, Stream: stream,
-		Store: source.Status(), Skipped: source.Skipped(), Unfollowed: v.Unfollowed,
+		Store: source.Status(), Skipped: source.Skipped(), Limited: v.Limited, Unfollowed: v.Unfollowed,
 	}
 	h.Store.Reason = WithoutAddresses(h.Store.Reason)
 	if v.Superseded {

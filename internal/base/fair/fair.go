@@ -1,0 +1,187 @@
+// Package fair shares out what requests compete for. Each resource has a fixed size, and one client
+// gets at most a quarter of it. A request takes them in the order in which they are declared, so no
+// two wait for each other. A context that has not entered a Gate has no limits.
+package fair
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"endorsed/internal/base/lru"
+)
+
+// A Resource is something that clients share.
+type Resource int
+
+// The resources.
+const (
+	Readers       Resource = iota // of the change feed, by either route
+	Uploads                       // the bytes of large bodies and messages
+	Subscriptions                 // the bytes of their text
+	Lookups                       // requests that wait for the network
+	cheapTurns
+	costlyTurns
+	answers // the bytes of large ones, until their clients have taken them
+	resources
+)
+
+const (
+	quarters = 4
+	// small is the most that a body or an answer takes uncounted. The limit on connections bounds the sum.
+	small = 24 << 10
+	// patience is how long a request waits for a resource.
+	patience = 10 * time.Second
+	// The names that requests may have looked up: in a second, and at once.
+	lookupRate, lookupBurst = 100, 1000
+	// trackedClients bounds the memory of their rates.
+	trackedClients = 4096
+)
+
+var sizes = [resources]int64{
+	Readers: 1000, Uploads: 8 << 20, Subscriptions: 16 << 20, Lookups: 32,
+	cheapTurns: quarters * int64(runtime.GOMAXPROCS(0)), costlyTurns: quarters, answers: 32 << 20,
+}
+
+// LookupTime is the longest that a request waits for names to be resolved, which leaves it time to answer within two seconds.
+const LookupTime = 1800 * time.Millisecond
+
+// RetryAfter is that header's value in a refusal.
+const RetryAfter = "3"
+
+// ErrBusy is the cause of a refusal, in words for the client.
+var ErrBusy = errors.New("the server is busy, or this address has its whole share of it; try again")
+
+// A stock has some of each resource.
+type stock [resources]*semaphore.Weighted
+
+func newStock(divisor int64) (s stock) {
+	for r, size := range sizes {
+		s[r] = semaphore.NewWeighted(size / divisor)
+	}
+	return s
+}
+
+// A Gate is one server's resources.
+type Gate struct {
+	all     stock
+	lookups *rate.Limiter
+	rates   *lru.Cache[netip.Prefix, *rate.Limiter] // each client's part of lookups
+
+	mu      sync.Mutex
+	clients map[netip.Prefix]*client // those with requests under way
+}
+
+type client struct {
+	quarter  stock
+	requests int
+}
+
+// NewGate returns one with nothing taken.
+func NewGate() *Gate {
+	return &Gate{
+		all: newStock(1), lookups: rate.NewLimiter(lookupRate, lookupBurst),
+		rates: lru.New[netip.Prefix, *rate.Limiter](trackedClients), clients: map[netip.Prefix]*client{},
+	}
+}
+
+// A request belongs to one goroutine, as far as Hold goes.
+type request struct {
+	gate    *Gate
+	address netip.Prefix
+	stocks  []*stock // its client's quarter comes first, so that no more than that waits among the others
+	held    []func()
+}
+
+type contextKey struct{}
+
+// Enter begins a client's request, and leave ends it. An exempt client may have more than a quarter.
+func (g *Gate) Enter(ctx context.Context, address netip.Prefix, exempt bool) (_ context.Context, leave func()) {
+	r := &request{gate: g, stocks: []*stock{&g.all}}
+	if !exempt {
+		r.address, r.stocks = address, []*stock{&g.count(address, +1).quarter, &g.all}
+		r.held = append(r.held, func() { g.count(address, -1) })
+	}
+	return context.WithValue(ctx, contextKey{}, r), func() {
+		for _, give := range r.held {
+			give()
+		}
+	}
+}
+
+func (g *Gate) count(address netip.Prefix, change int) *client {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c := g.clients[address]
+	if c == nil {
+		c = &client{quarter: newStock(quarters)}
+		g.clients[address] = c
+	}
+	c.requests += change
+	if c.requests == 0 {
+		delete(g.clients, address)
+	}
+	return c
+}
+
+// AwaitReaders returns when there are none, or ctx ends.
+func (g *Gate) AwaitReaders(ctx context.Context) { _ = g.all[Readers].Acquire(ctx, sizes[Readers]) }
+
+// Take takes some of a resource, or fails with ErrBusy. Only with wait does it join a queue. Calling give again, or after a failure, does nothing.
+func Take(ctx context.Context, resource Resource, amount int, wait bool) (give func(), err error) {
+	r, limited := ctx.Value(contextKey{}).(*request)
+	if !limited {
+		return func() {}, nil
+	}
+	n, taken := min(int64(amount), sizes[resource]/quarters), 0
+	give = func() {
+		for ; taken > 0; taken-- {
+			r.stocks[taken-1][resource].Release(n)
+		}
+	}
+	for ; taken < len(r.stocks); taken++ {
+		if from := r.stocks[taken][resource]; !from.TryAcquire(n) && (!wait || !await(ctx, from, n)) {
+			give()
+			return give, ErrBusy
+		}
+	}
+	return give, nil
+}
+
+func await(ctx context.Context, from *semaphore.Weighted, n int64) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return from.Acquire(ctx, n) == nil
+}
+
+// Hold takes one of a resource until the request ends.
+func Hold(ctx context.Context, resource Resource, wait bool) error {
+	give, err := Take(ctx, resource, 1, wait)
+	hold(ctx, give)
+	return err
+}
+
+func hold(ctx context.Context, give func()) {
+	if r, limited := ctx.Value(contextKey{}).(*request); limited {
+		r.held = append(r.held, give)
+	}
+}
+
+// LookUp waits until a request may have one more name looked up, unless that is past its deadline.
+func LookUp(ctx context.Context) error {
+	r, limited := ctx.Value(contextKey{}).(*request)
+	if !limited {
+		return nil
+	}
+	quarter := func() *rate.Limiter { return rate.NewLimiter(lookupRate/quarters, lookupBurst/quarters) }
+	if r.address.IsValid() && r.gate.rates.Obtain(r.address, 1, quarter).Wait(ctx) != nil || r.gate.lookups.Wait(ctx) != nil {
+		return errors.New("too many names have been looked up lately; try again")
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package ingest
+
+import (
+	"time"
+
+	"endorsed/internal/base/skip"
+	"endorsed/internal/record"
+)
+
+var overLimit = map[record.Limit]skip.Cause{record.OverSize: "author_over_size_limit", record.OverAllowance: "author_over_command_limit"}
+
+// A bill is what an account has spent, and what a plan adds to that.
+type bill struct {
+	spent, cost record.Spending
+	// promised is the most that the plan's changes of sets can add to the commands that it has used.
+	promised int
+	// acted says that the changes are its own doing, and pays that the commit is made for them.
+	acted, pays bool
+	cutShort    bool
+}
+
+func (b *bill) total() record.Spending {
+	return record.Spending{Month: b.spent.Month, Commands: b.spent.Commands + b.cost.Commands, Bytes: b.spent.Bytes + b.cost.Bytes}
+}
+
+// prepay charges for commits that will not be seen to be the account's.
+func (b *bill) prepay(commits int) {
+	b.acted, b.cost.Commands = true, b.cost.Commands+commits*commitCommands
+}
+
+// affords reports whether an account has used less than some tenths of its allowance.
+func (p *plan) affords(a *account, tenths int) bool {
+	return p.limits.affords(a.total(), a.usage.Sets+a.promised, p.limits.tenths(tenths))
+}
+
+// limitOn returns the limit that refuses a version of some size in the place of old, if any. No account
+// joins more sets than it could pay to leave and to join again within one month.
+func (p *plan) limitOn(a *account, old *version, size int, subject string) record.Limit {
+	joins := subject != "" && (old == nil || old.subject != subject)
+	if old != nil {
+		size -= old.size
+	}
+	switch {
+	case p.limits.refusesSize(a.usage, old == nil, size):
+		return record.OverSize
+	case !p.affords(a, 9), joins && p.limits.Commands > 0 && 2*a.usage.Sets+a.promised >= p.limits.tenths(9):
+		return record.OverAllowance
+	}
+	return ""
+}
+
+// affordsReturn reports whether a hidden account can pay to join its sets again. A new month always has room for that.
+func (p *plan) affordsReturn(a *account) bool {
+	most := p.limits.tenths(9)
+	return p.limits.Commands == 0 || used(a.total(), min(2*a.usage.Sets, most)) <= most+deleteCommands/4
+}
+
+func (p *plan) refuse(a *account, w record.Write, limit record.Limit) {
+	p.skip(overLimit[limit], w.URI, nil)
+	a.Over, a.cutShort = limit, a.cutShort || w.Listed
+	if limit == record.OverAllowance {
+		p.putOff(a, readRepo)
+	}
+}
+
+// putOff changes nothing when repeated, so a flood costs one commit. For that
+// reason a visit that begins before Due settles nothing.
+func (p *plan) putOff(a *account, work record.Work) {
+	a.Over, a.Task.Work, a.Task.Tried = record.OverAllowance, a.Task.With(work).With(readRepo), false
+	if a.Task.Due <= p.now {
+		a.Task.Due = p.now + postponement.Microseconds()
+	}
+}
+
+// reviewLimit follows a visit. sync is that of its listing, if it made one.
+func (p *plan) reviewLimit(a *account, sync *record.Sync) {
+	switch {
+	case sync != nil && a.cutShort:
+		a.Sync.Digest, a.cutShort = 0, false // so that it is listed again
+	case sync != nil && sync.Digest != 0 && a.Status == record.Active:
+		a.Over = ""
+	}
+	switch {
+	case a.Over != record.OverAllowance || a.Task.Repo != record.Current:
+	case a.Status == record.Active && !p.affords(a, 9):
+		p.putOff(a, readRepo)
+	default:
+		a.Over = ""
+	}
+}
+
+// trafficOf is no less than the bytes that a row causes: its value and key, its entry in the log, which
+// is read back twice, and its drop. A subject is in the log too, where one byte of it may take six.
+func trafficOf(uri, subject string, size int) int { return size + 5*len(uri) + 20*len(subject) + 700 }
+
+// bill shares out the commit, and notes in an account's row each hundredth of its allowance.
+func (p *plan) bill() {
+	for _, a := range p.accounts {
+		if a.pays {
+			p.payers++
+		}
+	}
+	for _, a := range p.accounts {
+		if a.pays {
+			a.cost.Commands += commitCommands / p.payers
+		}
+		if a.changed() {
+			a.cost.Bytes += trafficOf(string(a.DID), "", 1000+21*len(a.Shed))
+		}
+		total, step := a.total(), max(p.limits.Commands/100, 1)
+		if a.acted && p.limits.Commands > 0 && used(total, 0) >= used(a.Spent.In(time.UnixMicro(p.now)), step) {
+			a.Spent = total
+		}
+	}
+}
