@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
-
 	"endorsed/internal/app"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
@@ -47,7 +45,7 @@ func TestAPageThatIsTooLargeEndsEarly(t *testing.T) {
 			pageInfo { more: ` + more + ` at: ` + cursor + ` } totalCount edges { node { rkey cargo } } }
 			other: comExampleCrate(first: 1) { edges { node { _value } } } }`
 		for at, goOn := "", true; goOn; pages++ {
-			page := gjson.Get(r.ask(query, vars{"at": at}).has("page.totalCount", "20").has("other.edges.#", "1").body, "data.page")
+			page := r.ask(query, vars{"at": at}).has("page.totalCount", "20").has("other.edges.#", "1").Get("data.page")
 			var rkeys []string
 			for _, rkey := range page.Get("edges.#.node.rkey").Array() {
 				rkeys = append(rkeys, rkey.Str)
