@@ -63,7 +63,7 @@ func serveVerb() *cobra.Command {
 	f.StringVar(&s.serviceDID, "service-did", "", "our `DID`, as the audience of service tokens; turns notifications on")
 	f.StringSliceVar(&s.reasons, "notification-reasons", nil, "give only these `reasons` (default all)")
 	f.IntVar(&s.api.RateLimit.PerMinute, "rate-limit", 0, "most `requests` a minute from one address; 0 for no limit")
-	f.StringVar(&s.api.RateLimit.Bypass, "rate-limit-bypass", "", "`secret` that exempts a request, in X-RateLimit-Bypass")
+	f.StringVar(&s.api.RateLimit.Bypass, "rate-limit-bypass", "", "`secret`, in X-RateLimit-Bypass, that exempts a request from the limits on one address")
 	f.StringVar(&s.api.RateLimit.AddressHeader, "client-ip-header", "", "`header` in which your proxy gives the client's address")
 	return verb
 }

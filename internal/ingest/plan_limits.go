@@ -55,11 +55,18 @@ func (p *plan) affordsReturn(a *account) bool {
 	return p.limits.Commands == 0 || used(a.total(), min(2*a.usage.Sets, most)) <= most+deleteCommands/4
 }
 
-func (p *plan) refuse(a *account, w record.Write, limit record.Limit) {
+// refuse stores an edit without its body, since the version before it must not be served.
+func (p *plan) refuse(a *account, w record.Write, old *version, limit record.Limit) {
+	if old != nil && old.CID == w.CID && !w.Mends {
+		return // only its rev is new
+	}
 	p.skip(overLimit[limit], w.URI, nil)
 	a.Over, a.cutShort = limit, a.cutShort || w.Listed
 	if limit == record.OverAllowance {
 		p.putOff(a, readRepo)
+	}
+	if old.live() && old.size > 0 {
+		p.replace(a, old, p.withBody(p.version(w, old, record.Facts{}).Record, ""))
 	}
 }
 

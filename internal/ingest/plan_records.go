@@ -104,35 +104,21 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	} else if verdict.apply && !w.Listed && a.Status != record.Active {
 		p.recheck(a, readRepo) // its return may have been missed
 	}
-	if verdict.apply && !p.admit(a, &w, old, &facts) {
-		return
-	}
-	p.sawOurs = !w.Listed && p.affords(a, 8)
 	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
 		a.Rewind = a.Rewind.To(w.Rev, c.held())
 	}
+	removes := old.live() && w.CID == ""
+	if limit := p.limitOn(a, old, len(w.Body), facts.Link(record.Member)); verdict.apply && limit != "" && !removes {
+		p.refuse(a, w, old, limit)
+		return
+	}
+	p.sawOurs = !w.Listed && p.affords(a, 8)
 	if collection.Outlasts != "" && p.outlast(a, w, old, verdict.apply, facts.Link(collection.Outlasts)) {
 		return
 	}
 	if verdict.apply {
 		p.replace(a, old, p.version(w, old, facts))
 	}
-}
-
-// admit applies the author's limits, which never refuse the delete of a record. An edit that they refuse
-// is stored without its body, since the version before it must not be served.
-func (p *plan) admit(a *account, w *record.Write, old *version, facts *record.Facts) bool {
-	limit := p.limitOn(a, old, len(w.Body), facts.Link(record.Member))
-	switch {
-	case limit == "" || old.live() && w.CID == "":
-		return true
-	case old != nil && old.CID == w.CID && !w.Mends: // only its rev is new
-		return false
-	}
-	p.refuse(a, *w, limit)
-	w.Body, w.Mends = "", false
-	*facts = p.index.Prepare(record.Record{Ref: w.Ref, CID: w.CID}).Facts
-	return old.live() && old.size > 0 || old != nil && limit == record.OverSize
 }
 
 func (p *plan) version(w record.Write, old *version, facts record.Facts) *version {

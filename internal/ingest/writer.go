@@ -36,7 +36,7 @@ type Config struct {
 
 // spacing is the least time between commits that are not full. A lone change
 // commits at once; a burst gathers into batches.
-const spacing = 8 * time.Millisecond
+var spacing = 8 * time.Millisecond
 
 // remembered bounds the accounts that the writer keeps notes on.
 const remembered = 10_000

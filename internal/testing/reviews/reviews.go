@@ -57,9 +57,9 @@ func addFields(b *graphql.Builder) {
 
 func routes(host app.Host) ([]app.Route, error) {
 	handle := func(c echo.Context) error {
-		snapshot := host.Index.Acquire()
-		defer snapshot.Release()
-		return reply.JSON(c, count(snapshot, c.QueryParam("uri")))
+		return app.Read(c, host.Index, echo.MIMEApplicationJSON, func(s *index.Snapshot) ([]byte, error) {
+			return reply.Encode(count(s, c.QueryParam("uri")), nil)
+		})
 	}
 	return []app.Route{{Method: http.MethodGet, Path: "/reviews/count", Handle: handle}}, nil
 }

@@ -1,0 +1,24 @@
+package ingest
+
+import (
+	"context"
+	"testing"
+
+	"endorsed/internal/record"
+)
+
+// Offer is Submit, but returns once the changes are stored or delayed. Unlike Commit, it ends no delay.
+func (w *Writer) Offer(ctx context.Context, changes ...record.Change) error {
+	err := w.Submit(ctx, changes...)
+	done := make(chan error, 1)
+	w.submissions <- []item{{change: record.Progress{Mark: record.Mark{Name: record.Cursor}, Lazy: true}, done: done}}
+	<-done
+	return err
+}
+
+// Hurry takes the pause between commits away, for one test.
+func Hurry(t *testing.T) {
+	usual := spacing
+	spacing = 0
+	t.Cleanup(func() { spacing = usual })
+}
