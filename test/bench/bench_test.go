@@ -22,15 +22,15 @@ var (
 	endorsers = flag.Int("endorsers", 10_000, "endorsers at the smaller size of GrowthOfOneSubject")
 	duration  = flag.Duration("duration", time.Second, "how long to send each query, each time")
 	rounds    = flag.Int("rounds", 3, "how many turns each binary takes")
-	limit     = flag.String("gomemlimit", "", "the daemon's GOMEMLIMIT; by default none, and in Million that of fly.toml")
-	baseline  = flag.String("baseline", "", "a binary that takes turns with today's in Speed")
+	limit     = flag.String("gomemlimit", "", "the daemon's GOMEMLIMIT; by default none, and in Million and Crowds that of fly.toml")
+	baseline  = flag.String("baseline", "", "a binary that takes turns with today's in Speed and Crowds")
 	twice     = flag.Bool("million-baseline", false, "run Million on the baseline too")
-	pattern   = flag.String("match", "", "a regexp, in any case, for the measures of Speed and the phases of Million")
+	pattern   = flag.String("match", "", "a regexp, in any case, for the measures of Speed, the phases of Million and the names of Crowds")
 	peer      = flag.String("graphql-url", "", "the http:// URL that Peer measures")
 	listen    = flag.String("stream", "", "in Peer: first serve the stream on this address, until the peer has taken it in")
 )
 
-// chosen reports whether -match asks for a measure or a phase.
+// chosen reports whether -match asks for a measure, a phase or a crowd.
 func chosen(name string) bool { return regexp.MustCompile("(?i)" + *pattern).MatchString(name) }
 
 func table(title string, columns ...string) {

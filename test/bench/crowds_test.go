@@ -1,171 +1,161 @@
 package bench
 
 import (
-	"bufio"
-	"cmp"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
-	"testing"
-	"time"
 
 	"endorsed/internal/testing/simnet"
-	"endorsed/internal/testing/testkit"
 )
 
-// A crowd is many clients that send the same bytes slowly, and wait before they read.
+// A crowd is many clients at once, on a daemon of their own.
 type crowd struct {
 	name    string
 	clients int
-	request string
-	prepare func(*rig)
+	// spreads has, for each time that it is run, the number of addresses that share its clients.
+	spreads []int
+	act     act
+	prepare func(*trial)
 }
 
-func crowds() []crowd {
-	const host, most = "bench", 1020 // a few connections are left for the small requests
-	upload := func(path, body string, size int) string {
-		return string(request(host, path, "", body+strings.Repeat(" ", size-len(body))))
+// One address gets a quarter of anything. So four can take it all, and eight must compete.
+var one, four, oneAndEight = []int{1}, []int{4}, []int{1, 8}
+
+const (
+	cardCollection    = "network.cosmik.card"
+	likeCollection    = "app.certified.feed.like"
+	receiptCollection = "org.hypercerts.funding.receipt"
+
+	smallCard = `{"type":"URL","content":{"url":"https://a.example"}}`
+	cardURL   = `content { ... on NetworkCosmikCardUrlContent { url } }`
+	createdAt = `"createdAt":"2026-01-01T00:00:00Z"`
+)
+
+// slowCrowds send the same bytes slowly, and wait before they read.
+func slowCrowds() []crowd {
+	const most = 1020 // a few of the daemon's connections are left for the small requests
+	upload := func(path, body string, size int) act {
+		return slowly(call{path: path, body: body + strings.Repeat(" ", size-len(body))}.text(""))
 	}
 	const counts, subjects = "/endorsements/counts", `{"subjects":["fern.example"]}`
-	chunked := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s%s\r\n0\r\n\r\n",
-		counts, host, 2_000_000, subjects, strings.Repeat(" ", 2_000_000-len(subjects)))
+	chunked := fmt.Sprintf("POST %s HTTP/1.1\r\n%sTransfer-Encoding: chunked\r\n\r\n%x\r\n%s%s\r\n0\r\n\r\n",
+		counts, hostHeader, 2_000_000, subjects, strings.Repeat(" ", 2_000_000-len(subjects)))
 	var short strings.Builder
 	for i := 0; short.Len() < 64_000; i++ {
 		fmt.Fprintf(&short, "%x:\r\n", i)
 	}
 	cards := func(first int, fields string) string {
-		c := graphQL(fmt.Sprintf(`{ networkCosmikCard(first: %d) { edges { node { %s } } } }`, first, fields), nil)
-		return string(request(host, c.path, "", c.body))
+		return graphQL(fmt.Sprintf(`{ networkCosmikCard(first: %d) { edges { node { %s } } } }`, first, fields), nil).text("")
 	}
-	const address = `content { ... on NetworkCosmikCardUrlContent { url } }`
-	var lists strings.Builder
-	for i := range 500 {
-		fmt.Fprintf(&lists, "a%d:networkCosmikCard(first:1000){...P}", i)
-	}
-	aliased := graphQL("{"+lists.String()+"} fragment P on NetworkCosmikCardConnection { edges { node { uri cid did rkey } } }", nil)
+	pages := graphQL("{"+aliased(500, "networkCosmikCard(first:1000){...P}")+
+		"} fragment P on NetworkCosmikCardConnection { edges { node { uri cid did rkey } } }", nil)
+	get := func(path, headers string) act { return slowly(call{path: path}.text(headers)) }
 	return []crowd{
-		{"Uploads of 2 MB", 150, upload(counts, subjects, 2_000_000), nil},
-		{"Chunked uploads of 2 MB", 150, chunked, nil},
-		{"GraphQL uploads of 1 MB", 300, upload("/graphql", `{"query":"{__typename}"}`, 1_000_000), nil},
-		{"Uploads of 19 KB", most, upload("/graphql", `{"query":"{__typename}"}`, 19_000), nil},
-		{"One header of 64 KB", most, string(request(host, "/ready", "A: "+strings.Repeat("a", 64_000)+"\r\n", "")), nil},
-		{"Short headers, 64 KB in all", most, string(request(host, "/ready", short.String(), "")), nil},
-		{"Readers of 0.8 MB answers", 250, strings.Repeat(cards(100, address), 6), func(r *rig) { r.addCards(100, 8000, 0) }},
-		{"Pages of 100 records of 1 MB", 20, cards(100, address), func(r *rig) { r.addCards(100, 10, 1_000_000) }},
-		{"Pages of 1,000 records", most, cards(1000, "uri "+address), func(r *rig) { r.addCards(1000, 100, 0) }},
-		{"Queries of 500 pages of 1,000", most, string(request(host, aliased.path, "", aliased.body)), func(r *rig) { r.addCards(1000, 100, 0) }},
-		{"Readers of a hidden account's deletes", 100, string(request(host, "/changes?after=0-0", "", "")), func(r *rig) { r.hideCards(40_000) }},
-		{"Readers of a snapshot", 100, string(request(host, "/changes?after=snapshot", "", "")), func(r *rig) { r.addCards(40, 10, 900_000) }},
+		{"Uploads of 2 MB", 150, oneAndEight, upload(counts, subjects, 2_000_000), nil},
+		{"Chunked uploads of 2 MB", 150, oneAndEight, slowly(chunked), nil},
+		{"GraphQL uploads of 1 MB", 300, oneAndEight, upload("/graphql", `{"query":"{__typename}"}`, 1_000_000), nil},
+		{"Uploads of 19 KB", most, one, upload("/graphql", `{"query":"{__typename}"}`, 19_000), nil},
+		{"One header of 64 KB", most, one, get("/ready", "A: "+strings.Repeat("a", 64_000)+"\r\n"), nil},
+		{"Short headers, 64 KB in all", most, one, get("/ready", short.String()), nil},
+		{"Readers of 0.8 MB answers", 250, oneAndEight, slowly(strings.Repeat(cards(100, cardURL), 6)), withCards(100, 8000, 0)},
+		{"Pages of 100 records of 1 MB", 20, oneAndEight, slowly(cards(100, cardURL)), withCards(100, 10, 1_000_000)},
+		{"Pages of 1,000 records", most, oneAndEight, slowly(cards(1000, "uri "+cardURL)), withCards(1000, 100, 0)},
+		{"Queries of 500 pages of 1,000", most, oneAndEight, slowly(pages.text("")), withCards(1000, 100, 0)},
+		{"Readers of a hidden account's deletes", 1000, four, get("/changes?after=0-0", ""), withHiddenCards},
+		{"Readers of a snapshot", 1000, []int{4, 8}, get("/changes?after=snapshot", ""), withCards(40, 10, 900_000)},
 	}
 }
 
-const cardCollection = "network.cosmik.card"
+// promptCrowds take their answers at once. They cost the daemon work, or room.
+func promptCrowds() []crowd {
+	// Each of these two spends most of an allowance.
+	scans := graphQL("{"+aliased(80, `networkCosmikCard(where:{type:{contains:"x"}}){totalCount}`)+"}", nil)
+	likers := "subscription { appCertifiedFeedLikeEvents {" + aliased(20, "subject{...L}") + `} } fragment L on ComAtprotoRepoStrongRef {
+		record { ... on NetworkCosmikCard { _backlinks(collection: "` + likeCollection + `") { authorCount } } } }`
+	newest := graphQL(`{ networkCosmikCard { pageInfo { hasNextPage } edges { node { `+cardURL+` } } } }`, nil)
+	const page = `data.*.{"records":edges.#,pageInfo.hasNextPage}`
+	merged := post("/endorsements/network", vars{"follows": []string{author}, "merge": true, "limit": 1000})
+	const list = `{"rows":subjects.#,unmerged}`
+	return []crowd{
+		{"A costly query, repeated", 400, oneAndEight, repeating(scans), withSmallCards},
+		{"Idle connections", 2000, one, idling, nil},
+		{"Idle readers and sockets", 1000, four, either(following, subscribing(1, `subscription { recordEvents { uri record } }`)), nil},
+		{"Sockets with 32 costly subscriptions", 100, oneAndEight, subscribing(32, likers), withLikes},
+		{"First pages of 40,000 receipts that match one", 60, oneAndEight, once(graphQL(receipts, nil), page), withReceipts},
+		{"The newest page of eleven records of 1 MB", 1, one, once(newest, page), withCards(11, 1_000_000, 0)},
+		{"Merge of 1,000 DIDs and no hostname", 1, one, once(merged, list), withEndorsements(0)},
+		{"Merge with a hanging resolver", 60, one, once(merged, list), func(t *trial) {
+			// Only a Slingshot is asked about a hostname that is reserved.
+			t.Stop()
+			t.directory.hangs.Store(true)
+			t.start("--slingshot-url", t.directory.url)
+			withEndorsements(100)(t)
+		}},
+	}
+}
 
-func (r *rig) addCards(count, urlBytes, padding int) {
-	body := fmt.Sprintf(`{"type":"URL","content":{"url":"https://a.example/%s"},"padding":%q}`, strings.Repeat("u", urlBytes), strings.Repeat("p", padding))
+func aliased(count int, field string) string {
+	var fields strings.Builder
 	for i := range count {
-		r.ingest([][]byte{simnet.Create(time.Now().UnixMicro(), simnet.Actor(seed, i), cardCollection, "k", body)})
+		fmt.Fprintf(&fields, "a%d:%s", i, field)
+	}
+	return fields.String()
+}
+
+// author writes whatever comes from one account.
+var author = simnet.Actor(seed, 0)
+
+// firstOf refers to the first record that the author has in a collection.
+func firstOf(collection, body string) string {
+	return fmt.Sprintf(`{"uri":"at://%s/%s/0","cid":%q}`, author, collection, simnet.CID([]byte(body)))
+}
+
+var like = `{"subject":` + firstOf(cardCollection, smallCard) + "," + createdAt + "}"
+
+func withCards(count, urlBytes, padding int) func(*trial) {
+	return func(t *trial) {
+		body := fmt.Sprintf(`{"type":"URL","content":{"url":"https://a.example/%s"},"padding":%q}`, strings.Repeat("u", urlBytes), strings.Repeat("p", padding))
+		t.fill(t.creates(count, "", cardCollection, body))
 	}
 }
 
-// hideCards deactivates an account that has many records, which each reader must then walk through.
-func (r *rig) hideCards(count int) {
-	const body = `{"type":"URL","content":{"url":"https://a.example"}}`
-	did, now := simnet.Actor(seed, 0), time.Now().UnixMicro()
-	var frames [][]byte
-	for i := range count {
-		frames = append(frames, simnet.Create(now+int64(i), did, cardCollection, fmt.Sprint(i), body))
-	}
-	r.ingest(append(frames, simnet.Account(now+int64(count), did, "deactivated")))
+func withSmallCards(t *trial) { t.fill(t.creates(20_000, author, cardCollection, smallCard)) }
+
+// withHiddenCards deactivates an account that has many records, which each reader must then walk through.
+func withHiddenCards(t *trial) {
+	cards := t.creates(40_000, author, cardCollection, smallCard)
+	t.fill(append(cards, simnet.Account(t.tick(), author, "deactivated")))
 }
 
-// BenchmarkCrowds gives the peak memory of a nearly empty daemon under each crowd.
-func BenchmarkCrowds(b *testing.B) {
-	table("Crowds of slow clients", "Crowd", "Clients", "Binary", "Peak RSS", "First statuses", "Small requests answered", "Slowest of those")
-	type binary struct{ name, path string }
-	binaries := []binary{{name: "today's"}}
-	if *baseline != "" {
-		binaries = append(binaries, binary{"baseline", *baseline})
+// withLikes has many accounts like the card that each event of a trial likes too.
+func withLikes(t *trial) {
+	t.fill(slices.Concat(t.creates(1, author, cardCollection, smallCard), t.creates(40_000, "", likeCollection, like)))
+}
+
+func withReceipts(t *trial) {
+	const terms = `"to":{"$type":"app.certified.defs#did","did":"did:plc:aaaaaaaaaaaaaaaaaaaaaaaa"},"amount":"1","currency":"USD",` + createdAt
+	const first = "{" + terms + "}"
+	matching := "{" + terms + `,"matchingReceipt":` + firstOf(receiptCollection, first) + "}"
+	t.fill(slices.Concat(t.creates(1, author, receiptCollection, first), t.creates(40_000, author, receiptCollection, matching)))
+	var further tally
+	for range 5 {
+		further.time(func() string { return t.send(t.creates(1, author, receiptCollection, matching)) })
 	}
-	for _, c := range crowds() {
-		for _, binary := range binaries {
-			r := newRig(b, nil)
-			r.binary, r.limit = binary.path, cmp.Or(*limit, "150MiB")
-			r.start()
-			if c.prepare != nil {
-				c.prepare(r)
+	t.note("five further receipts: %s", &further)
+}
+
+// withEndorsements has the author endorse 1,000 DIDs, and some hostnames.
+func withEndorsements(hostnames int) func(*trial) {
+	return func(t *trial) {
+		t.merges = true
+		var frames [][]byte
+		for i := range 1000 + hostnames {
+			subject := simnet.DID(i)
+			if i < hostnames {
+				subject = fmt.Sprintf("project%d.example", i)
 			}
-			var times []time.Duration
-			var asked int
-			stop := every(50*time.Millisecond, func() {
-				asked++
-				times = append(times, r.askSmall(asked)...)
-			})
-			statuses := c.send(r)
-			stop()
-			row(c.name, "%d | %s | %.0f MB | %s | %d of %d | %.0f ms",
-				c.clients, binary.name, r.peakMB(), strings.TrimPrefix(fmt.Sprint(statuses), "map"), len(times), asked, ms(slices.Max(times)))
-			r.close()
+			frames = append(frames, t.creates(1, author, "fund.at.graph.endorse", fmt.Sprintf(`{"subject":%q,%s}`, subject, createdAt))...)
 		}
+		t.fill(frames)
 	}
-}
-
-// askSmall returns the time of one of the small requests, if it was answered.
-func (r *rig) askSmall(i int) []time.Duration {
-	small := []call{
-		{path: "/health"}, {path: "/endorsements?subject=fern.example"}, post("/endorsements/counts", vars{"subjects": []string{"fern.example"}}),
-		graphQL(`{ networkCosmikCard { totalCount edges { node { uri cid } } } }`, nil),
-	}
-	c := dial(r.b, r.host())
-	defer c.close()
-	took, err := c.timed(request(r.host(), small[i%len(small)].path, "", small[i%len(small)].body))
-	if err != nil {
-		return nil
-	}
-	return []time.Duration{took}
-}
-
-// send counts the clients by their first answers.
-func (c crowd) send(r *rig) map[string]int {
-	const steps, pause = 10, 300 * time.Millisecond
-	statuses, text := map[string]int{}, []byte(c.request)
-	var mu sync.Mutex
-	var clients sync.WaitGroup
-	for range c.clients {
-		conn, err := net.Dial("tcp", r.host())
-		testkit.Must(r.b, err)
-		clients.Go(func() {
-			defer conn.Close()
-			_ = conn.SetDeadline(time.Now().Add(time.Minute))
-			_ = conn.(*net.TCPConn).SetReadBuffer(4096)
-			for part := range slices.Chunk(text, len(text)/steps+1) {
-				_, _ = conn.Write(part) // a refusal may close the connection
-				time.Sleep(pause)
-			}
-			time.Sleep(steps * pause)
-			status := firstStatus(conn)
-			mu.Lock()
-			defer mu.Unlock()
-			statuses[status]++
-		})
-	}
-	clients.Wait()
-	return statuses
-}
-
-func firstStatus(conn net.Conn) string {
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // closing would read it all
-	if err != nil {
-		return "none"
-	}
-	const failed = `{"data":null`
-	start, _ := io.ReadAll(io.LimitReader(response.Body, int64(len(failed))))
-	if string(start) == failed {
-		return "error"
-	}
-	return fmt.Sprint(response.StatusCode)
 }

@@ -23,11 +23,12 @@ type rig struct {
 	b         *testing.B
 	redis     *testkit.Redis
 	jetstream *simnet.Jetstream
-	directory directory
+	directory *directory
 
 	binary string // empty for today's
 	limit  string
 	cache  string
+	env    []string
 }
 
 func newRig(b *testing.B, labels []simnet.Label) *rig {
@@ -63,7 +64,7 @@ func (r *rig) launch(flags ...string) {
 	env := []string{"GOMEMLIMIT=" + r.limit, "ENDORSED_CACHE_DIR=" + r.cache} // an older binary would refuse the flag
 	r.jetstream = simnet.StartJetstream(r.b)
 	sources := []string{"--redis-url", r.redis.URL, "--jetstream-url", r.jetstream.URL}
-	r.Daemon = testkit.ServeBinary(r.b, r.binary, env, slices.Concat(sources, r.directory.flags(), flags)...)
+	r.Daemon = testkit.ServeBinary(r.b, r.binary, append(env, r.env...), slices.Concat(sources, r.directory.flags(), flags)...)
 }
 
 // start returns how long the daemon took to be ready.
