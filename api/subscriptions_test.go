@@ -206,3 +206,55 @@ func TestASubscriberIsToldWhenItMissesEvents(t *testing.T) {
 	testkit.Equal(t, "off the log, with no store", behind(1000, kill), `["error","EVENTS_LOST"]`)
 	testkit.Equal(t, "on the log, with no store", behind(1<<20, kill), `["next",`+cardBody+`]`)
 }
+
+func TestASocketsSubscriptionsShareAnEventsAllowance(t *testing.T) {
+	for code, field := range map[string]struct {
+		copies    int
+		selection string
+	}{"RESPONSE_TOO_LARGE": {35, "content { ... on NetworkCosmikCardUrlContent { metadata { title } } }"}, "QUERY_TOO_COMPLEX": {200, "collections { totalCount }"}} {
+		var copies strings.Builder
+		for i := range field.copies {
+			fmt.Fprintf(&copies, " a%d: %s", i, field.selection)
+		}
+		r, heavy := newRig(t, proxied), `subscription { networkCosmikCardEvents { rkey`+copies.String()+` } }` // two fit, and not three
+		c := r.connect().subscribe("1", heavy).subscribe("2", heavy).subscribe("3", heavy).subscribe("light", `subscription { networkCosmikCardEvents { rkey collections { totalCount } } }`)
+		other := r.connectWith(from(1)...).subscribe("1", heavy)
+		gets := func(c *client, id, rkey string) {
+			t.Helper()
+			testkit.Equal(t, code, c.next().Get("[id,payload.data.*.rkey,payload.errors]").Raw, fmt.Sprintf("[%q,%q]", id, rkey))
+		}
+		for n, rkey := range []string{"first", "second"} {
+			r.Feed(simnet.Create(second(n), didA, cards, rkey, titled(strings.Repeat("x", 100_000))))
+			gets(other, "1", rkey)
+			gets(c, "1", rkey)
+			gets(c, "2", rkey)
+			if n == 0 {
+				c.fails("3", code, "")
+			}
+			gets(c, "light", rkey)
+			c.isQuiet()
+		}
+	}
+}
+
+func TestASubscriptionOnASocketThatIsBehindGetsNoEarlierEvent(t *testing.T) {
+	r := newRig(t, api.Config{})
+	c := r.connect().subscribe("1", cardEvents)
+	resume := r.stall(c)
+	const early = 40 // commits, between any two of which the socket may take a message
+	for i := range early {
+		r.Feed(simnet.Create(second(1), didA, cards, fmt.Sprint(i), cardBody))
+	}
+	c.say(subscribing("2", cardEvents))
+	c.say(`{"type":"ping"}`)
+	resume()
+	heard := map[string]int{}
+	for range early + 1 {
+		heard[c.afterBulk().Get("[type,id]").Raw]++
+	}
+	testkit.Equal(t, "messages", heard, map[string]int{`["next","1"]`: early, `["pong"]`: 1})
+	r.Feed(simnet.Create(second(2), didA, cards, "k", cardBody))
+	for _, id := range []string{"1", "2"} {
+		testkit.Equal(t, "event", c.afterBulk().Get("[id,payload.data.recordEvents.uri]").Raw, fmt.Sprintf("[%q,%q]", id, cardURI("k")))
+	}
+}

@@ -118,3 +118,66 @@ func TestContainsTakesATextOfAnyLength(t *testing.T) {
 func spending(cost int) string {
 	return repeat(cost, `spent%d: _backlinks(target: "did:web:nobody.example") { edges { cursor } }`)
 }
+
+// leavingLittle gives fields that leave 30,000 rows of an operation's allowance, of which a list takes 5,000.
+func leavingLittle() string {
+	return repeat(9, `c%d: endorsementClosure(viewer: "@ana", degree: 3) { truncated }`) + spending(45)
+}
+
+// pay writes a receipt of ana's, and so many of bo's that match it.
+func (r *rig) pay(name string, confirmations int) ref {
+	const terms = `"amount":"5","currency":"EUR","from":{"did":"@cy"},"to":{"did":"@ana"}`
+	hub := r.put(ana, receipts, name, terms)
+	frames := make([][]byte, confirmations)
+	for i := range frames {
+		frames[i] = r.create(bo, receipts, fmt.Sprint(name, i), `{%s,"matchingReceipt":%v,"createdAt":%q}`, terms, hub, hub.createdAt)
+	}
+	r.Feed(frames...)
+	return hub
+}
+
+func TestWhatAFieldReadsOfOtherRecordsIsCharged(t *testing.T) {
+	r := start(t)
+	shelf := r.put(ana, "network.cosmik.collection", "s", `"name":"Shelf","accessType":"OPEN"`)
+	r.shelve(shelf, 2000)
+	for _, c := range []struct {
+		parent, field, want string
+		few, many           string // records that few others link, and many
+	}{
+		{`orgHypercertsFundingReceiptByUri(uri: %q)`, `attestations { did }`, `[{"did":"@ana"},{"did":"@bo"}]`, r.pay("few", 2).uri, r.pay("many", 2000).uri},
+		{`_backlinks(target: %q)`, `authorCount`, `1`, "at://@ana/network.cosmik.card/0", shelf.uri},
+	} {
+		ask := func(uri string, times int) reply {
+			return r.ask(`{`+leavingLittle()+`hub: `+fmt.Sprintf(c.parent, uri)+`{`+repeat(times, `a%d: `+c.field)+`}}`, nil)
+		}
+		ask(c.few, 10).has("hub.a9", "%s", c.want)
+		ask(c.many, 1).has("hub.a0", "%s", c.want)
+		ask(c.many, 10).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	}
+}
+
+func TestWhatAnAppsFilterReadsIsCharged(t *testing.T) {
+	r := start(t)
+	r.pay("many", 2500)
+	ask := func(did string, lists int) reply {
+		return r.ask(`{`+leavingLittle()+repeat(lists, `a%d: orgHypercertsFundingReceipt(confirmedBy: "`+did+`") { totalCount }`)+`}`, nil)
+	}
+	ask("@dee", 4).has("a3.totalCount", `0`)
+	ask("@bo", 1).has("a0.totalCount", `1`)
+	ask("@bo", 4).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+}
+
+func TestAScanIsChargedByTheLengthOfItsTexts(t *testing.T) {
+	r := start(t)
+	for i := range 4 {
+		r.put(ana, "fund.at.funding.plan", fmt.Sprint(i), `"name":"Short"`)
+		r.put(bo, "fund.at.funding.plan", fmt.Sprint(i), `"name":%q`, strings.Repeat("Long ", 100_000))
+	}
+	ask := func(author string, lists int) reply {
+		list := `a%d: fundAtFundingPlan(authors: ["` + author + `"], where: {name: {contains: "o"}}) { totalCount }`
+		return r.ask(`{`+leavingLittle()+repeat(lists, list)+`}`, nil)
+	}
+	ask("@ana", 4).has("a3.totalCount", `4`)
+	ask("@bo", 1).has("a0.totalCount", `4`)
+	ask("@bo", 4).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+}

@@ -92,3 +92,26 @@ func TestPaymentsAreFilteredWholeAndComeApart(t *testing.T) {
 	w.Flush()
 	w.Lists(by("for", cert), sent, seen)
 }
+
+func TestAReceiptThatComesAloneFindsItsPlace(t *testing.T) {
+	t.Parallel()
+	w, all := NewWorld(t, 0), index.Query{Collection: Receipt}
+	seen := w.Put(Cedar, Receipt, "1", nil)
+	disputed := w.Put(Birch, Receipt, "1", Object{"matchingReceipt": Ref(seen.URI), "amount": "6"})
+	w.Flush()
+	sent := w.Put(Alder, Receipt, "1", Object{"matchingReceipt": Ref(seen.URI)})
+	w.Flush()
+	w.Lists(all, disputed, sent) // a better receipt with other terms does not stand for it
+
+	w.SetStatus(Alder, "deactivated")
+	w.Flush()
+	received := w.Put(Birch, Receipt, "2", Object{"matchingReceipt": Ref(seen.URI)})
+	w.Flush()
+	w.SetStatus(Alder, "")
+	w.Flush()
+	w.Lists(all, disputed, received) // it was listed before it was hidden
+
+	other := w.Put(Daisy, Receipt, "1", Object{"matchingReceipt": Ref(received.URI), "amount": "7"})
+	w.Flush()
+	w.Lists(all, disputed, received, other)
+}

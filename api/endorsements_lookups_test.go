@@ -1,0 +1,191 @@
+package api_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/auth"
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/tidwall/gjson"
+
+	"endorsed/api"
+	"endorsed/internal/network"
+	"endorsed/internal/node"
+	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+)
+
+// cold is a sibling that counts its questions to DNS, and has the time to wait for any answer.
+func (r *rig) cold() (_ *rig, questions *atomic.Int64) {
+	questions = new(atomic.Int64)
+	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, kind, address string) (net.Conn, error) {
+		questions.Add(1)
+		return r.net.Resolver.Dial(ctx, kind, address)
+	}}
+	return serveRig(r.t, nodetest.Join(r.t, r.Redis, node.Config{}), guarded, func(c *api.Config) {
+		c.Network = network.New(network.Config{PLCURL: r.net.PLC.URL, AllowPrivate: true, Resolver: resolver, Timeout: time.Hour})
+	}), questions
+}
+
+// stewards makes accounts whose DIDs A endorses. B endorses the hostnames of the first few.
+func (r *rig) stewards(count, hostnames int) (dids []string) {
+	var frames [][]byte
+	pds := r.net.NewPDS()
+	for n := range count {
+		dids = append(dids, string(r.net.NewAccount(pds, stewardHandle(n)).DID))
+		frames = append(frames, endorsing(n, didA, dids[n]))
+		if n < hostnames {
+			frames = append(frames, endorsing(n, didB, stewardHandle(n)))
+		}
+	}
+	r.Feed(frames...)
+	return dids
+}
+
+func stewardHandle(n int) string { return fmt.Sprintf("steward%d.test", n) }
+
+// mergedRequests has each way to ask for the merged counts of all that A endorses, with the path to its rows.
+func mergedRequests(dids []string) []struct{ line, body, rows string } {
+	return []struct{ line, body, rows string }{
+		{"GET /endorsements/top?merge=true&limit=1000", "", "subjects"},
+		{"GET /endorsements/by?merge=true&limit=1000&did=" + didA, "", "counts"},
+		{"POST /endorsements/network", fmt.Sprintf(`{"follows":[%q],"merge":true,"limit":1000}`, didA), "subjects"},
+		{countsLine, fmt.Sprintf(`{"subjects":%s,"merge":true}`, asJSON(dids)), "counts"},
+	}
+}
+
+// mergesWith expects each of those to count right from a cold start, with a number of look-ups.
+func (r *rig) mergesWith(lookUps int, dids []string, hostnames int) {
+	r.t.Helper()
+	want := map[string]int64{}
+	for n, did := range dids {
+		want[did] = 1
+		if n < hostnames {
+			want[did] = 2
+		}
+	}
+	for _, request := range mergedRequests(dids) {
+		cold, questions := r.cold()
+		before := r.net.PLC.Requests("")
+		got, counts := cold.ask(request.line, request.body), map[string]int64{}
+		for _, row := range gjson.Get(got.body, request.rows).Array() {
+			counts[row.Get("subject").Str] = row.Get("count").Int()
+		}
+		if strings.Contains(got.body, `"error"`) || strings.Contains(got.body, `"unmerged"`) {
+			r.t.Errorf("%s gave %.300s", request.line, got.body)
+		}
+		testkit.Equal(r.t, request.line, counts, want)
+		testkit.Equal(r.t, "questions to PLC and DNS for "+request.line, []int{r.net.PLC.Requests("") - before, int(questions.Load())}, []int{lookUps, lookUps})
+	}
+}
+
+func TestAMergeLooksUpNothingWhenNoHostnameIsEndorsed(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.mergesWith(0, r.stewards(50, 0), 0)
+}
+
+func TestAMergeLooksUpAFewHostnamesInThePlaceOfManyDIDs(t *testing.T) {
+	r := newRig(t, api.Config{})
+	r.mergesWith(3, r.stewards(50, 3), 3)
+}
+
+func TestAMergeUsesStoredHandles(t *testing.T) {
+	r := newRig(t, api.Config{})
+	dids := r.stewards(10, 5)
+	for n, did := range dids[:5] {
+		r.Feed(simnet.Create(second(n), did, cards, "k", cardBody))
+		before, _ := r.Actor(syntax.DID(did))
+		r.MustCommit(record.Visit{Before: before, Identity: &record.Identity{Handle: syntax.Handle(stewardHandle(n)), PDS: "https://pds.example"}})
+	}
+	r.mergesWith(0, dids, 5)
+
+	cold, questions := r.cold()
+	for _, subject := range []string{dids[0], stewardHandle(1)} {
+		cold.ask("GET /endorsements?merge=true&subject="+subject, "").says(http.StatusOK, `"count":2,`)
+	}
+	cold.ask("GET /endorsements/by?did="+stewardHandle(2), "").says(http.StatusOK, dids[2])
+	testkit.Equal(t, "look-ups", r.net.PLC.Requests("")+int(questions.Load()), 0)
+}
+
+func TestThousandsOfUnknownNamesMakeABoundedNumberOfLookUps(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, api.Config{})
+	r.stewards(1000, 1000)
+	pds, strangers := r.net.NewPDS(), make([]string, 1000)
+	for n := range strangers {
+		strangers[n] = fmt.Sprintf("stranger%d.test", n)
+		r.net.NewAccount(pds, strangers[n])
+	}
+	cold, questions := r.cold()
+	// doubts counts the rows that say why they are not merged. All others must be.
+	doubts := func(rows gjson.Result) (count int) {
+		testkit.Equal(t, "rows", len(rows.Array()), 1000)
+		for _, row := range rows.Array() {
+			if strings.HasPrefix(row.Get("error").Str, "could not merge") {
+				count++
+			} else if row.Get("aliases.#").Int() != 1 {
+				t.Fatalf("a row is unmerged, and does not say so: %s", row.Raw)
+			}
+		}
+		return count
+	}
+	ofCounts := doubts(gjson.Get(cold.ask(countsLine, fmt.Sprintf(`{"subjects":%s,"merge":true}`, asJSON(strangers))).body, "counts"))
+	list := gjson.Parse(cold.ask("GET /endorsements/top?merge=true&limit=1000", "").body)
+	ofList := doubts(list.Get("subjects"))
+	if questions.Load() > 1600 || ofCounts+ofList < 400 { // an address may have 1,000 at once, and 25 more each second
+		t.Errorf("%d look-ups left %d and %d rows in doubt", questions.Load(), ofCounts, ofList)
+	}
+	if ofList > 0 && !list.Get("unmerged").Bool() {
+		t.Error("the list does not say that it is unmerged")
+	}
+}
+
+func TestAHangingResolverLeavesNoRequestHanging(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, api.Config{})
+	dids := r.stewards(3, 1)
+	signer := r.net.NewAccount(r.net.NewPDS(), "signer.test")
+	token, err := auth.SignServiceAuth(signer.DID, string(guarded.ServiceDID), time.Minute, new(syntax.NSID("com.hypergoat.notification.query")), signer.Key())
+	testkit.Must(t, err)
+	var abandoned atomic.Int64
+	r.net.PLC.Intercept(func(_ http.ResponseWriter, request *http.Request) bool {
+		select {
+		case <-request.Context().Done():
+			abandoned.Add(1)
+		case <-t.Context().Done():
+		}
+		return true
+	})
+
+	cold, _ := r.cold()
+	requests := mergedRequests(dids)
+	cases := []struct {
+		line, body, status, says string
+	}{
+		{requests[0].line, "", "200", `"unmerged":true`},
+		{requests[3].line, requests[3].body, "200", `"error":"could not merge ` + dids[0]},
+		{"GET /endorsements?merge=true&subject=" + stewardHandle(0), "", "502", "could not merge"},
+		{"GET /endorsements/network?viewer=" + dids[1], "", "502", "could not resolve viewer"},
+		{"GET /endorsements/network?viewer=" + stewardHandle(2), "", "502", "could not resolve viewer"},
+		{"POST /notifications/graphql", `{"query":"{__typename}"}`, "503", "AUTH_UNAVAILABLE"},
+	}
+	var conns []net.Conn
+	for _, c := range cases {
+		conns = append(conns, cold.begin(head(c.line, len(c.body), "Authorization", "Bearer "+token)+c.body))
+	}
+	cold.ask("GET /endorsements?subject="+dids[0], "").says(http.StatusOK, `"count":1,`)
+	for i, c := range cases {
+		if got := cold.answerOn(conns[i]); fmt.Sprint(got.status) != c.status || !strings.Contains(got.body, c.says) {
+			t.Errorf("%s gave %d %.300s", c.line, got.status, got.body)
+		}
+	}
+	testkit.Equal(t, "look-ups that ended before the answers came", abandoned.Load(), 0)
+}
