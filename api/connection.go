@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -16,6 +17,8 @@ const (
 	maxConnections = 1024
 	// maxHeads bounds the request lines and headers that are held. net/http parses them before any handler runs.
 	maxHeads = 24 << 20
+	// maxLines is of one head. Each becomes an entry in a map, of many times its size.
+	maxLines, lineBytes = 200, 128
 )
 
 // A doorway is a listener that always has room for one more connection. Past a limit it closes one of
@@ -37,9 +40,10 @@ type load struct{ connections, heads int }
 type connection struct {
 	net.Conn
 	door *doorway
-	peer netip.Prefix
+	peer netip.Prefix // or the client of its last request, if that came through a proxy
 	load
 	since    time.Time
+	lines    int  // of its head
 	handling bool // its head has been read
 }
 
@@ -55,7 +59,7 @@ func newDoorway(listener net.Listener, server *http.Server) *doorway {
 		d.update(conn.(*connection), func(c *connection) {
 			c.since, c.handling = time.Now(), state != http.StateNew && state != http.StateIdle
 			if !c.handling {
-				c.load = load{connections: 1}
+				c.load, c.lines = load{connections: 1}, 0
 			}
 		})
 	}
@@ -74,18 +78,25 @@ func (d *doorway) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-// keepOpen spares the connection of a request that is meant to last.
-func keepOpen(r *http.Request) {
+func updateConnection(r *http.Request, change func(*connection)) {
 	c := r.Context().Value(connectionKey{}).(*connection)
-	c.door.update(c, func(c *connection) { c.connections = 0 })
+	c.door.update(c, change)
 }
 
-func (c *connection) Read(p []byte) (int, error) {
-	const entryBytes = 128 // each header and parameter becomes an entry in a map
-	n, err := c.Conn.Read(p)
+// keepOpen spares the connection of a request that is meant to last.
+func keepOpen(r *http.Request) { updateConnection(r, func(c *connection) { c.connections = 0 }) }
+
+func (c *connection) Read(p []byte) (n int, err error) {
+	n, err = c.Conn.Read(p)
 	c.door.update(c, func(c *connection) {
-		if !c.handling {
-			c.heads += 2*n + entryBytes*(bytes.Count(p[:n], []byte("\n"))+bytes.Count(p[:n], []byte("&")))
+		if c.handling {
+			return
+		}
+		head, _, _ := bytes.Cut(p[:n], []byte("\r\n\r\n"))
+		lines := bytes.Count(head, []byte("\n"))
+		c.lines, c.heads = c.lines+lines, c.heads+2*n+lineBytes*lines
+		if c.lines > maxLines {
+			n, err = 0, errors.New("too many headers") // which net/http answers with 400
 		}
 	})
 	return n, err

@@ -60,7 +60,9 @@ func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
 			c.Response().Header().Set(echo.HeaderRetryAfter, strconv.Itoa(wait))
 			return reply.Problem(http.StatusTooManyRequests, "the limit is %d requests a minute", s.limiter.PerMinute)
 		}
-		ctx, leave := s.gate.Enter(request.Context(), s.limiter.client(request), s.limiter.bypasses(request))
+		client := s.limiter.client(request)
+		updateConnection(request, func(c *connection) { c.peer = client })
+		ctx, leave := s.gate.Enter(request.Context(), client, s.limiter.bypasses(request))
 		defer leave()
 		c.SetRequest(request.WithContext(ctx))
 		return next(c)

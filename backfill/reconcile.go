@@ -103,18 +103,24 @@ func (l *listing) inUse(ctx context.Context) []syntax.NSID {
 	})
 }
 
-// list goes on past a collection that fails, unless the PDS seems to be down. It returns the first failure.
+// list goes on past a collection that fails, unless the PDS seems to be down. It returns the first failure,
+// and removes what is gone only from the collections that it has listed whole.
 func (l *listing) list(ctx context.Context) (failure error) {
 	const mostOutages = 3
-	outages := 0
+	outages, whole := 0, map[syntax.NSID]bool{}
 	for _, collection := range l.inUse(ctx) {
 		if l.stranger() && slices.Contains(l.KnownOnly, collection) || outages == mostOutages || l.records > maxRecords {
 			break
 		}
 		err := l.listCollection(ctx, collection)
-		failure = cmp.Or(failure, err)
+		failure, whole[collection] = cmp.Or(failure, err), err == nil
 		if err != nil && !network.Lasting(err) {
 			outages++
+		}
+	}
+	for ref := range l.unseen { // all at the end, so that a slow PDS cannot have a commit for each collection
+		if whole[ref.Collection()] {
+			l.compare(record.Write{Ref: ref, Listed: true})
 		}
 	}
 	if l.unwanted {
@@ -123,7 +129,6 @@ func (l *listing) list(ctx context.Context) (failure error) {
 	return failure
 }
 
-// listCollection removes what is gone only if the whole collection was listed.
 func (l *listing) listCollection(ctx context.Context, collection syntax.NSID) (refused error) {
 	for write, err := range l.Network.Repo(l.account).Records(ctx, collection) {
 		l.records++
@@ -140,11 +145,6 @@ func (l *listing) listCollection(ctx context.Context, collection syntax.NSID) (r
 		default:
 			l.digest += record.Fingerprint(write.Ref, write.CID)
 			l.compare(write)
-		}
-	}
-	for ref := range l.unseen {
-		if refused == nil && ref.Collection() == collection {
-			l.compare(record.Write{Ref: ref, Listed: true})
 		}
 	}
 	return refused

@@ -27,7 +27,7 @@ var (
 	// ErrTooLarge means that the server takes or gives less in one command.
 	ErrTooLarge = errors.New("too much for one command")
 	// ErrFull means that the server has no room for more.
-	ErrFull = errors.New("Redis is full")
+	ErrFull = errors.New("Redis is full") //nolint:staticcheck // it is a name
 	// ErrNotASet means that the key of a public set holds something else.
 	ErrNotASet = errors.New("a key holds the wrong kind of value")
 	// ErrUnusable marks a fault that waiting will not mend, such as a wrong password.

@@ -194,6 +194,9 @@ func TestPastItsAllowanceAnAccountCanOnlyTakeThingsAway(t *testing.T) {
 	x.send(x.endorsing("new", fern))
 	testkit.Equal(t, "a restart gives no allowance", x.reason("new"), index.OverLimit)
 
+	testkit.Equal(t, "a listed edit is unwanted", x.Unwanted(x.endorsing("k0", fern)), true)
+	testkit.Equal(t, "a listed delete is unwanted", x.Unwanted(x.write(current, "k0", "")), false)
+
 	x.send(x.endorsing("k0", fern), x.write(current, "k1", ""))
 	testkit.Equal(t, "an edit takes the old version away", x.reason("k0"), index.OverLimit)
 	testkit.Equal(t, "a delete", x.reason("k1"), index.Deleted)
@@ -205,6 +208,24 @@ func TestPastItsAllowanceAnAccountCanOnlyTakeThingsAway(t *testing.T) {
 	x.send(x.status(record.Active), x.write(current, "k2", ""))
 	x.MustCommit()
 	testkit.Equal(t, "sets in the next month", len(x.Sets()), 42)
+}
+
+func TestPastItsAllowanceAnAccountCannotForceACommitWithAFullBatch(t *testing.T) {
+	x := newAuthor(t, ingest.Limits{Commands: 10})
+	x.send(x.endorsing("k1", fern), x.endorsing("k2", moss), x.endorsing("k3", fern))
+	x.send(x.endorsing("k4", fern)) // which has its refusal noted
+	commits := x.Redis.Calls("evalsha")
+	for round := range 3 {
+		flood := []record.Change{x.write(current, "k1", largeBody), x.write(current, "large", largeBody)}
+		for i := range 3000 {
+			flood = append(flood, x.status(record.Active), x.endorsing("k2", fern), x.endorsing(fmt.Sprint(round, "-", i), fern))
+		}
+		x.send(flood...)
+	}
+	testkit.Equal(t, "commits", x.Redis.Calls("evalsha"), commits)
+	x.MustCommit()
+	expectSets(t, x.Node, sets{fern: {a}})
+	testkit.Equal(t, "the edited records", []index.Absence{x.reason("k1"), x.reason("k2")}, []index.Absence{index.OverLimit, index.OverLimit})
 }
 
 func TestTheEmbeddedStoreHasNoAllowance(t *testing.T) {

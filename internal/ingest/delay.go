@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -14,8 +15,11 @@ import (
 // when a commit is made anyway. All that came after them is planned meanwhile, and nearly all of that
 // is strangers' events, which change nothing. Its cursor stays unsaved, and follows them back.
 //
-// The events of an account that rests are costly in themselves, so they join no other commit. That
-// is then stored without a cursor, and a crash replays it.
+// The events of an account that rests are costly in themselves, so they do not join the commit of
+// another event. That is then stored without a cursor, and a crash replays it.
+//
+// A full batch of them must be stored, whoever pays. So an account that is past its allowance cannot
+// fill one: only what takes something away is kept, without its body, and only the last word on each thing.
 
 // delayed has those events. Only the writer changes it.
 type delayed struct {
@@ -26,11 +30,12 @@ type delayed struct {
 
 	mu       sync.Mutex
 	accounts map[syntax.DID]bool
-	uris     map[string]bool
+	last     map[string]int // among the items, by topic
 }
 
 // DelayedAccounts counts the accounts that have events waiting for a commit.
-func (d *delayed) DelayedAccounts() int {
+func (w *Writer) DelayedAccounts() int {
+	d := &w.delayed
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return len(d.accounts)
@@ -39,7 +44,8 @@ func (d *delayed) DelayedAccounts() int {
 func (d *delayed) delays(uri string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.uris[uri]
+	_, found := d.last[uri]
+	return found
 }
 
 // author returns the account whose own doing an item is, if any, and whether it only takes something away.
@@ -57,22 +63,35 @@ func (it *item) author() (did syntax.DID, removes bool) {
 	return "", false
 }
 
-// needsCommit is false for an event, and for progress that can wait.
-func (it *item) needsCommit() bool {
+// topic is the same for two events of which the later says all that matters.
+func (it *item) topic() string {
+	switch c := it.change.(type) {
+	case record.Write:
+		return c.URI
+	case record.AccountEvent:
+		return fmt.Sprint(c.DID, c.Status == record.Deleted)
+	}
+	return ""
+}
+
+// needsCommit is false for an event that has not been delayed yet, and for progress that can wait.
+func needsCommit(it item) bool {
 	did, _ := it.author()
 	progress, _ := it.change.(record.Progress)
-	return did == "" && !progress.Lazy
+	return it.resumed || did == "" && !progress.Lazy
 }
 
 // sift delays the events of busy accounts, if nothing else that is pending needs a commit. Otherwise it ends all delay.
 func (w *Writer) sift(now time.Time) {
-	if slices.ContainsFunc(w.pending, func(it item) bool { return it.needsCommit() }) {
+	switch d := &w.delayed; {
+	case len(w.pending) > 0 && w.pending[0].frees:
+	case slices.ContainsFunc(w.pending, needsCommit):
 		w.resume(true)
-		return
-	}
-	w.pending = slices.DeleteFunc(w.pending, func(it item) bool { return w.delay(it, now) })
-	if d := &w.delayed; d.weight >= batchBytes || !d.due.IsZero() && !now.Before(d.due) {
-		w.resume(false)
+	default:
+		w.pending = slices.DeleteFunc(w.pending, func(it item) bool { return w.delay(it, now) })
+		if d.weight >= batchBytes || !d.due.IsZero() && !now.Before(d.due) {
+			w.resume(false)
+		}
 	}
 }
 
@@ -84,28 +103,53 @@ func (w *Writer) delay(it item, now time.Time) bool {
 		return false
 	}
 	spent, sets := t.spent.In(now), w.view.Usage(did).Sets
-	due := now.Add(max(t.paced.Sub(now.Add(promptCommits*longestDelay)), t.rested.Sub(now.Add(patientRest)), 0))
-	pays := limits.affords(spent, sets, limits.tenths(8))
-	if pays && !due.After(now) && !d.accounts[did] {
+	rested := t.rested.Add(-patientRest)
+	due := now.Add(max(t.paced.Add(-promptCommits*longestDelay).Sub(now), rested.Sub(now), 0))
+	pays, over := limits.affords(spent, sets, limits.tenths(8)), !limits.affords(spent, sets, limits.tenths(9))
+	if pays && !due.After(now) && !d.accounts[did] || over && !w.takesAway(it) {
 		return false
 	}
 	if (pays || removes && used(spent, sets) < limits.tenths(9)+deleteCommands) && (d.due.IsZero() || due.Before(d.due)) {
 		d.due = due
 	}
-	if rested := t.rested.Add(-patientRest); rested.After(d.rested) {
+	if rested.After(d.rested) {
 		d.rested = rested
 	}
 	if it.arrived != 0 && it.arrived < w.unsaved[record.Cursor] {
 		it.arrived = 1 // it is a replay, which the stored cursor will not show
 	}
-	w.pendingWeight, d.weight, d.items = w.pendingWeight-it.weight, d.weight+it.weight, append(d.items, it)
+	w.pendingWeight -= it.weight
+	if write, ok := it.change.(record.Write); ok && over {
+		write.Body = ""
+		bare := w.prepare(write)
+		it.change, it.facts, it.weight = bare.change, bare.facts, bare.weight
+	}
+	d.add(did, it, over)
+	return true
+}
+
+// takesAway reports whether an event can change anything of an account that is past its allowance.
+func (w *Writer) takesAway(it item) bool {
+	write, isWrite := it.change.(record.Write)
+	if !isWrite || w.delayed.delays(write.URI) {
+		return it.topic() != ""
+	}
+	s := w.view.Acquire()
+	defer s.Release()
+	e := s.Undeleted(write.URI)
+	return e.Exists() && (write.CID == "" || e.Size() > 0)
+}
+
+func (d *delayed) add(did syntax.DID, it item, replaces bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.accounts[did] = true
-	if write, ok := it.change.(record.Write); ok && !removes {
-		d.uris[write.URI] = true
+	d.accounts[did], d.weight = true, d.weight+it.weight
+	if i, found := d.last[it.topic()]; found && replaces {
+		it.release, d.weight = it.release+d.items[i].release, d.weight-d.items[i].weight
+		d.items[i] = it
+		return
 	}
-	return true
+	d.last[it.topic()], d.items = len(d.items), append(d.items, it)
 }
 
 // resume puts the delayed events back. They ride if the commit is not made for them.
@@ -115,7 +159,7 @@ func (w *Writer) resume(ride bool) {
 		return
 	}
 	for i := range d.items {
-		d.items[i].rides = ride
+		d.items[i].resumed, d.items[i].rides = true, ride
 	}
 	for name, value := range w.unsaved {
 		d.items = append(d.items, item{change: record.Progress{Mark: record.Mark{Name: name, Value: value}, Lazy: true}})
@@ -130,5 +174,5 @@ func (d *delayed) forget() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	clear(d.accounts)
-	clear(d.uris)
+	clear(d.last)
 }

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"endorsed/internal/record"
@@ -12,8 +13,7 @@ func (w *Writer) Offer(ctx context.Context, changes ...record.Change) error {
 	err := w.Submit(ctx, changes...)
 	done := make(chan error, 1)
 	w.submissions <- []item{{change: record.Progress{Mark: record.Mark{Name: record.Cursor}, Lazy: true}, done: done}}
-	<-done
-	return err
+	return errors.Join(err, <-done)
 }
 
 // Hurry takes the pause between commits away, for one test.

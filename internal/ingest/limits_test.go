@@ -1,9 +1,11 @@
 package ingest_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -54,4 +56,16 @@ func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
 		n.Feed(activity(a, i, strings.Join(invented, " ")), activity(b, i, strings.Repeat("plain ", 40)))
 	}
 	testkit.Equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{6, 10})
+}
+
+func TestABlockDoesNotOvertakeAnEarlierUnblock(t *testing.T) {
+	n, did := nodetest.Start(t, node.Config{}), syntax.DID(a)
+	for range 20 {
+		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		_ = n.Commit(impatient, record.Block{DID: did}) // it may be stored after its caller has given up
+		cancel()
+		n.MustCommit(record.Block{DID: did, Blocked: true})
+		n.MustCommit()
+		testkit.Equal(t, "blocked", actor(n, a).Blocked, true)
+	}
 }

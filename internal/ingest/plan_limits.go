@@ -111,6 +111,9 @@ func (p *plan) bill() {
 		if a.pays {
 			a.cost.Commands += commitCommands / p.payers
 		}
+		if a.acted && !p.affords(a, 9) {
+			a.Shed = nil // its row is written again at each hiding, and so must be small
+		}
 		if a.changed() {
 			a.cost.Bytes += trafficOf(string(a.DID), "", 1000+21*len(a.Shed))
 		}

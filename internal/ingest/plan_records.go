@@ -104,15 +104,15 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 	} else if verdict.apply && !w.Listed && a.Status != record.Active {
 		p.recheck(a, readRepo) // its return may have been missed
 	}
-	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
-		a.Rewind = a.Rewind.To(w.Rev, c.held())
-	}
 	removes := old.live() && w.CID == ""
 	if limit := p.limitOn(a, old, len(w.Body), facts.Link(record.Member)); verdict.apply && limit != "" && !removes {
 		p.refuse(a, w, old, limit)
 		return
 	}
 	p.sawOurs = !w.Listed && p.affords(a, 8)
+	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
+		a.Rewind = a.Rewind.To(w.Rev, c.held())
+	}
 	if collection.Outlasts != "" && p.outlast(a, w, old, verdict.apply, facts.Link(collection.Outlasts)) {
 		return
 	}

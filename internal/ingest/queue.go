@@ -36,8 +36,10 @@ type item struct {
 	done    chan error
 	// release is the queue's room that comes free with it.
 	release int64
-	// frees marks the parts of a Commit that only frees room. rides marks an event that waited for another's commit.
-	frees, rides bool
+	// frees marks the parts of a Commit that only frees room.
+	frees bool
+	// resumed marks an event that was delayed, and rides one whose commit is not made for it.
+	resumed, rides bool
 }
 
 // A queue lets any goroutine hand changes to the writer's.
@@ -54,7 +56,7 @@ type queue struct {
 	// pending has what the writer has taken and not yet stored.
 	pending       []item
 	pendingWeight int
-	delayed
+	delayed       delayed
 }
 
 // Submit implements record.Sink. It reads the records on the caller's goroutine,
@@ -115,11 +117,10 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 	}
 }
 
+// takesRoom is false for the lifting of a block too, which must stay in order with the block.
 func takesRoom(change record.Change) bool {
-	switch c := change.(type) {
-	case record.Block:
-		return !c.Blocked
-	case record.Expire, record.TrimLog:
+	switch change.(type) {
+	case record.Block, record.Expire, record.TrimLog:
 		return false
 	}
 	return true
@@ -213,7 +214,7 @@ func (q *queue) settle(count int, err error) {
 	q.pending = slices.Delete(q.pending, 0, count)
 	q.room.Release(room)
 	if q.delayed.items == nil {
-		q.forget()
+		q.delayed.forget()
 	}
 }
 

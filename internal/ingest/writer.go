@@ -76,9 +76,9 @@ func New(s *store.Store, v *view.View, config Config) *Writer {
 	w.queue = queue{
 		index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes),
 		freeing: make(chan []item, queueLength), wake: w.retries.Wake,
-		delayed: delayed{accounts: map[syntax.DID]bool{}, uris: map[string]bool{}},
+		delayed: delayed{accounts: map[syntax.DID]bool{}, last: map[string]int{}},
 	}
-	v.Strained, v.Delayed = w.strained, w.delays
+	v.Strained, v.Delayed = w.strained, w.delayed.delays
 	return w
 }
 
@@ -93,11 +93,10 @@ func (w *Writer) Run(ctx context.Context) error {
 	idle := time.NewTimer(w.config.IdleSave)
 	defer idle.Stop()
 	for {
-		fresh := len(w.pending) == 0
-		if fresh && len(w.freeing) == 0 {
+		if len(w.pending)+len(w.freeing) == 0 {
 			var due <-chan time.Time
-			if !w.due.IsZero() {
-				due = time.After(w.due.Sub(w.config.Now()))
+			if !w.delayed.due.IsZero() {
+				due = time.After(w.delayed.due.Sub(w.config.Now()))
 			}
 			select {
 			case items := <-w.submissions:
@@ -111,16 +110,11 @@ func (w *Writer) Run(ctx context.Context) error {
 				return nil
 			}
 		}
-		full := w.gather()
-		if !full {
+		if !w.gather() {
 			time.Sleep(spacing - time.Since(w.lastSave))
-			full = w.gather()
+			w.gather()
 		}
-		if fresh && !full {
-			w.sift(w.config.Now())
-		} else if !w.pending[0].frees {
-			w.resume(true)
-		}
+		w.sift(w.config.Now())
 		before := w.lastSave
 		if err := w.retries.Do(ctx, func() error { return w.commit(ctx) }); err != nil {
 			return err
@@ -149,7 +143,7 @@ func (w *Writer) commit(ctx context.Context) error {
 	started, used := time.Now(), usage{w.store.Commands(), sent + received}
 	err := w.view.Advance(ctx, func(s *index.Snapshot) (_ *store.Commit, puts []index.Put, err error) {
 		commit, p = nil, w.plan(s)
-		if w.delayed.items != nil && !p.frees && p.worthCommitting() && !w.config.Now().Before(w.rested) {
+		if w.delayed.items != nil && !p.frees && p.worthCommitting() && !w.config.Now().Before(w.delayed.rested) {
 			w.resume(true)
 			p = w.plan(s)
 		}
@@ -242,7 +236,7 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	switch {
 	case a.Blocked:
 		return true
-	case write.CID == "" || old != nil && !write.Mends:
+	case write.CID == "" || old != nil && !write.Mends && p.affords(a, 9): // a slow listing of edits would have a commit for each
 		return false
 	case old == nil && slices.Contains(a.Shed, write.ShedMark()):
 		return s.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)

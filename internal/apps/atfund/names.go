@@ -107,7 +107,7 @@ func (d *directory) survey() {
 func (d *directory) worthAsking() []string {
 	names := d.lacking
 	if hostnames := slices.DeleteFunc(slices.Clone(names), isDID); d.surveyed && !d.open && len(d.unasked) < len(names)-len(hostnames) {
-		names = append(hostnames, d.unasked...)
+		names = slices.Concat(hostnames, d.unasked)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -38,8 +38,8 @@ const (
 	small = 24 << 10
 	// patience is how long a request waits for a resource.
 	patience = 10 * time.Second
-	// The names that requests may have looked up: in a second, and at once.
-	lookupRate, lookupBurst = 100, 1000
+	// The names that requests may have looked up: in a second, and at once. A quarter has room for one list's hostnames.
+	lookupRate, lookupBurst = 100, 4000
 	// trackedClients bounds the memory of their rates.
 	trackedClients = 4096
 )

@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"fmt"
 	"iter"
 	"weak"
 
@@ -111,9 +112,16 @@ func (p *page) show(did string, now moment) (ended bool) {
 	})
 }
 
-// walkRepo walks through an account's rows.
+// walkRepo walks through an account's rows in the wanted collections.
 func (p *page) walkRepo(did string, visit func(index.Entry)) (ended bool) {
-	return p.walk(func(int) iter.Seq[index.Entry] { return p.byKey(p.index.Authored(did)) }, 0, visit)
+	wanted := func(yield func(index.Entry) bool) {
+		for e := range p.index.Authored(did) {
+			if p.wanted[e.Collection().NSID] && !yield(e) {
+				return
+			}
+		}
+	}
+	return p.walk(func(int) iter.Seq[index.Entry] { return p.byKey(wanted) }, 0, visit)
 }
 
 // walk visits the entries at each depth until the page is full. The reader's place says how far
@@ -146,6 +154,7 @@ type scan struct {
 type scanStart struct {
 	Place
 	records bool
+	wanted  string
 }
 
 // byKey makes a list for walk of candidates that come in no order. A scan reads them all, so the
@@ -172,13 +181,13 @@ func (p *page) byKey(candidates iter.Seq[index.Entry]) iter.Seq[index.Entry] {
 // scan never returns the one that is used up, as it might if all its rows have been dropped.
 func (p *page) scan(candidates iter.Seq[index.Entry], usedUp *scan) *scan {
 	const scanBytes, bookmarkBytes = 512, 8
-	start := scanStart{p.Place, p.Records}
+	start := scanStart{p.Place, p.Records, fmt.Sprint(p.wanted)}
 	s, kept := p.feed.scans.Get(start)
 	if !kept || s == usedUp {
 		s = new(scan)
 		s.bookmarks, s.last = index.NextByKey(candidates, start.walk.after, perScan)
 		if p.index.Err() == nil {
-			p.feed.scans.Add(start, s, scanBytes+bookmarkBytes*len(s.bookmarks))
+			p.feed.scans.Add(start, s, scanBytes+len(start.wanted)+bookmarkBytes*len(s.bookmarks))
 		}
 	}
 	return s

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	refreshEvery   = time.Minute // how often bad signatures may refetch one DID's key
-	refreshesKnown = 4096
+	refreshEvery = time.Minute // how often bad signatures may refetch one DID's key
+	remembered   = 4096
 )
 
 var (
@@ -44,8 +44,10 @@ type Verifier struct {
 	// Now is time.Now if nil.
 	Now func() time.Time
 
-	mu        sync.Mutex
-	refreshed *lru.Cache[[sha256.Size]byte, time.Time] // by the DID's hash, as a DID may be 2 KiB
+	mu       sync.Mutex
+	prepared sync.Once
+	// These go by hashes, as a DID may be 2 KiB. used spares an account the charge for others' replays of its tokens.
+	refreshed, used *lru.Cache[[sha256.Size]byte, time.Time]
 }
 
 // An outage leaves a token neither accepted nor refused.
@@ -65,6 +67,13 @@ func (v *Verifier) Verify(ctx context.Context, bearer string, lxm ...syntax.NSID
 	if err := t.check(v.ServiceDID, lxm, v.now()); err != nil {
 		return "", err
 	}
+	v.prepared.Do(func() {
+		v.refreshed, v.used = lru.New[[sha256.Size]byte, time.Time](remembered), lru.New[[sha256.Size]byte, time.Time](remembered)
+	})
+	signed := sha256.Sum256([]byte(t.signed))
+	if _, replayed := v.used.Get(signed); replayed {
+		return "", errReplayed
+	}
 	resolving, cancel := context.WithTimeout(ctx, fair.LookupTime)
 	defer cancel()
 	err = v.checkSignature(resolving, t)
@@ -81,9 +90,11 @@ func (v *Verifier) Verify(ctx context.Context, bearer string, lxm ...syntax.NSID
 		return "", err
 	}
 	first, err := v.Claim(ctx, t.name(), max(0, t.ExpiresAt.Sub(v.now()))+clockSkew)
-	switch {
-	case err != nil:
+	if err != nil {
 		return "", outage{fmt.Errorf("cannot record the token's use: %w", err)}
+	}
+	v.used.Add(signed, v.now(), 1)
+	switch {
 	case !first:
 		return "", errReplayed
 	case !v.now().Before(t.ExpiresAt.Time): // a slow look-up or store may have outlasted an earlier use's claim
@@ -120,9 +131,6 @@ func algorithmOf(key atcrypto.PublicKey) string {
 func (v *Verifier) refresh(ctx context.Context, did syntax.DID) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.refreshed == nil {
-		v.refreshed = lru.New[[sha256.Size]byte, time.Time](refreshesKnown)
-	}
 	key, now := sha256.Sum256([]byte(did)), v.now()
 	if last, ok := v.refreshed.Get(key); ok && now.Sub(last) < refreshEvery {
 		return nil

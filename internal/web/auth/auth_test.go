@@ -293,6 +293,7 @@ func TestAReplayCannotWaitOutItsClaim(t *testing.T) {
 	r.lapseClaims(&delay)
 	token := r.mint(alder, nil, object{"exp": r.in(300)})
 	r.accepts(token, alder)
+	r.prepared = sync.Once{} // as in another process, which has not seen it
 	r.clock, delay = r.clock.Add(299*time.Second), clockSkew+time.Second
 	r.refuses(token, "expired")
 }
@@ -359,12 +360,12 @@ func TestKeysRefreshOnceAMinute(t *testing.T) {
 	r.accepts(r.mint(alder, nil, nil), alder)
 	r.fetched(3)
 
-	for i := range 2 * refreshesKnown {
+	for i := range 2 * remembered {
 		if err := r.refresh(t.Context(), syntax.DID(fmt.Sprintf("did:web:%d.test", i))); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if r.refreshed.Len() != refreshesKnown {
+	if r.refreshed.Len() != remembered {
 		t.Errorf("remembers %d refreshes", r.refreshed.Len())
 	}
 }
@@ -374,5 +375,26 @@ func TestDocument(t *testing.T) {
 		`"service":[{"id":"#notifs","type":"NotificationService","serviceEndpoint":"https://indexer.test"}]}`
 	if got := string(must(json.Marshal(Document(service, "https://indexer.test")))); got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnAccountIsChargedOnceForAToken(t *testing.T) {
+	r, charged, over := newRig(t), 0, errors.New("over")
+	r.Charge = func(syntax.DID) error {
+		charged++
+		if charged > 1 {
+			return over
+		}
+		return nil
+	}
+	token := r.mint(alder, nil, nil)
+	for _, want := range []error{nil, errReplayed, errReplayed} {
+		if _, err := r.Verify(t.Context(), token, query); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+	r.Claim = nil
+	if _, err := r.Verify(t.Context(), r.mint(alder, nil, nil), query); !errors.Is(err, over) {
+		t.Errorf("past the allowance, got %v", err)
 	}
 }
