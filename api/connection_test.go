@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -62,15 +63,13 @@ func TestHugeHeadsPushOutOnlyTheirOwnKind(t *testing.T) {
 	r, readers := newRig(t, api.Config{}), new(crowd)
 	kept, idle := r.otherPeer(), r.asksHealth(r.begin(""))
 	r.seat(readers, 4)
-	unfinished := "GET /changes HTTP/1.1\r\nHost: test\r\n" + strings.Repeat("A:\r\n", 15_000)
+	unfinished := "GET /changes HTTP/1.1\r\nHost: test\r\n" + "A: " + strings.Repeat("a", 60_000) + "\r\n"
 	var held []net.Conn
-	for range 30 { // a reader's head stays in memory
+	for range 240 { // a reader's head stays in memory
 		held = append(held, r.begin(unfinished+"\r\n"))
 		testkit.Equal(t, "status", r.statusOn(held[len(held)-1]), "200")
 	}
-	for _, conn := range held[:15] {
-		r.isClosed(conn)
-	}
+	r.isClosed(held[0])
 	for range 60 {
 		r.begin(unfinished)
 		r.asksHealth(idle)
@@ -83,8 +82,30 @@ func TestHugeHeadsPushOutOnlyTheirOwnKind(t *testing.T) {
 func TestAConnectionsHeadsDoNotAddUp(t *testing.T) {
 	r := newRig(t, api.Config{})
 	conn := r.begin("")
-	for range 20 { // together they are past the limit
-		_, _ = io.WriteString(conn, "GET /ready HTTP/1.1\r\nHost: test\r\n"+strings.Repeat("A:\r\n", 15_000)+"\r\n")
+	for range 250 { // together they are past the limit
+		_, _ = io.WriteString(conn, "GET /ready HTTP/1.1\r\nHost: test\r\n"+strings.Repeat("A: "+strings.Repeat("a", 300)+"\r\n", 190)+"\r\n")
 		r.answerOn(conn).is(`{"ready":true}`)
 	}
+	for _, value := range []string{"", strings.Repeat("a", 100)} { // in its first read, and in a later one
+		_, _ = io.WriteString(conn, "GET /ready HTTP/1.1\r\nHost: test\r\n"+strings.Repeat("A:"+value+"\r\n", 201)+"\r\n")
+		testkit.Equal(t, "the status of too many lines", r.answerOn(conn).status, http.StatusBadRequest)
+		conn = r.begin("")
+	}
+}
+
+func TestBehindAProxyAnAddressPushesOutOnlyItsOwnRequests(t *testing.T) {
+	r := newRig(t, api.Config{RateLimit: api.RateLimit{AddressHeader: "X-From"}})
+	const body = `{"subjects":[]}`
+	stall := func(from string) net.Conn {
+		conn := r.begin(fmt.Sprintf("%s HTTP/1.1\r\nHost: test\r\nX-From: %s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", countsLine, from, len(body)))
+		testkit.Equal(t, "status once the route reads", r.answerOn(conn).status, http.StatusContinue)
+		return conn
+	}
+	honest, oldest := stall("192.0.2.1"), stall("192.0.2.2")
+	for range 1030 {
+		stall("192.0.2.2")
+	}
+	r.isClosed(oldest)
+	_, _ = io.WriteString(honest, body)
+	r.answerOn(honest).is(`{"counts":[]}`)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,6 +55,12 @@ func readTerms(r *record.Reading) string {
 	return fmt.Sprintf("%q", values)
 }
 
+// termsOf returns a view.
+func termsOf(e index.Entry) string {
+	text, _ := e.Value(e.Collection().Column(terms))
+	return text
+}
+
 // An Attestation is one account's word that a payment took place.
 type Attestation struct {
 	Role string // sender, recipient or third-party
@@ -79,8 +86,16 @@ func byRole(a, b string) int { return cmp.Compare(slices.Index(roles, a), slices
 
 // A payment is the receipts with equal terms that matchingReceipt connects, in either direction.
 type payment struct {
-	receipts       []index.Entry
-	representative index.Entry
+	receipts []index.Entry
+	best     index.Entry
+}
+
+// representative returns the receipt that is listed for the payment.
+func (p *payment) representative() index.Entry {
+	if !p.best.Exists() {
+		p.best = slices.MinFunc(p.receipts, byClaim)
+	}
+	return p.best
 }
 
 // A ledger remembers the payments that it has traced.
@@ -95,10 +110,10 @@ func (l ledger) paymentOf(e index.Entry) *payment {
 	if p := l.traced[e]; p != nil {
 		return p
 	}
-	p, agreed := &payment{receipts: []index.Entry{e}}, e.Text(terms)
+	p, agreed := &payment{receipts: []index.Entry{e}}, termsOf(e)
 	l.traced[e] = p
 	join := func(other index.Entry) {
-		if other.Exists() && l.traced[other] == nil && other.Text(terms) == agreed {
+		if other.Exists() && l.traced[other] == nil && termsOf(other) == agreed {
 			l.traced[other], p.receipts = p, append(p.receipts, other)
 		}
 	}
@@ -108,7 +123,6 @@ func (l ledger) paymentOf(e index.Entry) *payment {
 			join(other)
 		}
 	}
-	p.representative = slices.MinFunc(p.receipts, byClaim)
 	return p
 }
 
@@ -121,12 +135,12 @@ func (l ledger) addsNothing(e index.Entry) bool {
 	for range l.receipts.Linking(matches, e.URI()) {
 		return false
 	}
-	matched, agreed, glance := l.receipts.Get(e.Link(matches)), e.Text(terms), 16
-	if matched.Text(terms) != agreed {
+	matched, agreed, glance := l.receipts.Get(e.Link(matches)), termsOf(e), 16
+	if !matched.Exists() || termsOf(matched) != agreed {
 		return false
 	}
 	for other := range l.receipts.Linking(matches, matched.URI()) {
-		if byClaim(matched, e) < 0 || byClaim(other, e) < 0 && other.Text(terms) == agreed {
+		if byClaim(matched, e) < 0 || byClaim(other, e) < 0 && termsOf(other) == agreed {
 			return true
 		}
 		glance--
@@ -146,7 +160,7 @@ func judgeReceipts(s *index.Snapshot, changed []index.Entry, set index.SetFlag) 
 		}
 		p := l.paymentOf(e)
 		for _, each := range p.receipts {
-			set(each, represents, each == p.representative)
+			set(each, represents, each == p.representative())
 		}
 	}
 	for _, e := range changed {
@@ -169,7 +183,7 @@ func confirmedBy(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
 		l := newLedger(s)
 		for _, did := range dids {
 			for e := range l.receipts.By(did) {
-				if role(e) == thirdParty && !yield(l.paymentOf(e).representative) {
+				if role(e) == thirdParty && !yield(l.paymentOf(e).representative()) {
 					return
 				}
 			}
@@ -178,10 +192,10 @@ func confirmedBy(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
 }
 
 // Attestations returns those of the payment that a receipt belongs to, one for each author.
-func Attestations(e index.Entry) (attestations []Attestation) {
+func Attestations(e index.Entry) []Attestation {
+	distinct := map[Attestation]bool{}
 	for _, e := range newLedger(e.Snapshot()).paymentOf(e).receipts {
-		attestations = append(attestations, Attestation{role(e), e.DID()})
+		distinct[Attestation{role(e), e.DID()}] = true
 	}
-	slices.SortFunc(attestations, func(a, b Attestation) int { return cmp.Or(byRole(a.Role, b.Role), cmp.Compare(a.DID, b.DID)) })
-	return slices.Compact(attestations)
+	return slices.SortedFunc(maps.Keys(distinct), func(a, b Attestation) int { return cmp.Or(byRole(a.Role, b.Role), cmp.Compare(a.DID, b.DID)) })
 }

@@ -1,5 +1,5 @@
 // Package fair shares out what requests compete for. Each resource has a fixed size, and one client
-// gets at most a quarter of it. A request takes them in the order in which they are declared, so no
+// gets at most a quarter of it. A request waits for them in the order in which they are declared, so no
 // two wait for each other. A context that has not entered a Gate has no limits.
 package fair
 
@@ -26,9 +26,9 @@ const (
 	Uploads                       // the bytes of large bodies and messages
 	Subscriptions                 // the bytes of their text
 	Lookups                       // requests that wait for the network
+	answers                       // the bytes of large ones, until their clients have taken them
 	cheapTurns
 	costlyTurns
-	answers // the bytes of large ones, until their clients have taken them
 	resources
 )
 
@@ -133,31 +133,45 @@ func (g *Gate) count(address netip.Prefix, change int) *client {
 // AwaitReaders returns when there are none, or ctx ends.
 func (g *Gate) AwaitReaders(ctx context.Context) { _ = g.all[Readers].Acquire(ctx, sizes[Readers]) }
 
-// Take takes some of a resource, or fails with ErrBusy. Only with wait does it join a queue. Calling give again, or after a failure, does nothing.
-func Take(ctx context.Context, resource Resource, amount int, wait bool) (give func(), err error) {
-	r, limited := ctx.Value(contextKey{}).(*request)
-	if !limited {
-		return func() {}, nil
-	}
-	n, taken := min(int64(amount), sizes[resource]/quarters), 0
-	give = func() {
-		for ; taken > 0; taken-- {
-			r.stocks[taken-1][resource].Release(n)
-		}
-	}
-	for ; taken < len(r.stocks); taken++ {
-		if from := r.stocks[taken][resource]; !from.TryAcquire(n) && (!wait || !await(ctx, from, n)) {
-			give()
-			return give, ErrBusy
-		}
-	}
-	return give, nil
+// A lease is what a request has of one resource.
+type lease struct {
+	resource Resource
+	amount   int64
 }
+
+// resize fails with ErrBusy, and then changes nothing. Only with wait does it join a queue.
+func (l *lease) resize(ctx context.Context, amount int, wait bool) error {
+	more := min(int64(amount), sizes[l.resource]/quarters) - l.amount
+	r, limited := ctx.Value(contextKey{}).(*request)
+	if !limited || more == 0 {
+		return nil
+	}
+	for i, stock := range r.stocks {
+		if from := stock[l.resource]; more < 0 {
+			from.Release(-more)
+		} else if !from.TryAcquire(more) && (!wait || !await(ctx, from, more)) {
+			for _, taken := range r.stocks[:i] {
+				taken[l.resource].Release(more)
+			}
+			return ErrBusy
+		}
+	}
+	l.amount += more
+	return nil
+}
+
+func (l *lease) end(ctx context.Context) { _ = l.resize(ctx, 0, false) } // giving back cannot fail
 
 func await(ctx context.Context, from *semaphore.Weighted, n int64) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return from.Acquire(ctx, n) == nil
+}
+
+// Take takes some of a resource, or fails with ErrBusy. Calling give again, or after a failure, does nothing.
+func Take(ctx context.Context, resource Resource, amount int, wait bool) (give func(), err error) {
+	l := &lease{resource: resource}
+	return func() { l.end(ctx) }, l.resize(ctx, amount, wait)
 }
 
 // Hold takes one of a resource until the request ends.

@@ -2,65 +2,75 @@ package fair
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"time"
 )
 
 // Only a few requests work at once, which bounds their memory and leaves the processor to the writer
-// and to /health. What a request costs shows only as it runs, so each begins in a cheap turn. One that
-// outgrows it goes on in a costly turn if that is free. Otherwise it is stopped, and waits for one
-// with nothing in hand. So a cheap request never waits for more than the beginnings of costly ones.
+// and to /health. What a request needs shows only as it runs, so each begins in a cheap turn, with room
+// for a small answer. If it outgrows either, it takes more where that is free. Otherwise it is stopped,
+// waits for what it lacked with nothing in memory, and runs again. So a cheap request never waits for
+// more than the beginnings of costly ones, and no turn waits for a client.
 
 // TimeLimit is how long a turn lasts.
 const TimeLimit = 5 * time.Second
 
-// cheapRows is about two milliseconds of work.
-const cheapRows = 20_000
+const (
+	// cheapRows is about two milliseconds of work.
+	cheapRows = 20_000
+	// pauseRows is how often a turn gives way. Otherwise a goroutine that is ready might wait 10 ms for each turn.
+	pauseRows = 2000
+)
 
 // A Turn is a request's time at work.
 type Turn struct {
 	// Context ends with the request, or at the time limit.
 	Context context.Context
 
-	give             func()
-	rows             int
-	costly, outgrown bool
+	turn, room   lease
+	rows, paused int
+	// outgrown says that the work must run again, and cramped that it lacked room.
+	outgrown, cramped bool
 }
 
 // Spend charges for work, in rows of the index or what takes as long. After false, the result is of no use.
 func (t *Turn) Spend(rows int) bool {
 	t.rows += rows
-	if t.rows < cheapRows || t.outgrown {
-		return !t.outgrown && t.Context.Err() == nil
+	if t.rows >= cheapRows && t.turn.resource == cheapTurns && !t.outgrown {
+		t.End()
+		t.outgrown = t.turn.resize(t.Context, 1, false) != nil
 	}
-	t.rows = 0
-	if !t.costly {
-		give, err := Take(t.Context, costlyTurns, 1, false)
-		t.give()
-		t.give, t.costly, t.outgrown = give, err == nil, err != nil
+	if t.rows-t.paused >= pauseRows {
+		t.paused = t.rows
+		runtime.Gosched()
 	}
-	runtime.Gosched() // or a goroutine that is ready might wait 10 ms for each turn
-	return t.Spend(0)
+	return !t.outgrown && t.Context.Err() == nil
+}
+
+// Reserve makes room for an answer of some size, until that is sent. After false, the result is of no use.
+func (t *Turn) Reserve(size int) bool {
+	if size > max(int(t.room.amount), small) && t.room.resize(t.Context, size, false) != nil {
+		t.outgrown, t.cramped = true, true
+	}
+	return !t.outgrown
 }
 
 // End gives the turn up before a wait for something else. What follows must be little work.
 func (t *Turn) End() {
-	t.give()
-	t.costly = true
+	t.turn.end(t.Context)
+	t.turn.resource = costlyTurns
 }
 
-// Answer calls work in a turn, and once more if it outgrows that. Then it sends the result, unless that is an error.
-// A large answer keeps its turn until there is room to hold it for a client that may be slow.
+// Answer calls work in a turn, and again whenever it outgrows that. Then it sends the result, unless that is an error.
 func Answer(ctx context.Context, work func(*Turn) ([]byte, error), send func([]byte) error) error {
-	answer, give, err := attempt(ctx, cheapTurns, work)
-	if give == nil {
-		answer, give, err = attempt(ctx, costlyTurns, work)
+	for turns, cramped := cheapTurns, false; ; {
+		t := &Turn{turn: lease{resource: turns}, room: lease{resource: answers}, cramped: cramped}
+		if err := t.run(ctx, work, send); !t.outgrown {
+			return err
+		}
+		turns, cramped = t.turn.resource, t.cramped
 	}
-	defer give()
-	if err != nil {
-		return err
-	}
-	return send(answer)
 }
 
 // Work is Answer for work that has nothing to send yet.
@@ -68,26 +78,25 @@ func Work(ctx context.Context, work func(*Turn) error) error {
 	return Answer(ctx, func(t *Turn) ([]byte, error) { return nil, work(t) }, func([]byte) error { return nil })
 }
 
-// attempt returns an answer with what gives its room back. That is nil if the work needs a costly turn.
-func attempt(ctx context.Context, turns Resource, work func(*Turn) ([]byte, error)) (answer []byte, give func(), err error) {
-	give, err = Take(ctx, turns, 1, true)
-	if err != nil {
-		return nil, give, err
+func (t *Turn) run(ctx context.Context, work func(*Turn) ([]byte, error), send func([]byte) error) error {
+	defer t.room.end(ctx)
+	defer t.turn.end(ctx)
+	if t.cramped { // all that it may have, so that it need not wait again
+		if err := t.room.resize(ctx, math.MaxInt, true); err != nil {
+			return err
+		}
 	}
-	timed, cancel := context.WithTimeout(ctx, TimeLimit)
+	if err := t.turn.resize(ctx, 1, true); err != nil {
+		return err
+	}
+	var cancel context.CancelFunc
+	t.Context, cancel = context.WithTimeout(ctx, TimeLimit)
 	defer cancel()
-	t := &Turn{Context: timed, give: give, costly: turns == costlyTurns}
-	defer t.End()
-	answer, err = work(t)
-	switch {
-	case t.outgrown:
-		return nil, nil, nil
-	case err != nil || len(answer) <= small:
-		return answer, func() {}, err
+	answer, err := work(t)
+	if err != nil || !t.Reserve(len(answer)) {
+		return err
 	}
-	give, err = Take(ctx, answers, cap(answer), t.costly)
-	if err != nil && !t.costly {
-		return nil, nil, nil
-	}
-	return answer, give, err
+	t.turn.end(ctx)
+	_ = t.room.resize(ctx, min(cap(answer), int(t.room.amount)), false) // it only gives back
+	return send(answer)
 }

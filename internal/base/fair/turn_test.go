@@ -171,18 +171,19 @@ func TestALargeAnswerHoldsRoomUntilItIsSent(t *testing.T) {
 		testkit.Equal(t, "room", r.free(exempt, answers), sizes[answers]-size)
 		testkit.Equal(t, "turns", r.free(exempt, cheapTurns)+r.free(exempt, costlyTurns), sizes[cheapTurns]+sizes[costlyTurns])
 
-		// Only one answer of an address waits for room. The others are thrown away, and made again later.
+		// An answer that finds no room is thrown away, and made again once there is some.
 		second, third := answer(1), answer(1)
-		second.is(t, "worked", 2)
+		second.is(t, "worked", 1)
 		third.is(t, "worked", 1)
+		testkit.Equal(t, "turns meanwhile", r.free(exempt, cheapTurns)+r.free(exempt, costlyTurns), sizes[cheapTurns]+sizes[costlyTurns])
 		r.answersAtOnce(1)
 		answer(2).is(t, "sending", 1)
 
 		close(unread.take)
 		second.is(t, "sending", 2)
-		third.is(t, "worked", 2)
+		testkit.Equal(t, "room afterwards", r.free(exempt, answers), sizes[answers]-2*size)
 		isBusy(t, <-third.ended)
-		third.is(t, "worked", 2)
+		third.is(t, "worked", 1)
 	})
 }
 

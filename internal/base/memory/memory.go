@@ -16,12 +16,15 @@ type Usage struct {
 	LimitBytes uint64 `json:"limitBytes,omitzero"`
 }
 
+// limit is GOMEMLIMIT.
+var limit = debug.SetMemoryLimit(-1)
+
 // Read returns the usage as of the last garbage collection.
 func Read() Usage {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gomemlimit:bytes"}}
-	metrics.Read(samples)
-	usage := Usage{samples[0].Value.Uint64(), samples[1].Value.Uint64()}
-	if usage.LimitBytes == math.MaxInt64 {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	usage := Usage{live[0].Value.Uint64(), uint64(limit)}
+	if limit == math.MaxInt64 {
 		usage.LimitBytes = 0
 	}
 	return usage
@@ -29,7 +32,8 @@ func Read() Usage {
 
 // Pace lets garbage grow to 28 MiB, or to 30% of a larger heap, until ctx ends. Go's
 // default of 100% would collect a small heap too often, and double a large one.
-// GOGC turns it off.
+// It also keeps a quarter of GOMEMLIMIT free until the live heap needs it, or a crowd's garbage
+// would take that from the index. GOGC turns it off.
 func Pace(ctx context.Context) {
 	const headroom, leastPercent, mostPercent = 28 << 20, 30, 400
 	if os.Getenv("GOGC") != "" {
@@ -38,9 +42,13 @@ func Pace(ctx context.Context) {
 	ticker := time.NewTicker(100 * time.Millisecond)
 	defer ticker.Stop()
 	for current := 0; ; {
-		if percent := min(max(int(100*headroom/max(Read().LiveBytes, 1)), leastPercent), mostPercent); percent != current {
+		live := max(Read().LiveBytes, 1)
+		if percent := min(max(int(100*headroom/live), leastPercent), mostPercent); percent != current {
 			current = percent
 			debug.SetGCPercent(percent)
+		}
+		if soft := min(max(int64(live/4*5), limit/4*3), limit); soft != debug.SetMemoryLimit(-1) {
+			debug.SetMemoryLimit(soft)
 		}
 		select {
 		case <-ticker.C:

@@ -27,8 +27,8 @@ type Call struct {
 	fatal     *Error // ends the operation with no data
 
 	// spent begins with what others have spent of the same allowance. checked is the size of the output at the last look at the limits.
-	spent   Spent
-	checked int
+	spent             Spent
+	checked, reserved int
 	// tight is set once the answer has proved too large, which makes its pages end early.
 	tight bool
 }
@@ -44,17 +44,19 @@ type Result struct {
 	Spent  Spent
 }
 
+// calls keeps those whose buffers are at most pooledBytes.
 var calls = sync.Pool{New: func() any { return new(Call) }}
+
+const pooledBytes = 96 << 10
 
 // Run runs a valid operation on what is left of an allowance, with root as the parent of its top fields.
 func (o *Operation) Run(root any, spent Spent) Result {
-	const pooledBytes = 96 << 10
 	c := calls.Get().(*Call)
 	c.Context, c.operation, c.spent = o.turn.Context, o, spent
 	c.execute(root)
 	result := Result{c.out, c.errs, c.fatal == nil, Spent{c.spent.rows, spent.bytes + len(c.out)}}
-	if cap(c.out) <= pooledBytes || cap(c.out) > 2*len(c.out) {
-		result.JSON = slices.Clone(c.out) // a slow reader must keep only the answer in memory
+	if c.reserved == 0 { // a slow reader must keep no more in memory than is counted
+		result.JSON = slices.Clone(c.out)
 	}
 	if cap(c.out) <= pooledBytes {
 		*c = Call{out: c.out, scratch: c.scratch, path: c.path[:0]}
@@ -121,6 +123,13 @@ func (c *Call) withinLimits() bool {
 	c.checked = len(c.out)
 	if c.fatal == nil && c.room() < 0 {
 		c.fatal = errTooLarge
+	}
+	// A large output doubles, with room reserved for it. append would move it five times as often.
+	if c.fatal == nil && len(c.out) > max(c.reserved, pooledBytes) {
+		c.reserved = min(2*len(c.out), maxResponse)
+		if c.operation.turn.Reserve(c.reserved) {
+			c.out = append(make([]byte, 0, c.reserved+pooledBytes), c.out...)
+		}
 	}
 	return c.charge(0, grown/answerBytesPerRow)
 }
