@@ -95,7 +95,7 @@ func (c *connection) Read(p []byte) (n int, err error) {
 		lines := bytes.Count(head, []byte("\n"))
 		c.lines, c.heads = c.lines+lines, c.heads+2*n+lineBytes*lines
 		if c.lines > maxLines {
-			n = copy(p, "\x00\x00\x00\n") // net/http answers 400 to this anywhere in a head, and might pass over an error
+			n = copy(p, "\x00\n\x00\n") // net/http answers 400 to this anywhere in a head, and might pass over an error
 		}
 	})
 	return n, err
