@@ -26,7 +26,7 @@ type draft struct {
 }
 
 func newDraft(base *Snapshot) *draft {
-	next := base.copy()
+	next := base.copyTo(new(Snapshot))
 	return &draft{
 		Snapshot: next, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
 		usage: map[hash]Usage{}, strain: Strain{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},

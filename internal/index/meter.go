@@ -3,7 +3,7 @@ package index
 import (
 	"errors"
 	"iter"
-	"slices"
+	"sync"
 )
 
 // Strangers choose how many records link to one, and how large they are. So a snapshot may have a
@@ -26,19 +26,23 @@ const (
 
 // Metered returns s with a meter. The two are one reader, and only one of them is released.
 func (s *Snapshot) Metered(meter Meter) *Snapshot {
-	metered := s.copy()
+	metered := s.copyTo(spareSnapshots.Get().(*Snapshot))
 	metered.meter = meter
 	return metered
 }
 
-// copy returns a snapshot whose entries lead back to it, and not to s.
-func (s *Snapshot) copy() *Snapshot {
-	next := *s
-	next.tables = slices.Clone(next.tables)
-	for i := range next.tables {
-		next.tables[i].snapshot = &next
+// spareSnapshots saves each request its largest allocation.
+var spareSnapshots = sync.Pool{New: func() any { return new(Snapshot) }}
+
+// copyTo makes next a snapshot whose entries lead back to it, and not to s.
+func (s *Snapshot) copyTo(next *Snapshot) *Snapshot {
+	tables := append(next.tables[:0], s.tables...)
+	*next = *s
+	next.tables = tables
+	for i := range tables {
+		tables[i].snapshot = next
 	}
-	return &next
+	return next
 }
 
 // allows takes the nil snapshot of an entry that is being staged.

@@ -78,6 +78,9 @@ func (s *Snapshot) Release() {
 			p.Release()
 		}
 	}
+	if s.meter != nil {
+		spareSnapshots.Put(s)
+	}
 }
 
 // seal gives a finished snapshot its first reader.

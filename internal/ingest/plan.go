@@ -86,8 +86,8 @@ func (p *plan) take(items []item) {
 			return
 		}
 		whole := p.apply(&items[i])
-		if did, _ := items[i].author(); did != "" && p.accounts[did] != nil && p.accounts[did].known {
-			a := p.accounts[did]
+		did, _ := items[i].author()
+		if a := p.accounts[did]; a != nil && a.known {
 			a.acted, a.pays = true, a.pays || !items[i].rides
 		}
 		if !whole {

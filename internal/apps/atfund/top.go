@@ -20,6 +20,13 @@ func (r *request) mostEndorsed() error {
 	}
 	return r.answer(echo.MIMEApplicationJSON, func(s *index.Snapshot) ([]byte, error) {
 		ranked, err := r.rank(everyone)
-		return reply.Encode(topPage{ranked.counts(s, r.options), ranked.unmerged, ranked.cursor}, err)
+		if r.Merge || r.Viewer != "" {
+			return reply.Encode(topPage{ranked.counts(s, r.options), ranked.unmerged, ranked.cursor}, err)
+		}
+		counts := make([]count, len(ranked.rows))
+		for i, row := range ranked.rows { // the score is all that there is to tell
+			counts[i] = count{Subject: row.Subject, Count: row.Score}
+		}
+		return reply.Encode(topPage{Subjects: counts, Cursor: ranked.cursor}, err)
 	})
 }

@@ -22,19 +22,19 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error)
 
 // Read reads a source of at most size bytes. Unless they prove few, it takes room for them, which give returns.
 func Read(ctx context.Context, source io.Reader, size int) (data []byte, give func(), err error) {
-	start, err := io.ReadAll(io.LimitReader(source, small))
-	if err != nil || len(start) < small {
-		return start, func() {}, err
+	buffer := bytes.NewBuffer(make([]byte, 0, min(size, small)+bytes.MinRead))
+	if n, err := buffer.ReadFrom(io.LimitReader(source, small)); err != nil || n < small {
+		return buffer.Bytes(), func() {}, err
 	}
 	give, err = Take(ctx, Uploads, size, true)
 	if err != nil {
 		_, unread := io.Copy(io.Discard, source) // many clients read no answer until they have sent everything
 		return nil, give, cmp.Or(unread, err)
 	}
-	whole := bytes.NewBuffer(append(make([]byte, 0, size+bytes.MinRead), start...))
-	_, err = whole.ReadFrom(source)
+	buffer.Grow(size - small + bytes.MinRead)
+	_, err = buffer.ReadFrom(source)
 	if err != nil {
 		give()
 	}
-	return whole.Bytes(), give, err
+	return buffer.Bytes(), give, err
 }

@@ -19,8 +19,8 @@ const TimeLimit = 5 * time.Second
 const (
 	// cheapRows is about two milliseconds of work.
 	cheapRows = 20_000
-	// pauseRows is how often a turn gives way. Otherwise a goroutine that is ready might wait 10 ms for each turn.
-	pauseRows = 2000
+	// pauseRows is how often a long turn gives way. Otherwise a goroutine that is ready might wait 10 ms for each turn.
+	pauseRows = 2500
 )
 
 // A Turn is a request's time at work.
@@ -41,7 +41,7 @@ func (t *Turn) Spend(rows int) bool {
 		t.End()
 		t.outgrown = t.turn.resize(t.Context, 1, false) != nil
 	}
-	if t.rows-t.paused >= pauseRows {
+	if t.rows-t.paused >= pauseRows && t.rows > cheapRows/2 {
 		t.paused = t.rows
 		runtime.Gosched()
 	}
