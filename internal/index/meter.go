@@ -36,11 +36,11 @@ var spareSnapshots = sync.Pool{New: func() any { return new(Snapshot) }}
 
 // copyTo makes next a snapshot whose entries lead back to it, and not to s.
 func (s *Snapshot) copyTo(next *Snapshot) *Snapshot {
-	tables := append(next.tables[:0], s.tables...)
+	tables := next.tables[:0]
 	*next = *s
-	next.tables = tables
-	for i := range tables {
-		tables[i].snapshot = next
+	next.tables = append(tables, s.tables...) //nolint:gocritic // it keeps its own room
+	for i := range next.tables {
+		next.tables[i].snapshot = next
 	}
 	return next
 }

@@ -1,7 +1,6 @@
 package atfund
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -61,19 +60,17 @@ func (r *request) answer(contentType string, read func(*index.Snapshot) ([]byte,
 		if !errors.Is(err, errLacking) {
 			return err
 		}
-		if err := r.lookUp(r.worthAsking()); err != nil {
-			return err
-		}
+		r.lookUp(r.worthAsking())
 	}
 }
 
-func (r *request) lookUp(names []string) error {
+func (r *request) lookUp(names []string) {
 	wait := r.patience
 	if r.surveyed {
 		wait = wait * 2 / 3 // or one hostname that hangs would leave no time for the DIDs
 	}
 	answers := make([]alias, len(names))
-	err := r.ask(wait, func(ctx context.Context) {
+	r.ask(wait, func(ctx context.Context) {
 		var lookups errgroup.Group
 		lookups.SetLimit(lookupsAtOnce)
 		for i, name := range names {
@@ -88,31 +85,28 @@ func (r *request) lookUp(names []string) error {
 	for i, name := range names {
 		r.answers[name] = answers[i]
 	}
-	return err
 }
 
-// ask gives some look-ups part of the request's patience.
-func (r *request) ask(wait time.Duration, lookUp func(context.Context)) (err error) {
+// ask gives some look-ups part of the request's patience. If that passes before it may wait, they get only what is at hand.
+func (r *request) ask(wait time.Duration, lookUp func(context.Context)) {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(r.Request().Context(), wait)
 	defer cancel()
-	if !r.waiting {
-		r.waiting, err = true, fair.Hold(ctx, fair.Lookups, true)
-	}
-	if err == nil {
-		lookUp(ctx)
-	}
+	r.waiting = r.waiting || fair.Hold(ctx, fair.Lookups, true) == nil
+	lookUp(ctx)
 	r.patience -= time.Since(began)
-	return err
 }
 
 // resolve finds the account that a request has under a name.
 func (r *request) resolve(name string, id syntax.AtIdentifier) (account network.Account, err error) {
-	busy := r.ask(r.patience, func(ctx context.Context) { account, err = r.Network.Resolve(ctx, id) })
-	if errors.Is(err, network.ErrNotFound) {
-		err = reply.Problem(http.StatusNotFound, "%s %s: %v", name, id, err)
-	} else if err != nil {
-		err = reply.Problem(http.StatusBadGateway, "could not resolve %s %s: %v", name, id, err)
+	r.ask(r.patience, func(ctx context.Context) { account, err = r.Network.Resolve(ctx, id) })
+	switch {
+	case !r.waiting:
+		return account, fair.ErrBusy
+	case errors.Is(err, network.ErrNotFound):
+		return account, reply.Problem(http.StatusNotFound, "%s %s: %v", name, id, err)
+	case err != nil:
+		return account, reply.Problem(http.StatusBadGateway, "could not resolve %s %s: %v", name, id, err)
 	}
-	return account, cmp.Or(busy, err)
+	return account, nil
 }
