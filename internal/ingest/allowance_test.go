@@ -228,6 +228,19 @@ func TestPastItsAllowanceAnAccountCannotForceACommitWithAFullBatch(t *testing.T)
 	testkit.Equal(t, "the edited records", []index.Absence{x.reason("k1"), x.reason("k2")}, []index.Absence{index.OverLimit, index.OverLimit})
 }
 
+func TestPastItsAllowanceAnAccountCannotHaveItsRefusalNotedAgain(t *testing.T) {
+	x := newAuthor(t, ingest.Limits{Commands: 10, Bytes: 1000})
+	x.send(x.endorsing("k1", fern), x.endorsing("k2", moss), x.endorsing("k3", fern))
+	x.send(x.endorsing("k4", fern))
+	for _, status := range []record.Status{record.Deactivated, record.Deleted, record.Deactivated} {
+		x.MustCommit(x.status(status))
+		commits := x.Redis.Calls("evalsha")
+		x.send(x.write(current, "large", largeBody))
+		x.send(x.endorsing("small", fern))
+		testkit.Equal(t, "commits while it is "+string(status), x.Redis.Calls("evalsha"), commits)
+	}
+}
+
 func TestTheEmbeddedStoreHasNoAllowance(t *testing.T) {
 	ingest.Hurry(t)
 	s, err := store.OpenFile(t.TempDir())

@@ -155,6 +155,9 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 	// The held revs count too, in case the PDS's clock ran ahead.
 	a.Erased, a.Identity, a.Sync, a.Shed = max(a.Erased, p.newestRev(a.DID)), record.Identity{}, record.Sync{}, nil
 	a.Over, a.Task = "", record.Task{Work: record.Work{Profile: true}, Due: a.Task.Due + 1} // for the day that it returns
+	if a.before.Over == record.OverAllowance {
+		p.putOff(a, readRepo) // or its next refusal would take a commit to note
+	}
 	if seen := record.Seen(a.DID); p.snapshot.Mark(seen) != 0 {
 		p.drops = append(p.drops, record.Mark{Name: seen}.Key())
 	}

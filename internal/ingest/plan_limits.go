@@ -41,10 +41,10 @@ func (p *plan) limitOn(a *account, old *version, size int, subject string) recor
 		size -= old.size
 	}
 	switch {
+	case !p.affords(a, 9), joins && p.limits.Commands > 0 && 2*a.usage.Sets+a.promised >= p.limits.tenths(9):
+		return record.OverAllowance // first, or an account that cannot pay could have a commit for each change of limit
 	case p.limits.refusesSize(a.usage, old == nil, size):
 		return record.OverSize
-	case !p.affords(a, 9), joins && p.limits.Commands > 0 && 2*a.usage.Sets+a.promised >= p.limits.tenths(9):
-		return record.OverAllowance
 	}
 	return ""
 }
