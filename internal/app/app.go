@@ -83,7 +83,7 @@ func Names(apps []App) []string {
 	return names
 }
 
-// Read answers a request with what read makes of a snapshot, in a turn that is charged for all that it reads. It may be called twice.
+// Read answers a request with what read makes of a snapshot, in a turn that is charged for all that it reads. It may be called again.
 func Read(c echo.Context, x *index.Index, contentType string, read func(*index.Snapshot) ([]byte, error)) error {
 	return reply.InTurn(c, contentType, func(turn *fair.Turn) ([]byte, error) {
 		s := x.Acquire().Metered(turn.Spend)

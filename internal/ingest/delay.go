@@ -105,11 +105,11 @@ func (w *Writer) delay(it item, now time.Time) bool {
 	spent, sets := t.spent.In(now), w.view.Usage(did).Sets
 	rested := t.rested.Add(-patientRest)
 	due := now.Add(max(t.paced.Add(-promptCommits*longestDelay).Sub(now), rested.Sub(now), 0))
-	pays, over := limits.affords(spent, sets, limits.tenths(8)), !limits.affords(spent, sets, limits.tenths(9))
+	pays, over := limits.affords(spent, sets, limits.tenths(forCommits)), !limits.affords(spent, sets, limits.tenths(forWrites))
 	if pays && !due.After(now) && !d.accounts[did] || over && !w.takesAway(it) {
 		return false
 	}
-	if (pays || removes && used(spent, sets) < limits.tenths(9)+deleteCommands) && (d.due.IsZero() || due.Before(d.due)) {
+	if (pays || removes && used(spent, sets) < limits.tenths(forWrites)+deleteCommands) && (d.due.IsZero() || due.Before(d.due)) {
 		d.due = due
 	}
 	if rested.After(d.rested) {

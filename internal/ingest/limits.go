@@ -32,6 +32,8 @@ type Limits struct {
 var DefaultLimits = Limits{Records: 50_000, Bytes: 32 << 20, Commands: 50_000}
 
 const (
+	// The tenths of its commands that an account may use while it has commits of its own, and while its writes are taken.
+	forCommits, forWrites = 8, 9
 	// trafficPerCommand is in proportion to the free month's.
 	trafficPerCommand = 20_000
 	// commitCommands is what a commit costs before it changes any set. Many rows take a further command for each so many bytes.
@@ -102,7 +104,7 @@ func advance(t, now time.Time, step, tolerance time.Duration) time.Time {
 func (w *Writer) Charge(did syntax.DID) (err error) {
 	actor, _ := w.view.Actor(did)
 	w.tabs.change(&actor, w.config.Now(), func(t *tab) {
-		if limits := w.config.Limits; limits.affords(t.spent, w.view.Usage(did).Sets, limits.tenths(8)) {
+		if limits := w.config.Limits; limits.affords(t.spent, w.view.Usage(did).Sets, limits.tenths(forCommits)) {
 			t.spent.Commands++
 		} else {
 			err = record.ErrOverAllowance

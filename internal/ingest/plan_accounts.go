@@ -41,7 +41,7 @@ func (a *account) enqueue(work record.Work, now int64) {
 func (p *plan) recheck(a *account, work record.Work) {
 	switch {
 	case !a.known || a.Blocked:
-	case !p.affords(a, 8):
+	case !p.affords(a, forCommits):
 		p.putOff(a, work)
 	default:
 		if a.Task.Due == a.before.Task.Due {

@@ -14,7 +14,7 @@ const claimants syntax.DID = "claimants"
 func (p *plan) identityEvent(e record.IdentityEvent) {
 	a := p.account(e.DID)
 	if a.known && !a.Blocked && e.Stamp.After(a.IdentityStamp) {
-		if p.affords(a, 8) {
+		if p.affords(a, forCommits) {
 			a.IdentityStamp = e.Stamp
 		}
 		p.recheck(a, resolveDID)
@@ -24,7 +24,7 @@ func (p *plan) identityEvent(e record.IdentityEvent) {
 	if holder == nil || holder == a || a.Blocked || !e.Stamp.After(holder.IdentityStamp) {
 		return
 	}
-	if all := p.account(claimants); p.affords(all, 8) && p.affords(a, 8) {
+	if all := p.account(claimants); p.affords(all, forCommits) && p.affords(a, forCommits) {
 		holder.IdentityStamp = e.Stamp
 		holder.enqueue(resolveDID, p.now)
 		all.prepay(2)

@@ -41,7 +41,7 @@ func (p *plan) limitOn(a *account, old *version, size int, subject string) recor
 		size -= old.size
 	}
 	switch {
-	case !p.affords(a, 9), joins && p.limits.Commands > 0 && 2*a.usage.Sets+a.promised >= p.limits.tenths(9):
+	case !p.affords(a, forWrites), joins && p.limits.Commands > 0 && 2*a.usage.Sets+a.promised >= p.limits.tenths(forWrites):
 		return record.OverAllowance // first, or an account that cannot pay could have a commit for each change of limit
 	case p.limits.refusesSize(a.usage, old == nil, size):
 		return record.OverSize
@@ -51,7 +51,7 @@ func (p *plan) limitOn(a *account, old *version, size int, subject string) recor
 
 // affordsReturn reports whether a hidden account can pay to join its sets again. A new month always has room for that.
 func (p *plan) affordsReturn(a *account) bool {
-	most := p.limits.tenths(9)
+	most := p.limits.tenths(forWrites)
 	return p.limits.Commands == 0 || used(a.total(), min(2*a.usage.Sets, most)) <= most+deleteCommands/4
 }
 
@@ -89,7 +89,7 @@ func (p *plan) reviewLimit(a *account, sync *record.Sync) {
 	}
 	switch {
 	case a.Over != record.OverAllowance || a.Task.Repo != record.Current:
-	case a.Status == record.Active && !p.affords(a, 9):
+	case a.Status == record.Active && !p.affords(a, forWrites):
 		p.putOff(a, readRepo)
 	default:
 		a.Over = ""
@@ -111,7 +111,7 @@ func (p *plan) bill() {
 		if a.pays {
 			a.cost.Commands += commitCommands / p.payers
 		}
-		if a.acted && !p.affords(a, 9) {
+		if a.acted && !p.affords(a, forWrites) {
 			a.Shed = nil // its row is written again at each hiding, and so must be small
 		}
 		if a.changed() {

@@ -109,7 +109,7 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		p.refuse(a, w, old, limit)
 		return
 	}
-	p.sawOurs = !w.Listed && p.affords(a, 8)
+	p.sawOurs = !w.Listed && p.affords(a, forCommits)
 	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
 		a.Rewind = a.Rewind.To(w.Rev, c.held())
 	}

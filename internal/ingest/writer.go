@@ -236,7 +236,7 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	switch {
 	case a.Blocked:
 		return true
-	case write.CID == "" || old != nil && !write.Mends && p.affords(a, 9): // a slow listing of edits would have a commit for each
+	case write.CID == "" || old != nil && !write.Mends && p.affords(a, forWrites): // a slow listing of edits would have a commit for each
 		return false
 	case old == nil && slices.Contains(a.Shed, write.ShedMark()):
 		return s.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)

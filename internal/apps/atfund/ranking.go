@@ -46,8 +46,9 @@ func (r *request) rank(l list) (ranking, error) {
 	picked.trim()
 
 	result := ranking{rows: picked.rows, total: picked.offered, unmerged: m.cut || len(m.failures) > 0}
-	for i := range result.rows {
-		if row := &result.rows[i]; r.Merge {
+	if r.Merge {
+		for i := range result.rows {
+			row := &result.rows[i]
 			row.aliases, row.doubt = r.aliases(row.Subject, m)
 		}
 	}
