@@ -96,6 +96,7 @@ func TestTheTokenMustFitTheOperationThatRuns(t *testing.T) {
 		{"bad JSON", reader, []byte("{"), 400},
 		{"bad query", marker, payload("{ nothing }", "", nil), 400},
 		{"two writes", marker, payload("mutation { a: updateNotificationsSeen b: updateNotificationsSeen }", "", nil), 400},
+		{"past its allowance", "spent", payload(inbox, "List", nil), 429},
 		{"outage", "outage", payload(inbox, "List", nil), 503},
 	} {
 		got := r.send(http.MethodPost, "/notifications/graphql", c.token, c.body)

@@ -102,6 +102,8 @@ func (unavailable) Unavailable() bool { return true }
 func authenticate(_ context.Context, bearer string, lxm ...syntax.NSID) (syntax.DID, error) {
 	did, method, _ := strings.Cut(bearer, " ")
 	switch {
+	case bearer == "spent":
+		return "", record.ErrOverAllowance
 	case bearer == "outage":
 		return "", fmt.Errorf("resolving: %w", unavailable{errors.New("no answer")})
 	case !slices.Contains(lxm, syntax.NSID(method)):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/collector"
 	"endorsed/internal/index"
 	"endorsed/internal/ingest"
 	"endorsed/internal/node"
@@ -391,4 +392,19 @@ func (h *attack) checkLimits(limits ingest.Limits) {
 	if len(held) > limits.Records || bytes > limits.Bytes {
 		h.t.Fatalf("it holds %d records of %d bytes", len(held), bytes)
 	}
+}
+
+func TestARecordThatIsRefusedForItsSizeShowsUntilAListingTakesAll(t *testing.T) {
+	x := newAuthor(t, ingest.Limits{Bytes: 1000})
+	x.send(x.endorsing("k", fern), x.write(current, "large", largeBody))
+	testkit.Equal(t, "reason", x.reason("large"), index.OverLimit)
+	health := status.Of(x.Node, collector.Status{}, status.Repairs{})
+	testkit.Equal(t, "in /health", health.Limited, record.Limited{OverSize: 1})
+	metrics, err := status.Report{Health: health}.Metrics()
+	testkit.Must(t, err)
+	testkit.Equal(t, "in the metrics", strings.Contains(string(metrics), `endorsed_limited_accounts{limit="size"} 1`), true)
+
+	before, _ := x.Actor(x.did)
+	x.MustCommit(record.Visit{Before: before, Sync: &record.Sync{Rev: syntax.TID(simnet.TID(x.tick())), Digest: 1}})
+	testkit.Equal(t, "after a whole listing", x.limited(), record.Limited{})
 }
