@@ -88,4 +88,27 @@ func (s *Snapshot) children(uri string) iter.Seq[Entry] {
 }
 
 // Withdrawn applies Rules.Withdrawn.
-func (e Entry) Withdrawn() bool { return e.table.rules.Withdrawn != nil && e.table.rules.Withdrawn(e) }
+func (e Entry) Withdrawn() bool {
+	return e.Exists() && e.table.rules.Withdrawn != nil && e.table.rules.Withdrawn(e)
+}
+
+// Target returns the undeleted record that another, or its tombstone, names by Traits.Outlasts.
+func (s *Snapshot) Target(ref record.Ref) Entry {
+	if c := s.Catalog().Get(ref.Collection()); c != nil && c.Outlasts != "" {
+		if e := s.Entry(ref.URI); e.Exists() {
+			return s.Undeleted(e.Link(c.Outlasts))
+		}
+	}
+	return Entry{}
+}
+
+// Disputed yields the children of a URI that a child of their own may have withdrawn.
+func (s *Snapshot) Disputed(uri string) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for child := range s.children(uri) {
+			if child.table.rules.Withdrawn != nil && s.HasChildren(child.URI()) && !yield(child) {
+				return
+			}
+		}
+	}
+}

@@ -14,7 +14,8 @@ type Rules struct {
 	Filters []Filter
 	// Absence says why a shown record is not served, or "" if it is.
 	Absence func(Entry) Absence
-	// Withdrawn keeps a record out of the feed of records, when what ended it can no longer be sent.
+	// Withdrawn says that a child has ended a record, which the feed of records then deletes. The child must
+	// name it by Traits.Outlasts. The rule may read the record, such children and its parents, hidden or not.
 	Withdrawn func(Entry) bool
 	// Judge keeps the app's flags true, so that a count need not join. Once a batch's
 	// rows are in place, it is given each version of this collection that came or went,

@@ -7,7 +7,7 @@ import (
 	"endorsed/internal/index"
 )
 
-// served is the flag of a card or a link that has no absence.
+// served is the flag of a card, a link or one of Margin's items that has no absence.
 const served index.Flag = "served"
 
 // A served link has these flags if its card, or its collection, is Semble's and not
@@ -45,12 +45,23 @@ func (j judge) card(uri string) {
 	j.pairsOf(j.links.Linking(ofCard, uri))
 }
 
-func (j judge) collection(uri string) { j.pairsOf(j.links.Linking(inCollection, uri)) }
+func (j judge) collection(uri string) {
+	j.pairsOf(j.links.Linking(inCollection, uri))
+	for item := range j.items.Linking(itemCollection, uri) {
+		j.item(item.URI())
+	}
+}
+
+func (j judge) item(uri string) {
+	item := j.items.Get(uri)
+	j.set(item, served, !item.Withdrawn())
+}
 
 func (j judge) removal(removed string) {
 	if link := j.links.Get(removed); link.Exists() {
 		j.pair(link.Link(pair))
 	}
+	j.item(removed)
 }
 
 func (j judge) pairsOf(links iter.Seq[index.Entry]) {

@@ -23,13 +23,13 @@ const (
 
 // A library is an environment's records in one snapshot.
 type library struct {
-	env                                 environment
-	snapshot                            *index.Snapshot
-	cards, collections, links, removals *index.Table
+	env                                        environment
+	snapshot                                   *index.Snapshot
+	cards, collections, links, removals, items *index.Table
 }
 
 func (env environment) at(s *index.Snapshot) library {
-	return library{env, s, s.Table(env.card), s.Table(env.collection), s.Table(env.link), s.Table(env.removal)}
+	return library{env, s, s.Table(env.card), s.Table(env.collection), s.Table(env.link), s.Table(env.removal), s.Table(marginItem)}
 }
 
 // target returns the record that another hangs from, or what its want means for that one.
@@ -85,6 +85,13 @@ func (l library) linkAbsence(link index.Entry) index.Absence {
 	return Superseded
 }
 
+func itemAbsence(item index.Entry) index.Absence {
+	if item.Has(served) {
+		return ""
+	}
+	return Removed
+}
+
 // joins returns a link's collection, or why no link of its author can put its card there.
 func (l library) joins(link index.Entry) (index.Entry, index.Absence) {
 	card, cardAbsence := l.urlCard(link, ofCard)
@@ -110,18 +117,14 @@ func (l library) removed(link, collection index.Entry) bool {
 	return false
 }
 
-// withdrawn holds for a link that a deleted removal still keeps out.
-func (l library) withdrawn(link index.Entry) bool {
-	for removal := range l.removals.AllLinking(removedLink, link.URI()) {
-		if removal.CID() != "" {
-			continue
-		}
-		collection, _ := l.target(link.Link(inCollection), l.collections, marginCollection)
-		if collection.Exists() && mayRemove(removal.DID(), link, collection) {
-			return true
-		}
+// withdrawn is removed for a link, or one of Margin's items, that names its collection at a path. Semble
+// refuses a removal by anyone but the card's owner, but it does take a delete of the link.
+// A hidden collection counts, since Semble keeps it.
+func (env environment) withdrawn(path record.Path) func(index.Entry) bool {
+	return func(link index.Entry) bool {
+		collection := link.Snapshot().Undeleted(link.Link(path))
+		return collection.Exists() && env.at(link.Snapshot()).removed(link, collection)
 	}
-	return false
 }
 
 func mayRemove(did string, link, collection index.Entry) bool {

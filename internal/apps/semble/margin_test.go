@@ -47,6 +47,32 @@ func TestLinksAndNotesHangFromMarginsRecords(t *testing.T) {
 	Same(t, "a note on a comment", s.reason(s.Put(Alder, card, "2", Note(Ref(comment.URI)))), index.Invalid)
 }
 
+func TestAnItemIsListedUntilSomeoneWhoMayRemovesIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, semble.Prefix)
+	folder := s.Put(Alder, shelf, "1", Shelf("OPEN")).URI
+	putItem := func(key string) *Doc {
+		return s.Put(Birch, marginItem, key, Object{"annotation": URIOf(Birch, marginBookmark, "1"), "collection": folder})
+	}
+	remove := func(did, key string) *Doc {
+		return s.Put(did, link+"Removal", key, Removal(URIOf(Birch, marginItem, key), folder))
+	}
+	item := putItem("1")
+	remove(Cedar, "1")
+	Same(t, "after a stranger's removal", s.reason(item), "")
+	s.Put(Alder, shelf, "1", Shelf("CLOSED", Cedar))
+	Same(t, "once the stranger collaborates", s.reason(item), semble.Removed)
+	s.Put(Alder, shelf, "1", Shelf("OPEN"))
+	Same(t, "once that ends", s.reason(item), "")
+	s.Remove(remove(Alder, "1").URI)
+	Same(t, "after the owner's deleted removal", s.reason(item), semble.Removed)
+	remove(Alder, "2")
+	s.Flush()
+	Same(t, "an item that comes after its removal", s.reason(putItem("2")), semble.Removed)
+	s.Reboot()
+	Same(t, "after a restart", s.reason(item), semble.Removed)
+}
+
 // With this many links a list is counted by their flags, and not by finding its members.
 func TestAListCountsOnlySemblesOwnRecords(t *testing.T) {
 	t.Parallel()

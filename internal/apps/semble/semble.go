@@ -98,7 +98,7 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 		env.link: {
 			Type: "collection_link", Listed: served, Judge: env.judging(linked(pair), judge.pair),
 			Absence:   func(e index.Entry) index.Absence { return env.at(e.Snapshot()).linkAbsence(e) },
-			Withdrawn: func(e index.Entry) bool { return env.at(e.Snapshot()).withdrawn(e) },
+			Withdrawn: env.withdrawn(inCollection),
 			Ends:      []index.End{{Name: "collectionUri", Path: inCollection}, {Name: "cardUri", Path: ofCard}},
 			Filters: []index.Filter{
 				{Name: "cardUri", Description: "The linked card.", Type: index.ByKey, Paths: []record.Path{ofCard}},
@@ -110,6 +110,10 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 		marginNote:       {Judge: env.judging(index.Entry.URI, judge.card)},
 		marginBookmark:   {Judge: env.judging(index.Entry.URI, judge.card)},
 		marginCollection: {Judge: env.judging(index.Entry.URI, judge.collection)},
+		marginItem: {
+			Listed: served, Judge: env.judging(index.Entry.URI, judge.item),
+			Absence: itemAbsence, Withdrawn: env.withdrawn(itemCollection),
+		},
 	}
 }
 

@@ -68,3 +68,17 @@ func (l *Library) Step() {
 		l.Remove(d.URI)
 	}
 }
+
+// Dispute has someone try to remove a link that exists, which Step seldom does.
+func (l *Library) Dispute() {
+	links := l.All(l.Link)
+	if links == nil {
+		return
+	}
+	link := Pick(l.World, links...)
+	d := l.Put(Pick(l.World, Alder, Birch, Cedar), l.Removal, simnet.TID(l.Tick()), Removal(link.URI, link.Get("collection.uri").Str))
+	l.Removals, l.Written[d.URI] = append(l.Removals, d), true
+	if l.OneIn(3) {
+		l.Remove(d.URI)
+	}
+}

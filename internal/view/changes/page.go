@@ -47,12 +47,12 @@ func (p *page) step(c commit) {
 		ended = p.hide(c.hidden[account-len(c.returned)], now)
 	case account >= 0:
 		ended = p.show(string(c.returned[account]), now)
-	case !p.Records:
+	case !p.Records || c.events[step-1].Op == record.Delete:
 		p.tell(c.events[step-1])
 	case isBirth(c.events[step-1]):
 		ended = p.birth(c.events[step-1].Ref, now)
 	default:
-		p.pass(c.events[step-1], now)
+		ended = p.update(c.events[step-1], now)
 	}
 	if !ended {
 		return
@@ -197,9 +197,13 @@ func creation(e index.Entry) record.Event {
 	return record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
 }
 
-// announce adds an event with its record.
+// announce adds an event with its record, or the delete that stands for a withdrawn one.
 func (p *page) announce(event record.Event, e index.Entry) {
 	if !p.wanted[event.Collection()] {
+		return
+	}
+	if e.Withdrawn() {
+		p.withdraw(e)
 		return
 	}
 	c := Change{Event: event}
@@ -207,6 +211,13 @@ func (p *page) announce(event record.Event, e index.Entry) {
 		c.Record = e.AsWritten()
 	}
 	p.add(c)
+}
+
+// withdraw deletes a record that the reader may hold. A snapshot names no deletes.
+func (p *page) withdraw(e index.Entry) {
+	if !p.Place.InSnapshot() {
+		p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: withdrawn}})
+	}
 }
 
 func (p *page) add(c Change) {

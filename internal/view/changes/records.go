@@ -11,6 +11,12 @@ import (
 // One rule gives the feed of records: a record is announced, as the index has it now, at the step at
 // which it is due. That is the last birth of it or of an ancestor, or the last return of one of their
 // authors. So a reader needs to keep nothing but its place.
+//
+// A record that its app calls withdrawn is announced as a delete, and its children are not announced. That
+// verdict can change at two more steps, so those tell it again: a child's birth, and an update of a parent.
+
+// withdrawn is the cause of such a delete. The log never has it, since the record is still stored.
+const withdrawn record.Cause = "removed"
 
 // maxDepth is the longest line of ancestors that a record may have. A circle of records has no end.
 const maxDepth = 3
@@ -60,6 +66,10 @@ func (p *page) snapshot() {
 
 // birth spares the walk for a record that nothing hangs from, as nearly all are when they are new.
 func (p *page) birth(ref record.Ref, now moment) (ended bool) {
+	if target := p.index.Target(ref); target.Withdrawn() {
+		p.withdraw(target)
+		return true
+	}
 	if p.Place.walk.begun || p.index.HasChildren(ref.URI) {
 		born := p.index.Live(ref.URI)
 		return !born.Exists() || p.family(ref.URI, slices.Values([]index.Entry{born}), now)
@@ -80,20 +90,27 @@ func (p *page) family(name string, founders iter.Seq[index.Entry], now moment) (
 	if p.feed.births.of(name) != now {
 		return true
 	}
-	return p.announceDue(func(depth int) iter.Seq[index.Entry] { return p.byKey(p.index.Family(founders, depth)) }, now, now)
+	return p.announceDue(p.generations(founders), now, now)
 }
 
-// pass hands on a delete, and the update that made the present version of a record that was due before.
-func (p *page) pass(event record.Event, now moment) {
-	if event.Op == record.Delete {
-		p.tell(event)
-		return
-	}
+// generations lists some records and their descendants for a walk.
+func (p *page) generations(founders iter.Seq[index.Entry]) func(depth int) iter.Seq[index.Entry] {
+	return func(depth int) iter.Seq[index.Entry] { return p.byKey(p.index.Family(founders, depth)) }
+}
+
+// update hands on the one that made the present version of a record that was due before.
+// It then announces again the children that this version may have withdrawn or brought back.
+func (p *page) update(event record.Event, now moment) (ended bool) {
 	e := p.index.Live(event.URI)
 	due, _, ready := p.due(e, maxDepth)
-	if ready && due < now && e.CID() == event.CID {
+	if !ready || due >= now || e.CID() != event.CID {
+		return true
+	}
+	if !p.Place.walk.begun {
+		p.Place.walk.begun = true // first, so that the update's ID resumes with the walk
 		p.announce(event, e)
 	}
+	return !p.index.HasChildren(event.URI) || p.announceDue(p.generations(p.index.Disputed(event.URI)), 0, now)
 }
 
 // announceDue announces, parents first, those of the candidates at each depth that are due between two moments.
@@ -106,15 +123,16 @@ func (p *page) announceDue(candidates func(depth int) iter.Seq[index.Entry], fir
 	})
 }
 
-// due returns when a record is announced, and how long its line of ancestors is. It is not ready while one of them is missing.
+// due returns when a record is announced, and how long its line of ancestors is. It is not ready while one of them is missing or withdrawn.
 func (p *page) due(e index.Entry, depthLeft int) (at moment, depth int, ready bool) {
-	if !e.Live() || depthLeft < 0 || e.Withdrawn() {
+	if !e.Live() || depthLeft < 0 {
 		return 0, 0, false
 	}
 	at = max(p.feed.births.of(e.URI()), p.feed.births.of(e.DID()))
 	for _, uri := range p.index.Catalog().Parents(e.Collection(), e) {
-		parentAt, parentDepth, ready := p.due(p.index.Entry(uri), depthLeft-1)
-		if !ready {
+		parent := p.index.Entry(uri)
+		parentAt, parentDepth, ready := p.due(parent, depthLeft-1)
+		if !ready || parent.Withdrawn() {
 			return 0, 0, false
 		}
 		at, depth = max(at, parentAt), max(depth, parentDepth+1)

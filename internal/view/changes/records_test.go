@@ -2,13 +2,16 @@ package changes_test
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 
 	"endorsed/internal/apps/semble"
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
@@ -22,10 +25,13 @@ type mirror struct {
 	id      string
 	held    map[string]string // bodies by URI
 	creates map[string]int
+	heard   []string // each event's op, record key and cause
+	// keepsPaused passes over the deletes of an account that may return, as Semble's bridge does.
+	keepsPaused bool
 }
 
 func newMirror(l *world.Library, from changes.Place) *mirror {
-	return &mirror{l, from.String(), map[string]string{}, map[string]int{}}
+	return &mirror{Library: l, id: from.String(), held: map[string]string{}, creates: map[string]int{}}
 }
 
 func parentsOf(body string) (uris []string) {
@@ -70,16 +76,20 @@ func (m *mirror) readAll() { m.read(-1) }
 
 func (m *mirror) take(c changes.Change) {
 	m.id = c.Place.String()
+	m.heard = append(m.heard, strings.TrimSpace(fmt.Sprint(c.Op, " ", path.Base(c.URI), " ", c.Cause)))
 	if c.Op == record.Delete {
-		delete(m.held, c.URI)
+		if !m.keepsPaused || c.Status != "deactivated" {
+			delete(m.held, c.URI)
+		}
 		return
 	}
 	testkit.Equal(m.T, "the CID of the record of "+c.URI, simnet.CID([]byte(c.Record)), string(c.CID))
-	if c.Op == record.Update && m.held[c.URI] == "" {
+	// A link may have been passed over for a removal that an edit of its collection, further on, has made void.
+	if c.Op == record.Update && m.held[c.URI] == "" && m.removalsOf(c.URI) == nil {
 		m.T.Fatalf("%s was updated before it was created", c.URI)
 	}
 	for _, parent := range parentsOf(c.Record) {
-		if m.held[parent] == "" && !m.mayBeWithdrawn(parent) { // an edit of its collection can void the removal
+		if m.held[parent] == "" && m.removalsOf(parent) == nil {
 			m.T.Fatalf("%s came before %s", c.URI, parent)
 		}
 	}
@@ -89,25 +99,57 @@ func (m *mirror) take(c changes.Change) {
 	}
 }
 
-// mayBeWithdrawn holds for a link that a deleted removal names.
-func (m *mirror) mayBeWithdrawn(uri string) bool {
-	return slices.ContainsFunc(m.Removals, func(removal *world.Doc) bool {
-		return m.Docs[removal.URI] == nil && removal.Get("removedLink.uri").Str == uri
+// removalsOf returns all that have ever named a link.
+func (m *mirror) removalsOf(uri string) (removals []*world.Doc) {
+	for _, removal := range m.Removals {
+		if removal.Get("removedLink.uri").Str == uri {
+			removals = append(removals, removal)
+		}
+	}
+	return removals
+}
+
+// erased holds for a removal that went with its account. The feed does not say which link that frees.
+func (m *mirror) erased(removal *world.Doc) bool { return !m.Snapshot().Entry(removal.URI).Exists() }
+
+func (m *mirror) removed(link *world.Doc) bool {
+	collection := m.Docs[link.Get("collection.uri").Str]
+	if collection == nil {
+		return false
+	}
+	entitled := []string{collection.DID, link.DID}
+	if collection.Get("accessType").Str == "CLOSED" {
+		entitled = append(collection.Texts("collaborators"), collection.DID)
+	}
+	return slices.ContainsFunc(m.removalsOf(link.URI), func(removal *world.Doc) bool {
+		return slices.Contains(entitled, removal.DID) && !m.erased(removal)
 	})
 }
 
 func (m *mirror) ready(uri string, ancestors int) bool {
 	d := m.Shown(uri)
 	missing := func(parent string) bool { return !m.ready(parent, ancestors-1) }
-	return d != nil && ancestors >= 0 && !m.mayBeWithdrawn(uri) && !slices.ContainsFunc(parentsOf(d.Raw), missing)
+	if d == nil || ancestors < 0 || m.removed(d) || slices.ContainsFunc(m.removalsOf(uri), m.erased) {
+		return false
+	}
+	return !slices.ContainsFunc(parentsOf(d.Raw), missing)
+}
+
+func (m *mirror) reason(uri string) index.Absence {
+	resolved, err := m.Snapshot().Resolve(uri, "")
+	testkit.Must(m.T, err)
+	return resolved.Reason
 }
 
 // check holds the mirror to the naive model, and returns how many records it compared.
 func (m *mirror) check() (compared int) {
 	m.readAll()
 	for uri := range m.held {
-		if d := m.Docs[uri]; d == nil || m.Hidden[d.DID] || m.TakenDown[uri] {
+		if d := m.Docs[uri]; d == nil || !m.keepsPaused && (m.Hidden[d.DID] || m.TakenDown[uri]) {
 			m.T.Fatalf("the mirror still has %s", uri)
+		}
+		if m.removalsOf(uri) != nil && m.reason(uri) == semble.Removed {
+			m.T.Fatalf("the mirror has %s, which the API calls removed", uri)
 		}
 	}
 	for uri, d := range m.Docs {
@@ -121,14 +163,18 @@ func (m *mirror) check() (compared int) {
 
 func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
 	changes.SetPerScan(t, 2)
+	removed := 0
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			l := world.NewLibrary(t, seed, semble.Prefix)
-			mirrors := []*mirror{newMirror(l, l.Changes().Now())}
+			prompt := newMirror(l, l.Changes().Now())
+			mirrors := []*mirror{prompt, newMirror(l, l.Changes().Now()), newMirror(l, l.Changes().Now())}
+			mirrors[2].keepsPaused = true
 			for round := range 30 {
 				for range 12 {
 					l.Step()
 				}
+				l.Dispute()
 				if l.OneIn(5) {
 					l.ChangeStatuses()
 				}
@@ -140,6 +186,7 @@ func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
 				for _, m := range mirrors {
 					m.read(world.Pick(l.World, 0, 0, 1, 3, 8, 20, 60))
 				}
+				prompt.check()
 			}
 			for _, m := range mirrors {
 				m.check()
@@ -154,7 +201,15 @@ func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
 					t.Errorf("the history left only %d records", compared)
 				}
 			}
+			for _, link := range l.All(l.Link) {
+				if prompt.reason(link.URI) == semble.Removed {
+					removed++
+				}
+			}
 		})
+	}
+	if removed < 10 {
+		t.Errorf("a weak test: the histories left only %d removed links", removed)
 	}
 }
 
