@@ -45,9 +45,9 @@ type Index interface {
 	Unwanted(record.Write) bool
 	// CatchUp applies every commit made before the call, and fails if the store has lost any.
 	CatchUp(context.Context) error
-	// AuditSets returns the public sets that differ from the index, and MendSets those that it has rewritten.
-	AuditSets(context.Context) ([]record.SetDrift, error)
-	MendSets(context.Context) ([]record.SetDrift, error)
+	// CompareKeys tells of each public key that differs from the index, and MendKeys of each that it mends.
+	CompareKeys(context.Context, func(record.Drift)) error
+	MendKeys(context.Context, func(record.Drift)) error
 }
 
 // A Runner is ready once its fields are set, and is safe for concurrent use.

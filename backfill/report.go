@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -36,10 +37,10 @@ type Report struct {
 // A Difference is one way in which the index was wrong.
 type Difference struct {
 	Kind Kind `json:"kind"`
-	// Subject is a record's URI, an account's DID or a public set's subject.
+	// Subject is a record's URI, an account's DID, the subject of a set of endorsers, or another public key less its prefix.
 	Subject string `json:"subject"`
 	// Held is the CID, status, handle or PDS that the index had, and Found is the
-	// true one. For a set, they are the members it should not have and those it lacked.
+	// true one. For a public key, they are the members it should not have and those it lacked.
 	Held  string `json:"held,omitzero"`
 	Found string `json:"found,omitzero"`
 }
@@ -55,7 +56,8 @@ const (
 	Account Kind = "status"
 	Handle  Kind = "handle"
 	PDS     Kind = "pds"
-	Set     Kind = "set"
+	Set     Kind = "set" // of endorsers
+	Key     Kind = "key" // any other public key
 )
 
 // A Failure is something that could not be read.
@@ -83,10 +85,30 @@ func (r *Report) addDifference(d Difference) {
 		one.Updated++
 	case Gone:
 		one.Removed++
-	case Set:
+	case Set, Key:
 		one.Sets++
 	}
 	r.addDifferences(one)
+}
+
+func (r *Report) addDrift(drift record.Drift) {
+	d := Difference{Kind: Key, Subject: drift.String(), Held: some(drift.Extra), Found: some(drift.Missing)}
+	if drift.Kind == "dids" {
+		d.Kind, d.Subject = Set, drift.Name
+	}
+	if drift.WrongType {
+		d.Held = "(a value of another type)"
+	}
+	r.addDifference(d)
+}
+
+func some(members []string) string {
+	const shown = 10
+	members = slices.Compact(slices.Sorted(slices.Values(members)))
+	if len(members) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(members[:shown], " "), len(members)-shown)
+	}
+	return strings.Join(members, " ")
 }
 
 func (r *Report) addDifferences(more Report) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -40,7 +39,7 @@ func (j Job) OnlyNamed() bool {
 // ErrNoStore keeps an emptied store from passing for one with no differences.
 var ErrNoStore = errors.New("there is no store, or it has no author yet; check --key-prefix and the database, or import a backup if it was emptied")
 
-// Run reconciles the job's repos and then, unless it has OnlyNamed, the public sets. What cannot
+// Run reconciles the job's repos and then, unless it has OnlyNamed, the public keys. What cannot
 // be read is a failure in the report. An error means that the job ended early; what it
 // had finished is stored, and the next one does not list that again.
 func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
@@ -92,16 +91,12 @@ func (j *run) do() error {
 	if err != nil || j.OnlyNamed() {
 		return err
 	}
-	audit := j.Index.MendSets
+	audit := j.Index.MendKeys
 	if j.dryRun {
-		audit = j.Index.AuditSets
+		audit = j.Index.CompareKeys
 	}
-	drifts, err := audit(j.ctx)
-	if err != nil {
-		return fmt.Errorf("auditing the public sets: %w", err)
-	}
-	for _, drift := range drifts {
-		j.report.addDifference(Difference{Kind: Set, Subject: drift.Subject, Held: some(drift.Extra), Found: some(drift.Missing)})
+	if err := audit(j.ctx, j.report.addDrift); err != nil {
+		return fmt.Errorf("auditing the public keys: %w", err)
 	}
 	return nil
 }
@@ -210,12 +205,4 @@ func (j *run) take(v *visit) {
 		j.send(record.Visit{Before: v.before, Task: &v.task, Introduces: true})
 	}
 	j.report.addVisit(v, v.task.Unavailable && !v.blameless && (isAuthor || v.tombstoned))
-}
-
-func some(members []string) string {
-	const shown = 10
-	if len(members) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(members[:shown], " "), len(members)-shown)
-	}
-	return strings.Join(members, " ")
 }

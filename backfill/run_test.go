@@ -74,7 +74,7 @@ func TestRunGathersCommitsAndASecondRunMakesNone(t *testing.T) {
 	if commits, pages := r.index.commits.Load(), r.pds.Requests("listRecords")-2*authors-1; commits != 0 || pages != 1 {
 		t.Errorf("the second run made %d commits and asked for %d pages", commits, pages)
 	}
-	if got := r.redis.Billed() - billed; got > 10 {
+	if got := r.redis.Billed() - billed; got > 15+authors { // no command reads two accounts' hashes
 		t.Errorf("the second run cost %d commands", got)
 	}
 }
@@ -129,7 +129,7 @@ func TestRunMendsWhatWasOverwrittenOrDeletedInRedis(t *testing.T) {
 	r.redis.Del(t.Context(), rows[0])
 	r.redis.Set(t.Context(), "endorse:dids:fern.example", "not a set", 0)
 	r.restart()
-	r.run(verify, report{Changed: 1, Added: 1, Sets: 2})
+	r.run(verify, report{Changed: 1, Added: 1, Sets: 3})
 	r.run(known, report{Changed: 1, Added: 1, Sets: 1})
 	r.wantCounts(counts{"fern.example": 1, "moss.example": 1})
 	r.run(verify, report{Unchanged: 1})

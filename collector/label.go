@@ -13,9 +13,6 @@ import (
 	"endorsed/normalize"
 )
 
-// maxLabelValue is the protocol's limit, in bytes.
-const maxLabelValue = 128
-
 // A labelFrame is one message of subscribeLabels. Which fields are set depends
 // on its type; none is for a type that we do not know.
 type labelFrame struct {
@@ -60,8 +57,8 @@ func decodeLabel(raw []byte) (*labeling.Label, record.Label, error) {
 	if err := signed.VerifySyntax(); err != nil {
 		return nil, record.Label{}, err
 	}
-	if len(signed.Val) > maxLabelValue {
-		return nil, record.Label{}, fmt.Errorf("its value is over %d bytes", maxLabelValue)
+	if len(signed.Val) > record.MaxLabelValue {
+		return nil, record.Label{}, fmt.Errorf("its value is over %d bytes", record.MaxLabelValue)
 	}
 	label := record.Label{
 		Src: syntax.DID(signed.SourceDID), URI: signed.URI, Val: signed.Val, CTS: signed.CreatedAt,

@@ -222,7 +222,7 @@ func FuzzDecodeLabelFrame(f *testing.F) {
 				continue
 			}
 			// A space would make the row's key ambiguous.
-			if strings.Contains(string(label.Src)+label.URI, " ") || label.Val == "" || len(label.Val) > maxLabelValue || label.Exp < 0 {
+			if strings.Contains(string(label.Src)+label.URI, " ") || label.Val == "" || len(label.Val) > record.MaxLabelValue || label.Exp < 0 {
 				t.Fatalf("accepted %+v", label)
 			}
 		}

@@ -23,7 +23,8 @@ type Commit struct {
 	At     int64
 	Puts   []record.Row
 	Drops  []record.Key
-	Sets   []SetChange
+	// Keys, if set, gives the changes of the public keys. It is called late, so they can be worked out meanwhile, and never by a file.
+	Keys   func() ([]record.KeyChange, error)
 	Cursor int64 // zero leaves it alone
 	Events []record.Event
 	// Returned has the accounts whose records are no longer hidden, and Hidden those whose records now are.
@@ -31,32 +32,28 @@ type Commit struct {
 	Hidden   []record.Hiding
 	// TrimLog drops the log entries up to this offset, ahead of the cap.
 	TrimLog uint64
-	// Complete is whether the public key that vouches for the sets must exist afterwards.
+	// Complete is whether the public key that vouches for the others may exist afterwards. It never does while the store has Dirt.
 	Complete bool
+	// Soils says that public keys are wrong afterwards, which adds to the Dirt. Cleans is Dirt to take away.
+	Soils  bool
+	Cleans string
 	// Frees says that it removes more than it adds, so that it may be stored while Redis is full.
 	Frees bool
 }
 
-// A SetChange alters one public endorsement set.
-type SetChange struct {
-	Subject     string
-	Clear       bool     // before adding
-	Add, Remove []string // no member is in both
-}
-
 type encodedCommit struct {
-	after    string // "" for an empty store
-	format   string // that the store must have
-	stamp    stamp
-	head     record.Position
-	payload  []byte // of the log entry
-	keepFrom uint64 // the lowest offset that stays in the log
-	keys     []string
-	values   [][]byte
-	drops    []string
-	sets     []SetChange
-	complete bool
-	frees    bool
+	after                  string // "" for an empty store
+	format                 string // that the store must have
+	stamp                  stamp
+	head                   record.Position
+	payload                []byte // of the log entry
+	keepFrom               uint64 // the lowest offset that stays in the log
+	keys                   []string
+	values                 [][]byte
+	drops                  []string
+	public                 func() ([]record.KeyChange, error)
+	complete, soils, frees bool
+	cleans                 string
 }
 
 func (c encodedCommit) rowBytes() int {
@@ -96,7 +93,10 @@ var rooms = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
 	*room = (*room)[:0]
-	e := encodedCommit{sets: c.Sets, complete: c.Complete, frees: c.Frees, keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts))}
+	e := encodedCommit{
+		public: c.Keys, complete: c.Complete, soils: c.Soils, cleans: c.Cleans, frees: c.Frees,
+		keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts)),
+	}
 	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Returned, Hidden: c.Hidden}
 	announced := make(map[string]bool, len(c.Events))
 	for _, event := range c.Events {

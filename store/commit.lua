@@ -1,61 +1,109 @@
--- Applies a commit, or some of its set changes, if the head and the format are as
--- expected. Returns 0 on a conflict, 2 if it also dropped the key "complete", else 1.
+-- Applies a commit, or some of its changes of public keys, if the head and the format are as expected.
+-- Returns whether it did, how many calls it made, and whether the store has dirt.
 --
--- KEYS: head, format, log, complete, every key that a step names.
--- ARGV: the expected head ("" for none) and format, "1" if "complete" may stay,
--- then the steps. A step is a command, a count and a shape, followed by its arguments:
---   shape "members": one key, then count members
---   shape "keys":    count keys
---   shape "pairs":   count keys, each with a value
---   shape "entry":   the log's lowest ID to keep, the new head and the log entry
+-- KEYS: head, format, log, complete, dirt, every key that a step names.
+-- ARGV: the expected head ("" for none) and format, "1" if "complete" may exist, this commit's
+-- token, the dirt to take away, and then the steps. A step is a command, a count and a shape,
+-- followed by its arguments:
+--   shape "public": one public key, then count words
+--   shape "keys":   count keys
+--   shape "pairs":  count keys, each with a value
+--   shape "entry":  the log's lowest ID to keep, the new head and the log entry
+--   shape "soil":   nothing
 --
--- Redis does not roll a script back, so the steps come in an order that a retry
--- repairs: sets, then drops, then rows with the cursor and the head, then the log.
+-- Redis does not roll a script back, so the steps come in an order that a retry repairs: public keys,
+-- then drops, then rows with the cursor and the head, then the log. But the retry may never come, or
+-- be planned otherwise. So a commit that leaves public keys ahead of the rows adds its token to the
+-- dirt, which keeps "complete" away until an audit has mended them and takes those tokens out.
 
-local log, result = KEYS[3], 1
-local head, format, complete = unpack(redis.call('MGET', KEYS[1], KEYS[2], KEYS[4]))
-if (head or '') ~= ARGV[1] or (format and format ~= ARGV[2]) then
-  return 0
-end
-if complete and ARGV[3] ~= '1' then
-  redis.call('DEL', KEYS[4])
-  result = 2
-end
-if ARGV[1] == '' then
-  redis.call('DEL', log) -- entries left without a head belong to another history
+local calls = 0
+local function try(...)
+  calls = calls + 1
+  local reply = redis.pcall(...)
+  return type(reply) == 'table' and reply.err or nil, reply
 end
 
-local function append(call, at)
-  return call('XADD', log, 'MINID', ARGV[at], ARGV[at + 1], 'commit', ARGV[at + 2])
+local failure, found = try('MGET', KEYS[1], KEYS[2], KEYS[4], KEYS[5])
+if failure then
+  return {err = failure}
+end
+local log, head, format, complete, dirt = KEYS[3], found[1] or '', found[2], found[3], found[4] or ''
+if head ~= ARGV[1] or (format and format ~= ARGV[2]) then
+  return {0, calls, 0}
 end
 
-local k, a = 5, 4
+local function retract()
+  if complete then
+    complete = try('DEL', KEYS[4])
+  end
+end
+
+local function soil(token)
+  local refused
+  if not dirt:find(token, 1, true) then
+    dirt = dirt .. token
+    refused = try('SET', KEYS[5], dirt)
+  end
+  retract()
+  return refused
+end
+
+if ARGV[3] == '0' then
+  retract()
+end
+if head == '' then
+  try('DEL', log) -- entries left without a head belong to another history
+end
+
+local k, a, ahead = 6, 6, false
 while a <= #ARGV do
   local command, count, shape = ARGV[a], tonumber(ARGV[a + 1]), ARGV[a + 2]
   a = a + 3
-  if shape == 'members' then
-    redis.call(command, KEYS[k], unpack(ARGV, a, a + count - 1))
-    k, a = k + 1, a + count
+  if shape == 'public' then
+    failure = try(command, KEYS[k], unpack(ARGV, a, a + count - 1))
+    if failure and failure:find('WRONGTYPE') then -- it gives way, and then lacks its other members
+      failure = soil(ARGV[4] .. ' type;') or try('DEL', KEYS[k]) or try(command, KEYS[k], unpack(ARGV, a, a + count - 1))
+    end
+    k, a, ahead = k + 1, a + count, ahead or not failure
   elseif shape == 'keys' then
-    redis.call(command, unpack(KEYS, k, k + count - 1))
-    k = k + count
+    failure = try(command, unpack(KEYS, k, k + count - 1))
+    k, ahead = k + count, ahead or not failure
   elseif shape == 'pairs' then
     local pairs = {}
     for i = 0, count - 1 do
       pairs[2 * i + 1], pairs[2 * i + 2] = KEYS[k + i], ARGV[a + i]
     end
-    redis.call(command, unpack(pairs))
+    failure = try(command, unpack(pairs))
     k, a = k + count, a + count
-  else
+  elseif shape == 'entry' then
     -- The head has moved, so a log that something else has written to must give way.
-    local failure = append(redis.pcall, a).err
-    if failure then
-      if failure:find('WRONGTYPE') or failure:find('equal or smaller') then
-        redis.call('DEL', log)
-      end
-      append(redis.call, a)
+    local entry = {'XADD', log, 'MINID', ARGV[a], ARGV[a + 1], 'commit', ARGV[a + 2]}
+    failure = try(unpack(entry))
+    if failure and (failure:find('WRONGTYPE') or failure:find('equal or smaller')) then
+      failure = try('DEL', log) or try(unpack(entry))
     end
-    a = a + 3
+    a, ahead = a + 3, false
+  else
+    failure = soil(ARGV[4] .. ';')
+  end
+  if failure then
+    if ahead then
+      soil(ARGV[4] .. ';')
+      failure = failure .. ' (halfway through a commit)'
+    end
+    return {err = failure}
   end
 end
-return result
+
+local left = dirt:gsub('[^;]*;', function(token) return ARGV[5]:find(token, 1, true) and '' end)
+if left == '' and dirt ~= '' then
+  try('DEL', KEYS[5])
+elseif left ~= dirt then
+  try('SET', KEYS[5], left)
+end
+if left ~= '' then
+  retract()
+elseif ARGV[3] == '1' and not complete then
+  try('SET', KEYS[4], '1')
+end
+return {1, calls, left == '' and 0 or 1}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -133,15 +132,17 @@ func TestACommitOnAMovedHeadWritesNothing(t *testing.T) {
 func TestACommitMayBeLargerThanLuaCanUnpack(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, _ func() *store.Store) {
 		var add, remove store.Commit
-		set := store.SetChange{Subject: "fern.example"}
+		feed := record.KeyChange{PublicKey: record.PublicKey{Kind: "feed", Name: "a", Type: record.SortedSet}}
 		for n := range 9000 {
 			add.Puts, remove.Drops = append(add.Puts, post(n)), append(remove.Drops, post(n).Key())
-			set.Add = append(set.Add, fmt.Sprint("did:web:", n))
+			feed.Put = append(feed.Put, record.Member{Name: fmt.Sprint("did:web:", n), Value: fmt.Sprint(n)})
 		}
-		add.Sets, remove.Drops = []store.SetChange{set}, remove.Drops[1:]
+		add.Keys, remove.Drops = changing(feed), remove.Drops[1:]
 		remove.After = must(s.Commit(t.Context(), add))(t).Position
 		equal(t, "rows", len(scanAll(t, s)), 9000)
-		equal(t, "drifts", len(must(s.AuditSets(t.Context(), sets{set.Subject: set.Add}))(t)), 0)
+		if s.Billed() {
+			equal(t, "drifts", audit(t, s, feed), nil)
+		}
 		must(s.Commit(t.Context(), remove))(t)
 		equal(t, "rows", len(scanAll(t, s)), 1)
 	})
@@ -206,8 +207,3 @@ func TestAClaimIsGrantedOnceUntilItLapses(t *testing.T) {
 }
 
 // sets is a store.Sets of each subject's members.
-type sets map[string][]string
-
-func (s sets) Subjects(yield func(string) bool) { maps.Keys(s)(yield) }
-func (s sets) Count(subject string) int         { return len(s[subject]) }
-func (s sets) Members(subject string) []string  { return s[subject] }

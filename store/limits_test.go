@@ -74,15 +74,15 @@ func TestALargeLogComesInPages(t *testing.T) {
 func TestReadsShrinkToALowerLimit(t *testing.T) {
 	redis := testkit.StartUpstash(t)
 	s := openRedis(t, redis, store.DefaultPrefix)
-	commit, set := store.Commit{}, store.SetChange{Subject: "fern.example"}
+	commit, set := store.Commit{}, adding("fern.example")
 	for n := range 3000 {
-		commit.Puts, set.Add = append(commit.Puts, post(n)), append(set.Add, fmt.Sprint("did:web:member", n))
+		commit.Puts, set.Put = append(commit.Puts, post(n)), append(set.Put, record.Member{Name: fmt.Sprint("did:web:member", n)})
 	}
-	commit.Sets = []store.SetChange{set}
+	commit.Keys = changing(set)
 	commit.After = must(s.Commit(t.Context(), commit))(t).Position
 	redis.Upstash.Limit.Store(20_000)
 	equal(t, "rows", len(scanAll(t, s)), 3000)
-	equal(t, "drifts", len(must(s.AuditSets(t.Context(), sets{set.Subject: set.Add}))(t)), 0)
+	equal(t, "drifts", audit(t, s, set), nil)
 	if redis.Upstash.Refused.Load() == 0 {
 		t.Error("nothing was refused")
 	}
@@ -91,18 +91,19 @@ func TestReadsShrinkToALowerLimit(t *testing.T) {
 	}
 }
 
-func TestSetChangesOfAnySizeAreStored(t *testing.T) {
+func TestKeyChangesOfAnySizeAreStored(t *testing.T) {
 	redis := testkit.StartUpstash(t)
-	redis.Upstash.Limit.Store(1 << 20)
+	redis.Upstash.Limit.Store(2 << 20)
 	s := openRedis(t, redis, store.DefaultPrefix)
-	popular := store.SetChange{Subject: "fern.example", Clear: true}
-	commit, want := store.Commit{Puts: []record.Row{post(1)}}, map[string][]string{}
+	var changes []record.KeyChange
+	want := map[string][]string{}
 	for n := range 3000 {
 		long := fmt.Sprintf("did:web:%04d%s", n, strings.Repeat("x", 500))
-		popular.Add = append(popular.Add, long)
-		commit.Sets, want[long] = append(commit.Sets, store.SetChange{Subject: long, Add: []string{"a"}}), []string{"a"}
+		changes, want[long], want["fern.example"] = append(changes, adding(long, "a")), []string{"a"}, append(want["fern.example"], long)
 	}
-	commit.Sets, want[popular.Subject] = append(commit.Sets, popular), popular.Add
+	popular := adding("fern.example", want["fern.example"]...)
+	popular.Clear = true
+	commit := store.Commit{Puts: []record.Row{post(1)}, Keys: changing(append(changes, popular)...), Complete: true}
 	redis.SAdd(t.Context(), "endorse:dids:fern.example", "stray")
 	before := redis.Billed()
 	must(s.Commit(t.Context(), commit))(t)
@@ -110,6 +111,7 @@ func TestSetChangesOfAnySizeAreStored(t *testing.T) {
 	equal(t, "sets", must(redis.Sets())(t), want)
 	equal(t, "log entries", redis.XLen(t.Context(), "endorse:db:log").Val(), 1)
 	equal(t, "refusals", redis.Upstash.Refused.Load(), 0)
+	equal(t, "the dirt, and complete", []string{must(s.Dirt(t.Context()))(t), redis.Get(t.Context(), "endorse:complete").Val()}, []string{"", "1"})
 }
 
 func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
@@ -121,9 +123,9 @@ func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 	edited.CID, edited.Body = "bafyreiedited", `{"n":2}`
 	second := must(writer.Commit(t.Context(), store.Commit{
 		After: first, Puts: []record.Row{edited, post(3)}, Drops: []record.Key{post(2).Key()},
-		Sets: []store.SetChange{{Subject: "fern.example", Add: []string{"a"}}},
+		Keys: changing(adding("fern.example", "a")),
 	}))(t).Position
-	equal(t, "the replica's count", must(reader.CountEndorsers(t.Context(), "fern.example"))(t), 0)
+	equal(t, "the replica's count", must(reader.Count(t.Context(), adding("fern.example").PublicKey))(t), 0)
 
 	head, _, err := reader.Head(t.Context())
 	testkit.Must(t, err)
@@ -131,7 +133,7 @@ func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 	equal(t, "Scan", scanAll(t, reader), map[record.Key]record.Row{edited.Key(): edited, post(3).Key(): post(3)})
 	equal(t, "Get", must(reader.Get(t.Context(), []record.Key{edited.Key(), post(2).Key()}))(t), []record.Row{edited, nil})
 	equal(t, "the next entry", must(reader.Await(t.Context(), first, 0))(t)[0].Position, second)
-	equal(t, "drifts", len(must(reader.AuditSets(t.Context(), sets{"fern.example": {"a"}}))(t)), 0)
+	equal(t, "drifts", audit(t, reader, adding("fern.example", "a")), nil)
 }
 
 func TestAUserWithoutScriptsIsToldThatAReplicaIsBehind(t *testing.T) {
@@ -145,24 +147,6 @@ func TestAUserWithoutScriptsIsToldThatAReplicaIsBehind(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "is behind") {
 		t.Error(err)
 	}
-}
-
-func TestAHalfWrittenSetIsNotVouchedFor(t *testing.T) {
-	redis := testkit.StartUpstash(t)
-	redis.Upstash.Limit.Store(1 << 20)
-	s := openRedis(t, redis, store.DefaultPrefix)
-	large, set := post(1), store.SetChange{Subject: "fern.example", Clear: true}
-	large.Body = strings.Repeat("x", 1<<20) // so that the last part is refused
-	for n := range 20_000 {
-		set.Add = append(set.Add, fmt.Sprint("did:web:member", n))
-	}
-	head := must(s.Commit(t.Context(), store.Commit{Complete: true}))(t).Position
-	_, err := s.Commit(t.Context(), store.Commit{After: head, Complete: true, Puts: []record.Row{large}, Sets: []store.SetChange{set}})
-	written := int(redis.SCard(t.Context(), "endorse:dids:fern.example").Val())
-	if err == nil || written == 0 || written == len(set.Add) {
-		t.Fatalf("the set has %d members, after %v", written, err)
-	}
-	equal(t, "the key", redis.Get(t.Context(), "endorse:complete").Val(), "")
 }
 
 func TestAUserThatMayOnlyReadCanLoad(t *testing.T) {

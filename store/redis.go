@@ -19,15 +19,15 @@ const DefaultPrefix = "endorse:"
 
 // redisKeys is the whole key schema. No other key is read or written.
 type redisKeys struct {
-	cursor, sets, complete          string // public
-	format, head, log, rows, claims string // private
+	cursor, complete, public              string // the last begins each record.PublicKey
+	format, head, log, dirt, rows, claims string // private
 }
 
 func newRedisKeys(prefix string) redisKeys {
 	private := prefix + "db:"
 	return redisKeys{
-		cursor: prefix + "cursor", sets: prefix + "dids:", complete: prefix + "complete",
-		format: private + "format", head: private + "head", log: private + "log",
+		cursor: prefix + "cursor", complete: prefix + "complete", public: prefix,
+		format: private + "format", head: private + "head", log: private + "log", dirt: private + "dirt",
 		rows: private + "row:", claims: private + "claim:",
 	}
 }
@@ -49,7 +49,9 @@ type redisBackend struct {
 	meter    meter
 	// refusals counts the recent commits that the server found too large.
 	refusals atomic.Int64
-	census   census
+	// dirty is whether the last commit left any dirt, and torn whether one has failed halfway since.
+	dirty, torn atomic.Bool
+	census      census
 }
 
 func (r *redisBackend) stamp(ctx context.Context) (stamp, error) {
@@ -140,7 +142,7 @@ func (r *redisBackend) scan(ctx context.Context, wanted func(string) bool, heade
 // scanRowKeys gathers the wanted keys into full pages, so the rest cost no fetch.
 func (r *redisBackend) scanRowKeys(ctx context.Context, wanted func(string) bool, visit func([]string) error) error {
 	var page []string
-	err := r.scanKeys(ctx, r.keys.rows, func(found []string) error {
+	err := r.scanKeys(ctx, r.keys.rows, "*", func(found []string) error {
 		for _, key := range found {
 			if wanted(key) {
 				page = append(page, key)
@@ -163,17 +165,17 @@ func (r *redisBackend) scanRowKeys(ctx context.Context, wanted func(string) bool
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
-// scanKeys visits the keys under a prefix, without it.
+// scanKeys visits the keys under a prefix that go on to match a pattern, without the prefix.
 //
 // A cursor means something only to the process that gave it. After a restart or a failover
 // the client reconnects unasked, and the old cursor skips keys in silence. So the scan is
 // repeated until one process has served all of it.
-func (r *redisBackend) scanKeys(ctx context.Context, prefix string, visit func([]string) error) error {
+func (r *redisBackend) scanKeys(ctx context.Context, prefix, pattern string, visit func([]string) error) error {
 	first, err := r.runID(ctx)
 	if err != nil {
 		return err
 	}
-	err = r.iterate(ctx, "scan", nil, globEscaper.Replace(prefix)+"*", func(keys []string) error {
+	err = r.iterate(ctx, "scan", nil, globEscaper.Replace(prefix)+pattern, func(keys []string) error {
 		for i, key := range keys {
 			keys[i] = key[len(prefix):]
 		}
@@ -186,7 +188,7 @@ func (r *redisBackend) scanKeys(ctx context.Context, prefix string, visit func([
 	if err != nil || last == first {
 		return err
 	}
-	return r.scanKeys(ctx, prefix, visit)
+	return r.scanKeys(ctx, prefix, pattern, visit)
 }
 
 func (r *redisBackend) claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {

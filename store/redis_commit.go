@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"endorsed/internal/record"
 )
 
 //go:embed commit.lua
@@ -15,23 +18,22 @@ var commitSource string
 
 var commitScript = redis.NewScript(commitSource)
 
-// What commit.lua returns, when that is not 1.
-const conflicted, appliedAndRetracted = 0, 2
-
 const (
 	// stepValues is the most that a step unpacks. Upstash's Lua may have room for only 5,120.
 	stepValues = 1000
-	// rowBytes is the most of rows and log entry in a commit, which with setBytes stays under maxReply.
+	// rowBytes is the most of rows and log entry in a commit, which with keyBytes stays under maxReply.
 	rowBytes = 8 << 20
-	// setBytes is about the most of set changes in one script. One account's return can
-	// change any number of sets, so the rest go ahead in scripts of their own.
-	// Each refusal halves it, down to leastSetBytes, and each commit undoes one halving.
-	setBytes, leastSetBytes = pageBytes / 2, 8 << 10
+	// keyBytes is about the most of public keys' changes in one script. One account's return can
+	// change any number of keys, so the rest go ahead in scripts of their own.
+	// Each refusal halves it, down to leastKeyBytes, and each commit undoes one halving.
+	keyBytes, leastKeyBytes = pageBytes, 8 << 10
 	// wordBytes is what the protocol adds to a key or a member, with its share of a step.
 	wordBytes = 32
+	// halfway is in the error of a script that failed after it had changed keys.
+	halfway = "(halfway through a commit)"
 )
 
-var errOvertaken = errors.New("another writer committed between the parts of a large change of the sets")
+var errOvertaken = errors.New("another writer committed between the parts of a large change of the public keys")
 
 // A script gathers the keys and arguments of commit.lua.
 type script struct {
@@ -39,27 +41,42 @@ type script struct {
 	names  []string
 	args   []any // go-redis takes no narrower type
 	format string
-	calls  int64 // that it makes if it applies
+	grows  bool // a step so far can take memory
 }
 
-func (r *redisBackend) script(after, format string, complete bool) *script {
-	s := &script{redisBackend: r, format: format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete}}
-	s.args = []any{after, format, complete}
-	if after == "" {
-		s.calls++ // its DEL of the log
+func (r *redisBackend) script(c encodedCommit) *script {
+	return &script{
+		redisBackend: r, format: c.format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete, r.keys.dirt},
+		args: []any{c.after, c.format, c.complete, c.stamp.head, c.cleans},
 	}
-	return s
 }
 
 func (s *script) step(command string, count int, shape string) {
 	s.args = append(s.args, command, count, shape)
-	s.calls++
 }
 
-func (s *script) members(command, key string, members []string) {
-	for chunk := range slices.Chunk(members, stepValues) {
-		s.step(command, len(chunk), "members")
-		s.names = append(s.names, key)
+func (s *script) put(c record.KeyChange) {
+	for chunk := range slices.Chunk(c.Put, stepValues/commands[c.Type].words) {
+		s.step(commands[c.Type].put, len(chunk)*commands[c.Type].words, "public")
+		s.names, s.grows = append(s.names, s.keys.public+c.String()), true
+		for _, member := range chunk {
+			switch c.Type {
+			case record.Set:
+				s.args = append(s.args, member.Name)
+			case record.SortedSet:
+				s.args = append(s.args, member.Value, member.Name)
+			case record.Hash:
+				s.args = append(s.args, member.Name, member.Value)
+			}
+		}
+	}
+}
+
+func (s *script) remove(c record.KeyChange) {
+	for chunk := range slices.Chunk(c.Remove, stepValues) {
+		s.holdToLimit()
+		s.step(commands[c.Type].remove, len(chunk), "public")
+		s.names = append(s.names, s.keys.public+c.String())
 		for _, member := range chunk {
 			s.args = append(s.args, member)
 		}
@@ -68,15 +85,23 @@ func (s *script) members(command, key string, members []string) {
 
 func (s *script) delete(keys []string) {
 	for chunk := range slices.Chunk(keys, stepValues) {
+		s.holdToLimit()
 		s.step("DEL", len(chunk), "keys")
 		s.names = append(s.names, chunk...)
+	}
+}
+
+// holdToLimit comes before a step that frees memory. Redis holds a script to maxmemory only if its first write is one that can grow.
+func (s *script) holdToLimit() {
+	if !s.grows {
+		s.set([]string{s.keys.format}, [][]byte{[]byte(s.format)})
 	}
 }
 
 // set cuts from the back, so that the final pairs always land together.
 func (s *script) set(keys []string, values [][]byte) {
 	const spare = 64 // for the steps and the log entry
-	s.args = slices.Grow(s.args, len(values)+spare)
+	s.args, s.grows = slices.Grow(s.args, len(values)+spare), true
 	for len(keys) > 0 {
 		count := (len(keys)-1)%(stepValues/2) + 1
 		s.step("MSET", count, "pairs")
@@ -88,26 +113,22 @@ func (s *script) set(keys []string, values [][]byte) {
 	}
 }
 
-// changeSets comes first. dropsFollow says that the script goes on to delete rows.
-func (s *script) changeSets(sets []SetChange, dropsFollow bool) {
+// changeKeys clears any number of keys with one command.
+func (s *script) changeKeys(changes []record.KeyChange) {
 	var cleared []string
-	adds, removes := false, dropsFollow
-	for _, set := range sets {
-		if set.Clear {
-			cleared = append(cleared, s.keys.sets+set.Subject)
+	for _, c := range changes {
+		if c.Clear {
+			cleared = append(cleared, s.keys.public+c.String())
+		} else {
+			s.put(c)
 		}
-		adds, removes = adds || len(set.Add) > 0, removes || len(set.Remove) > 0
-	}
-	// Redis holds a script to maxmemory only if its first write is one that can grow.
-	if len(cleared) > 0 || removes && !adds {
-		s.set([]string{s.keys.format}, [][]byte{[]byte(s.format)})
 	}
 	s.delete(cleared)
-	for _, set := range sets {
-		s.members("SADD", s.keys.sets+set.Subject, set.Add)
-	}
-	for _, set := range sets {
-		s.members("SREM", s.keys.sets+set.Subject, set.Remove)
+	for _, c := range changes {
+		if c.Clear {
+			s.put(c)
+		}
+		s.remove(c)
 	}
 }
 
@@ -119,93 +140,114 @@ func (s *script) changeRows(c encodedCommit) {
 	if c.stamp.cursor != "" {
 		keys, values = append(keys, s.keys.cursor), append(values, []byte(c.stamp.cursor))
 	}
-	if c.complete {
-		keys, values = append(keys, s.keys.complete), append(values, []byte("1"))
-	}
 	s.set(keys, values)
 	s.step("XADD", 1, "entry")
 	s.args = append(s.args, c.keepFrom, c.stamp.head, c.payload)
 }
 
-func (s *script) run(ctx context.Context) error {
-	result, err := commitScript.Run(ctx, s.client, s.names, s.args...).Int()
+func (s *script) run(ctx context.Context) (dirty bool, err error) {
+	reply, err := commitScript.Run(ctx, s.client, s.names, s.args...).Int64Slice()
 	if err != nil {
-		return explain(err)
+		return false, explain(err)
 	}
-	s.meter.commands.Add(1) // its MGET
-	switch result {
-	case conflicted:
-		return ErrConflict
-	case appliedAndRetracted:
-		s.calls++
+	applied, calls, dirt := reply[0], reply[1], reply[2]
+	s.meter.commands.Add(calls)
+	if applied == 0 {
+		return false, ErrConflict
 	}
-	s.meter.commands.Add(s.calls)
-	return nil
+	return dirt != 0, nil
 }
 
-func (r *redisBackend) commit(ctx context.Context, c encodedCommit) error {
+func (r *redisBackend) commit(ctx context.Context, c encodedCommit) (err error) {
 	if size := c.rowBytes(); size > rowBytes {
 		return fmt.Errorf("%w: a commit of %d bytes", ErrTooLarge, size)
 	}
-	parts := cutSets(c.sets, max(setBytes>>r.refusals.Load(), leastSetBytes))
-	for i, sets := range parts {
-		err := r.commitPart(ctx, c, sets, i == len(parts)-1, false)
-		if errors.Is(err, ErrTooLarge) {
-			r.refusals.Add(1)
-		}
-		if i > 0 && errors.Is(err, ErrConflict) {
-			return errOvertaken // a conflict would say that nothing was written
-		}
+	var changes []record.KeyChange
+	if c.public != nil {
+		changes, err = c.public()
 		if err != nil {
 			return err
 		}
 	}
+	// The script that failed may not have been able to say so, or an audit may have taken its token out too soon.
+	c.soils = c.soils || r.torn.Load()
+	parts := cut(changes, max(keyBytes>>r.refusals.Load(), leastKeyBytes))
+	if len(parts) > 1 && !c.soils {
+		c.cleans += c.stamp.head + ";" // the token that its first part adds
+	}
+	for i, part := range parts {
+		err := r.commitPart(ctx, c, part, i == len(parts)-1, false)
+		if err == nil {
+			continue
+		}
+		if errors.Is(err, ErrTooLarge) {
+			r.refusals.Add(1)
+		}
+		if i > 0 || strings.Contains(err.Error(), halfway) {
+			r.torn.Store(true)
+		}
+		if i > 0 && errors.Is(err, ErrConflict) {
+			return errOvertaken // a conflict would say that nothing was written
+		}
+		return err
+	}
+	r.torn.Store(false)
 	r.refusals.Store(max(r.refusals.Load()-1, 0))
 	return nil
 }
 
 // commitPart tries once more if Redis is full and the commit frees memory. It then begins with a delete, of a key
 // that never exists. That lets the rest of the script pass maxmemory.
-func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, sets []SetChange, last, pastLimit bool) error {
-	s := r.script(c.after, c.format, c.complete && last) // a set may be half written until the last
+func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, changes []record.KeyChange, last, pastLimit bool) error {
+	if !last {
+		c.soils, c.cleans = true, ""
+	}
+	s := r.script(c)
 	if pastLimit {
+		s.grows = true
 		s.delete([]string{r.keys.rows})
 	}
-	s.changeSets(sets, last && len(c.drops) > 0)
+	if c.soils {
+		s.step("SET", 0, "soil")
+		s.grows = true
+	}
+	s.changeKeys(changes)
 	if last {
 		s.changeRows(c)
 	}
-	switch err := s.run(ctx); {
+	dirty, err := s.run(ctx)
+	switch {
+	case err == nil && last:
+		r.dirty.Store(dirty)
+		return nil
 	case !c.frees || !errors.Is(err, ErrFull):
 		return err
 	case pastLimit:
 		return fmt.Errorf("%w, and refuses even a commit that frees memory; raise its limit for a moment, or delete its key %s, and then try again", ErrFull, r.keys.log)
 	}
-	return r.commitPart(ctx, c, sets, last, true)
+	return r.commitPart(ctx, c, changes, last, true)
 }
 
-// cutSets returns one or more parts of about size bytes.
-func cutSets(sets []SetChange, size int) (parts [][]SetChange) {
-	var part []SetChange
+// cut returns one or more parts of about size bytes.
+func cut(changes []record.KeyChange, size int) (parts [][]record.KeyChange) {
+	var part []record.KeyChange
 	room := size
-	take := func(members []string) (taken, rest []string) {
-		count := 0
-		for ; count < len(members) && room > 0; count++ {
-			room -= len(members[count]) + wordBytes
-		}
-		return members[:count], members[count:]
-	}
-	for _, rest := range sets {
+	for _, rest := range changes {
 		for more := true; more; {
 			if room <= 0 {
 				parts, part, room = append(parts, part), nil, size
 			}
-			piece := SetChange{Subject: rest.Subject, Clear: rest.Clear}
-			piece.Add, rest.Add = take(rest.Add)
-			piece.Remove, rest.Remove = take(rest.Remove)
-			room -= 2 * (len(piece.Subject) + wordBytes)
-			part = append(part, piece)
-			rest.Clear, more = false, len(rest.Add)+len(rest.Remove) > 0
+			puts, removes := 0, 0
+			for ; puts < len(rest.Put) && room > 0; puts++ {
+				room -= len(rest.Put[puts].Name) + len(rest.Put[puts].Value) + wordBytes
+			}
+			for ; removes < len(rest.Remove) && room > 0; removes++ {
+				room -= len(rest.Remove[removes]) + wordBytes
+			}
+			room -= 2 * (len(rest.Name) + wordBytes)
+			part = append(part, record.KeyChange{PublicKey: rest.PublicKey, Clear: rest.Clear, Put: rest.Put[:puts], Remove: rest.Remove[:removes]})
+			rest.Clear, rest.Put, rest.Remove = false, rest.Put[puts:], rest.Remove[removes:]
+			more = len(rest.Put)+len(rest.Remove) > 0
 		}
 	}
 	return append(parts, part)

@@ -34,7 +34,7 @@ func explain(err error) error {
 		return fmt.Errorf("%w: %w", ErrTooLarge, err)
 	}
 	if strings.Contains(err.Error(), "WRONGTYPE") {
-		return fmt.Errorf("%w: %w", ErrNotASet, err)
+		return fmt.Errorf("%w: %w", errWrongType, err)
 	}
 	if strings.Contains(err.Error(), capacityExceeded) || strings.Contains(err.Error(), "OOM command not allowed") {
 		return fmt.Errorf("%w; block the accounts that filled it, or raise its maxmemory or its plan's size: %w", ErrFull, err)
@@ -132,7 +132,7 @@ func (s *Store) CheckScripts(ctx context.Context) error {
 	if s.redis == nil {
 		return nil
 	}
-	err := s.redis.script("no such head", "", false).run(ctx)
+	_, err := s.redis.script(encodedCommit{after: "no such head"}).run(ctx)
 	if errors.Is(err, ErrConflict) {
 		return nil
 	}

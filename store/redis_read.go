@@ -94,7 +94,7 @@ func texts(reply any) []string {
 	return all
 }
 
-// scanned reads a reply of SCAN or SSCAN.
+// scanned reads a reply of SCAN or its like.
 func scanned(reply any) (cursor string, found []string, ok bool) {
 	parts, _ := reply.([]any)
 	if len(parts) != 2 {
@@ -103,7 +103,7 @@ func scanned(reply any) (cursor string, found []string, ok bool) {
 	return texts(parts)[0], texts(parts[1]), true
 }
 
-// iterate follows the cursor of SCAN or SSCAN to its end, a page at a time.
+// iterate follows the cursor of SCAN or its like to its end, a page at a time.
 func (r *redisBackend) iterate(ctx context.Context, command string, keys []string, pattern string, visit func([]string) error) error {
 	pages := pager{count: namesPage, most: namesPage}
 	for cursor := "0"; ; {

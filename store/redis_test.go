@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,62 +11,6 @@ import (
 	"endorsed/internal/testing/testkit"
 	"endorsed/store"
 )
-
-func TestPublicKeys(t *testing.T) {
-	redis := testkit.StartRedis(t)
-	s := openRedis(t, redis, store.DefaultPrefix)
-	const awkward = "a*b\x00\r\nFLUSHALL"
-	head := must(s.Commit(t.Context(), store.Commit{Sets: []store.SetChange{
-		{Subject: "fern.example", Add: []string{"a", "b"}}, {Subject: "moss.example", Add: []string{"a"}},
-		{Subject: "reed.example", Add: []string{"a"}}, {Subject: awkward, Add: []string{"a"}},
-	}}))(t)
-	must(s.Commit(t.Context(), store.Commit{After: head.Position, Cursor: 1_767_225_600_123_457, Sets: []store.SetChange{
-		{Subject: "fern.example", Add: []string{"c"}, Remove: []string{"a"}}, {Subject: "moss.example", Remove: []string{"a"}},
-		{Subject: "reed.example", Clear: true, Add: []string{"z"}},
-	}}))(t)
-	equal(t, "sets", must(redis.Sets())(t), map[string][]string{"fern.example": {"b", "c"}, "reed.example": {"z"}, awkward: {"a"}})
-	equal(t, "cursor", redis.Get(t.Context(), "endorse:cursor").Val(), "1767225600123457")
-	equal(t, "count", must(s.CountEndorsers(t.Context(), "fern.example"))(t), 2)
-	if billed := redis.Billed() - 5; int(s.Commands()) != billed { // less this test's own reads
-		t.Errorf("the store counted %d commands, and Redis %d", s.Commands(), billed)
-	}
-}
-
-func TestAnAuditFindsEveryKindOfDriftInFewCommands(t *testing.T) { onEachRedis(t, auditFindsDrift) }
-
-func auditFindsDrift(t *testing.T, redis *testkit.Redis) {
-	s, want := openRedis(t, redis, store.DefaultPrefix), map[string][]string{}
-	var commit store.Commit
-	for n := range 5000 {
-		subject := fmt.Sprintf("s%04d", n)
-		want[subject] = []string{fmt.Sprint("d", n%7), fmt.Sprint("e", n%11)}
-		commit.Sets = append(commit.Sets, store.SetChange{Subject: subject, Add: want[subject]})
-	}
-	must(s.Commit(t.Context(), commit))(t)
-	before := redis.Billed()
-	equal(t, "drifts", len(must(s.AuditSets(t.Context(), sets(want)))(t)), 0)
-	allowed := 5
-	if redis.Upstash != nil {
-		allowed += len(want) + 10 // it takes no ZUNION of them
-	}
-	if cost := redis.Billed() - before; cost > allowed {
-		t.Errorf("auditing 5,000 sound sets took %d commands", cost)
-	}
-
-	// A member that moves leaves every size and the union as they were.
-	redis.SMove(t.Context(), "endorse:dids:s0001", "endorse:dids:s0002", "d1")
-	redis.SMove(t.Context(), "endorse:dids:s0002", "endorse:dids:s0001", "d2")
-	redis.Del(t.Context(), "endorse:dids:s3000")
-	redis.Set(t.Context(), "endorse:dids:s4000", "text", 0)
-	redis.SAdd(t.Context(), "endorse:dids:stray", "x")
-	equal(t, "drifts", must(s.AuditSets(t.Context(), sets(want)))(t), []record.SetDrift{
-		{Subject: "s0001", Missing: []string{"d1"}, Extra: []string{"d2"}},
-		{Subject: "s0002", Missing: []string{"d2"}, Extra: []string{"d1"}},
-		{Subject: "s3000", Missing: want["s3000"]},
-		{Subject: "s4000", Missing: want["s4000"], Extra: []string{"(a value that is not a set)"}},
-		{Subject: "stray", Extra: []string{"x"}},
-	})
-}
 
 func TestAPrefixIsTextAndKeepsStoresApart(t *testing.T) {
 	redis := testkit.StartRedis(t)

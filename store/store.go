@@ -1,4 +1,4 @@
-// Package store keeps the truth: rows, the public endorsement sets, the cursor
+// Package store keeps the truth: rows, the public keys, the cursor
 // and a capped log of commits, in Redis or in one file. It alone names keys.
 //
 // Any number of processes may write. Each commit names the head that it was
@@ -28,8 +28,8 @@ var (
 	ErrTooLarge = errors.New("too much for one command")
 	// ErrFull means that the server has no room for more.
 	ErrFull = errors.New("Redis is full") //nolint:staticcheck // it is a name
-	// ErrNotASet means that the key of a public set holds something else.
-	ErrNotASet = errors.New("a key holds the wrong kind of value")
+	// errWrongType means that a key holds another kind of value than its command takes.
+	errWrongType = errors.New("a key holds the wrong kind of value")
 	// ErrUnusable marks a fault that waiting will not mend, such as a wrong password.
 	ErrUnusable = errors.New("cannot use the store")
 )
@@ -58,7 +58,7 @@ type stamp struct{ format, head, cursor string }
 // A Store is safe for concurrent use.
 type Store struct {
 	backend backend
-	redis   *redisBackend // nil for a file, which has no public sets and no bill
+	redis   *redisBackend // nil for a file, which has no public keys and no bill
 	// LogBytes caps the change log.
 	LogBytes uint64
 	// older has the format, as of the last Head, while that needs Migrate.

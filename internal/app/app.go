@@ -35,6 +35,8 @@ type App struct {
 	Rules  map[syntax.NSID]index.Rules
 	// Timelines may also list the collections of the apps that this one turns on.
 	Timelines []*index.Timeline
+	// Keys are what it keeps in Redis for other programs to read.
+	Keys []*index.KeyKind
 
 	GraphQL graphql.Extension
 	// Routes are served behind the rate limit, once the index is loaded.

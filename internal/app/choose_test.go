@@ -77,7 +77,7 @@ func TestAFolderMayUseTheLexiconsOfAnAppThatIsOff(t *testing.T) {
 	catalog := choose(t, app.Choice{Apps: words("none"), Lexicons: []string{dir}}).Catalog
 	same(t, "collections", catalog.Streamed(), "[com.example.vote fund.at.endorse]")
 	same(t, "the reference", catalog.Get("com.example.vote").Schema.Fields[0].Type.ID, "app.certified.defs#did")
-	same(t, "public sets without their app", catalog.HasSets(), "false")
+	same(t, "public keys without their app", catalog.Kept, "[]")
 }
 
 func TestEachChoiceHasAScopeOfItsOwn(t *testing.T) {

@@ -63,9 +63,15 @@ func (l library) offered(apps []App) map[string][]syntax.NSID {
 func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID) (*index.Catalog, error) {
 	var documents []lexicon.Folder
 	traits, rules := map[syntax.NSID]record.Traits{}, map[syntax.NSID]index.Rules{}
+	var kept, left []*index.KeyKind
 	for _, a := range l {
 		documents = append(documents, a.Folder)
 		isOn := slices.ContainsFunc(on, func(other App) bool { return other.Name == a.Name })
+		if isOn {
+			kept = append(kept, a.Keys...)
+		} else {
+			left = append(left, a.Keys...)
+		}
 		for _, nsid := range a.Records() {
 			if isOn {
 				traits[nsid], rules[nsid] = a.Traits[nsid], a.Rules[nsid]
@@ -100,6 +106,7 @@ func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID
 		}
 	}
 	catalog := index.NewCatalog(collections, rules)
+	catalog.Kept, catalog.Left = kept, left
 	catalog.Digest, err = digest(on, folders, catalog.Streamed())
 	return catalog, err
 }

@@ -38,9 +38,9 @@ func (s *jobSettings) printReport(w io.Writer, r backfill.Report) error {
 		fmt.Fprintf(out, "changes of status, handle or PDS: %d\n", changes)
 	}
 	if r.Sets > 0 && dry {
-		fmt.Fprintf(out, "public sets: %d to mend\n", r.Sets)
+		fmt.Fprintf(out, "public keys: %d to mend\n", r.Sets)
 	} else if r.Sets > 0 {
-		fmt.Fprintf(out, "public sets: %d mended\n", r.Sets)
+		fmt.Fprintf(out, "public keys: %d mended\n", r.Sets)
 	}
 	return out.Flush()
 }
@@ -55,7 +55,7 @@ func detail(d backfill.Difference) string {
 	switch d.Kind {
 	case backfill.Missing, backfill.Gone:
 		return ""
-	case backfill.Set:
+	case backfill.Set, backfill.Key:
 		return fmt.Sprintf(" (extra: %s; lacks: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))
 	}
 	return fmt.Sprintf(" (held: %s; found: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"endorsed/internal/apps/atfund"
-	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/normalize"
 	"endorsed/store"
@@ -30,12 +29,17 @@ func countVerb() *cobra.Command {
 	return reporting(verb, c.count, printCount)
 }
 
-func printCount(w io.Writer, report index.Ranked) error {
+type countReport struct {
+	Subject string `json:"subject"`
+	Count   int    `json:"count"`
+}
+
+func printCount(w io.Writer, report countReport) error {
 	_, err := fmt.Fprintln(w, report.Count)
 	return err
 }
 
-func (c *clientSettings) count(verb *cobra.Command) (report index.Ranked, err error) {
+func (c *clientSettings) count(verb *cobra.Command) (report countReport, err error) {
 	ctx, subject := verb.Context(), verb.Flags().Arg(0)
 	bare, err := atfund.CheckSubject(subject)
 	if err != nil {
@@ -56,13 +60,15 @@ func (c *clientSettings) count(verb *cobra.Command) (report index.Ranked, err er
 
 var errNoCounts = usage("counts need %s among --apps, and among those of the store's daemon", atfund.Name)
 
-func (c *clientSettings) countInStore(ctx context.Context, subject string) (report index.Ranked, err error) {
+func (c *clientSettings) countInStore(ctx context.Context, subject string) (report countReport, err error) {
 	if c.redisURL == "" {
 		err = c.run(ctx, func(_ context.Context, n *node.Node) error {
-			if !n.Catalog.HasSets() {
+			if !slices.Contains(n.Catalog.Choice.Apps, atfund.Name) {
 				return errNoCounts
 			}
-			report, _ = countSubject(subject, func(key string) (int, error) { return n.Count(key), nil })
+			s := n.Acquire()
+			defer s.Release()
+			report, _ = countSubject(subject, func(key string) (int, error) { return atfund.Count(s, key), nil })
 			return nil
 		})
 		return report, err
@@ -78,19 +84,19 @@ func (c *clientSettings) countInStore(ctx context.Context, subject string) (repo
 		if !slices.Contains(cmp.Or(stored, &c.selected.Catalog.Choice).Apps, atfund.Name) {
 			return errNoCounts
 		}
-		report, err = countSubject(subject, func(key string) (int, error) { return s.CountEndorsers(ctx, key) })
+		report, err = countSubject(subject, func(key string) (int, error) { return s.Count(ctx, atfund.EndorserKey(key)) })
 		return err
 	})
 	return report, err
 }
 
 // countSubject lets a key that is in use stand for itself, as the routes do.
-func countSubject(text string, size func(key string) (int, error)) (index.Ranked, error) {
+func countSubject(text string, size func(key string) (int, error)) (countReport, error) {
 	count, err := size(text)
 	key, refused := normalize.Subject(text)
 	if err != nil || count > 0 || refused != nil || key == text {
-		return index.Ranked{Subject: text, Count: count}, err
+		return countReport{Subject: text, Count: count}, err
 	}
 	count, err = size(key)
-	return index.Ranked{Subject: key, Count: count}, err
+	return countReport{Subject: key, Count: count}, err
 }

@@ -94,7 +94,7 @@ func (s *serveSettings) serve(ctx context.Context) error {
 
 // writing returns all that writes, and shows each part's state to the API.
 func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
-	loops := []loop{n.Tend, n.ReviewTakedowns}
+	loops := []loop{n.Tend, n.ReviewLabels}
 	switch {
 	case s.replay != "":
 		replay := &collector.Replay{Path: s.replay, Sink: n, Skips: n.Skips}

@@ -14,6 +14,7 @@ func (s *Snapshot) actor(did string) Entry { return s.tables[actorTable].find(di
 
 func (d *draft) replaceActor(old, next Entry, wasShown bool) {
 	did := cmp.Or(next, old).doc.Name()
+	d.change.noteAccount(did)
 	d.set(old, hidden, false)
 	if !next.Exists() {
 		d.unsure[did] = true
@@ -130,4 +131,15 @@ func (x *Index) Actors() []record.Actor {
 		actors = append(actors, e.actor())
 	}
 	return actors
+}
+
+// Accounts yields the DID of each account that is known or has records. They are views.
+func (s *Snapshot) Accounts() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for e := range s.tables[actorTable].Held {
+			if !yield(e.doc.Name()) {
+				return
+			}
+		}
+	}
 }

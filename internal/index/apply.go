@@ -8,13 +8,18 @@ import (
 
 // Apply makes some drops, a batch and a step visible, all at once. It leaves the batch empty, to be filled again.
 func (x *Index) Apply(drops []record.Key, batch *Batch, step Step) {
-	x.ApplyIf(drops, batch, func(Strain) (Step, bool) { return step, true })
+	x.apply(drops, batch, nil, func(*Change) (Step, bool) { return step, true })
 }
 
 // ApplyIf does the work of Apply on the rows, and then waits for stored to say whether to go on.
-func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func(Strain) (Step, bool)) {
+func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func(*Change) (Step, bool)) {
+	x.apply(drops, batch, &Change{}, stored)
+}
+
+func (x *Index) apply(drops []record.Key, batch *Batch, change *Change, stored func(*Change) (Step, bool)) {
 	segments := batch.finish()
 	x.changeIf(func(d *draft) {
+		d.change = change
 		d.version += 1 + uint64(len(drops))
 		for _, key := range drops {
 			d.drop(d.row(key))
@@ -24,7 +29,10 @@ func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func(Strain) (S
 			d.version += uint64(len(s.hashes))
 		}
 	}, func(d *draft) bool {
-		step, ok := stored(d.strain)
+		if change != nil {
+			change.Before, change.After, change.Strain = x.current.Load(), d.Snapshot, d.strain
+		}
+		step, ok := stored(change)
 		d.head.Exact = false
 		d.take(step)
 		return ok
@@ -43,9 +51,11 @@ func (d *draft) drop(e Entry) {
 func (d *draft) replaceRecord(old, next Entry, uri hash) {
 	if old.Exists() {
 		d.countRecord(old, d.seed.hash(old.did()), -1)
+		d.count(old, false)
 	}
 	if !next.Exists() {
 		d.unsure[old.did()] = true
+		d.noteLabelsOn(old)
 		return
 	}
 	author := d.seed.hash(next.did())
@@ -61,13 +71,11 @@ func (d *draft) replaceRecord(old, next Entry, uri hash) {
 // countRecord follows a record that comes or goes.
 func (d *draft) countRecord(e Entry, author hash, sign int) {
 	d.usage[author] = d.usage[author].with(e, sign)
-	if e.table.collection.Set != nil {
-		d.countSupport(e, sign)
-	}
 	d.noteChange(e)
 }
 
 func (d *draft) noteChange(e Entry) {
+	d.change.noteRecord(e, e.did())
 	if t := e.table; t.rules.Judge != nil {
 		d.changed[t.place] = append(d.changed[t.place], e)
 	}

@@ -64,8 +64,7 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 		}
 	}
 	for _, a := range x.Actors() {
-		count, sets, _ := s.Memberships(a.DID, "", 10)
-		say(a, x.Usage(a.DID), s.SetsOf(a.DID), count, sets, len(x.Held(a.DID)))
+		say(a, x.Usage(a.DID), len(x.Held(a.DID)))
 		for n := range certified.Notifications(s, string(a.DID), certified.Reasons) {
 			say(n.ID, n.Count(), n.Latest.URI())
 		}
@@ -73,7 +72,7 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 	for key := range x.Expired {
 		say("expired", key.ID)
 	}
-	say(slices.Collect(s.SetsBelow(index.Ranked{})))
+	say(nodetest.KeysOf(x))
 	slices.Sort(lines)
 	return lines
 }

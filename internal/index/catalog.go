@@ -1,6 +1,7 @@
 package index
 
 import (
+	"hash/crc32"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -19,11 +20,15 @@ type Catalog struct {
 	ID     int64
 	// Offered has the collections that each app would bring, whether it is on or not.
 	Offered map[string][]syntax.NSID
+	// Kept has the kinds of public key of the apps that are on, and Left those of the others.
+	Kept, Left []*KeyKind
+	KeptID     int64
 
 	places map[syntax.NSID]int // in All
 	rules  map[syntax.NSID]Rules
 	// profiles has the places of the collections with Rules.Profile, the highest first.
 	profiles []int
+	counters []*Counter // each before its Then
 }
 
 // NewCatalog holds collections, which must be sorted by NSID.
@@ -33,6 +38,9 @@ func NewCatalog(collections []*record.Collection, rules map[syntax.NSID]Rules) *
 		c.places[collection.NSID] = i
 		if rules[collection.NSID].Profile > 0 {
 			c.profiles = append(c.profiles, i)
+		}
+		for counter := rules[collection.NSID].Counter; counter != nil && !slices.Contains(c.counters, counter); counter = counter.Then {
+			c.counters = append(c.counters, counter)
 		}
 	}
 	slices.SortFunc(c.profiles, func(a, b int) int { return rules[collections[b].NSID].Profile - rules[collections[a].NSID].Profile })
@@ -47,6 +55,9 @@ func (c *Catalog) Settle(apps []string) {
 		Own:       c.having(func(collection *record.Collection) bool { return !collection.BuiltIn }),
 	}
 	c.ID = c.Choice.ID()
+	for _, kind := range c.Kept {
+		c.KeptID += int64(crc32.ChecksumIEEE([]byte(kind.Word)))
+	}
 }
 
 // Get returns a collection, or nil if it is not indexed.
@@ -96,10 +107,4 @@ func (c *Catalog) KnownOnly() []syntax.NSID {
 // Singles lists the collections whose one record is fetched, not listed.
 func (c *Catalog) Singles() []syntax.NSID {
 	return c.having(func(collection *record.Collection) bool { return collection.Single })
-}
-
-// HasSets reports whether any collection makes public sets. If none does, the
-// sets in the store are not this process's to touch.
-func (c *Catalog) HasSets() bool {
-	return slices.ContainsFunc(c.All, func(collection *record.Collection) bool { return collection.Set != nil })
 }

@@ -21,15 +21,17 @@ type draft struct {
 	// What finish has left to do.
 	changed [][]Entry       // by table: the entries for Rules.Judge
 	unsure  map[string]bool // the DIDs that may need a row in the actors' table, or no longer
-	support map[string]int  // by member: the records gained
-	members map[string]int  // by set: the visible members gained
+	gains   map[*Counter]map[string]int
+
+	// change notes what the public keys may depend on. It is nil unless the draft is of this process's own commit.
+	change *Change
 }
 
 func newDraft(base *Snapshot) *draft {
 	next := base.copyTo(new(Snapshot))
 	return &draft{
 		Snapshot: next, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
-		usage: map[hash]Usage{}, strain: Strain{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, support: map[string]int{}, members: map[string]int{},
+		usage: map[hash]Usage{}, strain: Strain{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, gains: map[*Counter]map[string]int{},
 	}
 }
 
@@ -52,8 +54,9 @@ func (x *Index) changeIf(edit func(*draft), keep func(*draft) bool) {
 // finish works out what follows from the rows, now that they are all in place.
 func (d *draft) finish() {
 	d.settleActors()
-	d.settleMembers()
-	d.settleTallies()
+	for _, counter := range d.index.Catalog.counters {
+		d.settleCounter(counter)
+	}
 	for place, changed := range d.changed {
 		if changed != nil {
 			d.judge(d.tables[place].rules, changed)
@@ -72,7 +75,14 @@ func (d *draft) judge(rules Rules, changed []Entry) {
 		excess += rows
 		return true
 	}
-	rules.Judge(d.Snapshot, changed, d.set)
+	swayed := 0
+	rules.Judge(d.Snapshot, changed, func(e Entry, flag Flag, on bool) {
+		if e.Exists() && e.Has(flag) != on {
+			d.set(e, flag, on)
+			d.change.noteRecord(e, changed[swayed%len(changed)].did()) // they share what it costs
+			swayed++
+		}
+	})
 	d.meter = nil
 	if excess < len(changed) {
 		return
@@ -93,7 +103,6 @@ func (d *draft) own(t *Table) {
 	t.setFlags(flags)
 }
 
-// set is a SetFlag.
 func (d *draft) set(e Entry, flag Flag, on bool) {
 	if !e.Exists() {
 		return
@@ -149,10 +158,9 @@ func (d *draft) replace(t *Table, old, next Entry, id hash) {
 		d.replaceActor(old, next, wasShown)
 	case labelTable:
 		d.replaceLabel(old, next)
-	case memberTable:
-		d.replaceMember(old, next, wasShown)
-	case markTable, tallyTable, logTable, dormantTable:
 	default:
-		d.replaceRecord(old, next, id)
+		if t.collection != nil {
+			d.replaceRecord(old, next, id)
+		}
 	}
 }

@@ -22,7 +22,7 @@ func (x *Index) Footprint() Footprint {
 		switch rows := int(t.flag(held).Count()); {
 		case t.place == markTable || t.place == logTable:
 			continue
-		case t.place >= firstCollection:
+		case t.collection != nil:
 			f.Records += rows
 		default:
 			f.OtherRows += rows

@@ -96,7 +96,7 @@ func TestAReaderWaitsForNoCommitEvenWhenALabelLapses(t *testing.T) {
 		testkit.Must(t, err)
 		counts = append(counts, page.Total)
 	}
-	x.ApplyIf(nil, x.Stage(nil), func(index.Strain) (index.Step, bool) { // where the writer waits for the store
+	x.ApplyIf(nil, x.Stage(nil), func(*index.Change) (index.Step, bool) { // where the writer waits for the store
 		count()
 		now = now.Add(time.Hour)
 		count()

@@ -10,7 +10,7 @@ import (
 // either of them. It is kept, and shown again if that ends.
 //
 // Whether a takedown counts depends on the clock and on the labelers that the daemon names. The
-// index asks neither. Public sets and readers' copies must change with it, and only a commit can
+// index asks neither. Public keys and readers' copies must change with it, and only a commit can
 // change those. So the planner writes its verdict into the label's row, as record.Label.Enforced,
 // and every process goes by that. Misjudged finds the verdicts that need a new commit.
 
@@ -86,6 +86,7 @@ func (d *draft) replaceTakedown(old, next Entry, l record.Label) {
 	d.set(old, enforced, false)
 	d.set(next, enforced, l.Enforced)
 	if l.OnAccount() {
+		d.change.noteAccount(l.URI)
 		if actor := d.actor(l.URI); actor.Exists() {
 			d.showActor(actor, l.URI, actor.Shown())
 		}
@@ -95,9 +96,7 @@ func (d *draft) replaceTakedown(old, next Entry, l record.Label) {
 	if !e.Exists() || e.Has(takenDown) == down {
 		return
 	}
-	d.countSupport(e, -1)
 	d.set(e, takenDown, down)
-	d.countSupport(e, +1)
 	d.showRecord(e, !d.Hidden(e.did()))
 	d.noteChange(e)
 }
@@ -115,12 +114,9 @@ func (d *draft) showActor(actor Entry, did string, wasVisible bool) {
 		d.showRecord(e, visible)
 		d.noteChange(e)
 	}
-	members := &d.tables[memberTable]
-	for e := range members.posted(members.key(authors, did), held) {
-		d.showMember(e, visible)
-	}
 }
 
 func (d *draft) showRecord(e Entry, authorVisible bool) {
 	d.set(e, shown, authorVisible && e.conforms() && !e.Has(takenDown))
+	d.count(e, authorVisible && !e.Has(takenDown))
 }

@@ -24,8 +24,9 @@ type (
 const (
 	names space = iota << 1 // a row, by its name
 	authors
-	selves   // a record under record.Self, by its author
-	subjects // what a label is on, or a member is of
+	selves      // a record under record.Self, by its author
+	subjects    // what a label is on
+	labelValues // what a label says
 	handles
 	orders // a whole table, by one of its times
 	folded // the first of one for each column, whose text is in lower case

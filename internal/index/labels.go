@@ -52,6 +52,7 @@ func (s *stager) addLabel(l record.Label) {
 	id := l.Key().ID
 	s.add(id, id, appendLabel(s.value, l), "")
 	s.Post(s.seed.hash(l.URI).in(subjects))
+	s.Post(s.seed.hash(l.Val).in(labelValues))
 	if l.Exp != 0 && !l.Neg {
 		s.Place(byExpiry, l.Exp)
 	}
@@ -68,6 +69,7 @@ func (s *Snapshot) labelsOn(subject hash) iter.Seq[Entry] {
 
 func (d *draft) replaceLabel(old, next Entry) {
 	l := cmp.Or(next, old).label()
+	d.change.noteLabel(l, "")
 	inForce := next.Exists() && d.index.inForce(l)
 	if inForce && l.Exp != 0 {
 		d.nextLapse = min(cmp.Or(d.nextLapse, l.Exp), l.Exp)
@@ -100,6 +102,9 @@ func (d *draft) labelRecord(e Entry, uri, author hash) {
 	for _, subject := range [...]hash{uri, author} {
 		for row := range d.labelsOn(subject) {
 			l := row.label()
+			if !l.Covers("") {
+				d.change.noteLabel(l, e.did())
+			}
 			if d.index.inForce(l) && l.Covers(e.CID()) {
 				d.set(e, labelFlag(l.OnAccount(), l.Src, l.Val), true)
 			}

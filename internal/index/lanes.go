@@ -45,6 +45,7 @@ func (s *source) has(slot uint32) bool {
 type head struct {
 	at     int64 // of its next entry
 	doc    uint32
+	read   segment.Doc // of that entry, once it has been asked for
 	left   segment.Lane
 	part   *part
 	source *source
@@ -105,11 +106,17 @@ func (l *lanes) beyond(h *head, after moment) segment.Lane {
 	return h.left.Slice(0, sort.Search(size, func(i int) bool { return compare(i) >= 0 }))
 }
 
-func (h *head) entry() Entry { return h.source.table.entry(h.part, h.doc) }
+func (h *head) entry() Entry {
+	if h.read == "" {
+		h.read = h.part.Doc(h.doc)
+	}
+	return Entry{h.source.table, h.part.base + h.doc, h.read}
+}
 
 // seek moves a head to its first entry from a place on that is in its source, if there is one.
 func (l *lanes) seek(h *head, i int) (found bool) {
 	step, size := int(l.direction), h.left.Len()
+	h.read = ""
 	for ; ; i += step {
 		i = h.left.Find(i, step, h.part.within(h.source.among))
 		if i < 0 || i >= size {

@@ -3,6 +3,8 @@ package index
 import (
 	"sync"
 
+	"endorsed/internal/record"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
@@ -18,20 +20,24 @@ type Usage struct {
 	Rows int // tombstones included
 	// Bytes counts each record's body, or what its words and links take in the index if that is more.
 	Bytes int
-	// Sets counts the public sets that they put it in, whether or not it is visible.
-	Sets int
+	// Subjects counts those that have a record.Subject, whether or not they are hidden.
+	Subjects int
 }
 
 // listBytes is what a word or a link takes at most.
 const listBytes = 16
 
 func (u Usage) plus(gain Usage) Usage {
-	return Usage{u.Rows + gain.Rows, u.Bytes + gain.Bytes, u.Sets + gain.Sets}
+	return Usage{u.Rows + gain.Rows, u.Bytes + gain.Bytes, u.Subjects + gain.Subjects}
 }
 
 func (u Usage) with(e Entry, sign int) Usage {
 	p, doc := e.place()
-	return u.plus(Usage{Rows: sign, Bytes: sign * max(p.BodySize(doc), listBytes*p.KeyCount(doc))})
+	gain := Usage{Rows: sign, Bytes: sign * max(p.BodySize(doc), listBytes*p.KeyCount(doc))}
+	if e.table.collection.Subject != nil && e.row().link(record.Subject) != "" {
+		gain.Subjects = sign
+	}
+	return u.plus(gain)
 }
 
 // Usage returns what an author's records take.

@@ -18,6 +18,9 @@ type Profile struct {
 	AvatarCID, BannerCID     string
 }
 
+// DescribesAccount reports whether a record is of a collection of profiles.
+func (e Entry) DescribesAccount() bool { return e.table.rules.Profile > 0 }
+
 // Issuer takes each field from the highest of an account's profiles that has it.
 // An unknown or hidden account has only its DID.
 func (s *Snapshot) Issuer(did string) Profile {

@@ -27,6 +27,8 @@ type Rules struct {
 	Listed Flag
 	// Timelines has those that list this collection, whichever app gave them.
 	Timelines []*Timeline
+	// Counter counts its records. Several collections may share one.
+	Counter *Counter
 
 	// Profile, if above zero, makes the record under record.Self describe its
 	// account. The higher of two comes first in Snapshot.Issuer.

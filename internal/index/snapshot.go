@@ -11,13 +11,11 @@ import (
 	"endorsed/internal/record"
 )
 
-// The places of the tables in a snapshot.
+// The places of the tables in a snapshot. The counters follow the collections.
 const (
 	actorTable = iota
 	labelTable
 	markTable
-	memberTable
-	tallyTable
 	logTable
 	dormantTable
 	firstCollection
@@ -47,12 +45,12 @@ type Snapshot struct {
 }
 
 func (x *Index) emptySnapshot(seed seed) *Snapshot {
-	s := &Snapshot{index: x, seed: seed, tables: make([]Table, firstCollection+len(x.Catalog.All)), moved: make(chan struct{}), health: newHealth()}
+	s := &Snapshot{index: x, seed: seed, tables: make([]Table, firstCollection+len(x.Catalog.All)+len(x.Catalog.counters)), moved: make(chan struct{}), health: newHealth()}
 	for place := range s.tables {
 		s.tables[place] = Table{layout: &layout{place: place}, snapshot: s}
 		s.tables[place].setFlags(map[Flag]*bitset.BitSet{})
-		if place >= firstCollection {
-			collection := x.Catalog.All[place-firstCollection]
+		if i := place - firstCollection; i >= 0 && i < len(x.Catalog.All) {
+			collection := x.Catalog.All[i]
 			s.tables[place].layout = newLayout(place, collection, x.Catalog.Rules(collection.NSID))
 		}
 	}
@@ -167,8 +165,8 @@ func (s *Snapshot) Table(nsid syntax.NSID) *Table {
 }
 
 func (s *Snapshot) collections(yield func(*Table) bool) {
-	for place := firstCollection; place < len(s.tables); place++ {
-		if !yield(&s.tables[place]) {
+	for i := range s.index.Catalog.All {
+		if !yield(&s.tables[firstCollection+i]) {
 			return
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	. "endorsed/internal/testing/world"
@@ -41,9 +42,9 @@ func TestASnapshotNeverChanges(t *testing.T) {
 		}
 		w.Upset()
 		readers.Wait()
-		s, circle := w.Snapshot(), w.Snapshot().Circle([]string{Alder, Birch})
+		s := w.Snapshot()
 		read := func() []string {
-			return append(describe(s), fmt.Sprint(circle.Tally([]string{"fern.example", "moss.example"}, "", Accounts)))
+			return append(describe(s), fmt.Sprint(nodetest.KeysIn(s)))
 		}
 		want := read()
 		checks = append(checks, func() {

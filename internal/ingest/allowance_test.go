@@ -104,7 +104,7 @@ func TestTenThousandSingleRecordsInADayAreAllTaken(t *testing.T) {
 		}
 	}
 	x.wait(time.Minute)
-	testkit.Equal(t, "sets", x.Usage(x.did).Sets, records)
+	testkit.Equal(t, "sets", x.Usage(x.did).Subjects, records)
 	testkit.Equal(t, "limited", x.limited(), record.Limited{})
 	testkit.Equal(t, "skipped", len(x.Skipped()), 0)
 	t.Logf("%d commands", x.Redis.Billed())

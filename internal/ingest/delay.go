@@ -102,7 +102,7 @@ func (w *Writer) delay(it item, now time.Time) bool {
 	if !remembered && !d.accounts[did] {
 		return false
 	}
-	spent, sets := t.spent.In(now), w.view.Usage(did).Sets
+	spent, sets := t.spent.In(now), w.view.Usage(did).Subjects
 	rested := t.rested.Add(-patientRest)
 	due := now.Add(max(t.paced.Add(-promptCommits*longestDelay).Sub(now), rested.Sub(now), 0))
 	pays, over := limits.affords(spent, sets, limits.tenths(forCommits)), !limits.affords(spent, sets, limits.tenths(forWrites))

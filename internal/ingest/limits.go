@@ -104,7 +104,7 @@ func advance(t, now time.Time, step, tolerance time.Duration) time.Time {
 func (w *Writer) Charge(did syntax.DID) (err error) {
 	actor, _ := w.view.Actor(did)
 	w.tabs.change(&actor, w.config.Now(), func(t *tab) {
-		if limits := w.config.Limits; limits.affords(t.spent, w.view.Usage(did).Sets, limits.tenths(forCommits)) {
+		if limits := w.config.Limits; limits.affords(t.spent, w.view.Usage(did).Subjects, limits.tenths(forCommits)) {
 			t.spent.Commands++
 		} else {
 			err = record.ErrOverAllowance
@@ -127,12 +127,11 @@ func (w *Writer) charge(p *plan) {
 				t.paced = advance(t.paced, now, longestDelay/time.Duration(p.payers), promptCommits*longestDelay)
 			}
 		})
+		if p.unnoted(a) { // the cost of its public keys was known only once its row was made
+			w.unnoted = append(w.unnoted, a.DID)
+		}
 	}
-}
-
-func (w *Writer) strained(strain index.Strain) {
-	for did, rows := range strain {
-		now := w.config.Now()
+	for did, rows := range p.strain {
 		w.tabs.change(&record.Actor{DID: did}, now, func(t *tab) { t.rested = advance(t.rested, now, time.Duration(rows)*restPerRow, patientRest) })
 	}
 }

@@ -38,20 +38,22 @@ type plan struct {
 	withheld  map[record.MarkName]int64 // marks that must not pass delayed events
 	reset     []record.MarkName         // marks that may move back
 	drops     []record.Key              // other than records
-	support   map[membership]int
-	rewrites  map[string]bool // whether to clear each
-	rows      int64           // the records gained
+	mends     []record.Drift
+	cleans    string // the store's dirt
+	rows      int64  // the records gained
 	events    []record.Event
 	trimLog   uint64
 
 	payers  int // the accounts that the commit is made for
 	grown   int // about the bytes that the records and their events add to the store
 	skipped []skipped
+	strain  index.Strain
 
 	taken, weight int
 	expired       int  // of the taken
 	frees         bool // it has only changes that free room
-	doubtsSets    bool // it leaves some that may be half changed
+	forced        bool // it must be stored, though it may have no row
+	lapses        bool // it judges anew which labels have expired
 	urgent        bool // a mark or the log must be stored now
 	sawOurs       bool // the last event was a record of ours, so its cursor is saved even if it changed nothing
 }
@@ -126,8 +128,12 @@ func (p *plan) apply(it *item) bool {
 		p.progress(c)
 	case record.Restore:
 		return p.restore(c.Row, it.facts)
-	case record.Rewrite:
-		p.rewrites[c.Subject] = p.rewrites[c.Subject] || c.Clear
+	case record.Mend:
+		p.mends = append(p.mends, c.Drift)
+	case record.Clean:
+		p.cleans, p.forced = p.cleans+c.Dirt, true
+	case record.Lapse:
+		p.lapses, p.forced = true, true
 	case record.Expire:
 		return p.expire(c.Key)
 	case record.TrimLog:
@@ -177,11 +183,11 @@ func (p *plan) withhold() {
 }
 
 func (p *plan) worthCommitting() bool {
-	if len(p.records)+len(p.labels)+len(p.drops)+len(p.rewrites) > 0 || p.trimLog != 0 {
+	if len(p.records)+len(p.labels)+len(p.drops)+len(p.mends) > 0 || p.trimLog != 0 || p.forced {
 		return true
 	}
 	for _, a := range p.accounts {
-		if a.changed() {
+		if a.changed() || p.urgent && a.acted && p.unnoted(a) {
 			return true
 		}
 	}
@@ -190,8 +196,11 @@ func (p *plan) worthCommitting() bool {
 
 // finish returns the commit, less its rows, and the rows for the index.
 func (p *plan) finish() (*store.Commit, []index.Put) {
-	commit := &store.Commit{At: p.now, Drops: p.drops, Sets: p.setChanges(), Events: p.events, TrimLog: p.trimLog}
-	commit.Complete = p.vouches()
+	if p.lapses {
+		p.marks[record.LabelTime] = p.now
+	}
+	commit := &store.Commit{At: p.now, Drops: p.drops, Events: p.events, TrimLog: p.trimLog}
+	commit.Complete, commit.Soils, commit.Cleans = p.vouches(), p.soils(), p.cleans
 	commit.Frees = p.frees || p.grown+changeBytes*(len(p.accounts)+len(p.labels)) < 0
 	p.bill()
 	puts := make([]index.Put, 0, len(p.records)+len(p.accounts)+len(p.labels)+len(p.marks))

@@ -142,7 +142,7 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 		p.putOff(a, readRepo)
 		return
 	} else if returns {
-		a.promised += a.usage.Sets
+		a.promised += a.usage.Subjects
 	}
 	a.HiddenBy = by
 	if status == a.Status {

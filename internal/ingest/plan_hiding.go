@@ -21,7 +21,7 @@ func (p *plan) label(label record.Label) {
 	if held && label == old {
 		return
 	}
-	p.labels[label.Key()] = label
+	p.labels[label.Key()], p.lapses = label, p.lapses || label.Exp != 0
 	switch {
 	case label.Enforced && !old.Enforced:
 		p.countTakedown(label, +1)
@@ -39,16 +39,13 @@ func (p *plan) takenDown(subject string) bool {
 func (p *plan) countTakedown(label record.Label, sign int) {
 	ref, was := record.Ref{URI: label.URI}, p.takenDown(label.URI)
 	p.takedowns[label.URI] += sign
-	a := p.account(ref.DID()) // present, so that finish judges it
+	p.account(ref.DID()) // present, so that finish judges it
 	if label.OnAccount() || p.takenDown(label.URI) == was {
 		return
 	}
 	v := p.held(label.URI)
 	if !v.live() {
 		return
-	}
-	if v.subject != "" {
-		p.support[membership{v.subject, a.DID}] -= sign
 	}
 	if was {
 		p.announce(record.Create, v)
@@ -68,12 +65,6 @@ func (p *plan) statuses(a *account) (before, after record.Status) {
 		after = record.Takendown
 	}
 	return before, after
-}
-
-// visibility reports whether an account's records were served before the plan, and whether they are after it.
-func (p *plan) visibility(a *account) (was, is bool) {
-	before, after := p.statuses(a)
-	return before == record.Active && !a.before.Blocked, after == record.Active && !a.Blocked
 }
 
 // announceAccount logs that an account has returned, is hidden, or is hidden for another reason. A reader

@@ -30,7 +30,7 @@ func (b *bill) prepay(commits int) {
 
 // affords reports whether an account has used less than some tenths of its allowance.
 func (p *plan) affords(a *account, tenths int) bool {
-	return p.limits.affords(a.total(), a.usage.Sets+a.promised, p.limits.tenths(tenths))
+	return p.limits.affords(a.total(), a.usage.Subjects+a.promised, p.limits.tenths(tenths))
 }
 
 // limitOn returns the limit that refuses a version of some size in the place of old, if any. No account
@@ -41,7 +41,7 @@ func (p *plan) limitOn(a *account, old *version, size int, subject string) recor
 		size -= old.size
 	}
 	switch {
-	case !p.affords(a, forWrites), joins && p.limits.Commands > 0 && 2*a.usage.Sets+a.promised >= p.limits.tenths(forWrites):
+	case !p.affords(a, forWrites), joins && p.limits.Commands > 0 && 2*a.usage.Subjects+a.promised >= p.limits.tenths(forWrites):
 		return record.OverAllowance // first, or an account that cannot pay could have a commit for each change of limit
 	case p.limits.refusesSize(a.usage, old == nil, size):
 		return record.OverSize
@@ -52,7 +52,7 @@ func (p *plan) limitOn(a *account, old *version, size int, subject string) recor
 // affordsReturn reports whether a hidden account can pay to join its sets again. A new month always has room for that.
 func (p *plan) affordsReturn(a *account) bool {
 	most := p.limits.tenths(forWrites)
-	return p.limits.Commands == 0 || used(a.total(), min(2*a.usage.Sets, most)) <= most+deleteCommands/4
+	return p.limits.Commands == 0 || used(a.total(), min(2*a.usage.Subjects, most)) <= most+deleteCommands/4
 }
 
 // refuse stores an edit without its body, since the version before it must not be served.
@@ -117,9 +117,13 @@ func (p *plan) bill() {
 		if a.changed() {
 			a.cost.Bytes += trafficOf(string(a.DID), "", 1000+21*len(a.Shed))
 		}
-		total, step := a.total(), max(p.limits.Commands/100, 1)
-		if a.acted && p.limits.Commands > 0 && used(total, 0) >= used(a.Spent.In(time.UnixMicro(p.now)), step) {
-			a.Spent = total
+		if a.acted && p.unnoted(a) {
+			a.Spent = a.total()
 		}
 	}
+}
+
+func (p *plan) unnoted(a *account) bool {
+	step := max(p.limits.Commands/100, 1)
+	return a.known && p.limits.Commands > 0 && used(a.total(), 0) >= used(a.Spent.In(time.UnixMicro(p.now)), step)
 }

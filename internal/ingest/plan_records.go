@@ -20,7 +20,7 @@ const (
 type version struct {
 	record.Record
 	facts   record.Facts
-	subject string // the public set that it supports
+	subject string // see record.Traits.Subject
 	lasting string // the target of record.Traits.Outlasts
 	parents []string
 	size    int
@@ -31,7 +31,7 @@ type version struct {
 func (p *plan) newVersion(r record.Record, facts record.Facts) *version {
 	v := &version{Record: r, facts: facts, size: len(r.Body)}
 	if collection := p.index.Catalog.Get(r.Collection()); collection != nil {
-		v.subject, v.lasting = facts.Link(record.Member), facts.Link(collection.Outlasts)
+		v.subject, v.lasting = facts.Link(record.Subject), facts.Link(collection.Outlasts)
 		v.parents = p.index.Catalog.Parents(collection, &v.facts)
 	}
 	return v
@@ -60,7 +60,7 @@ func (p *plan) held(uri string) *version {
 	}
 	if e := p.snapshot.Entry(uri); e.Exists() {
 		return &version{
-			Record: e.Header(), subject: e.Link(record.Member), lasting: e.Link(e.Collection().Outlasts),
+			Record: e.Header(), subject: e.Link(record.Subject), lasting: e.Link(e.Collection().Outlasts),
 			parents: p.index.Catalog.Parents(e.Collection(), e), size: e.Size(), entry: e,
 		}
 	}
@@ -105,7 +105,7 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		p.recheck(a, readRepo) // its return may have been missed
 	}
 	removes := old.live() && w.CID == ""
-	if limit := p.limitOn(a, old, len(w.Body), facts.Link(record.Member)); verdict.apply && limit != "" && !removes {
+	if limit := p.limitOn(a, old, len(w.Body), facts.Link(record.Subject)); verdict.apply && limit != "" && !removes {
 		p.refuse(a, w, old, limit)
 		return
 	}
@@ -191,9 +191,6 @@ func (p *plan) count(a *account, v *version, sign int) {
 	a.usage.Rows += sign
 	a.usage.Bytes += sign * v.size
 	p.grown += sign * (v.size + changeBytes)
-	if v.subject != "" && !p.takenDown(v.URI) {
-		p.support[membership{v.subject, a.DID}] += sign
-	}
 }
 
 func (p *plan) announce(op record.Op, v *version) *record.Event {

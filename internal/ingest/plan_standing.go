@@ -9,11 +9,8 @@ import (
 	"endorsed/internal/record"
 )
 
-// vouches reports whether others may trust the public sets once the plan is stored.
+// vouches reports whether others may trust the public keys once the plan is stored.
 func (p *plan) vouches() bool {
-	if !p.index.Catalog.HasSets() || p.doubtsSets {
-		return false
-	}
 	repos := p.snapshot.Repos()
 	for _, a := range p.accounts {
 		if a.wasKnown {
@@ -23,7 +20,8 @@ func (p *plan) vouches() bool {
 			repos.Count(&a.Actor, +1)
 		}
 	}
-	return record.NewStanding(repos, p.labelers(), p.mark).Complete(p.now)
+	standing := record.NewStanding(repos, p.labelers(), p.mark)
+	return len(p.index.Catalog.Kept)+len(standing.Labelers) > 0 && p.mark(record.Abandoned) == 0 && standing.Complete(p.now)
 }
 
 func (p *plan) labelers() []syntax.DID {
@@ -45,6 +43,7 @@ func (p *plan) noteGap() {
 func (p *plan) choose() {
 	catalog, last := p.index.Catalog, p.snapshot.Choice()
 	p.progress(record.Reset(record.Chosen, catalog.ID))
+	p.progress(record.Reset(record.Kept, catalog.KeptID))
 	if last == nil || last.ID() == catalog.ID {
 		return
 	}

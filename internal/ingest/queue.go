@@ -152,6 +152,10 @@ func (q *queue) prepare(change record.Change) item {
 	switch c := change.(type) {
 	case record.Progress:
 		it.weight = 0
+	case record.Mend:
+		for _, member := range slices.Concat(c.Missing, c.Extra) {
+			it.weight += len(member) + changeBytes/4
+		}
 	case record.Restore:
 		if r, ok := c.Row.(record.Record); ok {
 			if len(r.Body) > record.MaxBody {

@@ -55,7 +55,7 @@ type Writer struct {
 
 	// The rest belongs to Run.
 	unsaved   map[record.MarkName]int64 // lazy progress
-	suspects  map[string]bool           // the sets that a failed commit may have half changed, and whether to clear each
+	unnoted   []syntax.DID              // the accounts whose rows lag behind what they have spent
 	strangers *lru.Cache[syntax.DID, record.AccountEvent]
 	portion   portion
 	reported  usage // already added to the month's marks
@@ -70,15 +70,15 @@ type usage struct{ commands, bytes int64 }
 func New(s *store.Store, v *view.View, config Config) *Writer {
 	w := &Writer{
 		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing", Wake: make(chan struct{}, 1)},
-		suspects: map[string]bool{}, portion: portion{bytes: batchBytes},
-		tabs: tabs{recent: lru.New[syntax.DID, tab](remembered)}, strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
+		portion: portion{bytes: batchBytes},
+		tabs:    tabs{recent: lru.New[syntax.DID, tab](remembered)}, strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
 	}
 	w.queue = queue{
 		index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes),
 		freeing: make(chan []item, queueLength), wake: w.retries.Wake,
 		delayed: delayed{accounts: map[syntax.DID]bool{}, last: map[string]int{}},
 	}
-	v.Strained, v.Delayed = w.strained, w.delayed.delays
+	v.Delayed = w.delayed.delays
 	return w
 }
 
@@ -141,40 +141,43 @@ func (w *Writer) commit(ctx context.Context) error {
 	var commit *store.Commit
 	sent, received := w.store.Traffic()
 	started, used := time.Now(), usage{w.store.Commands(), sent + received}
-	err := w.view.Advance(ctx, func(s *index.Snapshot) (_ *store.Commit, puts []index.Put, err error) {
+	err := w.view.Advance(ctx, func(s *index.Snapshot) (*view.Plan, error) {
 		commit, p = nil, w.plan(s)
 		if w.delayed.items != nil && !p.frees && p.worthCommitting() && !w.config.Now().Before(w.delayed.rested) {
 			w.resume(true)
 			p = w.plan(s)
 		}
 		if !p.worthCommitting() && (!w.vouched || p.vouches()) { // a labeler falls behind without any change
-			return nil, nil, nil
+			return nil, nil
 		}
 		if chosen := p.mark(record.Chosen); chosen != 0 && chosen != w.view.Catalog.ID || w.superseded.Load() {
-			return nil, nil, ErrSuperseded
+			return nil, ErrSuperseded
 		}
 		if w.delayed.items != nil {
 			p.withhold()
 		}
 		p.add(record.Spent(w.config.Now()), used.commands-w.reported.commands)
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
+		var puts []index.Put
 		commit, puts = p.finish()
-		return commit, puts, nil
+		return &view.Plan{Commit: commit, Puts: puts, Drafted: func(change *index.Change) []record.KeyChange {
+			p.strain = change.Strain
+			if !w.store.Billed() {
+				return nil
+			}
+			return p.keyChanges(change)
+		}}, nil
 	})
 	if errors.Is(err, ErrSuperseded) {
 		w.resume(true)
 		w.settle(len(w.pending), w.Supersede())
 		clear(w.unsaved)
-		clear(w.suspects)
 		w.vouched = false
 		return nil
 	}
 	if err != nil {
 		if commit == nil || errors.Is(err, view.ErrDiverged) {
 			return err
-		}
-		for _, set := range commit.Sets {
-			w.suspects[set.Subject] = set.Clear || errors.Is(err, store.ErrNotASet) || w.view.Mark(record.Audited) != 0
 		}
 		if errors.Is(err, store.ErrTooLarge) && w.portion.shrink(p) {
 			return nil
@@ -190,9 +193,7 @@ func (w *Writer) commit(ctx context.Context) error {
 		w.unsaved, w.reported, w.lastSave = p.withheld, used, started
 		w.vouched = commit.Complete
 		w.portion.grow()
-		if !p.frees {
-			clear(w.suspects)
-		}
+		w.unnoted = nil
 	}
 	w.charge(p)
 	for _, s := range p.skipped {
@@ -205,21 +206,18 @@ func (w *Writer) commit(ctx context.Context) error {
 func (w *Writer) newPlan(s *index.Snapshot) *plan {
 	return &plan{
 		index: w.view.Index, now: w.config.Now().UnixMicro(), limits: w.config.Limits, tabs: &w.tabs, strangers: w.strangers, snapshot: s,
-		marks: map[record.MarkName]int64{}, withheld: map[record.MarkName]int64{}, rewrites: map[string]bool{},
+		marks: map[record.MarkName]int64{}, withheld: map[record.MarkName]int64{},
 		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
-		support: map[membership]int{}, takedowns: map[string]int{},
+		takedowns: map[string]int{},
 	}
 }
 
-// plan leaves the suspects alone if it frees room, since to write them again would take some.
 func (w *Writer) plan(s *index.Snapshot) *plan {
 	p, items := w.newPlan(s), w.next()
 	p.portion, p.frees = w.portion, len(items) > 0 && items[0].frees
 	maps.Copy(p.marks, w.unsaved)
-	if p.frees {
-		p.doubtsSets = len(w.suspects) > 0
-	} else {
-		maps.Copy(p.rewrites, w.suspects)
+	for _, did := range w.unnoted {
+		p.account(did).acted = true
 	}
 	p.take(items)
 	p.dropPassedMarks()

@@ -42,9 +42,7 @@ func TestRowsThatAreGoneAtAStartAreAGapAndTheSetsAreKept(t *testing.T) {
 			testkit.Equal(t, "the index, whose cache had the row", n.Sets(), sets{fern: {a}})
 			testkit.Equal(t, "the labeler's cursor", n.Mark(record.LabelCursor(labeler)), 0)
 			await(t, "the index of a replica that had it", replica.Sets, sets{fern: {a}})
-			mended, err := n.MendSets(t.Context())
-			testkit.Must(t, err)
-			testkit.Equal(t, "mended", mended, nil)
+			testkit.Equal(t, "mended", fmt.Sprint(n.Mend()), fmt.Sprintf("[by:%s]", b))
 			testkit.Equal(t, "public sets", publicSets(t, n)(), sets{fern: {a, b}})
 
 			n.Stop()

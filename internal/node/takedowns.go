@@ -8,13 +8,20 @@ import (
 	"endorsed/internal/record"
 )
 
-// ReviewTakedowns keeps the stored takedowns true until ctx ends. It begins
-// with those of a labeler that is newly named or no longer is, and then lifts each one that expires.
-func (n *Node) ReviewTakedowns(ctx context.Context) error {
+// lapseEvery is the least time between commits for the expiry of labels that hide nothing.
+const lapseEvery = 30 * time.Second
+
+// ReviewLabels keeps the stored takedowns and the sets of labels true until ctx ends. It begins with
+// the takedowns of a labeler that is newly named or no longer is, and then follows each label that expires.
+func (n *Node) ReviewLabels(ctx context.Context) error {
+	var lapsed time.Time
 	for reviewed := int64(-1); ; {
 		led := n.Mark(record.Led)
 		err := n.review(ctx, led != reviewed)
 		reviewed = led
+		if now := n.Now(); err == nil && now.Sub(lapsed).Abs() >= lapseEvery && n.Lapses() {
+			lapsed, err = now, n.lapse(ctx)
+		}
 		if err != nil && ctx.Err() == nil {
 			return err
 		}

@@ -30,11 +30,11 @@ func TestASubjectIsHiddenUntilItsLastTakedownByANamedLabelerExpires(t *testing.T
 	w.MustCommit(record.Raise(record.Led, 1))
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
-	go func() { ended <- w.ReviewTakedowns(ctx) }()
+	go func() { ended <- w.ReviewLabels(ctx) }()
 	for _, want := range [][]string{{world.Cedar}, {world.Birch, world.Cedar}, {world.Alder, world.Birch, world.Cedar}} {
 		testkit.Eventually(t, func() error {
 			sets, err := w.Redis.Sets()
-			if !slices.Equal(sets["fern.example"], want) || !slices.Equal(w.Members("fern.example"), want) {
+			if !slices.Equal(sets["fern.example"], want) || !slices.Equal(w.Sets()["fern.example"], want) {
 				return fmt.Errorf("the public sets are %v, and the index has %v", sets, w.Sets())
 			}
 			return err

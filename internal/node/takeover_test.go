@@ -28,8 +28,7 @@ func completeStore(t *testing.T, config node.Config) *nodetest.Node {
 	n.Feed(endorse(a, fern), endorse(b, fern))
 	n.MustCommit(record.Raise(record.LabelCursor(labeler), 50), record.Raise(record.Named(labeler), n.Now().UnixMicro()))
 	readAll(n)
-	_, err := n.MendSets(t.Context())
-	testkit.Must(t, err)
+	n.Mend()
 	testkit.Equal(t, "the key", hasKey(t, n)(), true)
 	return n
 }

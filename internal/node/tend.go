@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -20,8 +19,8 @@ const (
 	mourning = 24 * time.Hour
 )
 
-// Tend does a writer's housekeeping until ctx ends. It begins by checking the public sets, which
-// a crash in the middle of a commit can leave ahead of the rows, and does so again to end each repair.
+// Tend does a writer's housekeeping until ctx ends. It begins with a check of the
+// public keys, and mends them all when that fails, when the store has dirt, and to end each repair.
 func (n *Node) Tend(ctx context.Context) error {
 	n.checkEviction(ctx)
 	t := &tender{Node: n, counted: time.Now(), counts: rate.NewLimiter(0, 3)}
@@ -47,7 +46,7 @@ func (n *Node) Tend(ctx context.Context) error {
 
 type tender struct {
 	*Node
-	audited, look  bool
+	checked, look  bool
 	swept, counted time.Time
 	counts         *rate.Limiter
 }
@@ -63,15 +62,8 @@ func (t *tender) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if !t.audited || standing.Read() && !standing.Audited {
-		drifts, err := t.MendSets(ctx)
-		if err != nil {
-			return err
-		}
-		if len(drifts) > 0 {
-			slog.Warn("mending public sets that differ from the records", "sets", len(drifts), "first", drifts[0].Subject)
-		}
-		t.audited = true
+	if err := t.tendKeys(ctx, standing.Read() && !standing.Audited || t.Store.Dirty()); err != nil {
+		return err
 	}
 	if time.Since(t.swept) < sweepEvery || time.Since(time.UnixMicro(t.Mark(record.Lost))) < mourning {
 		return nil
@@ -96,7 +88,7 @@ func (t *tender) lookForLoss(ctx context.Context) error {
 	if loss != (record.Loss{}) {
 		return view.ErrLoss
 	}
-	t.counted, t.audited = time.Now(), t.audited && !evicted // a set is no row, and may be what went
+	t.counted, t.checked = time.Now(), t.checked && !evicted // a public key is no row, and may be what went
 	return err
 }
 
@@ -107,36 +99,6 @@ func (n *Node) checkEviction(ctx context.Context) {
 	if policy != "" {
 		slog.Warn("Redis eviction is on, and may drop keys of the index; turn it off", "maxmemory-policy", policy)
 	}
-}
-
-// MendSets rewrites the public sets that differ from the index, and returns how they did. Until the store has
-// first been read it only adds, since the members that it does not know of may be right. If the store
-// has been read since the last gap, this is the last step of the repair.
-func (n *Node) MendSets(ctx context.Context) (mended []record.SetDrift, err error) {
-	standing := n.Standing()
-	whole := standing.Read() || n.Mark(record.Audited) != 0
-	drifts, err := n.AuditSets(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var changes []record.Change
-	for _, drift := range drifts {
-		clears := whole || slices.Contains(drift.Extra, record.NotASet)
-		if !clears {
-			drift.Extra = nil
-		}
-		if clears || len(drift.Missing) > 0 {
-			mended, changes = append(mended, drift), append(changes, record.Rewrite{Subject: drift.Subject, Clear: clears})
-		}
-	}
-	if standing.Read() && !standing.Audited {
-		slog.Info("the gap is repaired", "repos", standing.Total, "unread", standing.Unread, "unavailable", standing.Unavailable)
-		changes = append(changes, record.Raise(record.Audited, standing.Gap+1))
-	}
-	if changes == nil {
-		return nil, nil
-	}
-	return mended, n.Commit(ctx, changes...)
 }
 
 // Sweep drops the rows and log entries that no replay can need any more.

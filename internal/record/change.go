@@ -116,20 +116,14 @@ func Reset(name MarkName, value int64) Progress {
 // A Restore puts back a row from an export, under the rules for a replay.
 type Restore struct{ Row Row }
 
-// A Rewrite gives a subject's public set its true members. Only with Clear does it remove others.
-type Rewrite struct {
-	Subject string
-	Clear   bool
-}
+// A Mend gives the members that a Drift names their true values.
+type Mend struct{ Drift }
 
-// A SetDrift is how a public set differs from the index.
-type SetDrift struct {
-	Subject        string
-	Missing, Extra []string
-}
+// A Clean says that every public key has been mended since the store had this Dirt.
+type Clean struct{ Dirt string }
 
-// NotASet is the Extra of a set's key that holds something else.
-const NotASet = "(a value that is not a set)"
+// A Lapse moves the mark LabelTime to the present.
+type Lapse struct{}
 
 // An Expire drops a row if nothing can need it any more.
 type Expire struct{ Key Key }
@@ -149,6 +143,8 @@ func (Block) isChange()         {}
 func (Label) isChange()         {}
 func (Progress) isChange()      {}
 func (Restore) isChange()       {}
-func (Rewrite) isChange()       {}
+func (Mend) isChange()          {}
+func (Clean) isChange()         {}
+func (Lapse) isChange()         {}
 func (Expire) isChange()        {}
 func (TrimLog) isChange()       {}

@@ -30,9 +30,9 @@ type Traits struct {
 	// Read adds further links, or a flaw, once the declared links are read.
 	Read func(*Reading)
 
-	// Set names the public set that a record puts its author in. It reads the body
-	// as it came, and counts whatever else is wrong with the record.
-	Set func(raw string) (string, error)
+	// Subject names what a record is about. Its events tell that, and its author's allowance keeps a command
+	// for a public key of that name. It reads the body as it came, and counts whatever else is wrong with the record.
+	Subject func(raw string) (string, error)
 	// Needs names the links whose targets a record is of no use without. Once one
 	// has been gone for Retention, the record is shed.
 	Needs func(Summary) []Path

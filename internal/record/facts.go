@@ -38,10 +38,10 @@ type Path string
 
 // The paths that the engine adds.
 const (
-	Member    Path = "#set"   // the public set that Traits.Set named
-	Owner     Path = "#owner" // the author of a linked record; see Reading.AddOwners
-	Word      Path = "#word"  // a word to be found by its start; see Traits.Typeahead
-	SelfLabel Path = "#label" // the value of a label that the author gave the record
+	Subject   Path = "#subject" // what Traits.Subject named
+	Owner     Path = "#owner"   // the author of a linked record; see Reading.AddOwners
+	Word      Path = "#word"    // a word to be found by its start; see Traits.Typeahead
+	SelfLabel Path = "#label"   // the value of a label that the author gave the record
 )
 
 // Link implements Summary.

@@ -98,8 +98,8 @@ func TestARecordThatDoesNotFitHasAFlawAndNothingElse(t *testing.T) {
 	}
 }
 
-func TestASetCountsDespiteAFlaw(t *testing.T) {
-	c := notes(t, record.Traits{Set: func(raw string) (string, error) {
+func TestASubjectCountsDespiteAFlaw(t *testing.T) {
+	c := notes(t, record.Traits{Subject: func(raw string) (string, error) {
 		if club := gjson.Get(raw, "club").Str; club != "" { // which cleaning would drop
 			return club, nil
 		}
@@ -112,7 +112,7 @@ func TestASetCountsDespiteAFlaw(t *testing.T) {
 		{`{"title":"t","stars":"3"}`, "", `no club; property "stars" is not an integer`},
 	} {
 		facts := c.Facts(note(want.body))
-		testkit.Equal(t, "set of "+want.body, facts.Link(record.Member), want.set)
+		testkit.Equal(t, "set of "+want.body, facts.Link(record.Subject), want.set)
 		testkit.Equal(t, "flaw of "+want.body, fmt.Sprint(facts.Flaw), want.flaw)
 	}
 }

@@ -10,6 +10,9 @@ import (
 // Takedown is the value of a label that hides its record or account.
 const Takedown = "!takedown"
 
+// MaxLabelValue is the protocol's limit, in bytes.
+const MaxLabelValue = 128
+
 // A Label is a labeler's newest statement about one value on one subject.
 type Label struct {
 	Src syntax.DID `json:"src"`

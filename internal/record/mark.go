@@ -49,6 +49,12 @@ const (
 	Chosen MarkName = "choice"
 	// Led changes whenever a daemon starts with other labelers than the last. It is zero before the first.
 	Led MarkName = "led"
+	// Kept is a hash of the kinds of public key that the apps of that Choice keep.
+	Kept MarkName = "kept"
+	// LabelTime is the time by which the public keys judge whether a label has expired.
+	LabelTime MarkName = "label time"
+	// Abandoned is not zero while Redis has keys that others trust along with "complete", but that no app keeps.
+	Abandoned MarkName = "abandoned"
 	// Rows is how many rows the store should have.
 	Rows MarkName = "rows"
 	// Lost is when it was last found to have fewer.

@@ -45,12 +45,12 @@ func (c *Collection) Facts(row Record) Facts {
 func (c *Collection) read(r *Reading) error {
 	r.written, _ = r.scanners[0].Scan(r.Raw)
 	clean, flaws := c.Schema.Inspect(r.written)
-	if c.Set != nil {
-		set, err := c.Set(r.Raw)
+	if c.Subject != nil {
+		subject, err := c.Subject(r.Raw)
 		if err != nil {
 			return errors.New(JoinFlaws(err.Error(), flaws))
 		}
-		r.Add(Member, set)
+		r.Add(Subject, subject)
 	}
 	if clean == "" {
 		return errors.New(flaws)

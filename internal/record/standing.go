@@ -35,7 +35,7 @@ func (r Repos) FewUnread() bool { return 20*r.Unread <= r.Total }
 // A Standing is how much of the network a store holds, by its rows alone.
 //
 // A gap is repaired in steps: every known repo is queued, discovery queues the others, the
-// queue drains, and the public sets are audited. Each step's mark is set to one past the Gap that it
+// queue drains, and the public keys are audited. Each step's mark is set to one past the Gap that it
 // answers. A new gap thus undoes them all, and a step that was under way cannot answer it.
 type Standing struct {
 	Repos

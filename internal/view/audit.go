@@ -1,31 +1,179 @@
 package view
 
 import (
+	"cmp"
 	"context"
+	"iter"
+	"maps"
+	"math"
+	"slices"
 
+	"endorsed/internal/index"
 	"endorsed/internal/record"
+	"endorsed/store"
 )
 
-// AuditSets returns the public sets that differ from the index. An index that
-// makes no sets has no opinion on them.
-func (v *View) AuditSets(ctx context.Context) ([]record.SetDrift, error) {
-	if !v.Catalog.HasSets() {
-		return nil, nil
+// An Audit says how to compare the public keys with the index.
+type Audit struct {
+	// Sample, unless it is zero, is how many keys to read of those that exist and would each cost a command.
+	Sample int
+	// Found is told of each drift. A large one comes in parts, one after the other.
+	Found func(*index.KeyKind, record.Drift) error
+}
+
+// AuditKeys holds only a part of the keys at a time, and commits go on meanwhile. It reports whether Redis has
+// inherited keys of an app that is off. A file has no public keys, so it never differs.
+func (v *View) AuditKeys(ctx context.Context, audit Audit) (abandoned bool, err error) {
+	s := v.Acquire()
+	defer s.Release()
+	kinds := s.KeyKinds()
+	if len(kinds) == 0 || !v.store.Billed() {
+		return false, nil
 	}
-	before := v.head()
-	drifts, err := v.store.AuditSets(ctx, v.Index)
-	// A set that a commit changes during the audit only seems to differ.
-	const rechecks = 4
-	for range rechecks {
-		if err != nil || len(drifts) == 0 {
+	strays, abandoned, err := v.findStrays(ctx, kinds)
+	if err != nil {
+		return false, err
+	}
+	a := auditor{View: v, found: audit.Found, reads: cmp.Or(audit.Sample, math.MaxInt)}
+	for _, kind := range kinds {
+		if err := a.compare(ctx, kind, kind.Names(s), false); err != nil {
+			return false, err
+		}
+		if err := a.compare(ctx, kind, maps.Keys(strays[kind.Word]), true); err != nil {
+			return false, err
+		}
+	}
+	return abandoned, nil
+}
+
+// findStrays returns the names, by kind, of the keys that should not exist.
+func (v *View) findStrays(ctx context.Context, kinds []*index.KeyKind) (strays map[string]map[string]bool, abandoned bool, err error) {
+	strays, byWord := map[string]map[string]bool{}, map[string]*index.KeyKind{}
+	for _, kind := range kinds {
+		strays[kind.Word], byWord[kind.Word] = map[string]bool{}, kind
+	}
+	for _, kind := range v.Catalog.Left {
+		if kind.Inherited {
+			byWord[kind.Word] = nil
+		}
+	}
+	err = v.store.ScanKeys(ctx, slices.Collect(maps.Keys(byWord)), func(word, name string) {
+		if byWord[word] == nil {
+			abandoned = true
+			return
+		}
+		s := v.Acquire()
+		defer s.Release()
+		for range byWord[word].Holds(s, name) {
+			return
+		}
+		strays[word][name] = true
+	})
+	return strays, abandoned, err
+}
+
+type auditor struct {
+	*View
+	found func(*index.KeyKind, record.Drift) error
+	reads int
+}
+
+// compare passes over the names that have no members, unless they are strays.
+func (a *auditor) compare(ctx context.Context, kind *index.KeyKind, names iter.Seq[string], strays bool) error {
+	next, stop := iter.Pull(names)
+	defer stop()
+	for more := true; more; {
+		screened := store.Screening{Reads: a.reads}
+		if strays {
+			screened.Reads = math.MaxInt
+		}
+		var s *index.Snapshot
+		var err error
+		s, more, err = a.screen(ctx, kind, next, strays, &screened)
+		if err == nil {
+			err = a.confirm(ctx, kind, s, screened.Drifts...)
+		}
+		s.Release()
+		for _, key := range screened.Left {
+			if err == nil {
+				err = a.compareAlone(ctx, kind, key)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		a.reads = min(a.reads, screened.Reads)
+	}
+	return nil
+}
+
+// screen takes as many names as one screening does. This process commits nothing meanwhile, or a busy
+// one would pay to look for drift in every key that it changes. The caller must release the snapshot.
+func (a *auditor) screen(
+	ctx context.Context, kind *index.KeyKind, next func() (string, bool), strays bool, found *store.Screening,
+) (s *index.Snapshot, more bool, err error) {
+	a.advancing.Lock()
+	defer a.advancing.Unlock()
+	s = a.Acquire()
+	var want []store.Expected
+	for bytes := 0; len(want) < store.ScreenKeys && bytes < store.ScreenBytes; {
+		var name string
+		name, more = next()
+		if !more {
 			break
 		}
-		err = v.CatchUp(ctx)
-		if err != nil || v.head() == before {
-			break
+		key, size := store.Expected{PublicKey: kind.Key(name)}, 0
+		for member := range kind.Holds(s, name) {
+			key.Members, size = append(key.Members, member), size+len(member.Name)+len(member.Value)
+			if size > store.ScreenBytes {
+				break
+			}
 		}
-		before = v.head()
-		drifts, err = v.store.Recheck(ctx, v.Index, drifts)
+		switch {
+		case size > store.ScreenBytes:
+			found.Left = append(found.Left, key.PublicKey)
+		case key.Members != nil || strays:
+			want, bytes = append(want, key), bytes+size
+		}
 	}
-	return drifts, err
+	if want == nil {
+		return s, more, nil
+	}
+	return s, more, a.store.Screen(ctx, found, want)
+}
+
+func (a *auditor) compareAlone(ctx context.Context, kind *index.KeyKind, key record.PublicKey) error {
+	s := a.Acquire()
+	defer s.Release()
+	return a.store.Compare(ctx, key, kind.Holds(s, key.Name), func(drift record.Drift) error { return a.confirm(ctx, kind, s, drift) })
+}
+
+// confirm tells of drifts from a snapshot, less the members that commits have changed since. Those only seem to differ.
+func (a *auditor) confirm(ctx context.Context, kind *index.KeyKind, then *index.Snapshot, drifts ...record.Drift) error {
+	if len(drifts) == 0 {
+		return nil
+	}
+	if err := a.CatchUp(ctx); err != nil {
+		return err
+	}
+	now := a.Acquire()
+	defer now.Release()
+	for _, drift := range drifts {
+		before, after := kind.Lookup(then, drift.Name), kind.Lookup(now, drift.Name)
+		changed := func(member string) bool {
+			old, was := before(member)
+			value, is := after(member)
+			return was != is || old != value
+		}
+		drift.Missing, drift.Extra = slices.DeleteFunc(drift.Missing, changed), slices.DeleteFunc(drift.Extra, changed)
+		switch {
+		case now.Err() != nil:
+			return ErrDamaged
+		case len(drift.Missing)+len(drift.Extra) > 0 || drift.WrongType:
+			if err := a.found(kind, drift); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -36,11 +36,11 @@ func TestAPlanThatMeetsDamageIsNotStoredAndALoadMendsIt(t *testing.T) {
 	head := r.storeHead()
 	testkit.Equal(t, "readiness before the damage is met", r.Ready(), true)
 
-	plan := func(s *index.Snapshot) (*store.Commit, []index.Put, error) {
+	plan := func(s *index.Snapshot) (*view.Plan, error) {
 		if s.Entry(held.URI).Exists() {
-			return nil, nil, nil
+			return nil, nil
 		}
-		return &store.Commit{}, []index.Put{r.Prepare(endorsement(a, moss))}, nil
+		return &view.Plan{Commit: &store.Commit{}, Puts: []index.Put{r.Prepare(endorsement(a, moss))}}, nil
 	}
 	expectError(t, r.Advance(t.Context(), plan), view.ErrDamaged)
 	testkit.Equal(t, "the store's head", r.storeHead(), head)

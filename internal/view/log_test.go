@@ -11,6 +11,7 @@ import (
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
+	"endorsed/internal/view"
 	"endorsed/store"
 )
 
@@ -58,7 +59,7 @@ func TestTheLogsTailIsTheStoresHoweverAViewComesByIt(t *testing.T) {
 		do   func()
 	}{
 		{"its own commit", func() {
-			testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*store.Commit, []index.Put, error) { return new(next()), nil, nil }))
+			testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*view.Plan, error) { return &view.Plan{Commit: new(next())}, nil }))
 			commits = append(commits, r.head())
 		}},
 		{"following", func() { other(); other(); testkit.Must(t, r.CatchUp(t.Context())) }},

@@ -31,9 +31,6 @@ type View struct {
 	// Persist is how a load waits out a fault that must not undo its work. By default it tries once.
 	Persist func(ctx context.Context, try func() error) error
 
-	// Strained, if set, hears what each commit of Advance took to judge, before that returns.
-	Strained func(index.Strain)
-
 	store *store.Store
 	cache *cache.Folder
 	// These two belong to Load.
@@ -72,23 +69,31 @@ func (v *View) stepTo(head index.Head, commits ...index.Commit) index.Step {
 	return index.Step{Commits: commits, Head: &head, LogBytes: v.store.LogBytes}
 }
 
-// A Planner works out a commit, and its rows for the index. It may return none.
-type Planner func(*index.Snapshot) (*store.Commit, []index.Put, error)
+// A Plan is a commit less its rows, those rows, and what hears of the next snapshot.
+type Plan struct {
+	*store.Commit
+	Puts []index.Put
+	// Drafted, if set, returns the changes of the public keys. It is called before the commit is known to be stored.
+	Drafted func(*index.Change) []record.KeyChange
+}
 
-// Advance calls plan while the rows stand still, stores what it returns and shows
+// A Planner may return no plan.
+type Planner func(*index.Snapshot) (*Plan, error)
+
+// Advance calls planner while the rows stand still, stores what it returns and shows
 // that in the index. When another writer came first, it catches up and plans again.
-func (v *View) Advance(ctx context.Context, plan Planner) error {
+func (v *View) Advance(ctx context.Context, planner Planner) error {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	for {
 		if err := v.makeRoom(ctx); err != nil {
 			return err
 		}
-		commit, puts, err := v.plan(plan)
-		if commit == nil || err != nil {
+		plan, err := v.plan(planner)
+		if plan == nil || err != nil {
 			return err
 		}
-		err = v.commit(ctx, commit, puts)
+		err = v.commit(ctx, plan)
 		if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
@@ -98,18 +103,19 @@ func (v *View) Advance(ctx context.Context, plan Planner) error {
 	}
 }
 
-func (v *View) plan(plan Planner) (*store.Commit, []index.Put, error) {
+func (v *View) plan(planner Planner) (*Plan, error) {
 	s := v.Acquire()
 	defer s.Release()
-	commit, puts, err := plan(s)
+	plan, err := planner(s)
 	if s.Err() != nil {
-		return nil, nil, ErrDamaged
+		return nil, ErrDamaged
 	}
-	return commit, puts, err
+	return plan, err
 }
 
-// commit drafts the next snapshot while the store works, and shows it if the store succeeds.
-func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Put) error {
+// commit drafts the next snapshot while the store begins its work, and shows it if the store succeeds.
+func (v *View) commit(ctx context.Context, plan *Plan) error {
+	commit, puts := *plan.Commit, plan.Puts
 	commit.After, commit.Beyond = v.head(), v.furthest
 	for _, put := range puts {
 		commit.Puts = append(commit.Puts, put.Row)
@@ -117,21 +123,28 @@ func (v *View) commit(ctx context.Context, commit *store.Commit, puts []index.Pu
 	if commit.Cursor != 0 {
 		puts = append(puts, cursorPut(commit.Cursor))
 	}
-	stored := make(chan index.Step, 1)
+	keys, stored := make(chan []record.KeyChange, 1), make(chan index.Step, 1)
+	commit.Keys = func() ([]record.KeyChange, error) {
+		if changes := <-keys; v.Err() == nil {
+			return changes, nil
+		}
+		return nil, ErrDamaged
+	}
 	var drafting sync.WaitGroup
 	defer v.wake()
 	defer drafting.Wait()
 	defer close(stored) // even if the store panics
 	drafting.Go(func() {
-		v.ApplyIf(commit.Drops, v.Stage(puts), func(strain index.Strain) (index.Step, bool) {
-			step, ok := <-stored
-			if ok && v.Strained != nil {
-				v.Strained(strain)
+		v.ApplyIf(plan.Drops, v.Stage(puts), func(change *index.Change) (index.Step, bool) {
+			if plan.Drafted != nil {
+				keys <- plan.Drafted(change)
 			}
+			close(keys)
+			step, ok := <-stored
 			return step, ok
 		})
 	})
-	entry, err := v.store.Commit(ctx, *commit)
+	entry, err := v.store.Commit(ctx, commit)
 	if err == nil {
 		logged := index.Commit{Before: commit.After, At: entry.Position, Time: commit.At, Summary: entry.Payload}
 		stored <- v.stepTo(index.Head{Position: entry.Position, Exact: true}, logged)

@@ -130,9 +130,9 @@ func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
 	r.put(endorsement(a, fern))
 	ours := endorsement(b, fern)
 	var seen []sets
-	testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*store.Commit, []index.Put, error) {
+	testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*view.Plan, error) {
 		seen = append(seen, r.Sets())
-		return &store.Commit{Cursor: 7}, []index.Put{r.Prepare(ours)}, nil
+		return &view.Plan{Commit: &store.Commit{Cursor: 7}, Puts: []index.Put{r.Prepare(ours)}}, nil
 	}))
 	testkit.Equal(t, "what each plan saw", seen, []sets{{}, {fern: {a}}})
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
@@ -165,26 +165,6 @@ func TestAViewThatLagsHasTheBodiesOfItsOwnVersions(t *testing.T) {
 	testkit.Must(t, r.CatchUp(t.Context()))
 	testkit.Equal(t, "body once in step", r.Snapshot().Entry(old.URI).Body(), updated.Body)
 	testkit.Equal(t, "sets", r.Sets(), sets{moss: {a}})
-}
-
-func TestAnAuditFindsDriftButNotACommitThatTheViewLacked(t *testing.T) {
-	r := start(t, nodetest.Catalog(), endorsement(a, fern))
-	testkit.Must(t, r.redis.SAdd(t.Context(), "endorse:dids:"+fern, c).Err())
-	r.commit(store.Commit{Puts: []record.Row{endorsement(b, moss)}, Sets: []store.SetChange{{Subject: moss, Add: []string{b}}}})
-	drifts, err := r.AuditSets(t.Context())
-	testkit.Must(t, err)
-	testkit.Equal(t, "drifts", drifts, []record.SetDrift{{Subject: fern, Missing: []string{a}, Extra: []string{c}}})
-}
-
-func TestACatalogWithoutSetsAuditsNothing(t *testing.T) {
-	r := start(t, nodetest.CatalogOf(app.Choice{Apps: []string{"semble"}}))
-	testkit.Must(t, r.redis.SAdd(t.Context(), "endorse:dids:"+fern, a).Err())
-	commands := r.cost(func() {
-		drifts, err := r.AuditSets(t.Context())
-		testkit.Must(t, err)
-		testkit.Equal(t, "drifts", drifts, nil)
-	})
-	testkit.Equal(t, "commands", commands, 0)
 }
 
 func TestALoadFetchesNoBodyOfADormantRecord(t *testing.T) {

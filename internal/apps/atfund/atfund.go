@@ -56,8 +56,8 @@ var openAPI []byte
 // App describes the app.
 func App() app.App {
 	endorsing := func(nsid syntax.NSID) index.Rules {
-		filter := subjectFilter("endorsedSubject", "The endorsed subject, in any spelling.", nsid, record.Member)
-		return index.Rules{Filters: []index.Filter{filter}}
+		filter := subjectFilter("endorsedSubject", "The endorsed subject, in any spelling.", nsid, record.Subject)
+		return index.Rules{Filters: []index.Filter{filter}, Counter: endorsements}
 	}
 	depending := func(nsid syntax.NSID) index.Rules {
 		filter := subjectFilter("dependsOn", "The subject that is depended on, in any spelling.", nsid, dependsOn)
@@ -66,8 +66,8 @@ func App() app.App {
 	return app.App{
 		Name: Name, Lexicons: lexicons,
 		Traits: map[syntax.NSID]record.Traits{
-			legacy:             {Set: subjectIn("uri"), Search: []string{"uri"}},
-			current:            {Set: subjectIn("subject"), Search: []string{"subject"}},
+			legacy:             {Subject: subjectIn("uri"), Search: []string{"uri"}},
+			current:            {Subject: subjectIn("subject"), Search: []string{"subject"}},
 			legacyDependencies: {Read: readDependency("uri")},
 			dependencies:       {Read: readDependency("subject")},
 			plans:              {Read: readChannels},
@@ -76,6 +76,7 @@ func App() app.App {
 			legacy: endorsing(legacy), current: endorsing(current),
 			legacyDependencies: depending(legacyDependencies), dependencies: depending(dependencies),
 		},
+		Keys:    []*index.KeyKind{endorserKeys, endorsedKeys},
 		GraphQL: graphql.Extension{Fields: addFields},
 		Routes:  routes, OpenAPI: openAPI,
 	}
@@ -112,7 +113,7 @@ func subjectOf(property string, written gjson.Result) (string, error) {
 func addFields(b *graphql.Builder) {
 	extend := func(c *graphql.Collection) {
 		c.Add("endorsedSubject: String!", "The endorsed DID or hostname, normalised.", func(e index.Entry) engine.Value {
-			return engine.String(e.Link(record.Member))
+			return engine.String(e.Link(record.Subject))
 		})
 		if c.Column("subject") < 0 {
 			c.Add("subject: String", "The record's own uri property, as written.", c.Scalar("uri", lexicon.String))

@@ -64,10 +64,10 @@ func (r *request) memberships(did syntax.DID) (ranking, error) {
 	if _, isRank := decodeCursor(r.cursor); isRank {
 		return ranking{}, foreignCursor(r.cursor)
 	}
-	total, subjects, more := r.snapshot.Memberships(did, r.cursor, r.limit)
-	ranked := ranking{total: total, cursor: nextCursor(subjects, more)}
-	ranked.rows = make([]row, len(subjects))
-	for i, subject := range subjects {
+	endorsed, more := firstOf(endorsedBy(r.snapshot, string(did), r.cursor), r.limit)
+	ranked := ranking{total: r.snapshot.Counted(endorsements).Len(ofAccount, string(did)), cursor: nextCursor(endorsed, more)}
+	ranked.rows = make([]row, len(endorsed))
+	for i, subject := range endorsed {
 		ranked.rows[i].rank = rank{1, subject}
 	}
 	return ranked, nil

@@ -38,7 +38,7 @@ func (r *request) counts() error {
 		if r.Merge {
 			r.survey()
 		}
-		follows, counts := s.Circle(r.follows()), make([]count, len(body.Subjects))
+		follows, counts := newCircle(s, r.follows()), make([]count, len(body.Subjects))
 		for i, written := range body.Subjects {
 			counts[i] = r.count(follows, written)
 		}
@@ -46,14 +46,14 @@ func (r *request) counts() error {
 	})
 }
 
-func (r *request) count(follows index.Circle, written string) count {
+func (r *request) count(follows circle, written string) count {
 	asked, err := findSubject(r.snapshot, written)
 	if err != nil {
 		return count{Subject: written, NetworkCount: new(0), Error: err.Error()}
 	}
 	names, err := r.names(asked.key, r.Merge)
-	tally := follows.Tally(names, "", 0)
-	result := count{Subject: asked.spelling, Aliases: names[1:], Count: tally.Count, NetworkCount: &tally.Among}
+	all, among := follows.tally(names)
+	result := count{Subject: asked.spelling, Aliases: names[1:], Count: all, NetworkCount: &among}
 	if err != nil {
 		result.Error = err.Error()
 	}

@@ -3,7 +3,6 @@ package atfund
 import (
 	"net/http"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/index"
@@ -36,13 +35,14 @@ func (r *request) readEndorsers(limit int) (page endorsersPage, err error) {
 	if err != nil {
 		return page, reply.Problem(http.StatusBadGateway, "%v", err)
 	}
-	tally := r.snapshot.Circle(r.follows()).Tally(names, syntax.DID(r.cursor), limit)
+	count, among := newCircle(r.snapshot, r.follows()).tally(names)
+	endorsers, more := endorsersOfAny(r.snapshot, names, r.cursor, limit)
 	page = endorsersPage{
-		Subject: asked.spelling, Aliases: names[1:], Count: tally.Count,
-		Endorsers: tally.Members, Cursor: nextCursor(tally.Members, tally.More && limit > 0),
+		Subject: asked.spelling, Aliases: names[1:], Count: count,
+		Endorsers: endorsers, Cursor: nextCursor(endorsers, more && limit > 0),
 	}
 	if r.Viewer != "" {
-		page.NetworkCount = &tally.Among
+		page.NetworkCount = &among
 	}
 	return page, nil
 }

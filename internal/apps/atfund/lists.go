@@ -14,19 +14,20 @@ type list func(s *index.Snapshot, to *page, m merger)
 // everyone lists every subject, by all its endorsers.
 func everyone(s *index.Snapshot, to *page, m merger) {
 	for did, parts := range m.parts {
-		to.offer(rank{s.Circle(nil).Tally(parts, "", 0).Count, did}, nil)
+		count, _ := newCircle(s, nil).tally(parts)
+		to.offer(rank{count, did}, nil)
 	}
 	enough := to.offered + to.limit + 1 // the rest come in order
-	sets := s.SetsBelow(index.Ranked{Subject: to.after.Subject, Count: to.after.Score})
+	ranks := mostEndorsed(s, allSubjects, to.after)
 	if to.onlyHandles {
-		sets = s.SetsOfNames()
+		ranks = mostEndorsed(s, notDIDs, rank{})
 	}
-	for set := range sets {
+	for at := range ranks {
 		if to.offered == enough {
 			return
 		}
-		if m.group(set.Subject) == "" {
-			to.offer(rank{set.Count, set.Subject}, nil)
+		if m.group(at.Subject) == "" {
+			to.offer(at, nil)
 		}
 	}
 }
@@ -41,34 +42,34 @@ func among(accounts func() []string) list {
 		for did := range m.parts {
 			merged[did] = new(bitset.BitSet)
 		}
-		for subject, places := range s.SetsAmong(dids) {
-			endorsers := merged[m.group(subject)]
-			if endorsers == nil {
-				offerAmong(to, subject, dids, places)
+		for subject, endorsers := range endorsedAmong(s, dids) {
+			places := merged[m.group(subject)]
+			if places == nil {
+				to.offer(rank{len(endorsers), subject}, func() []string { return placed(dids, endorsers) })
 				continue
 			}
-			for _, place := range slices.Backward(places) { // so that the set grows once
-				endorsers.Set(uint(place))
+			for _, did := range slices.Backward(endorsers) { // so that the set grows once
+				place, _ := slices.BinarySearch(dids, did)
+				places.Set(uint(place))
 			}
 		}
-		var places []int
-		for did, endorsers := range merged {
-			places = places[:0]
-			for place := range endorsers.EachSet() {
-				places = append(places, int(place))
-			}
-			offerAmong(to, did, dids, places)
+		for did, places := range merged {
+			to.offer(rank{int(places.Count()), did}, func() (endorsers []string) {
+				for place := range places.EachSet() {
+					endorsers = append(endorsers, dids[place])
+				}
+				return endorsers
+			})
 		}
 	}
 }
 
-// offerAmong offers a subject whose endorsers are at some places in dids.
-func offerAmong(to *page, subject string, dids []string, places []int) {
-	to.offer(rank{len(places), subject}, func() []string {
-		endorsers := make([]string, len(places))
-		for i, place := range places {
-			endorsers[i] = dids[place]
-		}
-		return endorsers
-	})
+// placed returns some views as the texts that a sorted list has of them, so that the rows of a page share those.
+func placed(dids, views []string) []string {
+	texts := make([]string, len(views))
+	for i, did := range views {
+		place, _ := slices.BinarySearch(dids, did)
+		texts[i] = dids[place]
+	}
+	return texts
 }

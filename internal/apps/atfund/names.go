@@ -85,7 +85,7 @@ var ended = func() context.Context {
 func (d *directory) survey() {
 	d.surveyed, d.handles = true, map[string]string{}
 	left := maxHostnames
-	for set := range d.snapshot.SetsOfNames() {
+	for set := range mostEndorsed(d.snapshot, notDIDs, rank{}) {
 		left--
 		if left < 0 {
 			d.open = true

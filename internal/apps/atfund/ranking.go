@@ -73,7 +73,7 @@ func (d *directory) aliases(subject string, m merger) (aliases []string, doubt e
 	for _, name := range names[1:] {
 		switch {
 		case m.group(name) == subject:
-		case m.mayList(name) && d.snapshot.SetSize(name) > 0:
+		case m.mayList(name) && Count(d.snapshot, name) > 0:
 			doubt = fmt.Errorf("could not merge %s: %s may have a row of its own", subject, name)
 		default:
 			aliases = append(aliases, name)
@@ -85,13 +85,13 @@ func (d *directory) aliases(subject string, m merger) (aliases []string, doubt e
 
 // counts gives every row its count and, if there is a viewer, its networkCount.
 func (r ranking) counts(s *index.Snapshot, o options) []count {
-	follows := s.Circle(o.follows())
+	follows := newCircle(s, o.follows())
 	counts := make([]count, len(r.rows))
 	for i, row := range r.rows {
-		tally := follows.Tally(append([]string{row.Subject}, row.aliases...), "", 0)
-		counts[i] = count{Subject: row.Subject, Aliases: row.aliases, Count: tally.Count}
+		all, among := follows.tally(append([]string{row.Subject}, row.aliases...))
+		counts[i] = count{Subject: row.Subject, Aliases: row.aliases, Count: all}
 		if o.Viewer != "" {
-			counts[i].NetworkCount = new(tally.Among)
+			counts[i].NetworkCount = new(among)
 		}
 		if row.doubt != nil {
 			counts[i].Error = row.doubt.Error()

@@ -61,7 +61,7 @@ func inUse(s *index.Snapshot, key string) bool {
 			return true
 		}
 	}
-	return s.SetSize(key) > 0
+	return Count(s, key) > 0
 }
 
 // subjectFilter is findSubject for GraphQL, over the keys that a collection links at a path.

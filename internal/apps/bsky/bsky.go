@@ -3,6 +3,8 @@ package bsky
 
 import (
 	"embed"
+	"iter"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -34,6 +36,7 @@ func App() app.App {
 			},
 		}},
 		Rules:   map[syntax.NSID]index.Rules{Profile: {Profile: 1}},
+		Keys:    []*index.KeyKind{actorKeys},
 		GraphQL: graphql.Extension{Fields: defineProfiles},
 	}
 }
@@ -50,4 +53,31 @@ func defineProfiles(b *graphql.Builder) {
 	}
 	lookUp("actorProfile", "did", "The account's DID.")
 	lookUp("actorProfileByHandle", "handle", "The account's handle.")
+}
+
+// actorKeys has a hash for each account, of the fields of its actorProfile that have a value.
+var actorKeys = &index.KeyKind{Word: "actor", Type: record.Hash, Names: (*index.Snapshot).Accounts, Holds: profileFields, Touched: touchActors}
+
+func profileFields(s *index.Snapshot, did string) iter.Seq[record.Member] {
+	p, _ := s.ActorProfile(did)
+	if p.DID != did { // it is no DID, but a handle
+		p = index.Profile{}
+	}
+	fields := []record.Member{
+		{Name: "handle", Value: p.Handle}, {Name: "pds", Value: p.PDS},
+		{Name: "displayName", Value: p.DisplayName}, {Name: "description", Value: p.Description},
+		{Name: "avatarCid", Value: p.AvatarCID}, {Name: "bannerCid", Value: p.BannerCID},
+	}
+	return slices.Values(slices.DeleteFunc(fields, func(field record.Member) bool { return field.Value == "" }))
+}
+
+func touchActors(c *index.Change, touch index.Touch) {
+	for _, did := range c.Accounts {
+		touch(did, "", did)
+	}
+	for _, changed := range c.Records {
+		if changed.DescribesAccount() {
+			touch(changed.DID(), "", changed.Cause)
+		}
+	}
 }

@@ -54,6 +54,7 @@ func App() app.App {
 		Name: "certified", With: []string{hypercerts.Name, bsky.Name}, Lexicons: lexicons,
 		Traits: traits, Rules: rules,
 		Timelines: []*index.Timeline{BySortAt.timeline, ByCreatedAt.timeline, answers, aboutAccount, aboutRecords},
+		Keys:      []*index.KeyKind{feedKeys},
 		// Earlier clients have a String for the feed's sortBy, a flat closure and a bare badge.
 		GraphQL: graphql.Extension{Fields: addFields, Earlier: true},
 		Routes:  routes, OpenAPI: openAPI,

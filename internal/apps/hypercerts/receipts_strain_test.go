@@ -31,8 +31,8 @@ func strainOf(t *testing.T, x Direct, payments int, drops []record.Key, rows ...
 	for _, row := range rows {
 		puts = append(puts, x.Prepare(row))
 	}
-	x.ApplyIf(drops, x.Stage(puts), func(s index.Strain) (index.Step, bool) {
-		strain = s
+	x.ApplyIf(drops, x.Stage(puts), func(c *index.Change) (index.Step, bool) {
+		strain = c.Strain
 		return index.Step{}, true
 	})
 	page, err := x.Snapshot().Query(t.Context(), index.Query{Collection: Receipt})

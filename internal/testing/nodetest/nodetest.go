@@ -4,8 +4,11 @@ package nodetest
 import (
 	"bytes"
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,6 +18,7 @@ import (
 	"endorsed/collector"
 	"endorsed/internal/app"
 	"endorsed/internal/apps"
+	"endorsed/internal/apps/atfund"
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
 	"endorsed/internal/node"
@@ -160,8 +164,44 @@ func (n *Node) Sets() map[string][]string { return SetsOf(n.Index) }
 // SetsOf is Sets for any index.
 func SetsOf(x *index.Index) map[string][]string {
 	sets := map[string][]string{}
-	for set := range x.Subjects {
-		sets[set] = x.Members(set)
+	for key, members := range KeysOf(x) {
+		if subject, found := strings.CutPrefix(key, "dids:"); found {
+			sets[subject] = slices.Sorted(maps.Keys(members))
+		}
 	}
 	return sets
+}
+
+// KeysOf returns what all the public keys must hold.
+func KeysOf(x *index.Index) testkit.PublicKeys {
+	s := x.Acquire()
+	defer s.Release()
+	return KeysIn(s)
+}
+
+// KeysIn is KeysOf for a snapshot.
+func KeysIn(s *index.Snapshot) testkit.PublicKeys {
+	keys := testkit.PublicKeys{}
+	for _, kind := range s.KeyKinds() {
+		for name := range kind.Names(s) {
+			for member := range kind.Holds(s, name) {
+				keys.Add(kind.Key(name).String(), strings.Clone(member.Name), member.Value)
+			}
+		}
+	}
+	return keys
+}
+
+// Count returns how many accounts endorse a subject.
+func (n *Node) Count(subject string) int {
+	s := n.Acquire()
+	defer s.Release()
+	return atfund.Count(s, subject)
+}
+
+// Mend mends the public keys, and returns how they differed.
+func (n *Node) Mend() (mended []record.Drift) {
+	n.t.Helper()
+	testkit.Must(n.t, n.MendKeys(n.t.Context(), func(drift record.Drift) { mended = append(mended, drift) }))
+	return mended
 }

@@ -177,3 +177,44 @@ func (r *Redis) Sets() (map[string][]string, error) {
 	}
 	return sets, nil
 }
+
+// PublicKeys has the members of each key, less its prefix, with their scores or values.
+type PublicKeys map[string]map[string]string
+
+// Add gives a key a member.
+func (k PublicKeys) Add(key, member, value string) {
+	if k[key] == nil {
+		k[key] = map[string]string{}
+	}
+	k[key][member] = value
+}
+
+// PublicKeys returns every set, sorted set and hash under the prefix.
+func (r *Redis) PublicKeys() (PublicKeys, error) {
+	const script = `local all, reads = {}, {set = {'SMEMBERS'}, zset = {'ZRANGE', 0, -1, 'WITHSCORES'}, hash = {'HGETALL'}}
+for _, key in ipairs(redis.call('KEYS', ARGV[1])) do
+  local kind = redis.call('TYPE', key).ok
+  local read = reads[kind]
+  if read then all[#all + 1] = {key, kind, redis.call(read[1], key, unpack(read, 2))} end
+end
+return all`
+	all, err := r.Eval(context.Background(), script, nil, r.Prefix+"?[^b]*").Slice()
+	keys := PublicKeys{}
+	for _, each := range all {
+		parts := each.([]any)
+		key, kind, words := parts[0].(string)[len(r.Prefix):], parts[1].(string), parts[2].([]any)
+		for i := 0; i < len(words); i++ {
+			member, value := words[i].(string), ""
+			if kind != "set" {
+				i++
+				value = words[i].(string)
+			}
+			if kind == "zset" {
+				score, _ := strconv.ParseFloat(value, 64)
+				value = strconv.FormatFloat(score, 'f', -1, 64)
+			}
+			keys.Add(key, member, value)
+		}
+	}
+	return keys, err
+}

@@ -194,7 +194,7 @@ func (p *page) scan(candidates iter.Seq[index.Entry], usedUp *scan) *scan {
 }
 
 func creation(e index.Entry) record.Event {
-	return record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Member)}
+	return record.Event{Op: record.Create, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Subject: e.Link(record.Subject)}
 }
 
 // announce adds an event with its record, or the delete that stands for a withdrawn one.

@@ -1,0 +1,127 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+
+	"endorsed/internal/index"
+	"endorsed/internal/record"
+	"endorsed/internal/view"
+)
+
+// sample keeps a start cheap where each key costs a command. Whatever the daemon itself leaves wrong has dirt to show for it.
+const sample = 160
+
+var errDrift = errors.New("a public key differs from the index")
+
+func (t *tender) tendKeys(ctx context.Context, due bool) (err error) {
+	if !due && !t.checked {
+		due, err = t.keysNeedMending(ctx)
+	}
+	if due && err == nil {
+		count, first := 0, ""
+		err = t.MendKeys(ctx, func(drift record.Drift) { count, first = count+1, cmp.Or(first, drift.String()) })
+		if count > 0 {
+			slog.Warn("mending public keys that differ from the records", "keys", count, "first", first)
+		}
+	}
+	t.checked = err == nil
+	return err
+}
+
+func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
+	dirt, err := n.Store.Dirt(ctx)
+	if err != nil || dirt != "" {
+		return true, err
+	}
+	abandoned, err := n.AuditKeys(ctx, view.Audit{Sample: sample, Found: func(*index.KeyKind, record.Drift) error { return errDrift }})
+	if errors.Is(err, errDrift) {
+		return true, nil
+	}
+	return abandoned || n.Mark(record.Abandoned) != 0, err
+}
+
+// once passes on only the first part of each key's drift.
+func once(found func(record.Drift)) func(record.Drift) {
+	var last record.PublicKey
+	return func(drift record.Drift) {
+		if drift.PublicKey != last {
+			found(drift)
+		}
+		last = drift.PublicKey
+	}
+}
+
+// CompareKeys tells found of each public key that differs from the index.
+func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error {
+	found = once(found)
+	_, err := n.AuditKeys(ctx, view.Audit{Found: func(_ *index.KeyKind, drift record.Drift) error {
+		found(drift)
+		return nil
+	}})
+	return err
+}
+
+// MendKeys is CompareKeys, and also mends them, a batch at a time. Until the store has first been read it takes no member from
+// an inherited key, since one that it does not know of may be right. If the store has been read since
+// the last gap, this is the last step of the repair.
+func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
+	standing := n.Standing()
+	whole := standing.Read() || n.Mark(record.Audited) != 0
+	dirt, err := n.Store.Dirt(ctx)
+	if err == nil {
+		err = n.lapse(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	mended, submitted := once(mended), false
+	abandoned, err := n.AuditKeys(ctx, view.Audit{Found: func(kind *index.KeyKind, drift record.Drift) error {
+		if kind.Inherited && !whole {
+			drift.Extra = nil
+		}
+		if len(drift.Missing)+len(drift.Extra) == 0 && !drift.WrongType {
+			return nil
+		}
+		mended(drift)
+		submitted = true
+		return n.Submit(ctx, record.Mend{Drift: drift})
+	}})
+	if err != nil {
+		return err
+	}
+	changes := n.noteAbandoned(abandoned)
+	if dirt != "" || n.Store.Dirty() { // another process may have cleaned it, which only a commit tells this one
+		changes = append(changes, record.Clean{Dirt: dirt})
+	}
+	if standing.Read() && !standing.Audited {
+		slog.Info("the gap is repaired", "repos", standing.Total, "unread", standing.Unread, "unavailable", standing.Unavailable)
+		changes = append(changes, record.Raise(record.Audited, standing.Gap+1))
+	}
+	if changes == nil && !submitted {
+		return nil
+	}
+	return n.Commit(ctx, changes...)
+}
+
+func (n *Node) noteAbandoned(abandoned bool) []record.Change {
+	var mark int64
+	if abandoned {
+		slog.Warn("the key complete stays absent, since Redis has public keys of an app that is off; turn that on, or delete them and restart")
+		mark = 1
+	}
+	if mark == n.Mark(record.Abandoned) {
+		return nil
+	}
+	return []record.Change{record.Reset(record.Abandoned, mark)}
+}
+
+// lapse takes the labels that have expired out of their sets.
+func (n *Node) lapse(ctx context.Context) error {
+	if !n.Lapses() {
+		return nil
+	}
+	return n.Commit(ctx, record.Lapse{})
+}
