@@ -171,13 +171,15 @@ func TestAHiddenAccountsRecordsWaitForItsReturn(t *testing.T) {
 	plain.hears("create shelf", "create k6")
 }
 
-func TestASnapshotLeavesOutALinkWhoseRemovalWasDeleted(t *testing.T) {
+func TestARemovedLinkIsDeletedAndLeftOutOfASnapshot(t *testing.T) {
 	r := newRig(t, api.Config{})
 	removal := fmt.Sprintf(`{"collection":%s,"removedLink":%s,"removedAt":"2026-01-01T00:00:00Z"}`, refTo(didB, collections, "shelf"), refTo(didA, links, "link"))
 	r.Feed(simnet.Create(second(1), didB, collections, "shelf", shelfBody), simnet.Create(second(2), didA, cards, "card", cardBody), linking(3, "link", "card"))
+	l := r.listen("records=true", "")
 	r.Feed(simnet.Create(second(4), didB, removals, "removal", removal))
+	r.contract().validate("#/components/schemas/Change", l.hears("delete link removed").data.Raw)
 	r.Feed(simnet.Create(second(4), didC, removals, "stranger", removal), simnet.Delete(second(5), didC, removals, "stranger"))
-	r.listen("after=snapshot", "").hears("create card", "create shelf", "create link", "create removal", "snapshot-end")
+	r.listen("after=snapshot", "").hears("create card", "create shelf", "snapshot-end")
 	r.Feed(simnet.Delete(second(5), didB, removals, "removal"))
 	r.listen("after=snapshot", "").hears("create card", "create shelf", "snapshot-end")
 }
