@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 
 	"endorsed/internal/index"
 	"endorsed/internal/record"
@@ -33,7 +34,7 @@ func (t *tender) tendKeys(ctx context.Context, due bool) (err error) {
 
 func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
 	dirt, err := n.Store.Dirt(ctx)
-	if err != nil || dirt != "" {
+	if err != nil || dirt != "" || n.Mark(record.Audited) == 0 && slices.ContainsFunc(n.Catalog.Kept, isInherited) {
 		return true, err
 	}
 	abandoned, err := n.AuditKeys(ctx, view.Audit{Sample: sample, Found: func(*index.KeyKind, record.Drift) error { return errDrift }})
@@ -42,6 +43,8 @@ func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
 	}
 	return abandoned || n.Mark(record.Abandoned) != 0, err
 }
+
+func isInherited(kind *index.KeyKind) bool { return kind.Inherited }
 
 // once passes on only the first part of each key's drift.
 func once(found func(record.Drift)) func(record.Drift) {
@@ -64,9 +67,11 @@ func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error 
 	return err
 }
 
-// MendKeys is CompareKeys, and also mends them, a batch at a time. Until the store has first been read it takes no member from
-// an inherited key, since one that it does not know of may be right. If the store has been read since
-// the last gap, this is the last step of the repair.
+// MendKeys is CompareKeys, and also mends them, a batch at a time. If the store has been read since the last gap, this
+// is the last step of the repair.
+//
+// An inherited key may have members that are right, though the index does not know of them: another program put
+// them there, or Redis has lost their rows. So none is removed until the store has been read, or was found to have none.
 func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
 	standing := n.Standing()
 	whole := standing.Read() || n.Mark(record.Audited) != 0
@@ -77,10 +82,10 @@ func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
 	if err != nil {
 		return err
 	}
-	mended, submitted := once(mended), false
+	mended, submitted, spared := once(mended), false, false
 	abandoned, err := n.AuditKeys(ctx, view.Audit{Found: func(kind *index.KeyKind, drift record.Drift) error {
-		if kind.Inherited && !whole {
-			drift.Extra = nil
+		if kind.Inherited && !whole && len(drift.Extra) > 0 {
+			drift.Extra, spared = nil, true
 		}
 		if len(drift.Missing)+len(drift.Extra) == 0 && !drift.WrongType {
 			return nil
@@ -99,6 +104,8 @@ func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
 	if standing.Read() && !standing.Audited {
 		slog.Info("the gap is repaired", "repos", standing.Total, "unread", standing.Unread, "unavailable", standing.Unavailable)
 		changes = append(changes, record.Raise(record.Audited, standing.Gap+1))
+	} else if !whole && !spared && n.Store.Billed() && slices.ContainsFunc(n.Catalog.Kept, isInherited) {
+		changes = append(changes, record.Reset(record.Audited, record.NothingInherited))
 	}
 	if changes == nil && !submitted {
 		return nil

@@ -41,7 +41,7 @@ const (
 	Queued MarkName = "gap-queued"
 	// Discovered is the second.
 	Discovered MarkName = "gap-discovered"
-	// Audited is the last. It is zero until the store has first been read, and again once it has lost rows.
+	// Audited is the last. It is zero until the public keys are known to be the store's own, and again once it has lost rows.
 	Audited MarkName = "gap-audited"
 	// Returned is the Gap at which a Single collection last came back.
 	Returned MarkName = "gap-returned"
@@ -64,6 +64,9 @@ const (
 	// Scheduled is when the slow backfill last ran.
 	Scheduled MarkName = "scheduled"
 )
+
+// NothingInherited is the Audited of a store that has not been read yet, but whose public keys no other program has filled.
+const NothingInherited = -1
 
 // NextGap is the value for a Gap that is noticed now. It follows the last even if a clock is wrong.
 func NextGap(last, now int64) int64 { return max(now, last+1) }

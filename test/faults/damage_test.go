@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
 
@@ -35,13 +36,14 @@ func TestRedisIsFlushed(t *testing.T) {
 	r.reloaded(replica)
 }
 
-func TestAScriptFailsOnASetOfTheWrongType(t *testing.T) {
+func TestAKeyOfTheWrongTypeGivesWay(t *testing.T) {
 	r := newRig(t)
 	daemon := r.midStream()
+	r.emit(simnet.Create(r.last+1, simnet.DID(2), "fund.at.endorse", "k", endorsing("fern.example")))
+	r.caughtUp(daemon)
 	r.do(r.redis, "SET endorse:dids:fern.example text")
 	r.emit(endorsement(r.last + 1))
 	r.finish(daemon)
-	r.logged(daemon, "WRONGTYPE")
 }
 
 func TestAScriptFailsHalfWay(t *testing.T) {
@@ -59,9 +61,8 @@ func TestAScriptFailsHalfWay(t *testing.T) {
 			r.do(r.redis, "ACL SETUSER default +mset")
 			if ending == "killed" {
 				// With no stream to repeat the commit, the sets must go back to the rows.
-				r.wasComplete()
 				idle := testkit.Serve(t, r.env)
-				r.logged(idle, "mending public sets")
+				r.logged(idle, "mending public keys")
 				testkit.Eventually(t, func() error { return same("Redis", r.redis.Sets, sets) })
 				idle.Kill()
 				daemon = r.writer()

@@ -212,10 +212,5 @@ func (r *rig) storedCursor() int64 {
 	return cursor
 }
 
-// wasComplete lets the next process remove members from the public sets.
-func (r *rig) wasComplete() {
-	r.do(r.redis, `SET endorse:db:row:m:gap-audited {"name":"gap-audited","value":1}`)
-}
-
 // beat sends an event of the present, so that the stream has no lag.
 func (r *rig) beat() { r.stream.Append(simnet.Identity(time.Now().UnixMicro(), simnet.DID(100))) }

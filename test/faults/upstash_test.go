@@ -60,7 +60,6 @@ func TestAReplicaInThePastChangesNothing(t *testing.T) {
 func TestTheStartMendsSetsWithoutZUNION(t *testing.T) {
 	r := newUpstashRig(t)
 	r.midStream().Kill()
-	r.wasComplete()
 	r.do(r.redis, "SADD endorse:dids:stray.example did:web:nobody.example")
 	for subject := range r.endorsements() {
 		r.must(r.redis.Del(t.Context(), "endorse:dids:"+subject).Err())
@@ -68,7 +67,7 @@ func TestTheStartMendsSetsWithoutZUNION(t *testing.T) {
 	}
 	r.redis.Upstash.Freeze()
 	daemon := r.writer()
-	r.logged(daemon, "sets=2")
+	r.logged(daemon, "keys=2")
 	r.agree(daemon)
 	testkit.Equal(t, "ZUNIONs that ran", r.redis.Calls("zunion"), 0)
 }
