@@ -18,7 +18,7 @@ func TestTheManualShowsOnlyCodeThatIsRun(t *testing.T) {
 		testkit.Must(t, err)
 		return string(text)
 	}
-	for page, source := range map[string]string{"docs/at-fund.md": "test/recipes/atfund.ts"} {
+	for page, source := range map[string]string{"docs/at-fund.md": "test/recipes/atfund.ts", "docs/redis.md": "examples/redis/keys.ts"} {
 		blocks := regexp.MustCompile("(?s)```ts\n(.*?)```").FindAllStringSubmatch(read(page), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s shows no TypeScript", page)
