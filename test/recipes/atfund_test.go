@@ -3,6 +3,7 @@
 package recipes_test
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -43,6 +44,9 @@ func (s *site) atFund(env ...string) *atFund {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.before(len(a.statuses) + 1)
+		// The server closes its own body once the answer begins, which can make the proxy cut a long answer short.
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		forward.ServeHTTP(w, r)
 	}))
 	s.t.Cleanup(proxy.Close)
