@@ -30,7 +30,7 @@ func (x *Index) apply(drops []record.Key, batch *Batch, change *Change, stored f
 		}
 	}, func(d *draft) bool {
 		if change != nil {
-			change.Before, change.After, change.Strain = x.current.Load(), d.Snapshot, d.strain
+			change.Before, change.After, change.Strain, change.usage = x.current.Load(), d.Snapshot, d.strain, d.usage
 		}
 		step, ok := stored(change)
 		d.head.Exact = false

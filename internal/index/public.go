@@ -22,8 +22,9 @@ type KeyKind struct {
 	Names func(*Snapshot) iter.Seq[string]
 	// Holds yields each member of a key once.
 	Holds func(s *Snapshot, name string) iter.Seq[record.Member]
-	// Has is for sets that may be large. With it, a change compares only the members that it touches, and otherwise whole keys.
-	Has func(s *Snapshot, name, member string) bool
+	// Value lets a change compare only the members that it touches. A set, which may be large, must have
+	// it for any member. Another type needs it only for those that Touched names.
+	Value func(s *Snapshot, name, member string) (value string, found bool)
 	// Touched tells what a change may have changed.
 	Touched func(*Change, Touch)
 	// Inherited says that programs used these keys before the daemon kept any other. One may have filled them,
@@ -31,7 +32,7 @@ type KeyKind struct {
 	Inherited bool
 }
 
-// A Touch takes a key, one of its members if its kind has Has, and the account whose doing that is, if any.
+// A Touch takes a key, one of its members or "" for all of them, and the account whose doing that is, if any.
 type Touch func(name, member, cause string)
 
 // Key returns the key with a name.
@@ -41,8 +42,8 @@ func (k *KeyKind) Key(name string) record.PublicKey {
 
 // Lookup returns a function that gives the value of each member that a key has.
 func (k *KeyKind) Lookup(s *Snapshot, name string) func(member string) (value string, found bool) {
-	if k.Has != nil {
-		return func(member string) (string, bool) { return "", k.Has(s, name, member) }
+	if k.Type == record.Set {
+		return func(member string) (string, bool) { return k.Value(s, name, member) }
 	}
 	values := map[string]string{}
 	for member := range k.Holds(s, name) {
@@ -60,109 +61,4 @@ func (s *Snapshot) KeyKinds() []*KeyKind {
 		return s.index.Catalog.Kept
 	}
 	return append(slices.Clip(s.index.Catalog.Kept), labelKeys)
-}
-
-// A Change is the step from one snapshot to the next. It lasts until that one is current.
-type Change struct {
-	Before, After *Snapshot
-	// Records has each version of a record that came or went, was shown or hidden, or had a flag changed by a judge. Some come twice.
-	Records []Changed
-	// Accounts has the DIDs whose rows or takedowns changed.
-	Accounts []string
-	Strain   Strain
-
-	labels []changedLabel
-}
-
-// Changed is a record, with the account whose doing its change is.
-type Changed struct {
-	Entry
-	Cause string
-}
-
-func (c *Change) noteRecord(e Entry, cause string) {
-	if c != nil {
-		c.Records = append(c.Records, Changed{e, cause})
-	}
-}
-
-func (c *Change) noteAccount(did string) {
-	if c != nil {
-		c.Accounts = append(c.Accounts, did)
-	}
-}
-
-// A KeyDiff is how a change alters one key, with the first account that touched it. Its texts are copies.
-type KeyDiff struct {
-	record.KeyChange
-	Cause string
-	// Whole is all that the key holds afterwards, if its kind compares whole keys.
-	Whole []record.Member
-}
-
-// A touched key has the members to compare, and those that Redis has wrong whatever the last snapshot says.
-type touched struct {
-	members, wrong []string
-	cause          string
-	clear          bool
-}
-
-// Diffs returns what the change does to the public keys. They also mend some drifts.
-func (c *Change) Diffs(mends []record.Drift) (diffs []KeyDiff) {
-	for _, kind := range c.After.KeyKinds() {
-		keys := map[string]*touched{}
-		key := func(name, cause string) *touched {
-			if keys[name] == nil {
-				keys[name] = &touched{cause: cause}
-			}
-			return keys[name]
-		}
-		kind.Touched(c, func(name, member, cause string) {
-			t := key(name, cause)
-			t.members = append(t.members, member)
-		})
-		for _, drift := range mends {
-			if drift.Kind == kind.Word {
-				t := key(drift.Name, "")
-				t.wrong, t.clear = slices.Concat(t.wrong, drift.Missing, drift.Extra), t.clear || drift.WrongType
-			}
-		}
-		for name, t := range keys {
-			if diff := c.diff(kind, name, t); diff.Clear || len(diff.Put)+len(diff.Remove) > 0 {
-				diff.PublicKey, diff.Cause = kind.Key(name), strings.Clone(t.cause)
-				diffs = append(diffs, diff)
-			}
-		}
-	}
-	return diffs
-}
-
-func (c *Change) diff(kind *KeyKind, name string, t *touched) (diff KeyDiff) {
-	if kind.Has == nil {
-		t.members = nil
-		for member := range kind.Holds(c.Before, name) {
-			t.members = append(t.members, member.Name)
-		}
-		for member := range kind.Holds(c.After, name) {
-			t.members, diff.Whole = append(t.members, member.Name), append(diff.Whole, member)
-		}
-	}
-	before, after := kind.Lookup(c.Before, name), kind.Lookup(c.After, name)
-	members := slices.Concat(t.members, t.wrong)
-	slices.Sort(members)
-	slices.Sort(t.wrong)
-	for _, member := range slices.Compact(members) {
-		old, was := before(member)
-		value, is := after(member)
-		_, wrong := slices.BinarySearch(t.wrong, member)
-		switch {
-		case was == is && old == value && !wrong:
-		case is:
-			diff.Put = append(diff.Put, record.Member{Name: strings.Clone(member), Value: value})
-		default:
-			diff.Remove = append(diff.Remove, strings.Clone(member))
-		}
-	}
-	diff.Clear = t.clear
-	return diff
 }

@@ -14,16 +14,15 @@ import (
 // where that saves some, small keys are written anew. A command is billed at more than such a key's bytes are.
 func (p *plan) keyChanges(change *index.Change) []record.KeyChange {
 	diffs := change.Diffs(p.mends)
-	mixed := func(d index.KeyDiff) bool { return d.Whole != nil && len(d.Put) > 0 && len(d.Remove) > 0 }
 	saved := -2 // for that delete, and for a write ahead of it
 	for _, d := range diffs {
-		if mixed(d) {
+		if d.Whole != nil {
 			saved++
 		}
 	}
 	changes := make([]record.KeyChange, len(diffs))
 	for i, d := range diffs {
-		if saved > 0 && mixed(d) {
+		if saved > 0 && d.Whole != nil {
 			d.Clear, d.Put, d.Remove = true, d.Whole, nil
 		}
 		changes[i] = d.KeyChange

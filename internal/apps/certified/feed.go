@@ -26,8 +26,11 @@ var feedKinds = map[syntax.NSID][]FeedKind{
 	award:                  {"endorsement.award"},
 }
 
-// feedFlags has the flag that a collection's records need, if any.
-var feedFlags = map[syntax.NSID]index.Flag{award: stands}
+// feedSources has the flag that each collection's records need, if any.
+var feedSources = map[syntax.NSID]index.Flag{
+	hypercerts.Activity: hypercerts.Unwrapped, award: stands,
+	hypercerts.Project: "", hypercerts.Evaluation: "", hypercerts.Measurement: "", hypercerts.Board: "", hypercerts.Attachment: "",
+}
 
 // A FeedOrder is the time that a feed is read by.
 type FeedOrder struct {
@@ -44,14 +47,21 @@ var (
 
 func feedBy(mode string, at func(index.Entry) int64) *FeedOrder {
 	place := func(e index.Entry, on func(owner string, at int64)) {
-		switch {
-		case e.Is(award) && e.Link(subjectURI) != "":
-		case e.Is(hypercerts.Attachment) && e.Text("contentType") != "update":
-		default:
+		if mayBeEvent(e) {
 			on(e.DID(), at(e))
 		}
 	}
 	return &FeedOrder{at, mode, &index.Timeline{Name: "feed by " + mode, Of: slices.Collect(maps.Keys(feedKinds)), Place: place}}
+}
+
+func mayBeEvent(e index.Entry) bool {
+	switch {
+	case e.Is(award):
+		return e.Link(subjectURI) == ""
+	case e.Is(hypercerts.Attachment):
+		return e.Text("contentType") == "update"
+	}
+	return true
 }
 
 // A FeedQuery asks for the events of some authors, newest first.
@@ -75,12 +85,8 @@ type FeedEvent struct {
 
 // Feed returns a page of events, and whether more follow.
 func Feed(s *index.Snapshot, q FeedQuery) (events []FeedEvent, more bool) {
-	timeline := index.TimelineQuery{Timeline: q.Order.timeline, Owners: q.Authors, After: q.After, Sources: map[syntax.NSID]index.Flag{}}
-	for nsid, kinds := range feedKinds {
-		if slices.ContainsFunc(kinds, q.wants) {
-			timeline.Sources[nsid] = feedFlags[nsid]
-		}
-	}
+	timeline := index.TimelineQuery{Timeline: q.Order.timeline, Owners: q.Authors, After: q.After, Sources: maps.Clone(feedSources)}
+	maps.DeleteFunc(timeline.Sources, func(nsid syntax.NSID, _ index.Flag) bool { return !slices.ContainsFunc(feedKinds[nsid], q.wants) })
 	events = make([]FeedEvent, 0, q.First)
 	for _, e := range s.Timeline(timeline) {
 		kind := feedKind(e)
@@ -98,9 +104,7 @@ func Feed(s *index.Snapshot, q FeedQuery) (events []FeedEvent, more bool) {
 // feedKind returns "" for a record that the feed leaves out.
 func feedKind(e index.Entry) FeedKind {
 	switch {
-	case e.Is(hypercerts.Activity) && hypercerts.Wrapped(e):
-		return ""
-	case e.Is(hypercerts.Project) && hypercerts.Wraps(e):
+	case e.Is(hypercerts.Project) && e.Has(hypercerts.Wrapping):
 		return projectWithCert
 	case e.Is(award) && e.Snapshot().Hidden(e.Link(subjectDID)):
 		return ""

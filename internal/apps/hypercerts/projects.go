@@ -1,6 +1,7 @@
 package hypercerts
 
 import (
+	"iter"
 	"strings"
 	"time"
 
@@ -27,29 +28,62 @@ func readWrapped(r *record.Reading) {
 	}
 }
 
-// Wrapped reports whether a project of an activity's author lists this version
-// of it, less than a minute away in time.
-func Wrapped(activity index.Entry) bool {
-	for project := range activity.Snapshot().Table(Project).Linking(wraps, version(activity.URI(), string(activity.CID()))) {
-		if near(project, activity) {
+// An activity and a project of its author's are a pair if that lists this version of it, less than a minute away in time.
+const (
+	// Unwrapped is the flag of an activity that is in no pair.
+	Unwrapped index.Flag = "unwrapped"
+	// Wrapping is the flag of a project that is in one.
+	Wrapping index.Flag = "wrapping"
+)
+
+func wrappers(activity index.Entry) iter.Seq[index.Entry] {
+	return activity.Snapshot().Table(Project).Linking(wraps, version(activity.URI(), string(activity.CID())))
+}
+
+// wrapped yields the shown activities that a project lists the versions of.
+func wrapped(project index.Entry) iter.Seq[index.Entry] {
+	return func(yield func(index.Entry) bool) {
+		for listed := range project.Links(wraps) {
+			uri, cid, _ := strings.Cut(listed, " ")
+			activity := project.Snapshot().Table(Activity).Get(uri)
+			if activity.Exists() && string(activity.CID()) == cid && !yield(activity) {
+				return
+			}
+		}
+	}
+}
+
+func judgePair(e index.Entry, set index.SetFlag) {
+	if e.Is(Project) {
+		set(e, Wrapping, anyNear(e, wrapped(e)))
+	} else {
+		set(e, Unwrapped, !anyNear(e, wrappers(e)))
+	}
+}
+
+// judgePairs judges some records, and then once each the others that they may be or have been a pair with.
+func judgePairs(others func(index.Entry) iter.Seq[index.Entry]) func(*index.Snapshot, []index.Entry, index.SetFlag) {
+	return func(_ *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+		swayed := map[index.Entry]bool{}
+		for _, e := range changed {
+			if e.Shown() {
+				judgePair(e, set)
+			}
+			for other := range others(e) {
+				swayed[other] = true
+			}
+		}
+		for e := range swayed {
+			judgePair(e, set)
+		}
+	}
+}
+
+func anyNear(e index.Entry, others iter.Seq[index.Entry]) bool {
+	for other := range others {
+		if max(e.SortAt()-other.SortAt(), other.SortAt()-e.SortAt()) < wrapWindow.Microseconds() {
 			return true
 		}
 	}
 	return false
-}
-
-// Wraps reports whether a project is the other half of such a pair.
-func Wraps(project index.Entry) bool {
-	for listed := range project.Links(wraps) {
-		uri, cid, _ := strings.Cut(listed, " ")
-		activity := project.Snapshot().Table(Activity).Get(uri)
-		if activity.Exists() && string(activity.CID()) == cid && near(project, activity) {
-			return true
-		}
-	}
-	return false
-}
-
-func near(a, b index.Entry) bool {
-	return max(a.SortAt()-b.SortAt(), b.SortAt()-a.SortAt()) < wrapWindow.Microseconds()
 }
