@@ -1,6 +1,10 @@
 package index
 
-import "endorsed/internal/record"
+import (
+	"sync"
+
+	"endorsed/internal/record"
+)
 
 // A Put is a row to hold, with its facts if it is a record.
 type Put struct {
@@ -65,11 +69,13 @@ func (b *Batch) Size() int { return b.size }
 // finish returns a segment for each table's place, and leaves b empty. It is the part of the work that needs no lock.
 func (b *Batch) finish() []staged {
 	segments := make([]staged, len(b.puts))
+	var staging sync.WaitGroup
 	for place, puts := range b.puts {
 		if puts != nil {
-			segments[place] = newStager(&b.index.current.Load().tables[place]).stage(puts)
+			staging.Go(func() { segments[place] = newStager(&b.index.current.Load().tables[place]).stage(puts) })
 		}
 	}
+	staging.Wait()
 	clear(b.puts)
 	b.size = 0
 	return segments

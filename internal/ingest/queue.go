@@ -202,12 +202,22 @@ func (q *queue) gather() bool {
 	return true
 }
 
-// settle lets go of the first count pending items, which are stored unless there is an error.
-func (q *queue) settle(count int, err error) {
+// handOver gives the sources the room of the first count pending items, as those go to the store. The sources
+// then work while the writer waits for it, and do not take a processor from the planning of the next batch.
+func (q *queue) handOver(count int) {
 	var room int64
 	for i := range q.pending[:count] {
+		room, q.pending[i].release = room+q.pending[i].release, 0
+	}
+	q.room.Release(room)
+}
+
+// settle lets go of the first count pending items, which are stored unless there is an error.
+func (q *queue) settle(count int, err error) {
+	q.handOver(count)
+	for i := range q.pending[:count] {
 		it := &q.pending[i]
-		room, q.pendingWeight = room+it.release, q.pendingWeight-it.weight
+		q.pendingWeight -= it.weight
 		if progress, ok := it.change.(record.Progress); ok && progress.Name == record.Cursor && err == nil && q.delayed.items == nil {
 			q.pass(progress)
 		}
@@ -216,7 +226,6 @@ func (q *queue) settle(count int, err error) {
 		}
 	}
 	q.pending = slices.Delete(q.pending, 0, count)
-	q.room.Release(room)
 	if q.delayed.items == nil {
 		q.delayed.forget()
 	}

@@ -161,6 +161,7 @@ func (w *Writer) commit(ctx context.Context) error {
 		var puts []index.Put
 		commit, puts = p.finish()
 		return &view.Plan{Commit: commit, Puts: puts, Drafted: func(change *index.Change) []record.KeyChange {
+			defer w.handOver(p.taken)
 			p.strain = change.Strain
 			if !w.store.Billed() {
 				return nil
