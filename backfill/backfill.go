@@ -24,7 +24,7 @@ import (
 )
 
 // An Index is what gets reconciled. Its reads reflect every finished Commit,
-// and only the audits of the sets cost Redis commands.
+// and only the audits of the public keys cost Redis commands.
 type Index interface {
 	record.Sink
 	Actor(syntax.DID) (record.Actor, bool)

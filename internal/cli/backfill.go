@@ -34,7 +34,7 @@ func verifyVerb() *cobra.Command {
 	s := jobSettings{job: backfill.Job{Verify: true}}
 	return s.verb(&cobra.Command{
 		Use:   "verify",
-		Short: "Compare the index and the public sets with the PDSes",
+		Short: "Compare the index and the public keys with the PDSes",
 		Long: `List every repo afresh, print each difference and write nothing. It exits 1 on
 a difference, or if more repos failed than --allow-failures permits. A backfill
 repairs all that it finds.

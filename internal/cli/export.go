@@ -80,7 +80,7 @@ func importVerb() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "import [FILE]",
 		Short: "Read an export into the store",
-		Long: `Read an export from FILE, or from standard input, and build the public sets
+		Long: `Read an export from FILE, or from standard input, and build the public keys
 from it. Whatever the store holds that is newer is kept, so it is safe to repeat.
 A record that the store may have seen deleted is left to a backfill. Of a block
 and an unblock, the later one wins. The limits on an author do not apply.`,

@@ -53,9 +53,12 @@ func (c *Change) noteAccount(did string) {
 type KeyDiff struct {
 	record.KeyChange
 	Cause string
-	// Whole is all that the key holds afterwards, if it is no set, and so is small, and both gains and loses members.
+	// Whole is all that the key holds afterwards, if it is small, is not inherited, and both gains and loses members.
 	Whole []record.Member
 }
+
+// smallKey is the bytes that a hosted Redis bills about as it does one command.
+const smallKey = 20_000
 
 // A touched key has the members to compare, and those of them that Redis has wrong whatever the last snapshot says.
 type touched struct {
@@ -138,8 +141,8 @@ func (d *differ) diff(kind *KeyKind, name string, t *touched) KeyDiff {
 		delete(left, member.Name)
 	}
 	diff.Remove = slices.Collect(maps.Keys(left))
-	if kind.Type != record.Set && diff.Put != nil && diff.Remove != nil {
-		diff.Whole = slices.Collect(kind.Holds(d.after, name))
+	if diff.Put != nil && diff.Remove != nil && !kind.Inherited {
+		diff.Whole, _ = kind.Collect(d.after, name, smallKey)
 	}
 	return diff
 }

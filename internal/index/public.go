@@ -40,6 +40,17 @@ func (k *KeyKind) Key(name string) record.PublicKey {
 	return record.PublicKey{Kind: k.Word, Name: strings.Clone(name), Type: k.Type}
 }
 
+// Collect returns the members of a key and their bytes. It gives up at a limit, and then returns no members.
+func (k *KeyKind) Collect(s *Snapshot, name string, limit int) (members []record.Member, bytes int) {
+	for member := range k.Holds(s, name) {
+		members, bytes = append(members, member), bytes+len(member.Name)+len(member.Value)
+		if bytes > limit {
+			return nil, bytes
+		}
+	}
+	return members, bytes
+}
+
 // Lookup returns a function that gives the value of each member that a key has.
 func (k *KeyKind) Lookup(s *Snapshot, name string) func(member string) (value string, found bool) {
 	if k.Type == record.Set {

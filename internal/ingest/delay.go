@@ -102,14 +102,14 @@ func (w *Writer) delay(it item, now time.Time) bool {
 	if !remembered && !d.accounts[did] {
 		return false
 	}
-	spent, sets := t.spent.In(now), w.view.Usage(did).Subjects
+	spent, subjects := t.spent.In(now), w.view.Usage(did).Subjects
 	rested := t.rested.Add(-patientRest)
 	due := now.Add(max(t.paced.Add(-promptCommits*longestDelay).Sub(now), rested.Sub(now), 0))
-	pays, over := limits.affords(spent, sets, limits.tenths(forCommits)), !limits.affords(spent, sets, limits.tenths(forWrites))
+	pays, over := limits.affords(spent, subjects, limits.tenths(forCommits)), !limits.affords(spent, subjects, limits.tenths(forWrites))
 	if pays && !due.After(now) && !d.accounts[did] || over && !w.takesAway(it) {
 		return false
 	}
-	if (pays || removes && used(spent, sets) < limits.tenths(forWrites)+deleteCommands) && (d.due.IsZero() || due.Before(d.due)) {
+	if (pays || removes && used(spent, subjects) < limits.tenths(forWrites)+deleteCommands) && (d.due.IsZero() || due.Before(d.due)) {
 		d.due = due
 	}
 	if rested.After(d.rested) {

@@ -13,8 +13,9 @@ import (
 )
 
 // Whatever one account does, it takes at most its limits in the store, and its allowance of a calendar
-// month's commands and traffic. Yet its deletes always apply. So each public set that it is in counts
-// as a command already, and half of its traffic is kept for removing what it has stored.
+// month's commands and traffic. Yet its deletes always apply. So each of its records that has a subject, and so
+// a public key of its own, counts as a command already, and half of its traffic is kept for removing what it has
+// stored. Nothing is kept for the few keys that are named by the account, which cost by the commit and not by the record.
 //
 // Most of a lone record's cost is the commit. An account that has had many of those waits up to a minute
 // for the next, and at four fifths of its commands it waits for one that is made anyway. Only at nine
@@ -36,7 +37,7 @@ const (
 	forCommits, forWrites = 8, 9
 	// trafficPerCommand is in proportion to the free month's.
 	trafficPerCommand = 20_000
-	// commitCommands is what a commit costs before it changes any set. Many rows take a further command for each so many bytes.
+	// commitCommands is what a commit costs before it changes any public key. Many rows take a further command for each so many bytes.
 	commitCommands, bytesPerCommand = 5, 100_000
 	// deleteCommands is that last tenth, less the daily backfill. It is the same under any allowance.
 	deleteCommands = 4000
@@ -52,17 +53,17 @@ func (l Limits) refusesSize(u index.Usage, isNew bool, growth int) bool {
 	return isNew && l.Records > 0 && u.Rows >= l.Records || growth > 0 && l.Bytes > 0 && u.Bytes+growth > l.Bytes
 }
 
-// used counts an account's commands, with those that it would take to leave its sets.
-func used(spent record.Spending, sets int) int {
-	return spent.Commands + spent.Bytes/bytesPerCommand + sets
+// used counts an account's commands, with those that it would take to leave the keys of its subjects.
+func used(spent record.Spending, subjects int) int {
+	return spent.Commands + spent.Bytes/bytesPerCommand + subjects
 }
 
 func (l Limits) tenths(n int) int { return l.Commands * n / 10 }
 
 // affords reports whether an account has used less than some commands, and has traffic left.
-func (l Limits) affords(spent record.Spending, sets, commands int) bool {
+func (l Limits) affords(spent record.Spending, subjects, commands int) bool {
 	traffic := trafficPerCommand * max(l.Commands, DefaultLimits.Commands)
-	return l.Commands == 0 || used(spent, sets) < commands && spent.Bytes < traffic/2
+	return l.Commands == 0 || used(spent, subjects) < commands && spent.Bytes < traffic/2
 }
 
 // A tab is what the writer remembers of an account.

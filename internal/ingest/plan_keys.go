@@ -11,7 +11,7 @@ import (
 // keyChanges returns what the plan does to the public keys, and charges the accounts whose doing that is.
 //
 // A key that gains and loses members takes two commands. But one command deletes any number of keys, so
-// where that saves some, small keys are written anew. A command is billed at more than such a key's bytes are.
+// where that saves some, small keys are written anew.
 func (p *plan) keyChanges(change *index.Change) []record.KeyChange {
 	diffs := change.Diffs(p.mends)
 	saved := -2 // for that delete, and for a write ahead of it

@@ -12,7 +12,7 @@ var overLimit = map[record.Limit]skip.Cause{record.OverSize: "author_over_size_l
 // A bill is what an account has spent, and what a plan adds to that.
 type bill struct {
 	spent, cost record.Spending
-	// promised is the most that the plan's changes of sets can add to the commands that it has used.
+	// promised is the most that the plan's new subjects can add to the commands that it has used.
 	promised int
 	// acted says that the changes are its own doing, and pays that the commit is made for them.
 	acted, pays bool
@@ -34,7 +34,7 @@ func (p *plan) affords(a *account, tenths int) bool {
 }
 
 // limitOn returns the limit that refuses a version of some size in the place of old, if any. No account
-// joins more sets than it could pay to leave and to join again within one month.
+// has more subjects than it could pay to leave and to join again within one month.
 func (p *plan) limitOn(a *account, old *version, size int, subject string) record.Limit {
 	joins := subject != "" && (old == nil || old.subject != subject)
 	if old != nil {
@@ -49,7 +49,7 @@ func (p *plan) limitOn(a *account, old *version, size int, subject string) recor
 	return ""
 }
 
-// affordsReturn reports whether a hidden account can pay to join its sets again. A new month always has room for that.
+// affordsReturn reports whether a hidden account can pay to join the keys of its subjects again. A new month always has room for that.
 func (p *plan) affordsReturn(a *account) bool {
 	most := p.limits.tenths(forWrites)
 	return p.limits.Commands == 0 || used(a.total(), min(2*a.usage.Subjects, most)) <= most+deleteCommands/4

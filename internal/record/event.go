@@ -9,7 +9,7 @@ type Event struct {
 	Rev syntax.TID `json:"rev"`
 	// CID and Subject describe the new version, or the one that a delete removed.
 	CID     syntax.CID `json:"cid"`
-	Subject string     `json:"subject,omitzero"` // the public set that it supports
+	Subject string     `json:"subject,omitzero"` // see Traits.Subject
 	// Removed is the Collection.Remains of a record that its author deleted.
 	Removed string `json:"removed,omitzero"`
 	// Cause is why a record was deleted, and Status why it is hidden if that is the cause.

@@ -122,18 +122,11 @@ func (a *auditor) screen(
 		if !more {
 			break
 		}
-		key, size := store.Expected{PublicKey: kind.Key(name)}, 0
-		for member := range kind.Holds(s, name) {
-			key.Members, size = append(key.Members, member), size+len(member.Name)+len(member.Value)
-			if size > store.ScreenBytes {
-				break
-			}
-		}
-		switch {
+		switch members, size := kind.Collect(s, name, store.ScreenBytes); {
 		case size > store.ScreenBytes:
-			found.Left = append(found.Left, key.PublicKey)
-		case key.Members != nil || strays:
-			want, bytes = append(want, key), bytes+size
+			found.Left = append(found.Left, kind.Key(name))
+		case members != nil || strays:
+			want, bytes = append(want, store.Expected{PublicKey: kind.Key(name), Members: members}), bytes+size
 		}
 	}
 	if want == nil {

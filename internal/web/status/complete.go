@@ -50,7 +50,7 @@ func judge(v node.Vitals, stream collector.State, repairs Repairs) (reasons []st
 		lack(repairs.Repos, fmt.Sprintf("%d of %d repos are unread", v.Unread, v.Total))
 	}
 	if v.Read() && !v.Audited {
-		lack(true, "the public sets are being checked")
+		lack(true, "the public keys are being checked")
 	}
 	since := cmp.Or(v.Cursor, v.Began)
 	if lag := v.Now.Sub(time.UnixMicro(since)) + v.HostLag; since != 0 && lag >= record.Late {
