@@ -23,7 +23,7 @@ var (
 	duration  = flag.Duration("duration", time.Second, "how long to send each query, each time")
 	rounds    = flag.Int("rounds", 3, "how many turns each binary takes")
 	limit     = flag.String("gomemlimit", "", "the daemon's GOMEMLIMIT; by default none, and in Million and Crowds that of fly.toml")
-	baseline  = flag.String("baseline", "", "a binary that takes turns with today's in Speed and Crowds")
+	baseline  = flag.String("baseline", "", "a binary that takes turns with today's in Speed, Crowds and Keys")
 	twice     = flag.Bool("million-baseline", false, "run Million on the baseline too")
 	pattern   = flag.String("match", "", "a regexp, in any case, for the measures of Speed, the phases of Million and the names of Crowds")
 	peer      = flag.String("graphql-url", "", "the http:// URL that Peer measures")
