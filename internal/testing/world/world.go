@@ -292,6 +292,28 @@ func (w *World) Listed(d *Doc) record.Write {
 	return record.Write{Ref: record.Ref{URI: d.URI}, Rev: syntax.TID(simnet.TID(w.Tick())), CID: syntax.CID(d.CID), Body: d.Raw, Listed: true}
 }
 
+// Changes takes the frames not yet fed, as changes. Those of one Commit are planned together, which no stream can promise.
+func (w *World) Changes() (changes []record.Change) {
+	for _, frame := range w.Frames {
+		event := gjson.ParseBytes(frame)
+		did, at, commit := event.Get("did").Str, event.Get("time_us").Int(), event.Get("commit")
+		stamp := record.Stamp{At: at, Seq: at, Arrived: at}
+		switch event.Get("kind").Str {
+		case "account":
+			changes = append(changes, record.AccountEvent{DID: syntax.DID(did), Status: record.Status(event.Get("account.status").Str), Stamp: stamp})
+		case "identity":
+			changes = append(changes, record.IdentityEvent{DID: syntax.DID(did), Stamp: stamp})
+		default:
+			changes = append(changes, record.Write{
+				Ref: record.Ref{URI: URIOf(did, commit.Get("collection").Str, commit.Get("rkey").Str)},
+				Rev: syntax.TID(commit.Get("rev").Str), CID: syntax.CID(commit.Get("cid").Str), Body: commit.Get("record").Raw,
+			})
+		}
+	}
+	w.Frames = nil
+	return changes
+}
+
 func (w *World) SetHandle(did string, handle syntax.Handle) {
 	w.Frames = append(w.Frames, simnet.Identity(w.Tick(), did))
 	w.Flush()
