@@ -10,6 +10,7 @@ import (
 
 	"endorsed/internal/testing/testkit"
 	"endorsed/normalize"
+	"endorsed/test/faults/promised"
 )
 
 // finish sends the rest of the history, and holds everything to the model.
@@ -19,8 +20,8 @@ func (r *rig) finish(live ...*testkit.Daemon) {
 	r.agree(live...)
 }
 
-// agree waits until each live daemon and the public sets equal the model. A
-// fresh boot then has to equal it at once.
+// agree waits until each live daemon and the public sets equal the model. A fresh
+// boot then has to equal it at once, and every public key has to follow from its answers.
 func (r *rig) agree(live ...*testkit.Daemon) {
 	r.Helper()
 	r.agreeLive(live...)
@@ -31,6 +32,7 @@ func (r *rig) agree(live ...*testkit.Daemon) {
 	testkit.Eventually(r, func() error { return same("Redis", r.redis.Sets, sets) })
 	fresh := r.replica()
 	r.must(r.check(fresh))
+	testkit.Eventually(r, func() error { return r.checkKeys(fresh) })
 	fresh.Kill()
 }
 
@@ -44,6 +46,24 @@ func (r *rig) agreeLive(live ...*testkit.Daemon) {
 
 func (r *rig) check(d *testkit.Daemon) error {
 	return cmp.Or(same(d.URL, endorsementsOf(d), r.endorsements()), same(d.URL, recordsOf(d), r.model.Records()))
+}
+
+// checkKeys holds every public key to a daemon's answers.
+func (r *rig) checkKeys(d *testkit.Daemon) error {
+	held, err := r.redis.PublicKeys()
+	if err != nil {
+		return err
+	}
+	return r.compareKeys(d, held)
+}
+
+func (r *rig) compareKeys(d *testkit.Daemon, held promised.Keys) error {
+	rows, err := r.redis.Keys(r.Context(), r.redis.Prefix+"db:row:[al]:*").Result()
+	if err != nil {
+		return err
+	}
+	want, err := promised.By(d.URL, promised.Subjects(rows), promised.Kinds...)
+	return cmp.Or(err, promised.Compare(held, want))
 }
 
 func (r *rig) endorsements() map[string][]string { return r.model.Endorsements(normalize.Subject) }

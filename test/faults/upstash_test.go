@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -80,4 +82,21 @@ func TestTheDailyLimitIsWaitedOut(t *testing.T) {
 	r.stalled(daemon, "daily command quota is used up")
 	proxy.Answer("")
 	r.finish(daemon)
+}
+
+func TestTheStandInGivesPlainReadsOfEachTypeToItsReplica(t *testing.T) {
+	r := newUpstashRig(t)
+	r.redis.Upstash.Freeze()
+	for _, write := range []string{"SADD set a", "ZADD sorted 1 a", "HSET hash a b"} {
+		r.do(r.redis, write)
+	}
+	client, ctx := redis.NewClient(&redis.Options{Addr: r.redis.Addr, DisableIdentity: true}), t.Context()
+	defer client.Close()
+	for _, scan := range []*redis.ScanCmd{client.SScan(ctx, "set", 0, "", 0), client.ZScan(ctx, "sorted", 0, "", 0), client.HScan(ctx, "hash", 0, "", 0)} {
+		members, _, err := scan.Result()
+		r.must(err)
+		testkit.Equal(t, scan.Name(), members, nil)
+	}
+	testkit.Equal(t, "exists", client.Exists(ctx, "set").Val(), 0)
+	testkit.Equal(t, "the replica's answers", r.redis.Upstash.Stale.Load(), 4)
 }

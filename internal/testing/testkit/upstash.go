@@ -155,7 +155,7 @@ const unpackGuard = `local function unpack(list, from, to)
   return _G.unpack(list, from or 1, to or #list)
 end `
 
-var replicaReads = []string{"get", "mget", "scan", "sscan", "smembers", "scard", "xrange"}
+var replicaReads = []string{"get", "mget", "exists", "scan", "sscan", "zscan", "hscan", "smembers", "scard", "xrange"}
 
 func (s *session) route(command message) []byte {
 	digest := func(script string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(script))) }
