@@ -38,11 +38,13 @@ type site struct {
 	env    []string
 	stream *simnet.Jetstream
 	last   int64 // the time of the newest event
+	// spacing is by default more than a restart rewinds, so that no event comes twice.
+	spacing time.Duration
 }
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
-	s := &site{Net: pdsnet.New(t), t: t, redis: testkit.StartRedis(t), stream: simnet.StartJetstream(t)}
+	s := &site{Net: pdsnet.New(t), t: t, redis: testkit.StartRedis(t), stream: simnet.StartJetstream(t), spacing: 10 * time.Second}
 	s.pds, s.env = s.NewPDS(), []string{"REDIS_URL=" + s.redis.URL}
 	return s
 }
@@ -58,9 +60,8 @@ func (s *site) job(args []string, code int, texts ...string) {
 	expect(s.t, s.env, append(args, s.Flags()...), code, texts...)
 }
 
-// tick spaces events further apart than a restart rewinds, so that none comes twice.
 func (s *site) tick() int64 {
-	s.last = max(s.last+10*time.Second.Microseconds(), time.Now().UnixMicro())
+	s.last = max(s.last+s.spacing.Microseconds(), time.Now().UnixMicro())
 	return s.last
 }
 
