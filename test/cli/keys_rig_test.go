@@ -39,11 +39,18 @@ func newKeySite(t *testing.T, authors int) *keySite {
 
 func (s *keySite) label(labels ...simnet.Label) { s.seq = s.labeler.Emit(labels...) }
 
-// lead starts a daemon that follows the labeler and repairs gaps, and waits until the store is complete.
+// follow starts a daemon, and waits until it has all events and labels.
+func (s *keySite) follow(args ...string) *testkit.Daemon {
+	s.t.Helper()
+	daemon := s.serve(append(args, "--labeler", s.labeler.DID)...)
+	s.heard(daemon)
+	return daemon
+}
+
+// lead also has it make the store complete, which takes seconds.
 func (s *keySite) lead(args ...string) *testkit.Daemon {
 	s.t.Helper()
-	daemon := s.serve(append(args, "--auto-backfill", "--labeler", s.labeler.DID)...)
-	s.heard(daemon)
+	daemon := s.follow(append(args, "--auto-backfill")...)
 	s.awaitComplete()
 	return daemon
 }

@@ -127,7 +127,7 @@ func TestTheSetsOfLabelsFollowWhichLabelersAreNamed(t *testing.T) {
 
 func TestALabelLeavesItsSetWhenItExpires(t *testing.T) {
 	s := newKeySite(t, 1)
-	daemon := s.lead()
+	daemon := s.follow()
 	did := string(s.authors[0].DID)
 	until := func(d time.Duration) string { return time.Now().Add(d).Format(time.RFC3339Nano) }
 	commands := s.monitor()
@@ -149,7 +149,7 @@ func TestALabelLeavesItsSetWhenItExpires(t *testing.T) {
 
 func TestAnImportedLabelWithAnEmptyOrOverlongValueHasNoSet(t *testing.T) {
 	s := newKeySite(t, 1)
-	s.lead().Stop()
+	s.follow().Stop()
 	longest := strings.Repeat("é", 64)
 	export := "{\"endorsedExport\":1}\n"
 	values := []string{"", longest, longest + "x", strings.Repeat("x", 5000)}
@@ -208,8 +208,8 @@ func TestTheKeysOfOtherProgramsAreLeftAlone(t *testing.T) {
 		s.do([][]any{{"SADD", key, "a"}, {"ZADD", key, 1, "a"}, {"HSET", key, "a", 1}, {"SET", key, "a"}}[n%4]...)
 	}
 	commands := s.monitor()
-	s.lead().Stop()
-	s.job(words("backfill"), 0)
+	s.follow().Stop()
+	s.job(words("backfill --discover"), 0)
 	s.job(words("verify"), 0)
 	seen := commands()
 	for _, key := range others {
