@@ -204,6 +204,7 @@ func TestThePublicKeysEqualTheAnswersAfterEveryStep(t *testing.T) {
 	}
 	wanted := []string{
 		"a refill", "a tie at the boundary", "a fold that forms", "a fold that comes undone",
+		"a feed that fills: feed", "a feed that shrinks: feed", "an erased feed: feed",
 		"cert.create", "evaluation.create", "measurement.create", "hyperboard.create", "update.create", "endorsement.award",
 	}
 	for kinds, steps := range map[string][]string{

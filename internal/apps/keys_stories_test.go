@@ -13,6 +13,7 @@ import (
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	. "endorsed/internal/testing/world"
+	"endorsed/test/faults/promised"
 )
 
 // A story is a few related writes with random parts. It calls step after each, which in a large batch does nothing.
@@ -20,7 +21,7 @@ type story func(w *keyWorld, step func(name string))
 
 var stories = []story{
 	(*keyWorld).noise, (*keyWorld).backlog, (*keyWorld).fold, (*keyWorld).award, (*keyWorld).endorsement, (*keyWorld).profiles,
-	(*keyWorld).handles, (*keyWorld).account, (*keyWorld).takedowns, (*keyWorld).labels, (*keyWorld).pin,
+	(*keyWorld).handles, (*keyWorld).account, (*keyWorld).takedowns, (*keyWorld).labels, (*keyWorld).pin, (*keyWorld).growth,
 }
 
 const folded = "project.created_with_cert"
@@ -67,6 +68,28 @@ func (w *keyWorld) backlog(step func(string)) {
 	step("an old event")
 }
 
+// growth takes an account that has nothing but events across the length of a feed, and back.
+func (w *keyWorld) growth(step func(string)) {
+	did, length := simnet.DID(Accounts), promised.FeedLength
+	w.subjects = append(w.subjects, did)
+	for n := range length - 1 {
+		w.putOld(did, n)
+	}
+	step("a feed that is nearly full")
+	var added []*Doc
+	for n := range 3 {
+		added = append(added, w.Put(did, Activity, fmt.Sprint(n), nil))
+		step("a feed that fills")
+	}
+	for _, d := range added {
+		w.Remove(d.URI)
+		step("a feed that shrinks")
+	}
+	w.SetStatus(did, "deleted")
+	w.SetStatus(did, "")
+	step("an erased feed")
+}
+
 func (w *keyWorld) fold(step func(string)) {
 	did := w.AnyDID()
 	cert := w.Put(did, Activity, "pair", Object{"title": w.AnyText(3)})
@@ -89,7 +112,7 @@ func (w *keyWorld) fold(step func(string)) {
 
 // award has the definition, the award and the response in different repos, so that no write is by the feed's author.
 func (w *keyWorld) award(step func(string)) {
-	issuer, subject, definer := w.anyProlific(), w.anyOther(), w.anyOther()
+	issuer, subject, definer := w.AnyDID(), w.anyOther(), w.anyOther()
 	definition := w.Put(definer, Definition, "own", nil)
 	given := w.Put(issuer, Award, "own", Object{"badge": Ref(definition.URI), "subject": Object{"did": subject}})
 	step("an award")

@@ -173,3 +173,16 @@ func TestABurstCostsACommandForEachKeyThatItChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestABurstCostsOneCommandForASetThatGainsAndLoses(t *testing.T) {
+	const accounts = 20
+	w := newTill(t)
+	for _, subject := range []string{"fern.example", "moss.example"} {
+		for n := range accounts {
+			w.Put(simnet.DID(n), world.Fund, "k", world.Object{"subject": subject})
+		}
+		if commands, changed := w.commit(); commands > len(changed)+2 {
+			t.Errorf("%d endorsements of %s cost %d commands for %d keys", accounts, subject, commands, len(changed))
+		}
+	}
+}
