@@ -17,7 +17,8 @@ import (
 
 const (
 	// ScreenKeys and ScreenBytes are the most that one Screen should be given.
-	ScreenKeys, ScreenBytes = stepValues, pageBytes
+	ScreenKeys  = stepValues
+	ScreenBytes = pageBytes
 	// weightBits lets the weights of so many sets add up exactly in a float64.
 	weightBits = 40
 	// fewKeys are read rather than halved.

@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"iter"
 	"sort"
+	"strings"
 	"sync"
 
 	"github.com/bits-and-blooms/bitset"
@@ -45,7 +46,7 @@ func (s *source) has(slot uint32) bool {
 type head struct {
 	at     int64 // of its next entry
 	doc    uint32
-	read   segment.Doc // of that entry, once it has been asked for
+	known  string // that entry's name, once a tie has needed it
 	left   segment.Lane
 	part   *part
 	source *source
@@ -106,17 +107,19 @@ func (l *lanes) beyond(h *head, after moment) segment.Lane {
 	return h.left.Slice(0, sort.Search(size, func(i int) bool { return compare(i) >= 0 }))
 }
 
-func (h *head) entry() Entry {
-	if h.read == "" {
-		h.read = h.part.Doc(h.doc)
+func (h *head) entry() Entry { return h.source.table.entry(h.part, h.doc) }
+
+func (h *head) name() string {
+	if h.known == "" {
+		h.known = h.part.Doc(h.doc).Name()
 	}
-	return Entry{h.source.table, h.part.base + h.doc, h.read}
+	return h.known
 }
 
 // seek moves a head to its first entry from a place on that is in its source, if there is one.
 func (l *lanes) seek(h *head, i int) (found bool) {
 	step, size := int(l.direction), h.left.Len()
-	h.read = ""
+	h.known = ""
 	for ; ; i += step {
 		i = h.left.Find(i, step, h.part.within(h.source.among))
 		if i < 0 || i >= size {
@@ -196,6 +199,9 @@ func (l *lanes) Less(i, j int) bool {
 	a, b := &l.heads[i], &l.heads[j]
 	if a.at != b.at {
 		return a.at < b.at == (l.direction == oldestFirst)
+	}
+	if a.source == b.source {
+		return int(l.direction)*strings.Compare(a.name(), b.name()) < 0
 	}
 	return int(l.direction)*ByURI(a.entry(), b.entry()) < 0
 }

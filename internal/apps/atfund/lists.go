@@ -2,6 +2,7 @@ package atfund
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/bits-and-blooms/bitset"
 
@@ -45,7 +46,7 @@ func among(accounts func() []string) list {
 		for subject, endorsers := range endorsedAmong(s, dids) {
 			places := merged[m.group(subject)]
 			if places == nil {
-				to.offer(rank{len(endorsers), subject}, func() []string { return placed(dids, endorsers) })
+				to.offer(rank{len(endorsers), subject}, func() []string { return copies(endorsers) })
 				continue
 			}
 			for _, did := range slices.Backward(endorsers) { // so that the set grows once
@@ -64,12 +65,10 @@ func among(accounts func() []string) list {
 	}
 }
 
-// placed returns some views as the texts that a sorted list has of them, so that the rows of a page share those.
-func placed(dids, views []string) []string {
+func copies(views []string) []string {
 	texts := make([]string, len(views))
-	for i, did := range views {
-		place, _ := slices.BinarySearch(dids, did)
-		texts[i] = dids[place]
+	for i, view := range views {
+		texts[i] = strings.Clone(view)
 	}
 	return texts
 }
