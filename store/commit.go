@@ -53,7 +53,8 @@ type encodedCommit struct {
 	drops                  []string
 	public                 func() ([]record.KeyChange, error)
 	complete, soils, frees bool
-	cleans                 string
+	// token stands for one script in the dirt.
+	token, cleans string
 }
 
 func (c encodedCommit) rowBytes() int {

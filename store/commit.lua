@@ -2,7 +2,7 @@
 -- Returns whether it did, how many calls it made, and whether the store has dirt.
 --
 -- KEYS: head, format, log, complete, dirt, every key that a step names.
--- ARGV: the expected head ("" for none) and format, "1" if "complete" may exist, this commit's
+-- ARGV: the expected head ("" for none) and format, "1" if "complete" may exist, this script's
 -- token, the dirt to take away, and then the steps. A step is a command, a count and a shape,
 -- followed by its arguments:
 --   shape "public": one public key, then count words

@@ -140,6 +140,15 @@ func auditFindsDrift(t *testing.T, redis *testkit.Redis, of record.KeyType) {
 	equal(t, "drifts", audit(t, s, append(want, putting(of, "stray"))...), append(drifts, "stray [] [x] false"))
 }
 
+func TestAScreeningWithoutChecksumsReadsEachKey(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	s, set := openRedis(t, redis, store.DefaultPrefix), adding("fern", "a")
+	must(s.Commit(t.Context(), store.Commit{Keys: changing(set)}))(t)
+	found := store.Screening{Reads: 1, NoChecksums: true}
+	testkit.Must(t, s.Screen(t.Context(), &found, []store.Expected{{PublicKey: set.PublicKey, Members: set.Put}}))
+	equal(t, "checksums, reads and drifts", []int{redis.Calls("zunion"), redis.Calls("sscan"), len(found.Drifts)}, []int{0, 1, 0})
+}
+
 func TestAScreeningReadsOnlyItsSampleUnlessAKeyIsMissing(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	s := openRedis(t, redis, store.DefaultPrefix)

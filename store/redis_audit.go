@@ -40,6 +40,8 @@ type Expected struct {
 type Screening struct {
 	// Reads is how many keys that exist it may still read for that reason. It passes over the others.
 	Reads int
+	// NoChecksums has every key read from the primary.
+	NoChecksums bool
 	// Drifts has what it has found, and Left the keys that need a Compare.
 	Drifts []record.Drift
 	Left   []record.PublicKey
@@ -48,7 +50,10 @@ type Screening struct {
 // Screen compares some keys of one type, and adds to found.
 func (s *Store) Screen(ctx context.Context, found *Screening, want []Expected) error {
 	r := s.redis
-	same, err := r.sameChecksums(ctx, want)
+	same, err := false, errNoChecksums
+	if !found.NoChecksums && want[0].Type != record.Hash {
+		same, err = r.sameChecksums(ctx, want)
+	}
 	if same || err != nil && !errors.Is(err, errNoChecksums) {
 		return err
 	}
@@ -107,9 +112,6 @@ var errNoChecksums = errors.New("the server gives no checksums of these keys")
 // sameChecksums checks many keys for the price of one command. ZUNION reads a set as scores of 1, so with
 // a random weight for each key, a member's total score is a checksum of the keys that it is in, and of its scores.
 func (r *redisBackend) sameChecksums(ctx context.Context, want []Expected) (bool, error) {
-	if want[0].Type == record.Hash {
-		return false, errNoChecksums
-	}
 	union := redis.ZStore{Keys: r.names(want)}
 	expected := map[string]float64{}
 	for _, key := range want {

@@ -47,7 +47,7 @@ type script struct {
 func (r *redisBackend) script(c encodedCommit) *script {
 	return &script{
 		redisBackend: r, format: c.format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete, r.keys.dirt},
-		args: []any{c.after, c.format, c.complete, c.stamp.head, c.cleans},
+		args: []any{c.after, c.format, c.complete, c.token, c.cleans},
 	}
 }
 
@@ -172,12 +172,11 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) (err error) 
 	// The script that failed may not have been able to say so, or an audit may have taken its token out too soon.
 	c.soils = c.soils || r.torn.Load()
 	parts := cut(changes, max(keyBytes>>r.refusals.Load(), leastKeyBytes))
-	if len(parts) > 1 && !c.soils {
-		c.cleans += c.stamp.head + ";" // the token that its first part adds
-	}
 	for i, part := range parts {
+		c.token = fmt.Sprintf("%s part %d", c.stamp.head, i)
 		err := r.commitPart(ctx, c, part, i == len(parts)-1, false)
 		if err == nil {
+			c.cleans += c.token + ";" // the last part makes good those before it
 			continue
 		}
 		if errors.Is(err, ErrTooLarge) {

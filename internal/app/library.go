@@ -3,6 +3,7 @@ package app
 import (
 	"crypto/sha256"
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -63,15 +64,9 @@ func (l library) offered(apps []App) map[string][]syntax.NSID {
 func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID) (*index.Catalog, error) {
 	var documents []lexicon.Folder
 	traits, rules := map[syntax.NSID]record.Traits{}, map[syntax.NSID]index.Rules{}
-	var kept, left []*index.KeyKind
 	for _, a := range l {
 		documents = append(documents, a.Folder)
 		isOn := slices.ContainsFunc(on, func(other App) bool { return other.Name == a.Name })
-		if isOn {
-			kept = append(kept, a.Keys...)
-		} else {
-			left = append(left, a.Keys...)
-		}
 		for _, nsid := range a.Records() {
 			if isOn {
 				traits[nsid], rules[nsid] = a.Traits[nsid], a.Rules[nsid]
@@ -106,9 +101,30 @@ func (l library) catalog(on []App, folders []lexicon.Folder, added []syntax.NSID
 		}
 	}
 	catalog := index.NewCatalog(collections, rules)
-	catalog.Kept, catalog.Left = kept, left
 	catalog.Digest, err = digest(on, folders, catalog.Streamed())
+	l.keep(catalog, on, folders)
 	return catalog, err
+}
+
+// keep gives a catalog its kinds of public key. A part counts as checked, since the keys of the app that it is part of may be.
+func (l library) keep(catalog *index.Catalog, on []App, folders []lexicon.Folder) {
+	sum := crc32.NewIEEE()
+	for _, a := range l {
+		if !slices.ContainsFunc(on, func(other App) bool { return other.Name == a.Name }) {
+			catalog.Left = append(catalog.Left, a.Keys...)
+			continue
+		}
+		catalog.Kept = append(catalog.Kept, a.Keys...)
+		checked := a.Part
+		for _, kind := range a.Keys {
+			checked = checked || kind.Checked
+			fmt.Fprintln(sum, kind.Word)
+		}
+		if checked && slices.ContainsFunc(folders, func(folder lexicon.Folder) bool { return folder.Differing(a.Folder) != nil }) {
+			_, _ = sum.Write(catalog.Digest[:])
+		}
+	}
+	catalog.KeptID = int64(sum.Sum32())
 }
 
 // list tells the rules of a timeline's collections about it.

@@ -1,7 +1,6 @@
 package index
 
 import (
-	"hash/crc32"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -22,7 +21,8 @@ type Catalog struct {
 	Offered map[string][]syntax.NSID
 	// Kept has the kinds of public key of the apps that are on, and Left those of the others.
 	Kept, Left []*KeyKind
-	KeptID     int64
+	// KeptID is for record.Kept.
+	KeptID int64
 
 	places map[syntax.NSID]int // in All
 	rules  map[syntax.NSID]Rules
@@ -55,9 +55,6 @@ func (c *Catalog) Settle(apps []string) {
 		Own:       c.having(func(collection *record.Collection) bool { return !collection.BuiltIn }),
 	}
 	c.ID = c.Choice.ID()
-	for _, kind := range c.Kept {
-		c.KeptID += int64(crc32.ChecksumIEEE([]byte(kind.Word)))
-	}
 }
 
 // Get returns a collection, or nil if it is not indexed.

@@ -2,12 +2,11 @@ package index
 
 import (
 	"cmp"
-
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
 )
@@ -141,6 +140,9 @@ func (d *differ) diff(kind *KeyKind, name string, t *touched) KeyDiff {
 		delete(left, member.Name)
 	}
 	diff.Remove = slices.Collect(maps.Keys(left))
+	if kind.Type == record.Hash && diff.Put != nil { // for the same command, and no checksum would find one that eviction had cut
+		diff.Put = slices.Clone(d.next)
+	}
 	if diff.Put != nil && diff.Remove != nil && !kind.Inherited {
 		diff.Whole, _ = kind.Collect(d.after, name, smallKey)
 	}

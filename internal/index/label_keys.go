@@ -54,8 +54,10 @@ func (s *Snapshot) expiring(one, other int64) iter.Seq[record.Label] {
 func (x *Index) Lapses() bool {
 	s := x.acquire()
 	defer s.Release()
-	for range s.expiring(s.Mark(record.LabelTime), x.now().UnixMicro()) {
-		return true
+	for l := range s.expiring(s.Mark(record.LabelTime), x.now().UnixMicro()) {
+		if s.Mark(record.Named(l.Src)) != 0 {
+			return true
+		}
 	}
 	return false
 }

@@ -27,6 +27,8 @@ type KeyKind struct {
 	Value func(s *Snapshot, name, member string) (value string, found bool)
 	// Touched tells what a change may have changed.
 	Touched func(*Change, Touch)
+	// Checked says that a record counts only if it fits its lexicon, so that a folder which replaces that changes the keys.
+	Checked bool
 	// Inherited says that programs used these keys before the daemon kept any other. One may have filled them,
 	// and one may take "complete" to be about them alone.
 	Inherited bool
@@ -38,6 +40,14 @@ type Touch func(name, member, cause string)
 // Key returns the key with a name.
 func (k *KeyKind) Key(name string) record.PublicKey {
 	return record.PublicKey{Kind: k.Word, Name: strings.Clone(name), Type: k.Type}
+}
+
+// IsEmpty reports whether a key has no member.
+func (k *KeyKind) IsEmpty(s *Snapshot, name string) bool {
+	for range k.Holds(s, name) {
+		return false
+	}
+	return true
 }
 
 // Collect returns the members of a key and their bytes. It gives up at a limit, and then returns no members.

@@ -130,7 +130,10 @@ func (p *plan) restoreMark(mark record.Mark) {
 }
 
 // ownMarks are never imported: an export is as good as a store that has gone back.
-var ownMarks = []record.MarkName{record.Queued, record.Discovered, record.Audited, record.Rows, record.Lost, record.Kept, record.LabelTime, record.Abandoned}
+var ownMarks = []record.MarkName{
+	record.Queued, record.Discovered, record.Audited, record.Rows, record.Lost,
+	record.Kept, record.LabelTime, record.Owned, record.Abandoned,
+}
 
 // skipAhead takes a later cursor than the store's own. The export may have forgotten deletes in between.
 func (p *plan) skipAhead(cursor record.Mark) {

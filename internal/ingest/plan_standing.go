@@ -74,6 +74,7 @@ func (p *plan) noteLoss(loss record.Loss) {
 	p.rereadLabels()
 	p.progress(record.Raise(record.Lost, record.NextGap(loss.Since, p.now)))
 	p.progress(record.Reset(record.Audited, 0))
+	p.progress(record.Reset(record.Owned, 0))
 }
 
 // countRows adds the mark that says how many rows the store should have, if that changes.

@@ -42,7 +42,7 @@ var spacing = 8 * time.Millisecond
 const remembered = 10_000
 
 // ErrSuperseded is what a writer answers, for good, once it has found that its catalog is not the store's.
-var ErrSuperseded = errors.New("a daemon with other apps or collections has taken over the store, so this process no longer writes")
+var ErrSuperseded = errors.New("a daemon with other apps, collections or lexicons has taken over the store, so this process no longer writes")
 
 // A Writer is a record.Sink. Changes wait in its queue until Run takes them.
 type Writer struct {
@@ -150,7 +150,8 @@ func (w *Writer) commit(ctx context.Context) error {
 		if !p.worthCommitting() && (!w.vouched || p.vouches()) { // a labeler falls behind without any change
 			return nil, nil
 		}
-		if chosen := p.mark(record.Chosen); chosen != 0 && chosen != w.view.Catalog.ID || w.superseded.Load() {
+		_, keeps := p.marks[record.Kept]
+		if chosen := p.mark(record.Chosen); chosen != 0 && chosen != w.view.Catalog.ID || !keeps && w.view.KeepsOtherKeys() || w.superseded.Load() {
 			return nil, ErrSuperseded
 		}
 		if w.delayed.items != nil {
@@ -189,12 +190,11 @@ func (w *Writer) commit(ctx context.Context) error {
 		}
 		return err
 	}
-	w.unsaved = p.marks
+	w.unsaved, w.unnoted = p.marks, nil
 	if commit != nil {
 		w.unsaved, w.reported, w.lastSave = p.withheld, used, started
 		w.vouched = commit.Complete
 		w.portion.grow()
-		w.unnoted = nil
 	}
 	w.charge(p)
 	for _, s := range p.skipped {

@@ -15,9 +15,19 @@ import (
 // sample keeps a start cheap where each key costs a command. Whatever the daemon itself leaves wrong has dirt to show for it.
 const sample = 160
 
-var errDrift = errors.New("a public key differs from the index")
+var (
+	errDrift     = errors.New("a public key differs from the index")
+	errOtherKeys = errors.New("the store's daemon keeps other public keys than this process would; run the same release, with the same --lexicons")
+)
 
+// tendKeys reads every key only for a reason, as each may cost a command.
 func (t *tender) tendKeys(ctx context.Context, due bool) (err error) {
+	const costly = 500
+	if t.owed && t.audits.Tokens() < 1 {
+		return nil
+	}
+	commands := t.Store.Commands()
+	due = due || t.owed
 	if !due && !t.checked {
 		due, err = t.keysNeedMending(ctx)
 	}
@@ -28,13 +38,17 @@ func (t *tender) tendKeys(ctx context.Context, due bool) (err error) {
 			slog.Warn("mending public keys that differ from the records", "keys", count, "first", first)
 		}
 	}
-	t.checked = err == nil
+	t.checked, t.owed = err == nil, due && err != nil
+	if t.owed && ctx.Err() == nil && t.Store.Commands()-commands > costly {
+		slog.Warn("the public keys could not all be checked", "error", err)
+		t.audits.Allow()
+	}
 	return err
 }
 
 func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
 	dirt, err := n.Store.Dirt(ctx)
-	if err != nil || dirt != "" || n.Mark(record.Audited) == 0 && slices.ContainsFunc(n.Catalog.Kept, isInherited) {
+	if err != nil || dirt != "" || n.inherits() {
 		return true, err
 	}
 	abandoned, err := n.AuditKeys(ctx, view.Audit{Sample: sample, Found: func(*index.KeyKind, record.Drift) error { return errDrift }})
@@ -44,7 +58,12 @@ func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
 	return abandoned || n.Mark(record.Abandoned) != 0, err
 }
 
-func isInherited(kind *index.KeyKind) bool { return kind.Inherited }
+// inherits reports whether public keys may have members that are right, though the index does not
+// know of them: another program put them there, or Redis has lost their rows.
+func (n *Node) inherits() bool {
+	isInherited := func(kind *index.KeyKind) bool { return kind.Inherited }
+	return n.Store.Billed() && n.Mark(record.Owned) == 0 && slices.ContainsFunc(n.Catalog.Kept, isInherited)
+}
 
 // once passes on only the first part of each key's drift.
 func once(found func(record.Drift)) func(record.Drift) {
@@ -59,6 +78,9 @@ func once(found func(record.Drift)) func(record.Drift) {
 
 // CompareKeys tells found of each public key that differs from the index.
 func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error {
+	if n.KeepsOtherKeys() {
+		return errOtherKeys
+	}
 	found = once(found)
 	_, err := n.AuditKeys(ctx, view.Audit{Found: func(_ *index.KeyKind, drift record.Drift) error {
 		found(drift)
@@ -68,14 +90,14 @@ func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error 
 }
 
 // MendKeys is CompareKeys, and also mends them, a batch at a time. If the store has been read since the last gap, this
-// is the last step of the repair.
-//
-// An inherited key may have members that are right, though the index does not know of them: another program put
-// them there, or Redis has lost their rows. So none is removed until the store has been read, or was found to have none.
+// is the last step of the repair. Before that, it removes nothing that the store inherits.
 func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
 	standing := n.Standing()
-	whole := standing.Read() || n.Mark(record.Audited) != 0
+	inherits := n.inherits()
 	dirt, err := n.Store.Dirt(ctx)
+	if err == nil && dirt != "" {
+		err = n.CatchUp(ctx) // with the commit that added it
+	}
 	if err == nil {
 		err = n.lapse(ctx)
 	}
@@ -83,8 +105,8 @@ func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
 		return err
 	}
 	mended, submitted, spared := once(mended), false, false
-	abandoned, err := n.AuditKeys(ctx, view.Audit{Found: func(kind *index.KeyKind, drift record.Drift) error {
-		if kind.Inherited && !whole && len(drift.Extra) > 0 {
+	abandoned, err := n.AuditKeys(ctx, view.Audit{Dirty: dirt != "", Found: func(kind *index.KeyKind, drift record.Drift) error {
+		if kind.Inherited && inherits && !standing.Read() && len(drift.Extra) > 0 {
 			drift.Extra, spared = nil, true
 		}
 		if len(drift.Missing)+len(drift.Extra) == 0 && !drift.WrongType {
@@ -104,8 +126,9 @@ func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
 	if standing.Read() && !standing.Audited {
 		slog.Info("the gap is repaired", "repos", standing.Total, "unread", standing.Unread, "unavailable", standing.Unavailable)
 		changes = append(changes, record.Raise(record.Audited, standing.Gap+1))
-	} else if !whole && !spared && n.Store.Billed() && slices.ContainsFunc(n.Catalog.Kept, isInherited) {
-		changes = append(changes, record.Reset(record.Audited, record.NothingInherited))
+	}
+	if inherits && !spared {
+		changes = append(changes, record.Raise(record.Owned, 1))
 	}
 	if changes == nil && !submitted {
 		return nil

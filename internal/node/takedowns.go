@@ -9,7 +9,7 @@ import (
 )
 
 // lapseEvery is the least time between commits for the expiry of labels that hide nothing.
-const lapseEvery = 30 * time.Second
+const lapseEvery = 50 * time.Second
 
 // ReviewLabels keeps the stored takedowns and the sets of labels true until ctx ends. It begins with
 // the takedowns of a labeler that is newly named or no longer is, and then follows each label that expires.

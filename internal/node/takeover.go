@@ -36,8 +36,13 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 			slog.Warn("the last daemon left out some collections, which are behind until a backfill; without --auto-backfill, run endorsed backfill --discover",
 				"collections", standing.Unfollowed)
 		}
-	} else if standing.Chosen == n.Catalog.ID && n.Mark(record.Kept) != n.Catalog.KeptID { // its apps have gained public keys
-		changes = append(changes, record.Choose{})
+	} else if standing.Chosen == n.Catalog.ID && n.Mark(record.Kept) != n.Catalog.KeptID {
+		switch {
+		case !n.KeepsOtherKeys(), n.role == Leader && since == 0:
+			changes = append(changes, record.Choose{})
+		case n.role != Leader:
+			return errOtherKeys
+		}
 	}
 	if loss != (record.Loss{}) {
 		slog.Warn("Redis has lost rows, so every repo will be read again; turn its eviction off")

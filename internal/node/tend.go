@@ -23,7 +23,7 @@ const (
 // public keys, and mends them all when that fails, when the store has dirt, and to end each repair.
 func (n *Node) Tend(ctx context.Context) error {
 	n.checkEviction(ctx)
-	t := &tender{Node: n, counted: time.Now(), counts: rate.NewLimiter(0, 3)}
+	t := &tender{Node: n, counted: time.Now(), counts: rate.NewLimiter(0, 3), audits: rate.NewLimiter(rate.Every(sweepEvery), 3)}
 	for ticks := time.Tick(n.lookEvery); ; time.Sleep(100 * time.Millisecond) {
 		_, moved := n.Head()
 		err := t.step(ctx)
@@ -46,14 +46,17 @@ func (n *Node) Tend(ctx context.Context) error {
 
 type tender struct {
 	*Node
-	checked, look  bool
+	look bool
+	// checked says that the public keys need no check, and owed that they need a whole audit.
+	checked, owed  bool
 	swept, counted time.Time
-	counts         *rate.Limiter
+	// counts paces the counts of rows, and audits those whole audits that a fault could repeat without end.
+	counts, audits *rate.Limiter
 }
 
 func (t *tender) step(ctx context.Context) error {
 	standing := t.Standing()
-	if standing.Chosen != 0 && standing.Chosen != t.Catalog.ID {
+	if standing.Chosen != 0 && standing.Chosen != t.Catalog.ID || t.KeepsOtherKeys() {
 		return t.Supersede()
 	}
 	if t.look {
@@ -88,7 +91,11 @@ func (t *tender) lookForLoss(ctx context.Context) error {
 	if loss != (record.Loss{}) {
 		return view.ErrLoss
 	}
-	t.counted, t.checked = time.Now(), t.checked && !evicted // a public key is no row, and may be what went
+	t.counted = time.Now()
+	if evicted { // a public key is no row, and may be what went. A commit may have given it some members again.
+		t.checked = false
+		t.owed = t.owed || t.audits.Tokens() >= 2 && t.audits.Allow()
+	}
 	return err
 }
 

@@ -41,7 +41,7 @@ const (
 	Queued MarkName = "gap-queued"
 	// Discovered is the second.
 	Discovered MarkName = "gap-discovered"
-	// Audited is the last. It is zero until the public keys are known to be the store's own, and again once it has lost rows.
+	// Audited is the last. It is zero until the store has first been read, and again once it has lost rows.
 	Audited MarkName = "gap-audited"
 	// Returned is the Gap at which a Single collection last came back.
 	Returned MarkName = "gap-returned"
@@ -49,10 +49,12 @@ const (
 	Chosen MarkName = "choice"
 	// Led changes whenever a daemon starts with other labelers than the last. It is zero before the first.
 	Led MarkName = "led"
-	// Kept is a hash of the kinds of public key that the apps of that Choice keep.
+	// Kept is a hash of the kinds of public key that the apps of that Choice keep, and of any lexicons that change what those hold.
 	Kept MarkName = "kept"
 	// LabelTime is the time by which the public keys judge whether a label has expired.
 	LabelTime MarkName = "label time"
+	// Owned is not zero once the inherited public keys are known to hold nothing that the rows lack, until rows are lost.
+	Owned MarkName = "owned"
 	// Abandoned is not zero while Redis has keys that others trust along with "complete", but that no app keeps.
 	Abandoned MarkName = "abandoned"
 	// Rows is how many rows the store should have.
@@ -64,9 +66,6 @@ const (
 	// Scheduled is when the slow backfill last ran.
 	Scheduled MarkName = "scheduled"
 )
-
-// NothingInherited is the Audited of a store that has not been read yet, but whose public keys no other program has filled.
-const NothingInherited = -1
 
 // NextGap is the value for a Gap that is noticed now. It follows the last even if a clock is wrong.
 func NextGap(last, now int64) int64 { return max(now, last+1) }

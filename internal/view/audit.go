@@ -17,8 +17,16 @@ import (
 type Audit struct {
 	// Sample, unless it is zero, is how many keys to read of those that exist and would each cost a command.
 	Sample int
+	// Dirty says that keys may have gone wrong a moment ago, which the checksums of a replica would not show.
+	Dirty bool
 	// Found is told of each drift. A large one comes in parts, one after the other.
 	Found func(*index.KeyKind, record.Drift) error
+}
+
+// KeepsOtherKeys reports whether the store's writers keep other public keys than this index would.
+func (v *View) KeepsOtherKeys() bool {
+	kept := v.Mark(record.Kept)
+	return v.store.Billed() && kept != 0 && kept != v.Catalog.KeptID
 }
 
 // AuditKeys holds only a part of the keys at a time, and commits go on meanwhile. It reports whether Redis has
@@ -30,24 +38,39 @@ func (v *View) AuditKeys(ctx context.Context, audit Audit) (abandoned bool, err 
 	if len(kinds) == 0 || !v.store.Billed() {
 		return false, nil
 	}
-	strays, abandoned, err := v.findStrays(ctx, kinds)
+	strays, abandoned, err := v.findStrays(ctx, s, kinds)
 	if err != nil {
 		return false, err
 	}
-	a := auditor{View: v, found: audit.Found, reads: cmp.Or(audit.Sample, math.MaxInt)}
+	a := auditor{View: v, Audit: audit}
+	reads := cmp.Or(audit.Sample, math.MaxInt)
 	for _, kind := range kinds {
-		if err := a.compare(ctx, kind, kind.Names(s), false); err != nil {
-			return false, err
+		reads, err = a.compare(ctx, kind, filled(s, kind), reads)
+		if err == nil {
+			_, err = a.compare(ctx, kind, maps.Keys(strays[kind.Word]), math.MaxInt)
 		}
-		if err := a.compare(ctx, kind, maps.Keys(strays[kind.Word]), true); err != nil {
+		if err != nil {
 			return false, err
 		}
 	}
 	return abandoned, nil
 }
 
-// findStrays returns the names, by kind, of the keys that should not exist.
-func (v *View) findStrays(ctx context.Context, kinds []*index.KeyKind) (strays map[string]map[string]bool, abandoned bool, err error) {
+// filled yields the names of the keys that have members.
+func filled(s *index.Snapshot, kind *index.KeyKind) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for name := range kind.Names(s) {
+			if !kind.IsEmpty(s, name) && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+// findStrays returns, by kind, the names of the other keys that exist. It goes by the same snapshot, so that no key is neither.
+func (v *View) findStrays(
+	ctx context.Context, s *index.Snapshot, kinds []*index.KeyKind,
+) (strays map[string]map[string]bool, abandoned bool, err error) {
 	strays, byWord := map[string]map[string]bool{}, map[string]*index.KeyKind{}
 	for _, kind := range kinds {
 		strays[kind.Word], byWord[kind.Word] = map[string]bool{}, kind
@@ -60,36 +83,25 @@ func (v *View) findStrays(ctx context.Context, kinds []*index.KeyKind) (strays m
 	err = v.store.ScanKeys(ctx, slices.Collect(maps.Keys(byWord)), func(word, name string) {
 		if byWord[word] == nil {
 			abandoned = true
-			return
+		} else if byWord[word].IsEmpty(s, name) {
+			strays[word][name] = true
 		}
-		s := v.Acquire()
-		defer s.Release()
-		for range byWord[word].Holds(s, name) {
-			return
-		}
-		strays[word][name] = true
 	})
 	return strays, abandoned, err
 }
 
 type auditor struct {
 	*View
-	found func(*index.KeyKind, record.Drift) error
-	reads int
+	Audit
 }
 
-// compare passes over the names that have no members, unless they are strays.
-func (a *auditor) compare(ctx context.Context, kind *index.KeyKind, names iter.Seq[string], strays bool) error {
+// compare returns what is left of the reads of a store.Screening.
+func (a *auditor) compare(ctx context.Context, kind *index.KeyKind, names iter.Seq[string], reads int) (int, error) {
 	next, stop := iter.Pull(names)
 	defer stop()
-	for more := true; more; {
-		screened := store.Screening{Reads: a.reads}
-		if strays {
-			screened.Reads = math.MaxInt
-		}
-		var s *index.Snapshot
-		var err error
-		s, more, err = a.screen(ctx, kind, next, strays, &screened)
+	for {
+		screened := store.Screening{Reads: reads, NoChecksums: a.Dirty}
+		s, more, err := a.screen(ctx, kind, next, &screened)
 		if err == nil {
 			err = a.confirm(ctx, kind, s, screened.Drifts...)
 		}
@@ -99,18 +111,17 @@ func (a *auditor) compare(ctx context.Context, kind *index.KeyKind, names iter.S
 				err = a.compareAlone(ctx, kind, key)
 			}
 		}
-		if err != nil {
-			return err
+		reads = screened.Reads
+		if err != nil || !more {
+			return reads, err
 		}
-		a.reads = min(a.reads, screened.Reads)
 	}
-	return nil
 }
 
 // screen takes as many names as one screening does. This process commits nothing meanwhile, or a busy
 // one would pay to look for drift in every key that it changes. The caller must release the snapshot.
 func (a *auditor) screen(
-	ctx context.Context, kind *index.KeyKind, next func() (string, bool), strays bool, found *store.Screening,
+	ctx context.Context, kind *index.KeyKind, next func() (string, bool), found *store.Screening,
 ) (s *index.Snapshot, more bool, err error) {
 	a.advancing.Lock()
 	defer a.advancing.Unlock()
@@ -122,10 +133,9 @@ func (a *auditor) screen(
 		if !more {
 			break
 		}
-		switch members, size := kind.Collect(s, name, store.ScreenBytes); {
-		case size > store.ScreenBytes:
+		if members, size := kind.Collect(s, name, store.ScreenBytes); size > store.ScreenBytes {
 			found.Left = append(found.Left, kind.Key(name))
-		case members != nil || strays:
+		} else {
 			want, bytes = append(want, store.Expected{PublicKey: kind.Key(name), Members: members}), bytes+size
 		}
 	}
@@ -163,7 +173,7 @@ func (a *auditor) confirm(ctx context.Context, kind *index.KeyKind, then *index.
 		case now.Err() != nil:
 			return ErrDamaged
 		case len(drift.Missing)+len(drift.Extra) > 0 || drift.WrongType:
-			if err := a.found(kind, drift); err != nil {
+			if err := a.Found(kind, drift); err != nil {
 				return err
 			}
 		}

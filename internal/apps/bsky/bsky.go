@@ -56,7 +56,10 @@ func defineProfiles(b *graphql.Builder) {
 }
 
 // actorKeys has a hash for each account, of the fields of its actorProfile that have a value.
-var actorKeys = &index.KeyKind{Word: "actor", Type: record.Hash, Names: (*index.Snapshot).Accounts, Holds: profileFields, Touched: touchActors}
+var actorKeys = &index.KeyKind{
+	Word: "actor", Type: record.Hash, Checked: true,
+	Names: (*index.Snapshot).Accounts, Holds: profileFields, Touched: touchActors,
+}
 
 func profileFields(s *index.Snapshot, did string) iter.Seq[record.Member] {
 	p, _ := s.ActorProfile(did)

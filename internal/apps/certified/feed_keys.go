@@ -14,7 +14,8 @@ const keptEvents = 100
 
 // feedKeys has a sorted set for each author, of its newest events.
 var feedKeys = &index.KeyKind{
-	Word: "feed", Type: record.SortedSet, Names: (*index.Snapshot).Accounts, Holds: newestEvents, Value: scoreOf, Touched: touchFeeds,
+	Word: "feed", Type: record.SortedSet, Checked: true,
+	Names: (*index.Snapshot).Accounts, Holds: newestEvents, Value: scoreOf, Touched: touchFeeds,
 }
 
 func memberOf(kind FeedKind, e index.Entry) string { return string(kind) + " " + e.URI() }

@@ -64,16 +64,16 @@ func judgePair(e index.Entry, set index.SetFlag) {
 // judgePairs judges some records, and then once each the others that they may be or have been a pair with.
 func judgePairs(others func(index.Entry) iter.Seq[index.Entry]) func(*index.Snapshot, []index.Entry, index.SetFlag) {
 	return func(_ *index.Snapshot, changed []index.Entry, set index.SetFlag) {
-		swayed := map[index.Entry]bool{}
+		swayed := map[string]index.Entry{} // an entry as a key would be hashed whole
 		for _, e := range changed {
 			if e.Shown() {
 				judgePair(e, set)
 			}
 			for other := range others(e) {
-				swayed[other] = true
+				swayed[other.URI()] = other
 			}
 		}
-		for e := range swayed {
+		for _, e := range swayed {
 			judgePair(e, set)
 		}
 	}
