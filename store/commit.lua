@@ -34,7 +34,7 @@ end
 
 local function retract()
   if complete then
-    complete = try('DEL', KEYS[4])
+    complete = try('DEL', KEYS[4]) and try('UNLINK', KEYS[4]) -- DEL may be the very command that is refused
   end
 end
 

@@ -24,6 +24,9 @@ func Cost(c record.KeyChange) (cost record.Spending) {
 	for _, words := range [...]int{len(c.Put) * commands[c.Type].words, len(c.Remove)} {
 		cost.Commands += (words + stepValues - 1) / stepValues
 	}
+	if c.Clear {
+		cost.Commands = max(cost.Commands, 1)
+	}
 	for _, member := range c.Put {
 		cost.Bytes += len(member.Name) + len(member.Value) + wordBytes
 	}

@@ -118,7 +118,7 @@ func auditFindsDrift(t *testing.T, redis *testkit.Redis, of record.KeyType) {
 	head := must(s.Commit(t.Context(), store.Commit{Keys: changing(want...)}))(t).Position
 	before := redis.Billed()
 	equal(t, "drifts", audit(t, s, want...), nil)
-	allowed := 3
+	allowed := 6
 	if redis.Upstash != nil || of == record.Hash {
 		allowed += len(want) + 9 // it takes no ZUNION of them
 	}

@@ -126,6 +126,9 @@ func (r *redisBackend) sameChecksums(ctx context.Context, want []Expected) (bool
 		}
 	}
 	scores, err := r.client.ZUnionWithScores(ctx, union).Result()
+	if err == nil && want[0].Type == record.Set { // ZUNION takes sorted sets too. This returns nothing, and refuses those.
+		err = r.client.SDiff(ctx, append([]string{r.keys.rows}, union.Keys...)...).Err()
+	}
 	if errors.Is(explain(err), ErrTooLarge) {
 		return false, nil
 	}

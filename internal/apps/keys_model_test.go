@@ -16,10 +16,10 @@ import (
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	. "endorsed/internal/testing/world"
-	"endorsed/test/faults/promised"
 )
 
 // A keyWorld compares Redis with the API after each step. Its nodes run no audit, which would mend what a commit got wrong.
@@ -128,7 +128,7 @@ func (w *keyWorld) commit() {
 }
 
 func (w *keyWorld) pending() []record.Change {
-	changes := append(w.Changes(), w.queued...)
+	changes := append(w.Unfed(), w.queued...)
 	w.queued = nil
 	return changes
 }

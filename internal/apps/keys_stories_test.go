@@ -11,9 +11,9 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	. "endorsed/internal/testing/world"
-	"endorsed/test/faults/promised"
 )
 
 // A story is a few related writes with random parts. It calls step after each, which in a large batch does nothing.

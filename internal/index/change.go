@@ -143,8 +143,12 @@ func (d *differ) diff(kind *KeyKind, name string, t *touched) KeyDiff {
 	if kind.Type == record.Hash && diff.Put != nil { // for the same command, and no checksum would find one that eviction had cut
 		diff.Put = slices.Clone(d.next)
 	}
-	if diff.Put != nil && diff.Remove != nil && !kind.Inherited {
+	switch {
+	case diff.Remove == nil || kind.Inherited: // Redis may have members of it that the index does not know
+	case diff.Put != nil:
 		diff.Whole, _ = kind.Collect(d.after, name, smallKey)
+	case kind.IsEmpty(d.after, name):
+		diff.Clear, diff.Remove = true, nil
 	}
 	return diff
 }

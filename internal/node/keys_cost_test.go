@@ -10,10 +10,10 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
-	"endorsed/test/faults/promised"
 )
 
 // fixedCost is that of any commit: the script, its read of the head, and its writes of the rows and the log.
@@ -50,7 +50,7 @@ func (w *till) commit() (commands int, changed []string) {
 	before, err := w.Redis.PublicKeys()
 	testkit.Must(w.T, err)
 	commands = -w.billed()
-	w.MustCommit(append(w.Changes(), w.queued...)...)
+	w.MustCommit(append(w.Unfed(), w.queued...)...)
 	commands, w.queued = commands+w.billed(), nil
 	after, err := w.Redis.PublicKeys()
 	testkit.Must(w.T, err)
@@ -183,6 +183,23 @@ func TestABurstCostsOneCommandForASetThatGainsAndLoses(t *testing.T) {
 		}
 		if commands, changed := w.commit(); commands > len(changed)+2 {
 			t.Errorf("%d endorsements of %s cost %d commands for %d keys", accounts, subject, commands, len(changed))
+		}
+	}
+}
+
+func TestAnAccountLeavesItsOwnKeysWithOneCommandAndReturnsWithOneForEach(t *testing.T) {
+	w := newTill(t)
+	w.Put(world.Alder, world.Fund, "k", world.Object{"subject": "fern.example"})
+	w.Put(world.Alder, world.Bluesky, "self", world.Object{"displayName": "Alder"})
+	w.event(world.Alder, "k", 0)
+	w.commit()
+	for _, c := range []struct {
+		status string
+		most   int
+	}{{"deactivated", 3}, {"", 4}} { // with its subject's set, and the write ahead of a delete
+		w.SetStatus(world.Alder, c.status)
+		if commands, changed := w.commit(); commands > c.most {
+			t.Errorf("the status %q cost %d commands for the keys %q, want at most %d", c.status, commands, changed, c.most)
 		}
 	}
 }

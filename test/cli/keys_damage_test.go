@@ -8,9 +8,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
-	"endorsed/test/faults/promised"
 )
 
 // damages each spoil one key of a kind, given one of its members, and return its name. A name of "" means that the kind cannot have it.
@@ -142,4 +142,14 @@ func TestAStartRepairsEachDamageToEachKindOfKeyInASmallStore(t *testing.T) {
 			daemon.Stop()
 		}
 	}
+}
+
+func TestASetThatBecameASortedSetIsFoundWhenNothingElseIsWrong(t *testing.T) {
+	s := newKeySite(t, 1)
+	s.lead().Stop()
+	sound := s.keys(promised.Kinds...)
+	s.do("ZUNIONSTORE", "endorse:dids:fern.example", 1, "endorse:dids:fern.example")
+	s.job(words("verify"), 1, "fern.example")
+	s.job(words("backfill"), 0)
+	testkit.Must(t, s.isSound(sound))
 }

@@ -9,11 +9,11 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/web/status"
-	"endorsed/test/faults/promised"
 )
 
 // A keySite has authors with a key of each kind, and a labeler.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
-	"endorsed/test/faults/promised"
 )
 
 // gainsKeys starts a daemon that can write no hash at first. That holds the store at a moment when keys are missing.

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/web/status"
-	"endorsed/test/faults/promised"
 )
 
 // monitor returns a function that gives every command since, those inside scripts too.

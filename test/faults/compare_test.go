@@ -8,9 +8,9 @@ import (
 	"reflect"
 	"slices"
 
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/testkit"
 	"endorsed/normalize"
-	"endorsed/test/faults/promised"
 )
 
 // finish sends the rest of the history, and holds everything to the model.

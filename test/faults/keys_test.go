@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/web/status"
-	"endorsed/test/faults/promised"
 )
 
 // A keyRig has a complete store, and a stream whose every burst both adds to and takes from each kind of key.
@@ -222,4 +222,10 @@ func TestCompleteNeverVouchesForAKeyThatAKillLeftWrong(t *testing.T) {
 			t.Errorf("a weak test: there is no key of the kind %s", kind)
 		}
 	}
+}
+
+func TestCompleteGoesEvenIfTheRefusedCommandIsOneThatRetractsIt(t *testing.T) {
+	k := newKeyRig(newRig(t))
+	k.kill(k.refuse("del"))
+	k.settles()
 }

@@ -292,8 +292,8 @@ func (w *World) Listed(d *Doc) record.Write {
 	return record.Write{Ref: record.Ref{URI: d.URI}, Rev: syntax.TID(simnet.TID(w.Tick())), CID: syntax.CID(d.CID), Body: d.Raw, Listed: true}
 }
 
-// Changes takes the frames not yet fed, as changes. Those of one Commit are planned together, which no stream can promise.
-func (w *World) Changes() (changes []record.Change) {
+// Unfed takes the frames not yet fed, as changes. Those of one Commit are planned together, which no stream can promise.
+func (w *World) Unfed() (changes []record.Change) {
 	for _, frame := range w.Frames {
 		event := gjson.ParseBytes(frame)
 		did, at, commit := event.Get("did").Str, event.Get("time_us").Int(), event.Get("commit")
