@@ -1,12 +1,13 @@
 package index
 
 import (
-	"cmp"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"golang.org/x/sync/errgroup"
 
 	"endorsed/internal/record"
 )
@@ -61,31 +62,36 @@ const smallKey = 20_000
 
 // A touched key has the members to compare, and those of them that Redis has wrong whatever the last snapshot says.
 type touched struct {
+	KeyDiff
+	kind           *KeyKind
 	members, wrong []string
-	cause          string
-	whole, clear   bool
+	whole          bool
+	rows           int // that comparing it has read
 }
 
 // Diffs returns what the change does to the public keys, and mends some drifts with it. It adds to Strain as a judge does.
+// The store waits for this, so a large change is compared on several processors.
 func (c *Change) Diffs(mends []record.Drift) (diffs []KeyDiff) {
-	const usualRows = 1000
-	var rows int
-	count := func(more int) bool {
-		rows += more
-		return true
-	}
-	d := differ{before: c.Before.copyTo(new(Snapshot)), after: c.After.copyTo(new(Snapshot))}
-	d.before.meter, d.after.meter = count, count
+	const usualRows, keysPerTurn = 1000, 64
+	var keys []*touched
 	for _, kind := range c.After.KeyKinds() {
-		for name, t := range c.touches(kind, mends) {
-			rows = -usualRows - 2*len(t.members)
-			diff := d.diff(kind, name, t)
-			if rows > 0 && t.cause != "" {
-				c.Strain[syntax.DID(strings.Clone(t.cause))] += rows
-			}
-			if diff.Clear || len(diff.Put)+len(diff.Remove) > 0 {
-				diffs = append(diffs, diff)
-			}
+		keys = slices.AppendSeq(keys, maps.Values(c.touches(kind, mends)))
+	}
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for some := range slices.Chunk(keys, keysPerTurn) {
+		group.Go(func() error {
+			c.compare(some)
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
+	for _, t := range keys {
+		if excess := t.rows - usualRows - 2*len(t.members); excess > 0 && t.Cause != "" {
+			c.Strain[syntax.DID(strings.Clone(t.Cause))] += excess
+		}
+		if t.Clear || len(t.Put)+len(t.Remove) > 0 {
+			diffs = append(diffs, t.KeyDiff)
 		}
 	}
 	return diffs
@@ -93,73 +99,79 @@ func (c *Change) Diffs(mends []record.Drift) (diffs []KeyDiff) {
 
 func (c *Change) touches(kind *KeyKind, mends []record.Drift) map[string]*touched {
 	keys := map[string]*touched{}
-	touch := func(name, member, cause string) {
-		t := keys[name]
-		if t == nil {
-			t = &touched{cause: cause}
-			keys[name] = t
+	key := func(name, cause string) *touched {
+		if keys[name] == nil {
+			keys[name] = &touched{kind: kind, KeyDiff: KeyDiff{Cause: cause}}
+			keys[name].PublicKey = kind.Key(name)
 		}
-		t.members, t.whole = append(t.members, member), t.whole || member == "" && kind.Type != record.Set
+		return keys[name]
 	}
-	kind.Touched(c, touch)
+	kind.Touched(c, func(name, member, cause string) {
+		t := key(name, cause)
+		t.members, t.whole = append(t.members, member), t.whole || member == "" && kind.Type != record.Set
+	})
 	for _, drift := range mends {
-		if drift.Kind != kind.Word {
-			continue
+		if drift.Kind == kind.Word {
+			t := key(drift.Name, "")
+			t.members = append(append(t.members, drift.Missing...), drift.Extra...)
+			t.wrong = append(append(t.wrong, drift.Missing...), drift.Extra...)
+			t.Clear, t.whole = t.Clear || drift.WrongType, kind.Type != record.Set
 		}
-		t := cmp.Or(keys[drift.Name], &touched{})
-		t.members = append(append(t.members, drift.Missing...), drift.Extra...)
-		t.wrong, t.clear = append(append(t.wrong, drift.Missing...), drift.Extra...), t.clear || drift.WrongType
-		t.whole = kind.Type != record.Set
-		keys[drift.Name] = t
 	}
 	return keys
 }
 
-// A differ keeps its room from one key to the next.
-type differ struct {
-	before, after *Snapshot
-	old, next     []record.Member
+func (c *Change) compare(keys []*touched) {
+	var t *touched
+	before, after := c.Before.copyTo(new(Snapshot)), c.After.copyTo(new(Snapshot))
+	before.meter = func(rows int) bool {
+		t.rows += rows
+		return true
+	}
+	after.meter = before.meter
+	var old, next []record.Member
+	for _, t = range keys {
+		slices.Sort(t.members)
+		t.members = slices.Compact(t.members)
+		old, next = t.appendHeld(old[:0], before), t.appendHeld(next[:0], after)
+		t.subtract(old, next)
+		switch {
+		case t.Remove == nil || t.kind.Inherited: // Redis may have members of it that the index does not know
+		case t.Put != nil:
+			t.Whole, _ = t.kind.Collect(after, t.Name, smallKey)
+		case t.kind.IsEmpty(after, t.Name):
+			t.Clear, t.Remove = true, nil
+		}
+	}
 }
 
-func (d *differ) diff(kind *KeyKind, name string, t *touched) KeyDiff {
-	slices.Sort(t.members)
-	t.members = slices.Compact(t.members)
-	d.old, d.next = t.appendHeld(d.old[:0], d.before, kind, name), t.appendHeld(d.next[:0], d.after, kind, name)
-	diff := KeyDiff{Cause: t.cause, KeyChange: record.KeyChange{PublicKey: record.PublicKey{Kind: kind.Word, Name: name, Type: kind.Type}, Clear: t.clear}}
-	left := make(map[string]*record.Member, len(d.old)) // what Redis has; nil where that is not known
-	for i := range d.old {
-		left[d.old[i].Name] = &d.old[i]
+func (t *touched) subtract(old, next []record.Member) {
+	left := make(map[string]*record.Member, len(old)) // what Redis has; nil where that is not known
+	for i := range old {
+		left[old[i].Name] = &old[i]
 	}
 	for _, member := range t.wrong {
 		left[member] = nil
 	}
-	for _, member := range d.next {
+	for _, member := range next {
 		if held := left[member.Name]; held == nil || *held != member {
-			diff.Put = append(diff.Put, member)
+			t.Put = append(t.Put, member)
 		}
 		delete(left, member.Name)
 	}
-	diff.Remove = slices.Collect(maps.Keys(left))
-	if kind.Type == record.Hash && diff.Put != nil { // for the same command, and no checksum would find one that eviction had cut
-		diff.Put = slices.Clone(d.next)
+	t.Remove = slices.Collect(maps.Keys(left))
+	if t.Type == record.Hash && t.Put != nil { // it takes the same command, and no checksum would find one that eviction had cut
+		t.Put = slices.Clone(next)
 	}
-	switch {
-	case diff.Remove == nil || kind.Inherited: // Redis may have members of it that the index does not know
-	case diff.Put != nil:
-		diff.Whole, _ = kind.Collect(d.after, name, smallKey)
-	case kind.IsEmpty(d.after, name):
-		diff.Clear, diff.Remove = true, nil
-	}
-	return diff
 }
 
 // appendHeld appends those members of the key that are to be compared.
-func (t *touched) appendHeld(members []record.Member, s *Snapshot, kind *KeyKind, name string) []record.Member {
+func (t *touched) appendHeld(members []record.Member, s *Snapshot) []record.Member {
 	if t.whole {
-		return slices.AppendSeq(members, kind.Holds(s, name))
+		return slices.AppendSeq(members, t.kind.Holds(s, t.Name))
 	}
 	for _, member := range t.members {
-		if value, found := kind.Value(s, name, member); found {
+		if value, found := t.kind.Value(s, t.Name, member); found {
 			members = append(members, record.Member{Name: member, Value: value})
 		}
 	}

@@ -113,7 +113,7 @@ func TestTheSetsOfLabelsFollowWhichLabelersAreNamed(t *testing.T) {
 		forbidden string
 		flags     []string
 		want      promised.Keys
-	}{{"srem", nil, nil}, {"sadd", []string{"--labeler", s.labeler.DID}, labelled}} {
+	}{{"del", nil, nil}, {"sadd", []string{"--labeler", s.labeler.DID}, labelled}} {
 		s.do("ACL", "SETUSER", "default", "-"+c.forbidden)
 		daemon = s.serve(c.flags...)
 		s.awaitRefusal(daemon)
