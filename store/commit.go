@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strconv"
-	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -79,8 +78,13 @@ func (s *Store) Commit(ctx context.Context, c Commit) (Entry, error) {
 
 // commit takes the store from one format to another.
 func (s *Store) commit(ctx context.Context, c Commit, from, to string) (Entry, error) {
-	room := rooms.Get().(*[]byte)
-	defer rooms.Put(room)
+	const largestSpare = 2 << 20
+	room := cmp.Or(s.spare.Swap(nil), new([]byte))
+	defer func() {
+		if cap(*room) <= largestSpare {
+			s.spare.Store(room)
+		}
+	}()
 	encoded, err := s.encode(c, room)
 	if err != nil {
 		return Entry{}, err
@@ -88,9 +92,6 @@ func (s *Store) commit(ctx context.Context, c Commit, from, to string) (Entry, e
 	encoded.format, encoded.stamp.format = from, to
 	return Entry{encoded.head, string(encoded.payload)}, s.backend.commit(ctx, encoded)
 }
-
-// rooms lends the buffer of a commit's rows, which would otherwise be a tenth of the garbage of a flood.
-var rooms = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
 	*room = (*room)[:0]

@@ -16,10 +16,10 @@
 -- be planned otherwise. So a commit that leaves public keys ahead of the rows adds its token to the
 -- dirt, which keeps "complete" away until an audit has mended them and takes those tokens out.
 
-local calls = 0
+local KEYS, ARGV, call, calls = KEYS, ARGV, redis.pcall, 0 -- a burst takes thousands of steps, and locals are quicker
 local function try(...)
   calls = calls + 1
-  local reply = redis.pcall(...)
+  local reply = call(...)
   return type(reply) == 'table' and reply.err or nil, reply
 end
 

@@ -202,6 +202,9 @@ func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, changes 
 		c.soils, c.cleans = true, ""
 	}
 	s := r.script(c)
+	const wordsPerChange = 5 // most are one step with one member
+	s.names = slices.Grow(s.names, len(changes)+len(c.keys))
+	s.args = slices.Grow(s.args, wordsPerChange*len(changes)+len(c.values))
 	if pastLimit {
 		s.grows = true
 		s.delete([]string{r.keys.rows})
@@ -229,7 +232,7 @@ func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, changes 
 
 // cut returns one or more parts of about size bytes.
 func cut(changes []record.KeyChange, size int) (parts [][]record.KeyChange) {
-	var part []record.KeyChange
+	part := make([]record.KeyChange, 0, len(changes))
 	room := size
 	for _, rest := range changes {
 		for more := true; more; {

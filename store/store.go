@@ -63,6 +63,8 @@ type Store struct {
 	LogBytes uint64
 	// older has the format, as of the last Head, while that needs Migrate.
 	older atomic.Pointer[string]
+	// spare is the buffer of the last commit's rows, which would otherwise be a tenth of the garbage of a flood.
+	spare atomic.Pointer[[]byte]
 }
 
 const defaultLogBytes = 16 << 20

@@ -13,7 +13,7 @@ func (x *Index) Apply(drops []record.Key, batch *Batch, step Step) {
 
 // ApplyIf does the work of Apply on the rows, and then waits for stored to say whether to go on.
 func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func(*Change) (Step, bool)) {
-	x.apply(drops, batch, &Change{}, stored)
+	x.apply(drops, batch, &Change{Records: make([]Changed, 0, batch.size/rowBytes)}, stored)
 }
 
 func (x *Index) apply(drops []record.Key, batch *Batch, change *Change, stored func(*Change) (Step, bool)) {

@@ -45,8 +45,11 @@ func (b *Batch) AddStored(rows []record.Row) {
 	}
 }
 
+// rowBytes is what a row takes besides its body and its lists, with what staging it takes.
+const rowBytes = 512
+
 func (b *Batch) add(put *Put) {
-	const rowBytes, listBytes = 512, 32 // with what staging them takes
+	const listBytes = 32
 	place := markTable
 	switch row := put.Row.(type) {
 	case record.Record:

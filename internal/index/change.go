@@ -71,7 +71,7 @@ type touched struct {
 
 // Diffs returns what the change does to the public keys, and mends some drifts with it. It adds to Strain as a judge does.
 // The store waits for this, so a large change is compared on several processors.
-func (c *Change) Diffs(mends []record.Drift) (diffs []KeyDiff) {
+func (c *Change) Diffs(mends []record.Drift) (diffs []*KeyDiff) {
 	const usualRows, keysPerTurn = 1000, 64
 	var keys []*touched
 	for _, kind := range c.After.KeyKinds() {
@@ -91,7 +91,7 @@ func (c *Change) Diffs(mends []record.Drift) (diffs []KeyDiff) {
 			c.Strain[syntax.DID(strings.Clone(t.Cause))] += excess
 		}
 		if t.Clear || len(t.Put)+len(t.Remove) > 0 {
-			diffs = append(diffs, t.KeyDiff)
+			diffs = append(diffs, &t.KeyDiff)
 		}
 	}
 	return diffs

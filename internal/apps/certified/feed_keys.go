@@ -18,7 +18,9 @@ var feedKeys = &index.KeyKind{
 	Names: (*index.Snapshot).Accounts, Holds: newestEvents, Value: scoreOf, Touched: touchFeeds,
 }
 
-func memberOf(kind FeedKind, e index.Entry) string { return string(kind) + " " + e.URI() }
+func memberOf(kind FeedKind, e index.Entry) string {
+	return string(e.AppendURI(append(append(make([]byte, 0, 256), kind...), ' ')))
+}
 
 func newestEvents(s *index.Snapshot, did string) iter.Seq[record.Member] {
 	return func(yield func(record.Member) bool) {
