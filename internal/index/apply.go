@@ -30,7 +30,8 @@ func (x *Index) apply(drops []record.Key, batch *Batch, change *Change, stored f
 		}
 	}, func(d *draft) bool {
 		if change != nil {
-			change.Before, change.After, change.Strain, change.usage = x.current.Load(), d.Snapshot, d.strain, d.usage
+			change.Before, change.After = x.current.Load().copyTo(new(Snapshot)), d.copyTo(new(Snapshot))
+			change.Before.gained, change.After.gained, change.Strain = d.usage, d.usage, d.strain
 		}
 		step, ok := stored(change)
 		d.head.Exact = false

@@ -22,7 +22,6 @@ type Change struct {
 	Strain   Strain
 
 	labels []changedLabel
-	usage  map[hash]Usage // that each author gains
 }
 
 // Changed is a record, with the account whose doing its change is.
@@ -31,10 +30,11 @@ type Changed struct {
 	Cause string
 }
 
-// Rows returns the most records that an account has in either snapshot, tombstones too. It reads none of them.
-func (c *Change) Rows(did string) int {
-	author := c.After.seed.hash(did)
-	return c.After.index.ledger.usageOf(author).Rows + max(c.usage[author].Rows, 0)
+// MayHaveOver reports whether an account may have more than so many records, here or at the other end of a Change.
+// It reads none of them. Only the snapshots of a Change know, and any other says yes.
+func (s *Snapshot) MayHaveOver(did string, records int) bool {
+	author := s.seed.hash(did)
+	return s.gained == nil || s.index.ledger.usageOf(author).Rows+max(s.gained[author].Rows, 0) > records
 }
 
 func (c *Change) noteRecord(e Entry, cause string) {
@@ -53,19 +53,22 @@ func (c *Change) noteAccount(did string) {
 type KeyDiff struct {
 	record.KeyChange
 	Cause string
-	// Whole is all that the key holds afterwards, if it is small, is not inherited, and both gains and loses members.
+	// Whole is all that the key holds afterwards, if it and the store are small, and it is not inherited and both gains and loses members.
 	Whole []record.Member
 }
 
-// smallKey is the bytes that a hosted Redis bills about as it does one command.
-const smallKey = 20_000
+const (
+	// smallKey is the bytes that a hosted Redis bills about as it does one command.
+	smallKey = 20_000
+	// smallStore is more rows than a free database holds. Past it, to read a whole key costs too much of a slow disk's time.
+	smallStore = 300_000
+)
 
 // A touched key has the members to compare, and those of them that Redis has wrong whatever the last snapshot says.
 type touched struct {
 	KeyDiff
 	kind           *KeyKind
 	members, wrong []string
-	whole          bool
 	rows           int // that comparing it has read
 }
 
@@ -108,14 +111,14 @@ func (c *Change) touches(kind *KeyKind, mends []record.Drift) map[string]*touche
 	}
 	kind.Touched(c, func(name, member, cause string) {
 		t := key(name, cause)
-		t.members, t.whole = append(t.members, member), t.whole || member == "" && kind.Type != record.Set
+		t.members = append(t.members, member)
 	})
 	for _, drift := range mends {
 		if drift.Kind == kind.Word {
 			t := key(drift.Name, "")
 			t.members = append(append(t.members, drift.Missing...), drift.Extra...)
 			t.wrong = append(append(t.wrong, drift.Missing...), drift.Extra...)
-			t.Clear, t.whole = t.Clear || drift.WrongType, kind.Type != record.Set
+			t.Clear = t.Clear || drift.WrongType
 		}
 	}
 	return keys
@@ -129,6 +132,7 @@ func (c *Change) compare(keys []*touched) {
 		return true
 	}
 	after.meter = before.meter
+	small := after.Mark(record.Rows) < smallStore
 	var old, next []record.Member
 	for _, t = range keys {
 		slices.Sort(t.members)
@@ -137,10 +141,10 @@ func (c *Change) compare(keys []*touched) {
 		t.subtract(old, next)
 		switch {
 		case t.Remove == nil || t.kind.Inherited: // Redis may have members of it that the index does not know
-		case t.Put != nil:
-			t.Whole, _ = t.kind.Collect(after, t.Name, smallKey)
-		case t.kind.IsEmpty(after, t.Name):
+		case t.Put == nil && t.kind.IsEmpty(after, t.Name):
 			t.Clear, t.Remove = true, nil
+		case t.Put != nil && small:
+			t.Whole, _ = t.kind.Collect(after, t.Name, smallKey)
 		}
 	}
 }
@@ -167,11 +171,12 @@ func (t *touched) subtract(old, next []record.Member) {
 
 // appendHeld appends those members of the key that are to be compared.
 func (t *touched) appendHeld(members []record.Member, s *Snapshot) []record.Member {
-	if t.whole {
+	if t.kind.Finder == nil {
 		return slices.AppendSeq(members, t.kind.Holds(s, t.Name))
 	}
+	find := t.kind.Finder(s, t.Name)
 	for _, member := range t.members {
-		if value, found := t.kind.Value(s, t.Name, member); found {
+		if value, found := find(member); found {
 			members = append(members, record.Member{Name: member, Value: value})
 		}
 	}

@@ -89,6 +89,8 @@ func (d *draft) replaceTakedown(old, next Entry, l record.Label) {
 		d.change.noteAccount(l.URI)
 		if actor := d.actor(l.URI); actor.Exists() {
 			d.showActor(actor, l.URI, actor.Shown())
+		} else {
+			d.noteWatchers(l.URI)
 		}
 		return
 	}
@@ -110,9 +112,22 @@ func (d *draft) showActor(actor Entry, did string, wasVisible bool) {
 	if visible == wasVisible {
 		return
 	}
+	d.noteWatchers(did)
 	for e := range d.Authored(did) {
 		d.showRecord(e, visible)
 		d.noteChange(e)
+	}
+}
+
+func (d *draft) noteWatchers(did string) {
+	for t := range d.collections {
+		if t.rules.Watches == "" {
+			continue
+		}
+		for e := range t.Linking(t.rules.Watches, did) {
+			d.change.noteRecord(e, did) // first, so that it is not its author's doing
+			d.noteChange(e)
+		}
 	}
 }
 

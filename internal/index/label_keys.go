@@ -9,7 +9,7 @@ import (
 
 // labelKeys has a set for each value, of what a named labeler's label with that value is in force on. A key
 // cannot follow the clock, so it goes by record.LabelTime, which a commit moves past each expiry.
-var labelKeys = &KeyKind{Word: "label", Type: record.Set, Names: labelValuesOf, Holds: labelled, Value: isLabelled, Touched: touchLabels}
+var labelKeys = &KeyKind{Word: "label", Type: record.Set, Names: labelValuesOf, Holds: labelled, Finder: findLabelled, Touched: touchLabels}
 
 type changedLabel struct{ value, uri, cause string }
 
@@ -78,8 +78,8 @@ func (s *Snapshot) publisher(value, uri string) Entry {
 	return Entry{}
 }
 
-func isLabelled(s *Snapshot, value, uri string) (string, bool) {
-	return "", s.publisher(value, uri).Exists()
+func findLabelled(s *Snapshot, value string) Find {
+	return func(uri string) (string, bool) { return "", s.publisher(value, uri).Exists() }
 }
 
 func labelled(s *Snapshot, value string) iter.Seq[record.Member] {

@@ -147,9 +147,15 @@ func (l *lanes) next(h *head) int {
 }
 
 // all yields each entry once, with its time. It reads only as far as it is asked to, and ends the use of l.
-func (l *lanes) all(yield func(int64, Entry) bool) {
+func (l *lanes) all(yield func(int64, Entry) bool) { l.from(0, yield) }
+
+// from is all, less the first few. It counts those wrong if two lanes share one.
+func (l *lanes) from(skip int, yield func(int64, Entry) bool) {
 	defer l.release()
 	heap.Init(l)
+	for ; skip > 0 && len(l.heads) > 0; skip-- {
+		l.advance(&l.heads[0])
+	}
 	var last Entry
 	for len(l.heads) > 0 {
 		top := &l.heads[0]

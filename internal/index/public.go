@@ -22,9 +22,8 @@ type KeyKind struct {
 	Names func(*Snapshot) iter.Seq[string]
 	// Holds yields each member of a key once.
 	Holds func(s *Snapshot, name string) iter.Seq[record.Member]
-	// Value lets a change compare only the members that it touches. A set, which may be large, must have
-	// it for any member. Another type needs it only for those that Touched names.
-	Value func(s *Snapshot, name, member string) (value string, found bool)
+	// Finder lets a change compare only the members that it touches. Without it, keys are compared whole.
+	Finder func(s *Snapshot, name string) Find
 	// Touched tells what a change may have changed.
 	Touched func(*Change, Touch)
 	// Checked says that a record counts only if it fits its lexicon, so that a folder which replaces that changes the keys.
@@ -34,7 +33,10 @@ type KeyKind struct {
 	Inherited bool
 }
 
-// A Touch takes a key, one of its members or "" for all of them, and the account whose doing that is, if any.
+// A Find gives the value of any member of one key.
+type Find func(member string) (value string, found bool)
+
+// A Touch takes a key, one of its members if its kind has a Finder, and the account whose doing that is, if any.
 type Touch func(name, member, cause string)
 
 // Key returns the key with a name.
@@ -61,10 +63,10 @@ func (k *KeyKind) Collect(s *Snapshot, name string, limit int) (members []record
 	return members, bytes
 }
 
-// Lookup returns a function that gives the value of each member that a key has.
-func (k *KeyKind) Lookup(s *Snapshot, name string) func(member string) (value string, found bool) {
-	if k.Type == record.Set {
-		return func(member string) (string, bool) { return k.Value(s, name, member) }
+// Lookup returns the Find of a key.
+func (k *KeyKind) Lookup(s *Snapshot, name string) Find {
+	if k.Finder != nil {
+		return k.Finder(s, name)
 	}
 	values := map[string]string{}
 	for member := range k.Holds(s, name) {

@@ -22,6 +22,8 @@ type Rules struct {
 	// or was shown or hidden. It must set the flags of every shown record, in any
 	// collection, that those can have swayed. It may read no flag that an app sets.
 	Judge func(s *Snapshot, changed []Entry, set SetFlag)
+	// Watches is a link to an account. A shown record is given to Judge too when that account is hidden or shown.
+	Watches record.Path
 	// Listed is the flag that a shown record needs to be in a list, if any. A record that
 	// has it is taken to have all that it Needs, and is not looked at by a sweep.
 	Listed Flag

@@ -34,8 +34,10 @@ type Snapshot struct {
 	nextLapse int64
 	version   uint64
 	meter     Meter
-	head      Head
-	moved     chan struct{}
+	// gained is what each author gains in the Change that the snapshot is one end of, if any.
+	gained map[hash]Usage
+	head   Head
+	moved  chan struct{}
 
 	readers  *atomic.Int32 // being current counts as one, and so does being served
 	health   *health

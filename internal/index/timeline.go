@@ -23,12 +23,14 @@ type TimelineQuery struct {
 	// Sources has the collections to read, each with the flag that its records need, or "".
 	Sources map[syntax.NSID]Flag
 	After   *Cursor
+	// Skip passes over so many records of one owner, and reads none of them.
+	Skip int
 }
 
 // Timeline yields records with their times, newest first. It reads only as far as it is asked to.
 func (s *Snapshot) Timeline(q TimelineQuery) iter.Seq2[int64, Entry] {
 	return func(yield func(int64, Entry) bool) {
-		s.openTimeline(q).all(func(at int64, e Entry) bool { return s.allows(1) && yield(at, e) })
+		s.openTimeline(q).from(q.Skip, func(at int64, e Entry) bool { return s.allows(1) && yield(at, e) })
 	}
 }
 

@@ -13,9 +13,12 @@ import (
 	"endorsed/store"
 )
 
+const sampleBytes = 4 << 20
+
 // An Audit says how to compare the public keys with the index.
 type Audit struct {
 	// Sample, unless it is zero, is how many keys to read of those that exist and would each cost a command.
+	// It also ends the comparison of each kind that is not inherited at sampleBytes, which bounds what is read from the disk.
 	Sample int
 	// Dirty says that keys may have gone wrong a moment ago, which the checksums of a replica would not show.
 	Dirty bool
@@ -93,12 +96,16 @@ func (v *View) findStrays(
 type auditor struct {
 	*View
 	Audit
+	// bytes counts the members compared of the kind at hand.
+	bytes   int
+	bounded bool
 }
 
 // compare returns what is left of the reads of a store.Screening.
 func (a *auditor) compare(ctx context.Context, kind *index.KeyKind, names iter.Seq[string], reads int) (int, error) {
 	next, stop := iter.Pull(names)
 	defer stop()
+	a.bytes, a.bounded = 0, a.Sample > 0 && !kind.Inherited
 	for {
 		screened := store.Screening{Reads: reads, NoChecksums: a.Dirty}
 		s, more, err := a.screen(ctx, kind, next, &screened)
@@ -112,7 +119,7 @@ func (a *auditor) compare(ctx context.Context, kind *index.KeyKind, names iter.S
 			}
 		}
 		reads = screened.Reads
-		if err != nil || !more {
+		if err != nil || !more || a.bounded && a.bytes > sampleBytes {
 			return reads, err
 		}
 	}
@@ -133,10 +140,12 @@ func (a *auditor) screen(
 		if !more {
 			break
 		}
-		if members, size := kind.Collect(s, name, store.ScreenBytes); size > store.ScreenBytes {
+		members, size := kind.Collect(s, name, store.ScreenBytes)
+		a.bytes, bytes = a.bytes+size, bytes+size
+		if size <= store.ScreenBytes {
+			want = append(want, store.Expected{PublicKey: kind.Key(name), Members: members})
+		} else if !a.bounded {
 			found.Left = append(found.Left, kind.Key(name))
-		} else {
-			want, bytes = append(want, store.Expected{PublicKey: kind.Key(name), Members: members}), bytes+size
 		}
 	}
 	if want == nil {

@@ -15,7 +15,9 @@ var endorserKeys = &index.KeyKind{
 	Holds: func(s *index.Snapshot, subject string) iter.Seq[record.Member] {
 		return members(endorsersOf(s, subject, ""))
 	},
-	Value: func(s *index.Snapshot, subject, did string) (string, bool) { return "", endorses(s, did, subject) },
+	Finder: func(s *index.Snapshot, subject string) index.Find {
+		return func(did string) (string, bool) { return "", endorses(s, did, subject) }
+	},
 	Touched: func(c *index.Change, touch index.Touch) {
 		for subject, did := range changedEndorsements(c) {
 			touch(subject, did, did)
@@ -27,7 +29,9 @@ var endorserKeys = &index.KeyKind{
 var endorsedKeys = &index.KeyKind{
 	Word: "by", Type: record.Set, Names: (*index.Snapshot).Accounts,
 	Holds: func(s *index.Snapshot, did string) iter.Seq[record.Member] { return members(endorsedBy(s, did, "")) },
-	Value: func(s *index.Snapshot, did, subject string) (string, bool) { return "", endorses(s, did, subject) },
+	Finder: func(s *index.Snapshot, did string) index.Find {
+		return func(subject string) (string, bool) { return "", endorses(s, did, subject) }
+	},
 	Touched: func(c *index.Change, touch index.Touch) {
 		for subject, did := range changedEndorsements(c) {
 			touch(did, subject, did)

@@ -14,6 +14,8 @@ const (
 	// stands marks an endorsement of another account, by an allowed issuer, not rejected.
 	// It is an edge of the endorsement graph while that account is active.
 	stands index.Flag = "stands"
+	// inFeed marks one that stands, while that account is not hidden.
+	inFeed index.Flag = "inFeed"
 )
 
 // endorsementType is the badgeType of an endorsement.
@@ -72,7 +74,9 @@ func judgeAward(given, defined index.Entry, set index.SetFlag) {
 	isEndorsement := defined.Text("badgeType") == endorsementType
 	set(given, ofEndorsement, isEndorsement)
 	set(given, ofOtherBadge, !isEndorsement)
-	set(given, stands, isEndorsement && isStanding(given, defined))
+	standing := isEndorsement && isStanding(given, defined)
+	set(given, stands, standing)
+	set(given, inFeed, standing && !given.Snapshot().Hidden(given.Link(subjectDID)))
 }
 
 func isStanding(given, defined index.Entry) bool {

@@ -91,7 +91,7 @@ var rules = map[syntax.NSID]index.Rules{
 	organization: {AccountLabels: true, Judge: judgeProfiles},
 	definition:   {Judge: judgeByDefinitions},
 	response:     {Judge: judgeByResponses},
-	award: {Judge: judgeAwards, Filters: []index.Filter{
+	award: {Judge: judgeAwards, Watches: subjectDID, Filters: []index.Filter{
 		bySubject(subjectDID, record.Owner),
 		{
 			Name: "badgeType", Description: "The type of its badge's definition.",

@@ -28,7 +28,7 @@ var feedKinds = map[syntax.NSID][]FeedKind{
 
 // feedSources has the flag that each collection's records need, if any.
 var feedSources = map[syntax.NSID]index.Flag{
-	hypercerts.Activity: hypercerts.Unwrapped, award: stands,
+	hypercerts.Activity: hypercerts.Unwrapped, award: inFeed,
 	hypercerts.Project: "", hypercerts.Evaluation: "", hypercerts.Measurement: "", hypercerts.Board: "", hypercerts.Attachment: "",
 }
 
@@ -90,7 +90,7 @@ func Feed(s *index.Snapshot, q FeedQuery) (events []FeedEvent, more bool) {
 	events = make([]FeedEvent, 0, q.First)
 	for _, e := range s.Timeline(timeline) {
 		kind := feedKind(e)
-		if kind == "" || !q.wants(kind) {
+		if !q.wants(kind) {
 			continue
 		}
 		if len(events) == q.First {
@@ -101,13 +101,9 @@ func Feed(s *index.Snapshot, q FeedQuery) (events []FeedEvent, more bool) {
 	return events, false
 }
 
-// feedKind returns "" for a record that the feed leaves out.
 func feedKind(e index.Entry) FeedKind {
-	switch {
-	case e.Is(hypercerts.Project) && e.Has(hypercerts.Wrapping):
+	if e.Has(hypercerts.Wrapping) {
 		return projectWithCert
-	case e.Is(award) && e.Snapshot().Hidden(e.Link(subjectDID)):
-		return ""
 	}
 	return feedKinds[e.Collection().NSID][0]
 }

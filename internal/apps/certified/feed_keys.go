@@ -12,63 +12,85 @@ import (
 // keptEvents is how many of an author's events its key holds.
 const keptEvents = 100
 
-// feedKeys has a sorted set for each author, of its newest events.
+// feedKeys has a sorted set for each author, of its newest events. To read those would take many pages of a large
+// index for each new one. So a change reads only its own events and those that it may move past the end of a key.
 var feedKeys = &index.KeyKind{
 	Word: "feed", Type: record.SortedSet, Checked: true,
-	Names: (*index.Snapshot).Accounts, Holds: newestEvents, Value: scoreOf, Touched: touchFeeds,
+	Names: (*index.Snapshot).Accounts, Holds: newestEvents, Finder: findEvents, Touched: touchFeeds,
 }
 
-func memberOf(kind FeedKind, e index.Entry) string {
-	return string(e.AppendURI(append(append(make([]byte, 0, 256), kind...), ' ')))
-}
-
-func newestEvents(s *index.Snapshot, did string) iter.Seq[record.Member] {
-	return func(yield func(record.Member) bool) {
-		left := keptEvents
-		for at, e := range s.Timeline(index.TimelineQuery{Timeline: BySortAt.timeline, Owners: []string{did}, Sources: feedSources}) {
-			kind := feedKind(e)
-			if kind == "" {
-				continue
-			}
-			left--
-			if !yield(record.Member{Name: memberOf(kind, e), Value: strconv.FormatInt(at, 10)}) || left == 0 {
+// eventsOf yields up to count of an author's events, newest first, after skipping some.
+func eventsOf(s *index.Snapshot, did string, skip, count int) iter.Seq[index.Entry] {
+	return func(yield func(index.Entry) bool) {
+		for _, e := range s.Timeline(index.TimelineQuery{Timeline: BySortAt.timeline, Owners: []string{did}, Sources: feedSources, Skip: skip}) {
+			count--
+			if !yield(e) || count == 0 {
 				return
 			}
 		}
 	}
 }
 
-// scoreOf is right only for an author whose key has room for all its events.
-func scoreOf(s *index.Snapshot, _, member string) (score string, found bool) {
-	kind, uri, _ := strings.Cut(member, " ")
-	e := s.Entry(uri)
-	if !e.Shown() || !mayBeEvent(e) || string(feedKind(e)) != kind {
-		return "", false
-	}
-	flag := feedSources[e.Collection().NSID]
-	return strconv.FormatInt(e.SortAt(), 10), flag == "" || e.Has(flag)
+func memberOf(kind FeedKind, e index.Entry) string {
+	return string(e.AppendURI(append(append(make([]byte, 0, 256), kind...), ' ')))
 }
 
-// touchFeeds also follows the subjects of awards, which are events only while those are not hidden.
-func touchFeeds(c *index.Change, touch index.Touch) {
-	touchEvent := func(e index.Entry, cause string) {
-		for _, kind := range feedKinds[e.Collection().NSID] {
-			if did := e.DID(); c.Rows(did) > keptEvents { // one event may push another out, or let it in
-				touch(did, "", cause)
-			} else {
-				touch(did, memberOf(kind, e), cause)
+func scoreOf(e index.Entry) string { return strconv.FormatInt(e.SortAt(), 10) }
+
+func newestEvents(s *index.Snapshot, did string) iter.Seq[record.Member] {
+	return func(yield func(record.Member) bool) {
+		for e := range eventsOf(s, did, 0, keptEvents) {
+			if !yield(record.Member{Name: memberOf(feedKind(e), e), Value: scoreOf(e)}) {
+				return
 			}
 		}
 	}
-	for _, changed := range c.Records {
-		touchEvent(changed.Entry, changed.Cause)
+}
+
+func findEvents(s *index.Snapshot, did string) index.Find {
+	var newestLeftOut index.Entry
+	if s.MayHaveOver(did, keptEvents) {
+		for e := range eventsOf(s, did, keptEvents, 1) {
+			newestLeftOut = e
+		}
 	}
-	for _, did := range c.Accounts {
-		if c.Before.Hidden(did) == c.After.Hidden(did) {
+	return func(member string) (score string, found bool) {
+		kind, uri, _ := strings.Cut(member, " ")
+		e := s.Entry(uri)
+		if !isEvent(e) || string(feedKind(e)) != kind || e.DID() != did || newestLeftOut.Exists() && index.ByAge(e, newestLeftOut) <= 0 {
+			return "", false
+		}
+		return scoreOf(e), true
+	}
+}
+
+func isEvent(e index.Entry) bool {
+	if !e.Shown() {
+		return false
+	}
+	flag, listed := feedSources[e.Collection().NSID]
+	return listed && mayBeEvent(e) && (flag == "" || e.Has(flag))
+}
+
+func touchFeeds(c *index.Change, touch index.Touch) {
+	changes := map[string]int{} // of each author whose key may be full
+	for _, changed := range c.Records {
+		kinds := feedKinds[changed.Collection().NSID]
+		if kinds == nil {
 			continue
 		}
-		for given := range c.After.Table(award).Linking(subjectDID, did) {
-			touchEvent(given, did)
+		did := changed.DID()
+		for _, kind := range kinds {
+			touch(did, memberOf(kind, changed.Entry), changed.Cause)
+		}
+		if c.After.MayHaveOver(did, keptEvents) {
+			changes[did]++
+		}
+	}
+	for did, count := range changes { // each moves another event by one place at most
+		skip := max(keptEvents-count, 0)
+		for e := range eventsOf(c.After, did, skip, keptEvents+count-skip) {
+			touch(did, memberOf(feedKind(e), e), "")
 		}
 	}
 }
