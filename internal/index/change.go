@@ -135,6 +135,9 @@ func (c *Change) compare(keys []*touched) {
 	small := after.Mark(record.Rows) < smallStore
 	var old, next []record.Member
 	for _, t = range keys {
+		if t.kind.Edge != nil {
+			t.members = slices.AppendSeq(t.members, t.kind.Edge(after, t.Name, len(t.members)))
+		}
 		slices.Sort(t.members)
 		t.members = slices.Compact(t.members)
 		old, next = t.appendHeld(old[:0], before), t.appendHeld(next[:0], after)

@@ -152,6 +152,13 @@ func (l *lanes) all(yield func(int64, Entry) bool) { l.from(0, yield) }
 // from is all, less the first few. It counts those wrong if two lanes share one.
 func (l *lanes) from(skip int, yield func(int64, Entry) bool) {
 	defer l.release()
+	stops := 0
+	for i := range l.heads {
+		stops += l.heads[i].left.Len()
+	}
+	if stops <= skip {
+		return
+	}
 	heap.Init(l)
 	for ; skip > 0 && len(l.heads) > 0; skip-- {
 		l.advance(&l.heads[0])

@@ -24,6 +24,8 @@ type KeyKind struct {
 	Holds func(s *Snapshot, name string) iter.Seq[record.Member]
 	// Finder lets a change compare only the members that it touches. Without it, keys are compared whole.
 	Finder func(s *Snapshot, name string) Find
+	// Edge is for keys that keep only their first members. It yields those that so many touches may have moved past the end, either way.
+	Edge func(s *Snapshot, name string, touches int) iter.Seq[string]
 	// Touched tells what a change may have changed.
 	Touched func(*Change, Touch)
 	// Checked says that a record counts only if it fits its lexicon, so that a folder which replaces that changes the keys.

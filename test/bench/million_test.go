@@ -138,7 +138,7 @@ func (r *rig) reload() string {
 	// Its blocked read would still be handed the commit.
 	testkit.Must(r.b, r.redis.ClientKillByFilter(ctx, "TYPE", "normal").Err())
 	missed := simnet.Label{URI: simnet.Actor(seed, 1), Val: "missed", CTS: "2026-01-01T00:00:00Z"}
-	r.label([]simnet.Label{missed}, "--apps", "none") // a writer with no app has little to load
+	r.label([]simnet.Label{missed})
 	testkit.Must(r.b, r.redis.Del(ctx, r.redis.Prefix+"db:log").Err())
 
 	began := time.Now()

@@ -41,7 +41,7 @@ func newRig(b *testing.B, labels []simnet.Label) *rig {
 }
 
 // label imports labels, since a labeler's signatures would take minutes to make and check.
-func (r *rig) label(labels []simnet.Label, flags ...string) {
+func (r *rig) label(labels []simnet.Label) {
 	export := []byte(`{"endorsedExport":1}` + "\n")
 	for _, l := range labels {
 		at, err := time.Parse(time.RFC3339, l.CTS)
@@ -52,7 +52,7 @@ func (r *rig) label(labels []simnet.Label, flags ...string) {
 	export = fmt.Appendf(export, `{"rows":%d}`+"\n", len(labels))
 	file := filepath.Join(r.b.TempDir(), "labels.jsonl")
 	testkit.Must(r.b, os.WriteFile(file, export, 0o600))
-	cmd := testkit.Command(r.b.Context(), r.b, nil, append([]string{"import", file, "--redis-url", r.redis.URL}, flags...)...)
+	cmd := testkit.Command(r.b.Context(), r.b, nil, "import", file, "--redis-url", r.redis.URL)
 	cmd.Path = cmp.Or(r.binary, cmd.Path) // a baseline may not read today's format
 	if output, err := cmd.CombinedOutput(); err != nil {
 		r.b.Fatalf("%v: %s", err, output)

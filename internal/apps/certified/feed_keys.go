@@ -16,7 +16,7 @@ const keptEvents = 100
 // index for each new one. So a change reads only its own events and those that it may move past the end of a key.
 var feedKeys = &index.KeyKind{
 	Word: "feed", Type: record.SortedSet, Checked: true,
-	Names: (*index.Snapshot).Accounts, Holds: newestEvents, Finder: findEvents, Touched: touchFeeds,
+	Names: (*index.Snapshot).Accounts, Holds: newestEvents, Finder: findEvents, Edge: edgeEvents, Touched: touchFeeds,
 }
 
 // eventsOf yields up to count of an author's events, newest first, after skipping some.
@@ -72,25 +72,25 @@ func isEvent(e index.Entry) bool {
 	return listed && mayBeEvent(e) && (flag == "" || e.Has(flag))
 }
 
-func touchFeeds(c *index.Change, touch index.Touch) {
-	changes := map[string]int{} // of each author whose key may be full
-	for _, changed := range c.Records {
-		kinds := feedKinds[changed.Collection().NSID]
-		if kinds == nil {
-			continue
+// edgeEvents relies on each change moving another event by one place at most.
+func edgeEvents(s *index.Snapshot, did string, changes int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !s.MayHaveOver(did, keptEvents) {
+			return
 		}
-		did := changed.DID()
-		for _, kind := range kinds {
-			touch(did, memberOf(kind, changed.Entry), changed.Cause)
-		}
-		if c.After.MayHaveOver(did, keptEvents) {
-			changes[did]++
+		skip := max(keptEvents-changes, 0)
+		for e := range eventsOf(s, did, skip, keptEvents+changes-skip) {
+			if !yield(memberOf(feedKind(e), e)) {
+				return
+			}
 		}
 	}
-	for did, count := range changes { // each moves another event by one place at most
-		skip := max(keptEvents-count, 0)
-		for e := range eventsOf(c.After, did, skip, keptEvents+count-skip) {
-			touch(did, memberOf(feedKind(e), e), "")
+}
+
+func touchFeeds(c *index.Change, touch index.Touch) {
+	for _, changed := range c.Records {
+		for _, kind := range feedKinds[changed.Collection().NSID] {
+			touch(changed.DID(), memberOf(kind, changed.Entry), changed.Cause)
 		}
 	}
 }
