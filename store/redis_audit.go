@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// ScreenKeys and ScreenBytes are the most that one Screen should be given.
-	ScreenKeys  = stepValues
+	// ScreenKeys is the most keys that one Screen should be given.
+	ScreenKeys = stepValues
+	// ScreenBytes is about the most of their members.
 	ScreenBytes = pageBytes
 	// weightBits lets the weights of so many sets add up exactly in a float64.
 	weightBits = 40
