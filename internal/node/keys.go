@@ -78,7 +78,7 @@ func once(found func(record.Drift)) func(record.Drift) {
 
 // CompareKeys tells found of each public key that differs from the index.
 func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error {
-	if n.KeepsOtherKeys() {
+	if n.KeepsOtherKeys() && n.Mark(record.Chosen) == n.Catalog.ID { // after a change of apps, its own kinds can still be compared
 		return errOtherKeys
 	}
 	found = once(found)

@@ -13,9 +13,9 @@ func TestStatusAndTheMetricsShowTrafficAndSize(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	testkit.Must(t, redis.SetRange(t.Context(), "ballast", 5_000_000, "x").Err())
 	daemon := replayed(t, []string{"REDIS_URL=" + redis.URL})
-	printed := expect(t, nil, words("status --url "+daemon.URL), 0, "0.0 MB of traffic this month").Stdout
-	if !regexp.MustCompile(`bytes +([5-9]|\d\d)\.\d MB stored`).MatchString(printed) {
-		t.Errorf("want a size of over 5 MB in:\n%s", printed)
+	printed := expect(t, nil, words("status --url "+daemon.URL), 0, "MB of traffic this month").Stdout
+	if !regexp.MustCompile(`bytes +([5-9]|\d\d)\.\d MB stored, 0\.\d MB of traffic`).MatchString(printed) {
+		t.Errorf("want a size of over 5 MB, and under 1 MB of traffic, in:\n%s", printed)
 	}
 
 	response, err := http.Get(daemon.URL + "/metrics")

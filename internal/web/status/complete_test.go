@@ -29,7 +29,7 @@ func TestEachLackIsNamedAndDegradesUnlessItsRepairIsOff(t *testing.T) {
 		"lag of 6h0m0s":             {func(v *node.Vitals) { v.Cursor, v.Began = 0, ago(6*time.Hour) }, true},
 		string(labeler):             {func(v *node.Vitals) { v.Labelers[labeler] = ago(11 * time.Minute) }, false},
 		"did:web:other.example":     {func(v *node.Vitals) { v.Own = []syntax.DID{"did:web:other.example"} }, false},
-		"sets are being checked":    {func(v *node.Vitals) { v.Audited = false }, false},
+		"keys are being checked":    {func(v *node.Vitals) { v.Audited = false }, false},
 		"lost rows":                 {func(v *node.Vitals) { v.Doubted = true }, false},
 		"unfollowed":                {func(v *node.Vitals) { v.Unfollowed = []syntax.NSID{"com.example.post"} }, false},
 	} {
