@@ -1,5 +1,5 @@
 // Package normalize reduces what people write to the keys that it is indexed
-// under: endorsement subjects, datetimes and search terms. Two spellings of one
+// under: endorsement subjects, URLs, datetimes and search terms. Two spellings of one
 // thing give one key. Every function is safe for concurrent use.
 package normalize
 

@@ -32,3 +32,8 @@ func Time(text string) (micros int64, ok bool) {
 	}
 	return parsed.UnixMicro(), true
 }
+
+// Timestamp writes Unix microseconds in UTC. It has a fixed width, so that it sorts as text.
+func Timestamp(micros int64) string {
+	return time.UnixMicro(micros).UTC().Format("2006-01-02T15:04:05.000000Z")
+}

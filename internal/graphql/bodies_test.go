@@ -81,6 +81,6 @@ func TestLargeValuesAreReadUpToALimit(t *testing.T) {
 		r.put(ana, "com.example.crate", fmt.Sprint(i), `"label":{"n":1,"notes":{"text":%q}}`, strings.Repeat("x", 800_000))
 	}
 	const page = `a%d: comExampleCrate { edges { node { label { n } } } }`
-	r.ask(`{`+spending(440)+repeat(1, page)+`}`, nil).has("a0.edges.#", `12`)
-	r.ask(`{`+spending(440)+repeat(2, page)+`}`, nil).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	r.ask(`{`+spending(449)+repeat(1, page)+`}`, nil).has("a0.edges.#", `12`)
+	r.ask(`{`+spending(449)+repeat(2, page)+`}`, nil).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }

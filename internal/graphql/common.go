@@ -12,6 +12,9 @@ import (
 // anyRecord is the interface of every collection's type.
 const anyRecord = "Record"
 
+// issuerType is that of an account.
+const issuerType = "Issuer"
+
 // hiding are the common fields that take their names from a property. The list is closed,
 // because a longer one would change what a client's query of such a property means.
 var hiding = reserve("uri", "cid", "did", "rkey", "pds", "labels", "externalLabels")
@@ -60,7 +63,8 @@ func Issuer(s *index.Snapshot, did string) engine.Value { return engine.Of(new(s
 func Author(e index.Entry) engine.Value { return Issuer(e.Snapshot(), e.DID()) }
 
 func (b *Builder) defineAuthor() {
-	profile := engine.Define[*index.Profile](b.Builder, "Issuer", "How an account is shown.")
+	profile := engine.Define[*index.Profile](b.Builder, issuerType, "How an account is shown.")
+	b.issuer = profile
 	profile.Get("did: String!", "The account's DID.", func(p *index.Profile) engine.Value { return engine.String(p.DID) })
 	profile.Get("handle: String", "Its handle, once that is known.", func(p *index.Profile) engine.Value { return engine.Optional(p.Handle) })
 	profile.Get("displayName: String", "The name in its profile.", func(p *index.Profile) engine.Value { return engine.Optional(p.DisplayName) })

@@ -8,7 +8,6 @@ type Page[T any] struct {
 	Cursor func(T) string
 	// More says that others follow, and Resumed that others may come before.
 	More, Resumed bool
-	total         int
 	backward      bool // it is read from its end
 	written       int  // of its edges
 }
@@ -37,7 +36,12 @@ type pageInfo struct {
 	start, end    string
 }
 
-const pageInfoDescription = "Whether the list goes on, and the cursors to continue from."
+const (
+	edgesDescription    = "The page's items, in order."
+	pageInfoDescription = "Whether the list goes on, and the cursors to continue from."
+)
+
+func describeConnection(nodeName string) string { return "A page of a list of " + nodeName + "." }
 
 // DefinePageInfo defines the type that every connection of a schema shares.
 func DefinePageInfo(b *engine.Builder) {
@@ -57,12 +61,11 @@ func DefinePageInfo(b *engine.Builder) {
 }
 
 // DefineConnection defines a connection and its edge, whose parent is a *Page[T].
-func DefineConnection[T any](b *engine.Builder, name, edgeName, nodeName string) engine.Object[*Page[T]] {
-	connection := engine.Define[*Page[T]](b, name, "A page of a list of "+nodeName+".")
-	connection.Get("edges: ["+edgeName+"!]!", "The page's items, in order.", (*Page[T]).edges)
+func DefineConnection[T any](b *engine.Builder, name, edgeName, nodeName string) {
+	connection := engine.Define[*Page[T]](b, name, describeConnection(nodeName))
+	connection.Get("edges: ["+edgeName+"!]!", edgesDescription, (*Page[T]).edges)
 	connection.Get("pageInfo: PageInfo!", pageInfoDescription, (*Page[T]).info)
 	defineEdge(b, edgeName, nodeName, engine.Of[T])
-	return connection
 }
 
 func defineEdge[T any](b *engine.Builder, name, nodeName string, node func(T) engine.Value) {

@@ -64,18 +64,40 @@ func (b *Builder) defineSubscriptions() {
 	}, engine.Declare("collection: String", "An NSID, or a prefix such as com.example.*. All if absent."))
 	for _, source := range b.Catalog.All {
 		c := b.collections[source.NSID]
-		description := "Each new version of a record of " + string(c.NSID) + ", or null for a delete."
-		top.Field(c.root+"Events: "+c.name, description, func(call *engine.Call, e *event) engine.Value {
-			if e.Op == "" {
-				return e.follow(b.Catalog, string(c.NSID))
-			}
-			e.lookUp(Snapshot(call))
-			if e.effect == "" || e.effect == record.Delete {
-				return engine.Null
-			}
-			return engine.Of(e.entry)
-		})
+		description := "Each new version of a record of " + string(c.NSID) + " that meets where, or null for any delete."
+		top.Field(c.root+"Events: "+c.name, description, c.resolveEvent, c.whereArgument())
 	}
+}
+
+func (c *Collection) resolveEvent(call *engine.Call, e *event) engine.Value {
+	if e.Op != "" {
+		e.lookUp(Snapshot(call))
+		if e.effect == "" || e.effect == record.Delete {
+			return engine.Null
+		}
+	}
+	switch admitted, err := c.admits(call, e.entry); {
+	case err != nil:
+		return engine.Fail(err)
+	case e.Op == "":
+		return e.follow(c.builder.Catalog, string(c.NSID))
+	case !admitted:
+		e.effect = ""
+		return engine.Null
+	}
+	return engine.Of(e.entry)
+}
+
+// admits reports whether a record meets a subscription's where. With no record, it only checks the argument.
+func (c *Collection) admits(call *engine.Call, e index.Entry) (bool, error) {
+	if !call.Args.Has("where") {
+		return true, nil
+	}
+	l, err := c.compile(call, "")
+	if err != nil || !e.Exists() {
+		return false, err
+	}
+	return l.Admits(e)
 }
 
 func (e *event) follow(catalog *index.Catalog, pattern string) engine.Value {

@@ -45,7 +45,7 @@ func (b *Builder) RootList(list List, argument, description string) {
 	b.lists[list.Of] = append(b.lists[list.Of], func(listed *Collection) {
 		arguments := append([]engine.Declaration{engine.Declare(argument+": String!", description)}, listed.arguments...)
 		b.Root(list.Name+": "+listed.connection, list.Description, func(call *engine.Call) engine.Value {
-			return listed.list(call, equal(list.Filter, call.Args.Text(argument)))
+			return answer(listed.compile(call, "", equal(list.Filter, call.Args.Text(argument))))
 		}, arguments...)
 	})
 }
@@ -62,7 +62,7 @@ func (c *Collection) AddList(list List) {
 	c.own[list.Name] = true
 	c.builder.lists[list.Of] = append(c.builder.lists[list.Of], func(listed *Collection) {
 		c.object.Field(list.Name+": "+listed.connection+"!", list.Description, func(call *engine.Call, e index.Entry) engine.Value {
-			return listed.list(call, equal(list.Filter, e.URI()))
+			return answer(listed.compile(call, "", equal(list.Filter, e.URI())))
 		}, listed.arguments...)
 	})
 }

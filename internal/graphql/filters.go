@@ -19,7 +19,8 @@ const (
 	didFilter      = "DIDFilterInput"
 	keyFilter      = "KeyFilterInput"
 	presenceFilter = "PresenceFilterInput"
-	// exact begins the name of a scalar's type where that is nested.
+	linksInput     = "LinkedFromInput"
+	// exact begins the name of a scalar's type where that is nested. It has the same operators.
 	exact = "Exact"
 )
 
@@ -28,7 +29,8 @@ var (
 	promotedFilters = map[index.FilterType]string{
 		index.ByDID: didFilter, index.ByKey: keyFilter, index.ByText: stringFilter, index.ByBoolean: booleanFilter,
 	}
-	isNull = engine.Declare("isNull: Boolean", "True for a value that is absent, and false for one that is there.")
+	isNull     = engine.Declare("isNull: Boolean", "True for a value that is absent, and false for one that is there.")
+	linkedFrom = engine.Declare(string(index.LinkedFrom)+": "+linksInput, "Is among what these records point at.")
 )
 
 var operatorDescriptions = map[index.Op]string{
@@ -45,6 +47,8 @@ func (b *Builder) defineFilters() {
 			switch op {
 			case index.IsNull:
 				fields[i] = isNull
+			case index.LinkedFrom:
+				fields[i] = linkedFrom
 			case index.In, index.InFold:
 				fields[i] = engine.Declare(string(op)+": ["+operand+"!]", operatorDescriptions[op])
 			default:
@@ -53,19 +57,19 @@ func (b *Builder) defineFilters() {
 		}
 		b.Input(name, description, fields...)
 	}
-	ordered := []index.Op{index.Equal, index.NotEqual, index.Greater, index.AtLeast, index.Less, index.AtMost, index.IsNull}
-	define(stringFilter, "String", "Tests a text.",
-		index.Equal, index.NotEqual, index.In, index.EqualFold, index.InFold, index.Contains, index.StartsWith, index.IsNull)
-	define(integerFilter, "Int64", "Tests a whole number.", append(ordered, index.In)...)
-	define(dateTimeFilter, "DateTime", "Compares instants, whatever their zone.", ordered...)
-	define(booleanFilter, "Boolean", "Tests a boolean.", index.Equal, index.IsNull)
-	define(didFilter, "String", "Tests a DID.", index.Equal, index.In)
-	define(keyFilter, "String", "Tests a URI or another name, as a whole.", index.Equal, index.In)
+	ordered := []index.Op{index.Equal, index.NotEqual, index.Greater, index.AtLeast, index.Less, index.AtMost, index.IsNull, index.In}
+	for _, prefix := range []string{"", exact} {
+		define(prefix+stringFilter, "String", "Tests a text.",
+			index.Equal, index.NotEqual, index.In, index.EqualFold, index.InFold, index.Contains, index.StartsWith, index.IsNull, index.LinkedFrom)
+		define(prefix+integerFilter, "Int64", "Tests a whole number.", ordered...)
+		define(prefix+dateTimeFilter, "DateTime", "Compares instants, whatever their zone.", ordered...)
+		define(prefix+booleanFilter, "Boolean", "Tests a boolean.", index.Equal, index.IsNull)
+	}
+	define(didFilter, "String", "Tests a DID.", index.Equal, index.In, index.LinkedFrom)
+	define(keyFilter, "String", "Tests a URI or another name, as a whole.", index.Equal, index.In, index.LinkedFrom)
 	define(presenceFilter, "", "Tests only whether a value is there.", index.IsNull)
-	define(exact+stringFilter, "String", "Tests a nested text.", index.Equal, index.In, index.IsNull)
-	define(exact+integerFilter, "Int64", "Tests a nested whole number.", index.Equal, index.In, index.IsNull)
-	define(exact+dateTimeFilter, "DateTime", "Tests a nested time.", index.Equal, index.In, index.IsNull)
-	define(exact+booleanFilter, "Boolean", "Tests a nested boolean.", index.Equal, index.IsNull)
+	b.Input(linksInput, "Chooses some records, for what they point at.",
+		engine.Declare("collection: String!", "The NSID of their collection."), byPath, byAuthors)
 	b.Enum("SortDirection", "Which end of an order comes first.",
 		engine.Declare("ASC", "The lowest or oldest."), engine.Declare("DESC", "The highest or newest."))
 }
@@ -74,7 +78,9 @@ func (b *Builder) defineFilters() {
 type input struct {
 	name   string
 	fields map[string]inputField
-	items  *input // of an array, through any
+	items  *input // of an array, through any and none
+	// pointer leads from a strongRef to the field that its linkedFrom tests.
+	pointer string
 }
 
 type inputField struct {
@@ -85,7 +91,7 @@ type inputField struct {
 
 func (b *Builder) defineWhere(c *Collection, props []property) {
 	c.where = input{name: b.typeNames.claim(c.name+"WhereInput", ""), fields: map[string]inputField{}}
-	taken := reserve("_and", "_or")
+	taken := reserve("_and", "_or", "_not")
 	var fields []engine.Declaration
 	add := func(name, description, indexed string, of input) {
 		name = taken.claim(name, "")
@@ -108,7 +114,8 @@ func (b *Builder) defineWhere(c *Collection, props []property) {
 	add(onAuthor, "The labels on its author's account.", onAuthor, input{name: labelFilter})
 	fields = append(fields,
 		engine.Declare("_and: ["+c.where.name+"!]", "All of these hold."),
-		engine.Declare("_or: ["+c.where.name+"!]", "One of these holds. An empty list matches nothing."))
+		engine.Declare("_or: ["+c.where.name+"!]", "One of these holds. An empty list matches nothing."),
+		engine.Declare("_not: "+c.where.name, "This does not hold."))
 	b.Input(c.where.name, "Conditions on a record of "+string(c.NSID)+". All that are given must hold.", fields...)
 }
 
@@ -134,7 +141,9 @@ func (b *Builder) arrayInput(items input) input {
 	if b.arrayInputs[items.name] == "" {
 		name := b.typeNames.claim(strings.TrimSuffix(items.name, filterSuffix)+"Array"+filterSuffix, "")
 		b.arrayInputs[items.name] = name
-		b.Input(name, "Tests a list. An empty one is not null.", isNull, engine.Declare("any: "+items.name, "One item satisfies all of this."))
+		b.Input(name, "Tests a list. An empty one is not null.", isNull,
+			engine.Declare("any: "+items.name, "One item satisfies all of this."),
+			engine.Declare(noItem+": "+items.name, "No item satisfies all of this, or the list is absent."))
 	}
 	return input{name: b.arrayInputs[items.name], items: &items}
 }
@@ -146,6 +155,10 @@ func (b *Builder) objectInput(t *lexicon.Type, place string, objects ...*lexicon
 		return known
 	}
 	in := input{name: b.typeNames.claim(legal(place)+filterSuffix, ""), fields: map[string]inputField{}}
+	fields, own := []engine.Declaration{isNull}, reserve(string(index.IsNull))
+	if t.ID == strongRef {
+		fields, in.pointer, own[string(index.LinkedFrom)] = append(fields, linkedFrom), index.Property("uri"), true
+	}
 	b.objectInputs[t] = in // ahead of its fields, which may lead back to it
 	var merged lexicon.Type
 	inputs := map[string]input{}
@@ -160,8 +173,7 @@ func (b *Builder) objectInput(t *lexicon.Type, place string, objects ...*lexicon
 			inputs[field.Name] = of
 		}
 	}
-	fields := []engine.Declaration{isNull}
-	for _, p := range properties(&merged, reserve(string(index.IsNull))) {
+	for _, p := range properties(&merged, own) {
 		if isFilterable(p) {
 			in.fields[p.name] = inputField{inputs[p.Name], index.Property(p.Name)}
 			fields = append(fields, engine.Declare(p.name+": "+inputs[p.Name].name, p.description()))

@@ -102,7 +102,7 @@ func (f forum) post() world.Object {
 		"reply":   f.some(world.Object{"root": world.Ref(f.anyPost()), "parent": world.Ref(f.anyPost())}),
 		"credits": world.Some(w, 4, func() world.Object { return f.credit(2) }),
 	})
-	post["text"] = f.anyPost() // which is no link
+	post["text"] = f.anyPost() // which points, though it has no format
 	return post
 }
 

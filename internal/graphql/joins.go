@@ -1,16 +1,17 @@
 package graphql
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/tidwall/gjson"
 
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/lexicon"
-	"endorsed/internal/record"
 )
 
 const (
@@ -18,63 +19,139 @@ const (
 	joinField = "record"
 	// joinedRecord is the union of every collection's type.
 	joinedRecord = "IndexedRecord"
-	// joinRows is what following a strongRef or counting backlinks costs at the least, in rows visited.
+	// joinRows is what following a link, either way, costs at the least, in rows visited.
 	joinRows = 100
 )
+
+// served is the record at a URI, where any collection's may stand.
+func (b *Builder) served(call *engine.Call, uri string) engine.Value {
+	if e := Snapshot(call).Served(uri); call.Visit(joinRows) && e.Exists() {
+		return b.typed(e)
+	}
+	return engine.Null
+}
+
+// account is the Issuer of a DID, or null for any other text.
+func account(call *engine.Call, did string) engine.Value {
+	if strings.HasPrefix(did, "did:") && call.Visit(joinRows) {
+		return Issuer(Snapshot(call), did)
+	}
+	return engine.Null
+}
+
+// Self is an account's record under the key "self", or null.
+func Self(s *index.Snapshot, collection syntax.NSID, did string) engine.Value {
+	if e := s.Table(collection).Self(did); e.Exists() {
+		return engine.Of(e)
+	}
+	return engine.Null
+}
 
 // addJoin gives a strongRef the record that it names.
 func (b *Builder) addJoin(ref engine.Object[part]) {
 	const description = "The record at its URI as that is now, whatever its CID. Null if none is served."
 	ref.Field(joinField+": "+joinedRecord, description, func(call *engine.Call, p part) engine.Value {
-		if e := Snapshot(call).Served(p.get("uri").Str); call.Visit(joinRows) && e.Exists() {
-			return b.typed(e)
-		}
-		return engine.Null
+		return b.served(call, p.get("uri").Str)
 	})
 }
 
-// backlinks is the parent of a connection that finds only what is selected, since most are asked for a count.
-type backlinks struct {
-	index.Backlinks
-	paging paging
-	page   *Page[index.Entry]
-}
-
-// Shrink implements engine.Page.
-func (b *backlinks) Shrink() bool { return b.page != nil && b.page.Shrink() }
-
-// fromPage resolves a field that needs the records themselves.
-func fromPage(get func(*Page[index.Entry]) engine.Value) func(*engine.Call, *backlinks) engine.Value {
-	return func(call *engine.Call, links *backlinks) engine.Value {
-		var err error
-		if links.page == nil {
-			links.page, err = links.paging.find(call, index.Query{}, func(q index.Query) (index.Page, error) { return links.Page(call.Context, q) })
+// addResolved adds a field beside each property that is an at-uri or a did, or an array of them. It gives way to any other's name.
+func addResolved[T any](b *Builder, object engine.Object[T], props []property, own namespace, reader func(property) func(T) gjson.Result) {
+	taken := maps.Clone(own)
+	for _, p := range props {
+		taken[p.name] = true
+	}
+	for _, p := range props {
+		typeName, description := resolvedType(p.Type)
+		if typeName == "" {
+			continue
 		}
-		if err != nil {
-			return engine.Fail(err)
-		}
-		return get(links.page)
+		name, read := taken.claim(legal(p.Name+"Resolved"), ""), reader(p)
+		object.Field(name+": "+typeName, description+" that "+p.name+" names.", func(call *engine.Call, parent T) engine.Value {
+			return b.follow(call, p.Type, read(parent))
+		})
 	}
 }
 
-func (b *Builder) defineBacklinks() {
-	defineEdge(b.Builder, "BacklinkEdge", anyRecord, b.typed)
-	connection := engine.Define[*backlinks](b.Builder, "BacklinkConnection", "The records that point at something, newest first.")
-	connection.Field("edges: [BacklinkEdge!]!", "The page's items, in order.", fromPage((*Page[index.Entry]).edges))
-	connection.Field("pageInfo: PageInfo!", pageInfoDescription, fromPage((*Page[index.Entry]).info))
-	connection.Get("totalCount: Int!", "All that match, whatever the cursor.", func(links *backlinks) engine.Value {
-		return engine.Int(links.Count())
-	})
-	connection.Get("authorCount: Int!", "How many accounts wrote those.", func(links *backlinks) engine.Value {
-		return engine.Int(links.CountAuthors())
-	})
+// resolvedType has no name for a type that cannot be followed.
+func resolvedType(t *lexicon.Type) (name, description string) {
+	switch {
+	case t.Format == "did":
+		return issuerType, "The account"
+	case t.Format == "at-uri":
+		return anyRecord, "The record, or null if none is served,"
+	case t.Kind == lexicon.Array:
+		if item, description := resolvedType(t.Items); item != "" {
+			return "[" + item + "]", strings.Replace(description, "The", "Each", 1)
+		}
+	}
+	return "", ""
+}
 
+func (b *Builder) follow(call *engine.Call, of *lexicon.Type, value gjson.Result) engine.Value {
+	switch {
+	case !value.Exists():
+		return engine.Null
+	case of.Kind == lexicon.Array:
+		return engine.List(value.Array(), func(item gjson.Result) engine.Value { return b.follow(call, of.Items, item) })
+	case of.Format == "did":
+		return account(call, value.Str)
+	}
+	return b.served(call, value.Str)
+}
+
+var byPath = engine.Declare("path: String", "Where they point, such as subject or reply.parent. Without it, anywhere.")
+
+// linked is the parent of the lists of what points at a target.
+type linked struct{ target, path string }
+
+// defineLinked begins the one type that leads from anything to each collection. A field on each type for each would make the schema quadratic.
+func (b *Builder) defineLinked() {
+	if len(b.Catalog.All) == 0 { // GraphQL allows no type without a field
+		return
+	}
+	const signature, description = "_linked: Linked!", "The records of each collection that point at it."
+	b.linked = engine.Define[linked](b.Builder, "Linked", "The records that point at a record or an account, by their collection.")
+	b.addCommon(signature, description, func(call *engine.Call, e index.Entry) engine.Value {
+		return engine.Of(linked{e.URI(), call.Args.Text("path")})
+	}, byPath)
+	b.issuer.Field(signature, description, func(call *engine.Call, p *index.Profile) engine.Value {
+		return engine.Of(linked{p.DID, call.Args.Text("path")})
+	}, byPath)
+}
+
+// addJoins makes a collection reachable from what it points at, and from the account that it describes.
+func (b *Builder) addJoins(c *Collection) {
+	b.linked.Field(c.root+": "+c.connection, "Those of "+string(c.NSID)+".", func(call *engine.Call, to linked) engine.Value {
+		return pointingAt(call, func() (list, error) { return c.compile(call, to.path) }, to.target)
+	}, c.arguments...)
+	if c.Schema.OnlySelf {
+		description := "Its record of " + string(c.NSID) + ", if it has one."
+		b.issuer.Field(c.root+": "+c.name, description, func(call *engine.Call, p *index.Profile) engine.Value {
+			return Self(Snapshot(call), c.NSID, p.DID)
+		})
+	}
+}
+
+// pointingAt answers a connection of what points at some targets. The field's list is compiled once, for all of its parents.
+func pointingAt(call *engine.Call, compile func() (list, error), targets ...string) engine.Value {
+	all, err := engine.Once(call, compile)
+	if err != nil {
+		return engine.Fail(err)
+	}
+	if !call.Visit(joinRows) {
+		return engine.Null
+	}
+	return engine.Of(&list{Selection: all.PointingAt(targets...), paging: all.paging})
+}
+
+// defineBacklinks defines _linked's elder, which lists any collections as one.
+func (b *Builder) defineBacklinks() {
+	b.defineRecordConnection("BacklinkConnection", "BacklinkEdge", anyRecord, b.typed)
 	arguments := append([]engine.Declaration{
-		engine.Declare("collection: String", "The NSID of the records that point. Without it, any."),
-		engine.Declare("path: String", "Where they point, such as subject or reply.parent. Without it, anywhere."),
-		byAuthors,
-	}, pagingArguments("20")...)
-	b.addCommon("_backlinks: BacklinkConnection!", "The records that point at it.", func(call *engine.Call, e index.Entry) engine.Value {
+		engine.Declare("collection: String", "The NSID of the records that point. Without it, any."), byPath, byAuthors,
+	}, listArguments("20")...)
+	b.addCommon("_backlinks: BacklinkConnection!", "The records that point at it, newest first.", func(call *engine.Call, e index.Entry) engine.Value {
 		return b.backlinks(call, e.URI())
 	}, arguments...)
 	b.Root("_backlinks: BacklinkConnection", "The records that point at a URI or a DID, indexed or not.", func(call *engine.Call) engine.Value {
@@ -82,33 +159,17 @@ func (b *Builder) defineBacklinks() {
 		if !lexicon.IsURI(target) {
 			return engine.Fail(errors.New("target must be a URI or a DID"))
 		}
-		return b.backlinks(call, target)
-	}, append([]engine.Declaration{engine.Declare("target: String!", "The URI or DID, spelled as the records spell it.")}, arguments...)...)
+		return b.backlinks(call, slices.Compact([]string{target, Snapshot(call).WithDID(target)})...)
+	}, append([]engine.Declaration{engine.Declare("target: String!", "The URI or DID.")}, arguments...)...)
 }
 
-func (b *Builder) backlinks(call *engine.Call, target string) engine.Value {
-	links := &backlinks{Backlinks: index.Backlinks{Snapshot: Snapshot(call), Target: target, Path: call.Args.Text("path")}}
-	var errCollection, errAuthors, errPaging error
-	links.Collections, errCollection = b.oneOrAll(call.Args)
-	links.Authors, errAuthors = readAuthors(call.Args)
-	links.paging, errPaging = readPaging(call, index.Order{}, IsRecordURI)
-	if err := cmp.Or(errCollection, errAuthors, errPaging, links.Check()); err != nil {
-		return engine.Fail(err)
-	}
-	if !call.Visit(joinRows) {
-		return engine.Null
-	}
-	return engine.Of(links)
-}
-
-// oneOrAll reads an optional argument "collection".
-func (b *Builder) oneOrAll(args engine.Args) ([]*record.Collection, error) {
-	if !args.Has("collection") {
-		return b.Catalog.All, nil
-	}
-	nsid := args.Text("collection")
-	if c := b.Catalog.Get(syntax.NSID(nsid)); c != nil {
-		return []*record.Collection{c}, nil
-	}
-	return nil, fmt.Errorf("collection %.100q is not indexed", nsid)
+func (b *Builder) backlinks(call *engine.Call, targets ...string) engine.Value {
+	return pointingAt(call, func() (list, error) {
+		authors, err := readAuthors(call.Args)
+		if err != nil {
+			return list{}, err
+		}
+		call.Visit(len(authors))
+		return compileList(call, index.Query{Collections: b.oneOrAll(call.Args), Path: call.Args.Text("path"), Authors: authors}, IsRecordURI)
+	}, targets...)
 }

@@ -17,7 +17,7 @@ import (
 var pointers = map[string][]string{
 	likes: {"subject.uri"},
 	posts: {
-		"quote", "uri", "reply.root.uri", "reply.parent.uri", "mixed.did", "credits.who.did", "credits.who.uri",
+		"text", "quote", "uri", "reply.root.uri", "reply.parent.uri", "mixed.did", "credits.who.did", "credits.who.uri",
 		"credits.helpers.who.did", "credits.helpers.who.uri", "credits.helpers.helpers.who.did", "credits.helpers.helpers.who.uri",
 	},
 }
@@ -162,7 +162,7 @@ func TestAJoinIsChargedForItselfAndForWhatItReads(t *testing.T) {
 	r.put(ana, posts, "many", `"text":"Many","reply":{"root":%v},"credits":[%s%s{}]`,
 		self, strings.Repeat(fmt.Sprintf(credit, "many"), 500), repeat(1000, fmt.Sprintf(credit, "%d")))
 	rejoining := func(times int, field string) reply {
-		return r.ask(`{`+spending(440)+` comExamplePost { edges { node { credits { who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { `+
+		return r.ask(`{`+spending(449)+` comExamplePost { edges { node { credits { who { ... on ComAtprotoRepoStrongRef { record { ... on ComExamplePost { `+
 			repeat(times, `a%d: `+field)+` } } } } } } } } }`, nil)
 	}
 	const join = `reply { root { cid record { __typename } } }`
@@ -182,13 +182,13 @@ func TestNestedBacklinksAreChargedAndBadOnesRefused(t *testing.T) {
 	const circle = `_backlinks(first: $n) { edges { node { ... on ComExampleLike { subject { record { ... on Record {`
 	query := `query($n: Int) { comExampleLike(first: $n) { edges { node { subject { record { ... on Record {` + circle + ` _backlinks { edges { cursor } }` +
 		strings.Repeat("}", 14)
-	r.ask(query, vars{"n": 10}).has("*.edges.#", `10`)
-	r.ask(query, vars{"n": 30}).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	r.ask(query, vars{"n": 30}).has("*.edges.#", `30`)
+	r.ask("query($n: Int) {"+spending(480)+strings.TrimPrefix(query, "query($n: Int) {"), vars{"n": 30}).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 
 	for arguments, message := range map[string]string{
 		`target: "ana.example"`:                                     "target must be a URI or a DID",
 		`target: "@ana", collection: "com.example.lost"`:            `collection "com.example.lost" is not indexed`,
-		`target: "@ana", collection: "` + posts + `", path: "text"`: `the lexicon declares no strongRef, URI or DID at path "text"`,
+		`target: "@ana", collection: "` + posts + `", path: "grid"`: `the lexicon has no strongRef, URI or DID at path "grid"`,
 		`target: "@ana", path: "` + strings.Repeat("a.", 200) + `"`: "path takes at most 256 bytes",
 		`target: "@ana", first: 1, last: 1`:                         "page with first and after, or with last and before, but not with both",
 	} {

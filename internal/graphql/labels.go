@@ -6,6 +6,7 @@ import (
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
+	"endorsed/normalize"
 )
 
 // labelFilter is the input of where's externalLabels and authorLabels.
@@ -27,7 +28,7 @@ func (b *Builder) defineLabels() {
 		if l.Exp == 0 {
 			return engine.Null
 		}
-		return engine.String(Timestamp(l.Exp))
+		return engine.String(normalize.Timestamp(l.Exp))
 	})
 	label.Get("ver: Int", "Always null: the version is not kept.", func(record.Label) engine.Value { return engine.Null })
 
@@ -85,7 +86,7 @@ func (r *whereReader) labelTests(onAuthor bool, where engine.Args) (parts []inde
 			continue
 		}
 		predicate := where.Object(kind)
-		test := &index.LabelTest{OnAuthor: onAuthor, None: kind == "none", Ended: takesEnded(predicate)}
+		test := &index.LabelTest{OnAuthor: onAuthor, Ended: takesEnded(predicate)}
 		test.Source, err = r.tests("", input{}, predicate.Object("src"))
 		if err != nil {
 			return nil, err
@@ -94,7 +95,7 @@ func (r *whereReader) labelTests(onAuthor bool, where engine.Args) (parts []inde
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, index.Condition{Label: test})
+		parts = append(parts, index.Condition{Label: test, Not: kind == "none"})
 	}
 	return parts, nil
 }

@@ -82,7 +82,7 @@ func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listsEveryCollection := regexp.MustCompile(`union IndexedRecord|type Subscription`)
+	listsEveryCollection := regexp.MustCompile(`union IndexedRecord|type Subscription|type Linked`)
 	builtIn, _ := printSchema(nodetest.Catalog())
 	for _, definition := range strings.Split(builtIn, "\n\n")[1:] { // the first is Query
 		if !strings.Contains(extended, definition) && !listsEveryCollection.MatchString(definition) {

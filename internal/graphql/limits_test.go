@@ -116,7 +116,7 @@ func TestContainsTakesATextOfAnyLength(t *testing.T) {
 // spending gives fields that use up so much of an operation's allowance in no time,
 // so that even a slow machine reaches its end before the time limit.
 func spending(cost int) string {
-	return repeat(cost, `spent%d: _backlinks(target: "did:web:nobody.example") { edges { cursor } }`)
+	return repeat(cost, `spent%d: appBskyActorProfile { totalCount }`)
 }
 
 // leavingLittle gives fields that leave 30,000 rows of an operation's allowance, of which a list takes 5,000.

@@ -1,7 +1,7 @@
 package graphql
 
 import (
-	"cmp"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
@@ -19,10 +19,10 @@ var byAuthors = engine.Declare("authors: [String!]", "Written by any of these DI
 // defineListing defines a collection's connection and its arguments.
 func (b *Builder) defineListing(c *Collection, props []property) {
 	c.connection = b.typeNames.claim(c.name+"Connection", "")
-	b.defineRecordConnection(c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name)
+	b.defineRecordConnection(c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name, engine.Of[index.Entry])
 	b.defineWhere(c, props)
-	c.arguments = append(pagingArguments("20"), []engine.Declaration{
-		engine.Declare("where: "+c.where.name, "Conditions that every record must meet."),
+	c.arguments = append(listArguments("20"), []engine.Declaration{
+		c.whereArgument(),
 		byAuthors,
 		engine.Declare("labels: [String!]", "Has any of these labels."),
 		engine.Declare("excludeLabels: [String!]", "Has none of these labels."),
@@ -64,15 +64,21 @@ func (b *Builder) defineSorts(c *Collection, props []property) string {
 	return name
 }
 
-// list answers a connection field, within any conditions that its parent sets.
-func (c *Collection) list(call *engine.Call, within ...index.Condition) engine.Value {
-	q, errQuery := c.query(call.Args)
-	paging, errPaging := readPaging(call, q.Order, c.holds)
-	if err := cmp.Or(errQuery, errPaging); err != nil {
-		return engine.Fail(err)
+func (c *Collection) whereArgument() engine.Declaration {
+	return engine.Declare("where: "+c.where.name, "Conditions that every record must meet.")
+}
+
+// compile charges for a list of the collection, and reads its arguments. Its parent may set a path to point by, and more conditions.
+func (c *Collection) compile(call *engine.Call, path string, within ...index.Condition) (list, error) {
+	q, err := c.query(call.Args)
+	if err != nil {
+		return list{}, err
 	}
-	q.Where.All = append(q.Where.All, within...)
-	return paging.answer(call, q, func(q index.Query) (index.Page, error) { return Snapshot(call).Query(call.Context, q) })
+	if !call.Spend(ListCost) {
+		return list{}, index.ErrRefused
+	}
+	q.Path, q.Where.All = path, append(q.Where.All, within...)
+	return compileList(call, q, c.holds)
 }
 
 func readAuthors(args engine.Args) ([]string, error) {
@@ -85,7 +91,7 @@ func readAuthors(args engine.Args) ([]string, error) {
 
 func (c *Collection) query(args engine.Args) (q index.Query, err error) {
 	q = index.Query{
-		Collection: c.NSID, Search: args.Text("search"),
+		Collections: []syntax.NSID{c.NSID}, Search: args.Text("search"),
 		Labels: args.Texts("labels"), ExcludeLabels: args.Texts("excludeLabels"),
 		AuthorLabels: args.Texts("authorLabels"), ExcludeAuthorLabels: args.Texts("excludeAuthorLabels"),
 		Order: index.Order{Field: c.sorts[args.Text("sortBy")], Ascending: args.Text("sortDirection") == "ASC"},

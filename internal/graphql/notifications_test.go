@@ -9,11 +9,11 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/app"
-	"endorsed/internal/graphql"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
+	"endorsed/normalize"
 )
 
 const queryMethod, markSeenMethod syntax.NSID = "com.hypergoat.notification.query", "com.hypergoat.notification.markSeen"
@@ -66,7 +66,7 @@ func TestNotifications(t *testing.T) {
 	r.as(ana, "See", vars{"at": "2999-01-01T00:00:00Z"}).has("updateNotificationsSeen", `true`)
 	r.as(ana, "List", nil).has("unread.count", `0`)
 	if mark := r.Mark(record.Seen(syntax.DID(ana))); mark > time.Now().UnixMicro() {
-		t.Errorf("the mark is in the future: %s", graphql.Timestamp(mark))
+		t.Errorf("the mark is in the future: %s", normalize.Timestamp(mark))
 	}
 }
 

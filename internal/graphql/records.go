@@ -5,6 +5,8 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/lexicon"
@@ -52,8 +54,10 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 		for _, p := range props {
 			b.addProperty(c, p)
 		}
+		addResolved(b, c.object, props, c.own, c.valueOf)
 		b.defineListing(c, props)
 		b.addRoots(c)
+		b.addJoins(c)
 	}
 }
 
@@ -65,6 +69,19 @@ func (b *Builder) addProperty(c *Collection, p property) {
 	typeName, read := b.valueType(cmp.Or(c.retyped[p.Name], p.Type), c.name+pascal(p.Name))
 	column, _ := c.Nested(p.Name)
 	c.object.Field(p.signature(typeName), p.description(), read.atTop(column))
+}
+
+// valueOf reads a property that is a string or an array.
+func (c *Collection) valueOf(p property) func(index.Entry) gjson.Result {
+	nested, _ := c.Nested(p.Name)
+	column := max(nested, c.Column(p.Name))
+	return func(e index.Entry) gjson.Result {
+		text, present := e.Value(column)
+		if present && nested < 0 {
+			return gjson.Result{Type: gjson.String, Str: text}
+		}
+		return gjson.Parse(text)
+	}
 }
 
 // Scalar reads a top-level scalar.
@@ -85,7 +102,7 @@ func (c *Collection) Scalar(name string, kind lexicon.Kind) func(index.Entry) en
 func (b *Builder) addRoots(c *Collection) {
 	c.root = b.rootNames.claim(strings.ToLower(c.name[:1])+c.name[1:], "Records")
 	b.Root(c.root+": "+c.connection, "The records of "+string(c.NSID)+".", func(call *engine.Call) engine.Value {
-		return c.list(call)
+		return answer(c.compile(call, ""))
 	}, c.arguments...)
 	byURI := b.rootNames.claim(c.root+"ByUri", "")
 	b.Root(byURI+": "+c.name, "One record of "+string(c.NSID)+", or null if none is served.", func(call *engine.Call) engine.Value {
@@ -93,5 +110,5 @@ func (b *Builder) addRoots(c *Collection) {
 			return engine.Of(e)
 		}
 		return engine.Null
-	}, engine.Declare("uri: String!", "The record's AT URI."))
+	}, engine.Declare("uri: String!", "The record's AT URI, with its author's DID or verified handle."))
 }

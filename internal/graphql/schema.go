@@ -20,6 +20,8 @@ type Builder struct {
 	Earlier bool
 
 	query                      engine.Object[root]
+	issuer                     engine.Object[*index.Profile]
+	linked                     engine.Object[linked]
 	typeNames, rootNames       namespace
 	propertyNames, commonNames namespace
 	// names has the objects within records, and defined those that are built.
@@ -52,7 +54,9 @@ func recordSchema(catalog *index.Catalog, extensions []Extension, earlier bool) 
 	b.defineIdentity()
 	b.defineAuthor()
 	b.defineLabels()
+	b.defineGroups()
 	b.defineBacklinks()
+	b.defineLinked()
 	for _, extension := range extensions {
 		if extension.Fields != nil {
 			extension.Fields(b)

@@ -2,7 +2,11 @@ package graphql
 
 import (
 	"cmp"
-	"time"
+	"net/url"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/tidwall/gjson"
 
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/lexicon"
@@ -16,6 +20,16 @@ func (b *Builder) defineScalars() {
 	blob.Get("ref: String!", "The bare CID.", reader(readScalar).in("ref"))
 	blob.Get("mimeType: String!", "Its media type, such as image/png.", reader(readScalar).in("mimeType"))
 	blob.Get("size: Int64!", "Its length in bytes.", reader(readScalar).in("size"))
+	blob.Get("url: String", "Its address on its author's PDS, once that is known.", blobURL)
+}
+
+func blobURL(blob part) engine.Value {
+	author, _ := blob.of.Snapshot().Actor(syntax.DID(blob.of.DID()))
+	if author.PDS == "" {
+		return engine.Null
+	}
+	did := strings.ReplaceAll(string(author.DID), "%", "%25") // all else in a DID may stand in a query
+	return engine.String(strings.TrimSuffix(author.PDS, "/") + "/xrpc/com.atproto.sync.getBlob?did=" + did + "&cid=" + url.QueryEscape(blob.get("ref").Str))
 }
 
 // nameObjects names the defined objects within some collections, ahead of the unions
@@ -94,10 +108,15 @@ func (b *Builder) addProperties(object engine.Object[part], t *lexicon.Type) {
 		own[joinField] = true
 		b.addJoin(object)
 	}
-	for _, p := range properties(t, own) {
+	props := properties(t, own)
+	for _, p := range props {
 		typeName, read := b.valueType(p.Type, b.names[t]+pascal(p.Name))
 		object.Get(p.signature(typeName), p.description(), read.in(p.Name))
 	}
+	addResolved(b, object, props, own, func(p property) func(part) gjson.Result {
+		path := gjson.Escape(p.Name)
+		return func(object part) gjson.Result { return object.get(path) }
+	})
 	if len(t.Fields) == 0 {
 		for _, name := range []string{"_empty", "empty"} { // the second is hyperindex's
 			object.Get(name+": Boolean", "Always null: GraphQL allows no type without a field.", func(part) engine.Value { return engine.Null })
@@ -115,9 +134,4 @@ func (b *Builder) unionType(t *lexicon.Type, place string) (string, reader) {
 	}
 	b.Union(name, describeType(t, "The forms that one value may take. Select from them with fragments."), members)
 	return name, func(object part) engine.Value { return engine.Member(byID[object.memberID()], object) }
-}
-
-// Timestamp has a fixed width, so that it sorts as text.
-func Timestamp(micros int64) string {
-	return time.UnixMicro(micros).UTC().Format("2006-01-02T15:04:05.000000Z")
 }

@@ -4,17 +4,22 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 )
 
 const (
-	maxWhereDepth = 3 // of _and and _or within each other
+	maxWhereDepth = 3 // of _and, _or and _not within each other
 	maxConditions = 20
 )
 
 // The filters by label.
 const onRecord, onAuthor = "externalLabels", "authorLabels"
+
+// noItem is the opposite of index.AnyItem.
+const noItem = "none"
 
 // A whereReader turns one where argument into a condition.
 type whereReader struct {
@@ -24,7 +29,7 @@ type whereReader struct {
 
 func (r *whereReader) read(where engine.Args, depth int) (c index.Condition, err error) {
 	if depth > maxWhereDepth {
-		return c, engine.Errorf(FilterTooLarge, "_and and _or nest at most %d deep", maxWhereDepth)
+		return c, engine.Errorf(FilterTooLarge, "_and, _or and _not nest at most %d deep", maxWhereDepth)
 	}
 	before := r.conditions
 	for _, name := range slices.Sorted(maps.Keys(where)) {
@@ -34,6 +39,8 @@ func (r *whereReader) read(where engine.Args, depth int) (c index.Condition, err
 			parts, err = r.branches(where.Objects(name), depth)
 		case name == "_or":
 			c.Any, err = r.branches(where.Objects(name), depth)
+		case name == "_not":
+			parts, err = r.negation(where.Object(name), depth)
 		case field.name == labelFilter:
 			parts, err = r.labelTests(field.indexed == onAuthor, where.Object(name))
 		default:
@@ -66,6 +73,23 @@ func (r *whereReader) branches(list []engine.Args, depth int) (parts []index.Con
 	return parts, nil
 }
 
+// negation is no condition if it has none, as when its operands are null.
+func (r *whereReader) negation(where engine.Args, depth int) ([]index.Condition, error) {
+	if where == nil {
+		return nil, nil
+	}
+	c, err := r.read(where, depth+1)
+	if isEmpty(c) {
+		return nil, err
+	}
+	c.Not = true
+	return []index.Condition{c}, err
+}
+
+func isEmpty(c index.Condition) bool {
+	return c.Field == "" && c.Label == nil && c.Any == nil && !slices.ContainsFunc(c.All, func(part index.Condition) bool { return !isEmpty(part) })
+}
+
 // tests reads what an input asks of the value at a field. All must hold. The zero input has only operators.
 func (r *whereReader) tests(field string, of input, args engine.Args) (parts []index.Condition, err error) {
 	for _, name := range slices.Sorted(maps.Keys(args)) {
@@ -73,8 +97,10 @@ func (r *whereReader) tests(field string, of input, args engine.Args) (parts []i
 		switch inner, isProperty := of.fields[name]; {
 		case isProperty:
 			more, err = r.tests(field+inner.indexed, inner.input, args.Object(name))
-		case index.Op(name) == index.AnyItem:
-			more, err = r.anyItem(field, *of.items, args.Object(name))
+		case index.Op(name) == index.AnyItem || name == noItem:
+			more, err = r.anyItem(field, *of.items, args.Object(name), name == noItem)
+		case index.Op(name) == index.LinkedFrom:
+			more, err = r.linkedFrom(field+of.pointer, args.Object(name))
 		default:
 			more, err = r.comparison(field, index.Op(name), operands(args, name))
 		}
@@ -87,12 +113,22 @@ func (r *whereReader) tests(field string, of input, args engine.Args) (parts []i
 }
 
 // anyItem is no condition if it asks nothing of the item.
-func (r *whereReader) anyItem(field string, items input, args engine.Args) ([]index.Condition, error) {
+func (r *whereReader) anyItem(field string, items input, args engine.Args, not bool) ([]index.Condition, error) {
 	item, err := r.tests("", items, args)
 	if item == nil {
 		return nil, err
 	}
-	return []index.Condition{{Field: field, Op: index.AnyItem, Item: item}}, nil
+	return []index.Condition{{Field: field, Op: index.AnyItem, Item: item, Not: not}}, nil
+}
+
+func (r *whereReader) linkedFrom(field string, args engine.Args) ([]index.Condition, error) {
+	if args == nil {
+		return nil, nil
+	}
+	r.conditions++
+	authors, err := readAuthors(args)
+	links := &index.Links{Collection: syntax.NSID(args.Text("collection")), Path: args.Text("path"), Authors: authors}
+	return []index.Condition{{Field: field, Op: index.LinkedFrom, Links: links}}, err
 }
 
 // operands keeps a list that is given for one value whole, so that it is refused. The

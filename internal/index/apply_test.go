@@ -55,8 +55,8 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 	say := func(values ...any) { lines = append(lines, fmt.Sprintln(values...)) }
 	for nsid, count := range x.Counts() {
 		for i, q := range []index.Query{{}, {Labels: []string{"draft"}}, {AuthorLabels: []string{"draft"}}} {
-			q.Collection, q.First = nsid, count
-			page, err := s.Query(t.Context(), q)
+			q.Collections, q.First = Only(nsid), count
+			page, err := Ask(t.Context(), s, q)
 			testkit.Must(t, err)
 			for place, e := range page.Entries {
 				say(i, place, e.URI(), e.CID(), e.Has("stands"), e.Has("ofEndorsement"), e.Has("ofOtherBadge"), e.Has("ofOrganization"), e.Has("ofPerson"))

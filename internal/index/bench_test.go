@@ -21,7 +21,7 @@ func BenchmarkLopsided(b *testing.B) {
 	)
 	count := func(nsid syntax.NSID, c index.Condition) func(*index.Snapshot) {
 		return func(s *index.Snapshot) {
-			if page, err := s.Query(b.Context(), index.Query{Collection: nsid, Where: c}); err != nil || page.Total == 0 {
+			if page, err := Ask(b.Context(), s, index.Query{Collections: Only(nsid), Where: c}); err != nil || page.Total == 0 {
 				b.Fatal(page, err)
 			}
 		}

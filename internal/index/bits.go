@@ -3,6 +3,7 @@ package index
 import (
 	"iter"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/bits-and-blooms/bitset"
@@ -25,6 +26,18 @@ func (t *Table) all() *bitset.BitSet {
 	set := t.none()
 	copy(set.Words(), t.flag(shown).Words())
 	return set
+}
+
+// borrow is none for a set that its user does not release. A metered snapshot takes back the first
+// few megabytes with its own release. Any other is not kept, and should soon be left to the garbage collector.
+func (t *Table) borrow() (set *bitset.BitSet, kept bool) {
+	const mostSlots = 8 * (4 << 20)
+	s, set := t.snapshot, t.none()
+	if s.meter == nil || s.borrowedSlots >= mostSlots {
+		return set, s.meter == nil
+	}
+	s.borrowed, s.borrowedSlots = append(s.borrowed, set), s.borrowedSlots+int(t.size())
+	return set, true
 }
 
 // invert turns a set from none into the slots that it lacks.
@@ -67,21 +80,101 @@ func (t *Table) addUnder(set *bitset.BitSet, in space, texts []string) {
 	}
 }
 
-// each yields the entries of a set, from the last slot back. It may be cleared meanwhile.
+// each yields the entries of a set, from the last slot back.
 func (t *Table) each(set *bitset.BitSet) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		words := set.Words()
-		for i := min(len(words), int(t.size()/64)) - 1; i >= 0; i-- {
-			if words[i] == 0 {
-				continue
-			}
-			p := t.partOf(uint32(i * 64))
-			for word := words[i]; word != 0; {
-				bit := bits.Len64(word) - 1
-				word &^= 1 << bit
-				if !yield(t.entry(p, uint32(i*64+bit)-p.base)) {
-					return
-				}
+		t.whole(set).entries(func(_ uint, e Entry) bool { return yield(e) })
+	}
+}
+
+// A subset is some records of a table, which a query narrows. It has a bit for each slot of the table, so that
+// a filter takes 64 records at a step. If it began with only a few, it has a bit for each of those instead.
+type subset struct {
+	table *Table
+	run   *run // if it is a selection's
+	bits  *bitset.BitSet
+	slots []uint32 // that the bits stand for, if they are few
+}
+
+func (t *Table) whole(bits *bitset.BitSet) subset { return subset{table: t, bits: bits} }
+
+// fewest is the number of records from which it is quicker to have a bit for each slot.
+func (t *Table) fewest() int { return 8 + int(t.size()/1024) }
+
+// few takes slots in rising order, in a slice that is not nil.
+func (r *run) few(slots []uint32) subset {
+	return subset{r.Table, r, bitset.New(uint(len(slots))).SetAll(), slots}
+}
+
+// listing is the records that a collection's lists show.
+func (t *Table) listing() source {
+	if t.rules.Listed != "" {
+		return source{t, t.flag(shown), t.flag(t.rules.Listed)}
+	}
+	return source{table: t, among: t.flag(shown)}
+}
+
+// addListed fills an empty set with those.
+func (t *Table) addListed(set *bitset.BitSet) {
+	listed := t.listing()
+	copy(set.Words(), listed.among.Words())
+	if listed.also != nil {
+		set.InPlaceIntersection(listed.also)
+	}
+}
+
+func (r *run) listed() subset {
+	bits, _ := r.borrow()
+	r.addListed(bits)
+	return subset{table: r.Table, run: r, bits: bits}
+}
+
+func (s subset) count() int { return int(s.bits.Count()) }
+
+// clone returns a subset whose bits should be released.
+func (s subset) clone() subset {
+	bits := spareSets.Get().(*bitset.BitSet)
+	bits.SetBitsetFrom(append(bits.Words()[:0], s.bits.Words()...))
+	s.bits = bits
+	return s
+}
+
+func (s subset) intersect(slots *bitset.BitSet) {
+	if s.slots == nil {
+		s.bits.InPlaceIntersection(slots)
+	}
+	for bit, slot := range s.slots {
+		if !slots.Test(uint(slot)) {
+			s.bits.Clear(uint(bit))
+		}
+	}
+}
+
+func (s subset) place(bit uint) (p *part, doc uint32) {
+	slot := uint32(bit)
+	if s.slots != nil {
+		slot = s.slots[bit]
+	}
+	p = s.table.partOf(slot)
+	return p, slot - p.base
+}
+
+func (s subset) entryAt(bit uint) Entry { return s.table.entry(s.place(bit)) }
+
+// sortAt is a record's rank, so it reads no row, where each might be a page of the disk.
+func (s subset) sortAt(bit uint) int64 {
+	p, doc := s.place(bit)
+	return p.Rank(doc)
+}
+
+// entries yields the records with their bits, from the last back. Those may be cleared meanwhile.
+func (s subset) entries(yield func(uint, Entry) bool) {
+	for i, word := range slices.Backward(s.bits.Words()) {
+		for word != 0 {
+			last := bits.Len64(word) - 1
+			word &^= 1 << last
+			if bit := uint(i*64 + last); !yield(bit, s.entryAt(bit)) {
+				return
 			}
 		}
 	}

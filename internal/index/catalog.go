@@ -1,6 +1,7 @@
 package index
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -63,6 +64,14 @@ func (c *Catalog) Get(nsid syntax.NSID) *record.Collection {
 		return c.All[place]
 	}
 	return nil
+}
+
+// find is Get for a name from a client.
+func (c *Catalog) find(nsid syntax.NSID) (*record.Collection, error) {
+	if collection := c.Get(nsid); collection != nil {
+		return collection, nil
+	}
+	return nil, fmt.Errorf("collection %.100q is not indexed", nsid)
 }
 
 // Remains is record.Collection.Remains. A record that is not indexed has none.

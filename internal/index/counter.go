@@ -128,26 +128,26 @@ func (c Counted) Len(list List, owner string) int {
 	return t.count(t.key(list.space(), owner), slots)
 }
 
-// A Selection is some of a counter's rows. It is safe for concurrent use.
-type Selection struct {
+// CountedRows are some of a counter's rows. They are safe for concurrent use.
+type CountedRows struct {
 	table *Table
 	slots *bitset.BitSet // nil for none
 }
 
 // Select selects the rows on some owners' lists.
-func (c Counted) Select(list List, owners []string) Selection {
+func (c Counted) Select(list List, owners []string) CountedRows {
 	t := c.table
 	if len(owners) == 0 || !t.snapshot.allows(len(owners)) {
-		return Selection{}
+		return CountedRows{}
 	}
 	slots := t.none()
 	t.addUnder(slots, list.space(), owners)
 	slots.InPlaceIntersection(t.flag(held))
-	return Selection{t, slots}
+	return CountedRows{t, slots}
 }
 
 // Len counts the selected rows on one owner's list, which has size rows in all.
-func (s Selection) Len(list List, owner string, size int) int {
+func (s CountedRows) Len(list List, owner string, size int) int {
 	if s.slots == nil || !s.table.snapshot.allows(size/slotsPerRow) {
 		return 0
 	}

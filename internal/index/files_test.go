@@ -92,7 +92,7 @@ func TestAReaderWaitsForNoCommitEvenWhenALabelLapses(t *testing.T) {
 	x.Apply(nil, x.Stage([]index.Put{x.Prepare(row), {Row: label}}), index.Step{})
 	var counts []int
 	count := func() {
-		page, err := nodetest.Hold(t, x).Query(t.Context(), index.Query{Collection: Fund, Labels: []string{"draft"}})
+		page, err := Ask(t.Context(), nodetest.Hold(t, x), index.Query{Collections: Only(Fund), Labels: []string{"draft"}})
 		testkit.Must(t, err)
 		counts = append(counts, page.Total)
 	}
@@ -112,19 +112,22 @@ func deepAnswers(t *testing.T, x *index.Index) []string {
 	say := func(values ...any) { lines = append(lines, fmt.Sprintln(values...)) }
 	s := x.Acquire()
 	defer s.Release()
+	all, err := s.Select(t.Context(), index.Query{Collections: x.Catalog.Streamed()})
+	testkit.Must(t, err)
 	for e := range s.ByKey(x.Catalog.All, "") {
 		resolved, err := s.Resolve(e.URI(), "")
 		say(e.Header(), e.AsWritten(), e.Text("title"), s.Labels(e, true), resolved.Reason, resolved.Ends, err, s.HasChildren(e.URI()))
-		links := index.Backlinks{Snapshot: s, Collections: x.Catalog.All, Target: e.URI()}
-		say(links.Count(), links.CountAuthors())
+		links := all.PointingAt(e.URI())
+		say(links.Count())
+		say(links.CountAuthors())
 	}
 	for _, q := range []index.Query{
 		{Search: "forest"}, {Order: index.Order{Field: "title"}}, {Where: Where("title", index.Contains, "river")},
 		{Where: Where("contributor", index.Equal, Alder)}, {Authors: []string{Alder, Birch}},
 		{Where: index.Condition{Field: ".contributors", Op: index.AnyItem, Item: []index.Condition{Where(".contributorIdentity", index.IsNull, "false")}}},
 	} {
-		q.Collection, q.First = Activity, 50
-		page, err := s.Query(t.Context(), q)
+		q.Collections, q.First = Only(Activity), 50
+		page, err := Ask(t.Context(), s, q)
 		testkit.Must(t, err)
 		for _, e := range page.Entries {
 			say(page.Total, e.URI(), e.Cursor(q.Order))

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/bits-and-blooms/bitset"
@@ -9,79 +10,62 @@ import (
 	"endorsed/internal/record"
 )
 
-func (r *run) narrowByLabels(set *bitset.BitSet, include, exclude []string, itself, byAccount bool) {
-	if len(include) > 0 {
-		intersect(set, r.labelled(include, itself, byAccount))
+// labelFilter compiles the query's lists of labels.
+func (r *run) labelFilter() (f filter) {
+	q := &r.plan.Query
+	if len(q.Labels) > 0 {
+		f = append(f, r.labelled(q.Labels, true, r.rules.AccountLabels)...)
 	}
-	if len(exclude) > 0 {
-		excluded := r.labelled(exclude, itself, byAccount)
-		set.InPlaceDifference(excluded)
-		release(excluded)
+	if len(q.ExcludeLabels) > 0 {
+		// The labels that authors give their own records can only leave those out, or anyone could claim a labeler's praise.
+		own := r.lookedUp(r.postedUnder(r.snapshot.seed.space(string(record.SelfLabel)), q.ExcludeLabels))
+		f = append(f, noneOf(r.labelled(q.ExcludeLabels, true, r.rules.AccountLabels), own)...)
 	}
+	if len(q.AuthorLabels) > 0 {
+		f = append(f, r.labelled(q.AuthorLabels, false, true)...)
+	}
+	if len(q.ExcludeAuthorLabels) > 0 {
+		f = append(f, noneOf(r.labelled(q.ExcludeAuthorLabels, false, true))...)
+	}
+	return f
 }
 
-// excludeSelfLabelled heeds the labels that authors gave their own records. Those can only
-// leave a record out, or anyone could claim a labeler's praise.
-func (r *run) excludeSelfLabelled(set *bitset.BitSet, values []string) {
-	if len(values) == 0 {
-		return
-	}
-	excluded := r.none()
-	defer release(excluded)
-	for _, value := range values {
-		r.addPosted(excluded, r.linkKey(record.SelfLabel, value))
-	}
-	set.InPlaceDifference(excluded)
-}
-
-// labelled returns the slots that any labeler has given any of some values, itself or by its account.
-func (r *run) labelled(values []string, itself, byAccount bool) *bitset.BitSet {
-	set := r.none()
-	for _, src := range r.labelers {
-		for _, value := range values {
-			if itself {
-				set.InPlaceUnion(r.flag(labelFlag(false, src, value)))
-			}
-			if byAccount {
-				set.InPlaceUnion(r.flag(labelFlag(true, src, value)))
+// labelled keeps the records that any labeler has given any of some values, itself or by its account.
+func (r *run) labelled(values []string, itself, byAccount bool) filter {
+	return r.lookedUp(func(found *bitset.BitSet) {
+		for _, src := range r.snapshot.index.labelers {
+			for _, value := range values {
+				if itself {
+					found.InPlaceUnion(r.flag(labelFlag(false, src, value)))
+				}
+				if byAccount {
+					found.InPlaceUnion(r.flag(labelFlag(true, src, value)))
+				}
 			}
 		}
-	}
-	return set
+	})
 }
 
 // A LabelTest asks for a label on a record, or on its author.
 type LabelTest struct {
 	OnAuthor bool
-	// None asks that there is no such label.
-	None bool
 	// Ended also takes a labeler's newest word if that is a negation or has expired.
 	Ended bool
 	// Source and Value have the comparisons that the one label must satisfy. They need no Field.
 	Source, Value []Condition
 }
 
-func (r *run) addLabelled(found *bitset.BitSet, test LabelTest) error {
-	isSource, err := matchAll(test.Source)
-	if err != nil {
-		return err
-	}
-	isValue, err := matchAll(test.Value)
-	if err != nil {
-		return err
-	}
+func (r *run) compileLabel(test LabelTest) (filter, error) {
+	isSource, errSource := r.matchAll(test.Source)
+	isValue, errValue := r.matchAll(test.Value)
 	matches := func(src, value string) bool {
-		return slices.Contains(r.labelers, syntax.DID(src)) && isSource(src) && isValue(value)
+		return slices.Contains(r.snapshot.index.labelers, syntax.DID(src)) && isSource(src) && isValue(value)
 	}
+	add := r.addByLabelFlags
 	if test.Ended {
-		err = r.addByLabelRows(found, test.OnAuthor, matches)
-	} else {
-		r.addByLabelFlags(found, test.OnAuthor, matches)
+		add = r.addByLabelRows
 	}
-	if test.None {
-		r.invert(found)
-	}
-	return err
+	return r.lookedUp(func(found *bitset.BitSet) { add(found, test.OnAuthor, matches) }), cmp.Or(errSource, errValue)
 }
 
 func (r *run) addByLabelFlags(found *bitset.BitSet, onAuthor bool, matches func(src, value string) bool) {
@@ -93,9 +77,9 @@ func (r *run) addByLabelFlags(found *bitset.BitSet, onAuthor bool, matches func(
 }
 
 // addByLabelRows visits every label, since only those in force are flags.
-func (r *run) addByLabelRows(found *bitset.BitSet, onAuthor bool, matches func(src, value string) bool) error {
+func (r *run) addByLabelRows(found *bitset.BitSet, onAuthor bool, matches func(src, value string) bool) {
 	labels := &r.snapshot.tables[labelTable]
-	return r.scan(labels, labels.flag(held), func(row Entry) {
+	r.plan.scan(labels.whole(labels.flag(held)), func(_ uint, row Entry) {
 		switch l := row.label(); {
 		case !matches(string(l.Src), l.Val):
 		case onAuthor:
@@ -107,19 +91,16 @@ func (r *run) addByLabelRows(found *bitset.BitSet, onAuthor bool, matches func(s
 }
 
 // matchAll makes one test of some comparisons of a text that is never absent.
-func matchAll(comparisons []Condition) (func(string) bool, error) {
-	var tests []func(string) bool
+func (r *run) matchAll(comparisons []Condition) (func(string) bool, error) {
+	var tests []func(string, bool) bool
 	for _, c := range comparisons {
-		test, err := matchText(c.Op, c.Values)
-		if c.Op == IsNull {
-			test, err = func(string) bool { return c.Values[0] != "true" }, nil
-		}
+		test, err := r.comparison(nil, c)
 		if err != nil {
 			return nil, err
 		}
 		tests = append(tests, test)
 	}
 	return func(text string) bool {
-		return !slices.ContainsFunc(tests, func(test func(string) bool) bool { return !test(text) })
+		return !slices.ContainsFunc(tests, func(test func(string, bool) bool) bool { return !test(text, true) })
 	}, nil
 }

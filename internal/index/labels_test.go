@@ -76,15 +76,15 @@ func TestOnlyLabelsInForceCount(t *testing.T) {
 		}
 		Same(t, "the record's labels", values, want)
 		for _, value := range []string{"account", "brief", "expired", "negated", "strange", "tied"} {
-			found := w.List(index.Query{Collection: Activity, Labels: []string{value}})
+			found := w.List(index.Query{Collections: Only(Activity), Labels: []string{value}})
 			Same(t, "found by "+value, len(found) == 1, slices.Contains(want, value))
 		}
 		w.Pass(time.Minute)
 	}
 	account := []string{"account"}
-	w.Lists(index.Query{Collection: Activity, AuthorLabels: account}, cert)
-	w.Lists(index.Query{Collection: Activity, AuthorLabels: account, ExcludeAuthorLabels: account})
-	w.Lists(index.Query{Collection: Organization, Labels: account}, org)
+	w.Lists(index.Query{Collections: Only(Activity), AuthorLabels: account}, cert)
+	w.Lists(index.Query{Collections: Only(Activity), AuthorLabels: account, ExcludeAuthorLabels: account})
+	w.Lists(index.Query{Collections: Only(Organization), Labels: account}, org)
 }
 
 func TestCachedLabelsLapseAndFollowTheLabelersOfTheDay(t *testing.T) {
@@ -98,7 +98,7 @@ func TestCachedLabelsLapseAndFollowTheLabelersOfTheDay(t *testing.T) {
 		record.Label{Src: strangeLabeler, URI: Alder, Val: "draft", Exp: minute(2)},
 	)
 	w.Flush()
-	drafts, byAccount := index.Query{Collection: Activity, Labels: []string{"draft"}}, index.Query{Collection: Activity, AuthorLabels: []string{"draft"}}
+	drafts, byAccount := index.Query{Collections: Only(Activity), Labels: []string{"draft"}}, index.Query{Collections: Only(Activity), AuthorLabels: []string{"draft"}}
 	w.Lists(drafts, first)
 
 	w.Pass(time.Minute)
@@ -129,7 +129,7 @@ func TestALabelOnOneVersionEndsWithItUnlessItIsAnOrder(t *testing.T) {
 		Same(t, "the record's labels", values(w.Snapshot().Labels(w.Snapshot().Served(first.URI), false)), want)
 		Same(t, "those that have ended too", len(w.Snapshot().Labels(w.Snapshot().Served(first.URI), true)), 3)
 		for _, value := range []string{"!warn", "any-version", "high-quality"} {
-			found := w.List(index.Query{Collection: Activity, Labels: []string{value}})
+			found := w.List(index.Query{Collections: Only(Activity), Labels: []string{value}})
 			Same(t, "found by "+value, len(found) == 1, slices.Contains(want, value))
 		}
 	}
@@ -155,8 +155,8 @@ func TestASelfLabelCanOnlyLeaveItsRecordOut(t *testing.T) {
 	}})
 	plain := w.Put(Alder, Activity, "2", Object{"title": "labels", "labels": "graphic-media"})
 	w.Flush()
-	w.Lists(index.Query{Collection: Activity, ExcludeLabels: []string{"graphic-media"}}, plain)
-	w.Lists(index.Query{Collection: Activity, ExcludeLabels: []string{"draft"}}, labelled, plain)
-	w.Lists(index.Query{Collection: Activity, Labels: []string{"high-quality"}})
+	w.Lists(index.Query{Collections: Only(Activity), ExcludeLabels: []string{"graphic-media"}}, plain)
+	w.Lists(index.Query{Collections: Only(Activity), ExcludeLabels: []string{"draft"}}, labelled, plain)
+	w.Lists(index.Query{Collections: Only(Activity), Labels: []string{"high-quality"}})
 	Same(t, "its labels", len(w.Snapshot().Labels(w.Snapshot().Served(labelled.URI), true)), 0)
 }

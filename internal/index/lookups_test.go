@@ -29,7 +29,7 @@ func TestShortAndLongValuesAreFoundAlike(t *testing.T) {
 		if c.Op == index.In || c.Op == index.InFold {
 			c.Values = Some(w.World, 3, value)
 		}
-		q := index.Query{Collection: Project, Where: c}
+		q := index.Query{Collections: Only(Project), Where: c}
 		Same(t, fmt.Sprint(c), w.List(q), URIsOf(w.scan(q)))
 	}
 }
@@ -54,7 +54,7 @@ func TestTypeaheadAgreesWithAScanAtEveryLength(t *testing.T) {
 	for _, word := range slices.Concat(names, handles) {
 		for end := range word + "s " {
 			prefix := (word + "s")[:end]
-			w.Lists(index.Query{Collection: Profile, Search: prefix}, slices.DeleteFunc(w.All(Profile), func(d *Doc) bool {
+			w.Lists(index.Query{Collections: Only(Profile), Search: prefix}, slices.DeleteFunc(w.All(Profile), func(d *Doc) bool {
 				return !slices.ContainsFunc(wordsOf[d], func(has string) bool { return strings.HasPrefix(has, prefix) })
 			})...)
 		}

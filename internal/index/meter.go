@@ -20,14 +20,23 @@ var ErrRefused = errors.New("the query would visit too many rows")
 
 // What is read in the time of one row.
 const (
-	slotsPerRow = 16 // of a posting
+	slotsPerRow = 16 // of a posting or a lane
 	bytesPerRow = 256
+	jsonPerRow  = 32 // bytes that are parsed, with a visit to each value
+)
+
+// What is charged for work that reads no row. A row pays for about ten bytes of memory.
+const (
+	lookupRows = 2 // to find a posting
+	keyRows    = 4 // to remember a value
+	pairRows   = 2 // to remember an author within a group
+	keptPerRow = 8 // bytes of a text that is copied
 )
 
 // Metered returns s with a meter. The two are one reader, and only one of them is released.
 func (s *Snapshot) Metered(meter Meter) *Snapshot {
 	metered := s.copyTo(spareSnapshots.Get().(*Snapshot))
-	metered.meter = meter
+	metered.meter, metered.borrowed, metered.borrowedSlots = meter, nil, 0
 	return metered
 }
 

@@ -33,26 +33,31 @@ func (t *Table) isNested(field string) bool {
 	return isPath && (strings.Contains(path, ".") || t.collection.Column(path) < 0)
 }
 
-// tokenLookup serves a comparison with values that all have tokens, even in the items of an array. Else it is nil.
-func (r *run) tokenLookup(c Condition) lookup {
-	for c.Op == AnyItem && len(c.Item) == 1 {
+// leaf returns the comparison that c asks of any item, with its whole path. That is c itself, unless it is AnyItem with one part.
+func (c Condition) leaf() Condition {
+	for c.Op == AnyItem && len(c.Item) == 1 && !c.Item[0].Not {
 		field := c.Field
 		c = c.Item[0]
 		c.Field = field + c.Field
 	}
+	return c
+}
+
+// tokenLookup serves a comparison with values that all have tokens, even in the items of an array. Else it is nil.
+func (r *run) tokenLookup(c Condition) lookup {
+	c = c.leaf()
 	if strings.HasPrefix(c.Field, dotted) || c.Op != In && (c.Op != Equal || len(c.Values) != 1) {
 		return nil
 	}
 	path := pathOfField(c.Field)
 	of := r.typeAt(path)
-	if of == nil || slices.ContainsFunc(c.Values, func(text string) bool { return !record.HasToken(of, text) }) {
+	if of == nil || !record.HasToken(of, "") || slices.ContainsFunc(c.Values, func(text string) bool { return !record.HasToken(of, text) }) {
 		return nil
 	}
-	return func(found *bitset.BitSet) error {
+	return func(found *bitset.BitSet) {
 		for _, text := range c.Values {
 			r.addPosted(found, tokenKey(record.TokenOf(record.Path(path), text)))
 		}
-		return nil
 	}
 }
 
@@ -70,48 +75,42 @@ func (r *run) presenceLookup(c Condition) lookup {
 	if len(c.Values) != 1 || strings.Contains(property, ".") {
 		return nil
 	}
-	return func(found *bitset.BitSet) error {
+	return func(found *bitset.BitSet) {
 		r.addPosted(found, tokenKey(record.TokenOf(record.Present, property)))
 		if c.Values[0] == "true" {
 			r.invert(found)
 		}
-		return nil
 	}
 }
 
-// narrowByNested reads the top-level property of each entry that the lookups within c leave.
-func (r *run) narrowByNested(set *bitset.BitSet, c Condition) error {
+// nestedTest reads a record's top-level property.
+func (r *run) nestedTest(c Condition) (func(Entry) bool, error) {
 	property, _, _ := strings.Cut(c.Field[1:], ".")
-	within := c
-	within.Field = c.Field[1+len(property):]
-	test, err := r.partTest("."+property, within)
-	if err != nil {
-		return err
-	}
-	if err := r.narrowByTokens(set, "", c); err != nil {
-		return err
-	}
+	c.Field = c.Field[1+len(property):]
+	test, err := r.partTest("."+property, c)
 	column, of := r.collection.Nested(property)
 	var scanner jsontree.Scanner
-	return r.keep(r.Table, set, func(e Entry) bool {
+	return func(e Entry) bool {
 		json, _ := e.Value(column)
 		value, _ := scanner.Scan(json)
 		return test(lexicon.Part{Type: of, Value: value})
-	})
+	}, err
 }
 
-// narrowByTokens keeps the entries that have each value which c asks for, if not in one item.
-func (r *run) narrowByTokens(set *bitset.BitSet, array string, c Condition) error {
-	c.Field = array + c.Field
-	if lookUp := r.tokenLookup(c); lookUp != nil {
-		return r.narrowByLookup(set, lookUp)
-	}
+// tokensWithin spares the scan of an array. It keeps the records that have each value which c asks of an item, if not in one item.
+func (r *run) tokensWithin(c Condition) (f filter) {
 	for _, part := range c.Item {
-		if err := r.narrowByTokens(set, c.Field, part); err != nil {
-			return err
+		if part.Not {
+			continue
+		}
+		part.Field = c.Field + part.Field
+		if lookUp := r.tokenLookup(part); lookUp != nil {
+			f = append(f, r.lookedUp(lookUp)...)
+		} else {
+			f = append(f, r.tokensWithin(part)...)
 		}
 	}
-	return nil
+	return f
 }
 
 type partTest func(lexicon.Part) bool
@@ -124,35 +123,25 @@ func (r *run) partTest(field string, c Condition) (partTest, error) {
 		for _, name := range names {
 			value = value.Get(name)
 		}
-		return test(value)
+		return test(value) != c.Not
 	}, err
 }
 
 func (r *run) valueTest(field string, c Condition) (partTest, error) {
-	switch of := r.typeAt(pathOfField(field)); {
-	case c.Op == IsNull && len(c.Values) == 1:
-		return func(value lexicon.Part) bool { return value.Exists() != (c.Values[0] == "true") }, nil
+	of := r.typeAt(pathOfField(field))
+	switch {
 	case c.Op == AnyItem:
 		return r.itemTest(field, c.Item)
-	case (c.Op == Equal || c.Op == In) && of != nil && of.IsScalar():
-		return scalarTest(of, c.Values)
+	case c.Op == IsNull && len(c.Values) == 1:
+		return func(value lexicon.Part) bool { return value.Exists() != (c.Values[0] == "true") }, nil
+	case of == nil || !of.IsScalar():
+		return nil, r.errCannotFilter(field, c.Op)
 	}
-	return nil, fmt.Errorf("%s cannot be filtered by %s with %s", r.collection.NSID, pathOfField(field), c.Op)
-}
-
-func scalarTest(of *lexicon.Type, values []string) (partTest, error) {
-	wanted := make(map[string]bool, len(values))
-	for _, text := range values {
-		canonical, ok := of.Canonical(text)
-		if !ok {
-			return nil, fmt.Errorf("%.60q is not a value of its type", text)
-		}
-		wanted[canonical] = true
+	holds, err := r.comparison(numberOf(of), c)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", pathOfField(field), err)
 	}
-	return func(value lexicon.Part) bool {
-		canonical, ok := of.Canonical(value.Text())
-		return value.Exists() && ok && wanted[canonical]
-	}, nil
+	return func(value lexicon.Part) bool { return holds(value.Text(), value.Exists()) }, nil
 }
 
 func (r *run) itemTest(array string, parts []Condition) (partTest, error) {

@@ -2,12 +2,9 @@ package index
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"math"
 	"strings"
-
-	"github.com/bits-and-blooms/bitset"
 
 	"endorsed/normalize"
 )
@@ -118,43 +115,56 @@ func (e Entry) ownTime() int64 {
 	return e.CreatedAt()
 }
 
-// inOrder returns the entries of a set from the query's cursor on, or nil if its order has no lane.
-func (r *run) inOrder(set *bitset.BitSet) iter.Seq2[int64, Entry] {
+// inOrder returns the entries of a set from the query's cursor on, or nil if there is no lane to walk for them.
+func (p *plan) inOrder(set subset) iter.Seq2[int64, Entry] {
 	key := bySortAt
 	switch {
-	case (r.Order.Field == createdAtField || r.Order.Field == OwnTime) && r.createdAt != nil:
+	case set.slots != nil:
+		return nil
+	case (p.Order.Field == createdAtField || p.Order.Field == OwnTime) && set.table.createdAt != nil:
 		key = byCreatedAt
-	case r.Order.Field != "":
+	case p.Order.Field != "":
 		return nil
 	}
 	return func(yield func(int64, Entry) bool) {
-		lanes := newLanes(r.Order.direction())
-		lanes.open(&source{table: r.Table, among: set}, r.After.moment(), key)
+		lanes := newLanes(p.Order.direction())
+		lanes.open(&source{table: set.table, among: set.bits}, p.After.moment(), key)
 		lanes.all(yield)
 	}
 }
 
-// pageOf takes up to one entry more than the query asks for.
-func (r *run) pageOf(entries []Entry, total int) Page {
-	return Page{Entries: entries[:min(len(entries), r.First)], More: len(entries) > r.First, Total: total}
+// A Page is part of a selection.
+type Page struct {
+	Entries []Entry
+	More    bool
 }
 
-func (r *run) page(set *bitset.BitSet) (Page, error) {
-	total, want := int(set.Count()), r.First+1
-	place, ok := r.placer(r.Order)
-	if !ok {
-		return Page{}, fmt.Errorf("%s cannot be sorted by %q", r.collection.NSID, r.Order.Field)
+// Page returns the records that the query's Order, After and First ask for.
+func (s *Selection) Page() (Page, error) {
+	want := s.First + 1 // to tell whether more follow
+	entries, found := s.shortcut(want)
+	if !found {
+		for _, set := range s.matches() {
+			entries = append(entries, s.firstOf(set, want)...)
+		}
 	}
-	if r.First == 0 {
-		return Page{More: total > 0, Total: total}, nil
+	if len(s.found) > 1 {
+		entries = s.Order.inOneOrder(entries)
 	}
+	return Page{entries[:min(len(entries), s.First)], len(entries) > s.First}, s.failure()
+}
+
+func (s *Selection) firstOf(set subset, want int) []Entry {
 	// A walk meets a match every size/total steps, and sorting looks at each match
 	// once, at the price of many steps. The cheaper grows with the root of the table.
 	const stepsToSort = 16
-	ordered := r.inOrder(set)
-	if ordered == nil || total*total*stepsToSort <= want*int(r.size()) {
-		entries, err := r.sort(set, want, place)
-		return r.pageOf(entries, total), err
+	total, size, ordered := set.count(), int(set.table.size()), s.inOrder(set)
+	if ordered == nil || total*total*stepsToSort <= want*size {
+		return s.sort(set, want)
+	}
+	// One query may walk for many targets, and old links lie at the far end.
+	if s.targets != nil && !s.afford(size/(slotsPerRow*stepsToSort)) {
+		return nil
 	}
 	entries := make([]Entry, 0, min(want, total))
 	for _, e := range ordered {
@@ -163,36 +173,43 @@ func (r *run) page(set *bitset.BitSet) (Page, error) {
 			break
 		}
 	}
-	return r.pageOf(entries, total), nil
+	return entries
 }
 
-// shortcut answers a query that is one filter with many matches, by testing the
-// table's first entries in turn. It gives up once finding them all would be as quick.
-func (r *run) shortcut(set *bitset.BitSet) (page Page, found bool) {
-	c := r.Where.sole()
-	filter, ordered := r.filter(c.Field), r.inOrder(set)
-	others := len(r.Labels) + len(r.ExcludeLabels) + len(r.AuthorLabels) + len(r.ExcludeAuthorLabels) + len(r.Search)
-	if filter.Probe == nil || c.Op != Equal || len(c.Values) != 1 || ordered == nil || r.Authors != nil || others > 0 {
-		return Page{}, false
+// probes reports whether the query is one filter of an app's, which has counted its matches without finding them.
+func (s *Selection) probes() bool {
+	if s.probe != nil || s.targets != nil || len(s.runs) != 1 {
+		return s.probe != nil
 	}
-	total, matches := filter.Probe(r.snapshot, c.Values[0])
-	if total*total <= (r.First+1)*int(r.size()) {
-		return Page{}, false
+	r, c := s.runs[0], s.Where.sole()
+	if filter := r.filter(c.Field); filter.Probe != nil && c.Op == Equal && len(c.Values) == 1 && len(r.early)+len(r.latestBy)+len(r.late) == 1 {
+		s.probed, s.probe = filter.Probe(s.snapshot, c.Values[0])
 	}
-	var entries []Entry
+	return s.probe != nil
+}
+
+// shortcut finds the page of such a query if it has many matches, by testing the table's
+// first entries in turn. It gives up once finding them all would be as quick.
+func (s *Selection) shortcut(want int) (entries []Entry, found bool) {
+	if !s.probes() || s.probed*s.probed <= want*int(s.runs[0].size()) {
+		return nil, false
+	}
+	ordered := s.inOrder(s.runs[0].listed())
+	if ordered == nil {
+		return nil, false
+	}
 	tested := 0
 	for _, e := range ordered {
 		tested++
-		err := r.afford(1)
-		if tested > total || err != nil {
-			return Page{}, false
+		if !s.afford(1) || tested > s.probed {
+			return nil, false
 		}
-		if matches(e) {
+		if s.probe(e) {
 			entries = append(entries, e)
 		}
-		if len(entries) > r.First {
+		if len(entries) == want {
 			break
 		}
 	}
-	return r.pageOf(entries, total), r.afford(0) == nil
+	return entries, true
 }

@@ -22,11 +22,11 @@ func TestTypeahead(t *testing.T) {
 		"lderman": nil, "zoe oak": nil, "?!": nil,
 		"zoe.grove.test": {a}, "@Zoe.Grove.Test": {a}, "grove": {a, b}, "silver-le": {b}, "leaf4": {b}, "@silver-leaf42.gr": {b}, "birch silv": {b},
 	} {
-		w.Lists(index.Query{Collection: Profile, Search: search}, want...)
+		w.Lists(index.Query{Collections: Only(Profile), Search: search}, want...)
 	}
 	w.SetHandle(Birch, "white.test")
-	w.Lists(index.Query{Collection: Profile, Search: "silver"})
-	w.Lists(index.Query{Collection: Profile, Search: "whi"}, b)
+	w.Lists(index.Query{Collections: Only(Profile), Search: "silver"})
+	w.Lists(index.Query{Collections: Only(Profile), Search: "whi"}, b)
 }
 
 func TestProfiles(t *testing.T) {

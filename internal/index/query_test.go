@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/index"
 	"endorsed/internal/testing/simnet"
 	. "endorsed/internal/testing/world"
@@ -69,7 +67,7 @@ func (w *world) anyCondition(nsid string, depth int) (c index.Condition) {
 
 func (w *world) anyQuery() index.Query {
 	nsid := Pick(w.World, Activity, Activity, Activity, Activity, Project, Award, Award, Attachment, Evaluation, Measurement, Follow, Legacy, Profile, Fund)
-	q := index.Query{Collection: syntax.NSID(nsid), First: Pick(w.World, 1, 2, 3, 7, 100), Order: index.Order{Ascending: w.OneIn(2)}}
+	q := index.Query{Collections: Only(nsid), First: Pick(w.World, 1, 2, 3, 7, 100), Order: index.Order{Ascending: w.OneIn(2)}}
 	if w.OneIn(3) {
 		q.Order.Field = Pick(w.World, "createdAt", "uri", "did", map[string]string{Activity: Pick(w.World, "title", "startDate"), Project: "type"}[nsid])
 	}
@@ -204,7 +202,7 @@ func mentions(d *Doc, search string) bool {
 }
 
 func (w *world) scan(q index.Query) []*Doc {
-	found := slices.DeleteFunc(w.All(string(q.Collection)), func(d *Doc) bool {
+	found := slices.DeleteFunc(w.All(string(q.Collections[0])), func(d *Doc) bool {
 		return q.Authors != nil && !slices.Contains(q.Authors, d.DID) || !w.satisfies(d, q.Where) || !mentions(d, q.Search) ||
 			!w.passes(d.URI, q.Labels, q.ExcludeLabels) || !w.passes(d.DID, q.AuthorLabels, q.ExcludeAuthorLabels)
 	})
@@ -238,7 +236,7 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 			Same(t, fmt.Sprintf("round %d: %+v", round, q), w.List(q), URIsOf(want))
 			answered += min(len(want), 1)
 			if q.Order.Field == "" && len(want) > q.First { // several pages, of a dense result or a sparse one
-				if len(want)*len(want) > (q.First+1)*len(w.All(string(q.Collection))) {
+				if len(want)*len(want) > (q.First+1)*len(w.All(string(q.Collections[0]))) {
 					walked++
 				} else {
 					sorted++
@@ -247,7 +245,7 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 		}
 		for _, subject := range []string{"fern.example", "moss.example"} {
 			var want []string
-			for _, d := range w.scan(index.Query{Collection: Fund, Where: Where("endorsedSubject", index.Equal, subject)}) {
+			for _, d := range w.scan(index.Query{Collections: Only(Fund), Where: Where("endorsedSubject", index.Equal, subject)}) {
 				want = append(want, d.DID)
 			}
 			want = slices.Compact(slices.Sorted(slices.Values(want)))
@@ -268,7 +266,7 @@ func TestAnActivityMatchesUpTo200Contributors(t *testing.T) {
 		x.Put(Alder, Activity, fmt.Sprint(count), Object{"contributors": Contributors(count)})
 	}
 	for _, n := range []int{0, 199, 200} {
-		page, err := x.Snapshot().Query(t.Context(), index.Query{Collection: Activity, Where: Where("contributor", index.Equal, simnet.DID(n)), First: 5})
+		page, err := Ask(t.Context(), x.Snapshot(), index.Query{Collections: Only(Activity), Where: Where("contributor", index.Equal, simnet.DID(n)), First: 5})
 		if err != nil || page.Total != min(200-n, 1) || page.Total == 1 && page.Entries[0].Ref().RKey() != "200" {
 			t.Errorf("contributor %d: %+v, %v", n, page, err)
 		}
@@ -283,29 +281,29 @@ func TestBackdatingHasNoLimit(t *testing.T) {
 		want = append(want, w.Put(Alder, Activity, fmt.Sprint(i), Object{"createdAt": createdAt}).URI)
 	}
 	w.Flush()
-	Same(t, "newest first", w.List(index.Query{Collection: Activity, First: 1}), want)
+	Same(t, "newest first", w.List(index.Query{Collections: Only(Activity), First: 1}), want)
 }
 
 func TestBadQueriesNameTheirFault(t *testing.T) {
 	x := NewDirect(t)
 	for why, q := range map[string]index.Query{
-		"not indexed":          {Collection: "com.example.nothing"},
-		"sorted by":            {Collection: Receipt, Order: index.Order{Field: "#terms"}},
-		"filtered by colour":   {Collection: Activity, Where: Where("colour", index.Equal, "red")},
-		"with neq":             {Collection: Activity, Where: Where("contributor", index.NotEqual, Alder)},
-		`contributor "a.test"`: {Collection: Activity, Where: Where("contributor", index.In, Alder, "a.test")},
-		`subject "a.test"`:     {Collection: Award, Where: index.Condition{Any: []index.Condition{{}, Where("subject", index.Equal, "a.test")}}},
-		"one value":            {Collection: Activity, Where: Where("title", index.IsNull)},
-		"not a value":          {Collection: Activity, Where: Where("createdAt", index.Less, "noon")},
-		"apply to text":        {Collection: Activity, Where: Where("title", index.Less, "m")},
+		"not indexed":          {Collections: Only("com.example.nothing")},
+		"sorted by":            {Collections: Only(Receipt), Order: index.Order{Field: "#terms"}},
+		"filtered by colour":   {Collections: Only(Activity), Where: Where("colour", index.Equal, "red")},
+		"with neq":             {Collections: Only(Activity), Where: Where("contributor", index.NotEqual, Alder)},
+		`contributor "a.test"`: {Collections: Only(Activity), Where: Where("contributor", index.In, Alder, "a.test")},
+		`subject "a.test"`:     {Collections: Only(Award), Where: index.Condition{Any: []index.Condition{{}, Where("subject", index.Equal, "a.test")}}},
+		"one value":            {Collections: Only(Activity), Where: Where("title", index.IsNull)},
+		"not a value":          {Collections: Only(Activity), Where: Where("createdAt", index.Less, "noon")},
+		"apply to text":        {Collections: Only(Activity), Where: Where("title", index.Less, "m")},
 	} {
-		if _, err := x.Snapshot().Query(t.Context(), q); err == nil || !strings.Contains(err.Error(), why) {
+		if _, err := Ask(t.Context(), x.Snapshot(), q); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("got %v, want %q", err, why)
 		}
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := x.Snapshot().Query(ended, index.Query{Collection: Activity}); !errors.Is(err, context.Canceled) {
+	if _, err := Ask(ended, x.Snapshot(), index.Query{Collections: Only(Activity)}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v from an ended context", err)
 	}
 }

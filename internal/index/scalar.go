@@ -18,8 +18,18 @@ type scalar struct {
 	read func(Entry) (text string, present bool)
 	// number parses an integer or a datetime; it is nil for text and booleans.
 	number func(text string) (int64, bool)
-	// joined values come from another record, and match nothing while it is missing.
-	joined bool
+}
+
+func isTime(t *lexicon.Type) bool { return t.Format == "datetime" }
+
+func numberOf(t *lexicon.Type) func(text string) (int64, bool) {
+	switch {
+	case t.Kind == lexicon.Integer:
+		return parseInteger
+	case isTime(t):
+		return normalize.Time
+	}
+	return nil
 }
 
 func parseInteger(text string) (int64, bool) {
@@ -31,7 +41,7 @@ func (l *layout) scalar(name string) (scalar, bool) {
 	switch name {
 	case "uri":
 		return scalar{read: func(e Entry) (string, bool) { return e.URI(), true }}, true
-	case "did":
+	case Author:
 		return scalar{read: func(e Entry) (string, bool) { return e.did(), true }}, true
 	}
 	return l.column(pathOfField(name))
@@ -44,42 +54,36 @@ func (l *layout) column(name string) (scalar, bool) {
 	if column < 0 || i < 0 {
 		return scalar{}, false
 	}
-	s := scalar{read: func(e Entry) (string, bool) { return e.Value(column) }}
-	if kind := l.collection.Schema.Fields[i].Type; kind.Kind == lexicon.Integer {
-		s.number = parseInteger
-	} else if kind.Format == "datetime" {
-		s.number = normalize.Time
-	}
-	return s, true
+	return scalar{func(e Entry) (string, bool) { return e.Value(column) }, numberOf(l.collection.Schema.Fields[i].Type)}, true
 }
 
-func (s scalar) test(op Op, values []string) (func(Entry) bool, error) {
-	if len(values) != 1 && op != In && op != InFold {
-		return nil, fmt.Errorf("%s takes one value", op)
+// comparison compiles an operator for a value that may be absent, at any depth. number is as for a scalar.
+func (r *run) comparison(number func(string) (int64, bool), c Condition) (func(text string, present bool) bool, error) {
+	var match func(string) bool
+	var err error
+	switch {
+	case c.Op == LinkedFrom:
+		var from *linker
+		from, err = r.linker(c.Links)
+		match = from.pointsAt
+	case len(c.Values) != 1 && c.Op != In && c.Op != InFold:
+		err = fmt.Errorf("%s takes one value", c.Op)
+	case c.Op == IsNull:
+		return func(_ string, present bool) bool { return present != (c.Values[0] == "true") }, nil
+	case number != nil:
+		match, err = matchNumber(number, c.Op, c.Values)
+	default:
+		match, err = matchText(c.Op, c.Values)
 	}
-	if op == IsNull {
-		return func(e Entry) bool {
-			_, present := s.read(e)
-			return present != (values[0] == "true") && (present || !s.joined)
-		}, nil
-	}
-	match, err := matchText(op, values)
-	if s.number != nil {
-		match, err = s.matchNumber(op, values)
-	}
-	return func(e Entry) bool {
-		if text, present := s.read(e); present {
-			return match(text)
-		}
-		return op == NotEqual && !s.joined
-	}, err
+	absent := c.Op == NotEqual
+	return func(text string, present bool) bool { return present && match(text) || !present && absent }, err
 }
 
 func matchText(op Op, values []string) (func(string) bool, error) {
 	switch op {
 	case Equal, In, NotEqual:
-		set := setOf(values, func(text string) string { return text })
-		return func(text string) bool { return set[text] != (op == NotEqual) }, nil
+		set := setOf(values, normalize.URL)
+		return func(text string) bool { return set[normalize.URL(text)] != (op == NotEqual) }, nil
 	case EqualFold, InFold:
 		set := setOf(values, lowerASCII)
 		return func(text string) bool { return set[lowerASCII(text)] }, nil
@@ -97,13 +101,15 @@ func matchText(op Op, values []string) (func(string) bool, error) {
 // orderings has the results of cmp.Compare that satisfy each operator.
 var orderings = map[Op][]int{NotEqual: {-1, +1}, Greater: {+1}, AtLeast: {0, +1}, Less: {-1}, AtMost: {-1, 0}}
 
-func (s scalar) matchNumber(op Op, values []string) (func(string) bool, error) {
+func errIllTyped(value string) error { return fmt.Errorf("%.60q is not a value of its type", value) }
+
+func matchNumber(number func(string) (int64, bool), op Op, values []string) (func(string) bool, error) {
 	set, bound := map[int64]bool{}, int64(0)
 	for _, value := range values {
 		var ok bool
-		bound, ok = s.number(value)
+		bound, ok = number(value)
 		if !ok {
-			return nil, fmt.Errorf("%.60q is not a value of its type", value)
+			return nil, errIllTyped(value)
 		}
 		set[bound] = true
 	}
@@ -112,7 +118,7 @@ func (s scalar) matchNumber(op Op, values []string) (func(string) bool, error) {
 		return nil, fmt.Errorf("%s does not apply to numbers and times", op)
 	}
 	return func(text string) bool {
-		n, _ := s.number(text)
+		n, _ := number(text)
 		if accepted == nil {
 			return set[n]
 		}

@@ -34,7 +34,7 @@ func TestIntegersAndBooleansOfAnAddedCollection(t *testing.T) {
 		"b":    Where("native", index.Equal, "false"),
 		"ba":   Where("native", index.IsNull, "false"),
 	} {
-		uris := w.List(index.Query{Collection: tree, Where: c, Order: index.Order{Field: "height", Ascending: true}, First: 1})
+		uris := w.List(index.Query{Collections: Only(tree), Where: c, Order: index.Order{Field: "height", Ascending: true}, First: 1})
 		Same(t, fmt.Sprint(c), strings.ReplaceAll(strings.Join(uris, ""), URIOf(Alder, tree, ""), ""), want)
 	}
 }

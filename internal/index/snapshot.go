@@ -34,6 +34,9 @@ type Snapshot struct {
 	nextLapse int64
 	version   uint64
 	meter     Meter
+	// borrowed has the sets that a metered snapshot's queries hold.
+	borrowed      []*bitset.BitSet
+	borrowedSlots int
 	// gained is what each author gains in the Change that the snapshot is one end of, if any.
 	gained map[hash]Usage
 	head   Head
@@ -79,6 +82,9 @@ func (s *Snapshot) Release() {
 		}
 	}
 	if s.meter != nil {
+		for _, set := range s.borrowed {
+			release(set)
+		}
 		spareSnapshots.Put(s)
 	}
 }

@@ -81,14 +81,14 @@ func TestAScanStopsWithItsContextOrItsMeter(t *testing.T) {
 	}
 	scan := Where("title", index.Contains, "title")
 	for name, q := range map[string]index.Query{
-		"a comparison":  {Collection: Activity, Where: scan},
-		"a nested one":  {Collection: Activity, Where: index.Condition{Any: []index.Condition{{All: []index.Condition{scan}}}}},
-		"a join":        {Collection: Activity, Where: Where("contributor", index.Equal, Alder)},
-		"a sort":        {Collection: Activity, Order: index.Order{Field: "title"}, First: 1},
-		"a long prefix": {Collection: Profile, Search: "reforestat"},
+		"a comparison":  {Collections: Only(Activity), Where: scan},
+		"a nested one":  {Collections: Only(Activity), Where: index.Condition{Any: []index.Condition{{All: []index.Condition{scan}}}}},
+		"a join":        {Collections: Only(Activity), Where: Where("contributor", index.Equal, Alder)},
+		"a sort":        {Collections: Only(Activity), Order: index.Order{Field: "title"}, First: 1},
+		"a long prefix": {Collections: Only(Profile), Search: "reforestat"},
 	} {
 		ctx := &fuse{t.Context(), rows / 2}
-		if _, err := x.Snapshot().Query(ctx, q); name != "a join" && (!errors.Is(err, context.Canceled) || ctx.left != -1) { // only a meter reaches an app's code
+		if _, err := Ask(ctx, x.Snapshot(), q); name != "a join" && (!errors.Is(err, context.Canceled) || ctx.left != -1) { // only a meter reaches an app's code
 			t.Errorf("%s: got %v, %d steps after its context ended", name, err, -1-ctx.left)
 		}
 		for budget, want := range map[int]error{rows: nil, rows - 1: index.ErrRefused} {
@@ -96,26 +96,26 @@ func TestAScanStopsWithItsContextOrItsMeter(t *testing.T) {
 				budget -= rows
 				return budget >= 0
 			}
-			if _, err := x.Snapshot().Metered(meter).Query(t.Context(), q); !errors.Is(err, want) {
+			if _, err := Ask(t.Context(), x.Snapshot().Metered(meter), q); !errors.Is(err, want) {
 				t.Errorf("%s: got %v, want %v", name, err, want)
 			}
 		}
 	}
 	ctx := &fuse{t.Context(), rows}
-	_, err := x.Snapshot().Metered(func(asked int) bool { return asked < rows }).Query(ctx, index.Query{Collection: Activity, Where: scan})
+	_, err := Ask(ctx, x.Snapshot().Metered(func(asked int) bool { return asked < rows }), index.Query{Collections: Only(Activity), Where: scan})
 	if !errors.Is(err, index.ErrRefused) || ctx.left < rows-5 {
 		t.Errorf("got %v after %d steps, want a refusal before the scan", err, rows-ctx.left)
 	}
 	ctx, budget := &fuse{t.Context(), rows}, 2*rows
 	none := Where("title", index.Contains, "nothing")
-	_, err = x.Snapshot().Metered(func(asked int) bool {
+	_, err = Ask(ctx, x.Snapshot().Metered(func(asked int) bool {
 		budget -= asked
 		return budget >= 0
-	}).Query(ctx, index.Query{Collection: Activity, Where: index.Condition{Any: []index.Condition{none, none, none}}})
+	}), index.Query{Collections: Only(Activity), Where: index.Condition{Any: []index.Condition{none, none, none}}})
 	if !errors.Is(err, index.ErrRefused) || ctx.left < rows-5 {
 		t.Errorf("got %v after %d steps, want a refusal before the first of three scans", err, rows-ctx.left)
 	}
-	page, err := x.Snapshot().Metered(func(asked int) bool { return asked == 0 }).Query(t.Context(), index.Query{Collection: Activity, Where: Where("title", index.Equal, "Untitled"), First: 1})
+	page, err := Ask(t.Context(), x.Snapshot().Metered(func(asked int) bool { return asked == 0 }), index.Query{Collections: Only(Activity), Where: Where("title", index.Equal, "Untitled"), First: 1})
 	testkit.Must(t, err)
 	Same(t, "a lookup, which is free", page.Total, rows)
 }

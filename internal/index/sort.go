@@ -3,10 +3,6 @@ package index
 import (
 	"math"
 	"slices"
-
-	"github.com/bits-and-blooms/bitset"
-
-	"endorsed/internal/record"
 )
 
 // placed is an entry with its cursor, less the URI.
@@ -31,21 +27,34 @@ func entriesOf(items []placed) []Entry {
 	return entries
 }
 
+// A top keeps the first few of the items that it is offered, in order.
+type top[T any] struct {
+	items   []T
+	most    int
+	compare func(a, b T) int
+}
+
+func (t *top[T]) takes(item T) bool {
+	return len(t.items) < t.most || t.compare(item, t.items[t.most-1]) < 0
+}
+
+// add needs an item that t takes.
+func (t *top[T]) add(item T) {
+	t.items = t.items[:min(len(t.items), t.most-1)]
+	i, _ := slices.BinarySearchFunc(t.items, item, t.compare)
+	t.items = slices.Insert(t.items, i, item)
+}
+
 // shortlist takes out of a set the entries that their sortAt alone keeps off a page of so many.
-// That is each one's rank, so it reads no row, where each might be a page of the disk.
-func (r *run) shortlist(set *bitset.BitSet, want int) {
-	sign := int64(r.Order.direction())
-	rankOf := func(slot uint) int64 {
-		p := r.partOf(uint32(slot))
-		return sign * p.Rank(uint32(slot)-p.base)
-	}
+func (p *plan) shortlist(set subset, want int) {
+	sign := int64(p.Order.direction())
 	first, last := int64(math.MinInt64), int64(math.MaxInt64)
-	if r.After != nil {
-		first = sign * max(r.After.Number, -math.MaxInt64)
+	if p.After != nil {
+		first = sign * max(p.After.Number, -math.MaxInt64)
 	}
-	beyond := make([]int64, 0, set.Count())
-	for slot := range set.EachSet() {
-		if rank := rankOf(slot); rank > first {
+	beyond := make([]int64, 0, set.count())
+	for bit := range set.bits.EachSet() {
+		if rank := sign * set.sortAt(bit); rank > first {
 			beyond = append(beyond, rank)
 		}
 	}
@@ -53,53 +62,42 @@ func (r *run) shortlist(set *bitset.BitSet, want int) {
 		slices.Sort(beyond)
 		last = beyond[want-1]
 	}
-	for slot := range set.EachSet() {
-		if rank := rankOf(slot); rank < first || rank > last {
-			set.Clear(slot)
+	for bit := range set.bits.EachSet() {
+		if rank := sign * set.sortAt(bit); rank < first || rank > last {
+			set.bits.Clear(bit)
 		}
 	}
 }
 
-func (r *run) sort(set *bitset.BitSet, want int, place func(Entry) Cursor) ([]Entry, error) {
-	if r.Order.Field == "" {
-		r.shortlist(set, want)
+// sort returns the first entries of a set from the query's cursor on.
+func (p *plan) sort(set subset, want int) []Entry {
+	if p.Order.Field == "" {
+		set = set.clone()
+		defer release(set.bits)
+		p.shortlist(set, want)
 	}
-	compare := r.Order.compare
 	var after placed
-	if r.After != nil {
-		after = placed{Cursor{Number: r.After.Number, Text: r.After.Text}, standIn(r.After.URI)}
+	if p.After != nil {
+		after = placed{Cursor{Number: p.After.Number, Text: p.After.Text}, standIn(p.After.URI)}
 	}
-	best := make([]placed, 0, min(want, int(set.Count())))
+	place, _ := set.table.placer(p.Order)
+	best := top[placed]{make([]placed, 0, min(want, set.count())), want, p.Order.compare}
 	// Late slots come first and tend to be new, which rejects most of the rest at once.
-	err := r.scan(r.Table, set, func(e Entry) {
-		item := placed{place(e), e}
-		if r.After != nil && compare(item, after) <= 0 || len(best) == want && compare(item, best[want-1]) >= 0 {
-			return
+	p.scan(set, func(_ uint, e Entry) {
+		if item := (placed{place(e), e}); (p.After == nil || p.Order.compare(item, after) > 0) && best.takes(item) {
+			best.add(item)
 		}
-		best = best[:min(len(best), want-1)]
-		i, _ := slices.BinarySearchFunc(best, item, compare)
-		best = slices.Insert(best, i, item)
 	})
-	return entriesOf(best), err
+	return entriesOf(best.items)
 }
 
-// mergePages makes one page of those that q gets from some collections.
-func mergePages(collections []*record.Collection, q Query, pageIn func(*record.Collection) (Page, error)) (merged Page, err error) {
-	var all []placed
-	for _, c := range collections {
-		page, err := pageIn(c)
-		if err != nil {
-			return Page{}, err
-		}
-		merged.Total += page.Total
-		merged.More = merged.More || page.More
-		for _, e := range page.Entries {
-			place, _ := e.table.placer(q.Order)
-			all = append(all, placed{place(e), e})
-		}
+// inOneOrder sorts the entries of several tables.
+func (o Order) inOneOrder(entries []Entry) []Entry {
+	all := make([]placed, len(entries))
+	for i, e := range entries {
+		place, _ := e.table.placer(o)
+		all[i] = placed{place(e), e}
 	}
-	slices.SortFunc(all, q.Order.compare)
-	merged.More = merged.More || len(all) > q.First
-	merged.Entries = entriesOf(all[:min(len(all), q.First)])
-	return merged, nil
+	slices.SortFunc(all, o.compare)
+	return entriesOf(all)
 }

@@ -45,11 +45,12 @@ func (t *Type) Clean(body string) (string, error) {
 
 // Inspect is Clean that also names each invalid property and the rule that it breaks,
 // in a text of bounded size. The JSON is empty where Clean would fail.
-func (t *Type) Inspect(body jsontree.Value) (clean, flaws string) {
+func (t *Type) Inspect(body jsontree.Value) (clean, flaws string, unlisted []Unlisted) {
 	c := newCleaner(report{})
 	defer cleaners.Put(c)
 	clean, _ = c.whole(t, body)
-	return clean, string(c.report.text)
+	unlisted, c.passed = c.passed, nil
+	return clean, string(c.report.text), unlisted
 }
 
 // Clean returns what Type.Clean makes of a record's property, given its value as written. That is "" if it is left out.
@@ -94,6 +95,8 @@ type cleaner struct {
 	path   []byte
 	within *Type
 	report report
+	// passed has what Inspect has passed over.
+	passed []Unlisted
 }
 
 func (c *cleaner) value(t *Type, v jsontree.Value, depth int) error {

@@ -51,10 +51,10 @@ func TestABrokenConstraintMakesAValueInvalid(t *testing.T) {
 		for required, want := range map[bool]string{false: "{}", true: ""} {
 			record := typeWith(t, required, `'p':{'type':`+c.schema+`}`)
 			valid := expand(`{'p':` + c.valid + `}`)
-			if got, flaws := record.Inspect(scan(valid)); got != valid || flaws != "" {
+			if got, flaws, _ := record.Inspect(scan(valid)); got != valid || flaws != "" {
 				t.Errorf("%s: %s became %s: %s", c.schema, c.valid, got, flaws)
 			}
-			if got, flaws := record.Inspect(scan(expand(`{'p':` + c.invalid + `}`))); got != want || flaws != `property "p" `+c.rule {
+			if got, flaws, _ := record.Inspect(scan(expand(`{'p':` + c.invalid + `}`))); got != want || flaws != `property "p" `+c.rule {
 				t.Errorf("%s: %s became %s: %s", c.schema, c.invalid, got, flaws)
 			}
 		}
@@ -72,7 +72,7 @@ func TestADefaultStandsOnlyForAnAbsentProperty(t *testing.T) {
 		`{'p':null}`:          ``,
 		`{'p':7,'o':{'b':1}}`: ``,
 	} {
-		got, _ := record.Inspect(scan(expand(body)))
+		got, _, _ := record.Inspect(scan(expand(body)))
 		testkit.Equal(t, body, got, expand(want))
 	}
 }
@@ -80,7 +80,7 @@ func TestADefaultStandsOnlyForAnAbsentProperty(t *testing.T) {
 func TestDefaultsCannotSwellARecordWithoutBound(t *testing.T) {
 	record := typeWith(t, false, `'p':{'type':'array','items':{'type':'object','properties':{'d':{'type':'string','default':'a default'}}}}`)
 	for items, want := range map[int]int64{100_000: 100_000, 300_000: 0} {
-		got, flaws := record.Inspect(scan(`{"p":[` + strings.Repeat("{},", items-1) + `{}]}`))
+		got, flaws, _ := record.Inspect(scan(`{"p":[` + strings.Repeat("{},", items-1) + `{}]}`))
 		testkit.Equal(t, "items", gjson.Get(got, "p.#").Int(), want)
 		testkit.Equal(t, "whether it is named", strings.Contains(flaws, `"p" takes the record past 2 MiB`), want == 0)
 	}
@@ -89,7 +89,7 @@ func TestDefaultsCannotSwellARecordWithoutBound(t *testing.T) {
 func TestAMissingDefinitionTakesAnyValue(t *testing.T) {
 	record := typeWith(t, true, `'p':{'type':'ref','ref':'a.b.geo'}`)
 	for _, body := range []string{`{"p":{"lat":"1"}}`, `{"p":[1]}`, `{"p":"x"}`, `{"p":7}`} {
-		got, flaws := record.Inspect(scan(body))
+		got, flaws, _ := record.Inspect(scan(body))
 		testkit.Equal(t, body, got+flaws, body)
 	}
 }
@@ -146,6 +146,6 @@ func TestAReplacementKeepsItsEnumsAndTheLimitsOfItsOwnProperties(t *testing.T) {
 	const plan = "fund.at.funding.plan"
 	record := load(t, writeFiles(t, map[string]string{"plan.json": recordWith(plan,
 		`'name':{'type':'string','maxGraphemes':1}, 'status':{'type':'string','enum':['on']}, 'own':{'type':'string','maxGraphemes':1}`)}), nil)[plan]
-	got, _ := record.Inspect(scan(`{"name":"long","status":"off","own":"long"}`))
+	got, _, _ := record.Inspect(scan(`{"name":"long","status":"off","own":"long"}`))
 	testkit.Equal(t, "the plan", got, `{"name":"long"}`)
 }

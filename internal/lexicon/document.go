@@ -26,6 +26,7 @@ type schema struct {
 	constraints
 	Default     string // as JSON
 	KnownValues []string
+	Key         string // of a record
 
 	Record, Items      *schema
 	Properties         map[string]*schema
@@ -151,7 +152,7 @@ func (p *parser) schema(name string, v gjson.Result, depth int) *schema {
 	switch s.Type {
 	case "record":
 		o.require("record")
-		s.Record = p.schema(name, o.members["record"], depth+1)
+		s.Record, s.Key = p.schema(name, o.members["record"], depth+1), o.members["key"].Str
 		if s.Record.Type != "object" {
 			p.fail(v.Index, `a record needs an object as its "record"`)
 		}

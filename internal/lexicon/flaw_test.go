@@ -21,7 +21,7 @@ const flawLexicon = `{'lexicon':1, 'id':'a.b.c', 'defs':{
 func flawOf(t *testing.T, properties string) string {
 	t.Helper()
 	record := load(t, writeFiles(t, map[string]string{"c.json": flawLexicon}), nil)["a.b.c"]
-	_, flaws := record.Inspect(scan(expand(`{'home':'a:b','reply':{'root':{'uri':'URI','cid':'CID'}},'to':'DID',` + properties + `}`)))
+	_, flaws, _ := record.Inspect(scan(expand(`{'home':'a:b','reply':{'root':{'uri':'URI','cid':'CID'}},'to':'DID',` + properties + `}`)))
 	return flaws
 }
 
@@ -46,7 +46,7 @@ func TestAFlawNamesThePropertyAndTheRule(t *testing.T) {
 			t.Errorf("%s:\n got %s\nwant %s", c.properties, got, c.want)
 		}
 	}
-	if clean, flaws := loadUnions(t).Inspect(scan(`[]`)); clean != "" || flaws != "the record is not an object" {
+	if clean, flaws, _ := loadUnions(t).Inspect(scan(`[]`)); clean != "" || flaws != "the record is not an object" {
 		t.Errorf("an array: %s, %s", clean, flaws)
 	}
 }

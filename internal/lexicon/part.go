@@ -2,11 +2,9 @@ package lexicon
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"endorsed/internal/base/jsontree"
-	"endorsed/normalize"
 )
 
 // A Part is a cleaned value within a record, with its type. The zero Part is an absent value.
@@ -68,20 +66,6 @@ func (p Part) Text() string {
 	return p.Raw
 }
 
-// Canonical spells alike the texts that are one value of a scalar type, such as
-// an instant in two zones. It reports false for text that is no such value.
-func (t *Type) Canonical(text string) (string, bool) {
-	switch {
-	case t.Kind == Integer:
-		number, err := strconv.ParseInt(text, 10, 64)
-		return strconv.FormatInt(number, 10), err == nil
-	case t.Format == "datetime":
-		at, ok := normalize.Time(text)
-		return strconv.FormatInt(at, 10), ok
-	}
-	return text, true
-}
-
 // Objects returns the members of a union that are objects, even if it is Unknown for the sake of others.
 func (t *Type) Objects() []*Type {
 	if len(t.forms) > 0 {
@@ -90,9 +74,10 @@ func (t *Type) Objects() []*Type {
 	return t.Members
 }
 
-// At returns the types that the value at a Leaf's path can have. Arrays and unions give way to what they hold.
+// At returns the types that the value at a path can have. Arrays and unions give way to what they hold.
+// Where the lexicon allows any JSON, Unknown is the last of them.
 func (t *Type) At(path string) []*Type {
-	types := []*Type{t}
+	types, loose := []*Type{t}, false
 	for name := range strings.SplitSeq(path, ".") {
 		var next []*Type
 		for _, object := range types {
@@ -102,27 +87,41 @@ func (t *Type) At(path string) []*Type {
 				}
 			}
 		}
-		if next == nil {
-			return nil
-		}
-		types = next
+		types = slices.DeleteFunc(slices.Clone(next), func(t *Type) bool { return t.Kind == Unknown })
+		loose = loose || len(types) < len(next)
+	}
+	if loose {
+		return append(types, anyJSON)
 	}
 	return types
 }
+
+var anyJSON = &Type{Kind: Unknown}
 
 func (t *Type) unwrap(types []*Type) []*Type {
-	switch {
-	case t.Kind == Array:
+	if t.Kind == Array {
 		return t.Items.unwrap(types)
-	case t.Members != nil || t.forms != nil:
-		for _, member := range slices.Concat(t.Members, t.forms) {
-			types = member.unwrap(types)
-		}
-	case !slices.Contains(types, t):
-		types = append(types, t)
 	}
-	return types
+	for _, member := range slices.Concat(t.Members, t.forms) {
+		types = member.unwrap(types)
+	}
+	if t.Kind == Union || slices.Contains(types, t) {
+		return types
+	}
+	return append(types, t)
 }
 
-// PointsAt reports whether a leaf at a path can point at something.
-func (t *Type) PointsAt(path string) bool { return slices.ContainsFunc(t.At(path), (*Type).points) }
+// Leaves returns, without a Text, each leaf that a record of type t may have at a path as a client writes it.
+// The path of an object, such as a strongRef, stands for that of its uri.
+func (t *Type) Leaves(written string) (leaves []Leaf) {
+	for _, path := range []string{written, written + ".uri"} {
+		for _, of := range t.At(path) {
+			if of.IsScalar() {
+				leaves = append(leaves, Leaf{Path: path, Type: of})
+			} else if of.Kind == Unknown {
+				leaves = append(leaves, Leaf{Path: looseMark + path, Type: of})
+			}
+		}
+	}
+	return leaves
+}

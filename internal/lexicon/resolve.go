@@ -37,13 +37,12 @@ func (s source) absolute(ref string) string {
 type linker struct {
 	sources  map[string]source
 	named    map[string]*Type
-	open     map[*Type]bool // the Unions that allow other types than they list
 	unfilled []func()
 }
 
 // link returns the record types of sources, sorted by NSID.
 func link(sources map[string]source) []*Type {
-	l := linker{sources: sources, named: map[string]*Type{}, open: map[*Type]bool{}}
+	l := linker{sources: sources, named: map[string]*Type{}}
 	var records []*Type
 	for _, nsid := range slices.Sorted(maps.Keys(sources)) {
 		if sources[nsid].isRecord() {
@@ -84,7 +83,7 @@ func (l *linker) build(src source, s *schema, id string) *Type {
 		return l.resolve(src.absolute(s.Ref))
 	case "record":
 		t = l.build(src, s.Record, id)
-		t.Description = cmp.Or(s.Description, t.Description)
+		t.Description, t.OnlySelf = cmp.Or(s.Description, t.Description), s.Key == "literal:self"
 	case "object":
 		t.Kind, t.ID = Object, id
 		if id != "" {
@@ -95,7 +94,7 @@ func (l *linker) build(src source, s *schema, id string) *Type {
 		t.Kind, t.Items, t.Allowlist = Array, l.build(src, s.Items, ""), s.Allowlist
 	case "union":
 		l.union(t, src, s.Refs)
-		l.open[t] = t.Kind == Union && !s.Closed
+		t.open = t.Kind == Union && !s.Closed
 	case "token":
 		t.Kind, t.knownValues = String, []string{id}
 	default:
@@ -112,7 +111,7 @@ func (l *linker) union(t *Type, src source, refs []string) {
 	for _, ref := range refs {
 		member := l.resolve(src.absolute(ref))
 		mixed = mixed || member.Kind != Object
-		if member.isLink() {
+		if member.IsLink() {
 			t.forms = append(t.forms, member)
 		}
 		if member.Kind == Object && !slices.Contains(objects, member) {
@@ -140,7 +139,7 @@ func (l *linker) fill(object *Type, src source, s *schema) {
 			lenient:     s.Properties[name].Lenient,
 			fallback:    s.Properties[name].Fallback,
 		}
-		if field.Required && l.open[field.Type] {
+		if field.Required && field.Type.open {
 			field.Type = field.Type.withUnlisted()
 		}
 		object.Fields = append(object.Fields, field)

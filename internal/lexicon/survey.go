@@ -10,6 +10,7 @@ import (
 // A Leaf is a string, an integer or a boolean, anywhere in a record.
 type Leaf struct {
 	// Path has the names of the properties that lead to it, joined by dots. Arrays and unions add nothing.
+	// It begins with looseMark within a value that the lexicon does not describe.
 	Path string
 	// Type is Unknown for a string that the lexicon does not describe.
 	Type *Type
@@ -22,6 +23,20 @@ func (t *Type) Survey(clean jsontree.Value, visit func(Leaf)) {
 	surveyor(visit).object(Part{t, clean}, "")
 }
 
+// Survey visits the leaves of a top-level property's cleaned value, in order.
+func (f Field) Survey(clean jsontree.Value, visit func(Leaf)) {
+	surveyor(visit).value(Part{f.Type, clean}, pathStep(f.Name))
+}
+
+// looseMark is in no property's name. It keeps what a writer has put in free JSON from passing for a declared value.
+const looseMark = "\x01"
+
+// MaxPath bounds a path in bytes, and so the walk through a lexicon that refers to itself.
+const MaxPath = 256
+
+// pathStep keeps one property from passing for two.
+func pathStep(name string) string { return strings.ReplaceAll(name, ".", "\x00") }
+
 type surveyor func(Leaf)
 
 func (visit surveyor) object(p Part, path string) {
@@ -33,7 +48,7 @@ func (visit surveyor) object(p Part, path string) {
 		for p.Type.Fields[next].Name != name {
 			next++
 		}
-		step := strings.ReplaceAll(name, ".", "\x00") // or one property would pass for two
+		step := pathStep(name)
 		if path != "" {
 			step = path + "." + step
 		}
@@ -52,7 +67,7 @@ func (visit surveyor) value(p Part, path string) {
 	case Object:
 		visit.object(p, path)
 	case Unknown:
-		visit.loose(p, path)
+		visit.loose(p, looseMark+path)
 	}
 }
 
@@ -63,18 +78,24 @@ func (visit surveyor) loose(p Part, path string) {
 		return
 	}
 	for name, value := range p.All {
-		if !strings.HasPrefix(name, "$") && name != "mimeType" {
-			visit.loose(Part{p.Type, value}, path)
+		switch part := (Part{p.Type, value}); {
+		case strings.HasPrefix(name, "$") || name == "mimeType":
+		case p.IsArray():
+			visit.loose(part, path)
+		case path == looseMark || len(path)+len(name) > MaxPath: // nobody can ask for it by its path
+			visit.loose(part, looseMark)
+		default:
+			visit.loose(part, path+"."+pathStep(name))
 		}
 	}
 }
 
 // IsLink reports whether l is an at-uri or a did. A strongRef counts through its uri.
 // A bare string in a union leaves its member's other properties empty, and those are no links.
-func (l Leaf) IsLink() bool { return l.Type.isLink() && l.Text != "" }
+func (l Leaf) IsLink() bool { return l.Type.IsLink() && l.Text != "" }
 
-// Points reports whether l is a link, or another URI that the lexicon declares.
-func (l Leaf) Points() bool { return l.IsLink() || l.Type.points() && IsURI(l.Text) }
+// Points reports whether l is a link or another URI. Many lexicons declare no format, so any string that is just a URI counts.
+func (l Leaf) Points() bool { return l.IsLink() || l.Type.MayPoint() && IsURI(l.Text) }
 
 // IsProse reports whether l is free text, and no ID, URI, time or word of its lexicon, whatever the lexicon calls it.
 func (l Leaf) IsProse() bool {

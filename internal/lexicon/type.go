@@ -27,6 +27,8 @@ type Type struct {
 	Description string
 
 	Format string // of a String
+	// OnlySelf says of a record's type that its one key is "self".
+	OnlySelf bool
 
 	Items   *Type   // of an Array
 	Fields  []Field // of an Object, by name
@@ -42,6 +44,8 @@ type Type struct {
 	// knownValues has the words that a lexicon suggests for a String.
 	knownValues []string
 
+	// open says that a Union allows other types than it lists.
+	open bool
 	// primary is the property that an Object's document requires first. A bare
 	// string in a union stands for it.
 	primary string
@@ -54,9 +58,13 @@ type Type struct {
 // IsScalar reports whether t is a string, an integer or a boolean.
 func (t *Type) IsScalar() bool { return t.Kind == String || t.Kind == Integer || t.Kind == Boolean }
 
-func (t *Type) isLink() bool { return t.Format == "at-uri" || t.Format == "did" }
+// IsLink reports whether t is an at-uri or a did.
+func (t *Type) IsLink() bool { return t.Format == "at-uri" || t.Format == "did" }
 
-func (t *Type) points() bool { return t.isLink() || t.Format == "uri" || t.Format == "at-identifier" }
+// MayPoint reports whether a leaf of type t can point at something. See Leaf.Points.
+func (t *Type) MayPoint() bool {
+	return t.Kind == Unknown || t.Kind == String && (t.Format == "" || t.IsLink() || t.Format == "uri" || t.Format == "at-identifier")
+}
 
 // Within returns some types and all that they hold at any depth, each once and ahead of its own parts.
 func Within(types ...*Type) []*Type {

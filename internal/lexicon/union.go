@@ -26,7 +26,7 @@ func (c *cleaner) union(t *Type, v jsontree.Value, depth int) error {
 		}
 	}
 	if namesType(id) {
-		return c.unlisted(t, written)
+		return c.unlisted(t, v, written, depth)
 	}
 	return c.byShape(t.listed(), v, depth)
 }

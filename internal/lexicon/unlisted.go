@@ -3,6 +3,9 @@ package lexicon
 import (
 	"fmt"
 	"slices"
+	"strings"
+
+	"endorsed/internal/base/jsontree"
 )
 
 const unlistedKey = "unlistedType"
@@ -34,7 +37,25 @@ func (t *Type) listed() []*Type {
 	return t.Members
 }
 
-func (c *cleaner) unlisted(union *Type, id string) error {
+// Unlisted is a value whose $type its open union does not list. Cleaning leaves it out, but its words can be searched for.
+type Unlisted struct {
+	// Path is the union's, as for a Leaf.
+	Path string
+	json string
+}
+
+// Survey visits the strings in u.
+func (u Unlisted) Survey(visit func(Leaf)) {
+	value, _ := new(jsontree.Scanner).Scan(u.json)
+	surveyor(visit).loose(Part{anyJSON, value}, looseMark)
+}
+
+func (c *cleaner) unlisted(union *Type, v jsontree.Value, id string, depth int) error {
+	mark := len(c.out)
+	if union.open && !c.report.closed && c.unknown(v.Result(), depth) == nil {
+		c.passed = append(c.passed, Unlisted{strings.TrimPrefix(string(c.path), "."), string(c.out[mark:])})
+	}
+	c.out = c.out[:mark]
 	if !slices.Contains(union.Members, unlistedMember) {
 		return brokenRule(func() string {
 			return fmt.Sprintf("has the unlisted $type %q, and its union takes only %s", clip(id, maxQuote), joinIDs(union.Members))

@@ -44,7 +44,7 @@ func (c *Collection) Facts(row Record) Facts {
 
 func (c *Collection) read(r *Reading) error {
 	r.written, _ = r.scanners[0].Scan(r.Raw)
-	clean, flaws := c.Schema.Inspect(r.written)
+	clean, flaws, unlisted := c.Schema.Inspect(r.written)
 	if c.Subject != nil {
 		subject, err := c.Subject(r.Raw)
 		if err != nil {
@@ -62,7 +62,7 @@ func (c *Collection) read(r *Reading) error {
 	c.readValues(r, flaws)
 	c.survey(r)
 	r.readSelfLabels()
-	c.readText(r)
+	c.readText(r, unlisted)
 	for _, path := range c.Relies {
 		r.Each(string(path), func(target string) { r.Add(path, target) })
 	}
@@ -97,7 +97,18 @@ func (c *Collection) survey(r *Reading) {
 	}
 }
 
-func (c *Collection) readText(r *Reading) {
+func (c *Collection) readText(r *Reading, unlisted []lexicon.Unlisted) {
+	for _, value := range unlisted {
+		within := func(searched string) bool { return strings.HasPrefix(searched+".", value.Path+".") }
+		if c.Search != nil && !slices.ContainsFunc(c.Search, within) {
+			continue
+		}
+		value.Survey(func(leaf lexicon.Leaf) {
+			if leaf.IsProse() {
+				r.prose = append(r.prose, leaf.Text)
+			}
+		})
+	}
 	for _, path := range c.Search {
 		r.Each(path, func(text string) { r.prose = append(r.prose, text) })
 	}

@@ -1,11 +1,10 @@
 package record
 
 import (
-	"strings"
-
 	"github.com/cespare/xxhash/v2"
 
 	"endorsed/internal/lexicon"
+	"endorsed/normalize"
 )
 
 // A Token stands for a value at a path, so that the records which have it can be
@@ -14,24 +13,23 @@ type Token uint64
 
 // The paths of the tokens that stand for no one place.
 const (
-	Anywhere  Path = "#anywhere" // what a record points at, by any path
-	Mentioned Path = "#mention"  // an AT-URI where the lexicon declares no pointer
-	Present   Path = "#present"  // the name of a top-level property that is no scalar
+	Anywhere Path = "#anywhere" // what a record points at, by any path
+	Present  Path = "#present"  // the name of a top-level property that is no scalar
 )
 
 // ShortValue is the longest text that has a token, unless it is a URI.
 // Kinds, states and tags are short; longer text is seldom asked for whole.
 const ShortValue = 20
 
-// TokenOf returns the token of a value.
+// TokenOf returns the token of a value. The spellings of a URL have the same one.
 func TokenOf(path Path, text string) Token {
-	return Token(xxhash.Sum64String(text) + 3*xxhash.Sum64String(string(path)))
+	return Token(xxhash.Sum64String(normalize.URL(text)) + 3*xxhash.Sum64String(string(path)))
 }
 
 // HasToken reports whether a value of a type gets a token at its path.
 func HasToken(t *lexicon.Type, text string) bool {
 	isText := t.Kind == lexicon.Boolean || t.Kind == lexicon.String && t.Format != "datetime"
-	return isText && (len(text) <= ShortValue || lexicon.IsURI(text))
+	return isText && (lexicon.IsURI(text) || len(normalize.URL(text)) <= ShortValue)
 }
 
 func (r *Reading) addTokens(leaf lexicon.Leaf) {
@@ -41,7 +39,5 @@ func (r *Reading) addTokens(leaf lexicon.Leaf) {
 	}
 	if points {
 		r.Tokens = append(r.Tokens, TokenOf(Anywhere, leaf.Text))
-	} else if strings.HasPrefix(leaf.Text, scheme) {
-		r.Tokens = append(r.Tokens, TokenOf(Mentioned, leaf.Text))
 	}
 }

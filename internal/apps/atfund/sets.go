@@ -139,7 +139,7 @@ func firstOf(texts iter.Seq[string], limit int) (page []string, more bool) {
 type circle struct {
 	snapshot *index.Snapshot
 	dids     []string // sorted
-	rows     index.Selection
+	rows     index.CountedRows
 }
 
 func newCircle(s *index.Snapshot, dids []string) circle {

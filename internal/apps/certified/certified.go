@@ -126,10 +126,7 @@ func judgeProfiles(s *index.Snapshot, changed []index.Entry, set index.SetFlag) 
 func addFields(b *graphql.Builder) {
 	addAwardFields(b)
 	b.AddToAll("certifiedProfileData: AppCertifiedActorProfile", "Its author's Certified profile.", func(e index.Entry) engine.Value {
-		if own := e.Snapshot().Table(profile).Self(e.DID()); own.Exists() {
-			return engine.Of(own)
-		}
-		return engine.Null
+		return graphql.Self(e.Snapshot(), profile, e.DID())
 	})
 	defineFeed(b)
 	defineClosure(b)

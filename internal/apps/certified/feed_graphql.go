@@ -8,6 +8,7 @@ import (
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
+	"endorsed/normalize"
 )
 
 const (
@@ -34,10 +35,10 @@ func defineFeed(b *graphql.Builder) {
 	o.Get("cid: String!", "The CID of its current version.", func(e FeedEvent) engine.Value { return engine.String(string(e.Entry.CID())) })
 	o.Get("did: String!", "Its author's DID.", func(e FeedEvent) engine.Value { return engine.String(e.Entry.DID()) })
 	o.Get("sortAt: DateTime!", "createdAt, held back to five minutes after the record was indexed.", func(e FeedEvent) engine.Value {
-		return engine.String(graphql.Timestamp(e.Entry.SortAt()))
+		return engine.String(normalize.Timestamp(e.Entry.SortAt()))
 	})
 	o.Get("createdAt: DateTime!", "As the record has it, or else sortAt.", func(e FeedEvent) engine.Value {
-		return engine.String(cmp.Or(e.Entry.Text("createdAt"), graphql.Timestamp(e.Entry.SortAt())))
+		return engine.String(cmp.Or(e.Entry.Text("createdAt"), normalize.Timestamp(e.Entry.SortAt())))
 	})
 	o.Get("actor: Issuer!", issuerDescription, func(e FeedEvent) engine.Value { return graphql.Author(e.Entry) })
 	graphql.DefineConnection[FeedEvent](b.Builder, "FeedEventConnection", "FeedEventEdge", "FeedEvent")
@@ -93,7 +94,7 @@ func feedQuery(args engine.Args) (q FeedQuery, err error) {
 
 // A feed's cursor shows its mode and time, and ends in an ordinary cursor.
 func encodeFeedCursor(mode string, place index.Cursor) string {
-	return "v1:" + mode + ":" + graphql.Timestamp(place.Number) + ":" + graphql.EncodeCursor("", place)
+	return "v1:" + mode + ":" + normalize.Timestamp(place.Number) + ":" + graphql.EncodeCursor("", place)
 }
 
 func decodeFeedCursor(cursor, mode string) (*index.Cursor, error) {

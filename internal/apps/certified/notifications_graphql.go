@@ -52,7 +52,7 @@ func (s *inbox) schema() (*engine.Schema, error) {
 		return engine.Optional(n.Subject)
 	})
 	o.Get("sortAt: String!", "The time of its newest record.", func(n *notification) engine.Value {
-		return engine.String(graphql.Timestamp(n.SortAt))
+		return engine.String(normalize.Timestamp(n.SortAt))
 	})
 	o.Get("count: Int!", "How many records it gathers.", func(n *notification) engine.Value { return engine.Int(n.Count()) })
 	o.Get("latestRecordUri: String!", "The newest record's AT URI.", func(n *notification) engine.Value { return engine.String(n.Latest.URI()) })

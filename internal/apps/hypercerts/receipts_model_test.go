@@ -56,8 +56,8 @@ func TestPaymentsAgreeWithASearch(t *testing.T) {
 				}
 			}
 		}
-		w.Lists(index.Query{Collection: Receipt, First: 2}, listed...)
-		w.Lists(index.Query{Collection: Receipt, Where: Where("confirmedBy", index.Equal, Cedar)}, confirmed...)
+		w.Lists(index.Query{Collections: Only(Receipt), First: 2}, listed...)
+		w.Lists(index.Query{Collections: Only(Receipt), Where: Where("confirmedBy", index.Equal, Cedar)}, confirmed...)
 	}
 	if large < 10 {
 		t.Errorf("a weak test: %d payments of three receipts or more", large)

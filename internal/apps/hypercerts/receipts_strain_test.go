@@ -35,7 +35,7 @@ func strainOf(t *testing.T, x Direct, payments int, drops []record.Key, rows ...
 		strain = c.Strain
 		return index.Step{}, true
 	})
-	page, err := x.Snapshot().Query(t.Context(), index.Query{Collection: Receipt})
+	page, err := Ask(t.Context(), x.Snapshot(), index.Query{Collections: Only(Receipt)})
 	if err != nil || page.Total != payments {
 		t.Fatalf("%d payments, want %d (%v)", page.Total, payments, err)
 	}

@@ -55,7 +55,7 @@ func TestMatchedReceiptsAreOnePayment(t *testing.T) {
 			}
 			x.Put(r.by, Receipt, fmt.Sprint(i+1), fields)
 		}
-		page, err := x.Snapshot().Query(t.Context(), index.Query{Collection: Receipt, First: 10})
+		page, err := Ask(t.Context(), x.Snapshot(), index.Query{Collections: Only(Receipt), First: 10})
 		if err != nil || page.Total != len(e.want) {
 			t.Fatalf("%s: %d payments, %v", name, page.Total, err)
 		}
@@ -75,7 +75,7 @@ func TestPaymentsAreFilteredWholeAndComeApart(t *testing.T) {
 	lone := w.Put(Daisy, Receipt, "1", nil)
 	w.Flush()
 	by := func(field, value string) index.Query {
-		return index.Query{Collection: Receipt, Where: Where(field, index.Equal, value)}
+		return index.Query{Collections: Only(Receipt), Where: Where(field, index.Equal, value)}
 	}
 	w.Lists(by("for", cert), received)
 	w.Lists(by("confirmedBy", Cedar), received)
@@ -95,7 +95,7 @@ func TestPaymentsAreFilteredWholeAndComeApart(t *testing.T) {
 
 func TestAReceiptThatComesAloneFindsItsPlace(t *testing.T) {
 	t.Parallel()
-	w, all := NewWorld(t, 0), index.Query{Collection: Receipt}
+	w, all := NewWorld(t, 0), index.Query{Collections: Only(Receipt)}
 	seen := w.Put(Cedar, Receipt, "1", nil)
 	disputed := w.Put(Birch, Receipt, "1", Object{"matchingReceipt": Ref(seen.URI), "amount": "6"})
 	w.Flush()

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
 	. "endorsed/internal/testing/world"
@@ -18,7 +16,7 @@ func (s *site) reason(d *Doc) index.Absence {
 	s.Flush()
 	resolved, err := s.Snapshot().Resolve(d.URI, "")
 	Same(s.T, "the error", err, nil)
-	listed := s.List(index.Query{Collection: syntax.NSID(d.NSID), Where: Where("uri", index.Equal, d.URI)})
+	listed := s.List(index.Query{Collections: Only(d.NSID), Where: Where("uri", index.Equal, d.URI)})
 	Same(s.T, "listed", len(listed) == 1, resolved.Reason == "")
 	return resolved.Reason
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
 	. "endorsed/internal/testing/world"
@@ -42,7 +40,7 @@ func TestCrowdedListsArePagedInEveryOrder(t *testing.T) {
 				want = append(want, l.Docs[ends(link)[1-end]])
 			}
 		}
-		q := index.Query{Collection: syntax.NSID(side.nsid), Where: Where(side.field, index.Equal, side.uri)}
+		q := index.Query{Collections: Only(side.nsid), Where: Where(side.field, index.Equal, side.uri)}
 		for _, field := range []string{"", "createdAt"} {
 			slices.SortFunc(want, func(a, b *Doc) int {
 				if field == "" {
@@ -64,7 +62,7 @@ func TestCrowdedListsArePagedInEveryOrder(t *testing.T) {
 			visited += rows
 			return true
 		}
-		page, err := l.Snapshot().Metered(meter).Query(t.Context(), q)
+		page, err := Ask(t.Context(), l.Snapshot().Metered(meter), q)
 		if err != nil || page.Total != len(want) || visited > len(want)/3 {
 			t.Errorf("%s: a count of %d visited %d rows, want %d and a few: %v", side.field, page.Total, visited, len(want), err)
 		}

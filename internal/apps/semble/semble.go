@@ -13,6 +13,7 @@ import (
 	"endorsed/internal/graphql"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
+	"endorsed/normalize"
 )
 
 // Prefix begins Semble's NSIDs in production. Its other environments add a segment.
@@ -87,7 +88,10 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 			Type: "card", Listed: served, Judge: env.judging(index.Entry.URI, judge.card),
 			Absence: func(e index.Entry) index.Absence { return env.at(e.Snapshot()).cardAbsence(e) },
 			Filters: []index.Filter{
-				{Name: "cardUrl", Description: "The URL that the card saves or annotates.", Type: index.ByKey, Paths: []record.Path{cardURL}},
+				{
+					Name: "cardUrl", Description: "The URL that the card saves or annotates.", Type: index.ByKey, Paths: []record.Path{cardURL},
+					Key: func(url string) (string, error) { return normalize.URL(url), nil },
+				},
 				env.across(inCollection, ofCard, env.card, "collectionUri", "A collection that it is linked into."),
 			},
 		},
@@ -126,5 +130,5 @@ func (env environment) addLists(b *graphql.Builder) {
 		c.AddList(graphql.List{Name: "collections", Description: "The collections that it is linked into.", Of: env.collection, Filter: "cardUri"})
 	})
 	forURL := graphql.List{Name: "cardsForUrl", Description: "The cards that save or annotate a URL.", Of: env.card, Filter: "cardUrl"}
-	b.RootList(forURL, "url", "The URL, spelled as the cards spell it.")
+	b.RootList(forURL, "url", "The URL, in any of its spellings.")
 }

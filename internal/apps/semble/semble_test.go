@@ -127,10 +127,10 @@ func (l *library) check(seen map[index.Absence]int) {
 		seen[got.Reason]++
 	}
 	for _, nsid := range []string{l.Card, l.Shelf, l.Link} {
-		l.Lists(index.Query{Collection: syntax.NSID(nsid), First: 7}, served[nsid]...)
+		l.Lists(index.Query{Collections: Only(nsid), First: 7}, served[nsid]...)
 	}
 	by := func(nsid, field, value string) index.Query {
-		return index.Query{Collection: syntax.NSID(nsid), Where: Where(field, index.Equal, value)}
+		return index.Query{Collections: Only(nsid), Where: Where(field, index.Equal, value)}
 	}
 	for end, side := range []struct{ nsid, field, other string }{{l.Card, "cardUri", l.Shelf}, {l.Shelf, "collectionUri", l.Card}} {
 		for _, d := range l.All(side.nsid) {

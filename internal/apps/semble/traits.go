@@ -8,6 +8,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/record"
+	"endorsed/normalize"
 )
 
 func (env environment) traits() map[syntax.NSID]record.Traits {
@@ -38,7 +39,7 @@ func (env environment) traits() map[syntax.NSID]record.Traits {
 var errNoParent = errors.New(`property "parentCard" is missing or not a valid strongRef, and a note needs it`)
 
 func readCard(r *record.Reading) {
-	r.Add(cardURL, cmp.Or(r.Get("content.url").Str, r.Get("url").Str))
+	r.Add(cardURL, normalize.URL(cmp.Or(r.Get("content.url").Str, r.Get("url").Str)))
 	if !isNote(r) {
 		return
 	}

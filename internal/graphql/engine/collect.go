@@ -14,6 +14,8 @@ type node struct {
 	of      *ast.Type
 	resolve resolver
 	args    Args
+	// once has what Once has made.
+	once any
 	// below has the nodes of each object type that the field has yielded so far.
 	below []selection
 }
@@ -101,3 +103,22 @@ func (c *collector) add(field *ast.Field) {
 }
 
 func always(v Value) resolver { return func(*Call, any) Value { return v } }
+
+// Once returns what compute gave for the first parent of the field being resolved. Its arguments are the same for all.
+func Once[T any](c *Call, compute func() (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	if c.node.once == nil {
+		value, err := compute()
+		c.node.once = result{value, err}
+	}
+	made := c.node.once.(result)
+	return made.value, made.err
+}
+
+// Selects reports whether the client asks for a field of the object that is being resolved.
+func (c *Call) Selects(field string) bool {
+	return slices.ContainsFunc(c.operation.children(c.node, c.node.of.Name()), func(n *node) bool { return n.fields[0].Name == field })
+}

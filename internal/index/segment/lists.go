@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"sort"
 )
 
 const (
@@ -201,6 +202,28 @@ func (l Lane) Find(i, step int, words []uint64) int {
 		}
 	}
 	return i
+}
+
+// Between returns the places whose times are from first to last.
+func (l Lane) Between(first, last int64) Lane {
+	timeAt := func(i int) int64 {
+		at, _ := l.At(i)
+		return at
+	}
+	low := sort.Search(l.Len(), func(i int) bool { return timeAt(i) >= first })
+	return l.Slice(low, max(low, sort.Search(l.Len(), func(i int) bool { return timeAt(i) > last })))
+}
+
+// AddTo is as for a Posting.
+func (l Lane) AddTo(words []uint64) {
+	if l.Len() == 0 {
+		return
+	}
+	stops := l.stops(0, l.Len())
+	for i := range l.Len() {
+		doc := stopAt(stops, i).doc
+		words[doc/64] |= 1 << (doc % 64)
+	}
 }
 
 // Slice returns the places from low up to, but without, high.

@@ -3,6 +3,7 @@
 package world
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -241,6 +242,27 @@ func Where(field string, op index.Op, values ...string) index.Condition {
 	return index.Condition{Field: field, Op: op, Values: values}
 }
 
+// Only is the Collections of a query that lists one.
+func Only[T ~string](nsid T) []syntax.NSID { return []syntax.NSID{syntax.NSID(nsid)} }
+
+// An Answer is a query's page, with the count of all that it matches.
+type Answer struct {
+	index.Page
+	Total int
+}
+
+// Ask runs a query. It only counts if that asks for no records.
+func Ask(ctx context.Context, s *index.Snapshot, q index.Query) (a Answer, err error) {
+	selection, err := s.Select(ctx, q)
+	if err == nil && q.First > 0 {
+		a.Page, err = selection.Page()
+	}
+	if err == nil {
+		a.Total, err = selection.Count()
+	}
+	return a, err
+}
+
 // List returns the URIs of every page of q, and checks each page's count.
 func (w *World) List(q index.Query) (uris []string) {
 	w.T.Helper()
@@ -250,7 +272,7 @@ func (w *World) List(q index.Query) (uris []string) {
 	s := w.Acquire()
 	defer s.Release()
 	for total := -1; ; {
-		page, err := s.Query(w.T.Context(), q)
+		page, err := Ask(w.T.Context(), s, q)
 		if err != nil {
 			w.T.Fatalf("%+v: %v", q, err)
 		}
