@@ -68,6 +68,24 @@ func TestSubscribersFollowARecordsLife(t *testing.T) {
 	typed.getsNull("before", "author")
 }
 
+func TestASubscriptionsWhereFiltersAllButDeletes(t *testing.T) {
+	r := newRig(t, api.Config{})
+	filtered := func(where string) string {
+		return strings.Replace(typedEvents, "Events", "Events(where: "+where+")", 1)
+	}
+	c := r.connect().subscribe("1", filtered(`{did: {eq: "`+didA+`"}, _not: {content: {metadata: {title: {contains: "dull"}}}}}`))
+	r.Feed(simnet.Create(second(1), didB, cards, "b", titled("bright")), simnet.Create(second(2), didA, cards, "dull", titled("Dull")))
+	r.Feed(simnet.Create(second(3), didA, cards, "k", titled("bright")))
+	c.getsTitle("k", "bright")
+	r.Feed(simnet.Update(second(4), didA, cards, "k", titled("dull now")), simnet.Delete(second(5), didA, cards, "dull"))
+	c.getsNull("dull", "author")
+	r.Feed(simnet.Update(second(6), didA, cards, "k", titled("bright again")))
+	c.getsTitle("k", "bright again")
+
+	c.say(subscribing("2", filtered(`{did: {linkedFrom: {collection: "com.example.lost"}}}`)))
+	c.fails("2", "BAD_USER_INPUT", "is not indexed")
+}
+
 func TestAClientThatIsBehindGetsOnlyTheBodiesThatAreServedNow(t *testing.T) {
 	r := newRig(t, api.Config{})
 	c := r.connect().subscribe("1", cardEvents)

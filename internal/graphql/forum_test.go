@@ -19,6 +19,7 @@ import (
 const (
 	posts = "com.example.post"
 	likes = "com.example.like"
+	cards = "com.example.card" // an account's own
 
 	postLexicon = `{"lexicon":1,"id":"com.example.post","defs":{
 	"main":{"type":"record","record":{"type":"object","required":["text"],"properties":{
@@ -30,6 +31,8 @@ const (
 		"reply":{"type":"object","properties":{
 			"root":{"type":"ref","ref":"com.atproto.repo.strongRef"}, "parent":{"type":"ref","ref":"com.atproto.repo.strongRef"}}},
 		"credits":{"type":"array","items":{"type":"ref","ref":"#credit"}},
+		"mentions":{"type":"array","items":{"type":"string","format":"did"}},
+		"about":{"type":"union","refs":[]},
 		"mixed":{"type":"union","refs":["com.example.absent","#account"]},
 		"extra":{"type":"unknown"}}}},
 	"credit":{"type":"object","properties":{
@@ -41,11 +44,16 @@ const (
 
 	likeLexicon = `{"lexicon":1,"id":"com.example.like","defs":{"main":{"type":"record","record":{"type":"object","required":["subject"],
 		"properties":{"subject":{"type":"ref","ref":"com.atproto.repo.strongRef"}, "createdAt":{"type":"string"}}}}}}`
+
+	cardLexicon = `{"lexicon":1,"id":"com.example.card","defs":{"main":{"type":"record","key":"literal:self","record":{"type":"object",
+		"properties":{"friend":{"type":"string","format":"did"}, "picture":{"type":"blob"},
+			"pinned":{"type":"array","items":{"type":"string","format":"at-uri"}}, "gallery":{"type":"array","items":{"type":"ref","ref":"#photo"}}}}},
+		"photo":{"type":"object","properties":{"image":{"type":"blob"}, "by":{"type":"string","format":"did"}}}}}`
 )
 
 func forumCatalog(t *testing.T) *index.Catalog {
 	t.Helper()
-	return catalogOf(t, testkit.Lexicons(t, postLexicon, likeLexicon))
+	return catalogOf(t, testkit.Lexicons(t, postLexicon, likeLexicon, cardLexicon))
 }
 
 func startForum(t *testing.T) *rig {
@@ -54,7 +62,11 @@ func startForum(t *testing.T) *rig {
 }
 
 // A forum writes random histories of it.
-type forum struct{ *world.World }
+type forum struct {
+	*world.World
+	// linked has the answers of isLinked since the last step.
+	linked map[string]bool
+}
 
 // The long ones have no token, and so are only in the outline.
 var (
@@ -62,12 +74,22 @@ var (
 		"", "easy", "Easy", "exactly8", "exactly twenty bytes", "one over twenty bytes", "a value of more than twenty bytes", "a value of more than twenty words",
 	}
 	instants = []string{"2026-01-01T00:00:00Z", "2026-01-01T02:00:00.000+02:00", "2026-01-01T00:00:01Z"}
+	// The first of February is a Sunday.
+	moments = append([]string{
+		"1969-12-31T23:59:59Z", "2026-01-01T00:59:59Z", "2026-01-01T01:00:00Z", "2026-01-31T23:59:59.999Z", "2026-01-31T20:00:00-05:00", "2026-02-02T00:00:00Z",
+	}, instants...)
+	// spellings has other ways to write two URLs.
+	spellings = map[string]string{
+		"https://a.example": "https://a.example/", "HTTPS://A.example:443/": "https://a.example/",
+		"https://a.example/a/./much/longer/%70ath": "https://a.example/a/much/longer/path",
+	}
 )
 
 func (f forum) anyPost() string { return f.AnyURI(posts, 2) }
 
 func (f forum) anyAddress() string {
-	return world.Pick(f.World, f.anyPost(), f.anyPost(), "https://a.example", "https://a.example/a/much/longer/path")
+	written := world.Pick(f.World, slices.Sorted(maps.Keys(spellings))...)
+	return world.Pick(f.World, f.anyPost(), f.anyPost(), written, spellings[written])
 }
 
 // some keeps each property with an even chance.
@@ -97,17 +119,19 @@ func (f forum) post() world.Object {
 	w := f.World
 	post := f.some(world.Object{
 		"quote": f.anyPost(), "uri": f.anyAddress(), "mixed": world.Object{"did": f.AnyDID()},
+		"mentions": world.Some(w, 4, f.AnyDID), "about": world.Ref(f.anyPost()),
 		"tags":    world.Some(w, 3, func() string { return world.Pick(w, words...) }),
 		"grid":    world.Some(w, 2, func() []int { return world.Some(w, 2, func() int { return f.Random.IntN(3) }) }),
 		"reply":   f.some(world.Object{"root": world.Ref(f.anyPost()), "parent": world.Ref(f.anyPost())}),
 		"credits": world.Some(w, 4, func() world.Object { return f.credit(2) }),
 	})
 	post["text"] = f.anyPost() // which points, though it has no format
+	post["createdAt"] = world.Pick[any](w, nil, world.Pick(w, moments...), world.Pick(w, moments...), world.Pick(w, moments...))
 	return post
 }
 
 func (f forum) step() {
-	switch f.Random.IntN(12) {
+	switch f.Random.IntN(13) {
 	case 0:
 		f.Remove(f.AnyURI(world.Pick(f.World, posts, likes), 8))
 	case 1:
@@ -118,6 +142,9 @@ func (f forum) step() {
 		f.Put(f.AnyDID(), posts, f.AnyKey(8), broken).Broken = true
 	case 3, 4, 5, 6:
 		f.Put(f.AnyDID(), likes, f.AnyKey(8), world.Object{"subject": world.Ref(f.anyPost())})
+	case 7:
+		card := f.some(world.Object{"friend": f.AnyDID(), "pinned": world.Some(f.World, 3, f.anyPost)})
+		f.Put(f.AnyDID(), cards, world.Pick(f.World, "self", "self", "other"), card)
 	default:
 		f.Put(f.AnyDID(), posts, f.AnyKey(8), f.post())
 	}
@@ -132,12 +159,13 @@ func eachForum(t *testing.T, check func(forum, *rig)) {
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			f := forum{world.NewWorldOf(t, seed, forumCatalog(t))}
+			f := forum{world.NewWorldOf(t, seed, forumCatalog(t)), map[string]bool{}}
 			for range world.Upsets / 2 {
 				for range 120 {
 					f.step()
 				}
 				f.Upset()
+				clear(f.linked)
 				check(f, serve(t, f.Node, func(*app.Host) {}))
 			}
 		})

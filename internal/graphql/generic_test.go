@@ -46,7 +46,7 @@ func TestSearchForAURIAgreesWithTheModel(t *testing.T) {
 	eachForum(t, func(f forum, r *rig) {
 		for range 30 {
 			uri := f.anyPost()
-			want := f.pointing(uri, vars{"collection": likes})
+			want := f.listed(vars{"collection": likes}, uri)
 			world.Same(f.T, uri, r.walk(query, "*", vars{"uri": uri}, 1+f.Random.IntN(6), f.OneIn(2)), newestFirst(want))
 		}
 	})

@@ -3,7 +3,6 @@ package graphql_test
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -13,70 +12,29 @@ import (
 	"endorsed/internal/testing/world"
 )
 
-// pointers has each path at which the forum's records can point, by collection.
-var pointers = map[string][]string{
-	likes: {"subject.uri"},
-	posts: {
-		"text", "quote", "uri", "reply.root.uri", "reply.parent.uri", "mixed.did", "credits.who.did", "credits.who.uri",
-		"credits.helpers.who.did", "credits.helpers.who.uri", "credits.helpers.helpers.who.did", "credits.helpers.helpers.who.uri",
-	},
-}
-
-func pointsAt(value gjson.Result, path, target string) bool {
-	if value.IsArray() {
-		return slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return pointsAt(item, path, target) })
-	}
-	if path == "" {
-		return value.Str == target
-	}
-	name, rest, _ := strings.Cut(path, ".")
-	return value.Exists() && pointsAt(value.Get(name), rest, target)
-}
-
-// pointing is the naive model of backlinks.
-func (f forum) pointing(target string, asked vars) (docs []*world.Doc) {
-	authors, _ := asked["authors"].([]string)
-	for nsid, paths := range pointers {
-		if path, given := asked["path"].(string); given {
-			paths = []string{path, path + ".uri"}
-		}
-		for _, d := range f.All(nsid) {
-			points := slices.ContainsFunc(paths, func(path string) bool { return pointsAt(d.Result, path, target) })
-			if points && (asked["collection"] == nil || asked["collection"] == nsid) && (authors == nil || slices.Contains(authors, d.DID)) {
-				docs = append(docs, d)
-			}
-		}
-	}
-	return docs
-}
-
 func TestBacklinksAgreeWithTheModel(t *testing.T) {
 	const (
-		variables = `query($target: String!, $collection: String, $path: String, $authors: [String!], ` + pagingVariables + `)`
-		arguments = `collection: $collection, path: $path, authors: $authors, ` + paging
+		variables = `query($target: String!, $collection: String, $path: String, $authors: [String!], $latestBy: [String!], ` + pagingVariables + `)`
+		arguments = `collection: $collection, path: $path, authors: $authors, latestBy: $latestBy, ` + paging
 		ofTarget  = variables + `{ _backlinks(target: $target, ` + arguments + `) { authorCount ` + paged + ` } }`
 		ofPost    = variables + `{ comExamplePostByUri(uri: $target) { _backlinks(` + arguments + `) { authorCount ` + paged + ` } } }`
 	)
 	eachForum(t, func(f forum, r *rig) {
 		found := 0
 		for range 100 {
-			nsid, target := world.Pick(f.World, posts, posts, likes), world.Pick(f.World, f.anyPost(), f.anyAddress(), f.AnyDID())
+			nsid, target := world.Pick(f.World, posts, posts, likes, cards), world.Pick(f.World, f.anyPost(), f.anyAddress(), f.AnyDID())
 			path := world.Pick(f.World, pointers[nsid]...)
 			asked := f.some(vars{
-				"collection": nsid, "authors": world.Some(f.World, 4, f.AnyDID), "path": world.Pick(f.World, path, strings.TrimSuffix(path, ".uri")),
+				"latestBy": world.Pick(f.World, nil, []string{"did"}), "collection": nsid, "authors": world.Some(f.World, 4, f.AnyDID), "path": world.Pick(f.World, path, strings.TrimSuffix(path, ".uri")),
 			})
 			asked["target"] = target
-			want := f.pointing(target, asked)
+			want := f.listed(asked, target)
 			query, at := ofTarget, "_backlinks"
-			if f.Shown(target) != nil {
+			if f.Shown(target) != nil && f.OneIn(2) {
 				query, at = ofPost, "*._backlinks"
 			}
 			world.Same(f.T, jsonOf(asked), r.walk(query, at, asked, 1+f.Random.IntN(6), f.OneIn(2)), newestFirst(want))
-			authors := map[string]bool{}
-			for _, d := range want {
-				authors[d.DID] = true
-			}
-			r.ask(query, asked).has(at+".authorCount", "%d", len(authors))
+			r.ask(query, asked).has(at+".authorCount", "%d", countAuthors(want))
 			found += min(len(want), 1)
 		}
 		if found < 15 {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -18,9 +17,36 @@ import (
 	"endorsed/internal/testing/world"
 )
 
-// leaf tests a scalar that has the values of one.
-func leaf[T any](f forum, one func() T) vars {
-	return world.Pick(f.World, vars{"eq": one()}, vars{"eq": one()}, vars{"in": world.Some(f.World, 4, one)}, vars{"isNull": f.OneIn(2)})
+// compared tests a scalar that has the values of one, with an operator of any type or one of some more.
+func compared[T any](f forum, one func() T, more ...string) vars {
+	switch op := world.Pick(f.World, append(more, "eq", "eq", "neq", "in", "isNull")...); op {
+	case "in", "ini":
+		return vars{op: world.Some(f.World, 4, one)}
+	case "isNull":
+		return vars{op: f.OneIn(2)}
+	case "linkedFrom":
+		return vars{op: f.links()}
+	case "between":
+		return vars{world.Pick(f.World, "gt", "gte"): one(), world.Pick(f.World, "lt", "lte"): one()}
+	default:
+		return vars{op: one()}
+	}
+}
+
+func ordered[T any](f forum, choices ...T) vars {
+	return compared(f, func() T { return world.Pick(f.World, choices...) }, "gt", "gte", "lt", "lte", "between")
+}
+
+func (f forum) reference(one func() string) vars {
+	return compared(f, one, "linkedFrom", "linkedFrom", "contains")
+}
+
+func (f forum) links() vars {
+	nsid := world.Pick(f.World, posts, posts, likes, cards)
+	path := world.Pick(f.World, pointers[nsid]...)
+	links := f.some(vars{"path": world.Pick(f.World, path, strings.TrimSuffix(path, ".uri")), "authors": world.Some(f.World, 3, f.AnyDID)})
+	links["collection"] = nsid
+	return links
 }
 
 // someOf takes one or two of some tests, or else asks whether the value is there.
@@ -37,19 +63,21 @@ func (f forum) someOf(tests map[string]func() vars) vars {
 }
 
 func (f forum) anyItem(item func() vars) func() vars {
-	return func() vars { return f.someOf(map[string]func() vars{"any": item}) }
+	return func() vars { return f.someOf(map[string]func() vars{"any": item, "none": item}) }
 }
 
-func (f forum) word() vars { return leaf(f, func() string { return world.Pick(f.World, words...) }) }
+func (f forum) word() vars {
+	return compared(f, func() string { return world.Pick(f.World, words...) }, "eqi", "ini", "contains", "startsWith")
+}
 
 func (f forum) creditFilter(depth int) vars {
 	tests := map[string]func() vars{
 		"role":  f.word,
-		"share": func() vars { return leaf(f, func() int { return f.Random.IntN(3) - 1 }) },
+		"share": func() vars { return ordered(f, -1, 0, 1) },
 		"lead":  func() vars { return vars{world.Pick(f.World, "eq", "isNull"): f.OneIn(2)} },
-		"since": func() vars { return leaf(f, func() string { return world.Pick(f.World, instants...) }) },
+		"since": func() vars { return ordered(f, instants...) },
 		"who": func() vars {
-			return world.Pick(f.World, vars{"did": leaf(f, f.AnyDID)}, vars{"uri": leaf(f, f.anyAddress)})
+			return world.Pick(f.World, vars{"did": f.reference(f.AnyDID)}, vars{"uri": f.reference(f.anyAddress)})
 		},
 	}
 	if depth > 0 {
@@ -58,66 +86,46 @@ func (f forum) creditFilter(depth int) vars {
 	return f.someOf(tests)
 }
 
-func (f forum) filter() vars {
-	ref := func() vars { return f.someOf(map[string]func() vars{"uri": func() vars { return leaf(f, f.anyPost) }}) }
+// filter makes a where for posts, with _and, _or and _not down to a depth.
+func (f forum) filter(depth int) vars {
+	of := func(one func() string) func() vars { return func() vars { return f.reference(one) } }
+	ref := func() vars { return f.someOf(map[string]func() vars{"uri": of(f.anyPost), "linkedFrom": f.links}) }
 	where := f.someOf(map[string]func() vars{
-		"quote":   func() vars { return leaf(f, f.anyPost) },
-		"uri_":    func() vars { return leaf(f, f.anyAddress) },
-		"tags":    f.anyItem(f.word),
-		"grid":    f.anyItem(f.anyItem(func() vars { return leaf(f, func() int { return f.Random.IntN(3) }) })),
-		"reply":   func() vars { return f.someOf(map[string]func() vars{"root": ref, "parent": ref}) },
-		"credits": f.anyItem(func() vars { return f.creditFilter(2) }),
-		"mixed":   func() vars { return vars{"did": leaf(f, f.AnyDID)} },
+		"did":       func() vars { return world.Pick(f.World, vars{"eq": f.AnyDID()}, vars{"linkedFrom": f.links()}) },
+		"uri":       of(f.anyPost),
+		"text":      of(f.anyPost),
+		"quote":     of(f.anyPost),
+		"uri_":      of(f.anyAddress),
+		"createdAt": func() vars { return ordered(f, moments...) },
+		"mentions":  f.anyItem(of(f.AnyDID)),
+		"tags":      f.anyItem(f.word),
+		"grid":      f.anyItem(f.anyItem(func() vars { return ordered(f, 0, 1, 2) })),
+		"reply":     func() vars { return f.someOf(map[string]func() vars{"root": ref, "parent": ref}) },
+		"credits":   f.anyItem(func() vars { return f.creditFilter(depth) }),
+		"mixed":     func() vars { return vars{"did": f.reference(f.AnyDID)} },
 	})
-	if where["isNull"] != nil {
-		return vars{"_or": []vars{{"credits": vars{"any": f.creditFilter(1)}}, {"credits": vars{"any": f.creditFilter(1)}}}}
+	switch {
+	case where["isNull"] == nil && (depth == 0 || !f.OneIn(4)):
+		return where
+	case depth == 0:
+		return f.filter(0)
+	case f.OneIn(2):
+		return vars{"_not": f.filter(depth - 1)}
 	}
-	return where
-}
-
-// satisfies is the naive model of where.
-func satisfies(value gjson.Result, filter vars) bool {
-	for name, operand := range filter {
-		var holds bool
-		switch name {
-		case "isNull":
-			holds = value.Exists() != operand.(bool)
-		case "eq":
-			holds = equals(value, operand)
-		case "in":
-			holds = slices.ContainsFunc(gjson.Parse(jsonOf(operand)).Array(), func(one gjson.Result) bool { return equals(value, one.Value()) })
-		case "any":
-			holds = slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return satisfies(item, operand.(vars)) })
-		case "_or":
-			holds = slices.ContainsFunc(operand.([]vars), func(branch vars) bool { return satisfies(value, branch) })
-		default:
-			holds = satisfies(value.Get(strings.TrimSuffix(name, "_")), operand.(vars))
-		}
-		if !holds {
-			return false
-		}
-	}
-	return true
-}
-
-func equals(value gjson.Result, operand any) bool {
-	if at, err := time.Parse(time.RFC3339, fmt.Sprint(operand)); err == nil {
-		return value.Time().Equal(at)
-	}
-	return value.Exists() && value.String() == fmt.Sprint(operand)
+	return vars{world.Pick(f.World, "_or", "_or", "_and"): []vars{f.filter(0), f.filter(depth - 1)}}
 }
 
 func jsonOf(value any) string {
 	return gjson.GetBytes(payload("", "", vars{"v": value}), "variables.v").Raw
 }
 
-func TestNestedFiltersAgreeWithTheModel(t *testing.T) {
+func TestFiltersAgreeWithTheModel(t *testing.T) {
 	const query = `query($where: ComExamplePostWhereInput, ` + pagingVariables + `) { comExamplePost(where: $where, ` + paging + `) { ` + paged + ` } }`
 	eachForum(t, func(f forum, r *rig) {
 		telling := 0
 		for range 150 {
-			where, all := f.filter(), f.All(posts)
-			want := slices.DeleteFunc(slices.Clone(all), func(d *world.Doc) bool { return !satisfies(d.Result, where) })
+			where, all := f.filter(2), f.All(posts)
+			want := f.listed(vars{"collection": posts, "where": where}, "")
 			world.Same(f.T, jsonOf(where), r.walk(query, "*", vars{"where": where}, 5+f.Random.IntN(20), f.OneIn(2)), newestFirst(want))
 			if 0 < len(want) && len(want) < len(all) {
 				telling++
@@ -159,6 +167,9 @@ func TestANestedFilterWithNoOperandIsNoneAndABadOneIsRefused(t *testing.T) {
 	r.put(ana, posts, "empty", `"text":"Hello","tags":[],"reply":null`)
 	count := func(where string) reply { return r.ask(`{ comExamplePost(where: {`+where+`}) { totalCount } }`, nil) }
 	count(`tags: {any: {eq: null}}, reply: {root: null}`).has("*.totalCount", `2`)
+	count(`tags: {none: {eq: null}}, _not: {did: {eq: null, linkedFrom: null}}`).has("*.totalCount", `2`)
+	count(`tags: {none: {eq: "easy"}}, _not: {_or: []}`).has("*.totalCount", `2`)
+	count(`_not: {_not: {_not: {_not: {text: {eq: "a"}}}}}`).fails(http.StatusOK, "FILTER_TOO_LARGE")
 	count(`tags: {isNull: false}`).has("*.totalCount", `1`)
 	count(`tags: {any: {isNull: false}}`).has("*.totalCount", `0`)
 	count(`reply: {isNull: true}`).has("*.totalCount", `2`)

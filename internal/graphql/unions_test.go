@@ -1,6 +1,13 @@
 package graphql_test
 
-import "testing"
+import (
+	"testing"
+
+	"endorsed/internal/app"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
+)
 
 func TestAForeignRequiredValueIsServedAsUnlisted(t *testing.T) {
 	r := start(t)
@@ -28,4 +35,21 @@ func TestAForeignOptionalValueOrItemIsLeftOut(t *testing.T) {
 		notes: orgHypercertsContextAttachment { edges { node { content { ... on OrgHypercertsDefsUri { uri } } } } }
 	}`, nil).
 		has("claims.edges.0.node", `{"title":"Reef","image":null}`).has("notes.edges.0.node.content", `[{"uri":"https://b.example"}]`)
+}
+
+func TestSearchFindsTheTextOfAnUnlistedMember(t *testing.T) {
+	const foreign = `{"$type":"com.example.zebra","blocks":[{"plaintext":"Otters %s","at":"2031-01-01T00:00:00Z"}]}`
+	const page = `{"lexicon":1,"id":"com.example.page","defs":{"known":{"type":"object","properties":{}},
+		"main":{"type":"record","record":{"type":"object","required":["body"],"properties":{
+			"body":{"type":"union","refs":["#known"]}, "aside":{"type":"union","refs":["#known"]},
+			"notes":{"type":"array","items":{"type":"union","refs":["#known"]}}, "seal":{"type":"union","refs":["#known"],"closed":true}}}}}}`
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, page))}), func(*app.Host) {})
+	r.put(ana, "com.example.page", "page", `"body":`+foreign+`,"aside":`+foreign+`,"notes":[`+foreign+`],"seal":`+foreign, "swim", "dive", "float", "sink")
+	// The app searches an activity's description, and not its image.
+	r.put(ana, activities, "claim", `"title":"T","shortDescription":"S","description":`+foreign+`,"image":`+foreign, "paddle", "wade")
+	for words, want := range map[string]string{
+		"otter": `["page","claim"]`, "swim dive float": `["page"]`, "paddle": `["claim"]`, "sink": `[]`, "wade": `[]`, "zebra": `[]`, "2031": `[]`,
+	} {
+		r.ask(`query($q: String!) { search(query: $q) { edges { node { rkey } } } }`, vars{"q": words}).has("*.edges.#.node.rkey", want)
+	}
 }

@@ -70,7 +70,7 @@ type spot struct{ set, bit uint32 }
 
 func (at spot) in(sets []subset) Entry { return sets[at.set].entryAt(uint(at.bit)) }
 
-// keepLatest applies LatestBy. An absent value is one more value, and so are all the items of an array together.
+// keepLatest applies LatestBy. The records that lack a value agree on it.
 func (p *plan) keepLatest(sets []subset) {
 	newest := map[uint64]spot{}
 	var key uint64

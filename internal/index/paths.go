@@ -38,6 +38,16 @@ func leavesIn(collections []*record.Collection, path string) (leaves []lexicon.L
 	return leaves, nil
 }
 
+// checkSingle fails unless the lexicons give a record one value at a path, if it has any.
+func checkSingle(collections []*record.Collection, path string) error {
+	_, err := leavesIn(collections, path)
+	repeats := func(c *record.Collection) bool { return c.Schema.ThroughArray(strings.TrimPrefix(path, ".")) }
+	if err == nil && path != Author && slices.ContainsFunc(collections, repeats) {
+		return fmt.Errorf("path %q is in an array, where a record may have several values", path)
+	}
+	return err
+}
+
 // A reader visits some leaves of a record. Their texts may be views.
 type reader func(e Entry, visit func(lexicon.Leaf))
 

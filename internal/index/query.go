@@ -88,7 +88,7 @@ func (s *Snapshot) Select(ctx context.Context, q Query) (*Selection, error) {
 		return nil, err
 	}
 	for _, path := range q.LatestBy {
-		if _, err := leavesIn(p.collections, path); err != nil {
+		if err := checkSingle(p.collections, path); err != nil {
 			return nil, fmt.Errorf("latestBy: %w", err)
 		}
 	}

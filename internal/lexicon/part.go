@@ -111,6 +111,19 @@ func (t *Type) unwrap(types []*Type) []*Type {
 	return append(types, t)
 }
 
+// ThroughArray reports whether a path leads through an array, or to one.
+func (t *Type) ThroughArray(path string) bool {
+	objects, name := []*Type{t}, path
+	if dot := strings.LastIndexByte(path, '.'); dot >= 0 {
+		if t.ThroughArray(path[:dot]) {
+			return true
+		}
+		objects, name = t.At(path[:dot]), path[dot+1:]
+	}
+	isArray := func(f Field) bool { return f.Name == name && f.Type.Kind == Array }
+	return slices.ContainsFunc(objects, func(object *Type) bool { return slices.ContainsFunc(object.Fields, isArray) })
+}
+
 // Leaves returns, without a Text, each leaf that a record of type t may have at a path as a client writes it.
 // The path of an object, such as a strongRef, stands for that of its uri.
 func (t *Type) Leaves(written string) (leaves []Leaf) {

@@ -1,0 +1,254 @@
+package graphql_test
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"strings"
+	"testing"
+
+	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
+	"endorsed/internal/testing/world"
+)
+
+const (
+	listVariables = `$where: ComExamplePostWhereInput, $authors: [String!], $latestBy: [String!], ` + pagingVariables +
+		`, $by: String!, $size: Int, $sortBy: GroupSortField, $interval: GroupInterval`
+	postList = `comExamplePost(where: $where, authors: $authors, latestBy: $latestBy, ` + paging + `) {
+		groups(by: $by, first: $size, sortBy: $sortBy, interval: $interval) { value count authorCount record { uri } } ` + paged + ` authorCount }`
+)
+
+// The paths at which a post has one value at most, and the others.
+var (
+	singles = []string{"did", "did", "text", "quote", "uri", "createdAt", "about", "reply.root", "reply.parent.uri", "mixed.did"}
+	plurals = []string{"tags", "mentions", "grid", "credits.role", "credits.share", "credits.lead", "credits.since", "credits.who", "credits.helpers.who.did"}
+)
+
+// anyList makes the variables of postList.
+func (f forum) anyList() vars {
+	path := func() string { return world.Pick(f.World, singles...) }
+	asked := f.some(vars{"where": f.filter(1), "latestBy": world.Some(f.World, 2, path), "sortBy": world.Pick(f.World, "COUNT", "AUTHOR_COUNT")})
+	if f.OneIn(4) {
+		asked["authors"] = world.Some(f.World, 5, f.AnyDID)
+	}
+	asked["collection"], asked["by"], asked["size"] = posts, world.Pick(f.World, path(), world.Pick(f.World, plurals...)), 1+f.Random.IntN(8)
+	if f.OneIn(4) {
+		asked["by"], asked["interval"] = world.Pick(f.World, "createdAt", "createdAt", "credits.since"), world.Pick(f.World, "HOUR", "DAY", "WEEK", "MONTH")
+	}
+	return asked
+}
+
+func (f forum) checkList(r *rig, query, at string, asked vars, want []*world.Doc) {
+	f.T.Helper()
+	world.Same(f.T, jsonOf(asked), r.walk(query, at, asked, 3+f.Random.IntN(20), f.OneIn(2)), newestFirst(want))
+	got := r.ask(query, asked).succeeds().Get("data." + at)
+	world.Same(f.T, jsonOf(asked), got.Get("[authorCount,groups]").Raw, fmt.Sprintf("[%d,%s]", countAuthors(want), f.grouped(want, asked)))
+}
+
+func TestLatestRecordsAndGroupsAgreeWithTheModel(t *testing.T) {
+	eachForum(t, func(f forum, r *rig) {
+		telling := 0
+		for range 60 {
+			asked := f.anyList()
+			want := f.listed(asked, "")
+			f.checkList(r, `query(`+listVariables+`) { `+postList+` }`, "*", asked, want)
+			telling += min(1, strings.Count(f.grouped(want, asked), "value")/2)
+		}
+		if telling < 10 {
+			f.T.Errorf("only %d lists had several groups, which shows little", telling)
+		}
+	})
+}
+
+// The lists of one field share what it has looked up, so each page has several.
+func TestLinkedListsAgreeWithTheModel(t *testing.T) {
+	const (
+		variables = `query($path: String, ` + listVariables + `)`
+		linked    = `_linked(path: $path) { ` + postList + ` }`
+		query     = variables + `{ comExamplePost(first: 6, sortBy: text) { edges { node { uri ` + linked + ` _author { did ` + linked + ` } } } } }`
+	)
+	eachForum(t, func(f forum, r *rig) {
+		few, many := 0, 0
+		for range 25 {
+			asked := f.anyList()
+			if f.OneIn(2) {
+				asked["path"] = strings.TrimSuffix(world.Pick(f.World, pointers[posts]...), ".uri")
+			}
+			whole := maps.Clone(asked)
+			whole["first"] = 100
+			for i, node := range r.ask(query, whole).succeeds().Get("data.*.edges.#.node").Array() {
+				for at, target := range map[string]string{"": node.Get("uri").Str, "_author.": node.Get("_author.did").Str} {
+					want, got := f.listed(asked, target), node.Get(at+"_linked.*")
+					world.Same(f.T, jsonOf(asked), got.Get("[totalCount,edges.#.node.uri,groups]").Raw,
+						fmt.Sprintf("[%d,%s,%s]", len(want), jsonOf(append([]string{}, newestFirst(want)...)), f.grouped(want, asked)))
+					few += min(len(want), 1)
+					if len(want) > 0 && len(f.listed(vars{"collection": posts, "path": asked["path"]}, target)) > 8 { // which are held in another way
+						many++
+					}
+				}
+				if i == 0 {
+					f.checkList(r, query, "*.edges.0.node._author._linked.*", asked, f.listed(asked, node.Get("_author.did").Str))
+				}
+			}
+		}
+		if few < 30 || many == 0 {
+			f.T.Errorf("only %d lists had links and %d had many, which shows little", few, many)
+		}
+	})
+}
+
+func TestReferencesResolveAsInTheModel(t *testing.T) {
+	const query = `{ comExamplePost(first: 100) { edges { node { uri quoteResolved { uri } reply { root { uriResolved { uri } } }
+		mentionsResolved { did comExampleCard { friendResolved { did } pinnedResolved { uri } } } } } } }`
+	eachForum(t, func(f forum, r *rig) {
+		each := func(d *world.Doc, path string, resolve func(string) string) string {
+			if !d.Get(path).Exists() {
+				return "null"
+			}
+			var items []string
+			for _, text := range d.Texts(path) {
+				items = append(items, resolve(text))
+			}
+			if d.Get(path).IsArray() {
+				return "[" + strings.Join(items, ",") + "]"
+			}
+			return items[0]
+		}
+		described := 0
+		account := func(did string) string {
+			card := f.Shown(world.URIOf(did, cards, "self"))
+			if card == nil {
+				return fmt.Sprintf(`{"did":%q,"comExampleCard":null}`, did)
+			}
+			described++
+			friend := each(card, "friend", func(did string) string { return fmt.Sprintf(`{"did":%q}`, did) })
+			return fmt.Sprintf(`{"did":%q,"comExampleCard":{"friendResolved":%s,"pinnedResolved":%s}}`, did, friend, each(card, "pinned", f.named))
+		}
+		for _, node := range r.ask(query, nil).succeeds().Get("data.*.edges.#.node").Array() {
+			d := f.Shown(node.Get("uri").Str)
+			testkit.Equal(f.T, "quote", node.Get("quoteResolved").Raw, each(d, "quote", f.named))
+			testkit.Equal(f.T, "mentions", node.Get("mentionsResolved").Raw, each(d, "mentions", account))
+			if root := d.Get("reply.root.uri"); root.Exists() {
+				testkit.Equal(f.T, "root", node.Get("reply.root.uriResolved").Raw, f.named(root.Str))
+			}
+		}
+		if described == 0 {
+			f.T.Error("no account had a card, which shows little")
+		}
+	})
+}
+
+func TestListsOfAnyCollectionHaveGroupsAndLatestRecords(t *testing.T) {
+	r := startForum(t)
+	post := r.put(ana, posts, "1", `"text":"Heron"`)
+	r.put(bo, posts, "2", `"text":"Heron again","quote":%q`, post.uri)
+	r.put(bo, likes, "3", `"subject":%v`, post)
+	r.put(cy, likes, "4", `"subject":%v`, post)
+	const fields = `{ authorCount edges { node { rkey } } groups(by: "did") { count account { did } record { uri } } }`
+	answer := r.ask(`{ a: _backlinks(target: "`+post.uri+`", latestBy: ["did"]) `+fields+` b: search(query: "`+post.uri+`") `+fields+`
+		c: recordTimeline(where: {collection: {in: ["`+posts+`", "`+likes+`"]}, did: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount }
+		d: records(collection: "`+likes+`", latestBy: ["subject"]) `+fields+` }`, nil)
+	answer.has("[a,b,d].#.edges.#.node.rkey", `[["4","3"],["4","3","2"],["4"]]`).has("[a,b,d].#.authorCount", `[2,2,1]`).has("c.totalCount", "0").
+		has("b.groups", `[{"count":2,"account":{"did":"@bo"},"record":null},{"count":1,"account":{"did":"@cy"},"record":null}]`)
+}
+
+func TestAppsFiltersAndLabelsTakeLinkedFrom(t *testing.T) {
+	r := start(t)
+	r.put(ana, follows, "1", `"subject":"@bo"`)
+	r.put(ana, follows, "2", `"subject":"@labeler"`)
+	toBo := r.endorse(cy, "1", bo)
+	r.endorse(cy, "2", dee)
+	r.label(toBo.uri, "sound")
+	const followed = `{linkedFrom: {collection: "` + follows + `", authors: ["@ana"]}}`
+	r.ask(`{ a: appCertifiedBadgeAward(where: {subject: `+followed+`}) { edges { node { rkey } } }
+		b: appCertifiedBadgeAward(where: {_not: {subject: `+followed+`}}) { edges { node { rkey } } }
+		c: appCertifiedBadgeAward(where: {externalLabels: {has: {src: `+followed+`}}}) { edges { node { rkey } } }
+		d: appCertifiedBadgeAward(where: {subject: {linkedFrom: {collection: "`+awards+`"}}}) { edges { node { rkey } } } }`, nil).
+		has("[a,b,c,d].#.edges.#.node.rkey", `[["1"],["2"],["1"],["2","1"]]`)
+}
+
+func TestAnIntervalHasEveryGroupByDefault(t *testing.T) {
+	r := startForum(t)
+	var frames [][]byte
+	for day := range 25 {
+		frames = append(frames, r.create(ana, posts, fmt.Sprint(day), `{"text":"%d","createdAt":"2026-01-%02dT10:00:00Z"}`, day, day+1))
+	}
+	r.Feed(frames...)
+	r.ask(`{ comExamplePost { days: groups(by: "createdAt", interval: DAY) { value } texts: groups(by: "text") { value } } }`, nil).
+		has("*.[days.#,days.24.value,texts.#]", `[25,"2026-01-25T00:00:00.000000Z",20]`)
+}
+
+func TestBadPathsAreRefusedByName(t *testing.T) {
+	r := startForum(t)
+	r.put(ana, posts, "1", `"text":"Hi"`)
+	for field, message := range map[string]string{
+		`{ groups(by: "txet") { count } }`:                                                              `the lexicon has no string, integer, boolean or strongRef at path "txet"`,
+		`{ groups(by: "reply") { count } }`:                                                             `the lexicon has no string, integer, boolean or strongRef at path "reply"`,
+		`{ groups(by: "text", interval: DAY) { count } }`:                                               `interval needs a datetime, and the lexicon has none at path "text"`,
+		`(latestBy: ["did", ""]) { totalCount }`:                                                        `latestBy: the lexicon has no string, integer, boolean or strongRef at path ""`,
+		`(latestBy: ["credits.role"]) { totalCount }`:                                                   `latestBy: path "credits.role" is in an array, where a record may have several values`,
+		`(latestBy: [` + repeat(9, `"%d"`) + `]) { totalCount }`:                                        `latestBy takes at most 8 paths`,
+		`(where: {did: {linkedFrom: {collection: "a.b.c"}}}) { totalCount }`:                            `linkedFrom: collection "a.b.c" is not indexed`,
+		`(where: {uri: {linkedFrom: {collection: "` + posts + `", path: "createdAt"}}}) { totalCount }`: `linkedFrom: the lexicon has no strongRef, URI or DID at path "createdAt"`,
+		`{ edges { node { _linked(path: "quote") { comExampleLike { totalCount } } } } }`:               `the lexicon has no strongRef, URI or DID at path "quote"`,
+	} {
+		testkit.Equal(t, field, r.ask(`{ comExamplePost`+field+` }`, nil).Get("errors.0.message").Str, message)
+	}
+}
+
+// Ten of each field leave about 25,000 rows, and ten scans of the 3,000 posts take more.
+func TestLinksAndRangesCostByWhatTheyFind(t *testing.T) {
+	r := startForum(t)
+	first, second := r.put(ana, posts, "first", `"text":"Hi"`), r.put(ana, posts, "second", `"text":"Hi"`)
+	r.put(cy, posts, "reply", `"text":"Rare","quote":%q`, second.uri)
+	r.put(ana, cards, "self", `"friend":"@cy"`)
+	var frames [][]byte
+	for i := range 3000 {
+		frames = append(frames, r.create(simnet.DID(10+i%100), posts, fmt.Sprint(i), `{"text":"%d","quote":%q,"createdAt":"2020-01-01T00:00:00Z"}`, i, first.uri))
+	}
+	r.Feed(frames...)
+	ask := func(field string) reply { return r.ask(`{`+spending(486)+repeat(10, `a%d: `+field)+`}`, nil) }
+	scanning := func(post ref) string {
+		return `comExamplePostByUri(uri: "` + post.uri + `") { _linked { comExamplePost(where: {text: {contains: "r"}}) { totalCount } } }`
+	}
+	ask(scanning(second)).has("a9._linked.*.totalCount", "1")
+	ask(`comExamplePost(where: {did: {linkedFrom: {collection: "`+cards+`", authors: ["@ana"]}}}) { totalCount }`).has("a9.totalCount", "1")
+	ask(`comExamplePost(authors: ["@ana"], where: {uri: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount }`).has("a9.totalCount", "2")
+	ask(`comExamplePost(where: {createdAt: {gte: "2019-01-01T00:00:00Z", lt: "2021-01-01T00:00:00Z"}}) { totalCount }`).has("a9.totalCount", "3000")
+	ask(`comExamplePost(latestBy: ["did"], where: {did: {eq: "@ana"}}) { totalCount }`).has("a9.totalCount", "1")
+	for _, field := range []string{
+		scanning(first), `comExamplePost(where: {uri: {linkedFrom: {collection: "` + posts + `"}}}) { totalCount }`,
+		`comExamplePost(latestBy: ["did"]) { totalCount }`, `comExamplePost { authorCount }`, `comExamplePost { groups(by: "quote") { count } }`,
+	} {
+		ask(field).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+		r.ask(`{`+field+`}`, nil).succeeds()
+	}
+}
+
+func TestLinkedFromTakesMoreTargetsThanAListOfValues(t *testing.T) {
+	r := start(t)
+	var frames [][]byte
+	for i, did := range dids(1301)[1:] {
+		frames = append(frames, r.create(did, follows, "back", `{"subject":"@ana","createdAt":"2020-01-01T00:00:00Z"}`))
+		if i >= 100 {
+			frames = append(frames, r.create(ana, follows, fmt.Sprint(i), `{"subject":%q,"createdAt":"2020-01-01T00:00:00Z"}`, did))
+		}
+	}
+	r.Feed(frames...)
+	r.ask(`{ appCertifiedGraphFollow(where: {did: {linkedFrom: {collection: "`+follows+`", authors: ["@ana"]}}}) { totalCount authorCount } }`, nil).
+		has("*", `{"totalCount":1200,"authorCount":1200}`)
+}
+
+func TestTheSchemaGrowsLinearlyWithTheCollections(t *testing.T) {
+	size := func(collections int) int {
+		documents := make([]string, collections)
+		for i := range documents {
+			documents[i] = strings.ReplaceAll(cardLexicon, cards, fmt.Sprintf("com.example.n%03d", i))
+		}
+		sdl, err := printSchema(catalogOf(t, testkit.Lexicons(t, documents...)))
+		testkit.Must(t, err)
+		return len(sdl)
+	}
+	testkit.Equal(t, "the bytes that ten more collections add", size(30)-size(20), size(20)-size(10))
+}
