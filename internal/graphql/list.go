@@ -126,7 +126,7 @@ func groups(call *engine.Call, l *list) engine.Value {
 	args := call.Args
 	by := index.Grouping{
 		By: args.Text("by"), First: PageSize(args.Int("first"), maxPage), Interval: index.Interval(args.Text("interval")),
-		CountAuthors: call.Selects("authorCount"), ByAuthors: args.Text("sortBy") == "AUTHOR_COUNT",
+		ByAuthors: args.Text("sortBy") == "AUTHOR_COUNT",
 	}
 	if by.Interval != "" && args.Int("first") <= 0 { // or a chart would end early, with nothing to say so
 		by.First = maxPage
@@ -144,7 +144,7 @@ func (b *Builder) defineGroups() {
 		return engine.String(g.Value)
 	})
 	group.Get("count: Int!", "How many records have it.", func(g index.Group) engine.Value { return engine.Int(g.Count) })
-	group.Get("authorCount: Int!", "How many accounts wrote those.", func(g index.Group) engine.Value { return engine.Int(g.Authors) })
+	group.Get("authorCount: Int!", "How many accounts wrote those.", func(g index.Group) engine.Value { return counted(g.CountAuthors()) })
 	group.Field("record: "+anyRecord, "The record that the value names, if it is an AT URI and that is served.", func(call *engine.Call, g index.Group) engine.Value {
 		return b.served(call, g.Value)
 	})

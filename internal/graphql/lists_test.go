@@ -69,6 +69,12 @@ func TestLinkedListsAgreeWithTheModel(t *testing.T) {
 		query     = variables + `{ comExamplePost(first: 6, sortBy: text) { edges { node { uri ` + linked + ` _author { did ` + linked + ` } } } } }`
 	)
 	eachForum(t, func(f forum, r *rig) {
+		for i := range 10 {
+			popular := f.post()
+			popular["mentions"] = append(world.Some(f.World, 2, f.AnyDID), dids(world.Accounts)...)
+			f.Put(f.AnyDID(), posts, fmt.Sprint("popular", i), popular)
+		}
+		f.Flush()
 		few, many := 0, 0
 		for range 25 {
 			asked := f.anyList()

@@ -106,7 +106,7 @@ func isNewer(set subset, bit uint, otherSet subset, other uint) bool {
 func (s *Selection) CountAuthors() (int, error) {
 	seen := map[uint64]struct{}{}
 	for _, set := range s.matches() {
-		s.afford(set.count()) // as much again, to find each author among the others
+		s.afford(set.count() * (authorRows - 1))
 		s.scan(set, func(_ uint, e Entry) { seen[digest(e.did())] = struct{}{} })
 	}
 	return len(seen), s.failure()
@@ -117,8 +117,8 @@ type Grouping struct {
 	// By is a path or Author. A record is in one group for each distinct value that it has there.
 	By    string
 	First int
-	// CountAuthors asks for Group.Authors. ByAuthors also makes that a group's size.
-	CountAuthors, ByAuthors bool
+	// ByAuthors makes a group's size the number of its authors, and not of its records.
+	ByAuthors bool
 	// Interval, if set, puts the times within one together. The earliest then come first, whatever their size.
 	Interval Interval
 }
@@ -150,25 +150,38 @@ func (i Interval) start(micros int64) int64 {
 	return at.UnixMicro()
 }
 
-// A Group is the records that have one value.
+// A Group is the records that have one value. It lasts as long as its selection.
 type Group struct {
-	Value          string
-	Count, Authors int
+	Value string
+	Count int
+	of    *grouper
+	tally tally
 }
 
-// A tally is a group whose value is known only by its digest, and by the last record that had it.
-type tally struct {
-	count, authors int32
-	last           spot
+// CountAuthors counts the accounts that wrote the group's records.
+func (g Group) CountAuthors() (int, error) {
+	return int(g.of.countAuthors(g.tally)), g.of.plan.failure()
 }
 
-// A grouper counts in one pass, and then reads the values of just those groups that may be among the first.
+// A grouper counts in one pass. Afterwards it reads the values, and the authors, of just those groups that may be among the first.
 type grouper struct {
 	Grouping
 	plan    *plan
 	sets    []subset
 	readers []reader // for each set
-	tallies map[uint64]tally
+
+	places  map[uint64]int32 // of the tallies, by their values' digests
+	tallies []tally
+	members []member
+	authors map[uint64]struct{} // room to work in
+}
+
+// A tally is a group without its value. Its records are a chain of members, from the last back to the first.
+type tally struct{ count, size, first, last int32 }
+
+type member struct {
+	spot
+	previous int32
 }
 
 // Groups returns the first groups. Those of one size go by their values.
@@ -180,12 +193,12 @@ func (s *Selection) Groups(by Grouping) ([]Group, error) {
 	if by.Interval != "" && !slices.ContainsFunc(leaves, func(leaf lexicon.Leaf) bool { return isTime(leaf.Type) }) {
 		return nil, fmt.Errorf("interval needs a datetime, and the lexicon has none at path %.100q", by.By)
 	}
-	g := grouper{Grouping: by, plan: s.plan, sets: s.matches(), tallies: map[uint64]tally{}}
+	g := grouper{Grouping: by, plan: s.plan, sets: s.matches(), places: map[uint64]int32{}, authors: map[uint64]struct{}{}}
 	for _, set := range g.sets {
 		g.readers = append(g.readers, set.run.readerAt(by.By))
 	}
 	g.count()
-	return g.first(), s.failure()
+	return g.first(g.measure()), s.failure()
 }
 
 // values makes a reader's visit of one that takes the groups' values.
@@ -203,85 +216,105 @@ func (g *grouper) values(visit func(value)) func(lexicon.Leaf) {
 
 func (g *grouper) count() {
 	var at spot
-	var author uint64
-	pairs := map[uint64]struct{}{} // of a group and an author
+	items := 0 // of the record at hand
 	add := g.values(func(v value) {
-		key := v.digest()
-		t, seen := g.tallies[key]
-		if seen && t.last == at || !seen && !g.plan.afford(keyRows) {
+		key, next := v.digest(), int32(len(g.members))
+		place, seen := g.places[key]
+		items++
+		switch {
+		case seen && g.members[g.tallies[place].last].spot == at:
 			return
+		case items > 1 && !g.plan.afford(1), !seen && !g.plan.afford(keyRows):
+			return
+		case !seen:
+			place = int32(len(g.tallies))
+			g.places[key], g.tallies = place, append(g.tallies, tally{first: next})
 		}
-		if author != 0 && isNew(pairs, combine(key, author)) && g.plan.afford(pairRows) {
-			t.authors++
-		}
-		g.tallies[key] = tally{t.count + 1, t.authors, at}
+		t := &g.tallies[place]
+		g.members = append(g.members, member{at, t.last})
+		t.count, t.last = t.count+1, next
 	})
 	for i, set := range g.sets {
 		g.plan.scan(set, func(bit uint, e Entry) {
-			at = spot{uint32(i), uint32(bit)}
-			if g.CountAuthors || g.ByAuthors {
-				author = digest(e.did()) | 1
+			if g.members == nil { // and now they are paid for
+				g.members = make([]member, 0, set.count())
 			}
+			at, items = spot{uint32(i), uint32(bit)}, 0
 			g.readers[i](e, add)
 		})
 	}
 }
 
-func (g *grouper) size(t tally) int32 {
-	switch {
-	case g.Interval != "":
-		return 0
-	case g.ByAuthors:
-		return t.authors
+func (g *grouper) countAuthors(t tally) int32 {
+	if t.count == 1 || g.By == Author || !g.plan.afford(authorRows*int(t.count)) {
+		return 1
 	}
-	return t.count
+	if len(g.authors) > 8*int(t.count) { // which would be slow to clear
+		g.authors = map[uint64]struct{}{}
+	}
+	clear(g.authors)
+	for at, left := t.last, t.count; left > 0; at, left = g.members[at].previous, left-1 {
+		g.authors[digest(g.members[at].in(g.sets).did())] = struct{}{}
+	}
+	return int32(len(g.authors))
 }
 
-// contenders drops the tallies that their size alone keeps out of the first. It returns a record for each of the rest.
-func (g *grouper) contenders() []spot {
-	sizes := make([]int32, 0, len(g.tallies))
-	for _, t := range g.tallies {
-		sizes = append(sizes, g.size(t))
+// measure returns the size that a group needs to be among the first. It gives a size to those that may
+// reach it: a group has no more authors than records, so few need their authors counted.
+func (g *grouper) measure() (least int32) {
+	if g.Interval != "" {
+		return 0
 	}
-	slices.Sort(sizes)
-	var spots []spot
-	for key, t := range g.tallies {
-		if g.size(t) < sizes[max(0, len(sizes)-g.First)] {
-			delete(g.tallies, key)
-		} else {
-			spots = append(spots, t.last)
+	largest := top[int32]{most: g.First, compare: func(a, b int32) int { return cmp.Compare(b, a) }}
+	for i := range g.tallies {
+		t := &g.tallies[i]
+		if t.count < least {
+			continue
+		}
+		t.size = t.count
+		if g.ByAuthors {
+			t.size = g.countAuthors(*t)
+		}
+		if largest.takes(t.size) {
+			largest.add(t.size)
+		}
+		if len(largest.items) == g.First {
+			least = largest.items[g.First-1]
 		}
 	}
-	slices.SortFunc(spots, func(a, b spot) int { return cmp.Or(cmp.Compare(a.set, b.set), cmp.Compare(a.bit, b.bit)) })
-	return slices.Compact(spots)
+	return least
 }
 
-func (g *grouper) first() []Group {
+// first reads the value of each group of at least a size from its first record, and each record once.
+func (g *grouper) first(least int32) []Group {
 	type named struct {
 		tally
 		value
 	}
 	best := top[named]{most: g.First, compare: func(a, b named) int {
-		return cmp.Or(cmp.Compare(g.size(b.tally), g.size(a.tally)), cmp.Compare(a.number, b.number), strings.Compare(a.text, b.text))
+		return cmp.Or(cmp.Compare(b.size, a.size), cmp.Compare(a.number, b.number), strings.Compare(a.text, b.text))
 	}}
 	offer := g.values(func(v value) {
-		key := v.digest()
-		t, contends := g.tallies[key]
-		delete(g.tallies, key)
-		if contends && best.takes(named{t, v}) && g.plan.afford(len(v.text)/keptPerRow) {
-			v.text = strings.Clone(v.text)
-			best.add(named{t, v})
+		place, seen := g.places[v.digest()]
+		if !seen || g.tallies[place].size < least { // it is not seen if the meter has refused
+			return
+		}
+		group := named{g.tallies[place], v}
+		g.tallies[place].size = -1 // it has been offered
+		if best.takes(group) && g.plan.afford(len(v.text)/keptPerRow) {
+			group.text = strings.Clone(v.text)
+			best.add(group)
 		}
 	})
-	for _, at := range g.contenders() {
-		if !g.plan.afford(1) {
-			return nil
+	for i := range g.tallies {
+		if t := g.tallies[i]; t.size >= least && g.plan.afford(1) {
+			at := g.members[t.first].spot
+			g.readers[at.set](at.in(g.sets), offer)
 		}
-		g.readers[at.set](at.in(g.sets), offer)
 	}
 	groups := make([]Group, len(best.items))
 	for i, group := range best.items {
-		groups[i] = Group{group.String(), int(group.count), int(group.authors)}
+		groups[i] = Group{group.String(), int(group.count), g, group.tally}
 	}
 	return groups
 }

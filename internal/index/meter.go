@@ -29,7 +29,7 @@ const (
 const (
 	lookupRows = 2 // to find a posting
 	keyRows    = 4 // to remember a value
-	pairRows   = 2 // to remember an author within a group
+	authorRows = 2 // to read a record's author, and find that among the others
 	keptPerRow = 8 // bytes of a text that is copied
 )
 

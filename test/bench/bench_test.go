@@ -18,7 +18,7 @@ const seed, actors = 1, 5000
 var (
 	events    = flag.Int("events", 100_000, "length of the stream in Speed, Costs, Apps, Stall and Peer")
 	million   = flag.Int("million", 1_000_000, "records in Million")
-	growth    = flag.Int("growth", 100_000, "records at the smaller size of Growth")
+	growth    = flag.Int("growth", 100_000, "records at the smaller size of Growth and Screens")
 	endorsers = flag.Int("endorsers", 10_000, "endorsers at the smaller size of GrowthOfOneSubject")
 	duration  = flag.Duration("duration", time.Second, "how long to send each query, each time")
 	rounds    = flag.Int("rounds", 3, "how many turns each binary takes")

@@ -117,8 +117,3 @@ func Once[T any](c *Call, compute func() (T, error)) (T, error) {
 	made := c.node.once.(result)
 	return made.value, made.err
 }
-
-// Selects reports whether the client asks for a field of the object that is being resolved.
-func (c *Call) Selects(field string) bool {
-	return slices.ContainsFunc(c.operation.children(c.node, c.node.of.Name()), func(n *node) bool { return n.fields[0].Name == field })
-}
