@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 // An error means that the answer is not known. The result must not be changed.
 func (c *Client) Aliases(ctx context.Context, subject string) ([]string, error) {
 	id, err := syntax.ParseAtIdentifier(subject)
-	if err != nil || id.IsHandle() && c.zoneOf(subject) != public && c.config.SlingshotURL == "" { // nobody could be asked
+	if err != nil || id.IsHandle() && c.zoneOf(subject) != public && c.config.SlingshotURL == "" && !c.isLocal(id.Handle()) { // nobody could be asked
 		return nil, nil //nolint:nilerr // it has no other name
 	}
 	return c.aliases.get(ctx, id.Normalize())
@@ -46,6 +47,9 @@ func (c *Client) findAliases(ctx context.Context, id syntax.AtIdentifier) ([]str
 // so a handle that was given up would be kept for good. It also reads a refusal's body
 // without a limit, and its requests would pass by the pacing of each host.
 func (c *Client) namedBy(ctx context.Context, handle syntax.Handle) (syntax.DID, error) {
+	if c.isLocal(handle) {
+		return c.namedLocally(ctx, handle)
+	}
 	if c.zoneOf(string(handle)) != public {
 		return "", fmt.Errorf("handle %w: .%s is reserved", ErrNotFound, handle.TLD())
 	}
@@ -69,6 +73,24 @@ func (c *Client) namedBy(ctx context.Context, handle syntax.Handle) (syntax.DID,
 		return "", fmt.Errorf("%w: %w", identity.ErrHandleResolutionFailed, webErr)
 	}
 	return "", fmt.Errorf("handle %w: neither DNS nor its web server names a DID", ErrNotFound)
+}
+
+// isLocal reports whether a handle is of the kind that a developer's PDS gives out, and nobody else can be asked.
+func (c *Client) isLocal(handle syntax.Handle) bool {
+	return handle.TLD() == "test" && c.config.Resolver == nil && c.config.SlingshotURL == "" && c.config.AllowPrivate && c.HasRelay()
+}
+
+// namedLocally asks the PDS that the operator has put in the relay's place.
+func (c *Client) namedLocally(ctx context.Context, handle syntax.Handle) (syntax.DID, error) {
+	var reply struct {
+		DID syntax.DID `json:"did"`
+	}
+	target := xrpc(c.config.RelayURL, "com.atproto.identity.resolveHandle", url.Values{"handle": {string(handle)}})
+	err := c.getJSON(ctx, request{url: target, maxBody: smallBody, service: true, hasty: true}, &reply)
+	if Lasting(err) || err == nil && reply.DID == "" {
+		return "", fmt.Errorf("handle %w: the server at --relay-url does not know it", ErrNotFound)
+	}
+	return reply.DID, err
 }
 
 // namedInDNS returns each DID in a handle's TXT records. indigo's ResolveHandleDNS reads

@@ -40,7 +40,7 @@ func is404(err error) bool {
 }
 
 // Authors asks the relay who has written in a collection. With an error it
-// also returns those found before it.
+// also returns those found before it. A PDS in a relay's place gives all its accounts.
 func (c *Client) Authors(ctx context.Context, collection syntax.NSID) ([]syntax.DID, error) {
 	const most = 500_000
 	var authors []syntax.DID
@@ -76,8 +76,18 @@ type reposPage struct {
 }
 
 func (c *Client) listRepos(ctx context.Context, params url.Values, hasty bool) (page reposPage, err error) {
-	target := xrpc(c.config.RelayURL, "com.atproto.sync.listReposByCollection", params)
-	err = c.getJSON(ctx, request{url: target, maxBody: pageBody, service: true, hasty: hasty}, &page)
+	ask := func(method string, params url.Values, into any) error {
+		return c.getJSON(ctx, request{url: xrpc(c.config.RelayURL, method, params), maxBody: pageBody, service: true, hasty: hasty}, into)
+	}
+	err = ask("com.atproto.sync.listReposByCollection", params, &page)
+	// A relay that lacks the method must fail: its listRepos would give the whole network.
+	var pds struct {
+		Domains []string `json:"availableUserDomains"`
+	}
+	if Lasting(err) && ask("com.atproto.server.describeServer", nil, &pds) == nil && pds.Domains != nil {
+		params = url.Values{"cursor": params["cursor"], "limit": {"1000"}}
+		err = ask("com.atproto.sync.listRepos", params, &page)
+	}
 	if err == nil && page.Repos == nil { // taken for an empty list, it would make the index complete
 		err = errors.New("an answer without a list of repos")
 	}

@@ -106,7 +106,7 @@ func (c *Client) fromSource(ctx context.Context, id syntax.AtIdentifier) (Accoun
 	}
 	named, err := c.namedBy(ctx, claimed)
 	unchecked := err != nil && !errors.Is(err, ErrNotFound)
-	if unchecked || c.zoneOf(string(claimed)) != public {
+	if unchecked || named == "" && c.zoneOf(string(claimed)) != public {
 		// Slingshot may reach a name that we cannot.
 		second, err := c.askSlingshot(ctx, claimed.AtIdentifier())
 		named = second.DID
