@@ -8,10 +8,10 @@ import (
 	"endorsed/internal/base/skip"
 )
 
-// Why a Jetstream frame gives no event.
+// Why a frame gives no event.
 var (
 	errLongLine       = fmt.Errorf("longer than %d bytes", maxFrame)
-	errMalformed      = errors.New("not a Jetstream event")
+	errMalformed      = errors.New("not an event")
 	errNoAccount      = errors.New("a frame names no account")
 	errOtherWire      = errors.New("it is of another Jetstream version than the URL's path")
 	errUnknownMessage = errors.New("a message of an unknown type")
@@ -23,6 +23,14 @@ type complaint struct{ name, message string }
 
 func (c complaint) Error() string {
 	return fmt.Sprintf("the host sent the error %.100q: %.200q", c.name, c.message)
+}
+
+// malformed blames the host for an error from a parser, if there is one.
+func malformed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errMalformed, err)
 }
 
 // causeOf names the kind of an error from a decoder.

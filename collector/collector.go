@@ -1,5 +1,5 @@
 // Package collector turns the network's streams into changes for a sink:
-// Jetstream events from a socket or a file, and labels from a labeler.
+// events from Jetstream, a firehose or a file, and labels from a labeler.
 //
 // It hands over every event at least once, with its position behind it in the
 // same call, so a stored cursor never passes stored data. It queues nothing:

@@ -22,7 +22,7 @@ const endorse = "fund.at.endorse"
 // quick retries at once, yet never takes a loaded machine for a dead socket.
 var quick = pace{
 	ping: 10 * time.Millisecond, firstRetry: time.Millisecond, lastRetry: 10 * time.Millisecond,
-	silence: time.Minute, quiet: time.Minute, probe: time.Minute, lull: time.Minute, healthy: time.Minute,
+	silence: time.Minute, quiet: time.Minute, probe: time.Minute, first: time.Minute, lull: time.Minute, healthy: time.Minute,
 	round: time.Minute, trial: 200 * time.Millisecond,
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/base/jsontree"
+	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 	"endorsed/normalize"
 )
@@ -25,6 +26,7 @@ type event struct {
 // A message is an event with what it shows of its host.
 type message struct {
 	event
+	writes   []record.Change // those of a firehose's commit, which come before its change, if it has one
 	v2       bool
 	seq      int64 // 0 if there is none to resume from
 	ahead    bool  // its host's time is in the future, believed or not
@@ -36,15 +38,22 @@ type message struct {
 type decoder struct {
 	collections knownCollections
 	scanner     jsontree.Scanner
+	skips       *skip.Counter // for the bad parts of a good frame
 }
 
-func newDecoder() *decoder { return &decoder{collections: knownCollections{}} }
+func newDecoder() *decoder { return &decoder{collections: knownCollections{}, skips: &skip.Counter{}} }
 
 // readFrom refuses an event of the wrong wire: its host has misread our filter and cursor.
 func (d *decoder) readFrom(h *host, frame []byte, now time.Time) (message, error) {
+	switch {
+	case h.dialect == firehose:
+		return d.readFirehose(h, frame, now)
+	case len(frame) > maxFrame:
+		return message{}, errLongLine
+	}
 	m, err := d.read(frame, now)
-	if err == nil && m.v2 != h.v2 {
-		err = fmt.Errorf("%w: %w", errMalformed, errOtherWire)
+	if err == nil && m.v2 != (h.dialect == v2) {
+		err = malformed(errOtherWire)
 	}
 	return m, err
 }
@@ -52,17 +61,20 @@ func (d *decoder) readFrom(h *host, frame []byte, now time.Time) (message, error
 // read decodes a frame of either wire that arrived at now. The event keeps no part of it.
 func (d *decoder) read(frame []byte, now time.Time) (message, error) {
 	in, err := d.open(frame)
-	out := message{v2: in.Type != ""}
-	if err != nil {
-		err = fmt.Errorf("%w: %w", errMalformed, err)
-	}
-	if out.v2 {
+	err = malformed(err)
+	if in.Type != "" {
 		// This goes first, since an unknown message may have any shape.
 		err = cmp.Or(in.unwrap(), err)
 	}
+	return d.interpret(&in, err, now)
+}
+
+// interpret turns an envelope into a message, unless opening it gave an error.
+func (d *decoder) interpret(in *envelope, err error, now time.Time) (message, error) {
 	if err != nil {
 		return message{}, err
 	}
+	out := message{v2: in.Type != ""}
 	out.did, err = syntax.ParseDID(in.DID)
 	if err != nil {
 		return message{}, fmt.Errorf("%w: %w", errNoAccount, err)
@@ -74,7 +86,7 @@ func (d *decoder) read(frame []byte, now time.Time) (message, error) {
 	if arrived <= 0 || arrived > now.Add(rewind).UnixMicro() {
 		arrived = now.UnixMicro()
 	}
-	err = d.fill(&out, &in, arrived)
+	err = d.fill(&out, in, arrived)
 	out.believe(in.TimeUS, now)
 	return out, err
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"endorsed/internal/base/skip"
 	"endorsed/internal/record"
 )
 
@@ -19,10 +18,11 @@ type pace struct {
 	ping       time.Duration // between our pings
 	silence    time.Duration // without a byte, before a socket or handshake is given up
 	quiet      time.Duration // without an event, before another host is tried
-	probe      time.Duration // for which a probe listens
+	probe      time.Duration // for which a probe listens to a labeler
+	first      time.Duration // for which a host's first event is awaited, by a probe or after a firehose's seq
 	round      time.Duration // between probes of the earlier hosts
 	trial      time.Duration // for which an earlier host must stay connected to such a probe
-	lull       time.Duration // without a frame, before a labeler has sent all that it has
+	lull       time.Duration // without a frame, before a labeler or a firehose has sent all that it has
 	healthy    time.Duration // of hearing from the server, before past failures are forgotten
 	firstRetry time.Duration
 	lastRetry  time.Duration
@@ -33,6 +33,7 @@ var usualPace = pace{
 	silence:    35 * time.Second,
 	quiet:      2 * time.Minute,
 	probe:      2 * time.Second,
+	first:      5 * time.Second,
 	round:      20 * time.Second,
 	trial:      10 * time.Second,
 	lull:       2 * time.Second,
@@ -51,7 +52,7 @@ type protocol interface {
 	address(ctx context.Context, failures int, last error) (*url.URL, error)
 	// opened is called before the first frame of a connection.
 	opened(ctx context.Context, s *socket) error
-	// handle takes a frame, which is valid only during the call.
+	// handle takes a frame, which is valid only during the call. One that is longer than maxFrame has been cut.
 	handle(ctx context.Context, frame []byte, now time.Time) error
 }
 
@@ -61,7 +62,6 @@ type follower struct {
 	dialer
 	name    string
 	monitor *monitor
-	skips   *skip.Counter
 }
 
 // A sinkError is the one failure that no reconnection can mend.
@@ -145,9 +145,7 @@ func (f *follower) read(ctx context.Context, socket *socket) error {
 		}
 		now := socket.wire.heard
 		f.monitor.update(func(s *Status) { s.LastFrame = now })
-		if len(frame) > maxFrame {
-			f.skips.Note(oversizedFrame, slog.String("stream", f.name), slog.Int("limit", maxFrame))
-		} else if err := f.handle(ctx, frame, now); err != nil {
+		if err := f.handle(ctx, frame, now); err != nil {
 			return err
 		}
 	}

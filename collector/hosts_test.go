@@ -107,7 +107,7 @@ func TestAHostThatCannotBeDecodedIsLeft(t *testing.T) {
 			start(t, j.Run)
 			await(t, []string{"good"}, sink.rkeys)
 			probe := jetstreamTo(nil, bad)
-			probe.pace.probe = 500 * time.Millisecond
+			probe.pace.first = 500 * time.Millisecond
 			for _, said := range []string{j.Status().LastError, errorText(probe.Probe(t.Context()))} {
 				if !strings.HasPrefix(said, errGarbled.Error()) || !strings.Contains(said, c.why) {
 					t.Errorf("got %q", said)

@@ -14,7 +14,7 @@ import (
 // A Jetstream follows the network's events. Set its fields before Run.
 type Jetstream struct {
 	// URLs are full ws:// or wss:// addresses, in order of preference. One that ends in
-	// /xrpc/network.bsky.jetstream.subscribeEvents speaks v2, and any other v1.
+	// /xrpc/network.bsky.jetstream.subscribeEvents speaks v2, and any other v1, unless it ends in FirehosePath and stands alone.
 	// Their queries are kept but for the withheld options, and credentials are sent as basic authentication.
 	URLs        []string
 	Collections []syntax.NSID
@@ -34,6 +34,7 @@ func (j *Jetstream) Run(ctx context.Context) error {
 		return err
 	}
 	run := &jetstreamRun{Jetstream: j, hosts: hosts, decoder: newDecoder(), gaps: gaps{sink: j.Sink}}
+	run.decoder.skips = j.Skips
 	if err := run.begin(ctx); err != nil {
 		return unlessEnded(ctx, err)
 	}
@@ -41,7 +42,7 @@ func (j *Jetstream) Run(ctx context.Context) error {
 	if len(hosts) > 1 {
 		run.patience.limit, dialer.patience = dialer.pace.quiet, &run.patience
 	}
-	return (&follower{protocol: run, name: "jetstream", monitor: &j.monitor, skips: j.Skips, dialer: dialer}).run(ctx)
+	return (&follower{protocol: run, name: "jetstream", monitor: &j.monitor, dialer: dialer}).run(ctx)
 }
 
 // unlessEnded drops an error that only says that the run was told to stop.

@@ -13,7 +13,7 @@ const maxGarbled = 10
 
 var (
 	errGarbled   = errors.New("the host's frames cannot be decoded")
-	errOtherSeqs = errors.New("the host's seqs do not continue from ours, so it is resumed by time")
+	errOtherSeqs = errors.New("the host's seqs do not continue from ours, so they are given up")
 )
 
 func (r *jetstreamRun) handle(ctx context.Context, frame []byte, now time.Time) error {
@@ -22,13 +22,25 @@ func (r *jetstreamRun) handle(ctx context.Context, frame []byte, now time.Time) 
 	case err == nil:
 		return r.take(ctx, &m, now)
 	case errors.Is(err, errOutdated):
+		if r.host().dialect == firehose { // its next event need not be the one that we asked for
+			r.position.seq = 0
+		}
 		return r.gaps.note(ctx, err.Error())
 	case errors.As(err, new(complaint)):
 		return err
 	}
 	r.Skips.Note(causeOf(err), slog.Any("error", err))
+	why := fmt.Errorf("%w: %w", errGarbled, err)
+	if !r.heard { // nothing shows yet that this is the right kind of socket
+		r.update(func(s *Status) { s.Fault = why.Error() })
+	}
 	if !isGarbled(err) {
 		return nil
+	}
+	if r.host().dialect == firehose { // the frame may have held any records, and no other may come for days
+		if err := r.gaps.note(ctx, why.Error()); err != nil {
+			return err
+		}
 	}
 	r.garbled++
 	if errors.Is(err, errOtherWire) && !r.heard {
@@ -37,7 +49,7 @@ func (r *jetstreamRun) handle(ctx context.Context, frame []byte, now time.Time) 
 	if r.garbled != maxGarbled {
 		return nil
 	}
-	return r.giveUp(fmt.Errorf("%w: %w", errGarbled, err))
+	return r.giveUp(why)
 }
 
 // giveUp leaves a host once at each cursor. If that brought us no further, the
@@ -53,7 +65,7 @@ func (r *jetstreamRun) giveUp(why error) error {
 }
 
 func (r *jetstreamRun) take(ctx context.Context, m *message, now time.Time) error {
-	if !r.heard && r.bySeq() && !r.position.continuedBy(m) {
+	if !r.heard && r.bySeq() && !r.position.continuedBy(r.host(), m) {
 		r.strayed = m.seq
 		return errOtherSeqs
 	}

@@ -57,7 +57,7 @@ func (r *jetstreamRun) keepsUp(ctx context.Context, h *host, from int64) (recent
 			return recent && ctx.Err() != nil
 		}
 		m, err := decoder.readFrom(h, frame, time.Now())
-		if isGarbled(err) && len(frame) <= maxFrame || errors.Is(err, errOutdated) {
+		if isGarbled(err) || errors.Is(err, errOutdated) {
 			return false
 		}
 		recent = recent || (m.ahead || m.timeUS >= from) && m.happened >= from-lagStep.Microseconds()

@@ -13,6 +13,14 @@ import (
 	"endorsed/normalize"
 )
 
+// A frameHeader begins each frame of a labeler or a firehose.
+type frameHeader struct {
+	Op   int    `cbor:"op"`
+	Type string `cbor:"t"`
+}
+
+const opMessage, opError = 1, -1
+
 // A labelFrame is one message of subscribeLabels. Which fields are set depends
 // on its type; none is for a type that we do not know.
 type labelFrame struct {
@@ -25,23 +33,20 @@ type labelFrame struct {
 }
 
 func decodeLabelFrame(frame []byte) (labelFrame, error) {
-	var header struct {
-		Op   int    `cbor:"op"`
-		Type string `cbor:"t"`
-	}
+	var header frameHeader
 	rest, err := cbor.UnmarshalFirst(frame, &header)
 	if err != nil {
 		return labelFrame{}, err
 	}
 	var body labelFrame
 	switch {
-	case header.Op == -1:
+	case header.Op == opError:
 		err = cbor.Unmarshal(rest, &body)
 		return labelFrame{Error: body.Error, Message: body.Message}, err
-	case header.Op == 1 && header.Type == "#info":
+	case header.Op == opMessage && header.Type == "#info":
 		err = cbor.Unmarshal(rest, &body)
 		return labelFrame{Info: body.Info, Message: body.Message}, err
-	case header.Op == 1 && header.Type == "#labels":
+	case header.Op == opMessage && header.Type == "#labels":
 		err = cbor.Unmarshal(rest, &body)
 		return labelFrame{Seq: body.Seq, Labels: body.Labels}, err
 	}

@@ -53,7 +53,7 @@ func (l *Labeler) Run(ctx context.Context) error {
 	run := &labelerRun{Labeler: l, seq: l.Sink.Mark(record.LabelCursor(l.DID))}
 	l.update(func(s *Status) { s.Cursor = run.seq })
 	return (&follower{
-		protocol: run, name: "labeler " + string(l.DID), monitor: &l.monitor, skips: l.Skips,
+		protocol: run, name: "labeler " + string(l.DID), monitor: &l.monitor,
 		dialer: dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace.orUsual()},
 	}).run(ctx)
 }
@@ -121,6 +121,8 @@ func (r *labelerRun) vouch(ctx context.Context, now time.Time) error {
 func (r *labelerRun) handle(ctx context.Context, data []byte, now time.Time) error {
 	frame, err := decodeLabelFrame(data)
 	switch {
+	case len(data) > maxFrame:
+		r.skip(oversizedFrame, errLongLine)
 	case err != nil:
 		// Hanging up, as the protocol suggests, would only fetch the same frame again.
 		r.skip(malformedLabelFrame, err)

@@ -42,7 +42,7 @@ func storedPosition(sink Sink, hosts []host) position {
 	}
 	// Any other host's seq is stale.
 	for _, h := range hosts {
-		if h.v2 && h.id == p.source {
+		if h.dialect != v1 && h.id == p.source {
 			p.seq = sink.Mark(h.seqMark)
 		}
 	}
@@ -57,11 +57,13 @@ func (p *position) reached() int64 { return cmp.Or(min(p.cursor, p.present), p.b
 func (p *position) resume(h *host) int64 {
 	afterFailover := p.reached() - p.lag - failoverRewind.Microseconds()
 	switch {
-	case h.v2 && p.source == h.id && p.seq != 0:
+	case h.dialect == firehose: // its cursor is exclusive
+		return max(0, p.seq-1)
+	case h.dialect == v2 && p.source == h.id && p.seq != 0:
 		return p.seq
-	case h.v2 && p.v2At != 0:
+	case h.dialect == v2 && p.v2At != 0:
 		return max(leastTime, min(afterFailover, p.v2At-failoverRewind.Microseconds()))
-	case h.v2:
+	case h.dialect == v2:
 		return max(leastTime, afterFailover)
 	case p.source == h.id || p.source == 0:
 		return max(1, p.reached()-rewind.Microseconds())
@@ -71,18 +73,24 @@ func (p *position) resume(h *host) int64 {
 
 // continuedBy reports whether m can be the first event from our seq. The cursor is
 // inclusive, so it is one that we had, or else the very next. A server that has no such seq goes live in silence.
-func (p *position) continuedBy(m *message) bool {
+func (p *position) continuedBy(h *host, m *message) bool {
+	if h.dialect == firehose { // it was asked for one that we had
+		return m.seq <= p.seq && m.timeUS <= p.cursor
+	}
 	had := m.seq >= p.seq && m.timeUS <= p.cursor && (m.seq == p.seq || !m.ahead)
 	return had || m.seq == p.seq+1
 }
 
-// advance returns m's change, followed by the marks that it moves.
+// advance returns m's changes, followed by the marks that they move.
 func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 	skewed := p.compareClocks(m, now)
-	changes := append(make([]record.Change, 0, 3), m.change)
-	changes = p.moveV2Cursor(changes, m)
+	changes := append(make([]record.Change, 0, 3), m.writes...)
+	if m.change != nil {
+		changes = append(changes, m.change)
+	}
+	changes = p.moveV2Cursor(changes, h, m)
 	// Without a seq, the long rewind is over only past the cursor: a crash before must repeat it.
-	if p.source != h.id && (h.v2 || m.timeUS > p.cursor) {
+	if p.source != h.id && (h.dialect != v1 || m.timeUS > p.cursor) {
 		p.source, p.seq = h.id, 0
 		changes = append(changes, record.Reset(record.CursorHost, h.id))
 	}
@@ -98,18 +106,18 @@ func (p *position) advance(h *host, m *message, now time.Time) []record.Change {
 	if skewed {
 		changes = append(changes, lazily(record.Skewed, m.timeUS))
 	}
-	if h.v2 {
+	if h.dialect != v1 {
 		changes = append(changes, p.moveSeq(h.seqMark, m.seq))
 	}
 	return changes
 }
 
 // moveV2Cursor leaves record.V2Cursor behind at the first v1 event, and has it follow a v2 replay until that reaches the cursor.
-func (p *position) moveV2Cursor(changes []record.Change, m *message) []record.Change {
+func (p *position) moveV2Cursor(changes []record.Change, h *host, m *message) []record.Change {
 	switch {
-	case !m.v2 && p.v2At == 0:
+	case h.dialect == v1 && p.v2At == 0:
 		p.v2At = p.reached() - p.lag
-	case !m.v2 || p.v2At == 0:
+	case h.dialect == v1 || p.v2At == 0:
 		return changes
 	case m.timeUS >= p.cursor:
 		p.v2At = 0

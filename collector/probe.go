@@ -13,22 +13,28 @@ import (
 	"endorsed/internal/base/skip"
 )
 
-// Probe subscribes to the first host, and fails if what that sends is no event. It needs no sink.
+// ErrSilent is a probe's verdict on a socket that stays open and sends nothing, as a quiet host and many a wrong URL do.
+var ErrSilent = errors.New("it accepts a connection but has sent nothing, so it may not be a stream of events")
+
+// Probe subscribes to the first host, and fails unless that sends an event. It needs no sink.
 func (j *Jetstream) Probe(ctx context.Context) error {
 	hosts, err := subscriptions(j.URLs, j.Collections)
 	if err != nil {
 		return err
 	}
-	decoder := newDecoder()
-	return dialer{userAgent: j.UserAgent, pace: j.pace}.probe(ctx, hosts[0].address, func(frame []byte) (bool, error) {
-		_, err := decoder.readFrom(&hosts[0], frame, time.Now())
+	h, decoder, dialer := &hosts[0], newDecoder(), dialer{userAgent: j.UserAgent, pace: j.pace.orUsual()}
+	if h.dialect == firehose { // a PDS may have only old events
+		h.address = *h.at(0)
+	}
+	return dialer.probe(ctx, h.address, dialer.pace.first, func(frame []byte) (bool, error) {
+		_, err := decoder.readFrom(h, frame, time.Now())
 		switch {
-		case isGarbled(err):
-			return false, fmt.Errorf("%w: %w", errGarbled, err)
+		case err == nil, errors.Is(err, errOutdated):
+			return err == nil, nil
 		case errors.As(err, new(complaint)):
 			return true, err
 		}
-		return true, nil
+		return false, fmt.Errorf("%w: %w", errGarbled, err)
 	})
 }
 
@@ -44,26 +50,32 @@ func (l *Labeler) Probe(ctx context.Context) error {
 		return err
 	}
 	run.rekeyed = time.Now()
-	return dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace}.probe(ctx, *address, func(data []byte) (bool, error) {
+	dialer := dialer{dial: l.Dial, userAgent: l.UserAgent, pace: l.pace.orUsual()}
+	err = dialer.probe(ctx, *address, dialer.pace.probe, func(data []byte) (bool, error) {
 		frame, _ := decodeLabelFrame(data) // a bad frame has no labels
 		_, _, err := run.sift(ctx, frame, time.Now())
 		return false, cmp.Or(err, run.standing.fault())
 	})
+	if errors.Is(err, ErrSilent) { // its DID document has said what it is
+		return nil
+	}
+	return err
 }
 
-// probe shows frames to judge until it is sure, and returns its last verdict.
-// A server that sends nothing for a short while has passed.
-func (d dialer) probe(ctx context.Context, address url.URL, judge func(frame []byte) (sure bool, verdict error)) error {
-	d.pace = d.pace.orUsual()
+// probe shows frames to judge until it is sure or the limit has passed, and returns its last verdict.
+func (d dialer) probe(ctx context.Context, address url.URL, limit time.Duration, judge func(frame []byte) (sure bool, verdict error)) error {
 	socket, err := d.open(ctx, address)
 	if err != nil {
 		return err
 	}
 	defer socket.close()
-	defer time.AfterFunc(d.pace.probe, socket.close).Stop()
-	var verdict error
+	defer time.AfterFunc(limit, socket.close).Stop()
+	verdict := ErrSilent
 	for sure := false; !sure; {
 		frame, err := socket.next()
+		if err != nil && socket.life.Err() == nil && errors.Is(verdict, ErrSilent) {
+			return fmt.Errorf("it hung up without sending anything: %w", err)
+		}
 		if err != nil {
 			break
 		}

@@ -71,9 +71,9 @@ func TestReplaySkipsBadLines(t *testing.T) {
 
 func TestReplayExplainsAUselessFile(t *testing.T) {
 	for want, replay := range map[string]*Replay{
-		"no valid event; line 2: not a Jetstream event": replayOf(t, sinkAt(), "\ndid,subject\n{}\n"),
-		"absent.jsonl: no such file":                    {Path: filepath.Join(t.TempDir(), "absent.jsonl")},
-		"is a directory":                                {Path: t.TempDir()},
+		"no valid event; line 2: not an event": replayOf(t, sinkAt(), "\ndid,subject\n{}\n"),
+		"absent.jsonl: no such file":           {Path: filepath.Join(t.TempDir(), "absent.jsonl")},
+		"is a directory":                       {Path: t.TempDir()},
 	} {
 		if err := replay.Run(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -24,11 +24,21 @@ const maxWanted = 100
 // change the wire, leave out events in silence, or start where that consumer was.
 var withheld = []string{"compress", "zstdDictionary", "requireHello", "maxMessageSizeBytes", "kinds", "cursor"}
 
+// A dialect is what a host speaks, going by its URL's path.
+type dialect int
+
+const (
+	v1 dialect = iota
+	v2
+	firehose
+)
+
 // A host is one of the operator's URLs, ready to dial but for its cursor.
 type host struct {
 	address url.URL
-	v2      bool
-	id      int64 // for record.CursorHost
+	dialect dialect
+	wanted  []syntax.NSID // for a firehose, which has no filter of its own
+	id      int64         // for record.CursorHost
 	seqMark record.MarkName
 	leftAt  int64 // the cursor at which its frames last made us leave, or -1
 
@@ -58,6 +68,9 @@ func subscriptions(urls []string, collections []syntax.NSID) ([]host, error) {
 			// The parser's error would quote the URL, password and all.
 			return nil, fmt.Errorf("the Jetstream URL in place %d must look like wss://host/xrpc/%s or wss://host/subscribe", i+1, subscribeEvents)
 		}
+		if IsFirehose(address) && len(urls) > 1 {
+			return nil, ErrNotAlone
+		}
 		hosts[i] = newHost(address, collections)
 	}
 	return hosts, nil
@@ -68,9 +81,15 @@ func newHost(address *url.URL, collections []syntax.NSID) host {
 	for _, option := range withheld {
 		query.Del(option)
 	}
-	if isV2(address) {
+	h := host{seqMark: record.StreamSeq(address.Host), leftAt: -1}
+	switch {
+	case IsFirehose(address):
+		name = address.Host + address.Path
+		h.dialect, h.id, h.seqMark = firehose, firehoseIDs, record.StreamSeq(name)
+		h.wanted, collections = collections, nil
+	case isV2(address):
 		// The path tells it from v1 on the same machine, which moves the cursor without the seq.
-		filter, name = "collections", address.Host+address.Path
+		h.dialect, filter, name = v2, "collections", address.Host+address.Path
 		translate(query)
 	}
 	for _, collection := range collections {
@@ -78,8 +97,9 @@ func newHost(address *url.URL, collections []syntax.NSID) host {
 	}
 	query[filter] = fitFilters(query[filter])
 	address.RawQuery = query.Encode()
-	id := 1 + int64(crc32.ChecksumIEEE([]byte(name)))
-	return host{address: *address, v2: isV2(address), id: id, seqMark: record.StreamSeq(address.Host), leftAt: -1}
+	h.address = *address
+	h.id += 1 + int64(crc32.ChecksumIEEE([]byte(name)))
+	return h
 }
 
 // translate gives v1's filters their v2 names.

@@ -23,7 +23,7 @@ type diagnosis struct {
 type finding struct {
 	Check string `json:"check"`
 	OK    bool   `json:"ok"`
-	// Warning marks what works now, and will not or will cost money.
+	// Warning marks what is in doubt, or works now and will not or will cost money.
 	Warning bool `json:"warning,omitzero"`
 	// Detail is what was seen, and Mend what to do about a failure or a warning.
 	Detail string `json:"detail"`
@@ -38,6 +38,11 @@ func judge(check string, err error, fine, mend string) finding {
 	return finding{Check: check, OK: true, Detail: fine}
 }
 
+// warn gives a finding that fails nothing.
+func warn(check string, err error, mend string) finding {
+	return finding{Check: check, OK: true, Warning: true, Detail: err.Error(), Mend: mend}
+}
+
 // An examination looks at one dependency.
 type examination func(context.Context) []finding
 
@@ -46,9 +51,9 @@ func doctorVerb() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check every dependency, and say how to mend each failure",
-		Long: `Check the store, each Jetstream host, Slingshot, PLC, the relay and each
-labeler, with the settings that serve would use. It stores nothing. It warns if
-Redis's commands, traffic or size will pass Upstash's free tier.`,
+		Long: `Check the store, each Jetstream host or the firehose, Slingshot, PLC, the relay
+and each labeler, with the settings that serve would use. It stores nothing. It
+warns if Redis's commands, traffic or size will pass Upstash's free tier.`,
 		Example: "  endorsed doctor\n  REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed doctor --json",
 		Args:    cobra.NoArgs,
 	}
@@ -61,7 +66,7 @@ Redis's commands, traffic or size will pass Upstash's free tier.`,
 
 // examine runs all examinations at once, so that dead hosts cost one timeout between them.
 func (d *doctorSettings) examine(verb *cobra.Command) (diagnosis, error) {
-	examinations, err := d.examinations()
+	examinations, err := d.examinations(verb.Flags())
 	if err != nil {
 		return diagnosis{}, err
 	}

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spf13/pflag"
+
+	"endorsed/collector"
 	"endorsed/store"
 )
 
@@ -18,9 +21,10 @@ type doctorSettings struct {
 	streams streamSettings
 }
 
-func (d *doctorSettings) examinations() ([]examination, error) {
+func (d *doctorSettings) examinations(flags *pflag.FlagSet) ([]examination, error) {
 	selection, errCatalog := d.selection()
 	labelers, errStreams := d.streams.check()
+	unsuited := d.network.suit(d.streams.firehose(), flags)
 	client, errNetwork := d.network.client()
 	if err := errors.Join(errCatalog, errStreams, errNetwork); err != nil {
 		return nil, err
@@ -31,7 +35,10 @@ func (d *doctorSettings) examinations() ([]examination, error) {
 			if place == "" {
 				return []finding{judge(check, nil, "turned off", "")}
 			}
-			if err := run(ctx); err != nil {
+			switch err := run(ctx); {
+			case errors.Is(err, collector.ErrSilent):
+				return []finding{warn(check, fmt.Errorf("%s: %w", place, err), "if it is a new PDS, make an account there; otherwise "+mend)}
+			case err != nil:
 				return []finding{judge(check, fmt.Errorf("%s: %w", place, err), "", mend)}
 			}
 			return []finding{judge(check, nil, place+" answers", "")}
@@ -45,14 +52,17 @@ func (d *doctorSettings) examinations() ([]examination, error) {
 	}
 	for _, address := range d.streams.jetstreamURLs {
 		probe("jetstream", hostOf(address), jetstream(selection.Catalog, address).Probe,
-			"check that this --jetstream-url ends in "+v2Path+" or /subscribe, as its server expects, and can be reached from here, or replace it")
+			"check that this --jetstream-url ends in "+v2Path+", /subscribe or "+collector.FirehosePath+", as its server expects, and can be reached from here, or replace it")
+	}
+	if unsuited != nil {
+		all = append(all, func(context.Context) []finding { return []finding{warn("firehose", unsuited, addLocalFlags)} })
 	}
 	probe("slingshot", hostOf(d.network.SlingshotURL), client.ProbeSlingshot,
 		"check --slingshot-url, or make it empty: identities then come from PLC, more slowly")
 	probe("plc", hostOf(d.network.PLCURL), client.ProbePLC,
 		"check --plc-url: service tokens and labels cannot be verified without it")
 	probe("relay", hostOf(d.network.RelayURL), client.ProbeRelay,
-		"set --relay-url to a relay that has listReposByCollection, or make it empty and name authors with backfill --did")
+		"set --relay-url to a relay that has listReposByCollection or to a PDS, or make it empty and name authors with backfill --did")
 	for _, did := range labelers {
 		probe("labeler", string(did), d.network.labeler(client, selection.Catalog, did).Probe,
 			"check that the DID is a labeler's, with an #atproto_labeler service that is up and signs as that DID with its #atproto_label key, or drop this --labeler")

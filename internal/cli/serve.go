@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"log/slog"
 	"os"
 	"slices"
 	"time"
@@ -90,6 +91,9 @@ func (s *serveSettings) check(flags *pflag.FlagSet) (err error) {
 		}
 	}
 	if s.replay == "" {
+		if err := s.network.suit(s.streams.firehose(), flags); err != nil {
+			slog.Warn("repos and handles may not be read", "reason", err, "mend", addLocalFlags)
+		}
 		return nil
 	}
 	if _, err := os.Stat(s.replay); err != nil {

@@ -24,7 +24,7 @@ type networkSettings struct {
 func (n *networkSettings) flags(f *pflag.FlagSet) {
 	f.StringVar(&n.SlingshotURL, "slingshot-url", "https://slingshot.microcosm.blue", "identity cache, asked first; empty turns it off")
 	f.StringVar(&n.PLCURL, "plc-url", "https://plc.directory", "did:plc directory; empty turns it off")
-	f.StringVar(&n.RelayURL, "relay-url", "https://relay1.us-east.bsky.network", "relay that discovers authors; empty turns it off")
+	f.StringVar(&n.RelayURL, "relay-url", "https://relay1.us-east.bsky.network", "relay or PDS that discovers authors, by default a firehose's own host; empty turns it off")
 	f.BoolVar(&n.AllowPrivate, "allow-private-network", false, "permit http and private addresses in DID documents")
 	f.BoolVar(&n.profiles, "bsky-profile-backfill", true, "fetch each account's Bluesky profile once (also BSKY_PROFILE_BACKFILL_ENABLED)")
 }
@@ -92,7 +92,7 @@ func (s *streamSettings) flags(f *pflag.FlagSet) {
 			"wss://jetstream.us-east.bsky.network" + v2Path, "wss://jetstream.us-west.bsky.network" + v2Path,
 			"wss://jetstream1.us-east.bsky.network/subscribe", "wss://jetstream2.us-east.bsky.network/subscribe", "wss://jetstream.us-west.bsky.network/subscribe",
 		},
-		"full `URL` of a v2 stream or of /subscribe; repeat it for failover")
+		"full `URL` of a v2 stream, of /subscribe or of a PDS's firehose; repeat it for failover")
 	f.StringSliceVar(&s.labelerDIDs, "labeler", nil, "`DID` of a labeler to follow and trust; repeatable")
 }
 
@@ -103,6 +103,9 @@ func (s *streamSettings) check() ([]syntax.DID, error) {
 		if err := checkURL("jetstream-url", address, "wss", "ws"); err != nil {
 			return nil, err
 		}
+	}
+	if s.firehose() != nil && len(s.jetstreamURLs) > 1 {
+		return nil, usage("--jetstream-url: %w", collector.ErrNotAlone)
 	}
 	var labelers []syntax.DID
 	for _, text := range tidy(s.labelerDIDs) {

@@ -18,7 +18,7 @@ import (
 )
 
 func TestDoctorPassesASoundInstallAndStoresNothing(t *testing.T) {
-	network, redis, stream := pdsnet.New(t), testkit.StartRedis(t), simnet.StartJetstream(t)
+	network, redis, stream := pdsnet.New(t), testkit.StartRedis(t), simnet.StartJetstream(t, simnet.Identity(1, simnet.DID(1)))
 	labeler := declaredLabeler(t, network)
 	args := append(network.Flags(), "--redis-url", redis.URL, "--jetstream-url", stream.URL, "--labeler", labeler.DID)
 	output := expect(t, nil, append(words("doctor"), args...), 0, "(no TLS) can be read as format 2").Stdout

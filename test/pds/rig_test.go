@@ -37,9 +37,12 @@ type rig struct {
 	pds, admin string   // a URL, and an Authorization header
 	plc        string
 	input      io.Writer // the servers' own
+	// wipe replaces the servers with empty ones at the same addresses.
+	wipe func()
 }
 
-func newRig(t *testing.T) *rig {
+// newRig takes any further variables of servers.mjs.
+func newRig(t *testing.T, env ...string) *rig {
 	installed := filepath.Join(testkit.Root(), ".cache", "pds")
 	if _, err := os.Stat(filepath.Join(installed, "installed")); err != nil {
 		t.Fatal("these tests need the reference PDS: run them with scripts/test-pds")
@@ -48,13 +51,24 @@ func newRig(t *testing.T) *rig {
 	r := &rig{t: t, redis: testkit.StartRedis(t), pds: "http://127.0.0.1:" + pdsPort}
 	r.admin = "Basic " + base64.StdEncoding.EncodeToString([]byte("admin:"+password))
 	r.env = []string{"REDIS_URL=" + r.redis.URL, "ENDORSED_PLC_URL=http://127.0.0.1:" + plcPort, "ENDORSED_ALLOW_PRIVATE_NETWORK=true"}
+	r.plc = "http://127.0.0.1:" + plcPort
+	r.start(installed, append(env, "PLC_PORT="+plcPort, "PDS_PORT="+pdsPort, "ADMIN_PASSWORD="+password))
+	return r
+}
 
+func (r *rig) start(installed string, env []string) {
+	t := r.t
 	node := exec.CommandContext(t.Context(), "node", "--input-type=module", "--eval", servers)
 	node.Dir, node.Stdout, node.Stderr = installed, t.Output(), t.Output()
-	node.Env = []string{"PLC_PORT=" + plcPort, "PDS_PORT=" + pdsPort, "DATA_DIR=" + t.TempDir(), "ADMIN_PASSWORD=" + password}
+	node.Env = append([]string{"DATA_DIR=" + t.TempDir()}, env...)
 	input, err := node.StdinPipe() // which closes even if this process is killed
 	testkit.Must(t, err)
-	r.plc, r.input = "http://127.0.0.1:"+plcPort, input
+	r.input = input
+	r.wipe = func() {
+		input.Close()
+		_ = node.Wait()
+		r.start(installed, env)
+	}
 	if err := node.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +77,6 @@ func newRig(t *testing.T) *rig {
 		_, _, err := send(http.MethodGet, r.pds+"/xrpc/_health", "", "", "")
 		return err
 	})
-	return r
 }
 
 func send(method, url, authorization, contentType, body string) (status int, reply string, err error) {

@@ -7,7 +7,7 @@ import { PDS } from '@atproto/pds'
 import { Client } from '@did-plc/lib'
 import { Database, PlcServer } from '@did-plc/server'
 
-const { PLC_PORT, PDS_PORT, DATA_DIR, ADMIN_PASSWORD } = process.env
+const { PLC_PORT, PDS_PORT, DATA_DIR, ADMIN_PASSWORD, REPLAY_MS } = process.env
 const plcUrl = `http://127.0.0.1:${PLC_PORT}`
 const rotationKey = randomBytes(32).toString('hex')
 createInterface({ input: process.stdin })
@@ -29,6 +29,7 @@ const pds = await PDS.fromEnv({
   didPlcUrl: plcUrl, // the default is the public directory
   dataDirectory: DATA_DIR,
   blobstoreDiskLocation: `${DATA_DIR}/blobs`,
+  repoBackfillLimitMs: REPLAY_MS && Number(REPLAY_MS), // how far back its firehose goes
   adminPassword: ADMIN_PASSWORD,
   jwtSecret: randomBytes(16).toString('hex'),
   plcRotationKeyK256PrivateKeyHex: rotationKey,
