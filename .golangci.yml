@@ -51,7 +51,7 @@ linters:
         graphql:
           list-mode: lax
           files: ["**/internal/graphql/*.go", "!$test"]
-          allow: [endorsed/internal/base, endorsed/internal/graphql/engine, endorsed/internal/index, endorsed/internal/lexicon, endorsed/internal/record]
+          allow: [endorsed/internal/base, endorsed/internal/graphql/engine, endorsed/internal/index, endorsed/internal/lexicon, endorsed/internal/record, endorsed/normalize]
           deny: [{ pkg: endorsed/, desc: the generic schema reads the index and knows no app }]
         readers:
           list-mode: lax

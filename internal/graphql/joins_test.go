@@ -146,8 +146,9 @@ func TestNestedBacklinksAreChargedAndBadOnesRefused(t *testing.T) {
 	for arguments, message := range map[string]string{
 		`target: "ana.example"`:                                     "target must be a URI or a DID",
 		`target: "@ana", collection: "com.example.lost"`:            `collection "com.example.lost" is not indexed`,
-		`target: "@ana", collection: "` + posts + `", path: "grid"`: `the lexicon has no strongRef, URI or DID at path "grid"`,
+		`target: "@ana", collection: "` + posts + `", path: "grid"`: `com.example.post has no strongRef, URI or DID at path "grid"`,
 		`target: "@ana", path: "` + strings.Repeat("a.", 200) + `"`: "path takes at most 256 bytes",
+		`target: "@ana", path: "nowhere"`:                           `no collection has a strongRef, URI or DID at path "nowhere"`,
 		`target: "@ana", first: 1, last: 1`:                         "page with first and after, or with last and before, but not with both",
 	} {
 		answer := r.ask(`{ _backlinks(`+arguments+`) { totalCount } }`, nil).fails(http.StatusOK, "BAD_USER_INPUT")

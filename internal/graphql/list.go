@@ -3,6 +3,7 @@ package graphql
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"endorsed/internal/graphql/engine"
@@ -27,7 +28,7 @@ func listArguments(first string) []engine.Declaration {
 		engine.Declare("after: String", "The cursor that the page follows."),
 		engine.Declare("last: Int", "The size of a page from the other end, in place of first."),
 		engine.Declare("before: String", "The cursor that the page comes before, in place of after."),
-		engine.Declare("latestBy: [String!]", "Only the newest record for each combination of these paths, or of did. It is chosen before where."),
+		engine.Declare("latestBy: [String!]", "Only the newest record for each combination of these paths, or of did. It is chosen after authors and any target, and before the other filters."),
 	}
 }
 
@@ -116,8 +117,8 @@ func (b *Builder) defineRecordConnection(name, edgeName, nodeName string, node f
 	connection.Get("authorCount: Int!", "How many accounts wrote those.", func(l *list) engine.Value { return counted(l.CountAuthors()) })
 	connection.Field("groups: [Group!]!", "All that match, grouped by a value. The largest come first, and ties go by value.", groups,
 		engine.Declare("by: String!", "A path such as subject or tags, or did. A record counts once for each distinct value that it has there."),
-		engine.Declare("first: Int", "How many groups, up to the server's limit. The default is 20, or that limit with interval."),
-		engine.Declare("sortBy: GroupSortField = COUNT", "What makes a group large."),
+		engine.Declare("first: Int", "How many groups, up to the server's limit. The default is 20, or all with interval."),
+		engine.Declare("sortBy: GroupSortField = COUNT", "What makes a group large. It has no effect with interval."),
 		engine.Declare("interval: GroupInterval", "Groups a datetime by this span. The earliest then come first, and an empty span has no group."))
 	defineEdge(b.Builder, edgeName, nodeName, node)
 }
@@ -128,10 +129,14 @@ func groups(call *engine.Call, l *list) engine.Value {
 		By: args.Text("by"), First: PageSize(args.Int("first"), maxPage), Interval: index.Interval(args.Text("interval")),
 		ByAuthors: args.Text("sortBy") == "AUTHOR_COUNT",
 	}
-	if by.Interval != "" && args.Int("first") <= 0 { // or a chart would end early, with nothing to say so
-		by.First = maxPage
+	// A chart that ended early would lack its newest end, with nothing to say so.
+	if by.Interval != "" && (args.Int("first") <= 0 || args.Int("first") > maxPage) {
+		by.First = maxPage + 1
 	}
 	found, err := l.Groups(by)
+	if len(found) > maxPage {
+		err = fmt.Errorf("there are more than %d groups; narrow the list, or take a longer interval", maxPage)
+	}
 	if err != nil {
 		return engine.Fail(err)
 	}

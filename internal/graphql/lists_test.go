@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
@@ -69,10 +70,10 @@ func TestLinkedListsAgreeWithTheModel(t *testing.T) {
 		query     = variables + `{ comExamplePost(first: 6, sortBy: text) { edges { node { uri ` + linked + ` _author { did ` + linked + ` } } } } }`
 	)
 	eachForum(t, func(f forum, r *rig) {
-		for i := range 10 {
+		for i := range 3 * world.Accounts {
 			popular := f.post()
-			popular["mentions"] = append(world.Some(f.World, 2, f.AnyDID), dids(world.Accounts)...)
-			f.Put(f.AnyDID(), posts, fmt.Sprint("popular", i), popular)
+			popular["mentions"] = append([]string{simnet.DID(0)}, dids(world.Accounts)...)
+			f.Put(simnet.DID(i%world.Accounts), posts, fmt.Sprint("popular", i), popular)
 		}
 		f.Flush()
 		few, many := 0, 0
@@ -174,30 +175,45 @@ func TestAppsFiltersAndLabelsTakeLinkedFrom(t *testing.T) {
 		has("[a,b,c,d].#.edges.#.node.rkey", `[["1"],["2"],["1"],["2","1"]]`)
 }
 
+// Semble takes a URL with spaces.
+func TestALinkThatIsNoURIIsNoTarget(t *testing.T) {
+	r := start(t)
+	card := r.put(ana, "network.cosmik.card", "1", `"type":"URL","content":{"url":"https://fern.example"}`)
+	r.put(ana, "network.cosmik.card", "2", `"type":"URL","content":{"url":"https://fern.example/with a space and more"}`)
+	r.put(ana, "network.cosmik.card", "3", `"type":"URL","content":{"url":"https://moss.example"},"originalCard":%v`, card)
+	r.put(bo, "network.cosmik.card", "4", `"type":"URL","content":{"url":"https://fern.example/with a space and more"}`)
+	r.put(bo, "network.cosmik.card", "5", `"type":"URL","content":{"url":"https://fern.example/"}`)
+	r.ask(`{ networkCosmikCard(where: {content: {url: {linkedFrom: {collection: "network.cosmik.card", authors: ["@bo"]}}}}) { edges { node { rkey } } } }`, nil).
+		has("*.edges.#.node.rkey", `["5","1"]`)
+}
+
 func TestAnIntervalHasEveryGroupByDefault(t *testing.T) {
 	r := startForum(t)
 	var frames [][]byte
-	for day := range 25 {
-		frames = append(frames, r.create(ana, posts, fmt.Sprint(day), `{"text":"%d","createdAt":"2026-01-%02dT10:00:00Z"}`, day, day+1))
+	for day := range 1001 {
+		at := time.Date(2020, 1, 1+day, 10, 0, 0, 0, time.UTC)
+		frames = append(frames, r.create(ana, posts, fmt.Sprint(day), `{"text":"%d","createdAt":%q}`, day, world.Stamp(at)))
 	}
 	r.Feed(frames...)
-	r.ask(`{ comExamplePost { days: groups(by: "createdAt", interval: DAY) { value } texts: groups(by: "text") { value } } }`, nil).
-		has("*.[days.#,days.24.value,texts.#]", `[25,"2026-01-25T00:00:00.000000Z",20]`)
+	r.ask(`{ comExamplePost { months: groups(by: "createdAt", interval: MONTH) { value } texts: groups(by: "text") { value }
+		days: groups(by: "createdAt", interval: DAY, first: 1000) { count } } }`, nil).
+		has("*.[months.#,months.32.value,texts.#,days.#]", `[33,"2022-09-01T00:00:00.000000Z",20,1000]`)
+	r.ask(`{ comExamplePost { groups(by: "createdAt", interval: DAY) { value } } }`, nil).fails(http.StatusOK, "BAD_USER_INPUT")
 }
 
 func TestBadPathsAreRefusedByName(t *testing.T) {
 	r := startForum(t)
 	r.put(ana, posts, "1", `"text":"Hi"`)
 	for field, message := range map[string]string{
-		`{ groups(by: "txet") { count } }`:                                                              `the lexicon has no string, integer, boolean or strongRef at path "txet"`,
-		`{ groups(by: "reply") { count } }`:                                                             `the lexicon has no string, integer, boolean or strongRef at path "reply"`,
-		`{ groups(by: "text", interval: DAY) { count } }`:                                               `interval needs a datetime, and the lexicon has none at path "text"`,
-		`(latestBy: ["did", ""]) { totalCount }`:                                                        `latestBy: the lexicon has no string, integer, boolean or strongRef at path ""`,
+		`{ groups(by: "txet") { count } }`:                                                              `by: com.example.post has no string, integer, boolean or strongRef at path "txet"`,
+		`{ groups(by: "reply") { count } }`:                                                             `by: com.example.post has no string, integer, boolean or strongRef at path "reply"`,
+		`{ groups(by: "text", interval: DAY) { count } }`:                                               `interval: com.example.post has no datetime at path "text"`,
+		`(latestBy: ["did", ""]) { totalCount }`:                                                        `latestBy: com.example.post has no string, integer, boolean or strongRef at path ""`,
 		`(latestBy: ["credits.role"]) { totalCount }`:                                                   `latestBy: path "credits.role" is in an array, where a record may have several values`,
 		`(latestBy: [` + repeat(9, `"%d"`) + `]) { totalCount }`:                                        `latestBy takes at most 8 paths`,
 		`(where: {did: {linkedFrom: {collection: "a.b.c"}}}) { totalCount }`:                            `linkedFrom: collection "a.b.c" is not indexed`,
-		`(where: {uri: {linkedFrom: {collection: "` + posts + `", path: "createdAt"}}}) { totalCount }`: `linkedFrom: the lexicon has no strongRef, URI or DID at path "createdAt"`,
-		`{ edges { node { _linked(path: "quote") { comExampleLike { totalCount } } } } }`:               `the lexicon has no strongRef, URI or DID at path "quote"`,
+		`(where: {uri: {linkedFrom: {collection: "` + posts + `", path: "createdAt"}}}) { totalCount }`: `linkedFrom: com.example.post has no strongRef, URI or DID at path "createdAt"`,
+		`{ edges { node { _linked(path: "quote") { comExampleLike { totalCount } } } } }`:               `com.example.like has no strongRef, URI or DID at path "quote"`,
 	} {
 		testkit.Equal(t, field, r.ask(`{ comExamplePost`+field+` }`, nil).Get("errors.0.message").Str, message)
 	}

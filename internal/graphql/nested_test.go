@@ -169,6 +169,8 @@ func TestANestedFilterWithNoOperandIsNoneAndABadOneIsRefused(t *testing.T) {
 	count(`tags: {any: {eq: null}}, reply: {root: null}`).has("*.totalCount", `2`)
 	count(`tags: {none: {eq: null}}, _not: {did: {eq: null, linkedFrom: null}}`).has("*.totalCount", `2`)
 	count(`tags: {none: {eq: "easy"}}, _not: {_or: []}`).has("*.totalCount", `2`)
+	count(`_not: {_or: [{did: {in: null}}, {tags: {isNull: true}}]}`).has("*.totalCount", `1`)
+	count(`_not: {_or: [{did: {in: null}}]}`).has("*.totalCount", `2`)
 	count(`_not: {_not: {_not: {_not: {text: {eq: "a"}}}}}`).fails(http.StatusOK, "FILTER_TOO_LARGE")
 	count(`tags: {isNull: false}`).has("*.totalCount", `1`)
 	count(`tags: {any: {isNull: false}}`).has("*.totalCount", `0`)

@@ -29,7 +29,7 @@ func blobURL(blob part) engine.Value {
 		return engine.Null
 	}
 	did := strings.ReplaceAll(string(author.DID), "%", "%25") // all else in a DID may stand in a query
-	return engine.String(strings.TrimSuffix(author.PDS, "/") + "/xrpc/com.atproto.sync.getBlob?did=" + did + "&cid=" + url.QueryEscape(blob.get("ref").Str))
+	return engine.String(author.PDS + "/xrpc/com.atproto.sync.getBlob?did=" + did + "&cid=" + url.QueryEscape(blob.get("ref").Str))
 }
 
 // nameObjects names the defined objects within some collections, ahead of the unions

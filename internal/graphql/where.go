@@ -25,6 +25,8 @@ const noItem = "none"
 type whereReader struct {
 	where      input
 	conditions int
+	// negated is set within an odd number of _not.
+	negated bool
 }
 
 func (r *whereReader) read(where engine.Args, depth int) (c index.Condition, err error) {
@@ -38,7 +40,7 @@ func (r *whereReader) read(where engine.Args, depth int) (c index.Condition, err
 		case name == "_and":
 			parts, err = r.branches(where.Objects(name), depth)
 		case name == "_or":
-			c.Any, err = r.branches(where.Objects(name), depth)
+			c.Any, err = r.alternatives(where.Objects(name), depth)
 		case name == "_not":
 			parts, err = r.negation(where.Object(name), depth)
 		case field.name == labelFilter:
@@ -73,12 +75,23 @@ func (r *whereReader) branches(list []engine.Args, depth int) (parts []index.Con
 	return parts, nil
 }
 
+// alternatives reads an _or. Within _not, a branch with no condition must leave nothing out, and so is passed over.
+func (r *whereReader) alternatives(list []engine.Args, depth int) ([]index.Condition, error) {
+	parts, err := r.branches(list, depth)
+	if r.negated {
+		parts = slices.DeleteFunc(parts, isEmpty)
+	}
+	return parts, err
+}
+
 // negation is no condition if it has none, as when its operands are null.
 func (r *whereReader) negation(where engine.Args, depth int) ([]index.Condition, error) {
 	if where == nil {
 		return nil, nil
 	}
+	r.negated = !r.negated
 	c, err := r.read(where, depth+1)
+	r.negated = !r.negated
 	if isEmpty(c) {
 		return nil, err
 	}

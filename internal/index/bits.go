@@ -28,13 +28,13 @@ func (t *Table) all() *bitset.BitSet {
 	return set
 }
 
-// borrow is none for a set that its user does not release. A metered snapshot takes back the first
-// few megabytes with its own release. Any other is not kept, and should soon be left to the garbage collector.
-func (t *Table) borrow() (set *bitset.BitSet, kept bool) {
+// borrow is none for a set that its user does not release. A metered snapshot lends the first
+// few megabytes, and takes them back with its own release. Any other is left to the garbage collector.
+func (t *Table) borrow() (set *bitset.BitSet, lent bool) {
 	const mostSlots = 8 * (4 << 20)
 	s, set := t.snapshot, t.none()
 	if s.meter == nil || s.borrowedSlots >= mostSlots {
-		return set, s.meter == nil
+		return set, false
 	}
 	s.borrowed, s.borrowedSlots = append(s.borrowed, set), s.borrowedSlots+int(t.size())
 	return set, true
@@ -150,11 +150,15 @@ func (s subset) intersect(slots *bitset.BitSet) {
 	}
 }
 
-func (s subset) place(bit uint) (p *part, doc uint32) {
-	slot := uint32(bit)
+func (s subset) slot(bit uint) uint32 {
 	if s.slots != nil {
-		slot = s.slots[bit]
+		return s.slots[bit]
 	}
+	return uint32(bit)
+}
+
+func (s subset) place(bit uint) (p *part, doc uint32) {
+	slot := s.slot(bit)
 	p = s.table.partOf(slot)
 	return p, slot - p.base
 }
@@ -169,11 +173,17 @@ func (s subset) sortAt(bit uint) int64 {
 
 // entries yields the records with their bits, from the last back. Those may be cleared meanwhile.
 func (s subset) entries(yield func(uint, Entry) bool) {
+	var p *part
 	for i, word := range slices.Backward(s.bits.Words()) {
 		for word != 0 {
 			last := bits.Len64(word) - 1
 			word &^= 1 << last
-			if bit := uint(i*64 + last); !yield(bit, s.entryAt(bit)) {
+			bit := uint(i*64 + last)
+			slot := s.slot(bit)
+			if p == nil || slot < p.base {
+				p = s.table.partOf(slot)
+			}
+			if !yield(bit, s.table.entry(p, slot-p.base)) {
 				return
 			}
 		}

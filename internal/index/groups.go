@@ -188,10 +188,10 @@ type member struct {
 func (s *Selection) Groups(by Grouping) ([]Group, error) {
 	leaves, err := leavesIn(s.collections, by.By)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("by: %w", err)
 	}
 	if by.Interval != "" && !slices.ContainsFunc(leaves, func(leaf lexicon.Leaf) bool { return isTime(leaf.Type) }) {
-		return nil, fmt.Errorf("interval needs a datetime, and the lexicon has none at path %.100q", by.By)
+		return nil, fmt.Errorf("interval: %w", errLacks(s.collections, "datetime", by.By))
 	}
 	g := grouper{Grouping: by, plan: s.plan, sets: s.matches(), places: map[uint64]int32{}, authors: map[uint64]struct{}{}}
 	for _, set := range g.sets {

@@ -3,6 +3,7 @@ package index
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -18,7 +19,7 @@ func checkPointers(collections []*record.Collection, path string) error {
 		return errLongPath
 	}
 	if path != "" && !slices.ContainsFunc(collections, func(c *record.Collection) bool { return pointersAt(c, path) != nil }) {
-		return fmt.Errorf("the lexicon has no strongRef, URI or DID at path %.100q", path)
+		return errLacks(collections, "strongRef, URI or DID", path)
 	}
 	return nil
 }
@@ -147,16 +148,16 @@ func (l *linker) pointsAt(text string) (found bool) {
 	return found
 }
 
-// targets visits each thing that the records point at once, some at a time. They are views.
+// targets visits each thing that the records point at once, some at a time.
 func (l *linker) targets(path string, visit func([]string)) {
 	const batchSize = 256
 	read := l.leafReader(path)
 	seen, batch := map[uint64]struct{}{}, make([]string, 0, batchSize)
 	note := func(leaf lexicon.Leaf) {
-		if !leaf.Points() || !isNew(seen, digest(leaf.Text)) || !l.plan.afford(keyRows) {
+		if !leaf.Type.MayPoint() || !lexicon.IsURI(leaf.Text) || !isNew(seen, digest(leaf.Text)) || !l.plan.afford(keyRows) {
 			return
 		}
-		batch = append(batch, leaf.Text)
+		batch = append(batch, strings.Clone(leaf.Text))
 		if len(batch) == batchSize {
 			visit(batch)
 			batch = batch[:0]

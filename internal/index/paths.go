@@ -15,6 +15,13 @@ import (
 
 var errLongPath = fmt.Errorf("path takes at most %d bytes", lexicon.MaxPath)
 
+func errLacks(collections []*record.Collection, what, path string) error {
+	if len(collections) == 1 {
+		return fmt.Errorf("%s has no %s at path %.100q", collections[0].NSID, what, path)
+	}
+	return fmt.Errorf("no collection has a %s at path %.100q", what, path)
+}
+
 func leavesAt(c *record.Collection, path string) []lexicon.Leaf {
 	return c.Schema.Leaves(strings.TrimPrefix(path, "."))
 }
@@ -33,7 +40,7 @@ func leavesIn(collections []*record.Collection, path string) (leaves []lexicon.L
 		leaves = append(leaves, leavesAt(c, path)...)
 	}
 	if leaves == nil {
-		return nil, fmt.Errorf("the lexicon has no string, integer, boolean or strongRef at path %.100q", path)
+		return nil, errLacks(collections, "string, integer, boolean or strongRef", path)
 	}
 	return leaves, nil
 }

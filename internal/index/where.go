@@ -195,23 +195,23 @@ func (r *run) lookedUp(lookUp lookup) filter {
 	return filter{{byLookup, func(set subset) { set.intersect(found()) }}}
 }
 
-// remembered returns what gives a lookup's result. It looks up once, unless the reader holds too many sets to keep another.
+// remembered returns what gives a lookup's result, which it keeps for the next time. A snapshot lends only so many sets.
+// Past those, a result is kept once it has been wanted twice, and its memory is paid for.
 func (r *run) remembered(t *Table, lookUp lookup) func() *bitset.BitSet {
-	const againRows = 5000
 	var found *bitset.BitSet
-	done := false
+	again := false
 	return func() *bitset.BitSet {
 		if found != nil {
 			return found
 		}
-		set, kept := t.borrow()
-		if !done || r.plan.afford(againRows) {
+		set, lent := t.borrow()
+		if !again || r.plan.afford(int(t.size())/(8*keptPerRow)) {
 			lookUp(set)
 		}
-		done = true
-		if kept {
+		if lent || again {
 			found = set
 		}
+		again = true
 		return set
 	}
 }

@@ -77,23 +77,38 @@ func (t *Type) Objects() []*Type {
 // At returns the types that the value at a path can have. Arrays and unions give way to what they hold.
 // Where the lexicon allows any JSON, Unknown is the last of them.
 func (t *Type) At(path string) []*Type {
+	types, _ := t.walk(path)
+	return types
+}
+
+// ThroughArray reports whether a path leads through an array, or to one.
+func (t *Type) ThroughArray(path string) bool {
+	_, array := t.walk(path)
+	return array
+}
+
+func (t *Type) walk(path string) (types []*Type, array bool) {
 	types, loose := []*Type{t}, false
 	for name := range strings.SplitSeq(path, ".") {
 		var next []*Type
 		for _, object := range types {
 			for i := range object.Fields {
-				if object.Fields[i].Name == name {
-					next = object.Fields[i].Type.unwrap(next)
+				if field := &object.Fields[i]; field.Name == name {
+					next, array = field.Type.unwrap(next), array || field.Type.Kind == Array
 				}
 			}
 		}
-		types = slices.DeleteFunc(slices.Clone(next), func(t *Type) bool { return t.Kind == Unknown })
-		loose = loose || len(types) < len(next)
+		found := len(next)
+		types = slices.DeleteFunc(next, func(t *Type) bool { return t.Kind == Unknown })
+		loose = loose || len(types) < found
+		if len(types) == 0 {
+			break
+		}
 	}
 	if loose {
-		return append(types, anyJSON)
+		types = append(types, anyJSON)
 	}
-	return types
+	return types, array
 }
 
 var anyJSON = &Type{Kind: Unknown}
@@ -109,19 +124,6 @@ func (t *Type) unwrap(types []*Type) []*Type {
 		return types
 	}
 	return append(types, t)
-}
-
-// ThroughArray reports whether a path leads through an array, or to one.
-func (t *Type) ThroughArray(path string) bool {
-	objects, name := []*Type{t}, path
-	if dot := strings.LastIndexByte(path, '.'); dot >= 0 {
-		if t.ThroughArray(path[:dot]) {
-			return true
-		}
-		objects, name = t.At(path[:dot]), path[dot+1:]
-	}
-	isArray := func(f Field) bool { return f.Name == name && f.Type.Kind == Array }
-	return slices.ContainsFunc(objects, func(object *Type) bool { return slices.ContainsFunc(object.Fields, isArray) })
 }
 
 // Leaves returns, without a Text, each leaf that a record of type t may have at a path as a client writes it.

@@ -47,6 +47,7 @@ func TestTheLexiconsPageShowsRealAnswers(t *testing.T) {
 			expectShown(t, daemon, "/graphql", fmt.Sprintf(`{"query":%q}`, text), `{"data":`+blocks[i][2]+`}`)
 		case language == "console" && curl != nil:
 			expectShown(t, daemon, curl[1], curl[2], curl[3])
+		case language == "js": // which package recipes_test runs
 		case language == "sh":
 			// testkit turns the public services off, so this shows only that the flags are accepted.
 			serveAsShown(t, strings.Replace(text, "./lexicons", "examples/trails/lexicons", 1)).Ready()

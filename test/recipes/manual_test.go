@@ -18,10 +18,12 @@ func TestTheManualShowsOnlyCodeThatIsRun(t *testing.T) {
 		testkit.Must(t, err)
 		return string(text)
 	}
-	for page, source := range map[string]string{"docs/at-fund.md": "test/recipes/atfund.ts", "docs/redis.md": "examples/redis/keys.ts"} {
-		blocks := regexp.MustCompile("(?s)```ts\n(.*?)```").FindAllStringSubmatch(read(page), -1)
+	for page, source := range map[string]string{
+		"docs/at-fund.md": "test/recipes/atfund.ts", "docs/redis.md": "examples/redis/keys.ts", "docs/lexicons.md": "examples/trails/caches.mjs",
+	} {
+		blocks := regexp.MustCompile("(?s)```[jt]s\n(.*?)```").FindAllStringSubmatch(read(page), -1)
 		if len(blocks) == 0 {
-			t.Errorf("%s shows no TypeScript", page)
+			t.Errorf("%s shows no code", page)
 		}
 		for _, block := range blocks {
 			if !strings.Contains(read(source), block[1]) {
