@@ -75,8 +75,13 @@ func (t *Table) writtenBy(dids []string) *bitset.BitSet {
 }
 
 func (t *Table) addUnder(set *bitset.BitSet, in space, texts []string) {
-	for _, text := range texts {
-		t.addPosted(set, t.key(in, text))
+	t.addAll(set, t.snapshot.seed.keys(in, texts))
+}
+
+// addAll is addPosted for many keys.
+func (t *Table) addAll(set *bitset.BitSet, keys []segment.Key) {
+	for i := range t.parts {
+		t.parts[i].AddPostings(t.parts[i].within(set), keys)
 	}
 }
 

@@ -214,35 +214,51 @@ func (g *grouper) values(visit func(value)) func(lexicon.Leaf) {
 	}
 }
 
+// count first notes each value's digest, and then tallies some hundreds at a time. The misses of the
+// processor's cache in the tallies can then overlap, as they cannot with a record to read between two.
 func (g *grouper) count() {
+	const stride = 512
 	var at spot
-	items := 0 // of the record at hand
-	add := g.values(func(v value) {
-		key, next := v.digest(), int32(len(g.members))
-		place, seen := g.places[key]
-		items++
-		switch {
-		case seen && g.members[g.tallies[place].last].spot == at:
+	digests := make([]uint64, 0, stride)
+	note := g.values(func(v value) {
+		again := len(g.members) > 0 && g.members[len(g.members)-1].spot == at
+		if again && !g.plan.afford(1) {
 			return
-		case items > 1 && !g.plan.afford(1), !seen && !g.plan.afford(keyRows):
-			return
-		case !seen:
-			place = int32(len(g.tallies))
-			g.places[key], g.tallies = place, append(g.tallies, tally{first: next})
 		}
-		t := &g.tallies[place]
-		g.members = append(g.members, member{at, t.last})
-		t.count, t.last = t.count+1, next
+		g.members, digests = append(g.members, member{spot: at}), append(digests, v.digest())
+		if len(digests) == stride {
+			g.tally(digests)
+			digests = digests[:0]
+		}
 	})
 	for i, set := range g.sets {
 		g.plan.scan(set, func(bit uint, e Entry) {
 			if g.members == nil { // and now they are paid for
 				g.members = make([]member, 0, set.count())
 			}
-			at, items = spot{uint32(i), uint32(bit)}, 0
-			g.readers[i](e, add)
+			at = spot{uint32(i), uint32(bit)}
+			g.readers[i](e, note)
 		})
 	}
+	g.tally(digests)
+}
+
+// tally puts the last members, which have some digests, in their groups.
+func (g *grouper) tally(digests []uint64) {
+	before := len(g.tallies)
+	for i, key := range digests {
+		next := int32(len(g.members) - len(digests) + i)
+		place, seen := g.places[key]
+		if !seen {
+			place = int32(len(g.tallies))
+			g.places[key], g.tallies = place, append(g.tallies, tally{first: next})
+		}
+		if t := &g.tallies[place]; !seen || g.members[t.last].spot != g.members[next].spot {
+			g.members[next].previous = t.last
+			t.count, t.last = t.count+1, next
+		}
+	}
+	g.plan.afford(keyRows * (len(g.tallies) - before))
 }
 
 func (g *grouper) countAuthors(t tally) int32 {

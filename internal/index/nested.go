@@ -8,6 +8,7 @@ import (
 	"github.com/bits-and-blooms/bitset"
 
 	"endorsed/internal/base/jsontree"
+	"endorsed/internal/index/segment"
 	"endorsed/internal/lexicon"
 	"endorsed/internal/record"
 )
@@ -55,9 +56,11 @@ func (r *run) tokenLookup(c Condition) lookup {
 		return nil
 	}
 	return func(found *bitset.BitSet) {
-		for _, text := range c.Values {
-			r.addPosted(found, tokenKey(record.TokenOf(record.Path(path), text)))
+		keys := make([]segment.Key, len(c.Values))
+		for i, text := range c.Values {
+			keys[i] = tokenKey(record.TokenOf(record.Path(path), text))
 		}
+		r.addAll(found, keys)
 	}
 }
 

@@ -69,7 +69,7 @@ func (t *Table) readerAt(path string) reader {
 // leafReader reads the leaves at a path. An empty one reads all that may point.
 func (t *Table) leafReader(path string) reader {
 	if path == "" {
-		return t.surveyor(func(f lexicon.Field) bool {
+		return t.surveyor(nil, func(f lexicon.Field) bool {
 			return slices.ContainsFunc(lexicon.Within(f.Type), (*lexicon.Type).MayPoint)
 		})
 	}
@@ -78,17 +78,7 @@ func (t *Table) leafReader(path string) reader {
 		return linkReader(leaves)
 	}
 	property, _, _ := strings.Cut(strings.TrimPrefix(path, "."), ".")
-	survey := t.surveyor(func(f lexicon.Field) bool { return f.Name == property })
-	if t.collection.Column(property) >= 0 {
-		return survey
-	}
-	return func(e Entry, visit func(lexicon.Leaf)) {
-		survey(e, func(leaf lexicon.Leaf) {
-			if slices.ContainsFunc(leaves, func(wanted lexicon.Leaf) bool { return wanted.Path == leaf.Path }) {
-				visit(leaf)
-			}
-		})
-	}
+	return t.surveyor(leaves, func(f lexicon.Field) bool { return f.Name == property })
 }
 
 // linkReader reads no body, since a row has its links.
@@ -105,8 +95,8 @@ func linkReader(leaves []lexicon.Leaf) reader {
 	}
 }
 
-// surveyor reads every leaf of some top-level properties.
-func (t *Table) surveyor(wanted func(lexicon.Field) bool) reader {
+// surveyor reads some top-level properties, for the leaves that are where any of some are. Without those, it reads all.
+func (t *Table) surveyor(leaves []lexicon.Leaf, wanted func(lexicon.Field) bool) reader {
 	type property struct {
 		lexicon.Field
 		column int
@@ -127,7 +117,11 @@ func (t *Table) surveyor(wanted func(lexicon.Field) bool) reader {
 				visit(lexicon.Leaf{Path: p.Name, Type: p.Type, Text: text})
 			case t.snapshot.allows(len(text) / jsonPerRow):
 				value, _ := scanner.Scan(text)
-				p.Survey(value, visit)
+				p.Survey(value, func(leaf lexicon.Leaf) {
+					if leaves == nil || slices.ContainsFunc(leaves, func(like lexicon.Leaf) bool { return like.Path == leaf.Path }) {
+						visit(leaf)
+					}
+				})
 			}
 		}
 	}

@@ -61,8 +61,13 @@ func (visit surveyor) value(p Part, path string) {
 	case String, Integer, Boolean:
 		visit(Leaf{path, p.Type, p.Text()})
 	case Array:
-		for item := range p.Items {
-			visit.value(item, path)
+		of := p.Type.Items
+		for _, item := range p.All {
+			if part := (Part{of, item}); of.IsScalar() { // as most are, and this is much quicker
+				visit(Leaf{path, of, part.Text()})
+			} else {
+				visit.value(part, path)
+			}
 		}
 	case Object:
 		visit.object(p, path)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"slices"
 	"sort"
 )
 
@@ -33,6 +34,37 @@ func (s *Segment) Posting(key Key) Posting {
 		return s.postingAt(reference)
 	}
 	return Posting{}
+}
+
+// AddPostings is AddTo for the postings under some keys. Each step to one is a miss of the
+// processor's cache, so it takes one step for many at a time, and their waits overlap.
+func (s *Segment) AddPostings(words []uint64, keys []Key) {
+	const stride = 64
+	var room [stride]Key
+	var references [stride]uint32
+	var postings [stride]Posting
+	for some := range slices.Chunk(keys, stride) {
+		likely, found := room[:0], references[:0]
+		for _, key := range some {
+			if s.MayHave(key) {
+				likely = append(likely, key.ofPosting())
+			}
+		}
+		for _, key := range likely { // only to fetch where each search begins
+			s.entryAt(number(s.directory, 2*int(key>>s.shift)))
+		}
+		for _, key := range likely {
+			if _, reference, has := s.search(key); has {
+				found = append(found, reference)
+			}
+		}
+		for i, reference := range found {
+			postings[i] = s.postingAt(reference)
+		}
+		for i := range found {
+			postings[i].AddTo(words)
+		}
+	}
 }
 
 // Postings yields the postings of the keys from low up to, but without, high.
