@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"endorsed/internal/testing/simnet"
+	"endorsed/internal/testing/testkit"
 )
 
 // A crowd is many clients at once, on a daemon of their own.
@@ -73,11 +74,13 @@ func promptCrowds() []crowd {
 	likers := "subscription { appCertifiedFeedLikeEvents {" + aliased(20, "subject{...L}") + `} } fragment L on ComAtprotoRepoStrongRef {
 		record { ... on NetworkCosmikCard { _backlinks(collection: "` + likeCollection + `") { authorCount } } } }`
 	newest := graphQL(`{ networkCosmikCard { pageInfo { hasNextPage } edges { node { `+cardURL+` } } } }`, nil)
+	tags := graphQL(`{ comExampleNote { groups(by: "tags") { value count } } }`, nil)
 	const page = `data.*.{"records":edges.#,pageInfo.hasNextPage}`
 	merged := post("/endorsements/network", vars{"follows": []string{author}, "merge": true, "limit": 1000})
 	const list = `{"rows":subjects.#,unmerged}`
 	return []crowd{
 		{"A costly query, repeated", 400, oneAndEight, repeating(scans), withSmallCards},
+		{"Groups of as many values as a query may have", 60, oneAndEight, once(tags, "data.*.groups.#"), withTags(450, 1000)},
 		{"Idle connections", 2000, one, idling, nil},
 		{"Idle readers and sockets", 1000, four, either(following, subscribing(1, `subscription { recordEvents { uri record } }`)), nil},
 		{"Sockets with 32 costly subscriptions", 100, oneAndEight, subscribing(32, likers), withLikes},
@@ -130,6 +133,23 @@ func withHiddenCards(t *trial) {
 // withLikes has many accounts like the card that each event of a trial likes too.
 func withLikes(t *trial) {
 	t.fill(slices.Concat(t.creates(1, author, cardCollection, smallCard), t.creates(40_000, "", likeCollection, like)))
+}
+
+// withTags writes notes in which no two tags are the same.
+func withTags(count, each int) func(*trial) {
+	return func(t *trial) {
+		t.Stop()
+		t.start("--lexicons", testkit.Lexicons(t.b, recordLexicon(notes, noteProperties)))
+		var frames [][]byte
+		for note := range count {
+			tags := make([]string, each)
+			for i := range tags {
+				tags[i] = fmt.Sprintf(`"%x"`, note*each+i)
+			}
+			frames = append(frames, t.creates(1, "", notes, `{"tags":[`+strings.Join(tags, ",")+"]}")...)
+		}
+		t.fill(frames)
+	}
 }
 
 func withReceipts(t *trial) {

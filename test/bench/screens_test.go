@@ -87,7 +87,7 @@ func screens() []query {
 		{"The same for the last week, by `AUTHOR_COUNT`", aGroup, plain(`comExampleStar(where: {` + lastWeek + `}) { groups(by: "subject", sortBy: AUTHOR_COUNT) ` + groups + ` }`)},
 		{"The top 20 groups by `did`", aGroup, plain(`comExampleStar { groups(by: "did") ` + groups + ` }`)},
 		{"Groups by `DAY`", aGroup, plain(`comExampleStar { groups(by: "createdAt", interval: DAY) ` + groups + ` }`)},
-		{"The last week's top 20 tags", aGroup, plain(`comExampleNote(where: {` + lastWeek + `}) { groups(by: "tags") ` + groups + ` }`)},
+		{"The top 20 tags, of two in each record", aGroup, plain(`comExampleNote { groups(by: "tags") ` + groups + ` }`)},
 		{"Each account's latest record, grouped", "data.*.groups.1", plain(`comExampleStar(latestBy: ["did"]) { groups(by: "kind") ` + groups + ` }`)},
 		{"A count of the last week", "data.*.totalCount", plain(`comExampleStar(where: {` + lastWeek + `}) { totalCount }`)},
 	}
