@@ -47,7 +47,9 @@ func newDecoder() *decoder { return &decoder{collections: knownCollections{}, sk
 func (d *decoder) readFrom(h *host, frame []byte, now time.Time) (message, error) {
 	switch {
 	case h.dialect == firehose:
-		return d.readFirehose(h, frame, now)
+		m, err := d.readFirehose(h, frame, now)
+		m.addCheck()
+		return m, err
 	case len(frame) > maxFrame:
 		return message{}, errLongLine
 	}

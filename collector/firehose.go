@@ -14,7 +14,8 @@ import (
 // has followed anything before, that is a gap. So is leaving it, since it may have had only a few accounts.
 //
 // A PDS that is wiped numbers its events from 1 again, and says FutureCursor only until it has passed our seq.
-// So each connection asks for the last event once more, and starts over unless it gets one that we can have had.
+// So each connection asks for the last event once more, and starts over unless it gets that. To tell, a firehose's
+// seq is kept with check digits from its event's time. It still only rises, as lazy progress must.
 //
 // It may have nothing to say for days. So the cursor also moves when it answers a ping after a lull.
 
@@ -23,6 +24,16 @@ const FirehosePath = "/xrpc/com.atproto.sync.subscribeRepos"
 
 // firehoseIDs is added to the id of a firehose, so that a stored id shows its kind.
 const firehoseIDs = 1 << 33
+
+// checks is a prime, so that times in whole seconds or milliseconds use them all.
+const checks = 65521
+
+// addCheck leaves a message without a seq as it is.
+func (m *message) addCheck() {
+	if m.seq != 0 {
+		m.seq = m.seq*checks + m.timeUS%checks
+	}
+}
 
 // ErrNotAlone refuses a list in which a firehose could stand in for a host that has other accounts.
 var ErrNotAlone = errors.New("a firehose must be the only URL, since no other host has its accounts and sequence numbers")

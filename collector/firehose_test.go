@@ -82,6 +82,16 @@ func TestAWipedPDSIsAGapAndIsReadAgain(t *testing.T) {
 	}
 }
 
+func TestAPDSThatIsSwappedForAnOlderOneIsReadAgain(t *testing.T) {
+	sink, host := sinkAt(), simnet.StartFirehose(t)
+	create(host, recently, "a", "b")
+	readUntil(t, sink, host, "a", "b")
+	host.Wipe()
+	create(host, recently-second, "v", "w", "x")
+	readUntil(t, sink, host, "a", "b", "v", "w", "x")
+	equal(t, "gaps", 1, sink.gaps())
+}
+
 func TestAPDSThatWasWipedAndLacksOnlyOurLastSeqIsReadAgain(t *testing.T) {
 	sink, host := sinkAt(), simnet.StartFirehose(t)
 	create(host, recently, "a", "b")

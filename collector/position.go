@@ -58,7 +58,7 @@ func (p *position) resume(h *host) int64 {
 	afterFailover := p.reached() - p.lag - failoverRewind.Microseconds()
 	switch {
 	case h.dialect == firehose: // its cursor is exclusive
-		return max(0, p.seq-1)
+		return max(0, p.seq/checks-1)
 	case h.dialect == v2 && p.source == h.id && p.seq != 0:
 		return p.seq
 	case h.dialect == v2 && p.v2At != 0:
@@ -74,8 +74,8 @@ func (p *position) resume(h *host) int64 {
 // continuedBy reports whether m can be the first event from our seq. The cursor is
 // inclusive, so it is one that we had, or else the very next. A server that has no such seq goes live in silence.
 func (p *position) continuedBy(h *host, m *message) bool {
-	if h.dialect == firehose { // it was asked for one that we had
-		return m.seq <= p.seq && m.timeUS <= p.cursor
+	if h.dialect == firehose { // it was asked for our last, and some hosts begin earlier
+		return m.seq == p.seq || m.seq/checks < p.seq/checks && m.timeUS <= p.cursor
 	}
 	had := m.seq >= p.seq && m.timeUS <= p.cursor && (m.seq == p.seq || !m.ahead)
 	return had || m.seq == p.seq+1
