@@ -1,9 +1,9 @@
 package normalize
 
 import (
+	"bytes"
 	"cmp"
-	"net/url"
-	"regexp"
+	"encoding/hex"
 	"strings"
 )
 
@@ -37,25 +37,51 @@ func cutBefore(text, anyOf string) (before, rest string) {
 	return text, ""
 }
 
-var escape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
-
 // plainEscapes decodes the characters that need no escape, and writes the other escapes in upper case.
 func plainEscapes(text string) string {
 	if !strings.Contains(text, "%") {
 		return text
 	}
-	return escape.ReplaceAllStringFunc(text, func(escaped string) string {
-		if plain, _ := url.PathUnescape(escaped); url.QueryEscape(plain) == plain {
-			return plain
+	const digits = "0123456789ABCDEF"
+	plain, char := make([]byte, 0, len(text)), make([]byte, 1)
+	for i := 0; i < len(text); i++ {
+		switch {
+		case text[i] != '%' || !decodes(char, text[i+1:]):
+			plain = append(plain, text[i])
+		case isUnreserved(char[0]):
+			plain, i = append(plain, char[0]), i+2
+		default:
+			plain, i = append(plain, '%', digits[char[0]>>4], digits[char[0]&15]), i+2
 		}
-		return strings.ToUpper(escaped)
-	})
+	}
+	return string(plain)
 }
 
-// withoutDots resolves the segments "." and "..". An empty path is "/".
+// decodes reads the two digits of an escape.
+func decodes(char []byte, text string) bool {
+	read, _ := hex.Decode(char, []byte(text[:min(len(text), 2)]))
+	return read == 1
+}
+
+func isUnreserved(c byte) bool {
+	return 'a' <= c|' ' && c|' ' <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '.' || c == '_' || c == '~'
+}
+
+// withoutDots resolves the segments "." and "..", which net/url does in quadratic time. An empty path is "/".
 func withoutDots(path string) string {
-	if path != "" && !strings.Contains(path, "/.") {
-		return path
+	if !strings.Contains(path, "/.") {
+		return cmp.Or(path, "/")
 	}
-	return new(url.URL).ResolveReference(&url.URL{Path: cmp.Or(path, "/")}).Path
+	kept, last := make([]byte, 0, len(path)), ""
+	for last = range strings.SplitSeq(path[1:], "/") {
+		if last == ".." {
+			kept = kept[:max(0, bytes.LastIndexByte(kept, '/'))]
+		} else if last != "." {
+			kept = append(append(kept, '/'), last...)
+		}
+	}
+	if last == "." || last == ".." {
+		kept = append(kept, '/')
+	}
+	return string(kept)
 }
