@@ -81,7 +81,7 @@ func TestEveryKindOfReaderHearsOfAHiddenAccountInOneShape(t *testing.T) {
 		l.hears("create k")
 	}
 	events.gets("1", `{"data":{"recordEvents":{"type":"create","cause":null,"status":null}}}`)
-	typed.getsTitle("k", "one")
+	typed.getsTitle("one")
 }
 
 func TestAReaderWhoIsBehindHearsOnlyOfAnAccountsLastAbsence(t *testing.T) {

@@ -33,9 +33,9 @@ func (c *client) getsDelete(rkey, cause string) {
 	c.gets("1", `{"data":{"recordEvents":{"type":"delete","uri":%q,"cid":"","record":null}},"extensions":{"deleted":%[1]q,"cause":%q}}`, cardURI(rkey), cause)
 }
 
-func (c *client) getsTitle(rkey, text string) {
+func (c *client) getsTitle(text string) {
 	c.t.Helper()
-	c.gets("1", `{"data":{"card":{"rkey":%q,"content":{"metadata":{"title":%q}}}}}`, rkey, text)
+	c.gets("1", `{"data":{"card":{"rkey":"k","content":{"metadata":{"title":%q}}}}}`, text)
 }
 
 func (c *client) getsNull(rkey, cause string) {
@@ -56,10 +56,10 @@ func TestSubscribersFollowARecordsLife(t *testing.T) {
 	all.gets("1", `{"data":{"recordEvents":{"did":%q,"collection":%q}}}`, didB, endorsements)
 	r.Feed(simnet.Create(second(3), didA, cards, "k", titled("one")))
 	plain.getsVersion("create", titled("one"))
-	typed.getsTitle("k", "one")
+	typed.getsTitle("one")
 	r.Feed(simnet.Update(second(4), didA, cards, "k", titled("two")))
 	plain.getsVersion("update", titled("two"))
-	typed.getsTitle("k", "two")
+	typed.getsTitle("two")
 	r.Feed(simnet.Update(second(5), didA, cards, "k", `{"secret":"it fits no lexicon"}`))
 	plain.getsDelete("k", "invalid")
 	typed.getsNull("k", "invalid")
@@ -76,11 +76,11 @@ func TestASubscriptionsWhereFiltersAllButDeletes(t *testing.T) {
 	c := r.connect().subscribe("1", filtered(`{did: {eq: "`+didA+`"}, _not: {content: {metadata: {title: {contains: "dull"}}}}}`))
 	r.Feed(simnet.Create(second(1), didB, cards, "b", titled("bright")), simnet.Create(second(2), didA, cards, "dull", titled("Dull")))
 	r.Feed(simnet.Create(second(3), didA, cards, "k", titled("bright")))
-	c.getsTitle("k", "bright")
+	c.getsTitle("bright")
 	r.Feed(simnet.Update(second(4), didA, cards, "k", titled("dull now")), simnet.Delete(second(5), didA, cards, "dull"))
 	c.getsNull("dull", "author")
 	r.Feed(simnet.Update(second(6), didA, cards, "k", titled("bright again")))
-	c.getsTitle("k", "bright again")
+	c.getsTitle("bright again")
 
 	c.say(subscribing("2", filtered(`{did: {linkedFrom: {collection: "com.example.lost"}}}`)))
 	c.fails("2", "BAD_USER_INPUT", "is not indexed")

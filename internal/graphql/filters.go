@@ -2,6 +2,7 @@ package graphql
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"endorsed/internal/graphql/engine"
@@ -79,7 +80,7 @@ type input struct {
 	name   string
 	fields map[string]inputField
 	items  *input // of an array, through any and none
-	// pointer leads from a strongRef to the field that its linkedFrom tests.
+	// pointer leads from a strongRef, or a union that has one, to the field that its linkedFrom tests.
 	pointer string
 }
 
@@ -156,7 +157,7 @@ func (b *Builder) objectInput(t *lexicon.Type, place string, objects ...*lexicon
 	}
 	in := input{name: b.typeNames.claim(legal(place)+filterSuffix, ""), fields: map[string]inputField{}}
 	fields, own := []engine.Declaration{isNull}, reserve(string(index.IsNull))
-	if t.ID == strongRef {
+	if slices.ContainsFunc(objects, func(object *lexicon.Type) bool { return object.ID == strongRef }) {
 		fields, in.pointer, own[string(index.LinkedFrom)] = append(fields, linkedFrom), index.Property("uri"), true
 	}
 	b.objectInputs[t] = in // ahead of its fields, which may lead back to it

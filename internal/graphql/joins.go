@@ -33,7 +33,7 @@ func (b *Builder) served(call *engine.Call, uri string) engine.Value {
 
 // account is the Issuer of a DID, or null for any other text.
 func account(call *engine.Call, did string) engine.Value {
-	if strings.HasPrefix(did, "did:") && call.Visit(joinRows) {
+	if _, err := syntax.ParseDID(did); err == nil && call.Visit(joinRows) {
 		return Issuer(Snapshot(call), did)
 	}
 	return engine.Null

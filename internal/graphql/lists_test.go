@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"endorsed/internal/app"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
@@ -185,6 +188,40 @@ func TestALinkThatIsNoURIIsNoTarget(t *testing.T) {
 	r.put(bo, "network.cosmik.card", "5", `"type":"URL","content":{"url":"https://fern.example/"}`)
 	r.ask(`{ networkCosmikCard(where: {content: {url: {linkedFrom: {collection: "network.cosmik.card", authors: ["@bo"]}}}}) { edges { node { rkey } } } }`, nil).
 		has("*.edges.#.node.rkey", `["5","1"]`)
+}
+
+func TestAUnionWithAStrongRefTakesLinkedFrom(t *testing.T) {
+	r := startForum(t)
+	liked, other := r.put(ana, posts, "liked", `"text":"Hi"`), r.put(ana, posts, "other", `"text":"Hi"`)
+	r.put(bo, likes, "1", `"subject":%v`, liked)
+	r.put(cy, posts, "1", `"text":"Thanks","credits":[{"who":%v}]`, liked)
+	r.put(cy, posts, "2", `"text":"Thanks","credits":[{"who":%v},{"who":{"did":"@ana"}}]`, other)
+	r.ask(`{ comExamplePost(where: {credits: {any: {who: {linkedFrom: {collection: "`+likes+`"}}}}}) { edges { node { rkey } } } }`, nil).
+		has("*.edges.#.node.rkey", `["1"]`)
+}
+
+func TestAGroupIsOneTextAndNamesOnlyARealAccount(t *testing.T) {
+	const poll = `{"lexicon":1,"id":"com.example.poll","defs":{
+		"score":{"type":"object","properties":{"pick":{"type":"integer"}}}, "word":{"type":"object","properties":{"pick":{"type":"string"}}},
+		"main":{"type":"record","record":{"type":"object","properties":{"vote":{"type":"union","refs":["#score","#word"]}}}}}}`
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, poll))}), func(*app.Host) {})
+	for i, vote := range []string{`"#score","pick":1`, `"#word","pick":"1"`, `"#word","pick":"did: you know?"`} {
+		r.put(ana, "com.example.poll", fmt.Sprint(i), `"vote":{"$type":%s}`, vote)
+	}
+	r.ask(`{ comExamplePoll { groups(by: "vote.pick") { value count account { did } } } }`, nil).
+		has("*.groups", `[{"value":"1","count":2,"account":null},{"value":"did: you know?","count":1,"account":null}]`)
+}
+
+func TestGroupsOfNothingAreChargedToo(t *testing.T) {
+	r := start(t)
+	for i := range 10 {
+		r.put(ana, follows, fmt.Sprint(i), `"subject":"@bo"`)
+	}
+	ask := func(field string) reply {
+		return r.ask(`{`+leavingLittle()+`appCertifiedGraphFollow { edges { node { _backlinks {`+repeat(20, `a%d: `+field)+`} } } } }`, nil)
+	}
+	ask(`totalCount`).succeeds()
+	ask(`groups(by: "createdAt") { count }`).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }
 
 func TestAnIntervalHasEveryGroupByDefault(t *testing.T) {

@@ -42,9 +42,11 @@ func TestSearchFindsTheTextOfAnUnlistedMember(t *testing.T) {
 	const page = `{"lexicon":1,"id":"com.example.page","defs":{"known":{"type":"object","properties":{}},
 		"main":{"type":"record","record":{"type":"object","required":["body"],"properties":{
 			"body":{"type":"union","refs":["#known"]}, "aside":{"type":"union","refs":["#known"]},
-			"notes":{"type":"array","items":{"type":"union","refs":["#known"]}}, "seal":{"type":"union","refs":["#known"],"closed":true}}}}}}`
+			"box":{"type":"object","required":["size"],"properties":{"size":{"type":"integer"},"item":{"type":"union","refs":["#known"]}}},
+			"notes":{"type":"array","minLength":2,"items":{"type":"union","refs":["#known"]}}, "seal":{"type":"union","refs":["#known"],"closed":true}}}}}}`
 	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, page))}), func(*app.Host) {})
-	r.put(ana, "com.example.page", "page", `"body":`+foreign+`,"aside":`+foreign+`,"notes":[`+foreign+`],"seal":`+foreign, "swim", "dive", "float", "sink")
+	r.put(ana, "com.example.page", "page", `"body":`+foreign+`,"aside":`+foreign+`,"notes":[`+foreign+`,{}],"seal":`+foreign, "swim", "dive", "float", "sink")
+	r.put(ana, "com.example.page", "flawed", `"body":{},"box":{"item":`+foreign+`},"notes":[`+foreign+`]`, "sink", "sink")
 	// The app searches an activity's description, and not its image.
 	r.put(ana, activities, "claim", `"title":"T","shortDescription":"S","description":`+foreign+`,"image":`+foreign, "paddle", "wade")
 	for words, want := range map[string]string{

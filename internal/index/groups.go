@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,33 +32,33 @@ func isNew(seen map[uint64]struct{}, digest uint64) bool {
 	return len(seen) > before
 }
 
-// A value is a leaf's, and the same in all of its spellings. An integer and a time have only a number.
+// A value is a leaf's, and the same in all of its spellings. An integer is ordered by its number, and a time has no more than that.
 type value struct {
-	of     *lexicon.Type
+	isTime bool
 	number int64
 	text   string
 }
 
-func valueOf(leaf lexicon.Leaf) value {
+func valueOf(leaf lexicon.Leaf) (v value) {
 	if parse := numberOf(leaf.Type); parse != nil {
-		number, _ := parse(leaf.Text)
-		return value{of: leaf.Type, number: number}
+		v.number, _ = parse(leaf.Text)
 	}
-	return value{of: leaf.Type, text: normalize.URL(leaf.Text)}
+	v.isTime = isTime(leaf.Type)
+	if !v.isTime {
+		v.text = normalize.URL(leaf.Text)
+	}
+	return v
 }
 
 func (v value) digest() uint64 {
-	if v.text != "" {
-		return digest(v.text)
+	if v.isTime {
+		return maphash.Comparable(digestSeed, v.number)
 	}
-	return combine(uint64(v.of.Kind), uint64(v.number))
+	return digest(v.text)
 }
 
 func (v value) String() string {
-	switch {
-	case v.of.Kind == lexicon.Integer:
-		return strconv.FormatInt(v.number, 10)
-	case isTime(v.of):
+	if v.isTime {
 		return normalize.Timestamp(v.number)
 	}
 	return v.text
@@ -186,6 +185,8 @@ type member struct {
 
 // Groups returns the first groups. Those of one size go by their values.
 func (s *Selection) Groups(by Grouping) ([]Group, error) {
+	// The path is followed through each lexicon even if the selection is empty, and one query may have thousands of those.
+	s.afford(len(s.collections) * min(len(by.By), lexicon.MaxPath))
 	leaves, err := leavesIn(s.collections, by.By)
 	if err != nil {
 		return nil, fmt.Errorf("by: %w", err)
@@ -207,7 +208,7 @@ func (g *grouper) values(visit func(value)) func(lexicon.Leaf) {
 		switch v := valueOf(leaf); {
 		case g.Interval == "":
 			visit(v)
-		case isTime(v.of):
+		case v.isTime:
 			v.number = g.Interval.start(v.number)
 			visit(v)
 		}

@@ -138,7 +138,7 @@ func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 		return nil
 	}
 	c.write("[")
-	written := int64(0)
+	written, passed := int64(0), len(c.passed)
 	for _, item := range v.All {
 		written++
 		mark := len(c.out)
@@ -148,11 +148,11 @@ func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 			c.out = c.out[:mark]
 		}
 		if len(c.out) > maxCleaned {
-			return errSwollen
+			return c.unlessFailed(passed, errSwollen)
 		}
 	}
 	c.write("]")
-	return t.Size.check(written)
+	return c.unlessFailed(passed, t.Size.check(written))
 }
 
 func (c *cleaner) item(array *Type, v jsontree.Value, depth int) error {
@@ -167,7 +167,7 @@ func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) erro
 	if !v.IsObject() {
 		return errNotObject
 	}
-	base := len(c.found)
+	base, passed := len(c.found), len(c.passed)
 	c.found = append(c.found, make([]jsontree.Value, len(t.Fields))...)
 	defer func() { c.found = slices.Delete(c.found, base, len(c.found)) }()
 	for name, value := range v.All {
@@ -199,7 +199,7 @@ func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) erro
 		}
 	}
 	c.write("}")
-	return spoiled
+	return c.unlessFailed(passed, spoiled)
 }
 
 // property writes a field's name and value, or nothing.

@@ -67,3 +67,11 @@ func (c *cleaner) unlisted(union *Type, v jsontree.Value, id string, depth int) 
 	c.write("}")
 	return nil
 }
+
+// unlessFailed keeps what has been passed over from some point on, unless the value around it is to be left out for err.
+func (c *cleaner) unlessFailed(from int, err error) error {
+	if err != nil {
+		c.passed = c.passed[:from]
+	}
+	return err
+}
