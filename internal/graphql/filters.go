@@ -68,7 +68,7 @@ func (b *Builder) defineFilters() {
 	}
 	define(didFilter, "String", "Tests a DID.", index.Equal, index.In, index.LinkedFrom)
 	define(keyFilter, "String", "Tests a URI or another name, as a whole.", index.Equal, index.In, index.LinkedFrom)
-	define(presenceFilter, "", "Tests only whether a value is there.", index.IsNull)
+	define(presenceFilter, "", "Tests a value that has no one type or no properties to test.", index.IsNull, index.LinkedFrom)
 	b.Input(linksInput, "Chooses some records, for what they point at.",
 		engine.Declare("collection: String!", "The NSID of their collection."), byPath, byAuthors)
 	b.Enum("SortDirection", "Which end of an order comes first.",
@@ -80,8 +80,6 @@ type input struct {
 	name   string
 	fields map[string]inputField
 	items  *input // of an array, through any and none
-	// pointer leads from a strongRef, or a union that has one, to the field that its linkedFrom tests.
-	pointer string
 }
 
 type inputField struct {
@@ -150,15 +148,15 @@ func (b *Builder) arrayInput(items input) input {
 }
 
 // objectInput has the properties of an object, or of all the members of a union.
-// Where those disagree on a property's type, it can only ask whether that is there.
+// Where those disagree on a property's type, it can only ask whether that is there, or is linked.
 func (b *Builder) objectInput(t *lexicon.Type, place string, objects ...*lexicon.Type) input {
 	if known, defined := b.objectInputs[t]; defined {
 		return known
 	}
 	in := input{name: b.typeNames.claim(legal(place)+filterSuffix, ""), fields: map[string]inputField{}}
 	fields, own := []engine.Declaration{isNull}, reserve(string(index.IsNull))
-	if slices.ContainsFunc(objects, func(object *lexicon.Type) bool { return object.ID == strongRef }) {
-		fields, in.pointer, own[string(index.LinkedFrom)] = append(fields, linkedFrom), index.Property("uri"), true
+	if slices.ContainsFunc(objects, func(object *lexicon.Type) bool { return len(object.At("uri"))+len(object.At("did")) > 0 }) {
+		fields, own[string(index.LinkedFrom)] = append(fields, linkedFrom), true
 	}
 	b.objectInputs[t] = in // ahead of its fields, which may lead back to it
 	var merged lexicon.Type

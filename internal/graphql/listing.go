@@ -68,7 +68,7 @@ func (c *Collection) whereArgument() engine.Declaration {
 	return engine.Declare("where: "+c.where.name, "Conditions that every record must meet.")
 }
 
-// compile charges for a list of the collection, and reads its arguments. Its parent may set a path to point by, and more conditions.
+// compile charges for a list of the collection, and reads its arguments. Its parent may set a path to point by, and what makes a record its own.
 func (c *Collection) compile(call *engine.Call, path string, within ...index.Condition) (list, error) {
 	q, err := c.query(call.Args)
 	if err != nil {
@@ -77,7 +77,7 @@ func (c *Collection) compile(call *engine.Call, path string, within ...index.Con
 	if !call.Spend(ListCost) {
 		return list{}, index.ErrRefused
 	}
-	q.Path, q.Where.All = path, append(q.Where.All, within...)
+	q.Path, q.Within.All = path, within
 	return compileList(call, q, c.holds)
 }
 

@@ -25,7 +25,7 @@ const (
 
 // The paths at which a post has one value at most, and the others.
 var (
-	singles = []string{"did", "did", "text", "quote", "uri", "createdAt", "about", "reply.root", "reply.parent.uri", "mixed.did"}
+	singles = []string{"did", "did", "text", "quote", "uri", "createdAt", "about", "reply.root", "reply.parent.uri", "mixed", "mixed.did"}
 	plurals = []string{"tags", "mentions", "grid", "credits.role", "credits.share", "credits.lead", "credits.since", "credits.who", "credits.helpers.who.did"}
 )
 
@@ -83,7 +83,7 @@ func TestLinkedListsAgreeWithTheModel(t *testing.T) {
 		for range 25 {
 			asked := f.anyList()
 			if f.OneIn(2) {
-				asked["path"] = strings.TrimSuffix(world.Pick(f.World, pointers[posts]...), ".uri")
+				asked["path"] = shortened(world.Pick(f.World, pointers[posts]...))
 			}
 			whole := maps.Clone(asked)
 			whole["first"] = 100
@@ -190,14 +190,43 @@ func TestALinkThatIsNoURIIsNoTarget(t *testing.T) {
 		has("*.edges.#.node.rkey", `["5","1"]`)
 }
 
-func TestAUnionWithAStrongRefTakesLinkedFrom(t *testing.T) {
-	r := startForum(t)
-	liked, other := r.put(ana, posts, "liked", `"text":"Hi"`), r.put(ana, posts, "other", `"text":"Hi"`)
-	r.put(bo, likes, "1", `"subject":%v`, liked)
-	r.put(cy, posts, "1", `"text":"Thanks","credits":[{"who":%v}]`, liked)
-	r.put(cy, posts, "2", `"text":"Thanks","credits":[{"who":%v},{"who":{"did":"@ana"}}]`, other)
-	r.ask(`{ comExamplePost(where: {credits: {any: {who: {linkedFrom: {collection: "`+likes+`"}}}}}) { edges { node { rkey } } } }`, nil).
-		has("*.edges.#.node.rkey", `["1"]`)
+func TestThePathOfAUnionCoversItsRecordsAndItsAccounts(t *testing.T) {
+	r := start(t)
+	follow := r.put(ana, follows, "1", `"subject":"@bo"`)
+	r.endorse(cy, "1", bo)
+	r.endorse(cy, "2", dee)
+	r.endorse(cy, "3", dee)
+	r.put(cy, awards, "4", `"badge":%v,"subject":%[1]v`, follow)
+	const keys = `{ edges { node { rkey } } }`
+	r.ask(`{ a: appCertifiedBadgeAward(latestBy: ["did", "subject"]) `+keys+` b: _backlinks(target: "@dee", path: "subject") `+keys+`
+		c: appCertifiedBadgeAward(where: {subject_: {linkedFrom: {collection: "`+follows+`"}}}) `+keys+`
+		d: appCertifiedGraphFollow(where: {subject: {linkedFrom: {collection: "`+awards+`", path: "subject"}}}) `+keys+`
+		e: appCertifiedBadgeAward { groups(by: "subject") { value count } } }`, nil).
+		has("[a,b,c,d].#.edges.#.node.rkey", `[["4","3","1"],["3","2"],["1"],["1"]]`).
+		has("e.groups", `[{"value":"@dee","count":2},{"value":%q,"count":1},{"value":"@bo","count":1}]`, follow.uri)
+}
+
+func TestThePathOfAnObjectWithAURIAndADIDIsTheURIs(t *testing.T) {
+	const mark = `{"lexicon":1,"id":"com.example.mark","defs":{"main":{"type":"record","record":{"type":"object","properties":{
+		"page":{"type":"object","properties":{"uri":{"type":"string","format":"uri"}, "did":{"type":"string","format":"did"}}}}}}}}`
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, mark))}), func(*app.Host) {})
+	r.put(ana, "com.example.mark", "1", `"page":{"uri":"https://fern.example/","did":"@bo"}`)
+	r.ask(`{ comExampleMark { groups(by: "page") { value } } }`, nil).has("*.groups.#.value", `["https://fern.example/"]`)
+}
+
+func TestAnAppsListChoosesTheLatestOfItsOwnRecords(t *testing.T) {
+	r := start(t)
+	const card, link = "network.cosmik.card", "network.cosmik.collectionLink"
+	shelf := r.put(ana, "network.cosmik.collection", "1", `"name":"Guides","accessType":"OPEN"`)
+	r.put(ana, "network.cosmik.collection", "2", `"name":"Empty","accessType":"OPEN"`)
+	for _, rkey := range []string{"1", "2"} {
+		saved := r.put(ana, card, rkey, `"type":"URL","content":{"url":"https://fern.example"}`)
+		r.put(ana, link, rkey, `"card":%v,"collection":%v,"addedBy":"@ana","addedAt":"2026-01-01T00:00:00Z"`, saved, shelf)
+	}
+	r.put(ana, card, "3", `"type":"URL","content":{"url":"https://moss.example"}`)
+	r.ask(`{ cardsForUrl(url: "https://fern.example", latestBy: ["did"]) { edges { node { rkey
+		collections(latestBy: ["did"]) { edges { node { name cards(latestBy: ["did"]) { edges { node { rkey } } } } } } } } } }`, nil).
+		has("*.edges.#.node", `[{"rkey":"2","collections":{"edges":[{"node":{"name":"Guides","cards":{"edges":[{"node":{"rkey":"2"}}]}}}]}}]`)
 }
 
 func TestAGroupIsOneTextAndNamesOnlyARealAccount(t *testing.T) {
@@ -254,6 +283,8 @@ func TestBadPathsAreRefusedByName(t *testing.T) {
 	} {
 		testkit.Equal(t, field, r.ask(`{ comExamplePost`+field+` }`, nil).Get("errors.0.message").Str, message)
 	}
+	blob := r.ask(`{ comExampleCard(where: {picture: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount } }`, nil)
+	testkit.Equal(t, "a blob", blob.Get("errors.0.message").Str, "com.example.card cannot be filtered by picture with linkedFrom")
 }
 
 // Ten of each field leave about 25,000 rows, and ten scans of the 3,000 posts take more.

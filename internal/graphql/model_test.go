@@ -40,8 +40,10 @@ func leavesAt(value gjson.Result, path string) (leaves []string) {
 		for _, item := range value.Array() {
 			leaves = append(leaves, leavesAt(item, path)...)
 		}
+	case value.IsObject() && name == "":
+		return slices.Concat(leavesAt(value.Get("uri"), ""), leavesAt(value.Get("did"), ""))
 	case value.IsObject():
-		return leavesAt(value.Get(cmp.Or(name, "uri")), rest)
+		return leavesAt(value.Get(name), rest)
 	case value.Exists() && path == "":
 		return []string{spelled(value.String())}
 	}

@@ -44,9 +44,14 @@ func (f forum) reference(one func() string) vars {
 func (f forum) links() vars {
 	nsid := world.Pick(f.World, posts, posts, likes, cards)
 	path := world.Pick(f.World, pointers[nsid]...)
-	links := f.some(vars{"path": world.Pick(f.World, path, strings.TrimSuffix(path, ".uri")), "authors": world.Some(f.World, 3, f.AnyDID)})
+	links := f.some(vars{"path": world.Pick(f.World, path, shortened(path)), "authors": world.Some(f.World, 3, f.AnyDID)})
 	links["collection"] = nsid
 	return links
+}
+
+// shortened gives the path of the object whose uri or did a path names.
+func shortened(path string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(path, ".uri"), ".did")
 }
 
 // someOf takes one or two of some tests, or else asks whether the value is there.
@@ -77,7 +82,7 @@ func (f forum) creditFilter(depth int) vars {
 		"lead":  func() vars { return vars{world.Pick(f.World, "eq", "isNull"): f.OneIn(2)} },
 		"since": func() vars { return ordered(f, instants...) },
 		"who": func() vars {
-			return world.Pick(f.World, vars{"did": f.reference(f.AnyDID)}, vars{"uri": f.reference(f.anyAddress)})
+			return world.Pick(f.World, vars{"did": f.reference(f.AnyDID)}, vars{"uri": f.reference(f.anyAddress)}, vars{"linkedFrom": f.links()})
 		},
 	}
 	if depth > 0 {
@@ -102,7 +107,10 @@ func (f forum) filter(depth int) vars {
 		"grid":      f.anyItem(f.anyItem(func() vars { return ordered(f, 0, 1, 2) })),
 		"reply":     func() vars { return f.someOf(map[string]func() vars{"root": ref, "parent": ref}) },
 		"credits":   f.anyItem(func() vars { return f.creditFilter(depth) }),
-		"mixed":     func() vars { return vars{"did": f.reference(f.AnyDID)} },
+		"mixed": func() vars {
+			return world.Pick(f.World, vars{"did": f.reference(f.AnyDID)}, vars{"linkedFrom": f.links()})
+		},
+		"about": func() vars { return vars{"linkedFrom": f.links()} },
 	})
 	switch {
 	case where["isNull"] == nil && (depth == 0 || !f.OneIn(4)):
@@ -171,6 +179,10 @@ func TestANestedFilterWithNoOperandIsNoneAndABadOneIsRefused(t *testing.T) {
 	count(`tags: {none: {eq: "easy"}}, _not: {_or: []}`).has("*.totalCount", `2`)
 	count(`_not: {_or: [{did: {in: null}}, {tags: {isNull: true}}]}`).has("*.totalCount", `1`)
 	count(`_not: {_or: [{did: {in: null}}]}`).has("*.totalCount", `2`)
+	count(`_not: {tags: {isNull: true}, _or: [{did: {in: null}}]}`).has("*.totalCount", `1`)
+	count(`_not: {tags: {isNull: true}, _and: [{_or: [{}, {}]}]}`).has("*.totalCount", `1`)
+	count(`_not: {tags: {isNull: true}, _not: {_or: [{did: {in: null}}]}}`).has("*.totalCount", `1`)
+	count(`_or: [{did: {in: null}}]`).has("*.totalCount", `2`)
 	count(`_not: {_not: {_not: {_not: {text: {eq: "a"}}}}}`).fails(http.StatusOK, "FILTER_TOO_LARGE")
 	count(`tags: {isNull: false}`).has("*.totalCount", `1`)
 	count(`tags: {any: {isNull: false}}`).has("*.totalCount", `0`)

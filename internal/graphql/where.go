@@ -75,11 +75,15 @@ func (r *whereReader) branches(list []engine.Args, depth int) (parts []index.Con
 	return parts, nil
 }
 
-// alternatives reads an _or. Within _not, a branch with no condition must leave nothing out, and so is passed over.
+// alternatives reads an _or, which is no condition if its branches have none.
+// Within _not, a branch with no condition must leave nothing out, and so is passed over.
 func (r *whereReader) alternatives(list []engine.Args, depth int) ([]index.Condition, error) {
 	parts, err := r.branches(list, depth)
-	if r.negated {
-		parts = slices.DeleteFunc(parts, isEmpty)
+	switch {
+	case len(parts) > 0 && isEmpty(index.Condition{All: parts}):
+		return nil, err
+	case r.negated:
+		return slices.DeleteFunc(parts, isEmpty), err
 	}
 	return parts, err
 }
@@ -113,7 +117,7 @@ func (r *whereReader) tests(field string, of input, args engine.Args) (parts []i
 		case index.Op(name) == index.AnyItem || name == noItem:
 			more, err = r.anyItem(field, *of.items, args.Object(name), name == noItem)
 		case index.Op(name) == index.LinkedFrom:
-			more, err = r.linkedFrom(field+of.pointer, args.Object(name))
+			more, err = r.linkedFrom(field, args.Object(name))
 		default:
 			more, err = r.comparison(field, index.Op(name), operands(args, name))
 		}

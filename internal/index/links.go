@@ -175,6 +175,9 @@ func (r *run) compileLinkedFrom(c Condition) (filter, error) {
 		return nil, fmt.Errorf("%s: %w", LinkedFrom, err)
 	}
 	among := func(targets []string) lookup {
+		if r.isNested(leaf.Field) {
+			return r.naming(pathOfField(leaf.Field), targets)
+		}
 		lookUp, _ := r.lookup(Condition{Field: leaf.Field, Op: In, Values: targets}) // a target that a filter refuses matches nothing
 		return lookUp
 	}
@@ -189,4 +192,26 @@ func (r *run) compileLinkedFrom(c Condition) (filter, error) {
 		return r.scanning(test), err
 	}
 	return r.either(test, follow, func() int { return int(l.among().Count()) }), err
+}
+
+// naming looks up the records whose value at a path is one of some targets, or has one as its uri or its did.
+func (r *run) naming(path string, targets []string) lookup {
+	return func(found *bitset.BitSet) {
+		for _, leaf := range slices.CompactFunc(leavesAt(r.collection, path), samePath) {
+			r.addTokens(found, leaf.Path, targets)
+		}
+	}
+}
+
+// linkedTest finds the same values as naming does, one at a time.
+func (r *run) linkedTest(path string, links *Links) (partTest, error) {
+	leaves := leavesAt(r.collection, path)
+	if leaves == nil {
+		return nil, r.errCannotFilter(path, LinkedFrom)
+	}
+	from, err := r.linker(links)
+	return func(value lexicon.Part) (linked bool) {
+		value.Survey(path, func(leaf lexicon.Leaf) { linked = linked || isAmong(leaves, leaf) && from.pointsAt(leaf.Text) })
+		return linked
+	}, err
 }

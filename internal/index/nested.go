@@ -55,13 +55,15 @@ func (r *run) tokenLookup(c Condition) lookup {
 	if of == nil || !record.HasToken(of, "") || slices.ContainsFunc(c.Values, func(text string) bool { return !record.HasToken(of, text) }) {
 		return nil
 	}
-	return func(found *bitset.BitSet) {
-		keys := make([]segment.Key, len(c.Values))
-		for i, text := range c.Values {
-			keys[i] = tokenKey(record.TokenOf(record.Path(path), text))
-		}
-		r.addAll(found, keys)
+	return func(found *bitset.BitSet) { r.addTokens(found, path, c.Values) }
+}
+
+func (t *Table) addTokens(found *bitset.BitSet, path string, texts []string) {
+	keys := make([]segment.Key, len(texts))
+	for i, text := range texts {
+		keys[i] = tokenKey(record.TokenOf(record.Path(path), text))
 	}
+	t.addAll(found, keys)
 }
 
 // typeAt takes the first of a union's, since only a property that its members agree on has a filter.
@@ -135,6 +137,8 @@ func (r *run) valueTest(field string, c Condition) (partTest, error) {
 	switch {
 	case c.Op == AnyItem:
 		return r.itemTest(field, c.Item)
+	case c.Op == LinkedFrom:
+		return r.linkedTest(pathOfField(field), c.Links)
 	case c.Op == IsNull && len(c.Values) == 1:
 		return func(value lexicon.Part) bool { return value.Exists() != (c.Values[0] == "true") }, nil
 	case of == nil || !of.IsScalar():

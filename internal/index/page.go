@@ -182,6 +182,9 @@ func (s *Selection) probes() bool {
 		return s.probe != nil
 	}
 	r, c := s.runs[0], s.Where.sole()
+	if c.Field == "" {
+		c = s.Within.sole()
+	}
 	if filter := r.filter(c.Field); filter.Probe != nil && c.Op == Equal && len(c.Values) == 1 && len(r.early)+len(r.latestBy)+len(r.late) == 1 {
 		s.probed, s.probe = filter.Probe(s.snapshot, c.Values[0])
 	}

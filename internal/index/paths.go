@@ -26,6 +26,13 @@ func leavesAt(c *record.Collection, path string) []lexicon.Leaf {
 	return c.Schema.Leaves(strings.TrimPrefix(path, "."))
 }
 
+func samePath(a, b lexicon.Leaf) bool { return a.Path == b.Path }
+
+// isAmong reports whether a record's leaf is where any of a lexicon's is.
+func isAmong(leaves []lexicon.Leaf, leaf lexicon.Leaf) bool {
+	return slices.ContainsFunc(leaves, func(like lexicon.Leaf) bool { return samePath(like, leaf) })
+}
+
 var authorLeaf = lexicon.Leaf{Type: &lexicon.Type{Kind: lexicon.String, Format: "did"}}
 
 // leavesIn returns what some collections may have at a path or at Author. It fails if that is nothing.
@@ -83,7 +90,7 @@ func (t *Table) leafReader(path string) reader {
 
 // linkReader reads no body, since a row has its links.
 func linkReader(leaves []lexicon.Leaf) reader {
-	leaves = slices.CompactFunc(leaves, func(a, b lexicon.Leaf) bool { return a.Path == b.Path })
+	leaves = slices.CompactFunc(leaves, samePath)
 	return func(e Entry, visit func(lexicon.Leaf)) {
 		for _, leaf := range leaves {
 			targets := e.row().targets(record.Path(leaf.Path))
@@ -118,7 +125,7 @@ func (t *Table) surveyor(leaves []lexicon.Leaf, wanted func(lexicon.Field) bool)
 			case t.snapshot.allows(len(text) / jsonPerRow):
 				value, _ := scanner.Scan(text)
 				p.Survey(value, func(leaf lexicon.Leaf) {
-					if leaves == nil || slices.ContainsFunc(leaves, func(like lexicon.Leaf) bool { return like.Path == leaf.Path }) {
+					if leaves == nil || isAmong(leaves, leaf) {
 						visit(leaf)
 					}
 				})

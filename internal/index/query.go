@@ -19,6 +19,8 @@ type Query struct {
 	Path string
 	// Authors is no filter when nil, and matches nothing when empty.
 	Authors []string
+	// Within makes a record part of a list that has a parent. Like Authors, it comes before LatestBy.
+	Within Condition
 	// LatestBy has paths, or Author. Of the records that agree at all of them, only the newest goes on to the filters below.
 	LatestBy []string
 
@@ -107,27 +109,27 @@ func (r *run) compileQuery() (err error) {
 	if _, sorts := r.placer(q.Order); !sorts {
 		return fmt.Errorf("%s cannot be sorted by %q", r.collection.NSID, q.Order.Field)
 	}
+	early, late := q.Within, q.Where
+	if slices.Contains(q.LatestBy, Author) {
+		// An author's records pass or fail these together, so they may as well go first, and spare LatestBy the others.
+		var ofAuthor []Condition
+		ofAuthor, late.All = partition(late.All, func(c Condition) bool { return c.Field == Author && !late.Not })
+		early = Condition{All: append(ofAuthor, early)}
+	}
+	r.early, err = r.compile(early)
+	if err != nil {
+		return err
+	}
 	if q.Authors != nil {
-		r.early = r.lookedUp(r.postedUnder(authors, q.Authors))
+		r.early = slices.Concat(r.lookedUp(r.postedUnder(authors, q.Authors)), r.early)
 	}
 	if q.Order.Field == OwnTime {
-		r.early = append(r.early, r.lookedUp(r.postedAt(byCreatedAt))...)
+		r.early = slices.Concat(r.lookedUp(r.postedAt(byCreatedAt)), r.early)
 	}
 	for _, path := range q.LatestBy {
 		r.latestBy = append(r.latestBy, r.readerAt(path))
 	}
-	where := q.Where
-	if slices.Contains(q.LatestBy, Author) {
-		// An author's records pass or fail these together, so they may as well go first, and spare LatestBy the others.
-		var ofAuthor Condition
-		ofAuthor.All, where.All = partition(where.All, func(c Condition) bool { return c.Field == Author && !where.Not })
-		first, err := r.compile(ofAuthor)
-		if err != nil {
-			return err
-		}
-		r.early = append(r.early, first...)
-	}
-	r.late, err = r.compile(where)
+	r.late, err = r.compile(late)
 	r.late = slices.Concat(r.labelFilter(), r.searchFilter(), r.late).inOrder()
 	return err
 }

@@ -127,9 +127,13 @@ func (t *Type) unwrap(types []*Type) []*Type {
 }
 
 // Leaves returns, without a Text, each leaf that a record of type t may have at a path as a client writes it.
-// The path of an object, such as a strongRef, stands for that of its uri.
+// The path of an object stands for that of its uri, as in a strongRef, or for that of its did if it declares no uri.
 func (t *Type) Leaves(written string) (leaves []Leaf) {
-	for _, path := range []string{written, written + ".uri"} {
+	paths := []string{written, written + ".uri"}
+	if slices.ContainsFunc(t.At(written), func(of *Type) bool { return len(of.At("uri")) == 0 }) {
+		paths = append(paths, written+".did")
+	}
+	for _, path := range paths {
 		for _, of := range t.At(path) {
 			if of.IsScalar() {
 				leaves = append(leaves, Leaf{Path: path, Type: of})

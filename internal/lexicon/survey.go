@@ -25,7 +25,14 @@ func (t *Type) Survey(clean jsontree.Value, visit func(Leaf)) {
 
 // Survey visits the leaves of a top-level property's cleaned value, in order.
 func (f Field) Survey(clean jsontree.Value, visit func(Leaf)) {
-	surveyor(visit).value(Part{f.Type, clean}, pathStep(f.Name))
+	Part{f.Type, clean}.Survey(pathStep(f.Name), visit)
+}
+
+// Survey visits the leaves of the value at a path, in order.
+func (p Part) Survey(path string, visit func(Leaf)) {
+	if p.Exists() {
+		surveyor(visit).value(p, path)
+	}
 }
 
 // looseMark is in no property's name. It keeps what a writer has put in free JSON from passing for a declared value.
