@@ -190,6 +190,16 @@ func TestALinkThatIsNoURIIsNoTarget(t *testing.T) {
 		has("*.edges.#.node.rkey", `["5","1"]`)
 }
 
+func TestAUnionWithAStrongRefTakesLinkedFrom(t *testing.T) {
+	r := startForum(t)
+	liked, other := r.put(ana, posts, "liked", `"text":"Hi"`), r.put(ana, posts, "other", `"text":"Hi"`)
+	r.put(bo, likes, "1", `"subject":%v`, liked)
+	r.put(cy, posts, "1", `"text":"Thanks","credits":[{"who":%v}]`, liked)
+	r.put(cy, posts, "2", `"text":"Thanks","credits":[{"who":%v},{"who":{"did":"@ana"}}]`, other)
+	r.ask(`{ comExamplePost(where: {credits: {any: {who: {linkedFrom: {collection: "`+likes+`"}}}}}) { edges { node { rkey } } } }`, nil).
+		has("*.edges.#.node.rkey", `["1"]`)
+}
+
 func TestThePathOfAUnionCoversItsRecordsAndItsAccounts(t *testing.T) {
 	r := start(t)
 	follow := r.put(ana, follows, "1", `"subject":"@bo"`)
