@@ -104,10 +104,19 @@ func (s *Snapshot) Select(ctx context.Context, q Query) (*Selection, error) {
 	return &Selection{plan: p}, nil
 }
 
-func (r *run) compileQuery() (err error) {
+func (r *run) compileQuery() error {
 	q := &r.plan.Query
 	if _, sorts := r.placer(q.Order); !sorts {
 		return fmt.Errorf("%s cannot be sorted by %q", r.collection.NSID, q.Order.Field)
+	}
+	if q.Authors != nil {
+		r.early = r.lookedUp(r.postedUnder(authors, q.Authors))
+	}
+	if q.Order.Field == OwnTime {
+		r.early = append(r.early, r.lookedUp(r.postedAt(byCreatedAt))...)
+	}
+	for _, path := range q.LatestBy {
+		r.latestBy = append(r.latestBy, r.readerAt(path))
 	}
 	early, late := q.Within, q.Where
 	if slices.Contains(q.LatestBy, Author) {
@@ -116,19 +125,11 @@ func (r *run) compileQuery() (err error) {
 		ofAuthor, late.All = partition(late.All, func(c Condition) bool { return c.Field == Author && !late.Not })
 		early = Condition{All: append(ofAuthor, early)}
 	}
-	r.early, err = r.compile(early)
+	first, err := r.compile(early)
 	if err != nil {
 		return err
 	}
-	if q.Authors != nil {
-		r.early = slices.Concat(r.lookedUp(r.postedUnder(authors, q.Authors)), r.early)
-	}
-	if q.Order.Field == OwnTime {
-		r.early = slices.Concat(r.lookedUp(r.postedAt(byCreatedAt)), r.early)
-	}
-	for _, path := range q.LatestBy {
-		r.latestBy = append(r.latestBy, r.readerAt(path))
-	}
+	r.early = append(r.early, first...)
 	r.late, err = r.compile(late)
 	r.late = slices.Concat(r.labelFilter(), r.searchFilter(), r.late).inOrder()
 	return err
