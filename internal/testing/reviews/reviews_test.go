@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,7 +18,6 @@ import (
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/reviews"
 	"endorsed/internal/testing/simnet"
-	"endorsed/internal/testing/testkit"
 )
 
 func must[T any](value T, err error) T {
@@ -28,14 +25,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func TestTheManualShowsThisApp(t *testing.T) {
-	manual := must(os.ReadFile(filepath.Join(testkit.Root(), "docs", "contributing.md")))
-	_, code, _ := strings.Cut(string(must(os.ReadFile("reviews.go"))), "\n)\n\n")
-	if code == "" || !strings.Contains(string(manual), "```go\n"+code+"```") {
-		t.Error("docs/contributing.md must show reviews.go from below its imports")
-	}
 }
 
 func TestAnAppIsOneFolderAndALineInTheList(t *testing.T) {

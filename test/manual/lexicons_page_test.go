@@ -1,4 +1,4 @@
-package cli
+package manual
 
 import (
 	"fmt"
@@ -65,7 +65,7 @@ func serveAsShown(t *testing.T, command string) *testkit.Daemon {
 	if !ok {
 		t.Fatalf("%q does not start the daemon", command)
 	}
-	args := words(flags)
+	args := strings.Fields(flags)
 	for i, arg := range args {
 		if strings.HasPrefix(arg, "examples/") {
 			args[i] = filepath.Join(testkit.Root(), arg)
