@@ -1,29 +1,50 @@
-// Package skip counts the input that was passed over, by cause, and logs each
-// cause once so that a flood of bad input cannot flood the log.
+// Package skip keeps track of the input that was passed over. It counts each
+// cause, and keeps its latest examples so that a count can lead to a reason.
+// Only the first skip of a cause is logged, so that a flood of bad input cannot
+// flood the log.
 package skip
 
 import (
+	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 )
+
+const examplesKept = 3
 
 // A Cause is a constant such as "malformed_frame". It must never hold input,
 // since each distinct one is kept and becomes a metric label.
 type Cause string
 
-// A Counter is ready to use, and safe for concurrent use.
-type Counter struct {
-	mu     sync.Mutex
-	counts map[Cause]int64
+// An Example is one skip, in a form that anyone may read. A record has only its
+// URI: its error may quote it, and would outlast its deletion or takedown.
+type Example struct {
+	URI   string `json:"uri,omitzero"`
+	Line  int64  `json:"line,omitzero"`
+	Error string `json:"error,omitzero"`
 }
 
-// Note counts one skip. The attributes are slog's, and describe the example.
+// A Counter is ready to use, and safe for concurrent use.
+type Counter struct {
+	mu       sync.Mutex
+	counts   map[Cause]int64
+	examples map[Cause][]Example // a slice is replaced and never changed, so readers may share it
+}
+
+// Note counts one skip. The attributes go to the log, and those named "uri",
+// "line" and "error" make its Example.
 func (c *Counter) Note(cause Cause, attrs ...slog.Attr) {
+	example := exampleOf(attrs)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.counts == nil {
-		c.counts = map[Cause]int64{}
+		c.counts, c.examples = map[Cause]int64{}, map[Cause][]Example{}
+	}
+	if latest := c.examples[cause]; !slices.Contains(latest, example) {
+		c.examples[cause] = append([]Example{example}, latest[:min(len(latest), examplesKept-1)]...)
 	}
 	c.counts[cause]++
 	if c.counts[cause] == 1 {
@@ -32,11 +53,31 @@ func (c *Counter) Note(cause Cause, attrs ...slog.Attr) {
 	}
 }
 
-// Counts returns the skips so far.
+// exampleOf copies each text, which may be part of a frame of megabytes.
+func exampleOf(attrs []slog.Attr) (example Example) {
+	for _, attr := range attrs {
+		switch attr.Key {
+		case "uri":
+			return Example{URI: strings.Clone(attr.Value.String())}
+		case "line":
+			example.Line = attr.Value.Int64()
+		case "error":
+			example.Error = strings.ToValidUTF8(fmt.Sprintf("%.200s", attr.Value), "\uFFFD")
+		}
+	}
+	return example
+}
+
+// Counts returns the number of skips so far, and never nil.
 func (c *Counter) Counts() map[Cause]int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	counts := make(map[Cause]int64, len(c.counts))
-	maps.Copy(counts, c.counts)
-	return counts
+	return maps.Collect(maps.All(c.counts))
+}
+
+// Examples returns the latest distinct skips of each cause, newest first.
+func (c *Counter) Examples() map[Cause][]Example {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.examples)
 }
