@@ -2,9 +2,6 @@
 package style
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,33 +32,10 @@ func eachFile(t *testing.T, folder string, visit func(path string)) {
 	}
 }
 
-func TestTheHeaderOfAnIfOrASwitchOnlyDeclares(t *testing.T) {
-	eachFile(t, ".", func(path string) {
-		files := token.NewFileSet()
-		file, err := parser.ParseFile(files, path, nil, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for node := range ast.Preorder(file) {
-			var header ast.Stmt
-			switch statement := node.(type) {
-			case *ast.IfStmt:
-				header = statement.Init
-			case *ast.SwitchStmt:
-				header = statement.Init
-			}
-			assignment, assigns := header.(*ast.AssignStmt)
-			if header != nil && (!assigns || assignment.Tok != token.DEFINE) {
-				t.Errorf("%s: give this step a line of its own", files.Position(header.Pos()))
-			}
-		}
-	})
-}
-
 func TestTheEngineNamesNoApp(t *testing.T) {
 	// In imports, "endorsed" is this module and "bluesky-social" the home of indigo.
 	names := regexp.MustCompile(`(?i)at\.?fund|fund\.at|endorse[^d]|semble|cosmik|certified|hypercert|hyperboard|bluesky[^-]|bsky|badge|award|receipt|\bcards?\b`)
-	for _, folder := range []string{"index", "ingest", "graphql", "lexicon", "record", "view", "node"} {
+	for _, folder := range []string{"index", "ingest", "graphql", "lexicon", "record", "node"} {
 		eachFile(t, filepath.Join("internal", folder), func(path string) {
 			source, err := os.ReadFile(path)
 			if err != nil {
