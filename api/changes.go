@@ -64,14 +64,14 @@ func (s *server) changes(c echo.Context) error {
 			reader = from
 			text, wait, err = encodeNext(&reader)
 			return text, err
-		}, func(text []byte) error { return cmp.Or(out.open(from.Place), out.write(text)) })
+		}, func(text []byte) error { return cmp.Or(out.open(from.Cursor), out.write(text)) })
 		switch {
 		case errors.Is(err, fair.ErrBusy) && !out.Committed:
 			return err
 		case errors.Is(err, changes.ErrTooOld) && !out.Committed:
 			return reply.Problem(http.StatusGone, "%s", tooOld)
 		case err != nil: // any other failure goes into the stream, so that an EventSource tries again
-			return cmp.Or(out.open(from.Place), out.explain(err))
+			return cmp.Or(out.open(from.Cursor), out.explain(err))
 		case wait == nil:
 			wait = atOnce // so that a reader who is behind has its heartbeats too
 		default:
@@ -82,7 +82,7 @@ func (s *server) changes(c echo.Context) error {
 		case <-ctx.Done():
 		case <-beats:
 			// The place moves a filtered reader past the commits that had nothing for it.
-			if err := out.sendPlace(reader.Place); err != nil {
+			if err := out.sendPlace(reader.Cursor); err != nil {
 				return err
 			}
 		}
@@ -105,7 +105,7 @@ func keepTrying(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-func (s *server) placeParam(c echo.Context) (changes.Place, error) {
+func (s *server) placeParam(c echo.Context) (changes.Cursor, error) {
 	id := cmp.Or(c.Request().Header.Get("Last-Event-ID"), c.QueryParam("lastEventId"), c.QueryParam("after"))
 	switch id {
 	case "":
@@ -113,7 +113,7 @@ func (s *server) placeParam(c echo.Context) (changes.Place, error) {
 	case fromSnapshot:
 		return s.Node.Changes().Snapshot(), nil
 	}
-	place, err := changes.ParsePlace(id)
+	place, err := changes.ParseCursor(id)
 	if err != nil {
 		return place, reply.BadRequest("%v", err)
 	}

@@ -103,7 +103,7 @@ func TestAMergeUsesStoredHandles(t *testing.T) {
 	for n, did := range dids[:5] {
 		r.Feed(simnet.Create(second(n), did, cards, "k", cardBody))
 		before, _ := r.Actor(syntax.DID(did))
-		r.MustCommit(record.Visit{Before: before, Identity: &record.Identity{Handle: syntax.Handle(stewardHandle(n)), PDS: "https://pds.example"}})
+		r.MustCommit(record.Resynced{Before: before, Identity: &record.Identity{Handle: syntax.Handle(stewardHandle(n)), PDS: "https://pds.example"}})
 	}
 	r.mergesWith(0, dids, 5)
 

@@ -39,7 +39,7 @@ var tooOld = changes.ErrTooOld.Error() + "; start again with after=snapshot"
 
 type eventStream struct{ *echo.Response }
 
-func (out eventStream) open(at changes.Place) error {
+func (out eventStream) open(at changes.Cursor) error {
 	if out.Committed {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (out eventStream) open(at changes.Place) error {
 
 // sendPlace gives the ID some data, without which npm's eventsource drops it. That is
 // empty and has no space before it, so a reader that looks for "data: " sees nothing.
-func (out eventStream) sendPlace(at changes.Place) error {
+func (out eventStream) sendPlace(at changes.Cursor) error {
 	defer out.Flush()
 	return out.send("id: %s\nevent: place\ndata:\n\n", at)
 }
@@ -91,7 +91,7 @@ func (out eventStream) explain(err error) error {
 
 // encodeNext is Reader.Next, as events.
 func encodeNext(reader *changes.Reader) (text []byte, wait <-chan struct{}, err error) {
-	inSnapshot := reader.Place.InSnapshot()
+	inSnapshot := reader.Cursor.InSnapshot()
 	batch, wait, err := reader.Next()
 	if err != nil {
 		return nil, nil, err
@@ -116,10 +116,10 @@ func encodeNext(reader *changes.Reader) (text []byte, wait <-chan struct{}, err 
 		if err != nil {
 			return nil, nil, err
 		}
-		text = fmt.Appendf(text, "id: %s\ndata: %s\n\n", e.Place, data)
+		text = fmt.Appendf(text, "id: %s\ndata: %s\n\n", e.Cursor, data)
 	}
-	if inSnapshot && !reader.Place.InSnapshot() {
-		text = fmt.Appendf(text, "id: %s\nevent: snapshot-end\ndata: {}\n\n", reader.Place)
+	if inSnapshot && !reader.Cursor.InSnapshot() {
+		text = fmt.Appendf(text, "id: %s\nevent: snapshot-end\ndata: {}\n\n", reader.Cursor)
 	}
 	return text, wait, nil
 }

@@ -38,7 +38,7 @@ func newAudience(t *testing.T) *audience {
 	a.subscriber = a.connect().subscribe("1", cardEvents).subscribe("2", typedEvents)
 	a.resume = a.stall(a.subscriber)
 	a.probes = a.populate()
-	testkit.Must(t, a.Shelve(func(index.Image) error { return nil }))
+	testkit.Must(t, a.Checkpoint(func(index.Checkpoint) error { return nil }))
 	a.awaitBlocked(1) // the node's own wait for the log
 	return a
 }
@@ -135,7 +135,7 @@ func TestARouteThatMeetsADamagedBlockSaysToTryAgain(t *testing.T) {
 	r := newRig(t, guarded)
 	probes := slices.DeleteFunc(r.populate(), func(p probe) bool { return p.kind == changing })
 	r.Stop() // or it would mend the index
-	image := nodetest.Image(t, r.Index)
+	image := nodetest.Checkpoint(t, r.Index)
 	want := r.probeAll(probes)
 
 	refusals := make([]int, len(probes))

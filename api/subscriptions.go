@@ -28,7 +28,7 @@ type subscription struct {
 	id      string
 	request []byte
 	follows []syntax.NSID
-	since   changes.Place
+	since   changes.Cursor
 	give    func() // the room for its text
 }
 
@@ -140,7 +140,7 @@ func (s *session) advance() (more <-chan struct{}) {
 func (s *session) deliver(change changes.Change) {
 	var spent engine.Spent
 	for _, sub := range s.subscriptions {
-		if !change.Place.Beyond(sub.since) || !slices.Contains(sub.follows, change.Collection()) || s.ctx.Err() != nil {
+		if !change.Cursor.Beyond(sub.since) || !slices.Contains(sub.follows, change.Collection()) || s.ctx.Err() != nil {
 			continue
 		}
 		var result engine.Result

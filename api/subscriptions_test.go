@@ -174,7 +174,7 @@ func TestSubscribersCostNoReads(t *testing.T) {
 		}
 		logReads, gets = r.Redis.Calls("xrange")-logReads, r.Redis.Calls("mget")-gets
 		commits := 0
-		for reader := r.Changes().Reader(t.Context(), place, nil, false); reader.Place != r.Changes().Now(); commits++ {
+		for reader := r.Changes().Reader(t.Context(), place, nil, false); reader.Cursor != r.Changes().Now(); commits++ {
 			_, _, err := reader.Next()
 			testkit.Must(t, err)
 		}

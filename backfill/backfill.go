@@ -32,11 +32,11 @@ type Index interface {
 	// Queued visits the accounts that wait for any of some work: those that have been tried, or the others.
 	Queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor))
 	CountQueued(can record.Work) int
-	// Held returns a repo's rows, tombstones too, and Stored one of them with its body.
-	Held(syntax.DID) map[record.Ref]record.Held
+	// Versions returns a repo's rows, tombstones too, and Stored one of them with its body.
+	Versions(syntax.DID) map[record.Ref]record.Version
 	Stored(record.Ref) record.Record
-	Holder(syntax.Handle) syntax.DID
-	Mark(record.MarkName) int64
+	DIDOf(syntax.Handle) syntax.DID
+	Meta(record.MetaKey) int64
 	// Begin has the first daemon go on from now, not from its own start.
 	Begin(context.Context) error
 	// Head's channel closes at the next commit.
@@ -47,7 +47,7 @@ type Index interface {
 	CatchUp(context.Context) error
 	// CompareKeys tells of each public key that differs from the index, and MendKeys of each that it mends.
 	CompareKeys(context.Context, func(record.Drift)) error
-	MendKeys(context.Context, func(record.Drift)) error
+	RepairKeys(context.Context, func(record.Drift)) error
 }
 
 // A Runner is ready once its fields are set, and is safe for concurrent use.
@@ -80,8 +80,8 @@ type Runner struct {
 type Status struct {
 	// Running is true during a Job, whether asked for or scheduled.
 	Running bool `json:"running"`
-	// Owed counts the accounts that are queued, under way or waiting for a retry.
-	Owed      int       `json:"owed"`
+	// Pending counts the accounts that are queued, under way or waiting for a retry.
+	Pending   int       `json:"owed"`
 	Done      int       `json:"done"`
 	Failed    int       `json:"failed"`
 	LastError string    `json:"lastError,omitzero"`
@@ -93,7 +93,7 @@ func (r *Runner) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status := r.status
-	status.Running, status.Owed = r.jobs > 0, status.Owed+r.Index.CountQueued(r.served)
+	status.Running, status.Pending = r.jobs > 0, status.Pending+r.Index.CountQueued(r.served)
 	return status
 }
 
@@ -101,7 +101,7 @@ func (r *Runner) Status() Status {
 func (r *Runner) can(repos bool) record.Work {
 	can := record.Work{Identity: true, Profile: r.Profiles && len(r.Singles) > 0}
 	if repos {
-		can.Repo = record.Doubted
+		can.Repo = record.Desynced
 	}
 	return can
 }

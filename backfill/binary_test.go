@@ -130,7 +130,7 @@ func TestADaemonThatWasDownForOverADayClosesTheGap(t *testing.T) {
 	r.awaitDiscovery()
 	r.awaitDone(a, itsRepo)
 	stop()
-	r.commit(record.Progress{Mark: record.Mark{Name: record.Cursor, Value: time.Now().Add(-25 * time.Hour).UnixMicro()}})
+	r.commit(record.Progress{Meta: record.Meta{Name: record.Cursor, Value: time.Now().Add(-25 * time.Hour).UnixMicro()}})
 
 	a.Delete(endorsements, "fern.example")
 	r.author(r.pds, "newcomer", "moss.example")

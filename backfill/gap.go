@@ -15,14 +15,14 @@ import (
 
 // queueKnown gives every known repo a task, unless that is done, and returns the gap that it was for.
 func (c *caller) queueKnown() (gap int64) {
-	gap = c.Index.Mark(record.Gap)
-	queued := c.Index.Mark(record.Queued)
+	gap = c.Index.Meta(record.Gap)
+	queued := c.Index.Meta(record.Queued)
 	if queued > gap {
 		return gap
 	}
 	work := record.FirstWork
-	if c.Index.Mark(record.Returned) >= max(queued, 1) {
-		work.Repo = record.Lapsed
+	if c.Index.Meta(record.Returned) >= max(queued, 1) {
+		work.Repo = record.UnreadSingles
 	}
 	for _, actor := range c.Index.Actors() {
 		if !actor.Blocked {
@@ -38,10 +38,10 @@ func (c *caller) queueKnown() (gap int64) {
 // If that is the first answer since a gap, those who have something new to show get a task.
 func (c *caller) discover(gap int64) ([]syntax.DID, error) {
 	hints, err := c.askRelay()
-	authors, first := slices.Collect(maps.Keys(hints)), c.Index.Mark(record.Discovered) <= gap
+	authors, first := slices.Collect(maps.Keys(hints)), c.Index.Meta(record.Discovered) <= gap
 	var news []syntax.DID
 	for _, did := range authors {
-		for ref, row := range c.Index.Held(did) {
+		for ref, row := range c.Index.Versions(did) {
 			hints[did] = slices.DeleteFunc(hints[did], func(collection syntax.NSID) bool { return row.CID != "" && collection == ref.Collection() })
 		}
 		actor, known := c.Index.Actor(did)

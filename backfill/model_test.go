@@ -116,7 +116,7 @@ func (n *oddNetwork) wrong() string {
 		if actor.Handle != "" {
 			shown[string(actor.Handle)] += string(actor.DID)
 		}
-		for ref, row := range n.index.Held(actor.DID) {
+		for ref, row := range n.index.Versions(actor.DID) {
 			if row.CID != "" {
 				shown[ref.URI] = string(row.CID)
 			}
@@ -129,7 +129,7 @@ func (n *oddNetwork) wrong() string {
 func (n *oddNetwork) settle() {
 	n.t.Helper()
 	testkit.Eventually(n.t, func() error {
-		queued := n.index.CountQueued(itsRepo.With(itsIdentity)) - n.node.Standing().Unavailable
+		queued := n.index.CountQueued(itsRepo.With(itsIdentity)) - n.node.Coverage().Unavailable
 		if wrong := n.wrong(); wrong != "" || queued > 0 {
 			return fmt.Errorf("(-want +got):\n%s%+v\n%+v", wrong, n.runner.Status(), n.index.Actors())
 		}

@@ -26,12 +26,12 @@ func (r *rig) age(a *pdsnet.Account) {
 	actor := r.actor(a)
 	task := actor.Task
 	task.FailingSince -= (24 * time.Hour).Microseconds()
-	r.commit(record.Visit{Before: actor, Task: &task})
+	r.commit(record.Resynced{Before: actor, Task: &task})
 }
 
 func (r *rig) wantRepos(want record.Repos, complete bool) {
 	r.t.Helper()
-	testkit.Equal(r.t, "repos", r.node.Standing().Repos, want)
+	testkit.Equal(r.t, "repos", r.node.Coverage().Repos, want)
 	testkit.Equal(r.t, "the key", r.redis.Exists(r.t.Context(), "endorse:complete").Val() == 1, complete)
 }
 
@@ -53,7 +53,7 @@ func TestCompleteWaitsForAllButOneRepoInTwenty(t *testing.T) {
 	dead.Intercept(nil)
 	r.heal(repos)
 	r.awaitCounts(counts{"fern.example": 41})
-	r.await("every task is done", func() bool { return r.node.Standing().Repos == record.Repos{Total: 41} })
+	r.await("every task is done", func() bool { return r.node.Coverage().Repos == record.Repos{Total: 41} })
 }
 
 func TestAFailedCheckLeavesARepoReadAndHasItRetried(t *testing.T) {
@@ -140,7 +140,7 @@ func TestDeletedAndUnresolvableAccountsCostNothingUntilTheirNextTry(t *testing.T
 	}
 	asked := r.pds.Requests("")
 	r.heal(options{Repos: true, Profiles: true})
-	r.await("all are given up on", func() bool { return r.node.Standing().Unavailable == unresolvable })
+	r.await("all are given up on", func() bool { return r.node.Coverage().Unavailable == unresolvable })
 	testkit.Equal(t, "requests about the deleted account", r.pds.Requests(""), asked)
 
 	// Each newcomer has the queue looked at, at least twice.

@@ -26,7 +26,7 @@ type listing struct {
 	*visit
 	collections []syntax.NSID // those that make an author known come first
 	// unseen holds the rows that the PDS has not listed yet.
-	unseen   map[record.Ref]record.Held
+	unseen   map[record.Ref]record.Version
 	occupied []syntax.NSID // the collections with live rows
 	digest   uint64
 	records  int
@@ -38,8 +38,8 @@ type listing struct {
 
 // reconcile does the visit's work on an active repo.
 func (v *visit) reconcile(ctx context.Context) error {
-	l := &listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: v.Index.Held(v.before.DID), digest: uint64(v.Choice)}
-	maps.DeleteFunc(l.unseen, func(ref record.Ref, _ record.Held) bool {
+	l := &listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: v.Index.Versions(v.before.DID), digest: uint64(v.Choice)}
+	maps.DeleteFunc(l.unseen, func(ref record.Ref, _ record.Version) bool {
 		return !slices.Contains(l.collections, ref.Collection()) && !slices.Contains(v.Singles, ref.Collection())
 	})
 	if err := l.checkRewind(ctx); err != nil || v.unavailable() {
@@ -74,7 +74,7 @@ func (l *listing) survey() bool {
 		}
 	}
 	l.occupied = slices.Collect(maps.Keys(occupied))
-	return held != l.before.Sync || refused || l.moved() || l.rewound || l.behind || l.work.Repo == record.Doubted
+	return held != l.before.Sync || refused || l.moved() || l.rewound || l.behind || l.work.Repo == record.Desynced
 }
 
 // overlooked reports whether a collection that the relay hints at is not empty after all.
@@ -90,7 +90,7 @@ func (l *listing) overlooked(ctx context.Context) bool {
 // inUse returns the collections to list. describeRepo can spare us the empty ones, but some
 // PDSes get it wrong, so it is not asked in a full read, nor believed against the index or the relay.
 func (l *listing) inUse(ctx context.Context) []syntax.NSID {
-	if l.work.Repo == record.Doubted {
+	if l.work.Repo == record.Desynced {
 		return l.collections
 	}
 	described, err := l.Network.Repo(l.account).Collections(ctx)
@@ -120,7 +120,7 @@ func (l *listing) list(ctx context.Context) (failure error) {
 	}
 	for ref := range l.unseen { // all at the end, so that a slow PDS cannot have a commit for each collection
 		if whole[ref.Collection()] {
-			l.compare(record.Write{Ref: ref, Listed: true})
+			l.compare(record.Write{Ref: ref, Backfilled: true})
 		}
 	}
 	if l.unwanted {
@@ -151,7 +151,7 @@ func (l *listing) listCollection(ctx context.Context, collection syntax.NSID) (r
 }
 
 func (l *listing) wantsSingles() bool {
-	return !l.dryRun && (l.work.Profile || l.before.Task.Repo == record.Lapsed && l.work.Repo != record.Current)
+	return !l.dryRun && (l.work.Profile || l.before.Task.Repo == record.UnreadSingles && l.work.Repo != record.Current)
 }
 
 // fetchSingles fetches those that are wanted and, after a listing, those that the index holds.
@@ -183,11 +183,11 @@ func (l *listing) leavesOut(write record.Write) bool {
 	switch {
 	case !l.Index.Unwanted(write):
 		return false
-	case !slices.Contains(l.before.Shed, write.ShedMark()):
+	case !slices.Contains(l.before.Cascaded, write.CascadeHash()):
 		return !l.verifying // no backfill stores what is past its author's limit, but answers lack it
 	}
 	// Until the index is complete, what a shed record needs may be yet to come.
-	return l.verifying || !l.Network.HasRelay() || l.Index.Mark(record.Audited) > l.Index.Mark(record.Gap)
+	return l.verifying || !l.Network.HasRelay() || l.Index.Meta(record.Audited) > l.Index.Meta(record.Gap)
 }
 
 // compare takes what the repo has at one URI, which may be nothing.
@@ -198,7 +198,7 @@ func (l *listing) compare(write record.Write) {
 	if stored.Rev > max(row.Rev, l.head.Rev) {
 		return // the stream has overtaken the listing
 	}
-	write.Mends = write.CID != "" && write.CID == stored.CID && len(write.Body) <= record.MaxBody && !sameJSON(stored.Body, write.Body)
+	write.Repairs = write.CID != "" && write.CID == stored.CID && len(write.Body) <= record.MaxBody && !sameJSON(stored.Body, write.Body)
 	needed := l.overrule(&write, row)
 	if !needed {
 		return
@@ -209,9 +209,9 @@ func (l *listing) compare(write record.Write) {
 	}
 	l.send(write)
 	l.wrote = true
-	difference := Difference{Kind: Stale, Subject: write.URI, Held: string(row.CID), Found: string(write.CID)}
+	difference := Difference{Kind: Stale, Subject: write.URI, Stored: string(row.CID), Found: string(write.CID)}
 	switch {
-	case row.CID == write.CID && !write.Mends:
+	case row.CID == write.CID && !write.Repairs:
 		return
 	case row.CID == "":
 		difference.Kind = Missing

@@ -39,10 +39,10 @@ type Difference struct {
 	Kind Kind `json:"kind"`
 	// Subject is a record's URI, an account's DID, the subject of a set of endorsers, or another public key less its prefix.
 	Subject string `json:"subject"`
-	// Held is the CID, status, handle or PDS that the index had, and Found is the
+	// Stored is the CID, status, handle or PDS that the index had, and Found is the
 	// true one. For a public key, they are the members it should not have and those it lacked.
-	Held  string `json:"held,omitzero"`
-	Found string `json:"found,omitzero"`
+	Stored string `json:"held,omitzero"`
+	Found  string `json:"found,omitzero"`
 }
 
 // A Kind is a sort of Difference.
@@ -92,12 +92,12 @@ func (r *Report) addDifference(d Difference) {
 }
 
 func (r *Report) addDrift(drift record.Drift) {
-	d := Difference{Kind: Key, Subject: drift.String(), Held: some(drift.Extra), Found: some(drift.Missing)}
+	d := Difference{Kind: Key, Subject: drift.String(), Stored: some(drift.Extra), Found: some(drift.Missing)}
 	if drift.Kind == "dids" {
 		d.Kind, d.Subject = Set, drift.Name
 	}
 	if drift.WrongType {
-		d.Held = "(a value of another type)"
+		d.Stored = "(a value of another type)"
 	}
 	r.addDifference(d)
 }

@@ -29,9 +29,9 @@ func isTime(rev syntax.TID) bool {
 
 // sentLately reports whether the PDS may yet list a row that it has sent. It will not if its
 // revs have changed their kind, or if it has since sent a resync or a lower rev.
-func (l *listing) sentLately(row record.Held) bool {
+func (l *listing) sentLately(row record.Version) bool {
 	sent := time.UnixMicro(row.IndexedAt)
-	disowned := time.UnixMicro(l.before.Task.DoubtedAt).Sub(sent) > time.Millisecond
+	disowned := time.UnixMicro(l.before.Task.DesyncedAt).Sub(sent) > time.Millisecond
 	if isTime(row.Rev) && row.Rev.Time().Before(sent) {
 		sent = row.Rev.Time()
 	}
@@ -80,17 +80,17 @@ func (l *listing) checkRewind(ctx context.Context) error {
 }
 
 // overrule stamps a listed write, and reports whether it is needed in the place of a row.
-func (l *listing) overrule(write *record.Write, row record.Held) bool {
+func (l *listing) overrule(write *record.Write, row record.Version) bool {
 	write.Rev = l.head.Rev
 	switch {
 	case row.Rev > write.Rev:
 		write.Overrules = row.Rev
 		return l.rewound // even for the same content, or the next edit would lose to the row
-	case row.Rev == write.Rev && row.CID != write.CID && row.Streamed && l.before.Task.Repo != record.Doubted && l.sentLately(row):
+	case row.Rev == write.Rev && row.CID != write.CID && row.Streamed && l.before.Task.Repo != record.Desynced && l.sentLately(row):
 		l.tied = true
 		return false
 	}
-	return row.CID != write.CID || write.Mends
+	return row.CID != write.CID || write.Repairs
 }
 
 // lags reports whether the listing was behind. One that was tied is not if the repo has been written to meanwhile.

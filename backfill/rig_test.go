@@ -95,7 +95,7 @@ func (r *rig) restart() {
 	catalog := r.node.Catalog
 	r.runner = &backfill.Runner{
 		Index: r.index, Network: network.New(r.config), Skips: &skip.Counter{},
-		Collections: catalog.Listed(), KnownOnly: catalog.KnownOnly(), Singles: catalog.Singles(), Choice: catalog.ID, Lag: r.lagging,
+		Collections: catalog.Signals(), KnownOnly: catalog.KnownOnly(), Singles: catalog.Singles(), Choice: catalog.ID, Lag: r.lagging,
 	}
 }
 
@@ -221,7 +221,7 @@ func (r *rig) heal(o options) (stop func()) {
 		runner.Profiles = true
 	}
 	go func() { ended <- runner.Serve(ctx, o.Repos, o.Every) }()
-	go func() { ended <- n.Tend(ctx) }()
+	go func() { ended <- n.Housekeep(ctx) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := errors.Join(<-ended, <-ended); err != nil {
@@ -234,17 +234,17 @@ func (r *rig) heal(o options) (stop func()) {
 
 func (r *rig) awaitDiscovery() {
 	r.t.Helper()
-	r.await("discovery has its answer", func() bool { return r.node.Standing().Discovered })
+	r.await("discovery has its answer", func() bool { return r.node.Coverage().Discovered })
 }
 
 func (r *rig) awaitComplete() {
 	r.t.Helper()
-	r.await("the index is complete", func() bool { return r.node.Standing().Complete(r.tick()) })
+	r.await("the index is complete", func() bool { return r.node.Coverage().Complete(r.tick()) })
 }
 
 // The parts of a task.
 var (
-	itsRepo     = record.Work{Repo: record.Doubted}
+	itsRepo     = record.Work{Repo: record.Desynced}
 	itsIdentity = record.Work{Identity: true}
 	itsProfile  = record.Work{Profile: true}
 )

@@ -91,7 +91,7 @@ func (j *run) do() error {
 	if err != nil || j.OnlyNamed() {
 		return err
 	}
-	audit := j.Index.MendKeys
+	audit := j.Index.RepairKeys
 	if j.dryRun {
 		audit = j.Index.CompareKeys
 	}
@@ -168,12 +168,12 @@ func (j *run) identify(actor syntax.AtIdentifier) ([]syntax.DID, error) {
 // visitAll queues the job's repos, and returns once they have drained or the job has ended.
 func (j *run) visitAll() {
 	left, visits := len(j.covered), make(chan *visit)
-	j.locked(func() { j.status.Owed += left })
-	defer j.locked(func() { j.status.Owed -= left })
+	j.locked(func() { j.status.Pending += left })
+	defer j.locked(func() { j.status.Pending -= left })
 	for did, as := range j.covered {
 		work := record.Work{Repo: record.Unchecked}
 		if j.Verify || j.inFull || as&named != 0 {
-			work = record.Work{Repo: record.Doubted, Profile: j.can(true).Profile}
+			work = record.Work{Repo: record.Desynced, Profile: j.can(true).Profile}
 		}
 		j.queue(did, work, j.can(true), func(v *visit) {
 			select {
@@ -191,7 +191,7 @@ func (j *run) visitAll() {
 		}
 		select {
 		case v := <-visits:
-			j.locked(func() { j.status.Owed-- })
+			j.locked(func() { j.status.Pending-- })
 			j.take(v)
 		case <-j.ctx.Done():
 			return
@@ -202,7 +202,7 @@ func (j *run) visitAll() {
 func (j *run) take(v *visit) {
 	isAuthor := v.known || j.covered[v.before.DID]&discovered != 0
 	if isAuthor && v.stranger() && v.err != nil && !v.gone { // so that it is retried, and in the end given up on
-		j.send(record.Visit{Before: v.before, Task: &v.task, Introduces: true})
+		j.send(record.Resynced{Before: v.before, Task: &v.task, Introduces: true})
 	}
 	j.report.addVisit(v, v.task.Unavailable && !v.blameless && (isAuthor || v.tombstoned))
 }

@@ -165,7 +165,7 @@ func (s *server) retried(what string, chore func() error) func() time.Time {
 
 func (s *server) repairGap() error {
 	gap := s.queueKnown()
-	if !s.Network.HasRelay() || s.Index.Mark(record.Discovered) > gap {
+	if !s.Network.HasRelay() || s.Index.Meta(record.Discovered) > gap {
 		return nil
 	}
 	_, err := s.discover(gap)
@@ -174,7 +174,7 @@ func (s *server) repairGap() error {
 
 // runScheduled keeps an interval that restarts do not disturb.
 func (s *server) runScheduled() error {
-	last := s.Index.Mark(record.Scheduled)
+	last := s.Index.Meta(record.Scheduled)
 	if last != 0 && time.Since(time.UnixMicro(last)) < s.every {
 		return nil
 	}

@@ -23,7 +23,7 @@ func TestServeFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	stop := r.heal(options{Repos: true, Profiles: true, Every: time.Hour})
 	r.awaitCounts(counts{"fern.example": 1})
 	r.awaitDone(a, itsRepo.With(itsProfile))
-	r.await("the schedule starts", func() bool { return r.index.Mark(record.Scheduled) != 0 })
+	r.await("the schedule starts", func() bool { return r.index.Meta(record.Scheduled) != 0 })
 	r.awaitComplete()
 	stop()
 	if got := r.runner.Status(); got != (backfill.Status{Done: 1}) {
@@ -122,10 +122,10 @@ func TestServeClosesAGapEvenWhileTheRelayIsDown(t *testing.T) {
 	a.Delete(endorsements, "fern.example")
 	r.author(r.pds, "newcomer", "moss.example")
 	r.Relay.Intercept(pdsnet.Reply("", 404, ""))
-	r.commit(record.Progress{Mark: record.Mark{Name: record.Gap, Value: 7}})
+	r.commit(record.Progress{Meta: record.Meta{Name: record.Gap, Value: 7}})
 	r.awaitCounts(counts{})
 	r.await("the failure shows", func() bool { return r.runner.Status().LastError != "" })
-	if r.node.Standing().Discovered {
+	if r.node.Coverage().Discovered {
 		t.Error("the gap counts as covered without discovery")
 	}
 	r.Relay.Intercept(nil)
@@ -156,7 +156,7 @@ func TestServeRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
 	last := time.Now().Add(-2 * time.Hour).UnixMicro()
 	r.commit(record.Raise(record.Queued, 1), record.Raise(record.Discovered, 1), record.Raise(record.Scheduled, last))
 	r.heal(options{Repos: true, Every: time.Hour})
-	r.await("the job is marked", func() bool { return r.index.Mark(record.Scheduled) > last })
+	r.await("the job is marked", func() bool { return r.index.Meta(record.Scheduled) > last })
 	r.wantCounts(counts{"fern.example": 2, "moss.example": 1})
 	if got := r.runner.Status(); got.Running || got.LastRun.IsZero() {
 		t.Errorf("got the status %+v", got)
@@ -202,7 +202,7 @@ func TestADeadPDSIsAskedEverLessOftenAndForFree(t *testing.T) {
 	if took := time.Since(began); took < 800*time.Millisecond {
 		t.Errorf("retried within %s", took)
 	}
-	r.await("the task shows", func() bool { return r.runner.Status().Owed == 1 })
+	r.await("the task shows", func() bool { return r.runner.Status().Pending == 1 })
 	if got := r.index.commits.Load() - commits; got != 0 {
 		t.Errorf("retrying made %d commits", got)
 	}
@@ -226,5 +226,5 @@ func TestABlockEndsTheTaskOfADeadAccount(t *testing.T) {
 	r.heal(repos)
 	r.await("the visit fails", func() bool { return r.runner.Status().Failed > 0 })
 	r.commit(record.Block{DID: a.DID, Blocked: true})
-	r.await("nothing is owed", func() bool { return r.runner.Status().Owed == 0 })
+	r.await("nothing is owed", func() bool { return r.runner.Status().Pending == 0 })
 }

@@ -64,7 +64,7 @@ func (v *visit) moved() bool { return v.before.PDS != "" && v.account.PDS != v.b
 
 // contested reports whether another account has a handle.
 func (v *visit) contested(handle syntax.Handle) bool {
-	return cmp.Or(v.Index.Holder(handle), v.before.DID) != v.before.DID
+	return cmp.Or(v.Index.DIDOf(handle), v.before.DID) != v.before.DID
 }
 
 // resolve takes a cached answer only if it overrules nothing that is stored.
@@ -156,7 +156,7 @@ func (v *visit) conclude() {
 	if v.stranger() {
 		return
 	}
-	news := record.Visit{Before: v.before}
+	news := record.Resynced{Before: v.before}
 	if v.task != v.before.Task || !v.known {
 		news.Task = &v.task
 	}
@@ -180,7 +180,7 @@ func (v *visit) nextTask() record.Task {
 	}
 	task.Identity, task.Profile = task.Identity && !v.done.Identity, task.Profile && !v.done.Profile
 	if v.err == nil && v.done.Repo != record.Current {
-		task.Repo, task.DoubtedAt, task.Unavailable = record.Current, 0, false
+		task.Repo, task.DesyncedAt, task.Unavailable = record.Current, 0, false
 	}
 	task.Tried = v.err != nil || task.Identity && v.work.Identity
 	if task.Tried && task.FailingSince == 0 {
@@ -203,16 +203,16 @@ func (v *visit) nextTask() record.Task {
 	return task
 }
 
-func (v *visit) compareAccount(news *record.Visit) {
+func (v *visit) compareAccount(news *record.Resynced) {
 	did := string(v.before.DID)
 	if identity := v.account.Over(v.before.Identity); identity != v.before.Identity || v.fresh && v.contested(v.account.Handle) {
 		news.Identity = &identity
 		if v.before.Handle != "" && v.before.Handle != identity.Handle {
-			v.found.addDifference(Difference{Kind: Handle, Subject: did, Held: string(v.before.Handle), Found: string(identity.Handle)})
+			v.found.addDifference(Difference{Kind: Handle, Subject: did, Stored: string(v.before.Handle), Found: string(identity.Handle)})
 		}
 	}
 	if v.moved() {
-		v.found.addDifference(Difference{Kind: PDS, Subject: did, Held: v.before.PDS, Found: v.account.PDS})
+		v.found.addDifference(Difference{Kind: PDS, Subject: did, Stored: v.before.PDS, Found: v.account.PDS})
 		v.sync = cmp.Or(v.sync, &record.Sync{}) // the old one spoke of another PDS
 	}
 	if v.sync != nil && *v.sync != v.before.Sync {
@@ -223,7 +223,7 @@ func (v *visit) compareAccount(news *record.Visit) {
 		news.Status, news.HiddenBy = &v.standing.status, v.standing.by
 	}
 	if v.standing.status != held.status {
-		v.found.addDifference(Difference{Kind: Account, Subject: did, Held: held.String(), Found: v.standing.String()})
+		v.found.addDifference(Difference{Kind: Account, Subject: did, Stored: held.String(), Found: v.standing.String()})
 	}
 	returned := held.status != record.Active && v.standing.status == record.Active
 	news.Reread = (v.moved() || returned) && v.done.Repo == record.Current

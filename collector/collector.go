@@ -19,8 +19,8 @@ import (
 // A Sink takes changes and remembers positions.
 type Sink interface {
 	record.Sink
-	// Mark returns the stored value of a mark, or 0 if it was never set.
-	Mark(record.MarkName) int64
+	// Meta returns the stored value of a mark, or 0 if it was never set.
+	Meta(record.MetaKey) int64
 }
 
 // maxFrame is the size in bytes of the largest frame or line that is read.

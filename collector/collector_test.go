@@ -45,10 +45,10 @@ type memorySink struct {
 	commits int
 }
 
-func sinkAt(marks ...record.Mark) *memorySink {
+func sinkAt(marks ...record.Meta) *memorySink {
 	sink := &memorySink{}
 	for _, mark := range marks {
-		sink.changes = append(sink.changes, record.Progress{Mark: mark})
+		sink.changes = append(sink.changes, record.Progress{Meta: mark})
 	}
 	return sink
 }
@@ -86,7 +86,7 @@ func (s *memorySink) Commit(_ context.Context, changes ...record.Change) error {
 	return nil
 }
 
-func (s *memorySink) Mark(name record.MarkName) (value int64) {
+func (s *memorySink) Meta(name record.MetaKey) (value int64) {
 	for _, progress := range taken[record.Progress](s) {
 		if progress.Name == name && (progress.Reset || progress.Value > value) {
 			value = progress.Value

@@ -24,7 +24,7 @@ func labelAt(fromNow time.Duration, uri string) simnet.Label {
 func TestASilentLabelerStaysCurrentForOneCommit(t *testing.T) {
 	now := time.Now().UnixMicro()
 	for stored, lazy := range map[int64]bool{0: false, 1: false, now - 7*minute: false, now - 4*minute: true} {
-		sink, server := sinkAt(record.Mark{Name: named, Value: stored}), simnet.StartLabeler(t, labelerDID)
+		sink, server := sinkAt(record.Meta{Name: named, Value: stored}), simnet.StartLabeler(t, labelerDID)
 		l, _ := labelerTo(sink, server)
 		l.pace.lull = l.pace.ping
 		stop := start(t, l.Run)
@@ -101,7 +101,7 @@ func TestAFailingLabelerIsNeverCurrent(t *testing.T) {
 			spoil(server, dir)
 			start(t, l.Run)
 			await(t, true, func() bool { return l.Status().Reconnects > 3 })
-			equal(t, "mark", 0, sink.Mark(named))
+			equal(t, "mark", 0, sink.Meta(named))
 		})
 	}
 }
@@ -114,10 +114,10 @@ func TestALabelerWithAFaultIsNotCurrent(t *testing.T) {
 	server.Emit(labelAt(0, someDID))
 	start(t, l.Run)
 	awaitPings(t, server, 60)
-	equal(t, "mark", 0, sink.Mark(named))
+	equal(t, "mark", 0, sink.Meta(named))
 	server.SignAs(labelerDID)
 	server.Emit(labelAt(-time.Hour, someDID))
-	await(t, true, func() bool { return sink.Mark(named) > 1 })
+	await(t, true, func() bool { return sink.Meta(named) > 1 })
 }
 
 func TestADeadConnectionIsNoLull(t *testing.T) {
@@ -133,12 +133,12 @@ func TestADeadConnectionIsNoLull(t *testing.T) {
 	server.Emit(labelAt(-time.Hour, someDID))
 	start(t, l.Run)
 	await(t, true, func() bool { return l.Status().Reconnects > 0 })
-	equal(t, "mark", 0, sink.Mark(named))
+	equal(t, "mark", 0, sink.Meta(named))
 }
 
 func TestFutureCursorEndsBeingCurrent(t *testing.T) {
-	sink := sinkAt(record.Mark{Name: record.LabelCursor(labelerDID), Value: 500}, record.Mark{Name: named, Value: time.Now().UnixMicro()})
+	sink := sinkAt(record.Meta{Name: record.LabelCursor(labelerDID), Value: 500}, record.Meta{Name: named, Value: time.Now().UnixMicro()})
 	l, _ := labelerTo(sink, simnet.StartLabeler(t, labelerDID))
 	start(t, l.Run)
-	await(t, 1, func() int64 { return sink.Mark(named) })
+	await(t, 1, func() int64 { return sink.Meta(named) })
 }

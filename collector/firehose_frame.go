@@ -75,5 +75,5 @@ func (e *envelope) from(did string, seq int64, at string) *envelope {
 
 // readRepo has a repo read in full. Unlike a Resync, it does so for a stranger too.
 func readRepo(did syntax.DID) record.Change {
-	return record.Enqueue{DID: did, Work: record.Work{Repo: record.Doubted}}
+	return record.Enqueue{DID: did, Work: record.Work{Repo: record.Desynced}}
 }

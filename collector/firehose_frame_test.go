@@ -81,7 +81,7 @@ func TestAFirehosesNoticesAreJetstreams(t *testing.T) {
 		record.AccountEvent{DID: someDID, Status: record.Takendown, Stamp: stamp(4)},
 		record.AccountEvent{DID: someDID, Status: record.Active, Stamp: stamp(5)},
 		record.Resync{DID: someDID},
-		record.Enqueue{DID: someDID, Work: record.Work{Repo: record.Doubted}},
+		record.Enqueue{DID: someDID, Work: record.Work{Repo: record.Desynced}},
 	}, got)
 }
 
@@ -116,7 +116,7 @@ func TestATooBigCommitHasItsRepoRead(t *testing.T) {
 	commit := simnet.RepoCommit(noon, someDID)
 	commit["tooBig"] = true
 	got, _, _ := changesOf(t, func(host *simnet.Firehose) { host.Emit(noon, "#commit", commit) })
-	equal(t, "changes", []record.Change{record.Enqueue{DID: someDID, Work: record.Work{Repo: record.Doubted}}}, got)
+	equal(t, "changes", []record.Change{record.Enqueue{DID: someDID, Work: record.Work{Repo: record.Desynced}}}, got)
 }
 
 func TestABadOperationSpoilsNoOther(t *testing.T) {

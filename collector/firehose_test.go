@@ -49,7 +49,7 @@ func TestAFirehoseIsReadFromItsStartAndResumedByItsSeq(t *testing.T) {
 	create(host, recently+second, "d")
 	readUntil(t, sink, host, "a", "b", "c", "d")
 	equal(t, "queries", []string{"cursor=0", "cursor=2"}, queries(host))
-	equal(t, "cursor in milliseconds", (recently+second)/1000, sink.Mark(record.Cursor)/1000)
+	equal(t, "cursor in milliseconds", (recently+second)/1000, sink.Meta(record.Cursor)/1000)
 	equal(t, "gaps", 0, sink.gaps())
 }
 
@@ -143,15 +143,15 @@ func TestAFirehoseHasNoFailover(t *testing.T) {
 }
 
 func TestAQuietFirehoseKeepsTheCursorCurrent(t *testing.T) {
-	sink, host := sinkAt(record.Mark{Name: record.CursorLag, Value: 20 * minute}), simnet.StartFirehose(t)
+	sink, host := sinkAt(record.Meta{Name: record.CursorLag, Value: 20 * minute}), simnet.StartFirehose(t)
 	create(host, recently, "a", "b")
 	j, began := jetstreamTo(sink, host.URL), time.Now().UnixMicro()
 	j.pace.lull = j.pace.ping
 	stop := start(t, j.Run)
 	await(t, true, func() bool { return j.Status().Events == 2 && j.Status().Cursor >= began-5*second })
 	stop()
-	equal(t, "stored cursor", true, sink.Mark(record.Cursor) >= began-5*second)
-	equal(t, "lag", 0, sink.Mark(record.CursorLag))
+	equal(t, "stored cursor", true, sink.Meta(record.Cursor) >= began-5*second)
+	equal(t, "lag", 0, sink.Meta(record.CursorLag))
 	equal(t, "reconnects", 0, j.Status().Reconnects)
 
 	create(host, time.Now().UnixMicro(), "c")

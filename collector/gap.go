@@ -26,16 +26,16 @@ func (g *gaps) note(ctx context.Context, why string) error {
 		return nil
 	}
 	slog.Warn("the stream may have a gap", "reason", why)
-	g.last, g.open = record.NextGap(max(g.last, g.sink.Mark(record.Gap)), time.Now().UnixMicro()), true
+	g.last, g.open = record.NextGap(max(g.last, g.sink.Meta(record.Gap)), time.Now().UnixMicro()), true
 	return submit(ctx, g.sink, record.Raise(record.Gap, g.last))
 }
 
 // mendFutureCursor replaces a stored cursor from the future, which a host would take to mean "live".
 // The hour's replay brings the latest events sooner than the gap's backfill does.
 func mendFutureCursor(ctx context.Context, g *gaps) error {
-	now, cursor := time.Now(), g.sink.Mark(record.Cursor)
+	now, cursor := time.Now(), g.sink.Meta(record.Cursor)
 	lead := time.UnixMicro(cursor).Sub(now)
-	if lead <= rewind || lead <= maxLead && cursor <= g.sink.Mark(record.Skewed) {
+	if lead <= rewind || lead <= maxLead && cursor <= g.sink.Meta(record.Skewed) {
 		return nil
 	}
 	if err := g.note(ctx, "the stored cursor is in the future"); err != nil {

@@ -207,10 +207,10 @@ func TestAReplayOnTheNextHostKeepsTheLag(t *testing.T) {
 	west := simnet.StartJetstreamV2(t, late(2, behind, behind), late(3, behind, behind), endorsement(behind+minute, "b"))
 	followUntil(t, sink, east, east.URL, "a")
 	followUntil(t, sink, west, west.URL, "a", "b")
-	equal(t, "lag", 20*minute, sink.Mark(record.CursorLag))
+	equal(t, "lag", 20*minute, sink.Meta(record.CursorLag))
 	west.Append(late(2, recently+1, recently+1), late(3, recently+2, recently+2), endorsement(recently+3, "c"))
 	followUntil(t, sink, west, west.URL, "a", "b", "c")
-	equal(t, "lag", 0, sink.Mark(record.CursorLag))
+	equal(t, "lag", 0, sink.Meta(record.CursorLag))
 }
 
 func TestOneTimeAheadDoesNotHoldTheCursor(t *testing.T) {
@@ -225,7 +225,7 @@ func TestOneTimeAheadDoesNotHoldTheCursor(t *testing.T) {
 			onBothWires(t, func(t *testing.T, serve starter) {
 				sink, host := sinkAt(), serve(t, append([][]byte{endorsement(recently, "a")}, frames...)...)
 				followUntil(t, sink, host, host.URL, "a", "b", "odd")
-				equal(t, "cursor", recently+second, sink.Mark(record.Cursor))
+				equal(t, "cursor", recently+second, sink.Meta(record.Cursor))
 				host.Append(endorsement(recently+2*second, "during"))
 				followUntil(t, sink, host, host.URL, "a", "b", "during", "odd")
 			})
@@ -237,7 +237,7 @@ func TestALeapIsTakenBackByAnEventThatIsOutOfOrder(t *testing.T) {
 	sink := sinkAt()
 	host := simnet.StartJetstream(t, endorsement(recently+second, "b"), endorsement(recently+50*minute, "odd"), endorsement(recently, "a"))
 	followUntil(t, sink, host, host.URL, "a", "b", "odd")
-	equal(t, "cursor", recently+second, sink.Mark(record.Cursor))
+	equal(t, "cursor", recently+second, sink.Meta(record.Cursor))
 }
 
 func TestAHostWhoseClockIsAheadMovesTheCursorByOurs(t *testing.T) {
@@ -245,7 +245,7 @@ func TestAHostWhoseClockIsAheadMovesTheCursorByOurs(t *testing.T) {
 	sink, host := sinkAt(), simnet.StartJetstream(t, slices.Repeat([][]byte{simnet.Identity(before+10*minute, someDID)}, skewedAfter)...)
 	host.Append(endorsement(before+10*minute, "a"))
 	followUntil(t, sink, host, host.URL, "a")
-	if cursor := sink.Mark(record.Cursor); cursor < before || cursor > time.Now().UnixMicro() {
+	if cursor := sink.Meta(record.Cursor); cursor < before || cursor > time.Now().UnixMicro() {
 		t.Errorf("the cursor is %d µs from the start", cursor-before)
 	}
 }
@@ -254,7 +254,7 @@ func TestACursorThatTwoClocksPutAheadResumesByOurs(t *testing.T) {
 	ahead := time.Now().UnixMicro() + 4*minute
 	sink, host := sinkAt(), simnet.StartJetstream(t, endorsement(ahead, "a"))
 	start(t, jetstreamTo(sink, host.URL).Run)
-	await(t, ahead, func() int64 { return sink.Mark(record.Cursor) })
+	await(t, ahead, func() int64 { return sink.Meta(record.Cursor) })
 	host.Silence()
 	host.Append(endorsement(time.Now().UnixMicro(), "b"))
 	host.Drop()
@@ -273,16 +273,16 @@ func TestAStoredFutureCursorIsPutBack(t *testing.T) {
 	now := time.Now().UnixMicro()
 	for _, lead := range []int64{4 * minute, 50 * minute, 500 * minute} {
 		onBothWires(t, func(t *testing.T, serve starter) {
-			sink, host := sinkAt(record.Mark{Name: record.Cursor, Value: now + lead}), serve(t, endorsement(now-10*minute, "a"))
+			sink, host := sinkAt(record.Meta{Name: record.Cursor, Value: now + lead}), serve(t, endorsement(now-10*minute, "a"))
 			followUntil(t, sink, host, host.URL, "a")
-			equal(t, "cursor", now-10*minute, sink.Mark(record.Cursor))
+			equal(t, "cursor", now-10*minute, sink.Meta(record.Cursor))
 			equal(t, "gaps", 1, sink.gaps())
 		})
 	}
 }
 
 func TestAnOldCursorIsOneGapHoweverOftenItIsDialled(t *testing.T) {
-	sink, host := sinkAt(record.Mark{Name: record.Cursor, Value: noon}), simnet.StartJetstream(t, endorsement(noon+second, "a"))
+	sink, host := sinkAt(record.Meta{Name: record.Cursor, Value: noon}), simnet.StartJetstream(t, endorsement(noon+second, "a"))
 	host.DropEvery(1)
 	j := jetstreamTo(sink, host.URL)
 	start(t, j.Run)

@@ -66,13 +66,13 @@ func TestEachChangeComesBeforeItsCursor(t *testing.T) {
 
 	ref, body := record.NewRef(syntax.DID(did), endorse, "k1"), `{"uri":"fern.example"}`
 	equal(t, "changes", []record.Change{
-		record.Progress{Mark: record.Mark{Name: record.Began, Value: sink.Mark(record.Began)}},
+		record.Progress{Meta: record.Meta{Name: record.Began, Value: sink.Meta(record.Began)}},
 		record.Write{Ref: ref, Rev: syntax.TID(simnet.TID(recently)), CID: syntax.CID(simnet.CID([]byte(body))), Body: body},
-		lazily(record.V2Cursor, sink.Mark(record.Began)),
-		record.Progress{Mark: record.Mark{Name: record.CursorHost, Value: sink.Mark(record.CursorHost)}, Reset: true},
-		record.Progress{Mark: record.Mark{Name: record.Cursor, Value: recently}, Lazy: true},
+		lazily(record.V2Cursor, sink.Meta(record.Began)),
+		record.Progress{Meta: record.Meta{Name: record.CursorHost, Value: sink.Meta(record.CursorHost)}, Reset: true},
+		record.Progress{Meta: record.Meta{Name: record.Cursor, Value: recently}, Lazy: true},
 		record.Write{Ref: ref, Rev: syntax.TID(simnet.TID(recently + 2))},
-		record.Progress{Mark: record.Mark{Name: record.Cursor, Value: recently + 2}, Lazy: true},
+		record.Progress{Meta: record.Meta{Name: record.Cursor, Value: recently + 2}, Lazy: true},
 	}, sink.changes)
 	equal(t, "query", "token=abc&wantedCollections="+endorse, host.Dials()[0].Encode())
 	equal(t, "state", Stopped, j.Status().State)
@@ -81,7 +81,7 @@ func TestEachChangeComesBeforeItsCursor(t *testing.T) {
 func TestFirstStartLeavesNoHole(t *testing.T) {
 	sink, host := sinkAt(), &simnet.Jetstream{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if sink.Mark(record.Began) == 0 {
+		if sink.Meta(record.Began) == 0 {
 			t.Error("dialled before storing where it began")
 		}
 		host.ServeHTTP(w, r)
@@ -90,7 +90,7 @@ func TestFirstStartLeavesNoHole(t *testing.T) {
 	j := jetstreamTo(sink, swap(server.URL, "http", "ws"))
 	stop := start(t, j.Run)
 	await(t, Connected, func() State { return j.Status().State })
-	from := sink.Mark(record.Began) - 5*second
+	from := sink.Meta(record.Began) - 5*second
 	host.Drop()
 	await(t, []int64{0, from}, cursors(host))
 	stop()
@@ -108,7 +108,7 @@ func TestArrivalTimeOrdersNothing(t *testing.T) {
 	await(t, []string{"a", "b", "c", "future"}, sink.rkeys)
 	host.Drop()
 	await(t, []int64{0, recently - 2*second}, cursors(host))
-	equal(t, "cursor", recently+3*second, sink.Mark(record.Cursor))
+	equal(t, "cursor", recently+3*second, sink.Meta(record.Cursor))
 }
 
 func TestDroppedConnectionsLoseNothing(t *testing.T) {
@@ -131,7 +131,7 @@ func TestRunAgainResumesFromTheStore(t *testing.T) {
 	full := errors.New("full")
 	sink, host := sinkAt(), simnet.StartJetstream(t, endorsement(recently, "a"), endorsement(recently+60*second, "b"))
 	sink.before = func(context.Context) error {
-		if sink.Mark(record.Cursor) != 0 {
+		if sink.Meta(record.Cursor) != 0 {
 			return full
 		}
 		return nil
@@ -170,7 +170,7 @@ func TestFailoverRewindsUntilTheOldCursorIsPassed(t *testing.T) {
 
 func TestOldCursorMarksAGapFirst(t *testing.T) {
 	for age, gap := range map[time.Duration]bool{23 * time.Hour: false, 25 * time.Hour: true} {
-		sink := sinkAt(record.Mark{Name: record.Cursor, Value: time.Now().Add(-age).UnixMicro()}, record.Mark{Name: record.Began, Value: 1})
+		sink := sinkAt(record.Meta{Name: record.Cursor, Value: time.Now().Add(-age).UnixMicro()}, record.Meta{Name: record.Began, Value: 1})
 		stop := start(t, jetstreamTo(sink, simnet.StartJetstream(t, endorsement(recently, "a")).URL).Run)
 		await(t, []string{"a"}, sink.rkeys)
 		stop()

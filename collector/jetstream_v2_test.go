@@ -19,7 +19,7 @@ const minute = 60 * second
 
 func v1URL(host *simnet.Jetstream) string { return swap(host.URL, simnet.V2Path, "/subscribe") }
 
-func seqMark(host *simnet.Jetstream) record.MarkName {
+func seqMark(host *simnet.Jetstream) record.MetaKey {
 	return record.StreamSeq(strings.Split(host.URL, "/")[2])
 }
 
@@ -49,7 +49,7 @@ func TestV2HandsOverEachChangeWithItsTimeAndSeq(t *testing.T) {
 	stop()
 	writes := taken[record.Write](sink)
 	equal(t, "changes", []record.Change{
-		writes[0], record.Reset(record.CursorHost, sink.Mark(record.CursorHost)), lazily(record.Cursor, recently), record.Reset(seqMark(host), 1),
+		writes[0], record.Reset(record.CursorHost, sink.Meta(record.CursorHost)), lazily(record.Cursor, recently), record.Reset(seqMark(host), 1),
 		record.Resync{DID: someDID}, lazily(record.Cursor, recently+2), lazily(seqMark(host), 4),
 		writes[1], lazily(record.Cursor, recently+1), lazily(seqMark(host), 5),
 	}, sink.changes[1:])
@@ -69,7 +69,7 @@ func TestV2ResumesBySeqWhateverTheTimesSay(t *testing.T) {
 	host.Append(endorsement(recently+3*second, "d"))
 	followUntil(t, sink, host, host.URL, "a", "b", "c", "d")
 	equal(t, "cursors", []int64{0, 3, 3}, cursors(host)())
-	equal(t, "cursor", recently+3*second, sink.Mark(record.Cursor))
+	equal(t, "cursor", recently+3*second, sink.Meta(record.Cursor))
 	equal(t, "gaps", 0, sink.gaps())
 }
 
@@ -97,7 +97,7 @@ func TestOtherHostsAndWiresAreResumedByTime(t *testing.T) {
 	followUntil(t, sink, west, west.URL, "a", "b", "c", "d")
 	long := recently - 5*minute
 	equal(t, "cursors", []int64{long, long + second, long + second}, cursors(west)())
-	equal(t, "seq", 503, sink.Mark(seqMark(west)))
+	equal(t, "seq", 503, sink.Meta(seqMark(west)))
 }
 
 func TestAnotherInstanceUnderTheSameNameLosesNothing(t *testing.T) {
@@ -113,7 +113,7 @@ func TestAnotherInstanceUnderTheSameNameLosesNothing(t *testing.T) {
 			host.Append(endorsement(recently+3*second, "d"))
 			await(t, []string{"a", "b", "c", "d"}, sink.rkeys)
 			equal(t, "cursors", []int64{0, 100, recently - 5*minute}, cursors(host)())
-			equal(t, "seq", host.Seq(), sink.Mark(seqMark(host)))
+			equal(t, "seq", host.Seq(), sink.Meta(seqMark(host)))
 			equal(t, "gaps", 0, sink.gaps())
 		})
 	}
@@ -142,7 +142,7 @@ func TestCursorTooOldIsOneGap(t *testing.T) {
 func TestOnlyAV2HostKnowsWhatItCanReplay(t *testing.T) {
 	old := time.Now().Add(-30 * time.Hour).UnixMicro()
 	for expired, want := range []int{0, 1} {
-		sink, host := sinkAt(record.Mark{Name: record.Cursor, Value: old}), simnet.StartJetstreamV2(t, simnet.Identity(old, someDID))
+		sink, host := sinkAt(record.Meta{Name: record.Cursor, Value: old}), simnet.StartJetstreamV2(t, simnet.Identity(old, someDID))
 		if expired == 1 {
 			host.Expire()
 		}
@@ -153,7 +153,7 @@ func TestOnlyAV2HostKnowsWhatItCanReplay(t *testing.T) {
 }
 
 func TestAHostThatRefusesEveryCursorIsFollowedLive(t *testing.T) {
-	sink, host := sinkAt(record.Mark{Name: record.Cursor, Value: recently}), simnet.StartJetstreamV2(t, endorsement(recently, "a"))
+	sink, host := sinkAt(record.Meta{Name: record.Cursor, Value: recently}), simnet.StartJetstreamV2(t, endorsement(recently, "a"))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("cursor") || r.Header.Get("Sec-WebSocket-Protocol") != "xrpc.v1.json" {
 			http.Error(w, `{"error":"CursorTooOld"}`, http.StatusBadRequest)
@@ -215,7 +215,7 @@ func TestAHostThatReplaysNothingLeavesAGap(t *testing.T) {
 
 func TestAReplayedEventDoesNotMakeOneGapMany(t *testing.T) {
 	event := endorsement(recently, "a")
-	sink, hosts := sinkAt(record.Mark{Name: record.Cursor, Value: recently}), []*simnet.Jetstream{}
+	sink, hosts := sinkAt(record.Meta{Name: record.Cursor, Value: recently}), []*simnet.Jetstream{}
 	for range 2 {
 		host := simnet.StartJetstreamV2(t, simnet.Identity(recently-second, someDID))
 		host.Expire()

@@ -50,7 +50,7 @@ type Labeler struct {
 // Run follows the labeler until ctx ends, when it returns nil, or the sink fails.
 // Each call resumes from the sink's stored mark. Calls must not overlap.
 func (l *Labeler) Run(ctx context.Context) error {
-	run := &labelerRun{Labeler: l, seq: l.Sink.Mark(record.LabelCursor(l.DID))}
+	run := &labelerRun{Labeler: l, seq: l.Sink.Meta(record.LabelCursor(l.DID))}
 	l.update(func(s *Status) { s.Cursor = run.seq })
 	return (&follower{
 		protocol: run, name: "labeler " + string(l.DID), monitor: &l.monitor,
@@ -114,7 +114,7 @@ func (r *labelerRun) vouch(ctx context.Context, now time.Time) error {
 	}
 	r.vouched = now
 	progress := record.Raise(record.Named(r.DID), now.UnixMicro())
-	progress.Lazy = now.Sub(time.UnixMicro(r.Sink.Mark(progress.Name))) < overdue
+	progress.Lazy = now.Sub(time.UnixMicro(r.Sink.Meta(progress.Name))) < overdue
 	return submit(ctx, r.Sink, progress)
 }
 

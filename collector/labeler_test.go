@@ -72,7 +72,7 @@ func TestLabelsAreHandedOverAndResumed(t *testing.T) {
 		{Src: labelerDID, URI: someRecord, Val: "lapsed", CTS: cts, At: noon, CID: someCID, Exp: 1},
 	}, func() []record.Label { return taken[record.Label](sink) })
 	stop()
-	equal[record.Change](t, "last change", record.Progress{Mark: record.Mark{Name: record.LabelCursor(labelerDID), Value: 2}, Lazy: true}, sink.changes[4])
+	equal[record.Change](t, "last change", record.Progress{Meta: record.Meta{Name: record.LabelCursor(labelerDID), Value: 2}, Lazy: true}, sink.changes[4])
 
 	server.Emit(simnet.Label{URI: someDID, Val: "later"})
 	start(t, l.Run)
@@ -130,12 +130,12 @@ func TestNewKeyDuringAnOutageLosesNothing(t *testing.T) {
 
 func TestFutureCursorShowsAndRecovers(t *testing.T) {
 	mark := record.LabelCursor(labelerDID)
-	sink, server := sinkAt(record.Mark{Name: mark, Value: 500}), simnet.StartLabeler(t, labelerDID)
+	sink, server := sinkAt(record.Meta{Name: mark, Value: 500}), simnet.StartLabeler(t, labelerDID)
 	seq := server.Emit(simnet.Label{URI: someDID, Val: "again"})
 	l, _ := labelerTo(sink, server)
 	start(t, l.Run)
 	await(t, []string{"again"}, sink.values)
-	equal(t, "cursor", seq, sink.Mark(mark))
+	equal(t, "cursor", seq, sink.Meta(mark))
 	if status := l.Status(); status.State != Connected || status.Resets != 1 || !strings.HasPrefix(status.Note, "FutureCursor: seq 500") {
 		t.Errorf("got %+v", status)
 	}

@@ -85,7 +85,7 @@ func TestReplayTakesV2Frames(t *testing.T) {
 	equal(t, "error", nil, (&Replay{Path: path, Sink: sink, Skips: &skip.Counter{}}).Run(t.Context()))
 	equal(t, "records", []string{"k1", "k2"}, sink.rkeys())
 	equal(t, "resyncs", []record.Resync{{DID: someDID}}, taken[record.Resync](sink))
-	equal(t, "cursor and gap", []int64{noon, 0}, []int64{sink.Mark(record.Cursor), sink.Mark(record.Gap)})
+	equal(t, "cursor and gap", []int64{noon, 0}, []int64{sink.Meta(record.Cursor), sink.Meta(record.Gap)})
 }
 
 func FuzzDecodeV2(f *testing.F) {

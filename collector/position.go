@@ -36,14 +36,14 @@ type position struct {
 
 func storedPosition(sink Sink, hosts []host) position {
 	p := position{
-		sink: sink, began: sink.Mark(record.Began), cursor: sink.Mark(record.Cursor),
-		lag: sink.Mark(record.CursorLag), source: sink.Mark(record.CursorHost), v2At: sink.Mark(record.V2Cursor),
-		present: max(time.Now().UnixMicro(), sink.Mark(record.Skewed)),
+		sink: sink, began: sink.Meta(record.Began), cursor: sink.Meta(record.Cursor),
+		lag: sink.Meta(record.CursorLag), source: sink.Meta(record.CursorHost), v2At: sink.Meta(record.V2Cursor),
+		present: max(time.Now().UnixMicro(), sink.Meta(record.Skewed)),
 	}
 	// Any other host's seq is stale.
 	for _, h := range hosts {
 		if h.dialect != v1 && h.id == p.source {
-			p.seq = sink.Mark(h.seqMark)
+			p.seq = sink.Meta(h.seqMark)
 		}
 	}
 	p.gauge.hear("", p.cursor-p.lag, p.cursor)
@@ -167,12 +167,12 @@ func (p *position) moveCursor(m *message) record.Progress {
 func (p *position) moveLag(lag int64) record.Progress {
 	p.lag = lag
 	progress := record.Reset(record.CursorLag, lag)
-	progress.Lazy = lag >= p.sink.Mark(record.CursorLag)
+	progress.Lazy = lag >= p.sink.Meta(record.CursorLag)
 	return progress
 }
 
 // moveSeq replaces a stored seq that we did not resume from, as it may be another instance's.
-func (p *position) moveSeq(name record.MarkName, seq int64) record.Progress {
+func (p *position) moveSeq(name record.MetaKey, seq int64) record.Progress {
 	first := p.seq == 0
 	p.seq = seq
 	if first {
@@ -182,6 +182,6 @@ func (p *position) moveSeq(name record.MarkName, seq int64) record.Progress {
 }
 
 // lazily moves a mark forward with the next commit.
-func lazily(name record.MarkName, value int64) record.Progress {
-	return record.Progress{Mark: record.Mark{Name: name, Value: value}, Lazy: true}
+func lazily(name record.MetaKey, value int64) record.Progress {
+	return record.Progress{Meta: record.Meta{Name: name, Value: value}, Lazy: true}
 }

@@ -42,7 +42,7 @@ func TestReplayReadsFilesAsPeopleSaveThem(t *testing.T) {
 		"longest line":    a + strings.Repeat(" ", maxFrame-len(a)) + "\r\n" + b,
 	} {
 		t.Run(name, func(t *testing.T) {
-			sink := sinkAt(record.Mark{Name: record.Cursor, Value: recently})
+			sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
 			replay := replayOf(t, sink, text)
 			if err := replay.Run(t.Context()); err != nil {
 				t.Fatal(err)

@@ -46,7 +46,7 @@ func TestV2IsResumedFromWhereV1TookOver(t *testing.T) {
 
 func TestAReplayOfV2ThatBreaksOffGoesOnFromThere(t *testing.T) {
 	a, b, c := endorsement(recently, "a"), endorsement(recently+20*minute, "b"), endorsement(recently+40*minute, "c")
-	sink := sinkAt(record.Mark{Name: record.Began, Value: recently}) // no v2 host has answered yet
+	sink := sinkAt(record.Meta{Name: record.Began, Value: recently}) // no v2 host has answered yet
 	v1, east, west := simnet.StartJetstream(t, a, c), simnet.StartJetstreamV2(t, a, b), simnet.StartJetstreamV2(t)
 	followUntil(t, sink, v1, v1.URL, "a", "c")
 	followUntil(t, sink, east, east.URL, "a", "b", "c")
@@ -81,7 +81,7 @@ func v2Behind(t *testing.T, handler http.HandlerFunc) string {
 
 func TestTheEarliestHostThatAnswersIsTakenAgain(t *testing.T) {
 	a, b := endorsement(recently, "a"), endorsement(recently+30*minute, "b")
-	sink := sinkAt(record.Mark{Name: record.Cursor, Value: recently})
+	sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
 	east, west, v1 := simnet.StartJetstreamV2(t, a), simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t, a, b)
 	var dials atomic.Int64
 	hanging := v2Behind(t, func(_ http.ResponseWriter, r *http.Request) {
@@ -122,7 +122,7 @@ func TestAUselessHostIsNotTakenAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			sink := sinkAt(record.Mark{Name: record.Cursor, Value: recently})
+			sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
 			useless, good := simnet.StartJetstreamV2(t), simnet.StartJetstream(t, a)
 			spoil(useless)
 			useless.Refuse(true)
@@ -139,7 +139,7 @@ func TestAUselessHostIsNotTakenAgain(t *testing.T) {
 
 func TestAHostThatPassesOnlyProbesIsTriedEverMoreRarely(t *testing.T) {
 	a := endorsement(recently, "a")
-	sink := sinkAt(record.Mark{Name: record.Cursor, Value: recently})
+	sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
 	fickle, dead, good := simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t), simnet.StartJetstream(t, a)
 	dead.Refuse(true)
 	url := v2Behind(t, func(w http.ResponseWriter, r *http.Request) {

@@ -30,14 +30,14 @@ func TestALabelerWhoseLabelsAreAllRefusedShows(t *testing.T) {
 			start(t, l.Run)
 			equal(t, "at first", true, strings.Contains(faultAfter(bad), cause))
 			equal(t, "in a probe", true, strings.Contains(errorText(l.Probe(t.Context())), cause))
-			equal(t, "the stored cursor", 0, sink.Mark(record.LabelCursor(labelerDID)))
+			equal(t, "the stored cursor", 0, sink.Meta(record.LabelCursor(labelerDID)))
 
 			equal(t, "after a good one", "", faultAfter(good))
 			equal(t, "after a stray one", "", faultAfter(bad))
 			equal(t, "in a later probe", nil, l.Probe(t.Context()))
 			equal(t, "after several", true, strings.Contains(faultAfter(bad, bad), cause))
 			equal(t, "after a good one that is not for us", "", faultAfter(server.Sign(simnet.Label{URI: "https://fern.example/", Val: "good"})))
-			equal(t, "the stored cursor", 5, sink.Mark(record.LabelCursor(labelerDID)))
+			equal(t, "the stored cursor", 5, sink.Meta(record.LabelCursor(labelerDID)))
 		})
 	}
 }

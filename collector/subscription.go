@@ -39,7 +39,7 @@ type host struct {
 	dialect dialect
 	wanted  []syntax.NSID // for a firehose, which has no filter of its own
 	id      int64         // for record.CursorHost
-	seqMark record.MarkName
+	seqMark record.MetaKey
 	leftAt  int64 // the cursor at which its frames last made us leave, or -1
 
 	pause       time.Duration // for which it went unprobed after the last return that failed

@@ -43,7 +43,7 @@ func appendRow(b []byte, row record.Row) ([]byte, error) {
 		return append(b, encoded...), err
 	}
 	source := fromStream
-	if r.Listed {
+	if r.Backfilled {
 		source = fromListing
 	}
 	b = append(append(b, r.Rev...), ' ')
@@ -84,8 +84,8 @@ func (s *Store) decodeRow(key record.Key, value string) (record.Row, error) {
 		return decodeJSON[record.Actor](value)
 	case record.Labels:
 		return decodeJSON[record.Label](value)
-	case record.Marks:
-		return decodeJSON[record.Mark](value)
+	case record.Metadata:
+		return decodeJSON[record.Meta](value)
 	}
 	return nil, fmt.Errorf("unknown kind of row %q", key.Space)
 }
@@ -108,6 +108,6 @@ func decodeRecord(uri, value string) (record.Row, error) {
 	indexedAt, errIndexed := strconv.ParseInt(indexedText, 10, 64)
 	return record.Record{
 		Ref: record.Ref{URI: uri}, Rev: syntax.TID(rev), CID: syntax.CID(cid),
-		SortAt: sortAt, IndexedAt: indexedAt, Listed: source == fromListing, Body: body,
+		SortAt: sortAt, IndexedAt: indexedAt, Backfilled: source == fromListing, Body: body,
 	}, errors.Join(errSort, errIndexed)
 }

@@ -26,9 +26,9 @@ type Commit struct {
 	Keys   func() ([]record.KeyChange, error)
 	Cursor int64 // zero leaves it alone
 	Events []record.Event
-	// Returned has the accounts whose records are no longer hidden, and Hidden those whose records now are.
-	Returned []syntax.DID
-	Hidden   []record.Hiding
+	// Reactivated has the accounts whose records are no longer hidden, and Hidden those whose records now are.
+	Reactivated []syntax.DID
+	Hidden      []record.Hiding
 	// TrimLog drops the log entries up to this offset, ahead of the cap.
 	TrimLog uint64
 	// Complete is whether the public key that vouches for the others may exist afterwards. It never does while the store has Dirt.
@@ -99,7 +99,7 @@ func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
 		public: c.Keys, complete: c.Complete, soils: c.Soils, cleans: c.Cleans, frees: c.Frees,
 		keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts)),
 	}
-	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Returned, Hidden: c.Hidden}
+	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Reactivated, Hidden: c.Hidden}
 	announced := make(map[string]bool, len(c.Events))
 	for _, event := range c.Events {
 		announced[event.URI] = true

@@ -84,17 +84,17 @@ func scanAll(t *testing.T, s *store.Store) map[record.Key]record.Row {
 
 func TestEveryKindOfRowSurvivesReopening(t *testing.T) {
 	awkward := post(1)
-	awkward.Body, awkward.Listed = "{\"text\":\"\\ud800 \xff\x00\",\n\"list\":[]}", true
+	awkward.Body, awkward.Backfilled = "{\"text\":\"\\ud800 \xff\x00\",\n\"list\":[]}", true
 	rows := []record.Row{
 		awkward,
 		record.Record{Ref: post(2).Ref, Rev: "3mbdzln7ds223", IndexedAt: 7},
 		record.Actor{
 			DID: "did:web:a.example", Identity: record.Identity{Handle: "a.example", PDS: "https://pds.example"},
 			Status: "takendown", StatusStamp: record.Stamp{At: 1, Seq: 2, Arrived: 3}, Erased: "3mbdzln7ds222",
-			Sync: record.Sync{Rev: "3mbdzln7ds224", Digest: 1<<64 - 1}, Shed: []uint64{1 << 63}, Task: record.Task{Work: record.FirstWork, Due: 9}, Since: 8,
+			Sync: record.Sync{Rev: "3mbdzln7ds224", Digest: 1<<64 - 1}, Cascaded: []uint64{1 << 63}, Task: record.Task{Work: record.FirstWork, Due: 9}, Since: 8,
 		},
 		record.Label{Src: "did:web:l.example", URI: "did:web:a.example", Val: "two words", CTS: "2026-01-01T00:00:00Z", At: 1, Exp: 2},
-		record.Mark{Name: record.Discovered, Value: -1 << 62},
+		record.Meta{Name: record.Discovered, Value: -1 << 62},
 	}
 	onEachBackend(t, func(t *testing.T, s *store.Store, reopen func() *store.Store) {
 		const cursor = 1_767_225_600_123_457 // 16 digits, which Lua's numbers would round

@@ -20,13 +20,13 @@ type Entry struct {
 // A Summary says what a commit changed.
 type Summary struct {
 	// Previous is the commit before. A reader that was elsewhere has missed something.
-	Previous record.Position
-	At       int64
-	Cursor   int64
-	Keys     []record.Key
-	Events   []record.Event
-	Returned []syntax.DID
-	Hidden   []record.Hiding
+	Previous    record.Position
+	At          int64
+	Cursor      int64
+	Keys        []record.Key
+	Events      []record.Event
+	Reactivated []syntax.DID
+	Hidden      []record.Hiding
 }
 
 // Summary decodes the entry. A key may be listed more than once.
@@ -36,7 +36,7 @@ func (e Entry) Summary() (Summary, error) {
 		return Summary{}, fmt.Errorf("log entry %s: %w", e.Position, err)
 	}
 	previous, err := record.ParsePosition(wire.Previous)
-	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events, Returned: wire.Returned, Hidden: wire.Hidden}
+	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events, Reactivated: wire.Returned, Hidden: wire.Hidden}
 	for _, name := range wire.Keys {
 		summary.Keys = append(summary.Keys, decodeKey(name))
 	}

@@ -35,7 +35,7 @@ type OlderActor struct {
 
 // olderWork has the work for each bit of Owed. The fifth and sixth were for what did not fit in memory.
 var olderWork = []record.Work{
-	{Identity: true}, {Repo: record.Unread}, {Profile: true}, {Repo: record.Lapsed}, {Repo: record.Unread}, {Repo: record.Lapsed}, {Repo: record.Doubted},
+	{Identity: true}, {Repo: record.Unread}, {Profile: true}, {Repo: record.UnreadSingles}, {Repo: record.Unread}, {Repo: record.UnreadSingles}, {Repo: record.Desynced},
 }
 
 // Migrated returns the row in today's format.
@@ -57,18 +57,18 @@ func (old OlderActor) Migrated() record.Actor {
 	return a
 }
 
-// IsOlderMark reports whether a mark is of no use now. Format 1 could say that it was
+// IsOlderMeta reports whether a mark is of no use now. Format 1 could say that it was
 // complete with half of the repos unread, so a migrated store must earn that again.
-func IsOlderMark(name record.MarkName) bool {
+func IsOlderMeta(name record.MetaKey) bool {
 	return name == "complete" || name == "discovered" || name == "gap-covered" || strings.HasPrefix(string(name), "followed")
 }
 
 // Choice returns what the store indexes, or nil if that is not recorded. It must follow Head.
 // own is the caller's, and offered has each app's collections. They are what a guess can choose from.
 func (s *Store) Choice(ctx context.Context, own record.Choice, offered map[string][]syntax.NSID) (*record.Choice, error) {
-	marks, err := s.Marks(ctx, record.Chosen, "followed")
+	marks, err := s.Metadata(ctx, record.CatalogID, "followed")
 	if err != nil || marks["followed"].Value == 0 || !s.Older() {
-		return record.ChoiceIn(marks[record.Chosen]), err
+		return record.ChoiceIn(marks[record.CatalogID]), err
 	}
 	// Format 1 has a mark for each collection that its daemon followed, under a hash of the NSID.
 	named := map[syntax.NSID]bool{}
@@ -83,13 +83,13 @@ func (s *Store) Choice(ctx context.Context, own record.Choice, offered map[strin
 	}
 	nsids := slices.Concat(append(slices.Collect(maps.Values(offered)), own.Collections, slices.Collect(maps.Keys(named)))...)
 	nsids = slices.Compact(slices.Sorted(slices.Values(nsids)))
-	names := make([]record.MarkName, len(nsids))
+	names := make([]record.MetaKey, len(nsids))
 	for i, nsid := range nsids {
 		sum := fnv.New64a()
 		sum.Write([]byte(nsid))
-		names[i] = record.MarkName("followed " + strconv.FormatUint(sum.Sum64(), 36))
+		names[i] = record.MetaKey("followed " + strconv.FormatUint(sum.Sum64(), 36))
 	}
-	marks, err = s.Marks(ctx, names...)
+	marks, err = s.Metadata(ctx, names...)
 	guess := record.Choice{Prefix: own.Prefix}
 	for i, nsid := range nsids {
 		const forKnownAuthors = 1
@@ -115,7 +115,7 @@ type migration struct {
 	*Store
 	head    record.Position
 	rows    int64
-	marks   map[record.MarkName]int64
+	marks   map[record.MetaKey]int64
 	holders map[syntax.Handle]holder
 	ousted  []record.Key
 }
@@ -128,7 +128,7 @@ type holder struct {
 
 // Migrate brings the store to Format. It takes what Choice does. After any error it may be called again.
 func (s *Store) Migrate(ctx context.Context, own record.Choice, offered map[string][]syntax.NSID) (err error) {
-	m := migration{Store: s, marks: map[record.MarkName]int64{}, holders: map[syntax.Handle]holder{}}
+	m := migration{Store: s, marks: map[record.MetaKey]int64{}, holders: map[syntax.Handle]holder{}}
 	m.head, _, err = s.Head(ctx)
 	from := s.older.Load()
 	if err != nil || from == nil {
@@ -145,7 +145,7 @@ func (s *Store) Migrate(ctx context.Context, own record.Choice, offered map[stri
 	seed := maphash.MakeSeed()
 	only := Selection{Wanted: func(key record.Key) bool {
 		keys = append(keys, maphash.Comparable(seed, key))
-		return key.Space == record.Actors || key.Space == record.Marks
+		return key.Space == record.Actors || key.Space == record.Metadata
 	}}
 	if err := s.Scan(ctx, only, func(rows []record.Row) error { return m.rewrite(ctx, rows) }); err != nil {
 		return err
@@ -170,7 +170,7 @@ func (m *migration) rewrite(ctx context.Context, rows []record.Row) error {
 	var actors []record.Row
 	for _, row := range rows {
 		switch row := row.(type) {
-		case record.Mark:
+		case record.Meta:
 			m.marks[row.Name] = row.Value
 		case record.Actor:
 			actors = append(actors, row)
@@ -199,22 +199,22 @@ func (m *migration) oust(ctx context.Context, rows []record.Row) error {
 
 func (m *migration) newMarks(choice *record.Choice) (c Commit) {
 	for name := range m.marks {
-		if IsOlderMark(name) {
-			c.Drops = append(c.Drops, record.Mark{Name: name}.Key())
+		if IsOlderMeta(name) {
+			c.Drops = append(c.Drops, record.Meta{Name: name}.Key())
 		}
 	}
 	if choice != nil {
-		c.Puts = append(c.Puts, choice.Mark())
+		c.Puts = append(c.Puts, choice.Meta())
 	}
 	m.rows += int64(len(c.Puts) - len(c.Drops) + 1)
 	// The first release did not note which deletes it had forgotten.
 	horizon := time.Now().Add(-record.Retention).UnixMicro()
 	if began := m.marks[record.Began]; began != 0 && began < horizon {
-		c.Puts = append(c.Puts, record.Mark{Name: record.Swept, Value: horizon})
+		c.Puts = append(c.Puts, record.Meta{Name: record.Swept, Value: horizon})
 		if _, had := m.marks[record.Swept]; !had {
 			m.rows++
 		}
 	}
-	c.Puts = append(c.Puts, record.Mark{Name: record.Rows, Value: m.rows})
+	c.Puts = append(c.Puts, record.Meta{Name: record.Rows, Value: m.rows})
 	return c
 }

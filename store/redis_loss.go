@@ -70,7 +70,7 @@ func (s *Store) shortfall(ctx context.Context, counting func(rows int64)) (recor
 
 // countOnce holds a count against the marks from before and after it.
 func (s *Store) countOnce(ctx context.Context, counting func(rows int64)) (none record.Loss, err error) {
-	before, err := s.Marks(ctx, record.Rows)
+	before, err := s.Metadata(ctx, record.Rows)
 	if err != nil {
 		return none, err
 	}
@@ -79,7 +79,7 @@ func (s *Store) countOnce(ctx context.Context, counting func(rows int64)) (none 
 	if err != nil || found == before[record.Rows].Value {
 		return none, err
 	}
-	after, err := s.Marks(ctx, record.Rows, record.Lost)
+	after, err := s.Metadata(ctx, record.Rows, record.Lost)
 	missing := min(before[record.Rows].Value, after[record.Rows].Value) - found
 	if err != nil || missing <= 0 && after[record.Rows].Value != 0 { // the mark may be among the rows that are gone
 		return none, err

@@ -26,7 +26,7 @@ func TestAScanMissesNoRowIfRedisRestartsMeanwhile(t *testing.T) {
 	s := openRedis(t, redis, store.DefaultPrefix)
 	var commit store.Commit
 	for i := range count {
-		commit.Puts = append(commit.Puts, record.Mark{Name: record.MarkName(strconv.Itoa(i)), Value: 1})
+		commit.Puts = append(commit.Puts, record.Meta{Name: record.MetaKey(strconv.Itoa(i)), Value: 1})
 	}
 	must(s.Commit(t.Context(), commit))(t)
 

@@ -109,16 +109,16 @@ func (s *Store) Get(ctx context.Context, keys []record.Key) (rows []record.Row, 
 	return rows, err
 }
 
-// Marks returns some marks by name, for a caller that has no index.
-func (s *Store) Marks(ctx context.Context, names ...record.MarkName) (map[record.MarkName]record.Mark, error) {
+// Metadata returns some marks by name, for a caller that has no index.
+func (s *Store) Metadata(ctx context.Context, names ...record.MetaKey) (map[record.MetaKey]record.Meta, error) {
 	keys := make([]record.Key, len(names))
 	for i, name := range names {
-		keys[i] = record.Mark{Name: name}.Key()
+		keys[i] = record.Meta{Name: name}.Key()
 	}
 	rows, err := s.Get(ctx, keys)
-	marks := map[record.MarkName]record.Mark{}
+	marks := map[record.MetaKey]record.Meta{}
 	for i, row := range rows {
-		marks[names[i]], _ = row.(record.Mark)
+		marks[names[i]], _ = row.(record.Meta)
 	}
 	return marks, err
 }

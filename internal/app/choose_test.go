@@ -56,8 +56,8 @@ func TestCollectionsNarrowTheFoldersAndNotTheApps(t *testing.T) {
 		Apps: words("atfund"), Lexicons: []string{first, second},
 		Collections: words("com.example.* org.example.b"), KnownOnly: words("com.example.like"),
 	}).Catalog
-	own := choose(t, app.Choice{Apps: words("atfund")}).Catalog.Listed()
-	same(t, "listed", catalog.Listed(), "[com.example.post "+strings.Trim(fmt.Sprint(own), "[]")+" org.example.b]")
+	own := choose(t, app.Choice{Apps: words("atfund")}).Catalog.Signals()
+	same(t, "listed", catalog.Signals(), "[com.example.post "+strings.Trim(fmt.Sprint(own), "[]")+" org.example.b]")
 	same(t, "known only", catalog.KnownOnly(), "[com.example.like]")
 	same(t, "the replaced lexicon's column", catalog.Get("fund.at.endorse").Column("own"), "0")
 

@@ -15,7 +15,7 @@ func (c Choice) warnings(s Selection, builtIn library, folders []lexicon.Folder)
 	switch {
 	case len(s.Catalog.All) == 0:
 		warn("nothing is indexed; turn an app on with --apps, or add collections with --lexicons")
-	case s.Catalog.Listed() == nil:
+	case s.Catalog.Signals() == nil:
 		warn("every indexed collection is kept for known authors only, so no new author can become known")
 	}
 	for later, folder := range folders {

@@ -173,7 +173,7 @@ func (w *keyWorld) profiles(step func(string)) {
 
 func (w *keyWorld) identify(did string, handle syntax.Handle) {
 	before, _ := w.Actor(syntax.DID(did))
-	w.queued = append(w.queued, record.Visit{Before: before, Identity: &record.Identity{Handle: handle, PDS: "https://pds" + w.AnyKey(2) + ".test"}})
+	w.queued = append(w.queued, record.Resynced{Before: before, Identity: &record.Identity{Handle: handle, PDS: "https://pds" + w.AnyKey(2) + ".test"}})
 }
 
 func (w *keyWorld) handles(step func(string)) {

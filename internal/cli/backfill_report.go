@@ -56,7 +56,7 @@ func detail(d backfill.Difference) string {
 	case backfill.Missing, backfill.Gone:
 		return ""
 	case backfill.Set, backfill.Key:
-		return fmt.Sprintf(" (extra: %s; lacks: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))
+		return fmt.Sprintf(" (extra: %s; lacks: %s)", cmp.Or(d.Stored, "none"), cmp.Or(d.Found, "none"))
 	}
-	return fmt.Sprintf(" (held: %s; found: %s)", cmp.Or(d.Held, "none"), cmp.Or(d.Found, "none"))
+	return fmt.Sprintf(" (held: %s; found: %s)", cmp.Or(d.Stored, "none"), cmp.Or(d.Found, "none"))
 }

@@ -94,7 +94,7 @@ func (s *serveSettings) serve(ctx context.Context) error {
 
 // writing returns all that writes, and shows each part's state to the API.
 func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
-	loops := []loop{n.Tend, n.ReviewLabels}
+	loops := []loop{n.Housekeep, n.ReviewLabels}
 	switch {
 	case s.replay != "":
 		replay := &collector.Replay{Path: s.replay, Sink: n, Skips: n.Skips}
@@ -123,7 +123,7 @@ var errFollowed = usage("--replay: this store has followed a stream; name anothe
 
 // mustNotHaveFollowed looks for the marks that a replay never writes.
 func mustNotHaveFollowed(ctx context.Context, s *store.Store) error {
-	marks, err := s.Marks(ctx, record.Began, record.CursorHost)
+	marks, err := s.Metadata(ctx, record.Began, record.CursorHost)
 	if marks[record.Began].Value != 0 || marks[record.CursorHost].Value != 0 {
 		return errFollowed
 	}

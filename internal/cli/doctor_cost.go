@@ -13,7 +13,7 @@ import (
 // examineCost compares the month so far, and the store's size, with the free tier.
 func examineCost(ctx context.Context, opened *store.Store, now time.Time) []finding {
 	commands, traffic := record.Spent(now), record.Traffic(now)
-	used, err := opened.Marks(ctx, commands, traffic)
+	used, err := opened.Metadata(ctx, commands, traffic)
 	if err != nil {
 		return []finding{judge("cost", err, "", "allow this user to read the keys under --key-prefix")}
 	}

@@ -47,7 +47,7 @@ func (n *networkSettings) client() (*network.Client, error) {
 func (n *networkSettings) runner(loaded *node.Node, client *network.Client) *backfill.Runner {
 	return &backfill.Runner{
 		Index: loaded, Network: client, Profiles: n.profiles, Skips: loaded.Skips,
-		Collections: loaded.Catalog.Listed(), KnownOnly: loaded.Catalog.KnownOnly(), Singles: loaded.Catalog.Singles(),
+		Collections: loaded.Catalog.Signals(), KnownOnly: loaded.Catalog.KnownOnly(), Singles: loaded.Catalog.Singles(),
 		Choice: loaded.Catalog.ID,
 	}
 }

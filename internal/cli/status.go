@@ -71,7 +71,7 @@ func printStatus(out io.Writer, r status.Report) error {
 		row("lag", (time.Duration(*r.LagSeconds) * time.Second).String())
 	}
 	if b := r.Backfill; b != nil {
-		row("backfill", fmt.Sprintf("%d owed, %d done, %d failed", b.Owed, b.Done, b.Failed), b.LastError)
+		row("backfill", fmt.Sprintf("%d owed, %d done, %d failed", b.Pending, b.Done, b.Failed), b.LastError)
 	}
 	for _, did := range slices.Sorted(maps.Keys(r.Labelers)) {
 		labeler := r.Labelers[did]

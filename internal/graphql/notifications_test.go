@@ -65,7 +65,7 @@ func TestNotifications(t *testing.T) {
 
 	r.as(ana, "See", vars{"at": "2999-01-01T00:00:00Z"}).has("updateNotificationsSeen", `true`)
 	r.as(ana, "List", nil).has("unread.count", `0`)
-	if mark := r.Mark(record.Seen(syntax.DID(ana))); mark > time.Now().UnixMicro() {
+	if mark := r.Meta(record.Seen(syntax.DID(ana))); mark > time.Now().UnixMicro() {
 		t.Errorf("the mark is in the future: %s", normalize.Timestamp(mark))
 	}
 }

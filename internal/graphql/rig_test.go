@@ -155,7 +155,7 @@ func (r *rig) label(uri, val string) {
 func (r *rig) identify(did, handle string) {
 	r.t.Helper()
 	before, _ := r.Actor(syntax.DID(did))
-	r.MustCommit(record.Visit{Before: before, Identity: &record.Identity{Handle: syntax.Handle(handle), PDS: "https://pds.example"}})
+	r.MustCommit(record.Resynced{Before: before, Identity: &record.Identity{Handle: syntax.Handle(handle), PDS: "https://pds.example"}})
 }
 
 type reply struct {

@@ -15,11 +15,11 @@ import (
 
 func TestADocumentReadsOneSnapshotWhileWritesGoOn(t *testing.T) {
 	r := startForum(t)
-	save := func(index.Image) error { return nil }
+	save := func(index.Checkpoint) error { return nil }
 	root := r.put(ana, posts, "root", `"text":"Old","tags":["old"]`)
 	r.put(bo, likes, "1", `"subject":%v`, root)
 	r.endorse(ana, "1", bo)
-	testkit.Must(t, r.Shelve(save))
+	testkit.Must(t, r.Checkpoint(save))
 	frames := [][]byte{
 		r.create(ana, posts, "root", `{"text":"New","tags":["new"]}`), r.create(cy, likes, "1", `{"subject":%v,"createdAt":%q}`, root, root.createdAt),
 		simnet.Delete(r.time.UnixMicro(), ana, awards, "1"),

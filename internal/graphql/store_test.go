@@ -57,7 +57,7 @@ func TestAnIndexThatLagsMixesNoVersions(t *testing.T) {
 	old.Body = `{"title":"Old","shortDescription":"s","workScope":"old","createdAt":"2026-01-01T00:00:00Z"}`
 	r.Feed(simnet.Update(r.time.UnixMicro()+1, ana, activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
 	r = r.idle()
-	r.Apply(nil, r.Stage([]index.Put{r.Prepare(old)}), index.Step{}) // as a replica that lags
+	r.Apply(nil, r.NewBatch([]index.Put{r.Prepare(old)}), index.Step{}) // as a replica that lags
 	r.ask(flat, nil).has("*.edges.0.node.title", `"Old"`)
 	r.ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).has("*.edges.#.node", `[{"title":"Old","workScope":{"scope":"old"}}]`)
 }

@@ -26,12 +26,12 @@ func appendActor(data []byte, a record.Actor, stored bool) []byte {
 	data = appendText(appendText(appendText(data, a.HiddenBy), a.Rewind.Left), a.Rewind.Resumed)
 	for _, n := range [...]int64{
 		a.IdentityStamp.At, a.IdentityStamp.Seq, a.IdentityStamp.Arrived, a.StatusStamp.At, a.StatusStamp.Seq, a.StatusStamp.Arrived,
-		int64(a.Sync.Digest), a.Task.Due, a.Task.FailingSince, a.Task.DoubtedAt, a.Since, a.BlockDecided,
+		int64(a.Sync.Digest), a.Task.Due, a.Task.FailingSince, a.Task.DesyncedAt, a.Since, a.BlockDecided,
 		int64(a.Spent.Month), int64(a.Spent.Commands), int64(a.Spent.Bytes),
 	} {
 		data = appendNumber(data, n)
 	}
-	for _, mark := range a.Shed {
+	for _, mark := range a.Cascaded {
 		data = appendNumber(data, int64(mark))
 	}
 	return data
@@ -67,12 +67,12 @@ func (e Entry) actor() record.Actor {
 	a.Sync.Digest = uint64(value.number())
 	a.Task.Due = value.number()
 	a.Task.FailingSince = value.number()
-	a.Task.DoubtedAt = value.number()
+	a.Task.DesyncedAt = value.number()
 	a.Since = value.number()
 	a.BlockDecided = value.number()
 	a.Spent = record.Spending{Month: int(value.number()), Commands: int(value.number()), Bytes: int(value.number())}
 	for value != "" {
-		a.Shed = append(a.Shed, uint64(value.number()))
+		a.Cascaded = append(a.Cascaded, uint64(value.number()))
 	}
 	return a
 }

@@ -58,8 +58,8 @@ func (s *Snapshot) Identify(name string) (did, handle string) {
 	return "", ""
 }
 
-// Holder returns the account that has a handle, or "".
-func (x *Index) Holder(handle syntax.Handle) syntax.DID {
+// DIDOf returns the account that has a handle, or "".
+func (x *Index) DIDOf(handle syntax.Handle) syntax.DID {
 	s := x.acquire()
 	defer s.Release()
 	if e := s.withHandle(string(handle)); e.Exists() {
@@ -82,13 +82,13 @@ func (s *Snapshot) Authored(did string) iter.Seq[Entry] {
 	}
 }
 
-// Held returns the versions held of a repo's records.
-func (x *Index) Held(did syntax.DID) map[record.Ref]record.Held {
+// Versions returns the versions held of a repo's records.
+func (x *Index) Versions(did syntax.DID) map[record.Ref]record.Version {
 	s := x.acquire()
 	defer s.Release()
-	versions := map[record.Ref]record.Held{}
+	versions := map[record.Ref]record.Version{}
 	for e := range s.Authored(string(did)) {
-		versions[e.Ref()] = record.Held{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt(), Streamed: !e.Listed(), Size: e.Size()}
+		versions[e.Ref()] = record.Version{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt(), Streamed: !e.Backfilled(), Size: e.Size()}
 	}
 	return versions
 }
@@ -127,7 +127,7 @@ func (x *Index) Actors() []record.Actor {
 	defer s.Release()
 	t := &s.tables[actorTable]
 	actors := make([]record.Actor, 0, t.flag(held).Count())
-	for e := range t.Held {
+	for e := range t.Current {
 		actors = append(actors, e.actor())
 	}
 	return actors
@@ -136,7 +136,7 @@ func (x *Index) Actors() []record.Actor {
 // Accounts yields the DID of each account that is known or has records. They are views.
 func (s *Snapshot) Accounts() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for e := range s.tables[actorTable].Held {
+		for e := range s.tables[actorTable].Current {
 			if !yield(e.doc.Name()) {
 				return
 			}

@@ -8,15 +8,15 @@ import (
 
 // Apply makes some drops, a batch and a step visible, all at once. It leaves the batch empty, to be filled again.
 func (x *Index) Apply(drops []record.Key, batch *Batch, step Step) {
-	x.apply(drops, batch, nil, func(*Change) (Step, bool) { return step, true })
+	x.apply(drops, batch, nil, func(*Delta) (Step, bool) { return step, true })
 }
 
 // ApplyIf does the work of Apply on the rows, and then waits for stored to say whether to go on.
-func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func(*Change) (Step, bool)) {
-	x.apply(drops, batch, &Change{Records: make([]Changed, 0, batch.size/rowBytes)}, stored)
+func (x *Index) ApplyIf(drops []record.Key, batch *Batch, stored func(*Delta) (Step, bool)) {
+	x.apply(drops, batch, &Delta{Records: make([]Changed, 0, batch.size/rowBytes)}, stored)
 }
 
-func (x *Index) apply(drops []record.Key, batch *Batch, change *Change, stored func(*Change) (Step, bool)) {
+func (x *Index) apply(drops []record.Key, batch *Batch, change *Delta, stored func(*Delta) (Step, bool)) {
 	segments := batch.finish()
 	x.changeIf(func(d *draft) {
 		d.change = change
@@ -31,7 +31,7 @@ func (x *Index) apply(drops []record.Key, batch *Batch, change *Change, stored f
 	}, func(d *draft) bool {
 		if change != nil {
 			change.Before, change.After = x.current.Load().copyTo(new(Snapshot)), d.copyTo(new(Snapshot))
-			change.Before.gained, change.After.gained, change.Strain = d.usage, d.usage, d.strain
+			change.Before.gained, change.After.gained, change.Costs = d.usage, d.usage, d.strain
 		}
 		step, ok := stored(change)
 		d.head.Exact = false
@@ -77,7 +77,7 @@ func (d *draft) countRecord(e Entry, author hash, sign int) {
 
 func (d *draft) noteChange(e Entry) {
 	d.change.noteRecord(e, e.did())
-	if t := e.table; t.rules.Judge != nil {
+	if t := e.table; t.rules.Reflag != nil {
 		d.changed[t.place] = append(d.changed[t.place], e)
 	}
 }

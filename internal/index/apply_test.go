@@ -64,7 +64,7 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 		}
 	}
 	for _, a := range x.Actors() {
-		say(a, x.Usage(a.DID), len(x.Held(a.DID)))
+		say(a, x.Usage(a.DID), len(x.Versions(a.DID)))
 		for n := range certified.Notifications(s, string(a.DID), certified.Reasons) {
 			say(n.ID, n.Count(), n.Latest.URI())
 		}
@@ -103,19 +103,19 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 		if l.OneIn(10) {
 			reload(x, sorted(), func() {})
 		} else {
-			x.Apply(drops, x.Stage(puts), index.Step{})
+			x.Apply(drops, x.NewBatch(puts), index.Step{})
 		}
 		if l.OneIn(4) {
 			x.Merge(t.Context(), Pick(l.World, index.Lightly, index.Thoroughly))
 		}
 		if l.OneIn(10) {
-			image := nodetest.Image(t, x)
+			image := nodetest.Checkpoint(t, x)
 			x = blank()
 			testkit.Must(t, x.Restore(image))
 		}
 		if step%4 == 3 {
 			fresh := blank()
-			fresh.Apply(nil, fresh.Stage(sorted()), index.Step{})
+			fresh.Apply(nil, fresh.NewBatch(sorted()), index.Step{})
 			Same(t, fmt.Sprint("step ", step), answers(t, x), answers(t, fresh))
 		}
 	}
@@ -125,19 +125,19 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 func reload(x *index.Index, stored []index.Put, meanwhile func()) {
 	x.Restart()
 	for page := range slices.Chunk(stored, 50) {
-		x.Apply(nil, x.Stage(page), index.Step{})
+		x.Apply(nil, x.NewBatch(page), index.Step{})
 		x.Merge(context.Background(), index.Thoroughly)
 	}
 	meanwhile()
-	x.Apply(nil, x.Stage(nil), index.Step{Head: &index.Head{}})
+	x.Apply(nil, x.NewBatch(nil), index.Step{Head: &index.Head{}})
 }
 
 func TestAReloadDropsRowsOnlyOnceItIsWhole(t *testing.T) {
 	x, puts := NewDirect(t), make([]index.Put, 10_002)
 	for n := range puts {
-		puts[n].Row = record.Mark{Name: record.MarkName(fmt.Sprint(n)), Value: 1}
+		puts[n].Row = record.Meta{Name: record.MetaKey(fmt.Sprint(n)), Value: 1}
 	}
-	x.Apply(nil, x.Stage(puts), index.Step{})
+	x.Apply(nil, x.NewBatch(puts), index.Step{})
 	reload(x.Index, puts[:1], func() { Same(t, "marks meanwhile", len(x.MarkNames()), len(puts)) })
-	Same(t, "marks", x.MarkNames(), []record.MarkName{"0"})
+	Same(t, "marks", x.MarkNames(), []record.MetaKey{"0"})
 }

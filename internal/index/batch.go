@@ -29,8 +29,8 @@ type Batch struct {
 	size  int
 }
 
-// Stage begins a batch with some rows.
-func (x *Index) Stage(puts []Put) *Batch {
+// NewBatch begins a batch with some rows.
+func (x *Index) NewBatch(puts []Put) *Batch {
 	b := &Batch{index: x, puts: make([][]*Put, firstCollection+len(x.Catalog.All))}
 	for i := range puts {
 		b.add(&puts[i])

@@ -113,8 +113,8 @@ func (r *run) few(slots []uint32) subset {
 
 // listing is the records that a collection's lists show.
 func (t *Table) listing() source {
-	if t.rules.Listed != "" {
-		return source{t, t.flag(shown), t.flag(t.rules.Listed)}
+	if t.rules.Served != "" {
+		return source{t, t.flag(shown), t.flag(t.rules.Served)}
 	}
 	return source{table: t, among: t.flag(shown)}
 }

@@ -41,7 +41,7 @@ func TestByKeyAgreesWithASortFromAnyPlace(t *testing.T) {
 			}
 			puts, held[row.Ref] = append(puts, x.Prepare(row)), row.Body
 		}
-		x.Apply([]record.Key{{Space: record.Records, ID: dropped.URI}}, x.Stage(puts), index.Step{})
+		x.Apply([]record.Key{{Space: record.Records, ID: dropped.URI}}, x.NewBatch(puts), index.Step{})
 		if random.IntN(5) == 0 {
 			x.Merge(t.Context(), index.Thoroughly)
 		}

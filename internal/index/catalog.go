@@ -74,10 +74,10 @@ func (c *Catalog) find(nsid syntax.NSID) (*record.Collection, error) {
 	return nil, fmt.Errorf("collection %.100q is not indexed", nsid)
 }
 
-// Remains is record.Collection.Remains. A record that is not indexed has none.
-func (c *Catalog) Remains(ref record.Ref, body string) string {
+// Redact is record.Collection.Redact. A record that is not indexed has none.
+func (c *Catalog) Redact(ref record.Ref, body string) string {
 	if collection := c.Get(ref.Collection()); collection != nil {
-		return collection.Remains(body)
+		return collection.Redact(body)
 	}
 	return ""
 }
@@ -100,8 +100,8 @@ func (c *Catalog) Streamed() []syntax.NSID {
 	return c.having(func(*record.Collection) bool { return true })
 }
 
-// Listed lists the collections whose authors become known.
-func (c *Catalog) Listed() []syntax.NSID {
+// Signals lists the collections whose authors become known.
+func (c *Catalog) Signals() []syntax.NSID {
 	return c.having(func(collection *record.Collection) bool { return !collection.KnownOnly && !collection.Single })
 }
 

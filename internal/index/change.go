@@ -12,14 +12,14 @@ import (
 	"endorsed/internal/record"
 )
 
-// A Change is the step from one snapshot to the next. It lasts, with all that it gives, until that one is current.
-type Change struct {
+// A Delta is the step from one snapshot to the next. It lasts, with all that it gives, until that one is current.
+type Delta struct {
 	Before, After *Snapshot
 	// Records has each version of a record that came or went, was shown or hidden, or had a flag changed by a judge. Some come twice.
 	Records []Changed
 	// Accounts has the DIDs whose rows or takedowns changed.
 	Accounts []string
-	Strain   Strain
+	Costs    Costs
 
 	labels []changedLabel
 }
@@ -37,13 +37,13 @@ func (s *Snapshot) MayHaveOver(did string, records int) bool {
 	return s.gained == nil || s.index.ledger.usageOf(author).Rows+max(s.gained[author].Rows, 0) > records
 }
 
-func (c *Change) noteRecord(e Entry, cause string) {
+func (c *Delta) noteRecord(e Entry, cause string) {
 	if c != nil {
 		c.Records = append(c.Records, Changed{e, cause})
 	}
 }
 
-func (c *Change) noteAccount(did string) {
+func (c *Delta) noteAccount(did string) {
 	if c != nil {
 		c.Accounts = append(c.Accounts, did)
 	}
@@ -74,7 +74,7 @@ type touched struct {
 
 // Diffs returns what the change does to the public keys, and mends some drifts with it. It adds to Strain as a judge does.
 // The store waits for this, so a large change is compared on several processors.
-func (c *Change) Diffs(mends []record.Drift) (diffs []*KeyDiff) {
+func (c *Delta) Diffs(mends []record.Drift) (diffs []*KeyDiff) {
 	const usualRows, keysPerTurn = 1000, 64
 	var keys []*touched
 	for _, kind := range c.After.KeyKinds() {
@@ -91,7 +91,7 @@ func (c *Change) Diffs(mends []record.Drift) (diffs []*KeyDiff) {
 	_ = group.Wait() // none fails
 	for _, t := range keys {
 		if excess := t.rows - usualRows - 2*len(t.members); excess > 0 && t.Cause != "" {
-			c.Strain[syntax.DID(strings.Clone(t.Cause))] += excess
+			c.Costs[syntax.DID(strings.Clone(t.Cause))] += excess
 		}
 		if t.Clear || len(t.Put)+len(t.Remove) > 0 {
 			diffs = append(diffs, &t.KeyDiff)
@@ -100,7 +100,7 @@ func (c *Change) Diffs(mends []record.Drift) (diffs []*KeyDiff) {
 	return diffs
 }
 
-func (c *Change) touches(kind *KeyKind, mends []record.Drift) map[string]*touched {
+func (c *Delta) touches(kind *KeyKind, mends []record.Drift) map[string]*touched {
 	keys := map[string]*touched{}
 	key := func(name, cause string) *touched {
 		if keys[name] == nil {
@@ -124,7 +124,7 @@ func (c *Change) touches(kind *KeyKind, mends []record.Drift) map[string]*touche
 	return keys
 }
 
-func (c *Change) compare(keys []*touched) {
+func (c *Delta) compare(keys []*touched) {
 	var t *touched
 	before, after := c.Before.copyTo(new(Snapshot)), c.After.copyTo(new(Snapshot))
 	before.meter = func(rows int) bool {
@@ -132,7 +132,7 @@ func (c *Change) compare(keys []*touched) {
 		return true
 	}
 	after.meter = before.meter
-	small := after.Mark(record.Rows) < smallStore
+	small := after.Meta(record.Rows) < smallStore
 	var old, next []record.Member
 	for _, t = range keys {
 		if t.kind.Edge != nil {

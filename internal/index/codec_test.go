@@ -61,11 +61,11 @@ func FuzzRecordRow(f *testing.F) {
 	f.Fuzz(func(t *testing.T, rev, cid, body, values, links string, sortAt, indexedAt, createdAt int64, listed, flawed bool) {
 		r := record.Record{
 			Ref: someRef, Rev: syntax.TID(rev), CID: syntax.CID(strings.TrimLeft(cid, packedStart)),
-			SortAt: sortAt, IndexedAt: indexedAt, Listed: listed, Body: body,
+			SortAt: sortAt, IndexedAt: indexedAt, Backfilled: listed, Body: body,
 		}
 		facts, targets := record.Facts{CreatedAt: createdAt, Values: record.Values(values)}, map[record.Path][]string{}
 		if flawed {
-			facts.Flaw = errors.ErrUnsupported
+			facts.Violation = errors.ErrUnsupported
 		}
 		for line := range strings.SplitSeq(links, "\n") {
 			fields := strings.Split(line, ",")
@@ -110,7 +110,7 @@ func FuzzActorAndLabelRows(f *testing.F) {
 			},
 		}
 		for range small % 4 {
-			actor.Shed = append(actor.Shed, uint64(next()))
+			actor.Cascaded = append(actor.Cascaded, uint64(next()))
 		}
 		e := named(string(actor.DID), appendActor(nil, actor, small%2 == 1))
 		equal(t, e.actor(), actor)

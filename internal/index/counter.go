@@ -12,8 +12,8 @@ import (
 type Counter struct {
 	// Row names the row that a record counts for, or is "" for none. It may look at the record alone.
 	Row func(Entry) string
-	// Place puts a row on lists. A list is read by the numbers that its rows are put at, and then by their names.
-	Place func(row string, count int, on func(list List, owner string, at int64))
+	// Post puts a row on lists. A list is read by the numbers that its rows are put at, and then by their names.
+	Post func(row string, count int, on func(list List, owner string, at int64))
 	// Then, if set, counts this counter's rows, each for the row that Group names. It needs no Row.
 	Then  *Counter
 	Group func(row string) string
@@ -66,7 +66,7 @@ func (d *draft) settleCounter(c *Counter) {
 		count := int(old.number()) + gain
 		if count > 0 {
 			s.add(row, row, appendNumber(s.value, int64(count)), "")
-			c.Place(row, count, place)
+			c.Post(row, count, place)
 		} else {
 			d.drop(old)
 		}
@@ -94,15 +94,15 @@ func (c Counted) Of(row string) int {
 	return int(c.table.find(row).number())
 }
 
-// A ListPlace is where a row is on a list.
-type ListPlace struct {
+// A ListPosition is where a row is on a list.
+type ListPosition struct {
 	At  int64
 	Row string
 }
 
 // Read yields the rows on some owners' lists as if those were one, from beyond a place unless that is nil. The names are views.
-func (c Counted) Read(list List, after *ListPlace, owners ...string) iter.Seq[ListPlace] {
-	return func(yield func(ListPlace) bool) {
+func (c Counted) Read(list List, after *ListPosition, owners ...string) iter.Seq[ListPosition] {
+	return func(yield func(ListPosition) bool) {
 		s := c.table.snapshot
 		var from *moment
 		if after != nil {
@@ -112,7 +112,7 @@ func (c Counted) Read(list List, after *ListPlace, owners ...string) iter.Seq[Li
 			return
 		}
 		for at, e := range c.table.rising(held, from, s.seed.keys(list.space(), owners)...) {
-			if !s.allows(1) || !yield(ListPlace{at, e.doc.Name()}) {
+			if !s.allows(1) || !yield(ListPosition{at, e.doc.Name()}) {
 				return
 			}
 		}

@@ -12,8 +12,8 @@ import (
 // the day that the collection is back. All such records share a table that no query reads,
 // and it has only their versions: an erasure must reach them, and an import must not undo them.
 
-// IsDormant reports whether a row is such a record.
-func (c *Catalog) IsDormant(key record.Key) bool {
+// IsUnindexed reports whether a row is such a record.
+func (c *Catalog) IsUnindexed(key record.Key) bool {
 	return key.Space == record.Records && c.Get(record.Ref{URI: key.ID}.Collection()) == nil
 }
 
@@ -22,16 +22,16 @@ func (s *stager) addDormant(r record.Record) {
 	s.Post(s.seed.hash(string(r.DID())).in(authors))
 }
 
-// Dormant returns the version of a dormant record.
-func (s *Snapshot) Dormant(uri string) (r record.Record, found bool) {
+// Unindexed returns the version of a dormant record.
+func (s *Snapshot) Unindexed(uri string) (r record.Record, found bool) {
 	if e := s.tables[dormantTable].find(uri); e.Exists() {
 		return record.Record{Ref: record.Ref{URI: uri}, Rev: e.Rev(), CID: e.CID()}, true
 	}
 	return r, false
 }
 
-// DormantOf returns the URIs of an account's dormant records.
-func (s *Snapshot) DormantOf(did syntax.DID) (uris []string) {
+// UnindexedOf returns the URIs of an account's dormant records.
+func (s *Snapshot) UnindexedOf(did syntax.DID) (uris []string) {
 	t := &s.tables[dormantTable]
 	for e := range t.posted(t.key(authors, string(did)), held) {
 		uris = append(uris, strings.Clone(e.doc.Name()))

@@ -16,7 +16,7 @@ type draft struct {
 	ownFlags  map[*bitset.BitSet]bool
 
 	usage  map[hash]Usage // what each author has gained
-	strain Strain
+	strain Costs
 
 	// What finish has left to do.
 	changed [][]Entry       // by table: the entries for Rules.Judge
@@ -24,14 +24,14 @@ type draft struct {
 	gains   map[*Counter]map[string]int
 
 	// change notes what the public keys may depend on. It is nil unless the draft is of this process's own commit.
-	change *Change
+	change *Delta
 }
 
 func newDraft(base *Snapshot) *draft {
 	next := base.copyTo(new(Snapshot))
 	return &draft{
 		Snapshot: next, ownTables: make([]bool, len(next.tables)), ownFlags: map[*bitset.BitSet]bool{},
-		usage: map[hash]Usage{}, strain: Strain{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, gains: map[*Counter]map[string]int{},
+		usage: map[hash]Usage{}, strain: Costs{}, changed: make([][]Entry, len(next.tables)), unsure: map[string]bool{}, gains: map[*Counter]map[string]int{},
 	}
 }
 
@@ -64,8 +64,8 @@ func (d *draft) finish() {
 	}
 }
 
-// Strain has the rows that the judges read for each author's records in one change, beyond the usual.
-type Strain map[syntax.DID]int
+// Costs has the rows that the judges read for each author's records in one change, beyond the usual.
+type Costs map[syntax.DID]int
 
 // judge charges and never refuses, since the flags must follow from the rows. It is for the writer to slow an author down.
 func (d *draft) judge(rules Rules, changed []Entry) {
@@ -76,7 +76,7 @@ func (d *draft) judge(rules Rules, changed []Entry) {
 		return true
 	}
 	swayed := 0
-	rules.Judge(d.Snapshot, changed, func(e Entry, flag Flag, on bool) {
+	rules.Reflag(d.Snapshot, changed, func(e Entry, flag Flag, on bool) {
 		if e.Exists() && e.Has(flag) != on {
 			d.set(e, flag, on)
 			d.change.noteRecord(e, changed[swayed%len(changed)].did()) // they share what it costs
@@ -145,7 +145,7 @@ func (d *draft) seat(place int, s staged) {
 
 // replace puts next in the place of old. Either may be the zero Entry. id is the hash of next's.
 func (d *draft) replace(t *Table, old, next Entry, id hash) {
-	wasShown := old.Shown()
+	wasShown := old.Visible()
 	if old.Exists() {
 		d.set(old, held, false)
 		d.set(old, shown, false)

@@ -42,8 +42,8 @@ func (e Entry) Snapshot() *Snapshot { return e.table.snapshot }
 // Has reports whether there is a record, and it has a flag.
 func (e Entry) Has(flag Flag) bool { return e.Exists() && e.table.flag(flag).Test(uint(e.slot)) }
 
-// Shown reports whether there is a record that is live, fits its lexicon and is not hidden.
-func (e Entry) Shown() bool { return e.Has(shown) }
+// Visible reports whether there is a record that is live, fits its lexicon and is not hidden.
+func (e Entry) Visible() bool { return e.Has(shown) }
 
 func (e Entry) row() row { return row(e.doc.Value()) }
 
@@ -147,8 +147,8 @@ func (e Entry) Dated() bool { return e.row().number(createdAtPlace) != 0 }
 // IndexedAt is when this version was first stored.
 func (e Entry) IndexedAt() int64 { return e.row().number(indexedAtPlace) }
 
-// Listed reports whether a backfill found this version before the stream did.
-func (e Entry) Listed() bool { return e.row().is(listedBit) }
+// Backfilled reports whether a backfill found this version before the stream did.
+func (e Entry) Backfilled() bool { return e.row().is(listedBit) }
 
 // Size is the length of the stored body.
 func (e Entry) Size() int {
@@ -226,7 +226,7 @@ func (e Entry) LinksTo(path record.Path, target string) bool {
 
 // Header is the stored row, less its body.
 func (e Entry) Header() record.Record {
-	return record.Record{Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), SortAt: e.SortAt(), IndexedAt: e.IndexedAt(), Listed: e.Listed()}
+	return record.Record{Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), SortAt: e.SortAt(), IndexedAt: e.IndexedAt(), Backfilled: e.Backfilled()}
 }
 
 func (e Entry) deleted() bool { return e.row().is(deletedBit) }

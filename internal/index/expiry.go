@@ -29,7 +29,7 @@ func (x *Index) Expired(yield func(record.Key) bool) {
 			return
 		}
 	}
-	for e := range judge.tables[actorTable].Held {
+	for e := range judge.tables[actorTable].Current {
 		if a := e.actor(); judge.actorExpired(a) && !yield(a.Key()) {
 			return
 		}
@@ -39,7 +39,7 @@ func (x *Index) Expired(yield func(record.Key) bool) {
 // suspects yields every record that may have expired, and some twice.
 func (x expiry) suspects(yield func(Entry) bool) {
 	for t := range x.collections {
-		from := &source{table: t, among: t.flag(held).Difference(t.flag(shown).Intersection(t.flag(t.rules.Listed)))}
+		from := &source{table: t, among: t.flag(held).Difference(t.flag(shown).Intersection(t.flag(t.rules.Served)))}
 		lanes := newLanes(oldestFirst)
 		lanes.open(from, nil, perishable)
 		for at, e := range lanes.all {
@@ -81,11 +81,11 @@ func (x expiry) recordExpired(e Entry) bool {
 	switch {
 	case e.IndexedAt() > x.horizon:
 		return false
-	case !e.Shown() && x.actor(e.did()).standing().Status == record.Deleted:
+	case !e.Visible() && x.actor(e.did()).standing().Status == record.Deleted:
 		return true
 	case e.deleted():
 		target := e.Link(e.Collection().Outlasts)
-		return !x.stands(target) && !x.tables[dormantTable].Holds(target)
+		return !x.stands(target) && !x.tables[dormantTable].Contains(target)
 	}
 	return slices.ContainsFunc(needed(e.Collection(), e), func(uri string) bool {
 		target := x.Entry(uri)
@@ -113,7 +113,7 @@ func (s *Snapshot) stands(uri string) bool { return s.Undeleted(uri).Exists() }
 // actorExpired holds once all that an account has left is kept for known authors only.
 // An operator's decision is kept for good, since an export of any age may be imported.
 func (x expiry) actorExpired(a record.Actor) bool {
-	if a.Blocked || a.BlockDecided != 0 || len(a.Shed) > 0 || a.Since > x.horizon {
+	if a.Blocked || a.BlockDecided != 0 || len(a.Cascaded) > 0 || a.Since > x.horizon {
 		return false
 	}
 	if a.Task.Repo != record.Current && a.Status == record.Active && (a.Task.Tried || a.Task.Due > x.horizon) {
@@ -126,7 +126,7 @@ func (x expiry) actorExpired(a record.Actor) bool {
 			knownOnly += len(slices.Collect(t.posted(author.in(authors), held)))
 		}
 	}
-	return knownOnly == x.index.ledger.usageOf(author).Rows && x.DormantOf(a.DID) == nil
+	return knownOnly == x.index.ledger.usageOf(author).Rows && x.UnindexedOf(a.DID) == nil
 }
 
 // Orphaned reports whether a record with these facts lacks something that it needs.

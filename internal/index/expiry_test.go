@@ -72,7 +72,7 @@ func TestOrphansAreShedAndRefusedWhileOrphaned(t *testing.T) {
 	}
 	l.resolves("", orphans...)
 	actor, _ := l.Actor(record.Ref{URI: card.URI}.DID())
-	Same(t, "marks of shed records", len(actor.Shed), 0)
+	Same(t, "marks of shed records", len(actor.Cascaded), 0)
 }
 
 // stored returns the keys in Redis, and the bytes of their strings and log entries.

@@ -39,11 +39,11 @@ func (x *Index) Footprint() Footprint {
 func (x *Index) Logged() int { return int(x.current.Load().tables[logTable].flag(held).Count()) }
 
 // MarkNames lists the marks that an index serves.
-func (x *Index) MarkNames() (names []record.MarkName) {
+func (x *Index) MarkNames() (names []record.MetaKey) {
 	s := x.acquire()
 	defer s.Release()
-	for e := range s.tables[markTable].Held {
-		names = append(names, record.MarkName(strings.Clone(e.doc.Name())))
+	for e := range s.tables[markTable].Current {
+		names = append(names, record.MetaKey(strings.Clone(e.doc.Name())))
 	}
 	return names
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Live reports whether there is a record that is neither deleted nor hidden. It may be invalid, or not served.
-func (e Entry) Live() bool { return e.Shown() || e.Exists() && !e.deleted() && !e.hidden() }
+func (e Entry) Live() bool { return e.Visible() || e.Exists() && !e.deleted() && !e.hidden() }
 
 // Live returns the record at a URI, if that is live.
 func (s *Snapshot) Live(uri string) Entry {

@@ -57,13 +57,13 @@ func TestASnapshotKeepsItsFilesUntilItsLastReaderIsDone(t *testing.T) {
 	rewrite := func(version int) {
 		for n := range records {
 			row := record.Record{Ref: record.Ref{URI: uri(n)}, CID: syntax.CID(simnet.CID(nil)), Body: body(version)}
-			x.Apply(nil, x.Stage([]index.Put{x.Prepare(row)}), index.Step{})
+			x.Apply(nil, x.NewBatch([]index.Put{x.Prepare(row)}), index.Step{})
 			if n%7 == 0 {
-				testkit.Must(t, x.Shelve(folder.Save))
+				testkit.Must(t, x.Checkpoint(folder.Save))
 			}
 		}
 		x.Footprint() // merges all that it can
-		testkit.Must(t, x.Shelve(folder.Save))
+		testkit.Must(t, x.Checkpoint(folder.Save))
 	}
 	rewrite(0)
 	usual := len(segmentsIn(t, dir))
@@ -89,14 +89,14 @@ func TestAReaderWaitsForNoCommitEvenWhenALabelLapses(t *testing.T) {
 	x := nodetest.NewIndex(t, nodetest.Catalog(), Labelers, func() time.Time { return now })
 	row := record.Record{Ref: record.Ref{URI: URIOf(Alder, Fund, "k")}, CID: syntax.CID(simnet.CID(nil)), Body: `{"subject":"fern.example"}`}
 	label := record.Label{Src: Labelers[0], URI: row.URI, Val: "draft", Exp: minute(1)}
-	x.Apply(nil, x.Stage([]index.Put{x.Prepare(row), {Row: label}}), index.Step{})
+	x.Apply(nil, x.NewBatch([]index.Put{x.Prepare(row), {Row: label}}), index.Step{})
 	var counts []int
 	count := func() {
 		page, err := Ask(t.Context(), nodetest.Hold(t, x), index.Query{Collections: Only(Fund), Labels: []string{"draft"}})
 		testkit.Must(t, err)
 		counts = append(counts, page.Total)
 	}
-	x.ApplyIf(nil, x.Stage(nil), func(*index.Change) (index.Step, bool) { // where the writer waits for the store
+	x.ApplyIf(nil, x.NewBatch(nil), func(*index.Delta) (index.Step, bool) { // where the writer waits for the store
 		count()
 		now = now.Add(time.Hour)
 		count()
@@ -139,10 +139,10 @@ func deepAnswers(t *testing.T, x *index.Index) []string {
 		events, more := certified.Feed(s, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{did}, First: 20})
 		say(reached, truncated, len(events), more, s.Issuer(did).DID, s.Takedowns(did), x.CountQueued(record.FirstWork))
 	}
-	say(nodetest.SetsOf(x), x.Mark(record.Cursor), x.MarkNames(), x.Standing())
+	say(nodetest.SetsOf(x), x.Meta(record.Cursor), x.MarkNames(), x.Coverage())
 	for n := range uint64(loggedCommits + 1) {
-		after, _ := s.CommitAfter(record.Position{Offset: n})
-		at, _ := s.CommitAt(record.Position{Offset: n})
+		after, _ := s.LogAfter(record.Position{Offset: n})
+		at, _ := s.LogAt(record.Position{Offset: n})
 		say(after, at, s.Summary(after))
 	}
 	return lines
@@ -152,8 +152,8 @@ const loggedCommits = 100
 
 func stepFrom(first, last uint64) (step index.Step) {
 	for n := first; n < last; n++ {
-		c := index.Commit{Before: record.Position{Offset: n}, At: record.Position{Offset: n + 1}, Summary: fmt.Sprintf("%100d", n)}
-		step = index.Step{Commits: append(step.Commits, c), Head: &index.Head{Position: c.At}, LogBytes: loggedCommits - 10}
+		c := index.LogEntry{Before: record.Position{Offset: n}, At: record.Position{Offset: n + 1}, Summary: fmt.Sprintf("%100d", n)}
+		step = index.Step{Entries: append(step.Entries, c), Head: &index.Head{Position: c.At}, LogBytes: loggedCommits - 10}
 	}
 	return step
 }
@@ -163,14 +163,14 @@ func TestADamagedBlockFailsTheIndexOrChangesNoAnswer(t *testing.T) {
 	l := NewLibrary(t, 12, semble.Prefix)
 	blank := func() *index.Index { return nodetest.NewIndex(t, l.Catalog, Labelers, l.Time) }
 	x, stored, later := blank(), anyPuts(l, 40), anyPuts(l, 6)
-	stored = append(stored, index.Put{Row: record.Mark{Name: record.Cursor, Value: 7}})
-	x.Apply(nil, x.Stage(stored[:len(stored)/2]), stepFrom(0, 40))
-	x.Apply(nil, x.Stage(stored[len(stored)/2:]), stepFrom(40, 80))
-	image := nodetest.Image(t, x)
+	stored = append(stored, index.Put{Row: record.Meta{Name: record.Cursor, Value: 7}})
+	x.Apply(nil, x.NewBatch(stored[:len(stored)/2]), stepFrom(0, 40))
+	x.Apply(nil, x.NewBatch(stored[len(stored)/2:]), stepFrom(40, 80))
+	image := nodetest.Checkpoint(t, x)
 	drops := Some(l.World, 60, func() record.Key { return Pick(l.World, stored...).Row.Key() })
 	stages := []func(*index.Index){
 		func(*index.Index) {},
-		func(x *index.Index) { x.Apply(drops, x.Stage(later), stepFrom(80, loggedCommits)) },
+		func(x *index.Index) { x.Apply(drops, x.NewBatch(later), stepFrom(80, loggedCommits)) },
 		func(x *index.Index) { x.Footprint() }, // merges
 	}
 	var want [][]string
@@ -185,7 +185,7 @@ func TestADamagedBlockFailsTheIndexOrChangesNoAnswer(t *testing.T) {
 		for i, file := range files {
 			for start := 0; start < len(file.Bytes()); start += blockBytes {
 				at := start + l.Random.IntN(min(blockBytes, len(file.Bytes())-start))
-				spoiled := nodetest.CopyImage(image)
+				spoiled := nodetest.CopyCheckpoint(image)
 				spoiled.Files[place][i].Bytes()[at] ^= 1 << l.Random.IntN(8)
 				x := blank()
 				if x.Restore(spoiled) != nil {

@@ -61,9 +61,9 @@ func (s *Snapshot) Erased(event record.Event) bool {
 	return !author.Exists() || event.Rev <= author.actor().Erased
 }
 
-// Misjudged yields the takedown labels whose Enforced is wrong by now. With all false it looks only
+// StaleTakedowns yields the takedown labels whose Enforced is wrong by now. With all false it looks only
 // at those that are enforced and have expired, which costs nothing while there are none.
-func (x *Index) Misjudged(all bool) iter.Seq[record.Label] {
+func (x *Index) StaleTakedowns(all bool) iter.Seq[record.Label] {
 	return func(yield func(record.Label) bool) {
 		s := x.acquire()
 		defer s.Release()
@@ -75,7 +75,7 @@ func (x *Index) Misjudged(all bool) iter.Seq[record.Label] {
 			if !all && expiry > now {
 				return
 			}
-			if l := e.label(); l.Enforced != l.Hides(now, s.Mark) && !yield(e.copied().label()) {
+			if l := e.label(); l.Enforced != l.Hides(now, s.Meta) && !yield(e.copied().label()) {
 				return
 			}
 		}
@@ -88,7 +88,7 @@ func (d *draft) replaceTakedown(old, next Entry, l record.Label) {
 	if l.OnAccount() {
 		d.change.noteAccount(l.URI)
 		if actor := d.actor(l.URI); actor.Exists() {
-			d.showActor(actor, l.URI, actor.Shown())
+			d.showActor(actor, l.URI, actor.Visible())
 		} else {
 			d.noteWatchers(l.URI)
 		}

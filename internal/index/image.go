@@ -12,14 +12,14 @@ import (
 	"endorsed/internal/record"
 )
 
-// A Shelf keeps the index's files.
-type Shelf interface {
+// A Directory keeps the index's files.
+type Directory interface {
 	// Put makes a file of what write gives it.
 	Put(write func(io.Writer) error) (segment.File, error)
 }
 
-// An Image is all that an index of the same release and catalog needs to start from.
-type Image struct {
+// An Checkpoint is all that an index of the same release and catalog needs to start from.
+type Checkpoint struct {
 	// Files has each table's.
 	Files   [][]segment.File
 	Version uint64
@@ -28,13 +28,13 @@ type Image struct {
 
 // State is the part of an image that changes in place, and what it would take every row to work out.
 type State struct {
-	Head      Head
-	Began     int64 // the mark, which tells one store from another
-	Seed      [2]uint64
-	Flags     []map[Flag][]uint64 // each table's
-	Checksums [][]uint32          // each file's
-	NextLapse int64
-	Usage     map[hash]Usage
+	Head       Head
+	Began      int64 // the mark, which tells one store from another
+	Seed       [2]uint64
+	Flags      []map[Flag][]uint64 // each table's
+	Checksums  [][]uint32          // each file's
+	NextExpiry int64
+	Usage      map[hash]Usage
 }
 
 // shelve returns a new segment in a file, which the caller holds. It needs merging.
@@ -56,16 +56,16 @@ func (x *Index) HeapBytes() (size int) {
 	return size
 }
 
-// Shelve moves every segment of the current snapshot off the heap. It then calls
+// Checkpoint moves every segment of the current snapshot off the heap. It then calls
 // save with that snapshot's image, which lasts for that call. Changes go on meanwhile.
-func (x *Index) Shelve(save func(Image) error) error {
+func (x *Index) Checkpoint(save func(Checkpoint) error) error {
 	x.merging.Lock()
 	defer x.merging.Unlock()
 	x.ledger.mu.Lock()
 	s := x.current.Load() // its segments stay current while merging is held
-	image := Image{Version: s.version, State: State{Head: s.head, Seed: s.seed, NextLapse: s.nextLapse, Usage: maps.Clone(x.ledger.usage)}}
+	image := Checkpoint{Version: s.version, State: State{Head: s.head, Seed: s.seed, NextExpiry: s.nextLapse, Usage: maps.Clone(x.ledger.usage)}}
 	x.ledger.mu.Unlock()
-	image.Began = s.Mark(record.Began)
+	image.Began = s.Meta(record.Began)
 	shelved, err := x.shelveAll(s)
 	if err != nil || s.Err() != nil {
 		return err
@@ -113,7 +113,7 @@ func (x *Index) shelveAll(s *Snapshot) (shelved map[*segment.Segment]*segment.Se
 }
 
 // Restore starts an index, which has had no change, from an image. It takes the files, even if it fails.
-func (x *Index) Restore(image Image) (err error) {
+func (x *Index) Restore(image Checkpoint) (err error) {
 	s := x.emptySnapshot(image.Seed)
 	segments := make([][]*segment.Segment, len(image.Files))
 	for place, files := range image.Files {
@@ -133,7 +133,7 @@ func (x *Index) Restore(image Image) (err error) {
 	if err != nil {
 		return err
 	}
-	s.head, s.nextLapse = image.Head, image.NextLapse
+	s.head, s.nextLapse = image.Head, image.NextExpiry
 	for place := range s.tables {
 		t := &s.tables[place]
 		for flag, words := range image.Flags[place] {

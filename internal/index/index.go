@@ -23,7 +23,7 @@ type Index struct {
 	// Delayed, if set, tells Resolve of a record whose event waits for a commit.
 	Delayed func(uri string) bool
 
-	shelf    Shelf
+	shelf    Directory
 	labelers []syntax.DID
 	now      func() time.Time
 	// current is what changes build on, and served what readers get. They differ only after a Restart.
@@ -36,7 +36,7 @@ type Index struct {
 }
 
 // New returns an empty index in which only the labels of labelers count.
-func New(catalog *Catalog, shelf Shelf, labelers []syntax.DID, now func() time.Time) *Index {
+func New(catalog *Catalog, shelf Directory, labelers []syntax.DID, now func() time.Time) *Index {
 	x := &Index{Catalog: catalog, shelf: shelf, labelers: labelers, now: now}
 	x.publish(x.emptySnapshot(newSeed()), x.ledger.clear)
 	return x

@@ -13,7 +13,7 @@ var labelKeys = &KeyKind{Word: "label", Type: record.Set, Names: labelValuesOf, 
 
 type changedLabel struct{ value, uri, cause string }
 
-func (c *Change) noteLabel(l record.Label, cause string) {
+func (c *Delta) noteLabel(l record.Label, cause string) {
 	if c != nil {
 		c.labels = append(c.labels, changedLabel{l.Val, l.URI, cause})
 	}
@@ -29,11 +29,11 @@ func (d *draft) noteLabelsOn(e Entry) {
 	}
 }
 
-func touchLabels(c *Change, touch Touch) {
+func touchLabels(c *Delta, touch Touch) {
 	for _, l := range c.labels {
 		touch(l.value, l.uri, l.cause)
 	}
-	for l := range c.After.expiring(c.Before.Mark(record.LabelTime), c.After.Mark(record.LabelTime)) {
+	for l := range c.After.expiring(c.Before.Meta(record.LabelTime), c.After.Meta(record.LabelTime)) {
 		touch(l.Val, l.URI, "")
 	}
 }
@@ -50,12 +50,12 @@ func (s *Snapshot) expiring(one, other int64) iter.Seq[record.Label] {
 	}
 }
 
-// Lapses reports whether the sets of labels would change if record.LabelTime were now.
-func (x *Index) Lapses() bool {
+// LabelsExpired reports whether the sets of labels would change if record.LabelTime were now.
+func (x *Index) LabelsExpired() bool {
 	s := x.acquire()
 	defer s.Release()
-	for l := range s.expiring(s.Mark(record.LabelTime), x.now().UnixMicro()) {
-		if s.Mark(record.Named(l.Src)) != 0 {
+	for l := range s.expiring(s.Meta(record.LabelTime), x.now().UnixMicro()) {
+		if s.Meta(record.Named(l.Src)) != 0 {
 			return true
 		}
 	}
@@ -65,7 +65,7 @@ func (x *Index) Lapses() bool {
 // publishes is false for a value that the protocol does not allow, which only an import can bring.
 func (s *Snapshot) publishes(l record.Label) bool {
 	fits := l.Val != "" && len(l.Val) <= record.MaxLabelValue
-	return fits && (l.Exp == 0 || l.Exp > s.Mark(record.LabelTime)) && !l.Neg && s.Mark(record.Named(l.Src)) != 0 && s.covers(l)
+	return fits && (l.Exp == 0 || l.Exp > s.Meta(record.LabelTime)) && !l.Neg && s.Meta(record.Named(l.Src)) != 0 && s.covers(l)
 }
 
 // publisher returns the first of the labels that put a subject in the set of a value, if any.
@@ -96,7 +96,7 @@ func labelled(s *Snapshot, value string) iter.Seq[record.Member] {
 func labelValuesOf(s *Snapshot) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		seen := map[string]bool{}
-		for e := range s.tables[labelTable].Held {
+		for e := range s.tables[labelTable].Current {
 			value := e.label().Val
 			if !seen[value] && !yield(strings.Clone(value)) {
 				return

@@ -20,8 +20,8 @@ func (s *Snapshot) Head() (head record.Position, moved <-chan struct{}) {
 // Head is that of the current snapshot.
 func (x *Index) Head() (head record.Position, moved <-chan struct{}) { return x.served.Load().Head() }
 
-// A Commit is an entry of the change log.
-type Commit struct {
+// A LogEntry is an entry of the change log.
+type LogEntry struct {
 	Before, At record.Position
 	Time       int64
 	// Summary is as the store encodes it.
@@ -30,7 +30,7 @@ type Commit struct {
 
 // A Step is what some commits do besides changing rows.
 type Step struct {
-	Commits []Commit
+	Entries []LogEntry
 	// Head, if set, is where they lead. The log then drops what lies over LogBytes before it, or is past its retention.
 	Head     *Head
 	LogBytes uint64
@@ -38,14 +38,14 @@ type Step struct {
 
 var byOffset = numbered(0)
 
-func (s *stager) addCommit(c Commit) {
+func (s *stager) addCommit(c LogEntry) {
 	value := appendNumber(appendNumber(appendNumber(s.value, c.Time), int64(c.At.Offset)), int64(c.At.Nonce))
 	s.add(c.Before.String(), c.Before.String(), value, c.Summary)
 	s.Post(s.seed.hash(c.At.String()).in(subjects))
 	s.Place(byOffset, int64(c.At.Offset))
 }
 
-func (e Entry) commit() (c Commit) {
+func (e Entry) commit() (c LogEntry) {
 	value := unread(e.doc.Value())
 	c.Before, _ = record.ParsePosition(e.doc.Name()) // it fails only with damage, which Err reports
 	c.Time = value.number()
@@ -56,7 +56,7 @@ func (e Entry) commit() (c Commit) {
 func (d *draft) take(step Step) {
 	log := &d.tables[logTable]
 	s := newStager(log)
-	for _, c := range step.Commits {
+	for _, c := range step.Entries {
 		s.addCommit(c)
 	}
 	d.seat(logTable, s.finish())
@@ -68,7 +68,7 @@ func (d *draft) take(step Step) {
 	}
 	d.head, d.partial = *step.Head, false
 	// The clock is the last commit's, so that every process keeps the same entries.
-	last, _ := d.CommitAt(d.head.Position)
+	last, _ := d.LogAt(d.head.Position)
 	horizon := last.Time - record.Retention.Microseconds()
 	for _, e := range log.rising(held, nil, byOffset) {
 		if c := e.commit(); c.At.Offset+step.LogBytes >= d.head.Offset && c.Time > horizon {
@@ -78,25 +78,25 @@ func (d *draft) take(step Step) {
 	}
 }
 
-// CommitAfter returns the commit that follows a position, without its summary.
-func (s *Snapshot) CommitAfter(before record.Position) (c Commit, found bool) {
+// LogAfter returns the commit that follows a position, without its summary.
+func (s *Snapshot) LogAfter(before record.Position) (c LogEntry, found bool) {
 	if e := s.tables[logTable].find(before.String()); e.Exists() {
 		return e.commit(), true
 	}
-	return Commit{}, false
+	return LogEntry{}, false
 }
 
-// CommitAt is CommitAfter for the commit's own position.
-func (s *Snapshot) CommitAt(at record.Position) (c Commit, found bool) {
+// LogAt is CommitAfter for the commit's own position.
+func (s *Snapshot) LogAt(at record.Position) (c LogEntry, found bool) {
 	log := &s.tables[logTable]
 	for e := range log.posted(log.key(subjects, at.String()), held) {
 		return e.commit(), true
 	}
-	return Commit{}, false
+	return LogEntry{}, false
 }
 
 // Summary returns a view of the summary of a commit that s has.
-func (s *Snapshot) Summary(c Commit) string {
+func (s *Snapshot) Summary(c LogEntry) string {
 	if e := s.tables[logTable].find(c.Before.String()); e.Exists() {
 		return e.Body()
 	}

@@ -10,7 +10,7 @@ import (
 
 var ofLabelers = numbered(0)
 
-func (s *stager) addMark(mark record.Mark) {
+func (s *stager) addMark(mark record.Meta) {
 	s.add(string(mark.Name), string(mark.Name), appendNumber(s.value, mark.Value), mark.Text)
 	if mark.Name.Labeler() != "" {
 		s.Post(ofLabelers)
@@ -26,30 +26,30 @@ func (e Entry) number() int64 {
 	return value.number()
 }
 
-// Mark returns a stored mark, or zero.
-func (s *Snapshot) Mark(name record.MarkName) int64 {
+// Meta returns a stored mark, or zero.
+func (s *Snapshot) Meta(name record.MetaKey) int64 {
 	return s.tables[markTable].find(string(name)).number()
 }
 
-// Mark is that of the current snapshot.
-func (x *Index) Mark(name record.MarkName) int64 {
+// Meta is that of the current snapshot.
+func (x *Index) Meta(name record.MetaKey) int64 {
 	s := x.acquire()
 	defer s.Release()
-	return s.Mark(name)
+	return s.Meta(name)
 }
 
 // Labelers lists those that have any mark, some twice.
 func (s *Snapshot) Labelers() (labelers []syntax.DID) {
 	for e := range s.tables[markTable].posted(ofLabelers, held) {
-		labelers = append(labelers, record.MarkName(strings.Clone(e.doc.Name())).Labeler())
+		labelers = append(labelers, record.MetaKey(strings.Clone(e.doc.Name())).Labeler())
 	}
 	return labelers
 }
 
 // Choice returns the store's, or nil if it has recorded none.
 func (s *Snapshot) Choice() *record.Choice {
-	if e := s.tables[markTable].find(string(record.Chosen)); e.Exists() {
-		return record.ChoiceIn(record.Mark{Text: e.Body()})
+	if e := s.tables[markTable].find(string(record.CatalogID)); e.Exists() {
+		return record.ChoiceIn(record.Meta{Text: e.Body()})
 	}
 	return nil
 }

@@ -29,10 +29,10 @@ func TestSegmentsWithTooManyKeysToMergeStillLeaveTheHeap(t *testing.T) {
 		for range tokens {
 			put.Facts.Tokens = append(put.Facts.Tokens, record.Token(random.Uint64()))
 		}
-		x.Apply(nil, x.Stage([]index.Put{put}), index.Step{})
+		x.Apply(nil, x.NewBatch([]index.Put{put}), index.Step{})
 		x.Merge(t.Context(), index.Lightly)
 	}
-	testkit.Must(t, x.Shelve(func(index.Image) error { return nil }))
+	testkit.Must(t, x.Checkpoint(func(index.Checkpoint) error { return nil }))
 	for n := range records {
 		testkit.Equal(t, "served", nodetest.Hold(t, x).Served(refOf(n).URI).Exists(), true)
 	}

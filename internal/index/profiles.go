@@ -26,7 +26,7 @@ func (e Entry) DescribesAccount() bool { return e.table.rules.Profile > 0 }
 func (s *Snapshot) Issuer(did string) Profile {
 	h := s.seed.hash(did)
 	actor := s.tables[actorTable].findHashed(h, did)
-	if !actor.Shown() {
+	if !actor.Visible() {
 		return Profile{DID: did}
 	}
 	p := identify(did, actor)
@@ -40,7 +40,7 @@ func (s *Snapshot) Issuer(did string) Profile {
 // false for an unknown or hidden account.
 func (s *Snapshot) ActorProfile(identifier string) (Profile, bool) {
 	actor := cmp.Or(s.actor(identifier), s.withHandle(identifier))
-	if !actor.Shown() {
+	if !actor.Visible() {
 		return Profile{}, false
 	}
 	p := identify(strings.Clone(actor.doc.Name()), actor)

@@ -27,7 +27,7 @@ type KeyKind struct {
 	// Edge is for keys that keep only their first members. It yields those that so many touches may have moved past the end, either way.
 	Edge func(s *Snapshot, name string, touches int) iter.Seq[string]
 	// Touched tells what a change may have changed.
-	Touched func(*Change, Touch)
+	Touched func(*Delta, Touch)
 	// Checked says that a record counts only if it fits its lexicon, so that a folder which replaces that changes the keys.
 	Checked bool
 	// Inherited says that programs used these keys before the daemon kept any other. One may have filled them,

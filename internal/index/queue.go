@@ -84,9 +84,9 @@ func (s *Snapshot) countActors(flag Flag) int {
 	return int(t.flag(flag).IntersectionCardinality(t.flag(held)))
 }
 
-// A Standing is the store's, as a process with this catalog sees it.
-type Standing struct {
-	record.Standing
+// A Coverage is the store's, as a process with this catalog sees it.
+type Coverage struct {
+	record.Coverage
 	// Chosen is the ID of the store's choice, and Unfollowed has the collections of the catalog that it lacks.
 	Chosen     int64
 	Unfollowed []syntax.NSID
@@ -95,16 +95,16 @@ type Standing struct {
 	Limited       record.Limited
 }
 
-// Standing is worked out once for each snapshot, since every answer needs it.
-func (x *Index) Standing() Standing {
+// Coverage is worked out once for each snapshot, since every answer needs it.
+func (x *Index) Coverage() Coverage {
 	s := x.acquire()
 	defer s.Release()
 	return s.standing()
 }
 
-func (s *Snapshot) judge() Standing {
-	standing := Standing{Standing: record.NewStanding(s.Repos(), s.Labelers(), s.Mark), Chosen: s.Mark(record.Chosen)}
-	standing.Cursor, standing.Began = s.Mark(record.Cursor), s.Mark(record.Began)
+func (s *Snapshot) judge() Coverage {
+	standing := Coverage{Coverage: record.NewCoverage(s.Repos(), s.Labelers(), s.Meta), Chosen: s.Meta(record.CatalogID)}
+	standing.Cursor, standing.Began = s.Meta(record.Cursor), s.Meta(record.Began)
 	standing.Limited = record.Limited{OverSize: s.countActors(overSize), OverAllowance: s.countActors(overAllowance)}
 	if own := s.index.Catalog.Choice; standing.Chosen != s.index.Catalog.ID {
 		standing.Unfollowed = cmp.Or(s.Choice(), &own).Lacks(own)

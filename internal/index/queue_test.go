@@ -26,10 +26,10 @@ func TestTheQueueAgreesWithAScan(t *testing.T) {
 			Blocked: random.IntN(8) == 0, Status: []record.Status{record.Active, record.Inactive}[random.IntN(2)],
 		}
 		actors[a.DID] = a
-		x.Apply(nil, x.Stage([]index.Put{{Row: a}}), index.Step{})
+		x.Apply(nil, x.NewBatch([]index.Put{{Row: a}}), index.Step{})
 		if random.IntN(10) == 0 {
 			delete(actors, a.DID)
-			x.Apply([]record.Key{a.Key()}, x.Stage(nil), index.Step{})
+			x.Apply([]record.Key{a.Key()}, x.NewBatch(nil), index.Step{})
 		}
 		can, tried, queued := someWork(), coin(), 0
 		var want, got []syntax.DID

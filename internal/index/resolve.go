@@ -64,13 +64,13 @@ func (s *Snapshot) Resolve(uri, cid string) (Resolution, error) {
 	r := Resolution{URI: uri, Type: cmp.Or(t.rules.Type, string(t.collection.NSID)), Deleted: true, Reason: NeverSeen}
 	e, author := t.find(uri), s.actor(string(ref.DID()))
 	switch over := author.standing().Over; {
-	case !e.Live() && author.Shown() && s.index.Delayed != nil && s.index.Delayed(uri):
+	case !e.Live() && author.Visible() && s.index.Delayed != nil && s.index.Delayed(uri):
 		r.Reason = Delayed
 	case e.Exists() && (over == "" || !e.Live() || e.Size() > 0):
 		e.describe(&r, cid)
 	case author.standing().Status == record.Deleted:
 		r.Reason = Deleted
-	case author.Exists() && slices.Contains(author.actor().Shed, ref.ShedMark()):
+	case author.Exists() && slices.Contains(author.actor().Cascaded, ref.CascadeHash()):
 		r.Reason = Cascade
 	case over != "":
 		r.Reason, r.Detail = OverLimit, limitDetails[over]
@@ -84,7 +84,7 @@ func (e Entry) describe(r *Resolution, cid string) {
 	r.Reason, r.Deleted = Absence(reason), reason != ""
 	if version := e.CID(); version != "" && !e.hidden() {
 		r.CID, r.Duplicate = &version, string(version) == cid
-		r.Detail = record.JoinFlaws(detail, strings.Clone(t.collection.Flaws(e.row().values())))
+		r.Detail = record.JoinViolations(detail, strings.Clone(t.collection.Violations(e.row().values())))
 		if t.rules.Ends != nil {
 			r.Ends = map[string]string{}
 		}

@@ -32,14 +32,14 @@ const (
 )
 
 func appendRow(data []byte, r record.Record, facts *record.Facts) []byte {
-	data = appendBits(data, facts.Flaw == nil && !r.Deleted(), r.Listed, r.Deleted())
+	data = appendBits(data, facts.Violation == nil && !r.Deleted(), r.Backfilled, r.Deleted())
 	data = appendNumber(appendNumber(appendNumber(data, r.SortAt), r.IndexedAt), facts.CreatedAt)
 	data = appendText(data, facts.Values)
 	data = appendText(data, r.Rev)
 	data = appendCID(data, r.CID)
 	data = appendLinks(data, facts.Links)
-	if facts.Flaw != nil {
-		return append(data, facts.Flaw.Error()...)
+	if facts.Violation != nil {
+		return append(data, facts.Violation.Error()...)
 	}
 	return data
 }

@@ -17,16 +17,16 @@ type Rules struct {
 	// Withdrawn says that a child has ended a record, which the feed of records then deletes. The child must
 	// name it by Traits.Outlasts. The rule may read the record, such children and its parents, hidden or not.
 	Withdrawn func(Entry) bool
-	// Judge keeps the app's flags true, so that a count need not join. Once a batch's
+	// Reflag keeps the app's flags true, so that a count need not join. Once a batch's
 	// rows are in place, it is given each version of this collection that came or went,
 	// or was shown or hidden. It must set the flags of every shown record, in any
 	// collection, that those can have swayed. It may read no flag that an app sets.
-	Judge func(s *Snapshot, changed []Entry, set SetFlag)
+	Reflag func(s *Snapshot, changed []Entry, set SetFlag)
 	// Watches is a link to an account. A shown record is given to Judge too when that account is hidden or shown.
 	Watches record.Path
-	// Listed is the flag that a shown record needs to be in a list, if any. A record that
+	// Served is the flag that a shown record needs to be in a list, if any. A record that
 	// has it is taken to have all that it Needs, and is not looked at by a sweep.
-	Listed Flag
+	Served Flag
 	// Timelines has those that list this collection, whichever app gave them.
 	Timelines []*Timeline
 	// Counter counts its records. Several collections may share one.

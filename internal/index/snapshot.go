@@ -44,7 +44,7 @@ type Snapshot struct {
 
 	readers  *atomic.Int32 // being current counts as one, and so does being served
 	health   *health
-	standing func() Standing
+	standing func() Coverage
 	// partial is set from a Restart until the index has a head again.
 	partial bool
 }
@@ -200,7 +200,7 @@ func (s *Snapshot) row(key record.Key) Entry {
 		return s.tables[actorTable].find(key.ID)
 	case record.Labels:
 		return s.tables[labelTable].find(key.ID)
-	case record.Marks:
+	case record.Metadata:
 		return s.tables[markTable].find(key.ID)
 	}
 	return Entry{}

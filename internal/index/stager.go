@@ -44,7 +44,7 @@ func (s *stager) stage(puts []*Put) staged {
 			s.addActor(row, true)
 		case record.Label:
 			s.addLabel(row)
-		case record.Mark:
+		case record.Meta:
 			s.addMark(row)
 		}
 	}
@@ -103,7 +103,7 @@ func (s *stager) addRecord(r record.Record, facts *record.Facts) {
 	s.placeInOrders(e)
 	for _, timeline := range s.table.rules.Timelines {
 		in := s.seed.space(timeline.Name)
-		timeline.Place(e, func(owner string, at int64) { s.Place(s.seed.hash(owner).in(in), at) })
+		timeline.Post(e, func(owner string, at int64) { s.Place(s.seed.hash(owner).in(in), at) })
 	}
 }
 

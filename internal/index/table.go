@@ -146,8 +146,8 @@ func (t *Table) findHashed(h hash, id string) Entry {
 	return Entry{}
 }
 
-// Held yields every entry, hidden ones and tombstones too.
-func (t *Table) Held(yield func(Entry) bool) {
+// Current yields every entry, hidden ones and tombstones too.
+func (t *Table) Current(yield func(Entry) bool) {
 	for slot := range t.flag(held).EachSet() {
 		p := t.partOf(uint32(slot))
 		if !yield(t.entry(p, uint32(slot)-p.base)) {
@@ -158,14 +158,14 @@ func (t *Table) Held(yield func(Entry) bool) {
 
 // Get returns the shown entry at a URI, if any.
 func (t *Table) Get(uri string) Entry {
-	if e := t.find(uri); t.snapshot.allows(1) && e.Shown() {
+	if e := t.find(uri); t.snapshot.allows(1) && e.Visible() {
 		return e
 	}
 	return Entry{}
 }
 
-// Holds reports whether there is a row at a URI, even a hidden one or a tombstone.
-func (t *Table) Holds(uri string) bool { return t.snapshot.allows(1) && t.find(uri).Exists() }
+// Contains reports whether there is a row at a URI, even a hidden one or a tombstone.
+func (t *Table) Contains(uri string) bool { return t.snapshot.allows(1) && t.find(uri).Exists() }
 
 // By yields an account's shown entries, in no order.
 func (t *Table) By(did string) iter.Seq[Entry] {

@@ -11,9 +11,9 @@ type Timeline struct {
 	Name string
 	// Of has the collections whose records it lists.
 	Of []syntax.NSID
-	// Place puts a sound record on any owners' timelines, at one time. It is called
+	// Post puts a sound record on any owners' timelines, at one time. It is called
 	// on writing, and may look at the record alone: not at its flags or its snapshot.
-	Place func(e Entry, on func(owner string, at int64))
+	Post func(e Entry, on func(owner string, at int64))
 }
 
 // A TimelineQuery asks for the shown records on some owners' timelines.

@@ -20,7 +20,7 @@ func actor(n *nodetest.Node, did string) record.Actor {
 }
 
 func settle(n *nodetest.Node, did string) {
-	n.MustCommit(record.Visit{Before: actor(n, did), Task: &record.Task{}})
+	n.MustCommit(record.Resynced{Before: actor(n, did), Task: &record.Task{}})
 }
 
 func TestAnInactiveAccountIsHiddenUntilItReturns(t *testing.T) {
@@ -44,7 +44,7 @@ func TestDeletionErasesAnAccountInPiecesAndForGood(t *testing.T) {
 		frames = append(frames, endorse(1, a, fmt.Sprint("k", i), fmt.Sprint(i%10, ".example")))
 	}
 	n.Feed(append(frames, simnet.Create(at(2), a, profile, "self", `{"displayName":"A"}`))...)
-	n.MustCommit(record.Progress{Mark: record.Mark{Name: record.Seen(syntax.DID(a)), Value: 1}})
+	n.MustCommit(record.Progress{Meta: record.Meta{Name: record.Seen(syntax.DID(a)), Value: 1}})
 	n.Feed(simnet.Account(at(3), a, "deleted"))
 	n.Feed(frames[0])
 	testkit.Equal(t, "keys", n.Redis.Keys(t.Context(), "*"+a+"*").Val(), []string{"endorse:db:row:a:" + a})
@@ -59,7 +59,7 @@ func TestAVisitKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
 	testkit.Equal(t, "work for a new author", actor(n, a).Task.Work, record.FirstWork)
 	before := actor(n, a)
 	n.Feed(simnet.Account(at(2), a, "takendown"), simnet.Identity(at(3), a))
-	n.MustCommit(record.Visit{
+	n.MustCommit(record.Resynced{
 		Before: before, Status: new(record.Active), Identity: &record.Identity{Handle: "old.example"}, Task: &record.Task{},
 	})
 	after := actor(n, a)

@@ -61,7 +61,7 @@ func (x *author) status(s record.Status) record.AccountEvent {
 
 // send follows some events with their cursor.
 func (x *author) send(events ...record.Change) {
-	cursor := record.Progress{Mark: record.Mark{Name: record.Cursor, Value: x.tick()}, Lazy: true}
+	cursor := record.Progress{Meta: record.Meta{Name: record.Cursor, Value: x.tick()}, Lazy: true}
 	testkit.Must(x.t, x.Offer(x.t.Context(), append(events, cursor)...))
 }
 
@@ -126,7 +126,7 @@ func TestADelayedEventIsShownAndHoldsTheCursorBack(t *testing.T) {
 	other.send(other.endorsing("k", moss))
 	expectSets(t, x.Node, sets{fern: {a}, moss: {a, b}})
 	testkit.Equal(t, "commits, with another's record", x.Redis.Calls("evalsha"), commands+1)
-	testkit.Equal(t, "stored cursor", x.Mark(record.Cursor), x.now().UnixMicro())
+	testkit.Equal(t, "stored cursor", x.Meta(record.Cursor), x.now().UnixMicro())
 	testkit.Equal(t, "limited afterwards", x.limited(), record.Limited{})
 
 	x.send(x.endorsing("alone", fern))
@@ -166,15 +166,15 @@ func TestAnAccountThatStrainsAJudgeRestsAndJoinsNoOtherCommit(t *testing.T) {
 		hub = x.write(receipts, "hub", receipt(""))
 		x.send(hub)
 	}
-	cursor, other := x.Mark(record.Cursor), x.other(b)
+	cursor, other := x.Meta(record.Cursor), x.other(b)
 	other.send(other.endorsing("k", fern))
 	expectSets(t, x.Node, sets{fern: {b}})
 	testkit.Equal(t, "the edit is stored", x.Stored(hub.Ref).CID == hub.CID, false)
-	testkit.Equal(t, "stored cursor", x.Mark(record.Cursor), cursor)
+	testkit.Equal(t, "stored cursor", x.Meta(record.Cursor), cursor)
 
 	x.wait(time.Minute)
 	testkit.Equal(t, "the edit is stored after a minute", x.Stored(hub.Ref).CID, hub.CID)
-	testkit.Equal(t, "stored cursor after a minute", x.Mark(record.Cursor), x.now().UnixMicro())
+	testkit.Equal(t, "stored cursor after a minute", x.Meta(record.Cursor), x.now().UnixMicro())
 }
 
 func TestPastItsAllowanceAnAccountCanOnlyTakeThingsAway(t *testing.T) {
@@ -292,8 +292,8 @@ func (h *attack) padded(rkey string, size int) record.Write {
 func (h *attack) visit() {
 	if before, _ := h.Actor(h.did); before.Task.Work != (record.Work{}) && before.Task.Due <= h.tick() {
 		found := h.join()
-		found.Listed = true
-		h.MustCommit(found, record.Visit{Before: before, Task: &record.Task{}})
+		found.Backfilled = true
+		h.MustCommit(found, record.Resynced{Before: before, Task: &record.Task{}})
 	}
 }
 
@@ -354,7 +354,7 @@ func TestWhateverOneAccountDoesItTakesItsLimitsAndATenthOfTheMonth(t *testing.T)
 			h := &attack{author: newAuthor(t, limits), random: rand.New(rand.NewPCG(29, uint64(seed)))}
 			victim := h.other(b)
 			victim.send(victim.endorsing("k", moss))
-			h.MustCommit(record.Visit{Before: record.Actor{DID: victim.did}, Identity: &record.Identity{Handle: "b.example"}})
+			h.MustCommit(record.Resynced{Before: record.Actor{DID: victim.did}, Identity: &record.Identity{Handle: "b.example"}})
 			for step := range history.steps {
 				tactics[history.tactics[h.random.IntN(len(history.tactics))]](h)
 				h.wait(27 * 24 * time.Hour / time.Duration(history.steps))
@@ -385,7 +385,7 @@ func (h *attack) checkLimits(limits ingest.Limits) {
 		h.others += 5
 		h.MustCommit()
 	}
-	bytes, held := 0, h.Held(h.did)
+	bytes, held := 0, h.Versions(h.did)
 	for _, row := range held {
 		bytes += row.Size
 	}
@@ -405,6 +405,6 @@ func TestARecordThatIsRefusedForItsSizeShowsUntilAListingTakesAll(t *testing.T) 
 	testkit.Equal(t, "in the metrics", strings.Contains(string(metrics), `endorsed_limited_accounts{limit="size"} 1`), true)
 
 	before, _ := x.Actor(x.did)
-	x.MustCommit(record.Visit{Before: before, Sync: &record.Sync{Rev: syntax.TID(simnet.TID(x.tick())), Digest: 1}})
+	x.MustCommit(record.Resynced{Before: before, Sync: &record.Sync{Rev: syntax.TID(simnet.TID(x.tick())), Digest: 1}})
 	testkit.Equal(t, "after a whole listing", x.limited(), record.Limited{})
 }

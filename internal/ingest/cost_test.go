@@ -37,7 +37,7 @@ func following(t *testing.T, config node.Config) (*nodetest.Node, func(last int6
 		return n.Redis.Billed() - before
 	}
 	send(at(1), endorse(1, a, "first", "first.example")) // loads the script
-	awaitQuiet(t, n, func() bool { return n.Mark(record.CursorHost) != 0 })
+	awaitQuiet(t, n, func() bool { return n.Meta(record.CursorHost) != 0 })
 	return n, send
 }
 
@@ -72,7 +72,7 @@ func TestStrangersAndReplaysCostNothing(t *testing.T) {
 		frames = append(frames, simnet.Identity(at(i), did), simnet.Account(at(i), did, "deactivated"), simnet.Create(at(i), did, profile, "self", `{}`))
 	}
 	testkit.Equal(t, "commands", send(at(3500), append(frames, simnet.Identity(at(3500), b))...), 0)
-	testkit.Equal(t, "stored cursor", n.Mark(record.Cursor), at(1))
+	testkit.Equal(t, "stored cursor", n.Meta(record.Cursor), at(1))
 	n.Stop()
 	testkit.Equal(t, "cursor saved on shutdown", n.Redis.Get(t.Context(), "endorse:cursor").Val(), strconv.FormatInt(at(3500), 10))
 }
@@ -83,7 +83,7 @@ func TestAnIdleDayCostsFewCommands(t *testing.T) {
 	before := n.Redis.Billed()
 	for i := 2; i < 2+saves; i++ {
 		send(at(i), simnet.Identity(at(i), b))
-		awaitQuiet(t, n, func() bool { return n.Mark(record.Cursor) == at(i) })
+		awaitQuiet(t, n, func() bool { return n.Meta(record.Cursor) == at(i) })
 	}
 	perSave := n.Redis.Billed() - before
 	before = n.Redis.Billed()

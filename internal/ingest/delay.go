@@ -162,7 +162,7 @@ func (w *Writer) resume(ride bool) {
 		d.items[i].resumed, d.items[i].rides = true, ride
 	}
 	for name, value := range w.unsaved {
-		d.items = append(d.items, item{change: record.Progress{Mark: record.Mark{Name: name, Value: value}, Lazy: true}})
+		d.items = append(d.items, item{change: record.Progress{Meta: record.Meta{Name: name, Value: value}, Lazy: true}})
 	}
 	clear(w.unsaved)
 	w.pending, w.pendingWeight = append(d.items, w.pending...), w.pendingWeight+d.weight

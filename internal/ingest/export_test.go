@@ -12,7 +12,7 @@ import (
 func (w *Writer) Offer(ctx context.Context, changes ...record.Change) error {
 	err := w.Submit(ctx, changes...)
 	done := make(chan error, 1)
-	w.submissions <- []item{{change: record.Progress{Mark: record.Mark{Name: record.Cursor}, Lazy: true}, done: done}}
+	w.submissions <- []item{{change: record.Progress{Meta: record.Meta{Name: record.Cursor}, Lazy: true}, done: done}}
 	return errors.Join(err, <-done)
 }
 

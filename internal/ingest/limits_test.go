@@ -24,7 +24,7 @@ func TestABlockErasesAndRefusesUntilLifted(t *testing.T) {
 	n.MustCommit(record.Block{DID: syntax.DID(a), Blocked: true})
 	n.Feed(endorse(3, a, "m", moss))
 	expectSets(t, n, sets{fern: {b}})
-	testkit.Equal(t, "rows", len(n.Held(syntax.DID(a))), 0)
+	testkit.Equal(t, "rows", len(n.Versions(syntax.DID(a))), 0)
 	testkit.Equal(t, "unwanted", n.Unwanted(listed(4, "k", fern)), true)
 
 	n.MustCommit(record.Block{DID: syntax.DID(a)})
@@ -55,7 +55,7 @@ func TestInventedWordsCountTowardsAnAuthorsBytes(t *testing.T) {
 		}
 		n.Feed(activity(a, i, strings.Join(invented, " ")), activity(b, i, strings.Repeat("plain ", 40)))
 	}
-	testkit.Equal(t, "records", []int{len(n.Held(syntax.DID(a))), len(n.Held(syntax.DID(b)))}, []int{6, 10})
+	testkit.Equal(t, "records", []int{len(n.Versions(syntax.DID(a))), len(n.Versions(syntax.DID(b)))}, []int{6, 10})
 }
 
 func TestABlockDoesNotOvertakeAnEarlierUnblock(t *testing.T) {

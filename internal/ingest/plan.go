@@ -34,10 +34,10 @@ type plan struct {
 	handles   map[syntax.Handle]syntax.DID // given in this plan
 	labels    map[record.Key]record.Label
 	takedowns map[string]int // by subject: the enforced labels gained
-	marks     map[record.MarkName]int64
-	withheld  map[record.MarkName]int64 // marks that must not pass delayed events
-	reset     []record.MarkName         // marks that may move back
-	drops     []record.Key              // other than records
+	marks     map[record.MetaKey]int64
+	withheld  map[record.MetaKey]int64 // marks that must not pass delayed events
+	reset     []record.MetaKey         // marks that may move back
+	drops     []record.Key             // other than records
 	mends     []record.Drift
 	cleans    string // the store's dirt
 	rows      int64  // the records gained
@@ -47,7 +47,7 @@ type plan struct {
 	payers  int // the accounts that the commit is made for
 	grown   int // about the bytes that the records and their events add to the store
 	skipped []skipped
-	strain  index.Strain
+	strain  index.Costs
 
 	taken, weight int
 	expired       int  // of the taken
@@ -112,7 +112,7 @@ func (p *plan) apply(it *item) bool {
 		p.identityEvent(c)
 	case record.Resync:
 		p.recheck(p.account(c.DID), readInFull)
-	case record.Visit:
+	case record.Resynced:
 		return p.visit(c)
 	case record.Enqueue:
 		p.know(c.DID).enqueue(c.Work, p.now)
@@ -128,11 +128,11 @@ func (p *plan) apply(it *item) bool {
 		p.progress(c)
 	case record.Restore:
 		return p.restore(c.Row, it.facts)
-	case record.Mend:
+	case record.Repair:
 		p.mends = append(p.mends, c.Drift)
 	case record.Clean:
 		p.cleans, p.forced = p.cleans+c.Dirt, true
-	case record.Lapse:
+	case record.ExpireLabels:
 		p.lapses, p.forced = true, true
 	case record.Expire:
 		return p.expire(c.Key)
@@ -142,15 +142,15 @@ func (p *plan) apply(it *item) bool {
 	return true
 }
 
-func (p *plan) mark(name record.MarkName) int64 {
+func (p *plan) mark(name record.MetaKey) int64 {
 	if value, ok := p.marks[name]; ok {
 		return value
 	}
-	return p.snapshot.Mark(name)
+	return p.snapshot.Meta(name)
 }
 
 // add counts towards a mark.
-func (p *plan) add(name record.MarkName, count int64) {
+func (p *plan) add(name record.MetaKey, count int64) {
 	if count > 0 {
 		p.marks[name] = p.mark(name) + count
 	}
@@ -171,8 +171,8 @@ func (p *plan) progress(c record.Progress) {
 
 // dropPassedMarks forgets the marks, waiting to be saved, that another writer has passed.
 func (p *plan) dropPassedMarks() {
-	maps.DeleteFunc(p.marks, func(name record.MarkName, value int64) bool {
-		return value <= p.snapshot.Mark(name) && !slices.Contains(p.reset, name)
+	maps.DeleteFunc(p.marks, func(name record.MetaKey, value int64) bool {
+		return value <= p.snapshot.Meta(name) && !slices.Contains(p.reset, name)
 	})
 }
 
@@ -224,10 +224,10 @@ func (p *plan) finish() (*store.Commit, []index.Put) {
 		switch name {
 		case record.Cursor:
 			commit.Cursor = value
-		case record.Chosen:
-			puts = append(puts, index.Put{Row: p.index.Catalog.Choice.Mark()})
+		case record.CatalogID:
+			puts = append(puts, index.Put{Row: p.index.Catalog.Choice.Meta()})
 		default:
-			puts = append(puts, index.Put{Row: record.Mark{Name: name, Value: value}})
+			puts = append(puts, index.Put{Row: record.Meta{Name: name, Value: value}})
 		}
 	}
 	return commit, p.countRows(puts)

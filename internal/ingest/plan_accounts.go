@@ -26,14 +26,14 @@ func (a *account) changed() bool {
 // The work that events call for.
 var (
 	readRepo   = record.Work{Repo: record.Unread}
-	readInFull = record.Work{Repo: record.Doubted}
+	readInFull = record.Work{Repo: record.Desynced}
 	resolveDID = record.Work{Identity: true}
 )
 
 func (a *account) enqueue(work record.Work, now int64) {
 	a.Task.Work, a.Task.Due, a.Task.Tried = a.Task.With(work), max(now, a.Task.Due+1), false
-	if work.Repo == record.Doubted {
-		a.Task.DoubtedAt = now
+	if work.Repo == record.Desynced {
+		a.Task.DesyncedAt = now
 	}
 }
 
@@ -153,17 +153,17 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 		return
 	}
 	// The held revs count too, in case the PDS's clock ran ahead.
-	a.Erased, a.Identity, a.Sync, a.Shed = max(a.Erased, p.newestRev(a.DID)), record.Identity{}, record.Sync{}, nil
+	a.Erased, a.Identity, a.Sync, a.Cascaded = max(a.Erased, p.newestRev(a.DID)), record.Identity{}, record.Sync{}, nil
 	a.Over, a.Task = "", record.Task{Work: record.Work{Profile: true}, Due: a.Task.Due + 1} // for the day that it returns
 	if a.before.Over == record.OverAllowance {
 		p.putOff(a, readRepo) // or its next refusal would take a commit to note
 	}
-	if seen := record.Seen(a.DID); p.snapshot.Mark(seen) != 0 {
-		p.drops = append(p.drops, record.Mark{Name: seen}.Key())
+	if seen := record.Seen(a.DID); p.snapshot.Meta(seen) != 0 {
+		p.drops = append(p.drops, record.Meta{Name: seen}.Key())
 	}
 }
 
-func (p *plan) visit(v record.Visit) bool {
+func (p *plan) visit(v record.Resynced) bool {
 	a := p.account(v.Before.DID)
 	if v.Introduces {
 		p.know(a.DID)

@@ -21,7 +21,7 @@ func (p *plan) repo(did syntax.DID) (uris []string) {
 			uris = append(uris, uri)
 		}
 	}
-	return append(uris, p.snapshot.DormantOf(did)...)
+	return append(uris, p.snapshot.UnindexedOf(did)...)
 }
 
 // erase drops an account's rows up to a rev, and returns false if some are left
@@ -100,12 +100,12 @@ const maxShed = 2000
 
 // shed and unshed copy the list, which the index shares.
 func (a *account) shed(ref record.Ref) {
-	a.Shed = slices.Concat(a.Shed[max(0, len(a.Shed)+1-maxShed):], []uint64{ref.ShedMark()})
+	a.Cascaded = slices.Concat(a.Cascaded[max(0, len(a.Cascaded)+1-maxShed):], []uint64{ref.CascadeHash()})
 }
 
 func (a *account) unshed(ref record.Ref) {
-	if i := slices.Index(a.Shed, ref.ShedMark()); i >= 0 {
-		a.Shed = slices.Concat(a.Shed[:i], a.Shed[i+1:])
+	if i := slices.Index(a.Cascaded, ref.CascadeHash()); i >= 0 {
+		a.Cascaded = slices.Concat(a.Cascaded[:i], a.Cascaded[i+1:])
 	}
 }
 

@@ -15,7 +15,7 @@ func (p *plan) label(label record.Label) {
 	if held && !label.Supersedes(old) {
 		label = old
 	}
-	if p.snapshot.Mark(record.Led) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
+	if p.snapshot.Meta(record.Led) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
 		label.Enforced = label.Hides(p.now, p.mark)
 	}
 	if held && label == old {
@@ -74,7 +74,7 @@ func (p *plan) announceAccount(a *account, commit *store.Commit) {
 	switch before, after := p.statuses(a); {
 	case !a.wasKnown || a.Blocked || a.Status == record.Deleted:
 	case after == record.Active && (before != record.Active || a.before.Blocked):
-		commit.Returned = append(commit.Returned, a.DID)
+		commit.Reactivated = append(commit.Reactivated, a.DID)
 	case after != before:
 		commit.Hidden = append(commit.Hidden, record.Hiding{DID: a.DID, Status: after})
 	}

@@ -12,7 +12,7 @@ import (
 //
 // A key that gains and loses members takes two commands. But one command deletes any number of keys, so
 // where that saves some, small keys are written anew.
-func (p *plan) keyChanges(change *index.Change) []record.KeyChange {
+func (p *plan) keyChanges(change *index.Delta) []record.KeyChange {
 	diffs := change.Diffs(p.mends)
 	saved := -2 // for that delete, and for a write ahead of it
 	for _, d := range diffs {
@@ -38,9 +38,9 @@ func (p *plan) keyChanges(change *index.Change) []record.KeyChange {
 // that has rows. That may change more public keys than one commit should, so it is left to an audit.
 func (p *plan) soils() bool {
 	for name, value := range p.marks {
-		stored := p.snapshot.Mark(name)
+		stored := p.snapshot.Meta(name)
 		if name == record.Kept && stored != value || name == record.Named(name.Labeler()) && (stored == 0) != (value == 0) {
-			return p.snapshot.Mark(record.Rows) != 0
+			return p.snapshot.Meta(record.Rows) != 0
 		}
 	}
 	return false

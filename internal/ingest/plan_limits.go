@@ -57,11 +57,11 @@ func (p *plan) affordsReturn(a *account) bool {
 
 // refuse stores an edit without its body, since the version before it must not be served.
 func (p *plan) refuse(a *account, w record.Write, old *version, limit record.Limit) {
-	if old != nil && old.CID == w.CID && !w.Mends {
+	if old != nil && old.CID == w.CID && !w.Repairs {
 		return // only its rev is new
 	}
 	p.skip(overLimit[limit], w.URI, nil)
-	a.Over, a.cutShort = limit, a.cutShort || w.Listed
+	a.Over, a.cutShort = limit, a.cutShort || w.Backfilled
 	if limit == record.OverAllowance {
 		p.putOff(a, readRepo)
 	}
@@ -112,10 +112,10 @@ func (p *plan) bill() {
 			a.cost.Commands += commitCommands / p.payers
 		}
 		if a.acted && !p.affords(a, forWrites) {
-			a.Shed = nil // its row is written again at each hiding, and so must be small
+			a.Cascaded = nil // its row is written again at each hiding, and so must be small
 		}
 		if a.changed() {
-			a.cost.Bytes += trafficOf(string(a.DID), "", 1000+21*len(a.Shed))
+			a.cost.Bytes += trafficOf(string(a.DID), "", 1000+21*len(a.Cascaded))
 		}
 		if a.acted && p.unnoted(a) {
 			a.Spent = a.total()

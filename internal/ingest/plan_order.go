@@ -23,7 +23,7 @@ type verdict struct{ apply, ask bool }
 func (c *contest) decide(now int64) verdict {
 	held := c.held()
 	switch {
-	case c.Listed:
+	case c.Backfilled:
 		return verdict{apply: c.old == nil || c.Rev > held || c.Overrules == held || c.Rev == held && c.differs()}
 	case c.Rev > held && c.author.Rewind.Suspects(c.Rev, c.revives() || !c.news):
 		return verdict{ask: c.differs() || c.news}
@@ -47,7 +47,7 @@ func (c *contest) held() syntax.TID {
 		return c.author.Erased
 	case c.old == nil:
 		return max(c.author.Erased, c.author.Sync.Rev)
-	case c.Listed || c.single && !c.old.Listed || c.author.Sync.Rev <= c.author.Rewind.Left: // the last may be of a history that was left
+	case c.Backfilled || c.single && !c.old.Backfilled || c.author.Sync.Rev <= c.author.Rewind.Left: // the last may be of a history that was left
 		return c.old.Rev
 	}
 	return max(c.old.Rev, c.author.Sync.Rev)
@@ -57,12 +57,12 @@ func (c *contest) differs() bool {
 	if c.old == nil {
 		return c.CID != ""
 	}
-	return c.CID != c.old.CID || c.Mends
+	return c.CID != c.old.CID || c.Repairs
 }
 
 func (c *contest) revives() bool { return c.old != nil && c.old.Deleted() && c.CID != "" }
 
-func (c *contest) inDoubt() bool { return c.author.Task.Repo == record.Doubted }
+func (c *contest) inDoubt() bool { return c.author.Task.Repo == record.Desynced }
 
 // endsItsCommit guesses whether the write is the later of two that share a rev. Once
 // the repo is to be asked, the commit may have been seen whole, and this be its replay.

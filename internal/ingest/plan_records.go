@@ -64,8 +64,8 @@ func (p *plan) held(uri string) *version {
 			parents: p.index.Catalog.Parents(e.Collection(), e), size: e.Size(), entry: e,
 		}
 	}
-	if p.index.Catalog.IsDormant(record.Key{Space: record.Records, ID: uri}) {
-		if r, found := p.snapshot.Dormant(uri); found {
+	if p.index.Catalog.IsUnindexed(record.Key{Space: record.Records, ID: uri}) {
+		if r, found := p.snapshot.Unindexed(uri); found {
 			return &version{Record: r}
 		}
 	}
@@ -87,7 +87,7 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		return
 	}
 	old := p.held(w.URI)
-	if w.Listed && w.CID == "" && !old.live() && (old == nil || w.Overrules == "") {
+	if w.Backfilled && w.CID == "" && !old.live() && (old == nil || w.Overrules == "") {
 		return // a repo lacks what we lack too
 	}
 	if a.Blocked {
@@ -95,13 +95,13 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		return
 	}
 	if !a.known {
-		p.introduce(a, w.Listed) // first, since it may turn out to have been deleted
+		p.introduce(a, w.Backfilled) // first, since it may turn out to have been deleted
 	}
-	c := contest{Write: w, author: a, old: old, single: collection.Single, news: news && !w.Listed}
+	c := contest{Write: w, author: a, old: old, single: collection.Single, news: news && !w.Backfilled}
 	verdict := c.decide(p.now)
 	if verdict.ask {
 		p.recheck(a, readInFull)
-	} else if verdict.apply && !w.Listed && a.Status != record.Active {
+	} else if verdict.apply && !w.Backfilled && a.Status != record.Active {
 		p.recheck(a, readRepo) // its return may have been missed
 	}
 	removes := old.live() && w.CID == ""
@@ -109,8 +109,8 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		p.refuse(a, w, old, limit)
 		return
 	}
-	p.sawOurs = !w.Listed && p.affords(a, forCommits)
-	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Listed) {
+	p.sawOurs = !w.Backfilled && p.affords(a, forCommits)
+	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Backfilled) {
 		a.Rewind = a.Rewind.To(w.Rev, c.held())
 	}
 	if collection.Outlasts != "" && p.outlast(a, w, old, verdict.apply, facts.Link(collection.Outlasts)) {
@@ -122,15 +122,15 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 }
 
 func (p *plan) version(w record.Write, old *version, facts record.Facts) *version {
-	r := record.Record{Ref: w.Ref, Rev: w.Rev, CID: w.CID, IndexedAt: p.now, Listed: w.Listed, Body: w.Body}
+	r := record.Record{Ref: w.Ref, Rev: w.Rev, CID: w.CID, IndexedAt: p.now, Backfilled: w.Backfilled, Body: w.Body}
 	switch {
 	case r.Deleted():
-	case old.live() && old.CID == r.CID && !w.Mends: // the same content, known to hold at a later rev
-		r.SortAt, r.IndexedAt, r.Listed = old.SortAt, old.IndexedAt, old.Listed
+	case old.live() && old.CID == r.CID && !w.Repairs: // the same content, known to hold at a later rev
+		r.SortAt, r.IndexedAt, r.Backfilled = old.SortAt, old.IndexedAt, old.Backfilled
 	default:
 		r.SortAt = min(cmp.Or(facts.CreatedAt, p.now), p.now+record.ClockSkew.Microseconds())
-		if facts.Flaw != nil {
-			p.skip(invalidRecord, r.URI, facts.Flaw)
+		if facts.Violation != nil {
+			p.skip(invalidRecord, r.URI, facts.Violation)
 		}
 	}
 	if r.Body != "" && r.URI == p.portion.bodiless { // without its body it is hidden, and still replaces the old version
@@ -166,7 +166,7 @@ func (p *plan) drop(a *account, old *version, cause record.Cause) {
 func (p *plan) replace(a *account, old, next *version) {
 	p.put(a, old, next)
 	a.cost.Bytes += trafficOf(next.URI, cmp.Or(next.subject, cmp.Or(old, next).subject), next.size)
-	if len(a.Shed) > 0 {
+	if len(a.Cascaded) > 0 {
 		a.unshed(next.Ref)
 	}
 	switch {
@@ -177,7 +177,7 @@ func (p *plan) replace(a *account, old, next *version) {
 	case old.live() && !next.live():
 		event := p.announce(record.Delete, old)
 		event.Rev, event.Cause = next.Rev, record.AuthorDeleted
-		event.Removed = p.index.Catalog.Remains(old.Ref, old.body())
+		event.Removed = p.index.Catalog.Redact(old.Ref, old.body())
 		p.weight, p.grown = p.weight+len(event.Removed), p.grown+len(event.Removed)
 		a.cost.Bytes += 6 * len(event.Removed) // it is escaped, and read back twice
 	}

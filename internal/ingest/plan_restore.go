@@ -23,7 +23,7 @@ func (p *plan) restore(row record.Row, facts record.Facts) bool {
 		return p.restoreActor(row)
 	case record.Label:
 		p.label(row)
-	case record.Mark:
+	case record.Meta:
 		p.restoreMark(row)
 	}
 	return true
@@ -49,7 +49,7 @@ func (p *plan) restoreRecord(r record.Record, facts record.Facts) {
 	// This store's stream will not go back for what has happened since the export.
 	v.ask = v.ask || v.apply && c.differs() && p.hasFollowed()
 	if v.ask && single {
-		a.enqueue(record.Work{Repo: record.Lapsed}, p.now)
+		a.enqueue(record.Work{Repo: record.UnreadSingles}, p.now)
 	} else if v.ask {
 		a.enqueue(readInFull, p.now)
 	}
@@ -111,7 +111,7 @@ func (p *plan) restoreActor(row record.Actor) bool {
 
 // restoreMark keeps a store's own word on itself and on what its daemon follows. If the
 // export's followed something else, its cursor may have passed over records of ours.
-func (p *plan) restoreMark(mark record.Mark) {
+func (p *plan) restoreMark(mark record.Meta) {
 	reader, isSeen := strings.CutPrefix(string(mark.Name), string(record.Seen("")))
 	ofDaemon := mark.Name == record.Led || mark.Name == record.Named(mark.Name.Labeler())
 	switch {
@@ -121,22 +121,22 @@ func (p *plan) restoreMark(mark record.Mark) {
 	case mark.Name == record.Cursor && p.hasFollowed():
 		p.skipAhead(mark)
 	case isSeen && p.account(syntax.DID(reader)).Status == record.Deleted:
-	case ofDaemon && p.snapshot.Mark(record.Led) != 0:
-	case mark.Name != record.Chosen:
-		p.progress(record.Progress{Mark: mark, Reset: p.mark(mark.Name) == 0})
-	case mark.Value != p.mark(record.Chosen) && p.mark(record.Queued) != 0:
+	case ofDaemon && p.snapshot.Meta(record.Led) != 0:
+	case mark.Name != record.CatalogID:
+		p.progress(record.Progress{Meta: mark, Reset: p.mark(mark.Name) == 0})
+	case mark.Value != p.mark(record.CatalogID) && p.mark(record.Queued) != 0:
 		p.noteGap()
 	}
 }
 
 // ownMarks are never imported: an export is as good as a store that has gone back.
-var ownMarks = []record.MarkName{
+var ownMarks = []record.MetaKey{
 	record.Queued, record.Discovered, record.Audited, record.Rows, record.Lost,
 	record.Kept, record.LabelTime, record.Owned, record.Abandoned,
 }
 
 // skipAhead takes a later cursor than the store's own. The export may have forgotten deletes in between.
-func (p *plan) skipAhead(cursor record.Mark) {
+func (p *plan) skipAhead(cursor record.Meta) {
 	own := cmp.Or(p.mark(record.Cursor), p.mark(record.Began))
 	if cursor.Value <= own {
 		return
@@ -146,5 +146,5 @@ func (p *plan) skipAhead(cursor record.Mark) {
 	}
 	const anotherHost = -1
 	p.progress(record.Reset(record.CursorHost, anotherHost))
-	p.progress(record.Progress{Mark: cursor})
+	p.progress(record.Progress{Meta: cursor})
 }

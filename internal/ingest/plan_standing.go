@@ -20,7 +20,7 @@ func (p *plan) vouches() bool {
 			repos.Count(&a.Actor, +1)
 		}
 	}
-	standing := record.NewStanding(repos, p.labelers(), p.mark)
+	standing := record.NewCoverage(repos, p.labelers(), p.mark)
 	return len(p.index.Catalog.Kept)+len(standing.Labelers) > 0 && p.mark(record.Abandoned) == 0 && standing.Complete(p.now)
 }
 
@@ -42,7 +42,7 @@ func (p *plan) noteGap() {
 // choose records the catalog. A change of it is a gap, since the cursors have passed over whatever was not indexed.
 func (p *plan) choose() {
 	catalog, last := p.index.Catalog, p.snapshot.Choice()
-	p.progress(record.Reset(record.Chosen, catalog.ID))
+	p.progress(record.Reset(record.CatalogID, catalog.ID))
 	p.progress(record.Reset(record.Kept, catalog.KeptID))
 	if last == nil || last.ID() == catalog.ID {
 		return
@@ -79,7 +79,7 @@ func (p *plan) noteLoss(loss record.Loss) {
 
 // countRows adds the mark that says how many rows the store should have, if that changes.
 func (p *plan) countRows(puts []index.Put) []index.Put {
-	stays := map[record.Key]bool{record.Mark{Name: record.Rows}.Key(): true}
+	stays := map[record.Key]bool{record.Meta{Name: record.Rows}.Key(): true}
 	for _, key := range p.drops {
 		stays[key] = false
 	}
@@ -100,5 +100,5 @@ func (p *plan) countRows(puts []index.Put) []index.Put {
 	if gained == 0 {
 		return puts
 	}
-	return append(puts, index.Put{Row: record.Mark{Name: record.Rows, Value: p.snapshot.Mark(record.Rows) + gained}})
+	return append(puts, index.Put{Row: record.Meta{Name: record.Rows, Value: p.snapshot.Meta(record.Rows) + gained}})
 }

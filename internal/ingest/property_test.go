@@ -115,7 +115,7 @@ func expectEachEventOnce(t *testing.T, n *nodetest.Node) {
 	}
 	stored := map[string]string{}
 	for _, actor := range n.Actors() {
-		for ref, held := range n.Held(actor.DID) {
+		for ref, held := range n.Versions(actor.DID) {
 			if held.CID != "" {
 				stored[ref.URI] = string(held.CID)
 			}

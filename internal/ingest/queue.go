@@ -152,7 +152,7 @@ func (q *queue) prepare(change record.Change) item {
 	switch c := change.(type) {
 	case record.Progress:
 		it.weight = 0
-	case record.Mend:
+	case record.Repair:
 		for _, member := range slices.Concat(c.Missing, c.Extra) {
 			it.weight += len(member) + changeBytes/4
 		}

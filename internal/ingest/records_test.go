@@ -75,7 +75,7 @@ func TestSortAtIsHeldBackAndStored(t *testing.T) {
 }
 
 func listed(seconds int, rkey, subject string) record.Write {
-	w := record.Write{Ref: record.Ref{URI: uri(a, rkey)}, Rev: syntax.TID(simnet.TID(at(seconds))), Listed: true}
+	w := record.Write{Ref: record.Ref{URI: uri(a, rkey)}, Rev: syntax.TID(simnet.TID(at(seconds))), Backfilled: true}
 	if subject != "" {
 		w.Body = fmt.Sprintf(`{"subject":%q}`, subject)
 		w.CID = syntax.CID(simnet.CID([]byte(w.Body)))
@@ -93,7 +93,7 @@ func TestAListingWinsATieButNotAgainstANewerEvent(t *testing.T) {
 func TestAReplayCannotBringBackWhatAListingDidNotFind(t *testing.T) {
 	n := nodetest.Start(t, node.Config{})
 	found := listed(5, "k", fern)
-	n.MustCommit(found, record.Visit{Before: record.Actor{DID: syntax.DID(a)}, Sync: &record.Sync{Rev: found.Rev}})
+	n.MustCommit(found, record.Resynced{Before: record.Actor{DID: syntax.DID(a)}, Sync: &record.Sync{Rev: found.Rev}})
 	n.Feed(endorse(4, a, "gone", "gone.example"), endorse(6, a, "new", moss))
 	expectSets(t, n, sets{fern: {a}, moss: {a}})
 }

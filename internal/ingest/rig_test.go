@@ -53,7 +53,7 @@ func expectSets(t *testing.T, n *nodetest.Node, want sets) {
 func liveRecords(n *nodetest.Node) map[string]string {
 	live := map[string]string{}
 	for _, actor := range n.Actors() {
-		for ref, held := range n.Held(actor.DID) {
+		for ref, held := range n.Versions(actor.DID) {
 			live[ref.URI] = string(held.CID)
 		}
 		maps.DeleteFunc(live, func(uri, cid string) bool {

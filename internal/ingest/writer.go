@@ -54,8 +54,8 @@ type Writer struct {
 	tabs    tabs
 
 	// The rest belongs to Run.
-	unsaved   map[record.MarkName]int64 // lazy progress
-	unnoted   []syntax.DID              // the accounts whose rows lag behind what they have spent
+	unsaved   map[record.MetaKey]int64 // lazy progress
+	unnoted   []syntax.DID             // the accounts whose rows lag behind what they have spent
 	strangers *lru.Cache[syntax.DID, record.AccountEvent]
 	portion   portion
 	reported  usage // already added to the month's marks
@@ -82,14 +82,14 @@ func New(s *store.Store, v *view.View, config Config) *Writer {
 	return w
 }
 
-// Trouble returns why the writer is waiting, or nil.
-func (w *Writer) Trouble() *retry.Trouble { return w.retries.Trouble() }
+// Fault returns why the writer is waiting, or nil.
+func (w *Writer) Fault() *retry.Fault { return w.retries.Fault() }
 
 // Run commits queued changes until ctx ends or the view must be loaded again.
 // Whatever it has not stored by then is forgotten: call Discard once the sources
 // have stopped, and start them again from the stored marks.
 func (w *Writer) Run(ctx context.Context) error {
-	w.unsaved, w.lastSave = map[record.MarkName]int64{}, time.Now()
+	w.unsaved, w.lastSave = map[record.MetaKey]int64{}, time.Now()
 	idle := time.NewTimer(w.config.IdleSave)
 	defer idle.Stop()
 	for {
@@ -151,7 +151,7 @@ func (w *Writer) commit(ctx context.Context) error {
 			return nil, nil
 		}
 		_, keeps := p.marks[record.Kept]
-		if chosen := p.mark(record.Chosen); chosen != 0 && chosen != w.view.Catalog.ID || !keeps && w.view.KeepsOtherKeys() || w.superseded.Load() {
+		if chosen := p.mark(record.CatalogID); chosen != 0 && chosen != w.view.Catalog.ID || !keeps && w.view.KeepsOtherKeys() || w.superseded.Load() {
 			return nil, ErrSuperseded
 		}
 		if w.delayed.items != nil {
@@ -161,9 +161,9 @@ func (w *Writer) commit(ctx context.Context) error {
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
 		var puts []index.Put
 		commit, puts = p.finish()
-		return &view.Plan{Commit: commit, Puts: puts, Drafted: func(change *index.Change) []record.KeyChange {
+		return &view.Plan{Commit: commit, Puts: puts, Drafted: func(change *index.Delta) []record.KeyChange {
 			defer w.handOver(p.taken)
-			p.strain = change.Strain
+			p.strain = change.Costs
 			if !w.store.Billed() {
 				return nil
 			}
@@ -207,7 +207,7 @@ func (w *Writer) commit(ctx context.Context) error {
 func (w *Writer) newPlan(s *index.Snapshot) *plan {
 	return &plan{
 		index: w.view.Index, now: w.config.Now().UnixMicro(), limits: w.config.Limits, tabs: &w.tabs, strangers: w.strangers, snapshot: s,
-		marks: map[record.MarkName]int64{}, withheld: map[record.MarkName]int64{},
+		marks: map[record.MetaKey]int64{}, withheld: map[record.MetaKey]int64{},
 		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
 		takedowns: map[string]int{},
 	}
@@ -235,9 +235,9 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	switch {
 	case a.Blocked:
 		return true
-	case write.CID == "" || old != nil && !write.Mends && p.affords(a, forWrites): // a slow listing of edits would have a commit for each
+	case write.CID == "" || old != nil && !write.Repairs && p.affords(a, forWrites): // a slow listing of edits would have a commit for each
 		return false
-	case old == nil && slices.Contains(a.Shed, write.ShedMark()):
+	case old == nil && slices.Contains(a.Cascaded, write.CascadeHash()):
 		return s.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)
 	}
 	return p.limitOn(a, old, len(write.Body), "") != ""

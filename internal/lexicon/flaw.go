@@ -14,8 +14,8 @@ const (
 	maxQuote = 80
 )
 
-// FlawSeparator stands between the flaws of one record.
-const FlawSeparator = "; "
+// ViolationSeparator stands between the flaws of one record.
+const ViolationSeparator = "; "
 
 // errSpoiled is the error of an object whose required properties have flaws, which are noted already.
 var errSpoiled = errors.New("lacks a valid value for a required property")
@@ -42,13 +42,13 @@ func (c *cleaner) note(what string, err error) {
 		flaw += " (in union member " + c.within.ID + ")"
 	}
 	const more = "and more"
-	if len(r.text)+len(flaw)+2*len(FlawSeparator)+len(more) > maxFlaws {
+	if len(r.text)+len(flaw)+2*len(ViolationSeparator)+len(more) > maxFlaws {
 		flaw, r.closed = more, true
 	}
 	if r.named == nil {
 		r.named = map[string]bool{}
 	} else {
-		r.text = append(r.text, FlawSeparator...)
+		r.text = append(r.text, ViolationSeparator...)
 	}
 	r.text, r.named[string(c.path)] = append(r.text, flaw...), true
 }

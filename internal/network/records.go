@@ -69,7 +69,7 @@ func (r Repo) Record(ctx context.Context, collection syntax.NSID, rkey syntax.Re
 	var entry jsontext.Value
 	err := r.query(ctx, "com.atproto.repo.getRecord", params, recordBody, &entry)
 	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Name == "RecordNotFound" {
-		return record.Write{Ref: ref, Listed: true}, nil
+		return record.Write{Ref: ref, Backfilled: true}, nil
 	}
 	if err != nil {
 		return record.Write{}, err
@@ -91,5 +91,5 @@ func (r Repo) parse(entry jsontext.Value, collection syntax.NSID) (record.Write,
 	case cidErr != nil || body == "":
 		return record.Write{}, fmt.Errorf("%w from %s: %s lacks a valid CID or value", ErrBadRecord, r.pds, uri)
 	}
-	return record.Write{Ref: ref, CID: cid, Body: body, Listed: true}, nil
+	return record.Write{Ref: ref, CID: cid, Body: body, Backfilled: true}, nil
 }

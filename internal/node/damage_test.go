@@ -33,7 +33,7 @@ func contentsOf(t *testing.T, redis *testkit.Redis, n *node.Node, since record.P
 	c := contents{Rows: map[record.Key]record.Row{}, Sets: public}
 	testkit.Must(t, n.Store.Scan(t.Context(), store.Selection{}, func(rows []record.Row) error {
 		for _, row := range rows {
-			if row.Key().Space != record.Marks {
+			if row.Key().Space != record.Metadata {
 				c.Rows[row.Key()] = row
 			}
 		}

@@ -33,7 +33,7 @@ func (t *tender) tendKeys(ctx context.Context, due bool) (err error) {
 	}
 	if due && err == nil {
 		count, first := 0, ""
-		err = t.MendKeys(ctx, func(drift record.Drift) { count, first = count+1, cmp.Or(first, drift.String()) })
+		err = t.RepairKeys(ctx, func(drift record.Drift) { count, first = count+1, cmp.Or(first, drift.String()) })
 		if count > 0 {
 			slog.Warn("mending public keys that differ from the records", "keys", count, "first", first)
 		}
@@ -55,14 +55,14 @@ func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
 	if errors.Is(err, errDrift) {
 		return true, nil
 	}
-	return abandoned || n.Mark(record.Abandoned) != 0, err
+	return abandoned || n.Meta(record.Abandoned) != 0, err
 }
 
 // inherits reports whether public keys may have members that are right, though the index does not
 // know of them: another program put them there, or Redis has lost their rows.
 func (n *Node) inherits() bool {
 	isInherited := func(kind *index.KeyKind) bool { return kind.Inherited }
-	return n.Store.Billed() && n.Mark(record.Owned) == 0 && slices.ContainsFunc(n.Catalog.Kept, isInherited)
+	return n.Store.Billed() && n.Meta(record.Owned) == 0 && slices.ContainsFunc(n.Catalog.Kept, isInherited)
 }
 
 // once passes on only the first part of each key's drift.
@@ -78,7 +78,7 @@ func once(found func(record.Drift)) func(record.Drift) {
 
 // CompareKeys tells found of each public key that differs from the index.
 func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error {
-	if n.KeepsOtherKeys() && n.Mark(record.Chosen) == n.Catalog.ID { // after a change of apps, its own kinds can still be compared
+	if n.KeepsOtherKeys() && n.Meta(record.CatalogID) == n.Catalog.ID { // after a change of apps, its own kinds can still be compared
 		return errOtherKeys
 	}
 	found = once(found)
@@ -89,10 +89,10 @@ func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error 
 	return err
 }
 
-// MendKeys is CompareKeys, and also mends them, a batch at a time. If the store has been read since the last gap, this
+// RepairKeys is CompareKeys, and also mends them, a batch at a time. If the store has been read since the last gap, this
 // is the last step of the repair. Before that, it removes nothing that the store inherits.
-func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
-	standing := n.Standing()
+func (n *Node) RepairKeys(ctx context.Context, mended func(record.Drift)) error {
+	standing := n.Coverage()
 	inherits := n.inherits()
 	dirt, err := n.Store.Dirt(ctx)
 	if err == nil && dirt != "" {
@@ -114,7 +114,7 @@ func (n *Node) MendKeys(ctx context.Context, mended func(record.Drift)) error {
 		}
 		mended(drift)
 		submitted = true
-		return n.Submit(ctx, record.Mend{Drift: drift})
+		return n.Submit(ctx, record.Repair{Drift: drift})
 	}})
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func (n *Node) noteAbandoned(abandoned bool) []record.Change {
 		slog.Warn("the key complete stays absent, since Redis has public keys of an app that is off; turn that on, or delete them and restart")
 		mark = 1
 	}
-	if mark == n.Mark(record.Abandoned) {
+	if mark == n.Meta(record.Abandoned) {
 		return nil
 	}
 	return []record.Change{record.Reset(record.Abandoned, mark)}
@@ -150,8 +150,8 @@ func (n *Node) noteAbandoned(abandoned bool) []record.Change {
 
 // lapse takes the labels that have expired out of their sets.
 func (n *Node) lapse(ctx context.Context) error {
-	if !n.Lapses() {
+	if !n.LabelsExpired() {
 		return nil
 	}
-	return n.Commit(ctx, record.Lapse{})
+	return n.Commit(ctx, record.ExpireLabels{})
 }

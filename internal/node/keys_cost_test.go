@@ -73,7 +73,7 @@ func (w *till) label(labeler int, subject string, neg bool) {
 
 func (w *till) identify(did string, handle syntax.Handle) {
 	before, _ := w.Actor(syntax.DID(did))
-	w.queued = append(w.queued, record.Visit{Before: before, Identity: &record.Identity{Handle: handle, PDS: "https://pds.test"}})
+	w.queued = append(w.queued, record.Resynced{Before: before, Identity: &record.Identity{Handle: handle, PDS: "https://pds.test"}})
 }
 
 func TestALoneWriteCostsAtMostTwoCommandsForItsFeedActorLabelAndByKeys(t *testing.T) {

@@ -35,18 +35,18 @@ func TestRowsThatAreGoneAtAStartAreAGapAndTheSetsAreKept(t *testing.T) {
 			last.Stop()
 			replica := nodetest.Join(t, last.Redis, node.Config{})
 			testkit.Must(t, last.Redis.Del(t.Context(), gone...).Err())
-			testkit.Equal(t, "a reader's doubt", nodetest.Join(t, last.Redis, node.Config{}).Vitals().Doubted, true)
+			testkit.Equal(t, "a reader's doubt", nodetest.Join(t, last.Redis, node.Config{}).Vitals().Desynced, true)
 
 			n := nodetest.Join(t, last.Redis, config)
-			testkit.Equal(t, "discovered, and the key", []bool{n.Standing().Discovered, hasKey(t, n)()}, []bool{false, false})
+			testkit.Equal(t, "discovered, and the key", []bool{n.Coverage().Discovered, hasKey(t, n)()}, []bool{false, false})
 			testkit.Equal(t, "the index, whose cache had the row", n.Sets(), sets{fern: {a}})
-			testkit.Equal(t, "the labeler's cursor", n.Mark(record.LabelCursor(labeler)), 0)
+			testkit.Equal(t, "the labeler's cursor", n.Meta(record.LabelCursor(labeler)), 0)
 			await(t, "the index of a replica that had it", replica.Sets, sets{fern: {a}})
-			testkit.Equal(t, "mended", fmt.Sprint(n.Mend()), fmt.Sprintf("[by:%s]", b))
+			testkit.Equal(t, "mended", fmt.Sprint(n.Repair()), fmt.Sprintf("[by:%s]", b))
 			testkit.Equal(t, "public sets", publicSets(t, n)(), sets{fern: {a, b}})
 
 			n.Stop()
-			testkit.Equal(t, "the gap after another start", nodetest.Join(t, n.Redis, config).Mark(record.Gap), n.Mark(record.Gap))
+			testkit.Equal(t, "the gap after another start", nodetest.Join(t, n.Redis, config).Meta(record.Gap), n.Meta(record.Gap))
 		})
 	}
 }

@@ -36,13 +36,13 @@ func TestSetsAreInheritedByAStoreThatWasReadWithoutTheirApp(t *testing.T) {
 	redis.SAdd(t.Context(), "endorse:dids:"+fern, a, b)
 	n := nodetest.Join(t, redis, leading(app.Choice{Apps: []string{"bsky"}}))
 	readAll(n)
-	n.Mend()
+	n.Repair()
 	n.Stop()
 	n = nodetest.Join(t, redis, leading(app.Choice{}))
-	n.Mend()
+	n.Repair()
 	testkit.Equal(t, "the sets until the repos are read", publicSets(t, n)(), sets{fern: {a, b}})
 	readAll(n)
-	n.Mend()
+	n.Repair()
 	testkit.Equal(t, "the sets then", publicSets(t, n)(), sets{})
 }
 
@@ -52,7 +52,7 @@ func TestAKeyThatEmptiesDuringAnAuditIsStillMended(t *testing.T) {
 	n.Redis.SAdd(t.Context(), "endorse:dids:"+fern, b)
 	n.Redis.SAdd(t.Context(), "endorse:by:"+a, moss)
 	readAll(n)
-	testkit.Must(t, n.MendKeys(t.Context(), func(record.Drift) { n.Feed(simnet.Delete(start+1, a, endorsements, "k")) }))
+	testkit.Must(t, n.RepairKeys(t.Context(), func(record.Drift) { n.Feed(simnet.Delete(start+1, a, endorsements, "k")) }))
 	testkit.Equal(t, "keys", publicKeys(t, n)(), testkit.PublicKeys{})
 }
 
@@ -77,7 +77,7 @@ func TestAnEvictionHasEveryKeyRead(t *testing.T) {
 		frames = append(frames, profile(start, simnet.DID(i), "Name"))
 	}
 	n.Feed(frames...)
-	n.Mend()
+	n.Repair()
 	read := n.Redis.Calls("hscan")
 	tend(t, n)
 	await(t, "the chores of a start", func() bool { return n.Redis.Calls("xrange") > 0 }, true)
@@ -100,7 +100,7 @@ func TestOnlyADaemonChangesTheLexiconsThatKeysDependOn(t *testing.T) {
 	first := nodetest.Start(t, leading(app.Choice{Lexicons: []string{dir}}))
 	first.Feed(simnet.Create(start, a, world.Activity, "k", `{"title":"Alone"}`))
 	readAll(first)
-	first.Mend()
+	first.Repair()
 	testkit.Equal(t, "keys, and complete", fmt.Sprint(len(publicKeys(t, first)()), hasKey(t, first)()), "1 true")
 
 	s, err := store.OpenRedis(first.Redis.URL, store.DefaultPrefix)
@@ -117,7 +117,7 @@ func TestOnlyADaemonChangesTheLexiconsThatKeysDependOn(t *testing.T) {
 
 	second := nodetest.Join(t, first.Redis, leading(app.Choice{}))
 	testkit.Equal(t, "complete, until the next daemon has mended the keys", hasKey(t, second)(), false)
-	second.Mend()
+	second.Repair()
 	testkit.Equal(t, "keys, and complete", fmt.Sprint(len(publicKeys(t, second)()), hasKey(t, second)()), "0 true")
 	await(t, "whether the first daemon has stopped writing", func() bool { return first.TryFeed(t.Context(), endorse(b, fern)) != nil }, true)
 }

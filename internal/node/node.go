@@ -83,7 +83,7 @@ type Node struct {
 	reloads          atomic.Int64
 	// reloading is set until a reload is over, and pausing while it waits for its turn.
 	reloading atomic.Bool
-	pausing   atomic.Pointer[retry.Trouble]
+	pausing   atomic.Pointer[retry.Fault]
 	// doubted is set from when the store has gone back until its marks say so.
 	doubted  atomic.Bool
 	eviction atomic.Pointer[string]
@@ -151,7 +151,7 @@ func (n *Node) Run(ctx context.Context, work func(context.Context) error) error 
 			n.doubted.Store(true)
 		}
 		pause := pauses.next(time.Now())
-		n.pausing.Store(&retry.Trouble{Err: fmt.Errorf("loading the index again after a pause of %s: %w", pause, err), Since: time.Now()})
+		n.pausing.Store(&retry.Fault{Err: fmt.Errorf("loading the index again after a pause of %s: %w", pause, err), Since: time.Now()})
 		n.reloading.Store(true)
 		n.reloads.Add(1)
 		slog.Warn("loading the index again", "reason", err, "in", pause)
@@ -244,7 +244,7 @@ func (n *Node) drain(ctx context.Context) error {
 	if errors.Is(err, ingest.ErrSuperseded) && n.role == Leader {
 		return nil // the daemon that took over reads on from the stored cursor
 	}
-	if trouble := n.Trouble(); err != nil && trouble != nil {
+	if trouble := n.Fault(); err != nil && trouble != nil {
 		return fmt.Errorf("stopped with changes not stored, which the next run reads again: %w", trouble.Err)
 	}
 	return err

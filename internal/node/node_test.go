@@ -18,7 +18,7 @@ import (
 )
 
 func cursorAt(value int64) record.Progress {
-	return record.Progress{Mark: record.Mark{Name: record.Cursor, Value: value}}
+	return record.Progress{Meta: record.Meta{Name: record.Cursor, Value: value}}
 }
 
 func TestWorkBeginsAnewFromTheStoredMarksAfterTheStoreGoesBack(t *testing.T) {
@@ -115,7 +115,7 @@ func TestANodeSaysWhyItWaitsUntilItRecovers(t *testing.T) {
 	expectWaiting("Redis is full")
 	testkit.Must(t, n.Redis.ConfigSet(t.Context(), "maxmemory", "0").Err())
 	await(t, "state with room", state, "ok")
-	testkit.Equal(t, "cursor", n.Mark(record.Cursor), 10)
+	testkit.Equal(t, "cursor", n.Meta(record.Cursor), 10)
 
 	// With nothing to write, only the reader notices one that is away.
 	n.Redis.Stop()
@@ -144,7 +144,7 @@ func TestTheCheckOfTheSetsOnlyAddsUntilTheStoreHasBeenComplete(t *testing.T) {
 // heldOf returns those of some entries that a snapshot's log has.
 func heldOf(s *index.Snapshot, entries []store.Entry) (held []store.Entry) {
 	for _, entry := range entries {
-		if c, found := s.CommitAt(entry.Position); found && !slices.Contains(held, entry) {
+		if c, found := s.LogAt(entry.Position); found && !slices.Contains(held, entry) {
 			held = append(held, store.Entry{Position: c.At, Payload: s.Summary(c)})
 		}
 	}

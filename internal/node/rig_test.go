@@ -61,7 +61,7 @@ func await[T any](t *testing.T, what string, get func() T, want T) {
 func tend(t *testing.T, n *nodetest.Node) <-chan error {
 	ended := make(chan error, 1)
 	var running sync.WaitGroup
-	running.Go(func() { ended <- n.Tend(t.Context()) })
+	running.Go(func() { ended <- n.Housekeep(t.Context()) })
 	t.Cleanup(running.Wait)
 	return ended
 }
@@ -69,9 +69,9 @@ func tend(t *testing.T, n *nodetest.Node) <-chan error {
 // readAll does to the store what a backfill with discovery would.
 func readAll(n *nodetest.Node) {
 	for _, actor := range n.Actors() {
-		n.MustCommit(record.Visit{Before: actor, Task: &record.Task{}})
+		n.MustCommit(record.Resynced{Before: actor, Task: &record.Task{}})
 	}
-	answered := n.Mark(record.Gap) + 1
+	answered := n.Meta(record.Gap) + 1
 	n.MustCommit(record.Raise(record.Queued, answered), record.Raise(record.Discovered, answered))
 }
 

@@ -68,14 +68,14 @@ func (n *Node) Status() StoreStatus {
 	head, _ := n.Head()
 	status := StoreStatus{
 		State: "ok", Head: head.String(), Reloads: n.reloads.Load(),
-		Commands: n.Store.Commands(), CommandsThisMonth: n.Mark(record.Spent(n.Now())),
-		BytesThisMonth: n.Mark(record.Traffic(n.Now())), SizeBytes: n.size.Load(),
+		Commands: n.Store.Commands(), CommandsThisMonth: n.Meta(record.Spent(n.Now())),
+		BytesThisMonth: n.Meta(record.Traffic(n.Now())), SizeBytes: n.size.Load(),
 	}
 	status.BytesSent, status.BytesReceived = n.Store.Traffic()
 	if policy := n.eviction.Load(); policy != nil {
 		status.Eviction = *policy
 	}
-	if trouble := cmp.Or(n.pausing.Load(), n.Trouble(), n.loading.Trouble(), n.reading.Trouble()); trouble != nil {
+	if trouble := cmp.Or(n.pausing.Load(), n.Fault(), n.loading.Fault(), n.reading.Fault()); trouble != nil {
 		status.State, status.Reason, status.Since = "waiting", trouble.Err.Error(), trouble.Since
 	} else if !n.Ready() || n.reloading.Load() {
 		status.State = "loading"
@@ -85,10 +85,10 @@ func (n *Node) Status() StoreStatus {
 
 // Vitals are what a node knows of whether its answers can be trusted. They are cheap enough for every request.
 type Vitals struct {
-	index.Standing
+	index.Coverage
 	Ready bool
-	// Doubted is true from when the store has lost something until its marks say so.
-	Doubted bool
+	// Desynced is true from when the store has lost something until its marks say so.
+	Desynced bool
 	// Superseded is true of a daemon that has stopped writing, as another has changed the catalog.
 	Superseded bool
 	Now        time.Time
@@ -98,7 +98,7 @@ type Vitals struct {
 
 // Vitals costs no command.
 func (n *Node) Vitals() Vitals {
-	v := Vitals{Standing: n.Standing(), Ready: n.Ready(), Doubted: n.doubted.Load(), Now: n.Now(), Own: n.labelers}
+	v := Vitals{Coverage: n.Coverage(), Ready: n.Ready(), Desynced: n.doubted.Load(), Now: n.Now(), Own: n.labelers}
 	v.Limited.Delayed = n.DelayedAccounts()
 	v.Cursor, v.Superseded = max(v.Cursor, n.Passed()), n.role == Leader && n.Superseded()
 	return v

@@ -16,10 +16,10 @@ const lapseEvery = 50 * time.Second
 func (n *Node) ReviewLabels(ctx context.Context) error {
 	var lapsed time.Time
 	for reviewed := int64(-1); ; {
-		led := n.Mark(record.Led)
+		led := n.Meta(record.Led)
 		err := n.review(ctx, led != reviewed)
 		reviewed = led
-		if now := n.Now(); err == nil && now.Sub(lapsed).Abs() >= lapseEvery && n.Lapses() {
+		if now := n.Now(); err == nil && now.Sub(lapsed).Abs() >= lapseEvery && n.LabelsExpired() {
 			lapsed, err = now, n.lapse(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -37,7 +37,7 @@ func (n *Node) ReviewLabels(ctx context.Context) error {
 // that another daemon's start has dropped. Only a start drops any, so two daemons cannot take turns at it.
 func (n *Node) review(ctx context.Context, all bool) error {
 	for _, labeler := range n.labelers {
-		if n.Mark(record.Named(labeler)) != 0 {
+		if n.Meta(record.Named(labeler)) != 0 {
 			continue
 		}
 		if err := n.Commit(ctx, record.Raise(record.Named(labeler), 1)); err != nil {
@@ -46,12 +46,12 @@ func (n *Node) review(ctx context.Context, all bool) error {
 		all = true
 	}
 	found, unnamed := 0, 0
-	for label := range n.Misjudged(all) {
+	for label := range n.StaleTakedowns(all) {
 		if err := n.Submit(ctx, label); err != nil {
 			return err
 		}
 		found++
-		if n.Mark(record.Named(label.Src)) == 0 {
+		if n.Meta(record.Named(label.Src)) == 0 {
 			unnamed++
 		}
 	}

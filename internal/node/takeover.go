@@ -29,14 +29,14 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 		changes = n.nameLabelers()
 	}
 	// Two daemons must not take turns at it. So one that loads again leaves a choice that was made after its own.
-	standing, since := n.Standing(), n.ledSince.Load()
+	standing, since := n.Coverage(), n.ledSince.Load()
 	if standing.Chosen == 0 || standing.Chosen != n.Catalog.ID && n.role == Leader && (since == 0 || standing.Gap < since) {
 		changes = append(changes, record.Choose{})
 		if standing.Unfollowed != nil {
 			slog.Warn("the last daemon left out some collections, which are behind until a backfill; without --auto-backfill, run endorsed backfill --discover",
 				"collections", standing.Unfollowed)
 		}
-	} else if standing.Chosen == n.Catalog.ID && n.Mark(record.Kept) != n.Catalog.KeptID {
+	} else if standing.Chosen == n.Catalog.ID && n.Meta(record.Kept) != n.Catalog.KeptID {
 		switch {
 		case !n.KeepsOtherKeys(), n.role == Leader && since == 0:
 			changes = append(changes, record.Choose{})
@@ -48,7 +48,7 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 		slog.Warn("Redis has lost rows, so every repo will be read again; turn its eviction off")
 		changes = append(changes, loss)
 	} else if n.doubted.Load() { // it has gone back, and may say that it is complete, as it once was
-		changes = append(changes, record.Raise(record.Gap, record.NextGap(n.Mark(record.Gap), n.Now().UnixMicro())))
+		changes = append(changes, record.Raise(record.Gap, record.NextGap(n.Meta(record.Gap), n.Now().UnixMicro())))
 	}
 	if changes != nil {
 		if err := n.Commit(ctx, changes...); err != nil {
@@ -56,15 +56,15 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 		}
 	}
 	n.doubted.Store(false)
-	if n.Mark(record.Chosen) == n.Catalog.ID {
-		n.ledSince.Store(n.Mark(record.Gap) + 1)
+	if n.Meta(record.CatalogID) == n.Catalog.ID {
+		n.ledSince.Store(n.Meta(record.Gap) + 1)
 	}
 	return nil
 }
 
 // Begin dates a store that no stream has dated, so that its lag is measured from its first listings.
 func (n *Node) Begin(ctx context.Context) error {
-	if n.Mark(record.Cursor) != 0 || n.Mark(record.Began) != 0 {
+	if n.Meta(record.Cursor) != 0 || n.Meta(record.Began) != 0 {
 		return nil
 	}
 	return n.Submit(ctx, record.Raise(record.Began, n.Now().UnixMicro()))
@@ -85,7 +85,7 @@ func (n *Node) migrate(ctx context.Context) error {
 
 // nameLabelers returns what makes our labelers the only ones whose takedowns count.
 func (n *Node) nameLabelers() (changes []record.Change) {
-	named := n.Standing().Labelers
+	named := n.Coverage().Labelers
 	for did := range named {
 		if !slices.Contains(n.labelers, did) {
 			changes = append(changes, record.Reset(record.Named(did), 0))
@@ -96,7 +96,7 @@ func (n *Node) nameLabelers() (changes []record.Change) {
 			changes = append(changes, record.Raise(record.Named(did), 1))
 		}
 	}
-	if led := n.Mark(record.Led); changes != nil || led == 0 {
+	if led := n.Meta(record.Led); changes != nil || led == 0 {
 		changes = append(changes, record.Raise(record.Led, led+1))
 	}
 	return changes

@@ -28,7 +28,7 @@ func completeStore(t *testing.T, config node.Config) *nodetest.Node {
 	n.Feed(endorse(a, fern), endorse(b, fern))
 	n.MustCommit(record.Raise(record.LabelCursor(labeler), 50), record.Raise(record.Named(labeler), n.Now().UnixMicro()))
 	readAll(n)
-	n.Mend()
+	n.Repair()
 	testkit.Equal(t, "the key", hasKey(t, n)(), true)
 	return n
 }
@@ -50,11 +50,11 @@ func TestAChangeOfTheCatalogIsAGap(t *testing.T) {
 		last.Stop()
 		head, _ := last.Head()
 		n := nodetest.Join(t, last.Redis, leader(c.after))
-		got := repairs{!n.Standing().Discovered, n.Mark(record.LabelCursor(labeler)) == 0, n.Mark(record.Returned) != 0}
+		got := repairs{!n.Coverage().Discovered, n.Meta(record.LabelCursor(labeler)) == 0, n.Meta(record.Returned) != 0}
 		testkit.Equal(t, name, got, c.want)
 		now, _ := n.Head()
 		testkit.Equal(t, name+": a commit, and no key", []bool{now != head, !hasKey(t, n)()}, []bool{c.want.Gap, c.want.Gap})
-		testkit.Equal(t, name+": the labeler has caught up", n.Standing().Heard(labeler, time.Now().UnixMicro()), !c.want.Labels)
+		testkit.Equal(t, name+": the labeler has caught up", n.Coverage().Heard(labeler, time.Now().UnixMicro()), !c.want.Labels)
 	}
 }
 
@@ -77,7 +77,7 @@ func TestADaemonTakesBackAStoreThatReturnsWithAnEarlierCatalog(t *testing.T) {
 	n.Redis.Kill()
 	n.Redis.Start()
 	await(t, "the catalog after a reload", func() bool {
-		return n.Status().Reloads > 0 && n.Status().State == "ok" && n.Mark(record.Chosen) == n.Catalog.ID
+		return n.Status().Reloads > 0 && n.Status().State == "ok" && n.Meta(record.CatalogID) == n.Catalog.ID
 	}, true)
 	n.Feed(endorse(c, fern))
 }

@@ -19,9 +19,9 @@ const (
 	mourning = 24 * time.Hour
 )
 
-// Tend does a writer's housekeeping until ctx ends. It begins with a check of the
+// Housekeep does a writer's housekeeping until ctx ends. It begins with a check of the
 // public keys, and mends them all when that fails, when the store has dirt, and to end each repair.
-func (n *Node) Tend(ctx context.Context) error {
+func (n *Node) Housekeep(ctx context.Context) error {
 	n.checkEviction(ctx)
 	t := &tender{Node: n, counted: time.Now(), counts: rate.NewLimiter(0, 3), audits: rate.NewLimiter(rate.Every(sweepEvery), 3)}
 	for ticks := time.Tick(n.lookEvery); ; time.Sleep(100 * time.Millisecond) {
@@ -55,7 +55,7 @@ type tender struct {
 }
 
 func (t *tender) step(ctx context.Context) error {
-	standing := t.Standing()
+	standing := t.Coverage()
 	if standing.Chosen != 0 && standing.Chosen != t.Catalog.ID || t.KeepsOtherKeys() {
 		return t.Supersede()
 	}
@@ -68,7 +68,7 @@ func (t *tender) step(ctx context.Context) error {
 	if err := t.tendKeys(ctx, standing.Read() && !standing.Audited || t.Store.Dirty()); err != nil {
 		return err
 	}
-	if time.Since(t.swept) < sweepEvery || time.Since(time.UnixMicro(t.Mark(record.Lost))) < mourning {
+	if time.Since(t.swept) < sweepEvery || time.Since(time.UnixMicro(t.Meta(record.Lost))) < mourning {
 		return nil
 	}
 	err := t.Sweep(ctx)
@@ -81,7 +81,7 @@ func (t *tender) step(ctx context.Context) error {
 // lookForLoss counts the store's rows at a sign of loss, and now and then without one. Other apps'
 // keys come and go too, so their false alarms may cost only about two commands in ten minutes.
 func (t *tender) lookForLoss(ctx context.Context) error {
-	rows := t.Mark(record.Rows)
+	rows := t.Meta(record.Rows)
 	t.counts.SetLimit(rate.Every(10 * time.Minute * time.Duration(3+rows/10_000)))
 	evicted, fewer := t.Store.SignsOfLoss(ctx, rows)
 	if due := evicted && fewer || time.Since(t.counted) > sweepEvery || (evicted || fewer) && t.counts.Allow(); !due {

@@ -23,10 +23,10 @@ type Actor struct {
 	Erased syntax.TID `json:"erased,omitzero"`
 	Sync   Sync       `json:"sync,omitzero"`
 	Rewind Rewind     `json:"rewind,omitzero"`
-	// Shed marks the records that are still in the repo, but were dropped
+	// Cascaded marks the records that are still in the repo, but were dropped
 	// here because what they depend on is gone.
-	Shed []uint64 `json:"shed,omitempty"`
-	Task Task     `json:"task,omitzero"`
+	Cascaded []uint64 `json:"shed,omitempty"`
+	Task     Task     `json:"task,omitzero"`
 	// Over is the limit that has kept some of the repo out, until a listing finds that all of it is in.
 	Over Limit `json:"over,omitzero"`
 	// Spent is noted in coarse steps, so that a restart gives no new allowance.
@@ -43,7 +43,7 @@ func (a *Actor) Equal(b *Actor) bool {
 	return a.DID == b.DID && a.Identity == b.Identity && a.IdentityStamp == b.IdentityStamp &&
 		a.Status == b.Status && a.StatusStamp == b.StatusStamp && a.HiddenBy == b.HiddenBy &&
 		a.Blocked == b.Blocked && a.BlockDecided == b.BlockDecided && a.Over == b.Over && a.Spent == b.Spent &&
-		a.Erased == b.Erased && a.Rewind == b.Rewind && a.Sync == b.Sync && slices.Equal(a.Shed, b.Shed) && a.Task == b.Task && a.Since == b.Since
+		a.Erased == b.Erased && a.Rewind == b.Rewind && a.Sync == b.Sync && slices.Equal(a.Cascaded, b.Cascaded) && a.Task == b.Task && a.Since == b.Since
 }
 
 // Visible reports whether the account's records are served.
@@ -86,8 +86,8 @@ func hash(text string) uint64 {
 	return sum.Sum64()
 }
 
-// A Held is the index's version of one record of a repo, without its body.
-type Held struct {
+// A Version is the index's version of one record of a repo, without its body.
+type Version struct {
 	Rev       syntax.TID
 	CID       syntax.CID // empty for a tombstone
 	IndexedAt int64
@@ -95,5 +95,5 @@ type Held struct {
 	Size      int // of the body, which a record that a limit refused lacks
 }
 
-// ShedMark stands for a record in Actor.Shed. It is part of the stored format.
-func (r Ref) ShedMark() uint64 { return hash(r.URI) }
+// CascadeHash stands for a record in Actor.Shed. It is part of the stored format.
+func (r Ref) CascadeHash() uint64 { return hash(r.URI) }

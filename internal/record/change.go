@@ -30,14 +30,14 @@ type Write struct {
 	Rev  syntax.TID
 	CID  syntax.CID // empty for a delete
 	Body string     // the record's JSON, unchecked
-	// Listed marks what was read from a PDS instead of the stream. Rev is then
+	// Backfilled marks what was read from a PDS instead of the stream. Rev is then
 	// the repo's revision from before the listing, and it wins a tie.
-	Listed bool
+	Backfilled bool
 	// Overrules is a higher rev that the row had before the listing began. If it
 	// still has, the repo's revs have gone back and the listing wins.
 	Overrules syntax.TID
-	// Mends says that the row has this CID, but another body or none.
-	Mends bool
+	// Repairs says that the row has this CID, but another body or none.
+	Repairs bool
 }
 
 // An AccountEvent is the stream's word on an account's status.
@@ -57,10 +57,10 @@ type IdentityEvent struct {
 // A Resync says that a repo has changed in ways that the stream may not have told.
 type Resync struct{ DID syntax.DID }
 
-// A Visit is what asking the network about one account found. Nil parts were
+// A Resynced is what asking the network about one account found. Nil parts were
 // not learned. A visit to a DID that is not known has no effect, so it must
 // follow the writes that it found.
-type Visit struct {
+type Resynced struct {
 	// Before is the actor as it stood when the visit began (only its DID, for a
 	// stranger). A status or task that the stream has changed since is kept.
 	Before   Actor
@@ -96,7 +96,7 @@ type Block struct {
 
 // A Progress moves a mark forward.
 type Progress struct {
-	Mark
+	Meta
 	// Reset also lets the mark move back.
 	Reset bool
 	// Lazy progress is not worth a commit of its own: it rides with the next one.
@@ -104,26 +104,26 @@ type Progress struct {
 }
 
 // Raise moves a mark forward, at once.
-func Raise(name MarkName, value int64) Progress {
-	return Progress{Mark: Mark{Name: name, Value: value}}
+func Raise(name MetaKey, value int64) Progress {
+	return Progress{Meta: Meta{Name: name, Value: value}}
 }
 
 // Reset moves a mark either way, at once.
-func Reset(name MarkName, value int64) Progress {
-	return Progress{Mark: Mark{Name: name, Value: value}, Reset: true}
+func Reset(name MetaKey, value int64) Progress {
+	return Progress{Meta: Meta{Name: name, Value: value}, Reset: true}
 }
 
 // A Restore puts back a row from an export, under the rules for a replay.
 type Restore struct{ Row Row }
 
-// A Mend gives the members that a Drift names their true values.
-type Mend struct{ Drift }
+// A Repair gives the members that a Drift names their true values.
+type Repair struct{ Drift }
 
 // A Clean says that every public key has been mended since the store had this Dirt.
 type Clean struct{ Dirt string }
 
-// A Lapse moves the mark LabelTime to the present.
-type Lapse struct{}
+// A ExpireLabels moves the mark LabelTime to the present.
+type ExpireLabels struct{}
 
 // An Expire drops a row if nothing can need it any more.
 type Expire struct{ Key Key }
@@ -135,7 +135,7 @@ func (Write) isChange()         {}
 func (AccountEvent) isChange()  {}
 func (IdentityEvent) isChange() {}
 func (Resync) isChange()        {}
-func (Visit) isChange()         {}
+func (Resynced) isChange()      {}
 func (Enqueue) isChange()       {}
 func (Choose) isChange()        {}
 func (Loss) isChange()          {}
@@ -143,8 +143,8 @@ func (Block) isChange()         {}
 func (Label) isChange()         {}
 func (Progress) isChange()      {}
 func (Restore) isChange()       {}
-func (Mend) isChange()          {}
+func (Repair) isChange()        {}
 func (Clean) isChange()         {}
-func (Lapse) isChange()         {}
+func (ExpireLabels) isChange()  {}
 func (Expire) isChange()        {}
 func (TrimLog) isChange()       {}

@@ -24,14 +24,14 @@ func (c Choice) ID() int64 {
 	return int64(hash(fmt.Sprint(slices.Sorted(slices.Values(c.Apps)), c.Collections, c.KnownOnly)) | 1)
 }
 
-// Mark is the row that records the choice.
-func (c Choice) Mark() Mark {
+// Meta is the row that records the choice.
+func (c Choice) Meta() Meta {
 	text, _ := json.Marshal(c) // it has only names
-	return Mark{Name: Chosen, Value: c.ID(), Text: string(text)}
+	return Meta{Name: CatalogID, Value: c.ID(), Text: string(text)}
 }
 
 // ChoiceIn reverses Choice.Mark. It gives nil for a store that has recorded none.
-func ChoiceIn(mark Mark) (choice *Choice) {
+func ChoiceIn(mark Meta) (choice *Choice) {
 	if json.Unmarshal([]byte(mark.Text), &choice) != nil {
 		return nil
 	}

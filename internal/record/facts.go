@@ -5,9 +5,9 @@ import "endorsed/normalize"
 // Facts is what the index reads from a record's body. Each release works
 // them out anew, so changing them needs no migration.
 type Facts struct {
-	// Flaw says why the record does not fit its lexicon. Such a record is stored,
+	// Violation says why the record does not fit its lexicon. Such a record is stored,
 	// but hidden.
-	Flaw      error
+	Violation error
 	CreatedAt int64 // zero if absent or unparseable
 	Values    Values
 	Links     []Link // distinct; by path, and then in the record's order

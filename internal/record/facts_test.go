@@ -72,8 +72,8 @@ func TestColumnsHoldTheScalarsAndTheDerivedValues(t *testing.T) {
 		testkit.Equal(t, "text of "+name, facts.Text(name), want)
 	}
 	testkit.Equal(t, "column of an array", c.Column("tags"), -1)
-	testkit.Equal(t, "flaws", c.Flaws(facts.Values), `property "createdAt" is not a valid datetime`)
-	testkit.Equal(t, "flaws of a sound record", c.Flaws(c.Facts(note(`{"title":""}`)).Values), "")
+	testkit.Equal(t, "flaws", c.Violations(facts.Values), `property "createdAt" is not a valid datetime`)
+	testkit.Equal(t, "flaws of a sound record", c.Violations(c.Facts(note(`{"title":""}`)).Values), "")
 }
 
 func TestCreatedAtIsZeroOnlyWhenItCannotBeRead(t *testing.T) {
@@ -91,7 +91,7 @@ func TestARecordThatDoesNotFitHasAFlawAndNothingElse(t *testing.T) {
 		`{"description":"reefs","with":["did:web:a.example"]}`: `property "title" is missing`,
 	} {
 		facts := c.Facts(note(body))
-		testkit.Equal(t, "flaw of "+body, fmt.Sprint(facts.Flaw), want)
+		testkit.Equal(t, "flaw of "+body, fmt.Sprint(facts.Violation), want)
 		testkit.Equal(t, "links", facts.Links, nil)
 		testkit.Equal(t, "terms", facts.Terms, nil)
 		testkit.Equal(t, "description", facts.Text("description"), "")
@@ -113,7 +113,7 @@ func TestASubjectCountsDespiteAFlaw(t *testing.T) {
 	} {
 		facts := c.Facts(note(want.body))
 		testkit.Equal(t, "set of "+want.body, facts.Link(record.Subject), want.set)
-		testkit.Equal(t, "flaw of "+want.body, fmt.Sprint(facts.Flaw), want.flaw)
+		testkit.Equal(t, "flaw of "+want.body, fmt.Sprint(facts.Violation), want.flaw)
 	}
 }
 
@@ -121,7 +121,7 @@ func TestATombstoneKeepsOnlyTheLinkThatOutlastsIt(t *testing.T) {
 	lasting, plain := notes(t, record.Traits{Outlasts: "about"}), notes(t, record.Traits{})
 	tombstone := record.Record{Ref: someRef, Body: someRef.URI}
 	testkit.Equal(t, "links", lasting.Facts(tombstone).Links, linksAt("about", someRef.URI))
-	testkit.Equal(t, "flaw", lasting.Facts(tombstone).Flaw, nil)
+	testkit.Equal(t, "flaw", lasting.Facts(tombstone).Violation, nil)
 	testkit.Equal(t, "links without the trait", plain.Facts(tombstone).Links, nil)
 	testkit.Equal(t, "links without a target", lasting.Facts(record.Record{Ref: someRef}).Links, nil)
 }

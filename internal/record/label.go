@@ -43,7 +43,7 @@ func (l Label) Covers(version syntax.CID) bool {
 }
 
 // Hides reports whether l should be Enforced at a time, by a store's marks.
-func (l Label) Hides(now int64, mark func(MarkName) int64) bool {
+func (l Label) Hides(now int64, mark func(MetaKey) int64) bool {
 	return l.Val == Takedown && l.InForce(now) && mark(Named(l.Src)) != 0
 }
 

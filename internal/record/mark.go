@@ -7,90 +7,90 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
-// A Mark is a named position, such as a cursor. One that was never set is zero.
-type Mark struct {
-	Name  MarkName `json:"name"`
-	Value int64    `json:"value"`
-	Text  string   `json:"text,omitzero"` // only Chosen has one
+// A Meta is a named position, such as a cursor. One that was never set is zero.
+type Meta struct {
+	Name  MetaKey `json:"name"`
+	Value int64   `json:"value"`
+	Text  string  `json:"text,omitzero"` // only Chosen has one
 }
 
 // Key implements Row.
-func (m Mark) Key() Key { return Key{Marks, string(m.Name)} }
+func (m Meta) Key() Key { return Key{Metadata, string(m.Name)} }
 
-// A MarkName is part of the stored format.
-type MarkName string
+// A MetaKey is part of the stored format.
+type MetaKey string
 
 const (
 	// Cursor is the highest Jetstream time_us whose event is stored.
-	Cursor MarkName = "cursor"
+	Cursor MetaKey = "cursor"
 	// Began is the time from which the stream was first followed. It stands in for Cursor
 	// until an event arrives. A replay writes neither it nor CursorHost.
-	Began MarkName = "began"
+	Began MetaKey = "began"
 	// CursorHost is a hash of the Jetstream host whose clock Cursor follows.
-	CursorHost MarkName = "host"
+	CursorHost MetaKey = "host"
 	// CursorLag is how far that host ran behind the network at Cursor, in microseconds.
-	CursorLag MarkName = "lag"
+	CursorLag MetaKey = "lag"
 	// V2Cursor is the time up to which v2 hosts have been read, less their lag, or 0 if that is as
 	// far as Cursor. A v1 host moves the cursor past resyncs without sending them.
-	V2Cursor MarkName = "v2 cursor"
+	V2Cursor MetaKey = "v2 cursor"
 	// Skewed is the last Cursor that lay in the future because our clock was slow, and not by one odd event.
-	Skewed MarkName = "skewed"
+	Skewed MetaKey = "skewed"
 	// Gap is when a hole in the stream was last noticed.
-	Gap MarkName = "gap"
+	Gap MetaKey = "gap"
 	// Queued is the first step of its repair; see Standing.
-	Queued MarkName = "gap-queued"
+	Queued MetaKey = "gap-queued"
 	// Discovered is the second.
-	Discovered MarkName = "gap-discovered"
+	Discovered MetaKey = "gap-discovered"
 	// Audited is the last. It is zero until the store has first been read, and again once it has lost rows.
-	Audited MarkName = "gap-audited"
+	Audited MetaKey = "gap-audited"
 	// Returned is the Gap at which a Single collection last came back.
-	Returned MarkName = "gap-returned"
-	// Chosen is the store's Choice.
-	Chosen MarkName = "choice"
+	Returned MetaKey = "gap-returned"
+	// CatalogID is the store's Choice.
+	CatalogID MetaKey = "choice"
 	// Led changes whenever a daemon starts with other labelers than the last. It is zero before the first.
-	Led MarkName = "led"
+	Led MetaKey = "led"
 	// Kept is a hash of the kinds of public key that the apps of that Choice keep, and of any lexicons that change what those hold.
-	Kept MarkName = "kept"
+	Kept MetaKey = "kept"
 	// LabelTime is the time by which the public keys judge whether a label has expired.
-	LabelTime MarkName = "label time"
+	LabelTime MetaKey = "label time"
 	// Owned is not zero once the inherited public keys are known to hold nothing that the rows lack, until rows are lost.
-	Owned MarkName = "owned"
+	Owned MetaKey = "owned"
 	// Abandoned is not zero while Redis has keys that others trust along with "complete", but that no app keeps.
-	Abandoned MarkName = "abandoned"
+	Abandoned MetaKey = "abandoned"
 	// Rows is how many rows the store should have.
-	Rows MarkName = "rows"
+	Rows MetaKey = "rows"
 	// Lost is when it was last found to have fewer.
-	Lost MarkName = "lost"
+	Lost MetaKey = "lost"
 	// Swept is the time of the highest rev among the deletes that have been forgotten.
-	Swept MarkName = "swept"
+	Swept MetaKey = "swept"
 	// Scheduled is when the slow backfill last ran.
-	Scheduled MarkName = "scheduled"
+	Scheduled MetaKey = "scheduled"
 )
 
 // NextGap is the value for a Gap that is noticed now. It follows the last even if a clock is wrong.
 func NextGap(last, now int64) int64 { return max(now, last+1) }
 
 // StreamSeq names the seq that goes with Cursor on one Jetstream host. An import leaves it out.
-func StreamSeq(host string) MarkName { return MarkName("seq " + host) }
+func StreamSeq(host string) MetaKey { return MetaKey("seq " + host) }
 
 // LabelCursor names the highest stored seq of a labeler's stream.
-func LabelCursor(labeler syntax.DID) MarkName { return MarkName("labeler " + labeler) }
+func LabelCursor(labeler syntax.DID) MetaKey { return MetaKey("labeler " + labeler) }
 
 // Named names the mark that is not zero while the store's daemon follows a labeler. It is 1 until
 // the labeler has caught up, and then the last time at which all its labels were held.
-func Named(labeler syntax.DID) MarkName { return "named " + LabelCursor(labeler) }
+func Named(labeler syntax.DID) MetaKey { return "named " + LabelCursor(labeler) }
 
 // Labeler returns the one that a LabelCursor or a Named is of, and otherwise "".
-func (n MarkName) Labeler() syntax.DID {
+func (n MetaKey) Labeler() syntax.DID {
 	_, did, _ := strings.Cut(string(n), string(LabelCursor("")))
 	return syntax.DID(did)
 }
 
 // Seen names the time up to which an account has read its notifications.
-func Seen(did syntax.DID) MarkName { return MarkName("seen " + did) }
+func Seen(did syntax.DID) MetaKey { return MetaKey("seen " + did) }
 
 // Spent names the count of store commands in the month of t.
-func Spent(t time.Time) MarkName { return MarkName("commands " + t.UTC().Format("2006-01")) }
+func Spent(t time.Time) MetaKey { return MetaKey("commands " + t.UTC().Format("2006-01")) }
 
 // Traffic names the bytes of those commands and their replies.
-func Traffic(t time.Time) MarkName { return Spent(t) + " bytes" }
+func Traffic(t time.Time) MetaKey { return Spent(t) + " bytes" }

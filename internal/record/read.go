@@ -26,14 +26,14 @@ func (c *Collection) Facts(row Record) Facts {
 	case row.Deleted():
 		return Facts{}
 	case !strings.HasPrefix(row.Body, "{"):
-		return Facts{Flaw: errNoObject}
+		return Facts{Violation: errNoObject}
 	}
 	r := readings.Get().(*Reading)
 	defer readings.Put(r)
 	r.Facts = Facts{Links: r.Links[:0], Tokens: r.Tokens[:0], collection: c, body: row.Body}
 	r.Ref, r.Raw, r.packed, r.seen = row.Ref, row.Body, r.packed[:0], nil
 	if err := c.read(r); err != nil {
-		r.Flaw = err
+		r.Violation = err
 	}
 	slices.SortStableFunc(r.Links, func(a, b Link) int { return cmp.Compare(a.Path, b.Path) })
 	facts := r.Facts
@@ -48,7 +48,7 @@ func (c *Collection) read(r *Reading) error {
 	if c.Subject != nil {
 		subject, err := c.Subject(r.Raw)
 		if err != nil {
-			return errors.New(JoinFlaws(err.Error(), flaws))
+			return errors.New(JoinViolations(err.Error(), flaws))
 		}
 		r.Add(Subject, subject)
 	}
@@ -72,12 +72,12 @@ func (c *Collection) read(r *Reading) error {
 	return nil
 }
 
-// JoinFlaws puts the reason why a record is hidden ahead of its other flaws. Either may be empty.
-func JoinFlaws(reason, others string) string {
+// JoinViolations puts the reason why a record is hidden ahead of its other flaws. Either may be empty.
+func JoinViolations(reason, others string) string {
 	if others == "" || strings.Contains(others, reason) {
 		return cmp.Or(others, reason)
 	}
-	return reason + lexicon.FlawSeparator + others
+	return reason + lexicon.ViolationSeparator + others
 }
 
 func (c *Collection) survey(r *Reading) {

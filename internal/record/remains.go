@@ -16,14 +16,14 @@ const (
 	remainsDepth = 8
 )
 
-// Remains returns all that may still be told of a deleted record, as JSON: its $type, and the
+// Redact returns all that may still be told of a deleted record, as JSON: its $type, and the
 // references and times in its body. A reader needs those to undo what the record joined, and
 // its author has withdrawn the rest.
 //
 // A value is judged by what it is, since an app's lexicon may declare a DID as any text. A property
 // counts only if the lexicon has its name somewhere, or names could carry text. One that does
 // not fit is left out whole. The remains of remains are the same.
-func (c *Collection) Remains(body string) string {
+func (c *Collection) Redact(body string) string {
 	if !strings.HasPrefix(body, "{") {
 		return ""
 	}

@@ -28,11 +28,11 @@ func TestRemainsAreTheTypeTheReferencesAndTheTimes(t *testing.T) {
 		"torn":             {`{"createdAt":` + when + `,"title":"sec`, `,"createdAt":` + when},
 	} {
 		want := `{"$type":"org.hypercerts.claim.activity"` + test.want + `}`
-		testkit.Equal(t, name, c.Remains(test.body), want)
-		testkit.Equal(t, name+", twice", c.Remains(want), want)
+		testkit.Equal(t, name, c.Redact(test.body), want)
+		testkit.Equal(t, name+", twice", c.Redact(want), want)
 	}
-	if got := c.Remains(`{` + strings.Repeat(`"createdAt":`+when+`,`, 5000) + `"title":""}`); len(got) > 2048 {
+	if got := c.Redact(`{` + strings.Repeat(`"createdAt":`+when+`,`, 5000) + `"title":""}`); len(got) > 2048 {
 		t.Errorf("a repeated property leaves %d bytes", len(got))
 	}
-	testkit.Equal(t, "no object", c.Remains(`"secret"`), "")
+	testkit.Equal(t, "no object", c.Redact(`"secret"`), "")
 }

@@ -27,20 +27,20 @@ type Space byte
 
 // The kinds of row.
 const (
-	Records Space = 'r'
-	Actors  Space = 'a'
-	Labels  Space = 'l'
-	Marks   Space = 'm'
+	Records  Space = 'r'
+	Actors   Space = 'a'
+	Labels   Space = 'l'
+	Metadata Space = 'm'
 )
 
 // A Record is the newest known version of a record, or its tombstone.
 type Record struct {
 	Ref
-	Rev       syntax.TID `json:"rev"`
-	CID       syntax.CID `json:"cid,omitzero"` // empty for a tombstone
-	SortAt    int64      `json:"sortAt,omitzero"`
-	IndexedAt int64      `json:"indexedAt"`
-	Listed    bool       `json:"listed,omitzero"`
+	Rev        syntax.TID `json:"rev"`
+	CID        syntax.CID `json:"cid,omitzero"` // empty for a tombstone
+	SortAt     int64      `json:"sortAt,omitzero"`
+	IndexedAt  int64      `json:"indexedAt"`
+	Backfilled bool       `json:"listed,omitzero"`
 	// Body is the JSON as it came. A tombstone's is the target of Traits.Outlasts, if any.
 	Body string `json:"body,omitzero"`
 }

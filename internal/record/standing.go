@@ -32,12 +32,12 @@ func (r *Repos) Count(a *Actor, sign int) {
 // FewUnread reports whether at most 5% are unread.
 func (r Repos) FewUnread() bool { return 20*r.Unread <= r.Total }
 
-// A Standing is how much of the network a store holds, by its rows alone.
+// A Coverage is how much of the network a store holds, by its rows alone.
 //
 // A gap is repaired in steps: every known repo is queued, discovery queues the others, the
 // queue drains, and the public keys are audited. Each step's mark is set to one past the Gap that it
 // answers. A new gap thus undoes them all, and a step that was under way cannot answer it.
-type Standing struct {
+type Coverage struct {
 	Repos
 	Gap                 int64
 	Discovered, Audited bool
@@ -47,9 +47,9 @@ type Standing struct {
 	Labelers map[syntax.DID]int64
 }
 
-// NewStanding judges a store by its counts and its marks.
-func NewStanding(repos Repos, labelers []syntax.DID, mark func(MarkName) int64) Standing {
-	s := Standing{Repos: repos, Gap: mark(Gap), HostLag: time.Duration(mark(CursorLag)) * time.Microsecond, Labelers: map[syntax.DID]int64{}}
+// NewCoverage judges a store by its counts and its marks.
+func NewCoverage(repos Repos, labelers []syntax.DID, mark func(MetaKey) int64) Coverage {
+	s := Coverage{Repos: repos, Gap: mark(Gap), HostLag: time.Duration(mark(CursorLag)) * time.Microsecond, Labelers: map[syntax.DID]int64{}}
 	s.Discovered, s.Audited = mark(Discovered) > s.Gap, mark(Audited) > s.Gap
 	if mark(Queued) <= s.Gap {
 		s.Unread = s.Total - s.Unavailable
@@ -63,15 +63,15 @@ func NewStanding(repos Repos, labelers []syntax.DID, mark func(MarkName) int64) 
 }
 
 // Read reports whether the repos have been found and read since the last gap.
-func (s Standing) Read() bool { return s.Discovered && s.FewUnread() }
+func (s Coverage) Read() bool { return s.Discovered && s.FewUnread() }
 
 // Heard reports whether all of a labeler's labels were held a short while ago.
-func (s Standing) Heard(labeler syntax.DID, now int64) bool {
+func (s Coverage) Heard(labeler syntax.DID, now int64) bool {
 	return now-s.Labelers[labeler] < Late.Microseconds()
 }
 
 // Complete leaves out only the age of the cursor, which a reader must judge: a daemon that is down cannot.
-func (s Standing) Complete(now int64) bool {
+func (s Coverage) Complete(now int64) bool {
 	complete := s.Read() && s.Audited && s.HostLag < Late
 	for labeler := range s.Labelers {
 		complete = complete && s.Heard(labeler, now)

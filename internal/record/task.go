@@ -6,11 +6,11 @@ type RepoState uint8
 
 // The states of a repo.
 const (
-	Current   RepoState = iota
-	Unchecked           // a check of it has failed, but nothing is known to be missing
-	Unread              // it is to be listed, unless it has not changed since the last time
-	Lapsed              // so are the records of the Single collections, which were off for a time
-	Doubted             // its revs say nothing, so it is to be read in full
+	Current       RepoState = iota
+	Unchecked               // a check of it has failed, but nothing is known to be missing
+	Unread                  // it is to be listed, unless it has not changed since the last time
+	UnreadSingles           // so are the records of the Single collections, which were off for a time
+	Desynced                // its revs say nothing, so it is to be read in full
 )
 
 // Work is what a visit to an account is to do.
@@ -47,8 +47,8 @@ type Task struct {
 	FailingSince int64 `json:"failingSince,omitzero"`
 	// Excused says that none of them was the repo's own. Its day begins with the first that is.
 	Excused bool `json:"excused,omitzero"`
-	// DoubtedAt is when the stream last gave a reason for Doubted.
-	DoubtedAt int64 `json:"doubtedAt,omitzero"`
+	// DesyncedAt is when the stream last gave a reason for Doubted.
+	DesyncedAt int64 `json:"doubtedAt,omitzero"`
 	// Unavailable marks a repo that has failed for a day, or whose DID is gone. Nothing waits for it.
 	Unavailable bool `json:"unavailable,omitzero"`
 }
@@ -58,5 +58,5 @@ func (a *Actor) Pending() Work {
 	if a.Blocked {
 		return Work{}
 	}
-	return a.Task.Within(Work{Repo: Doubted, Identity: true, Profile: a.Status == Active})
+	return a.Task.Within(Work{Repo: Desynced, Identity: true, Profile: a.Status == Active})
 }

@@ -83,8 +83,8 @@ func (v Values) Short(column int) (text string, ok bool) {
 	return "", false
 }
 
-// Flaws names the invalid values that a record does without. It follows the last column, if there are any.
-func (c *Collection) Flaws(values Values) string {
+// Violations names the invalid values that a record does without. It follows the last column, if there are any.
+func (c *Collection) Violations(values Values) string {
 	flaws, _ := values.Short(len(c.columns) + len(c.nested))
 	return flaws
 }

@@ -176,8 +176,8 @@ func (a author) edit(body string) string {
 func checkColumns(t *testing.T, c *record.Collection, body string) (fromBody int) {
 	facts := c.Facts(note(body))
 	clean, err := c.Schema.Clean(body)
-	if (err != nil) != (facts.Flaw != nil) {
-		t.Fatalf("%s: Clean says %v and Facts %v of %q", c.NSID, err, facts.Flaw, body)
+	if (err != nil) != (facts.Violation != nil) {
+		t.Fatalf("%s: Clean says %v and Facts %v of %q", c.NSID, err, facts.Violation, body)
 	}
 	if err != nil {
 		return 0

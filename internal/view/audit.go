@@ -28,7 +28,7 @@ type Audit struct {
 
 // KeepsOtherKeys reports whether the store's writers keep other public keys than this index would.
 func (v *View) KeepsOtherKeys() bool {
-	kept := v.Mark(record.Kept)
+	kept := v.Meta(record.Kept)
 	return v.store.Billed() && kept != 0 && kept != v.Catalog.KeptID
 }
 

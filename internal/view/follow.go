@@ -100,7 +100,7 @@ func (v *View) catchUp(ctx context.Context) error {
 func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	head, cursor := v.head(), int64(0)
 	changed := map[record.Key]struct{}{}
-	var commits []index.Commit
+	var commits []index.LogEntry
 	for _, entry := range entries {
 		if entry.Offset < head.Offset || entry.Position == head {
 			continue // our own commit
@@ -117,7 +117,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 	if commits == nil {
 		return nil
 	}
-	if _, lost := changed[record.Mark{Name: record.Lost}.Key()]; lost {
+	if _, lost := changed[record.Meta{Name: record.Lost}.Key()]; lost {
 		return ErrLoss
 	}
 	gone, batch, err := v.reread(ctx, head, slices.Collect(maps.Keys(changed)))
@@ -134,7 +134,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 // reread returns what makes the index agree with the store on some rows, as of head or later.
 // That is all of it, so that they show at once, unless they are too many to hold.
 func (v *View) reread(ctx context.Context, head record.Position, keys []record.Key) (gone []record.Key, batch *index.Batch, err error) {
-	batch = v.Stage(nil)
+	batch = v.NewBatch(nil)
 	err = v.store.GetEach(ctx, head, keys, func(keys []record.Key, rows []record.Row) error {
 		if batch.Size() >= loadBytes {
 			v.apply(gone, batch, index.Step{})

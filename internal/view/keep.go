@@ -42,7 +42,7 @@ func (v *View) makeRoom(ctx context.Context) error {
 
 // save moves the index into its files. If it can, it also makes those the ones that the next process starts from.
 func (v *View) save(ctx context.Context) (saved bool, err error) {
-	err = v.Shelve(func(image index.Image) error {
+	err = v.Checkpoint(func(image index.Checkpoint) error {
 		saved = v.loaded.Load() && image.Head.Offset > 0 && v.cache.Own() && v.isExact(ctx, image)
 		if !saved {
 			return nil
@@ -55,7 +55,7 @@ func (v *View) save(ctx context.Context) (saved bool, err error) {
 
 // isExact reports whether an image has no row from after its head. If it had, and
 // the store then lost that commit, the cache would pass for sound.
-func (v *View) isExact(ctx context.Context, image index.Image) bool {
+func (v *View) isExact(ctx context.Context, image index.Checkpoint) bool {
 	if image.Head.Exact || image.Version == v.vouched {
 		return true
 	}

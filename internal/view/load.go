@@ -58,7 +58,7 @@ func (v *View) load(ctx context.Context, head record.Position, cursor int64) (er
 }
 
 func (v *View) moveTo(head record.Position, cursor int64) {
-	v.apply(nil, v.Stage([]index.Put{cursorPut(cursor)}), v.stepTo(index.Head{Position: head}))
+	v.apply(nil, v.NewBatch([]index.Put{cursorPut(cursor)}), v.stepTo(index.Head{Position: head}))
 }
 
 // isLost reports whether a store that is at head can no longer have a commit.
@@ -104,7 +104,7 @@ func (v *View) resumeFromCache(ctx context.Context, head record.Position) (resum
 
 // mayHaveBegunAt is false only for a store that began at another time. A cache that is ahead of that one is no sign of a loss.
 func (v *View) mayHaveBegunAt(ctx context.Context, began int64) (bool, error) {
-	marks, err := v.store.Marks(ctx, record.Began)
+	marks, err := v.store.Metadata(ctx, record.Began)
 	own := marks[record.Began].Value
 	return err == nil && (began == 0 || own == 0 || own == began), err
 }
@@ -125,7 +125,7 @@ func (v *View) readAll(ctx context.Context, head record.Position) error {
 	}
 	loaders := make([]*index.Batch, min(runtime.GOMAXPROCS(0), maxLoaders))
 	for i := range loaders {
-		loaders[i] = v.Stage(nil)
+		loaders[i] = v.NewBatch(nil)
 	}
 	take := func(rows []record.Row) error {
 		v.share(ctx, rows, loaders)
@@ -133,13 +133,13 @@ func (v *View) readAll(ctx context.Context, head record.Position) error {
 	}
 	anyDormant := false
 	indexed := func(key record.Key) bool {
-		dormant := v.Catalog.IsDormant(key)
+		dormant := v.Catalog.IsUnindexed(key)
 		anyDormant = anyDormant || dormant
 		return !dormant
 	}
 	err := v.store.Scan(ctx, store.Selection{Wanted: indexed}, take)
 	if err == nil && anyDormant {
-		err = v.store.Scan(ctx, store.Selection{Wanted: v.Catalog.IsDormant, Headers: true}, take)
+		err = v.store.Scan(ctx, store.Selection{Wanted: v.Catalog.IsUnindexed, Headers: true}, take)
 	}
 	if err != nil {
 		return err
@@ -175,11 +175,11 @@ func (v *View) readLog(ctx context.Context, head record.Position) error {
 		var step index.Step
 		for _, entry := range entries {
 			if commit, _, err := decode(entry); err == nil && entry.Offset <= head.Offset {
-				step.Commits = append(step.Commits, commit)
+				step.Entries = append(step.Entries, commit)
 			}
 			from = entry.Position
 		}
-		v.apply(nil, v.Stage(nil), step)
+		v.apply(nil, v.NewBatch(nil), step)
 		if err := v.awaitRoom(ctx); err != nil {
 			return err
 		}
@@ -210,5 +210,5 @@ func (v *View) flush(ctx context.Context, loaders ...*index.Batch) {
 }
 
 func cursorPut(cursor int64) index.Put {
-	return index.Put{Row: record.Mark{Name: record.Cursor, Value: cursor}}
+	return index.Put{Row: record.Meta{Name: record.Cursor, Value: cursor}}
 }

@@ -23,8 +23,8 @@ func (r *rig) checkLog(what string, commits []record.Position) (kept int) {
 	var got []store.Entry
 	s := r.Snapshot()
 	for i, position := range commits[1:] {
-		at, foundAt := s.CommitAt(position)
-		after, found := s.CommitAfter(commits[i])
+		at, foundAt := s.LogAt(position)
+		after, found := s.LogAfter(commits[i])
 		if at != after || foundAt != found {
 			r.t.Fatalf("%s: the commit at %s is %+v, and the one after %s is %+v", what, position, at, commits[i], after)
 		}
@@ -44,8 +44,8 @@ func TestTheLogsTailIsTheStoresHoweverAViewComesByIt(t *testing.T) {
 	r.load()
 	commits := []record.Position{{}, r.head()}
 	next := func() store.Commit {
-		name := record.MarkName(strings.Repeat("m", 1+random.IntN(600)))
-		return store.Commit{At: time.Now().UnixMicro(), Drops: []record.Key{record.Mark{Name: name}.Key()}}
+		name := record.MetaKey(strings.Repeat("m", 1+random.IntN(600)))
+		return store.Commit{At: time.Now().UnixMicro(), Drops: []record.Key{record.Meta{Name: name}.Key()}}
 	}
 	restart := func(wantScan bool) {
 		scans := r.redis.Calls("scan")
@@ -74,7 +74,7 @@ func TestTheLogsTailIsTheStoresHoweverAViewComesByIt(t *testing.T) {
 			r.redis.Kill()
 			r.redis.Start()
 			r.load()
-			_, found := r.Snapshot().CommitAt(lost)
+			_, found := r.Snapshot().LogAt(lost)
 			testkit.Equal(t, "whether the lost commit is held", found, false)
 		}},
 	}

@@ -65,7 +65,7 @@ func (r *rig) load() {
 func (r *rig) commit(commit store.Commit) record.Position {
 	r.t.Helper()
 	commit.After, commit.At = r.storeHead(), time.Now().UnixMicro()
-	commit.Puts = append(commit.Puts, record.Mark{Name: record.Rows, Value: 1}) // a store without the mark has lost rows
+	commit.Puts = append(commit.Puts, record.Meta{Name: record.Rows, Value: 1}) // a store without the mark has lost rows
 	entry, err := r.other.Commit(r.t.Context(), commit)
 	testkit.Must(r.t, err)
 	return entry.Position

@@ -64,9 +64,9 @@ func (v *View) head() record.Position {
 }
 
 // stepTo is for commits that lead to a head. It needs advancing.
-func (v *View) stepTo(head index.Head, commits ...index.Commit) index.Step {
+func (v *View) stepTo(head index.Head, commits ...index.LogEntry) index.Step {
 	v.furthest = max(v.furthest, head.Offset)
-	return index.Step{Commits: commits, Head: &head, LogBytes: v.store.LogBytes}
+	return index.Step{Entries: commits, Head: &head, LogBytes: v.store.LogBytes}
 }
 
 // A Plan is a commit less its rows, those rows, and what hears of the next snapshot.
@@ -74,7 +74,7 @@ type Plan struct {
 	*store.Commit
 	Puts []index.Put
 	// Drafted, if set, returns the changes of the public keys. It is called before the commit is known to be stored.
-	Drafted func(*index.Change) []record.KeyChange
+	Drafted func(*index.Delta) []record.KeyChange
 }
 
 // A Planner may return no plan.
@@ -135,7 +135,7 @@ func (v *View) commit(ctx context.Context, plan *Plan) error {
 	defer drafting.Wait()
 	defer close(stored) // even if the store panics
 	drafting.Go(func() {
-		v.ApplyIf(plan.Drops, v.Stage(puts), func(change *index.Change) (index.Step, bool) {
+		v.ApplyIf(plan.Drops, v.NewBatch(puts), func(change *index.Delta) (index.Step, bool) {
 			if plan.Drafted != nil {
 				keys <- plan.Drafted(change)
 			}
@@ -146,14 +146,14 @@ func (v *View) commit(ctx context.Context, plan *Plan) error {
 	})
 	entry, err := v.store.Commit(ctx, commit)
 	if err == nil {
-		logged := index.Commit{Before: commit.After, At: entry.Position, Time: commit.At, Summary: entry.Payload}
+		logged := index.LogEntry{Before: commit.After, At: entry.Position, Time: commit.At, Summary: entry.Payload}
 		stored <- v.stepTo(index.Head{Position: entry.Position, Exact: true}, logged)
 	}
 	return err
 }
 
 // decode reads an entry of the store's log.
-func decode(entry store.Entry) (index.Commit, store.Summary, error) {
+func decode(entry store.Entry) (index.LogEntry, store.Summary, error) {
 	summary, err := entry.Summary()
-	return index.Commit{Before: summary.Previous, At: entry.Position, Time: summary.At, Summary: entry.Payload}, summary, err
+	return index.LogEntry{Before: summary.Previous, At: entry.Position, Time: summary.At, Summary: entry.Payload}, summary, err
 }

@@ -32,13 +32,13 @@ func TestAReloadCorrectsTheIndex(t *testing.T) {
 	r.load()
 	testkit.Equal(t, "reloaded sets", r.Sets(), sets{fern: {a}, moss: {b}})
 	testkit.Equal(t, "head", r.head(), head)
-	testkit.Equal(t, "cursor", r.Mark(record.Cursor), 7)
+	testkit.Equal(t, "cursor", r.Meta(record.Cursor), 7)
 	testkit.Equal(t, "rows of the account that has none left", r.Usage(syntax.DID(c)), index.Usage{})
 }
 
 // A hookedShelf calls before ahead of each file that it makes.
 type hookedShelf struct {
-	index.Shelf
+	index.Directory
 	before func() error
 }
 
@@ -46,7 +46,7 @@ func (s hookedShelf) Put(write func(io.Writer) error) (segment.File, error) {
 	if err := s.before(); err != nil {
 		return nil, err
 	}
-	return s.Shelf.Put(write)
+	return s.Directory.Put(write)
 }
 
 func TestAViewIsReadyOnlyAfterAWholeLoad(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAViewFollowsAnotherWriter(t *testing.T) {
 	_, moved := r.Head()
 	r.await(r.commit(store.Commit{Puts: []record.Row{endorsement(a, moss)}, Drops: []record.Key{endorsement(b, fern).Key()}, Cursor: 7}))
 	testkit.Equal(t, "sets", r.Sets(), sets{moss: {a}})
-	testkit.Equal(t, "cursor", r.Mark(record.Cursor), 7)
+	testkit.Equal(t, "cursor", r.Meta(record.Cursor), 7)
 	select {
 	case <-moved:
 	case err := <-ended:
@@ -136,7 +136,7 @@ func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
 	}))
 	testkit.Equal(t, "what each plan saw", seen, []sets{{}, {fern: {a}}})
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
-	testkit.Equal(t, "cursor", r.Mark(record.Cursor), 7)
+	testkit.Equal(t, "cursor", r.Meta(record.Cursor), 7)
 	testkit.Equal(t, "head", r.head(), r.storeHead())
 	stored, err := r.other.Get(t.Context(), []record.Key{ours.Key()})
 	testkit.Must(t, err)
@@ -172,7 +172,7 @@ func TestALoadFetchesNoBodyOfADormantRecord(t *testing.T) {
 	const size = 1 << 20
 	dormant := row(b, "org.hypercerts.claim.activity", `{"title":"`+strings.Repeat("x", size)+`"}`)
 	r := start(t, nodetest.CatalogOf(app.Choice{Apps: []string{"atfund"}}), endorsement(a, fern), dormant)
-	version, _ := r.Snapshot().Dormant(dormant.URI)
+	version, _ := r.Snapshot().Unindexed(dormant.URI)
 	testkit.Equal(t, "the version", version, record.Record{Ref: dormant.Ref, Rev: dormant.Rev, CID: dormant.CID})
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a}})
 	if sent := r.sentBytes(); sent > size {

@@ -152,7 +152,7 @@ func TestAnAppThatWasOffLosesNothingAndCatchesUp(t *testing.T) {
 			stays, leaves := s.author("stays"), s.author("leaves")
 			d := s.serve(append(labelled, "--auto-backfill")...)
 			expectTotals(t, d, 2, everyApp...)
-			s.await(d, func(r status.Report) bool { return r.Backfill.Done >= 2 && r.Backfill.Owed == 0 })
+			s.await(d, func(r status.Report) bool { return r.Backfill.Done >= 2 && r.Backfill.Pending == 0 })
 			d.Stop()
 
 			// This daemon does not backfill, so only its own note can tell the next of the gap.

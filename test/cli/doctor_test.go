@@ -95,7 +95,7 @@ func TestDoctorWarnsOfWhatWillPassTheFreeTier(t *testing.T) {
 	if output := expect(t, env, words("doctor"), 0, "so far this month", "the free tier holds 256.0 MB").Stdout; strings.Contains(output, "warn") {
 		t.Errorf("a small store has a warning:\n%s", output)
 	}
-	for name, used := range map[record.MarkName]int64{record.Spent(time.Now()): 500_001, record.Traffic(time.Now()): 10e9 + 1} {
+	for name, used := range map[record.MetaKey]int64{record.Spent(time.Now()): 500_001, record.Traffic(time.Now()): 10e9 + 1} {
 		redis.Set(t.Context(), "endorse:db:row:m:"+string(name), fmt.Sprintf(`{"name":%q,"value":%d}`, name, used), 0)
 	}
 	testkit.Must(t, redis.SetRange(t.Context(), "ballast", 210_000_000, "x").Err())

@@ -18,7 +18,7 @@ var endorserKeys = &index.KeyKind{
 	Finder: func(s *index.Snapshot, subject string) index.Find {
 		return func(did string) (string, bool) { return "", endorses(s, did, subject) }
 	},
-	Touched: func(c *index.Change, touch index.Touch) {
+	Touched: func(c *index.Delta, touch index.Touch) {
 		for subject, did := range changedEndorsements(c) {
 			touch(subject, did, did)
 		}
@@ -32,14 +32,14 @@ var endorsedKeys = &index.KeyKind{
 	Finder: func(s *index.Snapshot, did string) index.Find {
 		return func(subject string) (string, bool) { return "", endorses(s, did, subject) }
 	},
-	Touched: func(c *index.Change, touch index.Touch) {
+	Touched: func(c *index.Delta, touch index.Touch) {
 		for subject, did := range changedEndorsements(c) {
 			touch(did, subject, did)
 		}
 	},
 }
 
-func changedEndorsements(c *index.Change) iter.Seq2[string, string] {
+func changedEndorsements(c *index.Delta) iter.Seq2[string, string] {
 	return func(yield func(subject, did string) bool) {
 		for _, changed := range c.Records {
 			if !changed.Is(legacy) && !changed.Is(current) {

@@ -12,8 +12,8 @@ import (
 // Two counters follow from the records. endorsements has a row for each subject and account that endorses it,
 // however many records say so. subjects counts those rows. The routes and the public keys read nothing else.
 var (
-	endorsements = &index.Counter{Row: endorsementOf, Place: placeEndorsement, Then: subjects, Group: subjectOfRow}
-	subjects     = &index.Counter{Place: placeSubject}
+	endorsements = &index.Counter{Row: endorsementOf, Post: placeEndorsement, Then: subjects, Group: subjectOfRow}
+	subjects     = &index.Counter{Post: placeSubject}
 )
 
 // The lists of endorsements, and those of subjects, which have no owner and begin with the most endorsed.
@@ -67,7 +67,7 @@ func endorses(s *index.Snapshot, did, subject string) bool {
 // endorsersOf yields views of the accounts that endorse a subject, in order, from beyond a DID.
 func endorsersOf(s *index.Snapshot, subject, after string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for place := range s.Counted(endorsements).Read(ofSubject, &index.ListPlace{Row: rowOf(subject, after)}, subject) {
+		for place := range s.Counted(endorsements).Read(ofSubject, &index.ListPosition{Row: rowOf(subject, after)}, subject) {
 			if _, did := splitRow(place.Row); !yield(did) {
 				return
 			}
@@ -78,7 +78,7 @@ func endorsersOf(s *index.Snapshot, subject, after string) iter.Seq[string] {
 // endorsedBy yields views of the subjects that an account endorses, in order, from beyond one.
 func endorsedBy(s *index.Snapshot, did, after string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for place := range s.Counted(endorsements).Read(ofAccount, &index.ListPlace{Row: rowOf(after, did)}, did) {
+		for place := range s.Counted(endorsements).Read(ofAccount, &index.ListPosition{Row: rowOf(after, did)}, did) {
 			if !yield(subjectOfRow(place.Row)) {
 				return
 			}
@@ -111,9 +111,9 @@ func endorsedAmong(s *index.Snapshot, dids []string) iter.Seq2[string, []string]
 // mostEndorsed yields the subjects of a list, from beyond a rank.
 func mostEndorsed(s *index.Snapshot, list index.List, after rank) iter.Seq[rank] {
 	return func(yield func(rank) bool) {
-		var from *index.ListPlace
+		var from *index.ListPosition
 		if after != (rank{}) {
-			from = &index.ListPlace{At: -int64(after.Score), Row: after.Subject}
+			from = &index.ListPosition{At: -int64(after.Score), Row: after.Subject}
 		}
 		for place := range s.Counted(subjects).Read(list, from, "") {
 			if !yield(rank{int(-place.At), strings.Clone(place.Row)}) {

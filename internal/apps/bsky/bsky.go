@@ -74,7 +74,7 @@ func profileFields(s *index.Snapshot, did string) iter.Seq[record.Member] {
 	return slices.Values(slices.DeleteFunc(fields, func(field record.Member) bool { return field.Value == "" }))
 }
 
-func touchActors(c *index.Change, touch index.Touch) {
+func touchActors(c *index.Delta, touch index.Touch) {
 	for _, did := range c.Accounts {
 		touch(did, "", did)
 	}

@@ -39,7 +39,7 @@ func badgeType(given index.Entry) (string, bool) {
 }
 
 // answers has each account's responses to each award, so that nobody else's are read.
-var answers = &index.Timeline{Name: "answers", Of: []syntax.NSID{response}, Place: func(e index.Entry, on func(string, int64)) {
+var answers = &index.Timeline{Name: "answers", Of: []syntax.NSID{response}, Post: func(e index.Entry, on func(string, int64)) {
 	for uri := range e.Links(answered) {
 		on(uri+" "+e.DID(), e.SortAt())
 	}
@@ -86,7 +86,7 @@ func isStanding(given, defined index.Entry) bool {
 
 func judgeAwards(_ *index.Snapshot, changed []index.Entry, set index.SetFlag) {
 	for _, given := range changed {
-		if given.Shown() {
+		if given.Visible() {
 			judgeAward(given, definitionOf(given), set)
 		}
 	}

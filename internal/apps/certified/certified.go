@@ -83,15 +83,15 @@ var traits = map[syntax.NSID]record.Traits{
 }
 
 var rules = map[syntax.NSID]index.Rules{
-	profile: {Profile: 2, Judge: judgeProfiles, Filters: []index.Filter{{
+	profile: {Profile: 2, Reflag: judgeProfiles, Filters: []index.Filter{{
 		Name: "isOrganization", Description: "Whether the account has an organization record.",
 		Type: index.ByBoolean, Argument: true, Flags: map[string]index.Flag{"true": ofOrganization, "false": ofPerson},
 		Join: func(e index.Entry) (string, bool) { return strconv.FormatBool(e.Has(ofOrganization)), true },
 	}}},
-	organization: {AccountLabels: true, Judge: judgeProfiles},
-	definition:   {Judge: judgeByDefinitions},
-	response:     {Judge: judgeByResponses},
-	award: {Judge: judgeAwards, Watches: subjectDID, Filters: []index.Filter{
+	organization: {AccountLabels: true, Reflag: judgeProfiles},
+	definition:   {Reflag: judgeByDefinitions},
+	response:     {Reflag: judgeByResponses},
+	award: {Reflag: judgeAwards, Watches: subjectDID, Filters: []index.Filter{
 		bySubject(subjectDID, record.Owner),
 		{
 			Name: "badgeType", Description: "The type of its badge's definition.",

@@ -51,7 +51,7 @@ func feedBy(mode string, at func(index.Entry) int64) *FeedOrder {
 			on(e.DID(), at(e))
 		}
 	}
-	return &FeedOrder{at, mode, &index.Timeline{Name: "feed by " + mode, Of: slices.Collect(maps.Keys(feedKinds)), Place: place}}
+	return &FeedOrder{at, mode, &index.Timeline{Name: "feed by " + mode, Of: slices.Collect(maps.Keys(feedKinds)), Post: place}}
 }
 
 func mayBeEvent(e index.Entry) bool {

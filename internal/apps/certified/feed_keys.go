@@ -65,7 +65,7 @@ func findEvents(s *index.Snapshot, did string) index.Find {
 }
 
 func isEvent(e index.Entry) bool {
-	if !e.Shown() {
+	if !e.Visible() {
 		return false
 	}
 	flag, listed := feedSources[e.Collection().NSID]
@@ -87,7 +87,7 @@ func edgeEvents(s *index.Snapshot, did string, changes int) iter.Seq[string] {
 	}
 }
 
-func touchFeeds(c *index.Change, touch index.Touch) {
+func touchFeeds(c *index.Delta, touch index.Touch) {
 	for _, changed := range c.Records {
 		for _, kind := range feedKinds[changed.Collection().NSID] {
 			touch(changed.DID(), memberOf(kind, changed.Entry), changed.Cause)

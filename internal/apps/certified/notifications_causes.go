@@ -62,8 +62,8 @@ func causeOf(e index.Entry) cause {
 // The records that are about an account come to three notifications at most. They
 // have their own timeline, so that no reader of the others has to pass them.
 var (
-	aboutAccount = &index.Timeline{Name: "about an account", Of: []syntax.NSID{legacy, follow, award}, Place: notify(false)}
-	aboutRecords = &index.Timeline{Name: "about its records", Place: notify(true), Of: []syntax.NSID{
+	aboutAccount = &index.Timeline{Name: "about an account", Of: []syntax.NSID{legacy, follow, award}, Post: notify(false)}
+	aboutRecords = &index.Timeline{Name: "about its records", Post: notify(true), Of: []syntax.NSID{
 		legacy, award, response, hypercerts.Attachment, hypercerts.Evaluation, hypercerts.Measurement, hypercerts.Activity,
 	}}
 )
@@ -84,7 +84,7 @@ func notifiedAt(e index.Entry) (at int64, news bool) {
 	if e.Dated() && e.CreatedAt() >= e.IndexedAt()-staleAfter.Microseconds() {
 		return min(e.CreatedAt(), e.IndexedAt()), true
 	}
-	return e.IndexedAt(), !e.Listed()
+	return e.IndexedAt(), !e.Backfilled()
 }
 
 // eachRecipient visits those for whom a record is news. An activity may name them by a record.

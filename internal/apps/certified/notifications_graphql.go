@@ -90,7 +90,7 @@ func (s *inbox) listNotifications(c *engine.Call, did syntax.DID) engine.Value {
 	if first < 1 || first > maxNotifications {
 		first = defaultNotifications
 	}
-	seen := graphql.Snapshot(c).Mark(record.Seen(did))
+	seen := graphql.Snapshot(c).Meta(record.Seen(did))
 	p := &graphql.Page[*notification]{Resumed: after != nil, Cursor: func(n *notification) string { return graphql.EncodeCursor(notificationOrder, n.Cursor()) }}
 	for n := range Notifications(graphql.Snapshot(c), string(did), reasons) {
 		p.More = len(p.Nodes) == first
@@ -108,7 +108,7 @@ func (s *inbox) countUnread(c *engine.Call, did syntax.DID) engine.Value {
 	if !c.Spend(graphql.ListCost) {
 		return engine.Null
 	}
-	seen, count := graphql.Snapshot(c).Mark(record.Seen(did)), unread(0)
+	seen, count := graphql.Snapshot(c).Meta(record.Seen(did)), unread(0)
 	for n := range Notifications(graphql.Snapshot(c), string(did), s.reasons) {
 		if n.SortAt <= seen || count > maxUnread {
 			break
@@ -119,7 +119,7 @@ func (s *inbox) countUnread(c *engine.Call, did syntax.DID) engine.Value {
 }
 
 func (s *inbox) markSeen(c *engine.Call, did syntax.DID) engine.Value {
-	mark := record.Mark{Name: record.Seen(did), Value: time.Now().UnixMicro()}
+	mark := record.Meta{Name: record.Seen(did), Value: time.Now().UnixMicro()}
 	if c.Args.Has("seenAt") {
 		at, ok := normalize.Time(c.Args.Text("seenAt"))
 		if !ok {
@@ -128,7 +128,7 @@ func (s *inbox) markSeen(c *engine.Call, did syntax.DID) engine.Value {
 		mark.Value = min(mark.Value, at)
 	}
 	switch {
-	case mark.Value <= graphql.Snapshot(c).Mark(mark.Name):
+	case mark.Value <= graphql.Snapshot(c).Meta(mark.Name):
 		return engine.Bool(true)
 	case s.Sink == nil:
 		return engine.Fail(engine.Errorf(readOnly, "this server is a read-only replica"))
@@ -137,7 +137,7 @@ func (s *inbox) markSeen(c *engine.Call, did syntax.DID) engine.Value {
 	if !c.Spend(writeCost) {
 		return engine.Null
 	}
-	if err := s.Sink.Commit(c.Context, record.Progress{Mark: mark}); err != nil {
+	if err := s.Sink.Commit(c.Context, record.Progress{Meta: mark}); err != nil {
 		slog.Debug("a seen mark was not stored", "error", err) // which may hold the store's address
 		return engine.Fail(engine.Errorf(storeUnavailable, "the store is unavailable; try again"))
 	}

@@ -51,11 +51,11 @@ func App() app.App {
 			receipt:         receiptTraits,
 		},
 		Rules: map[syntax.NSID]index.Rules{
-			Activity: {Judge: judgePairs(wrappers), Filters: []index.Filter{
+			Activity: {Reflag: judgePairs(wrappers), Filters: []index.Filter{
 				{Name: "contributor", Description: "One of at most 200 contributors.", Type: index.ByDID, Find: contributedTo},
 				{Name: "contributorDid", Description: "One of any number of contributors.", Type: index.ByDID, Find: naming},
 			}},
-			Project: {Judge: judgePairs(wrapped), Filters: []index.Filter{
+			Project: {Reflag: judgePairs(wrapped), Filters: []index.Filter{
 				{Name: "itemUri", Description: "One of its items.", Type: index.ByKey, Paths: []record.Path{item}},
 			}},
 			receipt: receiptRules,

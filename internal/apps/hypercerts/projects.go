@@ -66,7 +66,7 @@ func judgePairs(others func(index.Entry) iter.Seq[index.Entry]) func(*index.Snap
 	return func(_ *index.Snapshot, changed []index.Entry, set index.SetFlag) {
 		swayed := map[string]index.Entry{} // an entry as a key would be hashed whole
 		for _, e := range changed {
-			if e.Shown() {
+			if e.Visible() {
 				judgePair(e, set)
 			}
 			for other := range others(e) {

@@ -33,7 +33,7 @@ var receiptTraits = record.Traits{
 }
 
 var receiptRules = index.Rules{
-	Listed: represents, Judge: judgeReceipts,
+	Served: represents, Reflag: judgeReceipts,
 	Filters: []index.Filter{
 		{Name: "for", Description: "The record that the payment is for.", Type: index.ByKey, Paths: []record.Path{paidFor}},
 		{Name: "confirmedBy", Description: "A third party who attests the payment.", Type: index.ByDID, Argument: true, Find: confirmedBy},
@@ -155,7 +155,7 @@ func (l ledger) addsNothing(e index.Entry) bool {
 func judgeReceipts(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
 	l := newLedger(s)
 	judge := func(e index.Entry) {
-		if !e.Shown() || l.traced[e] != nil {
+		if !e.Visible() || l.traced[e] != nil {
 			return
 		}
 		p := l.paymentOf(e)
@@ -165,7 +165,7 @@ func judgeReceipts(s *index.Snapshot, changed []index.Entry, set index.SetFlag) 
 	}
 	for _, e := range changed {
 		switch {
-		case !e.Shown(): // its payment may have come apart
+		case !e.Visible(): // its payment may have come apart
 			judge(l.receipts.Get(e.Link(matches)))
 			for other := range l.receipts.Linking(matches, e.URI()) {
 				judge(other)

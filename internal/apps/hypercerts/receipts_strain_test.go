@@ -25,14 +25,14 @@ func confirmation(did, rkey, matched string, seconds int) record.Record {
 }
 
 // strainOf makes one change, and expects a number of payments after it.
-func strainOf(t *testing.T, x Direct, payments int, drops []record.Key, rows ...record.Record) (strain index.Strain) {
+func strainOf(t *testing.T, x Direct, payments int, drops []record.Key, rows ...record.Record) (strain index.Costs) {
 	t.Helper()
 	var puts []index.Put
 	for _, row := range rows {
 		puts = append(puts, x.Prepare(row))
 	}
-	x.ApplyIf(drops, x.Stage(puts), func(c *index.Change) (index.Step, bool) {
-		strain = c.Strain
+	x.ApplyIf(drops, x.NewBatch(puts), func(c *index.Delta) (index.Step, bool) {
+		strain = c.Costs
 		return index.Step{}, true
 	})
 	page, err := Ask(t.Context(), x.Snapshot(), index.Query{Collections: Only(Receipt)})
@@ -55,7 +55,7 @@ func TestOnlyWhatChangesALargePaymentStrainsItsJudge(t *testing.T) {
 		Same(t, "one more", strainOf(t, x, 1, nil, confirmation(c.others, "more", hub, 2*size)), nil)
 		Same(t, "one that matches that", strainOf(t, x, 1, nil, confirmation(Daisy, "leaf", URIOf(c.others, Receipt, "more"), 3*size)), nil)
 
-		blames := func(what string, strain index.Strain, did string) {
+		blames := func(what string, strain index.Costs, did string) {
 			t.Helper()
 			if len(strain) != 1 || strain[syntax.DID(did)] < size {
 				t.Errorf("%s: a strain of %v, want %d rows or more for %s", what, strain, size, did)

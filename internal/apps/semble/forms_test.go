@@ -183,6 +183,6 @@ func TestARecordsParentsAreWhatSembleLooksUp(t *testing.T) {
 			}
 		}
 		Same(t, d.Raw, got, test.want)
-		Same(t, d.Raw, facts.Flaw, nil)
+		Same(t, d.Raw, facts.Violation, nil)
 	}
 }

@@ -41,7 +41,7 @@ func (l library) target(uri string, among *index.Table, margin ...syntax.NSID) (
 	switch e := among.Get(uri); {
 	case e.Exists():
 		return e, ""
-	case among.Holds(uri):
+	case among.Contains(uri):
 		return e, index.Cascade
 	default:
 		return e, Waiting

@@ -85,7 +85,7 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 	}
 	return map[syntax.NSID]index.Rules{
 		env.card: {
-			Type: "card", Listed: served, Judge: env.judging(index.Entry.URI, judge.card),
+			Type: "card", Served: served, Reflag: env.judging(index.Entry.URI, judge.card),
 			Absence: func(e index.Entry) index.Absence { return env.at(e.Snapshot()).cardAbsence(e) },
 			Filters: []index.Filter{
 				{
@@ -96,11 +96,11 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 			},
 		},
 		env.collection: {
-			Type: "collection", Judge: env.judging(index.Entry.URI, judge.collection),
+			Type: "collection", Reflag: env.judging(index.Entry.URI, judge.collection),
 			Filters: []index.Filter{env.across(ofCard, inCollection, env.collection, "cardUri", "A card that is linked into it.")},
 		},
 		env.link: {
-			Type: "collection_link", Listed: served, Judge: env.judging(linked(pair), judge.pair),
+			Type: "collection_link", Served: served, Reflag: env.judging(linked(pair), judge.pair),
 			Absence:   func(e index.Entry) index.Absence { return env.at(e.Snapshot()).linkAbsence(e) },
 			Withdrawn: env.withdrawn(inCollection),
 			Ends:      []index.End{{Name: "collectionUri", Path: inCollection}, {Name: "cardUri", Path: ofCard}},
@@ -109,13 +109,13 @@ func (env environment) rules() map[syntax.NSID]index.Rules {
 				{Name: "collectionUri", Description: "The collection that it links into.", Type: index.ByKey, Paths: []record.Path{inCollection}},
 			},
 		},
-		env.removal: {Judge: env.judging(linked(removedLink), judge.removal)},
+		env.removal: {Reflag: env.judging(linked(removedLink), judge.removal)},
 
-		marginNote:       {Judge: env.judging(index.Entry.URI, judge.card)},
-		marginBookmark:   {Judge: env.judging(index.Entry.URI, judge.card)},
-		marginCollection: {Judge: env.judging(index.Entry.URI, judge.collection)},
+		marginNote:       {Reflag: env.judging(index.Entry.URI, judge.card)},
+		marginBookmark:   {Reflag: env.judging(index.Entry.URI, judge.card)},
+		marginCollection: {Reflag: env.judging(index.Entry.URI, judge.collection)},
 		marginItem: {
-			Listed: served, Judge: env.judging(index.Entry.URI, judge.item),
+			Served: served, Reflag: env.judging(index.Entry.URI, judge.item),
 			Absence: itemAbsence, Withdrawn: env.withdrawn(itemCollection),
 		},
 	}

@@ -46,7 +46,7 @@ func readCard(r *record.Reading) {
 	parent := r.Link(parentCard)
 	r.Add(notedCard, parent)
 	if parent == "" {
-		r.Flaw = errNoParent
+		r.Violation = errNoParent
 	}
 }
 

@@ -29,7 +29,7 @@ type line struct {
 	Actor   *store.OlderActor `json:"actor,omitzero"`
 	Record  *record.Record    `json:"record,omitzero"`
 	Label   *record.Label     `json:"label,omitzero"`
-	Mark    *record.Mark      `json:"mark,omitzero"`
+	Mark    *record.Meta      `json:"mark,omitzero"`
 	Rows    *int              `json:"rows,omitzero"`
 }
 
@@ -41,7 +41,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 	if err != nil {
 		return 0, err
 	}
-	chosen, err := s.Marks(ctx, record.Chosen)
+	chosen, err := s.Metadata(ctx, record.CatalogID)
 	if err != nil {
 		return 0, err
 	}
@@ -53,9 +53,9 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 			rows++
 		}
 	}
-	write(line{Version: version, Choice: record.ChoiceIn(chosen[record.Chosen])})
+	write(line{Version: version, Choice: record.ChoiceIn(chosen[record.CatalogID])})
 	rows = 0
-	marks := []record.Mark{{Name: record.Cursor, Value: cursor}}
+	marks := []record.Meta{{Name: record.Cursor, Value: cursor}}
 	visit := func(page []record.Row) error {
 		for _, row := range page {
 			switch row := row.(type) {
@@ -65,7 +65,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 				write(line{Record: &row})
 			case record.Label:
 				write(line{Label: &row})
-			case record.Mark:
+			case record.Meta:
 				marks = append(marks, row)
 			}
 		}
@@ -73,7 +73,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 	}
 	// Marks come first, so that no labeler's cursor is past a label that is missing.
 	// Records come last, so that an import never shows one that is hidden.
-	for _, spaces := range [][]record.Space{{record.Marks}, {record.Actors, record.Labels}, {record.Records}} {
+	for _, spaces := range [][]record.Space{{record.Metadata}, {record.Actors, record.Labels}, {record.Records}} {
 		only := store.Selection{Wanted: func(key record.Key) bool { return slices.Contains(spaces, key.Space) }}
 		if err := s.Scan(ctx, only, visit); err != nil {
 			return 0, err
@@ -113,7 +113,7 @@ func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) er
 // Head returns the commit to export since. A store is empty if it holds nothing, or only a daemon's notes of a loss.
 func Head(ctx context.Context, s *store.Store) (head record.Position, empty bool, err error) {
 	head, _, errHead := s.Head(ctx)
-	marks, errGap := s.Marks(ctx, record.Gap)
+	marks, errGap := s.Metadata(ctx, record.Gap)
 	if err := errors.Join(errHead, errGap); err != nil {
 		return head, false, err
 	}
@@ -174,16 +174,16 @@ func read(r io.Reader, visit func(line) error) (rows int, err error) {
 // whatever is newer than the export. Cursors move only once the file has proved whole.
 func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err error) {
 	var last []record.Change
-	choice := record.Mark{Name: record.Chosen}
+	choice := record.Meta{Name: record.CatalogID}
 	rows, err = read(r, func(l line) error {
 		row, err := l.row()
 		if err != nil {
 			return err
 		}
-		if mark, ok := row.(record.Mark); ok {
-			if mark.Name == record.Chosen {
+		if mark, ok := row.(record.Meta); ok {
+			if mark.Name == record.CatalogID {
 				choice = mark
-			} else if !store.IsOlderMark(mark.Name) {
+			} else if !store.IsOlderMeta(mark.Name) {
 				last = append(last, record.Restore{Row: row})
 			}
 			return nil

@@ -38,8 +38,8 @@ func endorse(at int64, did, subject string) []byte {
 	return simnet.Create(at, did, endorsements, "k", fmt.Sprintf(`{"subject":%q}`, subject))
 }
 
-func progress(name record.MarkName, value int64) record.Progress {
-	return record.Progress{Mark: record.Mark{Name: name, Value: value}}
+func progress(name record.MetaKey, value int64) record.Progress {
+	return record.Progress{Meta: record.Meta{Name: name, Value: value}}
 }
 
 // filled returns a node on Redis with every kind of row.
@@ -96,7 +96,7 @@ func stored(t *testing.T, n *nodetest.Node) map[record.Key]record.Row {
 	t.Helper()
 	_, cursor, err := n.Store.Head(t.Context())
 	testkit.Must(t, err)
-	mark := record.Mark{Name: record.Cursor, Value: cursor}
+	mark := record.Meta{Name: record.Cursor, Value: cursor}
 	rows := map[record.Key]record.Row{mark.Key(): mark}
 	testkit.Must(t, n.Store.Scan(t.Context(), store.Selection{}, func(page []record.Row) error {
 		for _, row := range page {
@@ -232,8 +232,8 @@ func TestAnImportKeepsWhatIsNewerButRestoresABlock(t *testing.T) {
 	restore(t, target, export(t, filled(t)))
 	expectSets(t, target, map[string][]string{moss: {active, inactive}})
 	testkit.Equal(t, "label", stored(t, target)[negation.Key()], record.Row(negation))
-	testkit.Equal(t, "cursor", target.Mark(record.Cursor), later+4)
-	testkit.Equal(t, "labeler's cursor", target.Mark(record.LabelCursor(labeler)), 60)
+	testkit.Equal(t, "cursor", target.Meta(record.Cursor), later+4)
+	testkit.Equal(t, "labeler's cursor", target.Meta(record.LabelCursor(labeler)), 60)
 }
 
 func TestAFileThatIsNotAWholeExportIsRefusedAndMovesNoCursor(t *testing.T) {
@@ -264,8 +264,8 @@ func TestAFileThatIsNotAWholeExportIsRefusedAndMovesNoCursor(t *testing.T) {
 			t.Errorf("%s:\n got %v\nwant %s", c.file, err, c.want)
 		}
 		n.MustCommit() // whatever was queued
-		testkit.Equal(t, "cursor after "+c.file, n.Mark(record.Cursor), 0)
+		testkit.Equal(t, "cursor after "+c.file, n.Meta(record.Cursor), 0)
 	}
 	restore(t, n, whole)
-	testkit.Equal(t, "cursor after the whole file", n.Mark(record.Cursor), 7)
+	testkit.Equal(t, "cursor after the whole file", n.Meta(record.Cursor), 7)
 }

@@ -42,7 +42,7 @@ func FuzzImport(f *testing.F) {
 		_, err := backup.Import(t.Context(), strings.NewReader(file), &given)
 		if err != nil {
 			for _, change := range given {
-				if change.(record.Restore).Row.Key().Space == record.Marks {
+				if change.(record.Restore).Row.Key().Space == record.Metadata {
 					t.Fatalf("a refused file moved %v", change)
 				}
 			}

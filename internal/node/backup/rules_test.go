@@ -26,7 +26,7 @@ func actorOf(n *nodetest.Node, did string) record.Actor {
 }
 
 func settle(n *nodetest.Node, did string, sync *record.Sync) {
-	n.MustCommit(record.Visit{Before: actorOf(n, did), Sync: sync, Task: &record.Task{}})
+	n.MustCommit(record.Resynced{Before: actorOf(n, did), Sync: sync, Task: &record.Task{}})
 }
 
 func syncAt(at int64) *record.Sync { return &record.Sync{Rev: syntax.TID(simnet.TID(at)), Digest: 1} }
@@ -92,7 +92,7 @@ func TestAnImportStoresNothingOfABlockedAccount(t *testing.T) {
 	target.MustCommit(record.Block{DID: syntax.DID(active), Blocked: true})
 	restore(t, target, export(t, source))
 	testkit.Equal(t, "blocked", actorOf(target, active).Blocked, true)
-	testkit.Equal(t, "rows", len(target.Held(syntax.DID(active))), 0)
+	testkit.Equal(t, "rows", len(target.Versions(syntax.DID(active))), 0)
 	expectSets(t, target, nil)
 }
 
@@ -183,15 +183,15 @@ func TestAnImportThatWasCutShortCanBeRepeated(t *testing.T) {
 
 func TestAnImportKeepsEveryRowPastAnAuthorsLimitsAndObeysAHandlesHolder(t *testing.T) {
 	named := func(n *nodetest.Node, did string) {
-		n.MustCommit(record.Visit{Before: actorOf(n, did), Identity: &record.Identity{Handle: "a.example"}, Task: &record.Task{}})
+		n.MustCommit(record.Resynced{Before: actorOf(n, did), Identity: &record.Identity{Handle: "a.example"}, Task: &record.Task{}})
 	}
 	source, target := filled(t), nodetest.Start(t, node.Config{Limits: ingest.Limits{Records: 1, Bytes: 1, Commands: 1}})
 	named(source, active)
 	target.Feed(endorse(start, simnet.DID(9), moss))
 	named(target, simnet.DID(9))
 	restore(t, target, export(t, source))
-	testkit.Equal(t, "rows", target.Held(syntax.DID(active)), source.Held(syntax.DID(active)))
-	testkit.Equal(t, "the holder", target.Holder("a.example"), syntax.DID(simnet.DID(9)))
+	testkit.Equal(t, "rows", target.Versions(syntax.DID(active)), source.Versions(syntax.DID(active)))
+	testkit.Equal(t, "the holder", target.DIDOf("a.example"), syntax.DID(simnet.DID(9)))
 	testkit.Equal(t, "the other is to be resolved", actorOf(target, active).Task.Identity, true)
 }
 
@@ -215,9 +215,9 @@ func TestACursorThatSkipsSweptDeletesIsAGap(t *testing.T) {
 		later := nodetest.Start(t, node.Config{})
 		later.MustCommit(progress(record.Cursor, start+away.Microseconds()), progress(record.CursorHost, 9), progress(record.StreamSeq("host"), 1))
 		restore(t, n.Node, export(t, later))
-		testkit.Equal(t, "cursor", n.Mark(record.Cursor), start+away.Microseconds())
-		testkit.Equal(t, "gap", n.Mark(record.Gap) != 0, away > record.Retention)
-		testkit.Equal(t, "host and seq", []int64{n.Mark(record.CursorHost), n.Mark(record.StreamSeq("host"))}, []int64{-1, 0})
+		testkit.Equal(t, "cursor", n.Meta(record.Cursor), start+away.Microseconds())
+		testkit.Equal(t, "gap", n.Meta(record.Gap) != 0, away > record.Retention)
+		testkit.Equal(t, "host and seq", []int64{n.Meta(record.CursorHost), n.Meta(record.StreamSeq("host"))}, []int64{-1, 0})
 	}
 }
 

@@ -9,18 +9,18 @@ import (
 	"endorsed/internal/testing/testkit"
 )
 
-// Image returns an index's image, with files of its own that a test can change.
-func Image(t testing.TB, x *index.Index) (copied index.Image) {
-	testkit.Must(t, x.Shelve(func(image index.Image) error {
-		copied = CopyImage(image)
+// Checkpoint returns an index's image, with files of its own that a test can change.
+func Checkpoint(t testing.TB, x *index.Index) (copied index.Checkpoint) {
+	testkit.Must(t, x.Checkpoint(func(image index.Checkpoint) error {
+		copied = CopyCheckpoint(image)
 		return nil
 	}))
 	return copied
 }
 
-// CopyImage gives an image such files.
-func CopyImage(image index.Image) index.Image {
-	copied := index.Image{State: image.State, Files: make([][]segment.File, len(image.Files))}
+// CopyCheckpoint gives an image such files.
+func CopyCheckpoint(image index.Checkpoint) index.Checkpoint {
+	copied := index.Checkpoint{State: image.State, Files: make([][]segment.File, len(image.Files))}
 	for place, files := range image.Files {
 		for _, file := range files {
 			copied.Files[place] = append(copied.Files[place], heapFile(slices.Clone(file.Bytes())))

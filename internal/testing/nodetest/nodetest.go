@@ -199,9 +199,9 @@ func (n *Node) Count(subject string) int {
 	return atfund.Count(s, subject)
 }
 
-// Mend mends the public keys, and returns how they differed.
-func (n *Node) Mend() (mended []record.Drift) {
+// Repair mends the public keys, and returns how they differed.
+func (n *Node) Repair() (mended []record.Drift) {
 	n.t.Helper()
-	testkit.Must(n.t, n.MendKeys(n.t.Context(), func(drift record.Drift) { mended = append(mended, drift) }))
+	testkit.Must(n.t, n.RepairKeys(n.t.Context(), func(drift record.Drift) { mended = append(mended, drift) }))
 	return mended
 }

@@ -31,6 +31,6 @@ func (x Direct) Put(did, nsid, rkey string, fields Object) string {
 		Ref: record.Ref{URI: URIOf(did, nsid, rkey)}, Rev: syntax.TID(simnet.TID(1)), CID: syntax.CID(simnet.CID([]byte(body))),
 		SortAt: Start.UnixMicro(), IndexedAt: Start.UnixMicro(), Body: body,
 	}
-	x.Apply(nil, x.Stage([]index.Put{x.Prepare(row)}), index.Step{})
+	x.Apply(nil, x.NewBatch([]index.Put{x.Prepare(row)}), index.Step{})
 	return row.URI
 }

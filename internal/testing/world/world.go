@@ -311,7 +311,7 @@ func Same[T any](t *testing.T, what string, got, want T) {
 }
 
 func (w *World) Listed(d *Doc) record.Write {
-	return record.Write{Ref: record.Ref{URI: d.URI}, Rev: syntax.TID(simnet.TID(w.Tick())), CID: syntax.CID(d.CID), Body: d.Raw, Listed: true}
+	return record.Write{Ref: record.Ref{URI: d.URI}, Rev: syntax.TID(simnet.TID(w.Tick())), CID: syntax.CID(d.CID), Body: d.Raw, Backfilled: true}
 }
 
 // Unfed takes the frames not yet fed, as changes. Those of one Commit are planned together, which no stream can promise.
@@ -340,5 +340,5 @@ func (w *World) SetHandle(did string, handle syntax.Handle) {
 	w.Frames = append(w.Frames, simnet.Identity(w.Tick(), did))
 	w.Flush()
 	before, _ := w.Actor(syntax.DID(did))
-	w.MustCommit(record.Visit{Before: before, Identity: &record.Identity{Handle: handle, PDS: "https://pds.test"}})
+	w.MustCommit(record.Resynced{Before: before, Identity: &record.Identity{Handle: handle, PDS: "https://pds.test"}})
 }

@@ -53,16 +53,16 @@ var release = sync.OnceValue(func() uint64 {
 var ErrNone = errors.New("there is none")
 
 // Load returns the saved image, if accept takes its state. An error says why it is of no use.
-func (f *Folder) Load(accept func(index.State) error) (index.Image, error) {
+func (f *Folder) Load(accept func(index.State) error) (index.Checkpoint, error) {
 	m, err := f.readManifest()
 	if err == nil {
 		err = accept(m.State)
 	}
 	if err != nil {
-		return index.Image{}, err
+		return index.Checkpoint{}, err
 	}
 	f.list(m.names())
-	image := index.Image{State: m.State, Files: make([][]segment.File, len(m.Names))}
+	image := index.Checkpoint{State: m.State, Files: make([][]segment.File, len(m.Names))}
 	for i, names := range m.Names {
 		for _, name := range names {
 			file, err := f.reopen(name)
@@ -70,7 +70,7 @@ func (f *Folder) Load(accept func(index.State) error) (index.Image, error) {
 				for _, file := range slices.Concat(image.Files...) {
 					file.Close()
 				}
-				return index.Image{}, fmt.Errorf("%s: %w", name, err)
+				return index.Checkpoint{}, fmt.Errorf("%s: %w", name, err)
 			}
 			image.Files[i] = append(image.Files[i], file)
 		}
@@ -137,7 +137,7 @@ func (f *Folder) Own() bool {
 }
 
 // Save makes an image of this folder's files the one that the next process starts from, in one step. The folder must be owned.
-func (f *Folder) Save(image index.Image) error {
+func (f *Folder) Save(image index.Checkpoint) error {
 	m := manifest{Origin: f.origin, State: image.State, Names: make([][]string, len(image.Files))}
 	for i, files := range image.Files {
 		for _, file := range files {

@@ -26,13 +26,13 @@ func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
 	all, err := w.Store.Log(t.Context(), record.Position{}, 100)
 	testkit.Must(t, err)
 	var steps []index.Step // one for each record
-	var pending []index.Commit
+	var pending []index.LogEntry
 	for _, entry := range all {
 		summary, err := entry.Summary()
 		testkit.Must(t, err)
-		pending = append(pending, index.Commit{Before: summary.Previous, At: entry.Position, Time: summary.At, Summary: entry.Payload})
+		pending = append(pending, index.LogEntry{Before: summary.Previous, At: entry.Position, Time: summary.At, Summary: entry.Payload})
 		if len(summary.Events) > 0 {
-			steps, pending = append(steps, index.Step{Commits: pending, Head: &index.Head{Position: entry.Position}, LogBytes: w.Store.LogBytes}), nil
+			steps, pending = append(steps, index.Step{Entries: pending, Head: &index.Head{Position: entry.Position}, LogBytes: w.Store.LogBytes}), nil
 		}
 	}
 
@@ -41,15 +41,15 @@ func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
 		replica := nodetest.NewIndex(t, w.Catalog, nil, w.Time)
 		feed := changes.New(replica, w.Store.LogBytes)
 		after := func(at record.Position) changes.Reader {
-			place, err := changes.ParsePlace(at.String())
+			place, err := changes.ParseCursor(at.String())
 			testkit.Must(t, err)
 			return feed.Reader(t.Context(), place, map[syntax.NSID]bool{world.Fund: true}, false)
 		}
-		replica.Apply(nil, replica.Stage(nil), steps[0])
+		replica.Apply(nil, replica.NewBatch(nil), steps[0])
 		go func() {
 			for _, step := range steps[1:4] {
 				time.Sleep(100 * time.Millisecond)
-				replica.Apply(nil, replica.Stage(nil), step)
+				replica.Apply(nil, replica.NewBatch(nil), step)
 			}
 		}()
 		reader := after(steps[2].Head.Position)

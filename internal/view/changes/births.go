@@ -47,7 +47,7 @@ func (b *births) cover(f *Feed, s *index.Snapshot, since record.Position) error 
 			return err
 		}
 	}
-	if _, found := s.CommitAfter(since); !found && since != head {
+	if _, found := s.LogAfter(since); !found && since != head {
 		return ErrTooOld // before the table is lost, so that it costs the other readers nothing
 	}
 	b.since, b.until, b.moments = since, since, map[uint64]moment{}

@@ -44,11 +44,11 @@ type commit struct {
 func (c commit) steps() int { return len(c.events) + len(c.returned) + len(c.hidden) }
 
 // after returns the place after a step.
-func (c commit) after(step int) Place {
+func (c commit) after(step int) Cursor {
 	if step >= c.steps() {
-		return Place{commit: c.at}
+		return Cursor{commit: c.at}
 	}
-	return Place{commit: c.at, steps: step}
+	return Cursor{commit: c.at, steps: step}
 }
 
 // New returns the feed of an index whose log keeps so many bytes.
@@ -57,27 +57,27 @@ func New(x *index.Index, logBytes uint64) *Feed {
 }
 
 // Now returns the place after all that the index holds.
-func (f *Feed) Now() Place {
+func (f *Feed) Now() Cursor {
 	head, _ := f.index.Head()
-	return Place{commit: head}
+	return Cursor{commit: head}
 }
 
 // Snapshot returns the place before every record that the index holds.
-func (f *Feed) Snapshot() Place {
+func (f *Feed) Snapshot() Cursor {
 	place := f.Now()
 	place.walk.begun = true
 	return place
 }
 
 func (f *Feed) following(s *index.Snapshot, before record.Position) (commit, error) {
-	logged, found := s.CommitAfter(before)
+	logged, found := s.LogAfter(before)
 	if !found {
 		return commit{}, ErrTooOld
 	}
 	return f.decode(s, logged)
 }
 
-func (f *Feed) decode(s *index.Snapshot, logged index.Commit) (commit, error) {
+func (f *Feed) decode(s *index.Snapshot, logged index.LogEntry) (commit, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if c, ok := f.recent.Get(logged.At); ok {
@@ -87,10 +87,10 @@ func (f *Feed) decode(s *index.Snapshot, logged index.Commit) (commit, error) {
 	if err != nil {
 		return commit{}, err
 	}
-	c := commit{summary.Previous, logged.At, summary.Events, summary.Returned, summary.Hidden}
+	c := commit{summary.Previous, logged.At, summary.Events, summary.Reactivated, summary.Hidden}
 	for i := range c.events {
 		if e := &c.events[i]; e.Op == record.Delete { // format 1 allows a whole body, and no cause
-			e.Removed, e.Cause = f.index.Catalog.Remains(e.Ref, e.Removed), cmp.Or(e.Cause, record.AuthorDeleted)
+			e.Removed, e.Cause = f.index.Catalog.Redact(e.Ref, e.Removed), cmp.Or(e.Cause, record.AuthorDeleted)
 		}
 	}
 	f.recent.Add(c.at, c, int(c.at.Offset-c.before.Offset))

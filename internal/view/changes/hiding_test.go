@@ -27,7 +27,7 @@ func newPlainCopy(w *world.World) *plainCopy { return &plainCopy{w, "0-0", map[s
 
 // read connects, takes up to some changes and hangs up.
 func (c *plainCopy) read(most int) {
-	place, err := changes.ParsePlace(c.id)
+	place, err := changes.ParseCursor(c.id)
 	testkit.Must(c.T, err)
 	reader := c.Changes().Reader(context.Background(), place, map[syntax.NSID]bool{world.Fund: true}, false)
 	for {
@@ -40,7 +40,7 @@ func (c *plainCopy) read(most int) {
 			most--
 			c.take(change)
 		}
-		c.id = reader.Place.String()
+		c.id = reader.Cursor.String()
 		if wait != nil {
 			return
 		}
@@ -48,7 +48,7 @@ func (c *plainCopy) read(most int) {
 }
 
 func (c *plainCopy) take(change changes.Change) {
-	c.id, c.held[change.URI] = change.Place.String(), string(change.CID)
+	c.id, c.held[change.URI] = change.Cursor.String(), string(change.CID)
 	if change.Op == record.Delete {
 		delete(c.held, change.URI)
 	}

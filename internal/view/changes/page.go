@@ -26,20 +26,20 @@ type page struct {
 // events makes a page of the plain feed.
 func (p *page) events(c commit) {
 	p.step(c)
-	for p.Place.steps > 0 && p.room > 0 {
+	for p.Cursor.steps > 0 && p.room > 0 {
 		p.step(c)
 	}
 }
 
 // step takes the reader's next step in a commit, or goes on with the one under way.
 func (p *page) step(c commit) {
-	step := p.Place.steps
-	if !p.Place.walk.begun {
+	step := p.Cursor.steps
+	if !p.Cursor.walk.begun {
 		step++
 	}
 	p.room -= lookBytes
 	now, given := c.moment(step), len(p.changes)
-	p.Place.commit, p.Place.steps = c.at, step
+	p.Cursor.commit, p.Cursor.steps = c.at, step
 	ended := true
 	switch account := step - len(c.events) - 1; {
 	case step > c.steps():
@@ -57,9 +57,9 @@ func (p *page) step(c commit) {
 	if !ended {
 		return
 	}
-	p.Place, p.ahead = c.after(step), weak.Pointer[scan]{}
+	p.Cursor, p.ahead = c.after(step), weak.Pointer[scan]{}
 	if len(p.changes) > given {
-		p.changes[len(p.changes)-1].Place = p.Place
+		p.changes[len(p.changes)-1].Cursor = p.Cursor
 	}
 }
 
@@ -127,7 +127,7 @@ func (p *page) walkRepo(did string, visit func(index.Entry)) (ended bool) {
 // walk visits the entries at each depth until the page is full. The reader's place says how far
 // it has come, and each list must go on from there, by key.
 func (p *page) walk(lists func(depth int) iter.Seq[index.Entry], deepest int, visit func(index.Entry)) (ended bool) {
-	w := &p.Place.walk
+	w := &p.Cursor.walk
 	w.begun = true
 	for ; ; w.depth, w.after = w.depth+1, "" {
 		for e := range lists(w.depth) {
@@ -152,7 +152,7 @@ type scan struct {
 
 // A scanStart is the same for all who are at one point of one feed.
 type scanStart struct {
-	Place
+	Cursor
 	records bool
 	wanted  string
 }
@@ -181,7 +181,7 @@ func (p *page) byKey(candidates iter.Seq[index.Entry]) iter.Seq[index.Entry] {
 // scan never returns the one that is used up, as it might if all its rows have been dropped.
 func (p *page) scan(candidates iter.Seq[index.Entry], usedUp *scan) *scan {
 	const scanBytes, bookmarkBytes = 512, 8
-	start := scanStart{p.Place, p.Records, fmt.Sprint(p.wanted)}
+	start := scanStart{p.Cursor, p.Records, fmt.Sprint(p.wanted)}
 	s, kept := p.feed.scans.Get(start)
 	if !kept || s == usedUp {
 		s = new(scan)
@@ -215,14 +215,14 @@ func (p *page) announce(event record.Event, e index.Entry) {
 
 // withdraw deletes a record that the reader may hold. A snapshot names no deletes.
 func (p *page) withdraw(e index.Entry) {
-	if !p.Place.InSnapshot() {
+	if !p.Cursor.InSnapshot() {
 		p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: withdrawn}})
 	}
 }
 
 func (p *page) add(c Change) {
 	if p.wanted[c.Collection()] {
-		c.Place = p.Place
+		c.Cursor = p.Cursor
 		p.changes = append(p.changes, c)
 		p.room -= c.size()
 	}

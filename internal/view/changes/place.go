@@ -9,8 +9,8 @@ import (
 	"endorsed/internal/record"
 )
 
-// A Place is a point in the feed: after a whole commit, or after some of its steps.
-type Place struct {
+// A Cursor is a point in the feed: after a whole commit, or after some of its steps.
+type Cursor struct {
 	commit record.Position
 	steps  int // zero for all of them
 	// walk, if it has begun, is how far the last of those steps has come. After a whole commit it is a snapshot's.
@@ -25,12 +25,12 @@ type walk struct {
 }
 
 // Beyond reports whether p is in a later commit than another place.
-func (p Place) Beyond(other Place) bool { return p.commit.Offset > other.commit.Offset }
+func (p Cursor) Beyond(other Cursor) bool { return p.commit.Offset > other.commit.Offset }
 
 // InSnapshot reports whether a snapshot has yet to end.
-func (p Place) InSnapshot() bool { return p.walk.begun && p.steps == 0 }
+func (p Cursor) InSnapshot() bool { return p.walk.begun && p.steps == 0 }
 
-func (p Place) String() string {
+func (p Cursor) String() string {
 	text := p.commit.String()
 	if p.steps > 0 {
 		text += "." + strconv.Itoa(p.steps)
@@ -41,17 +41,17 @@ func (p Place) String() string {
 	return text
 }
 
-// ParsePlace reverses String.
-func ParsePlace(text string) (Place, error) {
+// ParseCursor reverses String.
+func ParseCursor(text string) (Cursor, error) {
 	inLog, inWalk, walking := strings.Cut(text, "~")
 	position, count, partial := strings.Cut(inLog, ".")
 	commit, err := record.ParsePosition(position)
 	steps, _ := strconv.ParseUint(count, 10, 31)
 	walk := parseWalk(inWalk)
 	if err != nil || partial && steps == 0 || walking != walk.begun {
-		return Place{}, fmt.Errorf("%.60q is not an event ID of this feed", text)
+		return Cursor{}, fmt.Errorf("%.60q is not an event ID of this feed", text)
 	}
-	return Place{commit, int(steps), walk}, nil
+	return Cursor{commit, int(steps), walk}, nil
 }
 
 // parseWalk returns the zero walk for any text that is not one.

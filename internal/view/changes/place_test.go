@@ -7,11 +7,11 @@ func FuzzParsePlace(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		place, err := ParsePlace(text)
+		place, err := ParseCursor(text)
 		if err != nil {
 			return
 		}
-		if again, err := ParsePlace(place.String()); err != nil || again != place || place.steps < 0 {
+		if again, err := ParseCursor(place.String()); err != nil || again != place || place.steps < 0 {
 			t.Fatalf("%q gave %v, which gave %v, %v", text, place, again, err)
 		}
 	})

@@ -16,7 +16,7 @@ import (
 // A Change is an event with the place just after it.
 type Change struct {
 	record.Event
-	Place Place
+	Cursor Cursor
 	// Record is the body as it was written.
 	Record string
 }
@@ -29,7 +29,7 @@ func (c Change) size() int {
 
 // A Reader follows some collections. A copy of it goes on from the same place.
 type Reader struct {
-	Place Place
+	Cursor Cursor
 	// Records chooses the feed of records.
 	Records bool
 	// PageBytes bounds a page, but for its last change.
@@ -44,9 +44,9 @@ type Reader struct {
 
 // Reader returns one that begins after a place. Only the feed of records has snapshots.
 // It waits a moment for a place that may come from a process which was ahead of this one.
-func (f *Feed) Reader(ctx context.Context, after Place, wanted map[syntax.NSID]bool, records bool) Reader {
+func (f *Feed) Reader(ctx context.Context, after Cursor, wanted map[syntax.NSID]bool, records bool) Reader {
 	f.await(ctx, after.commit)
-	return Reader{Place: after, Records: records || after.InSnapshot(), PageBytes: 256 << 10, feed: f, wanted: wanted}
+	return Reader{Cursor: after, Records: records || after.InSnapshot(), PageBytes: 256 << 10, feed: f, wanted: wanted}
 }
 
 // Next moves on, and returns the changes that it passed: in the plain feed, some or all of one commit.
@@ -56,9 +56,9 @@ func (r *Reader) Next() (changes []Change, wait <-chan struct{}, err error) {
 	switch {
 	case r.feed.index.Err() != nil:
 		return nil, nil, index.ErrDamaged
-	case r.Place == Place{commit: head}:
+	case r.Cursor == Cursor{commit: head}:
 		return nil, moved, nil
-	case r.Place.commit != head && r.Place.commit.Offset >= head.Offset:
+	case r.Cursor.commit != head && r.Cursor.commit.Offset >= head.Offset:
 		return nil, nil, ErrTooOld
 	}
 	changes, err = r.page(r.Records)
@@ -116,10 +116,10 @@ func (p *page) fill(withBirths bool) error {
 
 // unfinished returns the commit that has the reader's next step.
 func (p *page) unfinished() (commit, error) {
-	if p.Place.steps == 0 {
-		return p.feed.following(p.index, p.Place.commit)
+	if p.Cursor.steps == 0 {
+		return p.feed.following(p.index, p.Cursor.commit)
 	}
-	logged, found := p.index.CommitAt(p.Place.commit)
+	logged, found := p.index.LogAt(p.Cursor.commit)
 	if !found {
 		return commit{}, ErrTooOld
 	}

@@ -22,8 +22,8 @@ const withdrawn record.Cause = "removed"
 const maxDepth = 3
 
 func (p *page) records() error {
-	since := p.Place.commit
-	if p.Place.steps > 0 {
+	since := p.Cursor.commit
+	if p.Cursor.steps > 0 {
 		c, err := p.unfinished()
 		if err != nil {
 			return err
@@ -33,17 +33,17 @@ func (p *page) records() error {
 	if err := p.feed.births.cover(p.feed, p.index, since); err != nil {
 		return err
 	}
-	if p.Place.InSnapshot() {
+	if p.Cursor.InSnapshot() {
 		p.snapshot()
 		return nil
 	}
-	for head, _ := p.index.Head(); p.room > 0 && p.Place != (Place{commit: head}); {
+	for head, _ := p.index.Head(); p.room > 0 && p.Cursor != (Cursor{commit: head}); {
 		c, err := p.unfinished()
 		if err != nil {
 			return err
 		}
 		p.step(c)
-		for p.room > 0 && p.Place.steps > 0 {
+		for p.room > 0 && p.Cursor.steps > 0 {
 			p.step(c)
 		}
 	}
@@ -56,11 +56,11 @@ func (p *page) snapshot() {
 		collections := slices.DeleteFunc(slices.Clone(p.index.Catalog().All), func(c *record.Collection) bool {
 			return !p.wanted[c.NSID] || depth > 0 && c.Parents == nil
 		})
-		return p.index.ByKey(collections, p.Place.walk.after)
+		return p.index.ByKey(collections, p.Cursor.walk.after)
 	}
-	ended := p.announceDue(all, 0, moment(p.Place.commit.Offset))
+	ended := p.announceDue(all, 0, moment(p.Cursor.commit.Offset))
 	if ended {
-		p.Place.walk = walk{}
+		p.Cursor.walk = walk{}
 	}
 }
 
@@ -70,7 +70,7 @@ func (p *page) birth(ref record.Ref, now moment) (ended bool) {
 		p.withdraw(target)
 		return true
 	}
-	if p.Place.walk.begun || p.index.HasChildren(ref.URI) {
+	if p.Cursor.walk.begun || p.index.HasChildren(ref.URI) {
 		born := p.index.Live(ref.URI)
 		return !born.Exists() || p.family(ref.URI, slices.Values([]index.Entry{born}), now)
 	}
@@ -106,8 +106,8 @@ func (p *page) update(event record.Event, now moment) (ended bool) {
 	if !ready || due >= now || e.CID() != event.CID {
 		return true
 	}
-	if !p.Place.walk.begun {
-		p.Place.walk.begun = true // first, so that the update's ID resumes with the walk
+	if !p.Cursor.walk.begun {
+		p.Cursor.walk.begun = true // first, so that the update's ID resumes with the walk
 		p.announce(event, e)
 	}
 	return !p.index.HasChildren(event.URI) || p.announceDue(p.generations(p.index.Disputed(event.URI)), 0, now)
@@ -117,7 +117,7 @@ func (p *page) update(event record.Event, now moment) (ended bool) {
 func (p *page) announceDue(candidates func(depth int) iter.Seq[index.Entry], first, last moment) (ended bool) {
 	return p.walk(candidates, maxDepth, func(e index.Entry) {
 		due, depth, ready := p.due(e, maxDepth)
-		if ready && depth == p.Place.walk.depth && first <= due && due <= last {
+		if ready && depth == p.Cursor.walk.depth && first <= due && due <= last {
 			p.announce(creation(e), e)
 		}
 	})

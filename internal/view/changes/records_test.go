@@ -30,7 +30,7 @@ type mirror struct {
 	keepsPaused bool
 }
 
-func newMirror(l *world.Library, from changes.Place) *mirror {
+func newMirror(l *world.Library, from changes.Cursor) *mirror {
 	return &mirror{Library: l, id: from.String(), held: map[string]string{}, creates: map[string]int{}}
 }
 
@@ -48,7 +48,7 @@ func parentsOf(body string) (uris []string) {
 
 // read connects, takes up to some changes and hangs up, perhaps within a page.
 func (m *mirror) read(most int) {
-	place, err := changes.ParsePlace(m.id)
+	place, err := changes.ParseCursor(m.id)
 	testkit.Must(m.T, err)
 	wanted := map[syntax.NSID]bool{}
 	for _, nsid := range m.Catalog.Streamed() {
@@ -65,7 +65,7 @@ func (m *mirror) read(most int) {
 			most--
 			m.take(c)
 		}
-		m.id = reader.Place.String()
+		m.id = reader.Cursor.String()
 		if wait != nil {
 			return
 		}
@@ -75,7 +75,7 @@ func (m *mirror) read(most int) {
 func (m *mirror) readAll() { m.read(-1) }
 
 func (m *mirror) take(c changes.Change) {
-	m.id = c.Place.String()
+	m.id = c.Cursor.String()
 	m.heard = append(m.heard, strings.TrimSpace(fmt.Sprint(c.Op, " ", path.Base(c.URI), " ", c.Cause)))
 	if c.Op == record.Delete {
 		if !m.keepsPaused || c.Status != "deactivated" {

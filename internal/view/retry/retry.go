@@ -33,19 +33,19 @@ type Loop struct {
 	// Wake, if set, ends a pause early.
 	Wake chan struct{}
 
-	trouble   atomic.Pointer[Trouble]
+	trouble   atomic.Pointer[Fault]
 	pauses    *backoff.ExponentialBackOff
 	recovered time.Time
 }
 
-// Trouble is why a Loop is waiting.
-type Trouble struct {
+// Fault is why a Loop is waiting.
+type Fault struct {
 	Err   error
 	Since time.Time
 }
 
-// Trouble returns nil while all is well.
-func (l *Loop) Trouble() *Trouble { return l.trouble.Load() }
+// Fault returns nil while all is well.
+func (l *Loop) Fault() *Fault { return l.trouble.Load() }
 
 // Do calls try until it succeeds, ctx ends, or it fails in a way that waiting cannot mend.
 func (l *Loop) Do(ctx context.Context, try func() error) error {
@@ -68,7 +68,7 @@ func (l *Loop) Do(ctx context.Context, try func() error) error {
 }
 
 func (l *Loop) failed(err error) time.Duration {
-	trouble := &Trouble{err, time.Now()}
+	trouble := &Fault{err, time.Now()}
 	if old := l.trouble.Load(); old != nil {
 		trouble.Since = old.Since
 	} else {

@@ -26,7 +26,7 @@ func judge(v node.Vitals, stream collector.State, repairs Repairs) (reasons []st
 	lack := func(repaired bool, reason string) {
 		reasons, repairing = append(reasons, reason), repairing || repaired
 	}
-	if !v.Ready || v.Doubted {
+	if !v.Ready || v.Desynced {
 		lack(true, "the index is being loaded, or its store has lost rows")
 	}
 	if v.Unfollowed != nil {

@@ -30,7 +30,7 @@ func TestEachLackIsNamedAndDegradesUnlessItsRepairIsOff(t *testing.T) {
 		string(labeler):             {func(v *node.Vitals) { v.Labelers[labeler] = ago(11 * time.Minute) }, false},
 		"did:web:other.example":     {func(v *node.Vitals) { v.Own = []syntax.DID{"did:web:other.example"} }, false},
 		"keys are being checked":    {func(v *node.Vitals) { v.Audited = false }, false},
-		"lost rows":                 {func(v *node.Vitals) { v.Doubted = true }, false},
+		"lost rows":                 {func(v *node.Vitals) { v.Desynced = true }, false},
 		"unfollowed":                {func(v *node.Vitals) { v.Unfollowed = []syntax.NSID{"com.example.post"} }, false},
 	} {
 		v := node.Vitals{Ready: true, Now: now}

@@ -70,7 +70,7 @@ func (r Report) measure() *readings {
 	m.gauge("store_size_bytes", "What the store takes.", float64(r.Store.SizeBytes), nil)
 	if b := r.Backfill; b != nil {
 		m.gauge("backfill_running", "Whether a backfill job is running.", oneIf(b.Running), nil)
-		m.gauge("backfill_owed", "Accounts queued, under way or due a retry.", float64(b.Owed), nil)
+		m.gauge("backfill_owed", "Accounts queued, under way or due a retry.", float64(b.Pending), nil)
 		m.counter("backfill_done_total", "Accounts that were read.", float64(b.Done), nil)
 		m.counter("backfill_failed_total", "Attempts to read an account that failed.", float64(b.Failed), nil)
 	}
