@@ -30,7 +30,7 @@ linters:
         index:
           list-mode: lax
           files: ["**/internal/index/**", "!$test"]
-          allow: [endorsed/normalize, endorsed/internal/base, endorsed/internal/index/segment, endorsed/internal/lexicon, endorsed/internal/record]
+          allow: [endorsed/normalize, endorsed/internal/base, endorsed/internal/index, endorsed/internal/lexicon, endorsed/internal/record]
           deny: [{ pkg: endorsed/, desc: the index does no I/O and knows no app }, { pkg: net, desc: the index does no I/O }, { pkg: os, desc: the index does no I/O }]
         sources:
           list-mode: lax
@@ -56,14 +56,13 @@ linters:
         readers:
           list-mode: lax
           files: ["**/api/*.go", "**/internal/web/status/*.go", "!$test"]
-          allow: [endorsed/internal/view/changes]
           deny:
             - { pkg: endorsed/store, desc: read through the index }
-            - { pkg: endorsed/internal/view, desc: read through the index }
             - { pkg: endorsed/internal/ingest, desc: write through a sink }
         api:
           list-mode: lax
           files: ["**/api/*.go", "!$test"]
+          allow: [endorsed/internal/node/changes]
           deny: [{ pkg: endorsed/internal/node, desc: ask for what is needed through a small interface }]
         app:
           list-mode: lax

@@ -123,7 +123,7 @@ type Blocks struct {
 
 // ListBlocks returns the accounts that are blocked, in order.
 func ListBlocks(x *index.Index) (list Blocks) {
-	for _, actor := range x.Actors() {
+	for _, actor := range index.Read(x, (*index.Snapshot).Actors) {
 		if actor.Blocked {
 			list.DIDs = append(list.DIDs, actor.DID)
 		}

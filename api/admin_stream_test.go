@@ -68,7 +68,7 @@ func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
 	r.net.NewAccount(pds, "fern.test").Put(endorsements, "k", `{"subject":"moss.example"}`)
 	var givenUp sync.Once
 	pds.Intercept(func(http.ResponseWriter, *http.Request) bool {
-		givenUp.Do(r.Abandon)
+		givenUp.Do(r.Index.Abandon)
 		return false
 	})
 	got := r.ask("POST /admin/backfill", `{"roster":["fern.test"],"verify":true}`, "Authorization", "Bearer secret", "Accept", api.LinesType)

@@ -15,8 +15,8 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/base/fair"
+	"endorsed/internal/node/changes"
 	"endorsed/internal/record"
-	"endorsed/internal/view/changes"
 	"endorsed/internal/web/reply"
 )
 

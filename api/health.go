@@ -9,6 +9,7 @@ import (
 	"endorsed/internal/app"
 	"endorsed/internal/base/fair"
 	"endorsed/internal/base/memory"
+	"endorsed/internal/index"
 	"endorsed/internal/web/reply"
 	"endorsed/internal/web/status"
 )
@@ -59,7 +60,7 @@ func (s *server) currentHealth() status.Health {
 func (s *server) currentReport() status.Report {
 	report := status.Report{
 		Health: s.currentHealth(), Version: s.Version, Started: s.started, StoreID: s.StoreID,
-		ReadOnly: s.readOnly(), Apps: app.Names(s.Apps), Records: s.index.Counts(), Memory: memory.Read(), FreeTier: status.FreeTier,
+		ReadOnly: s.readOnly(), Apps: app.Names(s.Apps), Records: index.Read(s.index, (*index.Snapshot).Counts), Memory: memory.Read(), FreeTier: status.FreeTier,
 	}
 	if s.Backfill != nil {
 		progress := s.Backfill.Status()

@@ -38,7 +38,7 @@ func newAudience(t *testing.T) *audience {
 	a.subscriber = a.connect().subscribe("1", cardEvents).subscribe("2", typedEvents)
 	a.resume = a.stall(a.subscriber)
 	a.probes = a.populate()
-	testkit.Must(t, a.Checkpoint(func(index.Checkpoint) error { return nil }))
+	testkit.Must(t, a.Index.Checkpoint(func(index.Checkpoint) error { return nil }))
 	a.awaitBlocked(1) // the node's own wait for the log
 	return a
 }
@@ -87,7 +87,7 @@ func TestNoAnonymousRequestCostsACommandOrKeepsAFile(t *testing.T) {
 		t.Fatal("no file has the records")
 	}
 	a.Feed(simnet.Delete(second(20), didC, collections, "bulk0"), simnet.Delete(second(20), didC, collections, "bulk1"))
-	for a.Merge(t.Context(), index.Thoroughly) {
+	for a.Index.Merge(t.Context(), index.Thoroughly) {
 		continue
 	}
 	a.Stop() // saves the cache, whose manifest keeps files too; the server and its subscribers stay
@@ -142,9 +142,9 @@ func TestARouteThatMeetsADamagedBlockSaysToTryAgain(t *testing.T) {
 	for _, file := range slices.Concat(image.Files...) {
 		file.Bytes()[0] ^= 1
 		for i, p := range probes {
-			testkit.Must(t, r.Restore(image)) // so that no block has been used
+			testkit.Must(t, r.Index.Restore(image)) // so that no block has been used
 			got := r.probe(p)
-			switch met := r.Err() != nil; {
+			switch met := r.Index.Err() != nil; {
 			case !met && got.status == p.status && got.body == want[i]:
 				continue
 			case met && got.status == http.StatusServiceUnavailable && got.header.Get("Retry-After") != "" && got.header.Get("ETag") == "":

@@ -8,8 +8,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index"
+	"endorsed/internal/node/changes"
 	"endorsed/internal/record"
-	"endorsed/internal/view/changes"
 	"endorsed/internal/web/status"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
-	"endorsed/internal/view/changes"
+	"endorsed/internal/node/changes"
 	"endorsed/internal/web/reply"
 )
 

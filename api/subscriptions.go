@@ -10,7 +10,7 @@ import (
 	"endorsed/internal/base/fair"
 	"endorsed/internal/graphql"
 	"endorsed/internal/graphql/engine"
-	"endorsed/internal/view/changes"
+	"endorsed/internal/node/changes"
 )
 
 // What one socket's subscriptions may come to.

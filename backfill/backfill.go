@@ -23,10 +23,8 @@ import (
 	"endorsed/internal/record"
 )
 
-// An Index is what gets reconciled. Its reads reflect every finished Commit,
-// and only the audits of the public keys cost Redis commands.
-type Index interface {
-	record.Sink
+// A Snapshot is the index at one moment. It must not be used after Release.
+type Snapshot interface {
 	Actor(syntax.DID) (record.Actor, bool)
 	Actors() []record.Actor
 	// Queued visits the accounts that wait for any of some work: those that have been tried, or the others.
@@ -37,22 +35,30 @@ type Index interface {
 	Stored(record.Ref) record.Record
 	DIDOf(syntax.Handle) syntax.DID
 	Meta(record.MetaKey) int64
-	// Begin has the first daemon go on from now, not from its own start.
-	Begin(context.Context) error
 	// Head's channel closes at the next commit.
 	Head() (record.Position, <-chan struct{})
+	Release()
+}
+
+// A Node takes what a backfill finds. Only the audits of the public keys read Redis.
+type Node interface {
+	record.Sink
+	// Begin has the first daemon go on from now, not from its own start.
+	Begin(context.Context) error
 	// Unwanted reports whether the writer would refuse a listed record on purpose.
 	Unwanted(record.Write) bool
 	// CatchUp applies every commit made before the call, and fails if the store has lost any.
 	CatchUp(context.Context) error
-	// CompareKeys tells of each public key that differs from the index, and MendKeys of each that it mends.
+	// CompareKeys tells of each public key that differs from the index, and RepairKeys of each that it repairs.
 	CompareKeys(context.Context, func(record.Drift)) error
 	RepairKeys(context.Context, func(record.Drift)) error
 }
 
 // A Runner is ready once its fields are set, and is safe for concurrent use.
 type Runner struct {
-	Index   Index
+	Node Node
+	// Acquire returns the index as of the last finished Commit.
+	Acquire func() Snapshot
 	Network *network.Client
 	// Collections are listed and discovered. KnownOnly are listed for those who are
 	// known by then. Of Singles, such as a profile, one record is fetched.
@@ -93,7 +99,7 @@ func (r *Runner) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status := r.status
-	status.Running, status.Pending = r.jobs > 0, status.Pending+r.Index.CountQueued(r.served)
+	status.Running, status.Pending = r.jobs > 0, status.Pending+read(r, func(s Snapshot) int { return s.CountQueued(r.served) })
 	return status
 }
 
@@ -110,4 +116,38 @@ func (r *Runner) locked(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
+}
+
+// read asks the current snapshot one question.
+func read[T any](r *Runner, ask func(Snapshot) T) T {
+	s := r.Acquire()
+	defer s.Release()
+	return ask(s)
+}
+
+func (r *Runner) meta(key record.MetaKey) int64 {
+	return read(r, func(s Snapshot) int64 { return s.Meta(key) })
+}
+
+func (r *Runner) versions(did syntax.DID) map[record.Ref]record.Version {
+	return read(r, func(s Snapshot) map[record.Ref]record.Version { return s.Versions(did) })
+}
+
+func (r *Runner) actor(did syntax.DID) (record.Actor, bool) {
+	s := r.Acquire()
+	defer s.Release()
+	return s.Actor(did)
+}
+
+func (r *Runner) queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
+	s := r.Acquire()
+	defer s.Release()
+	s.Queued(can, tried, skip, visit)
+}
+
+func (r *Runner) moved() <-chan struct{} {
+	s := r.Acquire()
+	defer s.Release()
+	_, moved := s.Head()
+	return moved
 }

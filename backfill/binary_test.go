@@ -82,7 +82,7 @@ func TestASignalledRunResumes(t *testing.T) {
 				t.Fatal(err)
 			}
 			r.await("the first repo is stored", func() bool {
-				return slices.ContainsFunc(r.index.Actors(), func(a record.Actor) bool { return a.Sync.Rev != "" })
+				return slices.ContainsFunc(r.node.Actors(), func(a record.Actor) bool { return a.Sync.Rev != "" })
 			})
 			_ = run.Process.Signal(signal)
 			if err := run.Wait(); run.ProcessState.ExitCode() != code {

@@ -15,16 +15,16 @@ import (
 
 // queueKnown gives every known repo a task, unless that is done, and returns the gap that it was for.
 func (c *caller) queueKnown() (gap int64) {
-	gap = c.Index.Meta(record.Gap)
-	queued := c.Index.Meta(record.Queued)
+	gap = c.meta(record.Gap)
+	queued := c.meta(record.Queued)
 	if queued > gap {
 		return gap
 	}
 	work := record.FirstWork
-	if c.Index.Meta(record.Returned) >= max(queued, 1) {
+	if c.meta(record.Returned) >= max(queued, 1) {
 		work.Repo = record.UnreadSingles
 	}
-	for _, actor := range c.Index.Actors() {
+	for _, actor := range read(c.Runner, Snapshot.Actors) {
 		if !actor.Blocked {
 			c.send(record.Enqueue{DID: actor.DID, Work: work})
 		}
@@ -38,13 +38,13 @@ func (c *caller) queueKnown() (gap int64) {
 // If that is the first answer since a gap, those who have something new to show get a task.
 func (c *caller) discover(gap int64) ([]syntax.DID, error) {
 	hints, err := c.askRelay()
-	authors, first := slices.Collect(maps.Keys(hints)), c.Index.Meta(record.Discovered) <= gap
+	authors, first := slices.Collect(maps.Keys(hints)), c.meta(record.Discovered) <= gap
 	var news []syntax.DID
 	for _, did := range authors {
-		for ref, row := range c.Index.Versions(did) {
+		for ref, row := range c.versions(did) {
 			hints[did] = slices.DeleteFunc(hints[did], func(collection syntax.NSID) bool { return row.CID != "" && collection == ref.Collection() })
 		}
-		actor, known := c.Index.Actor(did)
+		actor, known := c.actor(did)
 		if len(hints[did]) == 0 || actor.Blocked {
 			delete(hints, did)
 		} else if first && (!known || err == nil) { // a known one's visit may have begun without the hint

@@ -109,14 +109,14 @@ func (n *oddNetwork) step() {
 // wrong compares what the index shows with the network's truth.
 func (n *oddNetwork) wrong() string {
 	shown := map[string]string{}
-	for _, actor := range n.index.Actors() {
+	for _, actor := range n.node.Actors() {
 		if !actor.Visible() {
 			continue
 		}
 		if actor.Handle != "" {
 			shown[string(actor.Handle)] += string(actor.DID)
 		}
-		for ref, row := range n.index.Versions(actor.DID) {
+		for ref, row := range n.node.Versions(actor.DID) {
 			if row.CID != "" {
 				shown[ref.URI] = string(row.CID)
 			}
@@ -129,9 +129,9 @@ func (n *oddNetwork) wrong() string {
 func (n *oddNetwork) settle() {
 	n.t.Helper()
 	testkit.Eventually(n.t, func() error {
-		queued := n.index.CountQueued(itsRepo.With(itsIdentity)) - n.node.Coverage().Unavailable
+		queued := n.node.Snapshot().CountQueued(itsRepo.With(itsIdentity)) - n.node.Coverage().Unavailable
 		if wrong := n.wrong(); wrong != "" || queued > 0 {
-			return fmt.Errorf("(-want +got):\n%s%+v\n%+v", wrong, n.runner.Status(), n.index.Actors())
+			return fmt.Errorf("(-want +got):\n%s%+v\n%+v", wrong, n.runner.Status(), n.node.Actors())
 		}
 		return nil
 	})

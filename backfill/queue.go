@@ -35,7 +35,7 @@ func (r *Runner) newCaller(ctx context.Context) *caller {
 	storing, stopStoring := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithCancelCause(ctx)
 	context.AfterFunc(ctx, func() { time.AfterFunc(parting, stopStoring) })
-	return &caller{Runner: r, ctx: ctx, cancel: cancel, batch: &batch{ctx: storing, sink: r.Index, fail: cancel}}
+	return &caller{Runner: r, ctx: ctx, cancel: cancel, batch: &batch{ctx: storing, sink: r.Node, fail: cancel}}
 }
 
 // queue orders a visit that does some work, and what the account's task has of can. It
@@ -50,7 +50,7 @@ func (c *caller) queue(did syntax.DID, work, can record.Work, done func(*visit))
 	}
 	// A PDS tends to serve its accounts' handles too, so it has a lane for that.
 	// Among newcomers, a did:web's own host must not hold up those in the directory.
-	last, _ := c.Index.Actor(did)
+	last, _ := c.actor(did)
 	c.enter(&c.resolving, resolvers, cmp.Or(last.PDS, did.Method()), func() {
 		v := c.newVisit(did, work, can)
 		if v.work != (record.Work{}) { // or else another visit has done it meanwhile

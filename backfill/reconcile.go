@@ -38,7 +38,7 @@ type listing struct {
 
 // reconcile does the visit's work on an active repo.
 func (v *visit) reconcile(ctx context.Context) error {
-	l := &listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: v.Index.Versions(v.before.DID), digest: uint64(v.Choice)}
+	l := &listing{visit: v, collections: slices.Concat(v.Collections, v.KnownOnly), unseen: v.versions(v.before.DID), digest: uint64(v.Choice)}
 	maps.DeleteFunc(l.unseen, func(ref record.Ref, _ record.Version) bool {
 		return !slices.Contains(l.collections, ref.Collection()) && !slices.Contains(v.Singles, ref.Collection())
 	})
@@ -181,20 +181,20 @@ func (l *listing) fetchSingles(ctx context.Context, listed bool) error {
 // leavesOut reports whether the index lacks a record on purpose.
 func (l *listing) leavesOut(write record.Write) bool {
 	switch {
-	case !l.Index.Unwanted(write):
+	case !l.Node.Unwanted(write):
 		return false
 	case !slices.Contains(l.before.Cascaded, write.CascadeHash()):
 		return !l.verifying // no backfill stores what is past its author's limit, but answers lack it
 	}
 	// Until the index is complete, what a shed record needs may be yet to come.
-	return l.verifying || !l.Network.HasRelay() || l.Index.Meta(record.Audited) > l.Index.Meta(record.Gap)
+	return l.verifying || !l.Network.HasRelay() || l.meta(record.Audited) > l.meta(record.Gap)
 }
 
 // compare takes what the repo has at one URI, which may be nothing.
 func (l *listing) compare(write record.Write) {
 	row := l.unseen[write.Ref]
 	delete(l.unseen, write.Ref)
-	stored := l.Index.Stored(write.Ref)
+	stored := read(l.Runner, func(s Snapshot) record.Record { return s.Stored(write.Ref) })
 	if stored.Rev > max(row.Rev, l.head.Rev) {
 		return // the stream has overtaken the listing
 	}

@@ -353,7 +353,7 @@ func TestAResyncListsARepoWhoseRevHasNotMoved(t *testing.T) {
 	a.CountRevsFrom(counter)
 	r.commit(record.Resync{DID: a.DID}, record.Resync{DID: "did:plc:stranger"})
 	r.awaitCounts(counts{})
-	testkit.Equal(t, "known accounts", len(r.index.Actors()), 1)
+	testkit.Equal(t, "known accounts", len(r.node.Actors()), 1)
 }
 
 func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {

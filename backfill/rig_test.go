@@ -51,7 +51,7 @@ type rig struct {
 
 // A countingIndex counts the commits and the looks at a task that pass through it, and can refuse commits.
 type countingIndex struct {
-	backfill.Index
+	backfill.Node
 	commits, looks atomic.Int64
 	refuse         atomic.Bool
 }
@@ -63,11 +63,16 @@ func (c *countingIndex) Commit(ctx context.Context, changes ...record.Change) er
 	if c.refuse.Swap(false) {
 		return errRefused
 	}
-	return c.Index.Commit(ctx, changes...)
+	return c.Node.Commit(ctx, changes...)
 }
 
-func (c *countingIndex) Queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
-	c.Index.Queued(can, tried, skip, func(a record.Actor) {
+type countingSnapshot struct {
+	backfill.Snapshot
+	looks *atomic.Int64
+}
+
+func (c countingSnapshot) Queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
+	c.Snapshot.Queued(can, tried, skip, func(a record.Actor) {
 		c.looks.Add(1)
 		visit(a)
 	})
@@ -91,10 +96,11 @@ func (r *rig) restart() {
 	}
 	r.dir = r.t.TempDir()
 	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits, CacheDir: r.dir, Role: node.Writer})
-	r.index = &countingIndex{Index: r.node}
-	catalog := r.node.Catalog
+	r.index = &countingIndex{Node: r.node}
+	catalog := r.node.Index.Catalog
 	r.runner = &backfill.Runner{
-		Index: r.index, Network: network.New(r.config), Skips: &skip.Counter{},
+		Acquire: func() backfill.Snapshot { return countingSnapshot{r.node.Acquire(), &r.index.looks} },
+		Node:    r.index, Network: network.New(r.config), Skips: &skip.Counter{},
 		Collections: catalog.Signals(), KnownOnly: catalog.KnownOnly(), Singles: catalog.Singles(), Choice: catalog.ID, Lag: r.lagging,
 	}
 }
@@ -118,7 +124,7 @@ func (r *rig) live(c pdsnet.Commit) {
 }
 
 func (r *rig) commit(changes ...record.Change) {
-	if err := r.index.Index.Commit(r.t.Context(), changes...); err != nil {
+	if err := r.index.Node.Commit(r.t.Context(), changes...); err != nil {
 		r.t.Error(err)
 	}
 }
@@ -129,7 +135,7 @@ func stamp() record.Stamp {
 }
 
 func (r *rig) actor(a *pdsnet.Account) record.Actor {
-	actor, _ := r.index.Actor(a.DID)
+	actor, _ := r.node.Actor(a.DID)
 	return actor
 }
 

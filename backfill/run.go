@@ -54,7 +54,7 @@ func (r *Runner) Run(ctx context.Context, job Job) (Report, error) {
 
 	err := j.do()
 	if err == nil {
-		err = r.Index.CatchUp(ctx) // a job that writes nothing would not notice a loss
+		err = r.Node.CatchUp(ctx) // a job that writes nothing would not notice a loss
 	}
 	j.report.sort()
 	return j.report, err
@@ -84,16 +84,16 @@ func (j *run) do() error {
 	j.visitAll()
 	err := j.store()
 	for did := range j.covered {
-		if actor, _ := j.Index.Actor(did); actor.Over == record.OverAllowance && !j.dryRun {
+		if actor, _ := j.actor(did); actor.Over == record.OverAllowance && !j.dryRun {
 			j.report.addFailure(string(did), record.ErrOverAllowance)
 		}
 	}
 	if err != nil || j.OnlyNamed() {
 		return err
 	}
-	audit := j.Index.RepairKeys
+	audit := j.Node.RepairKeys
 	if j.dryRun {
-		audit = j.Index.CompareKeys
+		audit = j.Node.CompareKeys
 	}
 	if err := audit(j.ctx, j.report.addDrift); err != nil {
 		return fmt.Errorf("auditing the public keys: %w", err)
@@ -122,7 +122,7 @@ func (j *run) gather() {
 	}
 	if !j.OnlyNamed() {
 		if j.Discover && !j.dryRun {
-			_ = j.Index.Begin(j.ctx) // the next commit fails too
+			_ = j.Node.Begin(j.ctx) // the next commit fails too
 		}
 		gap := j.queueKnown()
 		if j.Discover {
@@ -141,13 +141,13 @@ func (j *run) gather() {
 	}
 	_ = group.Wait() // the failures are in the report
 	maps.DeleteFunc(j.covered, func(did syntax.DID, _ role) bool {
-		actor, _ := j.Index.Actor(did)
+		actor, _ := j.actor(did)
 		return actor.Blocked
 	})
 }
 
 func (j *run) known() (dids []syntax.DID, _ error) {
-	for _, actor := range j.Index.Actors() {
+	for _, actor := range read(j.Runner, Snapshot.Actors) {
 		dids = append(dids, actor.DID)
 	}
 	return dids, nil

@@ -101,7 +101,7 @@ func TestRunFindsEveryoneNamed(t *testing.T) {
 	if got.Failures[0].Subject != "typo.test" || fmt.Sprint(progress) != "[0 4 1 4 2 4 3 4 4 4]" {
 		t.Errorf("got failures %v and progress %v", got.Failures, progress)
 	}
-	if _, known := r.index.Actor(quiet.DID); known {
+	if _, known := r.node.Actor(quiet.DID); known {
 		t.Error("an account without records became known")
 	}
 }

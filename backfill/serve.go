@@ -74,7 +74,7 @@ type server struct {
 // repeat calls step after each commit, on a signal, and at the time that it returns, until the server ends.
 func (s *server) repeat(signal <-chan struct{}, step func() time.Time) {
 	for s.ctx.Err() == nil {
-		_, moved := s.Index.Head()
+		moved := s.moved()
 		select {
 		case <-time.After(time.Until(step())):
 		case <-moved:
@@ -101,11 +101,11 @@ func (s *server) claim() time.Time {
 	isBusy := func(did syntax.DID) bool { return s.busy[did] }
 	s.locked(func() {
 		if !now.Before(s.nextRetry) {
-			s.Index.Queued(s.can, true, isBusy, func(a record.Actor) { take(a.DID, nextTry(a.Task, s.lastRetry)) })
+			s.Runner.queued(s.can, true, isBusy, func(a record.Actor) { take(a.DID, nextTry(a.Task, s.lastRetry)) })
 			s.lastRetry, s.nextRetry = now, next
 		}
 		next = s.nextRetry
-		s.Index.Queued(s.can, false, isBusy, func(a record.Actor) { take(a.DID, time.UnixMicro(a.Task.Due)) })
+		s.Runner.queued(s.can, false, isBusy, func(a record.Actor) { take(a.DID, time.UnixMicro(a.Task.Due)) })
 		s.unvisited += len(due)
 		idle = s.unvisited == 0
 	})
@@ -165,7 +165,7 @@ func (s *server) retried(what string, chore func() error) func() time.Time {
 
 func (s *server) repairGap() error {
 	gap := s.queueKnown()
-	if !s.Network.HasRelay() || s.Index.Meta(record.Discovered) > gap {
+	if !s.Network.HasRelay() || s.meta(record.Discovered) > gap {
 		return nil
 	}
 	_, err := s.discover(gap)
@@ -174,7 +174,7 @@ func (s *server) repairGap() error {
 
 // runScheduled keeps an interval that restarts do not disturb.
 func (s *server) runScheduled() error {
-	last := s.Index.Meta(record.Scheduled)
+	last := s.meta(record.Scheduled)
 	if last != 0 && time.Since(time.UnixMicro(last)) < s.every {
 		return nil
 	}

@@ -23,7 +23,7 @@ func TestServeFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	stop := r.heal(options{Repos: true, Profiles: true, Every: time.Hour})
 	r.awaitCounts(counts{"fern.example": 1})
 	r.awaitDone(a, itsRepo.With(itsProfile))
-	r.await("the schedule starts", func() bool { return r.index.Meta(record.Scheduled) != 0 })
+	r.await("the schedule starts", func() bool { return r.node.Meta(record.Scheduled) != 0 })
 	r.awaitComplete()
 	stop()
 	if got := r.runner.Status(); got != (backfill.Status{Done: 1}) {
@@ -156,7 +156,7 @@ func TestServeRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
 	last := time.Now().Add(-2 * time.Hour).UnixMicro()
 	r.commit(record.Raise(record.Queued, 1), record.Raise(record.Discovered, 1), record.Raise(record.Scheduled, last))
 	r.heal(options{Repos: true, Every: time.Hour})
-	r.await("the job is marked", func() bool { return r.index.Meta(record.Scheduled) > last })
+	r.await("the job is marked", func() bool { return r.node.Meta(record.Scheduled) > last })
 	r.wantCounts(counts{"fern.example": 2, "moss.example": 1})
 	if got := r.runner.Status(); got.Running || got.LastRun.IsZero() {
 		t.Errorf("got the status %+v", got)

@@ -185,7 +185,7 @@ func TestAnOddDIDDocumentStillLeadsToItsRepo(t *testing.T) {
 // wantHolder checks who has a.test.
 func (r *rig) wantHolder(want syntax.DID) {
 	r.t.Helper()
-	testkit.Equal(r.t, "the holder", r.index.DIDOf("a.test"), want)
+	testkit.Equal(r.t, "the holder", r.node.DIDOf("a.test"), want)
 }
 
 func TestAHandleHasOneHolder(t *testing.T) {
@@ -215,7 +215,7 @@ func TestAHandleThatPassesToAStrangerIsLost(t *testing.T) {
 	stranger := r.author(r.pds, "b")
 	stranger.SetHandle("a.test")
 	r.commit(record.IdentityEvent{DID: stranger.DID, Handle: "a.test", Stamp: stamp()})
-	r.await("the handle is dropped", func() bool { return r.index.DIDOf("a.test") == "" })
+	r.await("the handle is dropped", func() bool { return r.node.DIDOf("a.test") == "" })
 	stop()
 	r.restart() // Slingshot's stale answer must not give it back
 	r.run(known, report{Unchanged: 1})

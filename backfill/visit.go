@@ -41,7 +41,7 @@ type visit struct {
 
 func (c *caller) newVisit(did syntax.DID, work, can record.Work) *visit {
 	v := &visit{caller: c, can: can, began: time.Now()}
-	v.before, v.known = c.Index.Actor(did)
+	v.before, v.known = c.actor(did)
 	pending := v.before.Task.Work
 	if !v.known { // with the work that its first write will bring
 		pending, v.before.Task.Profile = record.FirstWork, true
@@ -64,7 +64,7 @@ func (v *visit) moved() bool { return v.before.PDS != "" && v.account.PDS != v.b
 
 // contested reports whether another account has a handle.
 func (v *visit) contested(handle syntax.Handle) bool {
-	return cmp.Or(v.Index.DIDOf(handle), v.before.DID) != v.before.DID
+	return cmp.Or(read(v.Runner, func(s Snapshot) syntax.DID { return s.DIDOf(handle) }), v.before.DID) != v.before.DID
 }
 
 // resolve takes a cached answer only if it overrules nothing that is stored.

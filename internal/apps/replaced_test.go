@@ -47,7 +47,7 @@ func TestJoinsSurviveLexiconsThatDeclareNoLinks(t *testing.T) {
 	loose := nodetest.CatalogOf(app.Choice{Lexicons: []string{looseFolder(t)}})
 	compared := map[string]bool{}
 	for _, d := range l.Docs {
-		strict, row := l.Catalog.Get(syntax.NSID(d.NSID)), record.Record{Ref: record.Ref{URI: d.URI}, CID: syntax.CID(d.CID), Body: d.Raw}
+		strict, row := l.Index.Catalog.Get(syntax.NSID(d.NSID)), record.Record{Ref: record.Ref{URI: d.URI}, CID: syntax.CID(d.CID), Body: d.Raw}
 		want, got := strict.Facts(row), loose.Get(strict.NSID).Facts(row)
 		for _, relied := range loose.Get(strict.NSID).Relies {
 			// Without formats, a bare string in a union cannot be told from another member's.

@@ -63,10 +63,10 @@ var errNoCounts = usage("counts need %s among --apps, and among those of the sto
 func (c *clientSettings) countInStore(ctx context.Context, subject string) (report countReport, err error) {
 	if c.redisURL == "" {
 		err = c.run(ctx, func(_ context.Context, n *node.Node) error {
-			if !slices.Contains(n.Catalog.Choice.Apps, atfund.Name) {
+			if !slices.Contains(n.Index.Catalog.Choice.Apps, atfund.Name) {
 				return errNoCounts
 			}
-			s := n.Acquire()
+			s := n.Index.Acquire()
 			defer s.Release()
 			report, _ = countSubject(subject, func(key string) (int, error) { return atfund.Count(s, key), nil })
 			return nil

@@ -99,15 +99,15 @@ func (s *serveSettings) writing(n *node.Node, labelers []syntax.DID) loop {
 	case s.replay != "":
 		replay := &collector.Replay{Path: s.replay, Sink: n, Skips: n.Skips}
 		loops, s.api.Stream = append(loops, replay.Run), replay.Status
-	case len(s.streams.jetstreamURLs) > 0 && len(n.Catalog.All) > 0: // to ask for no collection is to ask for all
-		stream := jetstream(n.Catalog, s.streams.jetstreamURLs...)
+	case len(s.streams.jetstreamURLs) > 0 && len(n.Index.Catalog.All) > 0: // to ask for no collection is to ask for all
+		stream := jetstream(n.Index.Catalog, s.streams.jetstreamURLs...)
 		stream.Sink, stream.Skips, s.api.Repairs.Stream = n, n.Skips, true
 		loops, s.api.Stream = append(loops, stream.Run), stream.Status
 	case s.autoBackfill:
 		loops = append(loops, n.Begin)
 	}
 	for _, did := range labelers {
-		labeler := s.network.labeler(s.api.Network, n.Catalog, did)
+		labeler := s.network.labeler(s.api.Network, n.Index.Catalog, did)
 		labeler.Sink, labeler.Skips = n, n.Skips
 		loops, s.api.Labelers = append(loops, labeler.Run), append(s.api.Labelers, labeler)
 	}

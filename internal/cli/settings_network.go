@@ -46,9 +46,10 @@ func (n *networkSettings) client() (*network.Client, error) {
 
 func (n *networkSettings) runner(loaded *node.Node, client *network.Client) *backfill.Runner {
 	return &backfill.Runner{
-		Index: loaded, Network: client, Profiles: n.profiles, Skips: loaded.Skips,
-		Collections: loaded.Catalog.Signals(), KnownOnly: loaded.Catalog.KnownOnly(), Singles: loaded.Catalog.Singles(),
-		Choice: loaded.Catalog.ID,
+		Node: loaded, Acquire: func() backfill.Snapshot { return loaded.Index.Acquire() },
+		Network: client, Profiles: n.profiles, Skips: loaded.Skips,
+		Collections: loaded.Index.Catalog.Signals(), KnownOnly: loaded.Index.Catalog.KnownOnly(), Singles: loaded.Index.Catalog.Singles(),
+		Choice: loaded.Index.Catalog.ID,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"endorsed/collector"
 	"endorsed/internal/app"
+	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/web/status"
 )
@@ -41,7 +42,7 @@ func (c *clientSettings) status(verb *cobra.Command) (status.Report, error) {
 	err = c.run(verb.Context(), func(_ context.Context, n *node.Node) error {
 		report = status.Report{
 			Health: status.Of(n, collector.Status{State: status.Off}, status.Repairs{}), Version: version(), StoreID: c.id(),
-			Apps: app.Names(c.selected.Apps), Records: n.Counts(),
+			Apps: app.Names(c.selected.Apps), Records: index.Read(n.Index, (*index.Snapshot).Counts),
 		}
 		return nil
 	})

@@ -19,7 +19,7 @@ func TestADocumentReadsOneSnapshotWhileWritesGoOn(t *testing.T) {
 	root := r.put(ana, posts, "root", `"text":"Old","tags":["old"]`)
 	r.put(bo, likes, "1", `"subject":%v`, root)
 	r.endorse(ana, "1", bo)
-	testkit.Must(t, r.Checkpoint(save))
+	testkit.Must(t, r.Index.Checkpoint(save))
 	frames := [][]byte{
 		r.create(ana, posts, "root", `{"text":"New","tags":["new"]}`), r.create(cy, likes, "1", `{"subject":%v,"createdAt":%q}`, root, root.createdAt),
 		simnet.Delete(r.time.UnixMicro(), ana, awards, "1"),
@@ -30,7 +30,7 @@ func TestADocumentReadsOneSnapshotWhileWritesGoOn(t *testing.T) {
 			if err := r.TryFeed(call.Context, frames...); err != nil {
 				return engine.Fail(err)
 			}
-			r.Merge(call.Context, index.Thoroughly)
+			r.Index.Merge(call.Context, index.Thoroughly)
 			return engine.Int(len(frames))
 		})
 	}}

@@ -28,7 +28,7 @@ func (r *rig) idle() *rig {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(func() { _ = s.Close() })
-	n, err := node.Open(s, node.Config{Catalog: r.Catalog, CacheDir: r.t.TempDir()})
+	n, err := node.Open(s, node.Config{Catalog: r.Index.Catalog, CacheDir: r.t.TempDir()})
 	testkit.Must(r.t, err)
 	if _, err := n.Load(r.t.Context()); err != nil {
 		r.t.Fatal(err)
@@ -57,7 +57,7 @@ func TestAnIndexThatLagsMixesNoVersions(t *testing.T) {
 	old.Body = `{"title":"Old","shortDescription":"s","workScope":"old","createdAt":"2026-01-01T00:00:00Z"}`
 	r.Feed(simnet.Update(r.time.UnixMicro()+1, ana, activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
 	r = r.idle()
-	r.Apply(nil, r.NewBatch([]index.Put{r.Prepare(old)}), index.Step{}) // as a replica that lags
+	r.Index.Apply(nil, r.Index.NewBatch([]index.Put{r.Index.Prepare(old)}), index.Step{}) // as a replica that lags
 	r.ask(flat, nil).has("*.edges.0.node.title", `"Old"`)
 	r.ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).has("*.edges.#.node", `[{"title":"Old","workScope":{"scope":"old"}}]`)
 }

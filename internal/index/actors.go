@@ -59,9 +59,7 @@ func (s *Snapshot) Identify(name string) (did, handle string) {
 }
 
 // DIDOf returns the account that has a handle, or "".
-func (x *Index) DIDOf(handle syntax.Handle) syntax.DID {
-	s := x.acquire()
-	defer s.Release()
+func (s *Snapshot) DIDOf(handle syntax.Handle) syntax.DID {
 	if e := s.withHandle(string(handle)); e.Exists() {
 		return syntax.DID(strings.Clone(e.doc.Name()))
 	}
@@ -83,9 +81,7 @@ func (s *Snapshot) Authored(did string) iter.Seq[Entry] {
 }
 
 // Versions returns the versions held of a repo's records.
-func (x *Index) Versions(did syntax.DID) map[record.Ref]record.Version {
-	s := x.acquire()
-	defer s.Release()
+func (s *Snapshot) Versions(did syntax.DID) map[record.Ref]record.Version {
 	versions := map[record.Ref]record.Version{}
 	for e := range s.Authored(string(did)) {
 		versions[e.Ref()] = record.Version{Rev: e.Rev(), CID: e.CID(), IndexedAt: e.IndexedAt(), Streamed: !e.Backfilled(), Size: e.Size()}
@@ -94,9 +90,7 @@ func (x *Index) Versions(did syntax.DID) map[record.Ref]record.Version {
 }
 
 // Stored returns the row that is held of a record. It has only its Ref if there is none.
-func (x *Index) Stored(ref record.Ref) record.Record {
-	s := x.acquire()
-	defer s.Release()
+func (s *Snapshot) Stored(ref record.Ref) record.Record {
 	e := s.Entry(ref.URI)
 	if !e.Exists() {
 		return record.Record{Ref: ref}
@@ -114,17 +108,8 @@ func (s *Snapshot) Actor(did syntax.DID) (record.Actor, bool) {
 	return record.Actor{DID: did}, false
 }
 
-// Actor is that of the current snapshot.
-func (x *Index) Actor(did syntax.DID) (record.Actor, bool) {
-	s := x.acquire()
-	defer s.Release()
-	return s.Actor(did)
-}
-
 // Actors returns every known account.
-func (x *Index) Actors() []record.Actor {
-	s := x.acquire()
-	defer s.Release()
+func (s *Snapshot) Actors() []record.Actor {
 	t := &s.tables[actorTable]
 	actors := make([]record.Actor, 0, t.flag(held).Count())
 	for e := range t.Current {

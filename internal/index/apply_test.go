@@ -37,7 +37,7 @@ func anyPuts(l *Library, rounds int) (puts []index.Put) {
 			if l.OneIn(8) {
 				row.CID, row.Body = "", d.Get("removedLink.uri").Str
 			}
-			puts = append(puts, l.Prepare(row))
+			puts = append(puts, l.Index.Prepare(row))
 		}
 		for range 2 {
 			actor := record.Actor{DID: syntax.DID(l.AnyDID()), Status: Pick(l.World, record.Active, record.Active, record.Active, record.Inactive), Blocked: l.OneIn(10)}
@@ -53,7 +53,7 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 	s := x.Acquire()
 	defer s.Release()
 	say := func(values ...any) { lines = append(lines, fmt.Sprintln(values...)) }
-	for nsid, count := range x.Counts() {
+	for nsid, count := range s.Counts() {
 		for i, q := range []index.Query{{}, {Labels: []string{"draft"}}, {AuthorLabels: []string{"draft"}}} {
 			q.Collections, q.First = Only(nsid), count
 			page, err := Ask(t.Context(), s, q)
@@ -63,13 +63,13 @@ func answers(t *testing.T, x *index.Index) (lines []string) {
 			}
 		}
 	}
-	for _, a := range x.Actors() {
-		say(a, x.Usage(a.DID), len(x.Versions(a.DID)))
+	for _, a := range s.Actors() {
+		say(a, x.Usage(a.DID), len(s.Versions(a.DID)))
 		for n := range certified.Notifications(s, string(a.DID), certified.Reasons) {
 			say(n.ID, n.Count(), n.Latest.URI())
 		}
 	}
-	for key := range x.Expired {
+	for key := range s.Expired {
 		say("expired", key.ID)
 	}
 	say(nodetest.KeysOf(x))
@@ -81,7 +81,9 @@ func TestAnIndexIsAFunctionOfItsRows(t *testing.T) {
 	t.Parallel()
 	l := NewLibrary(t, 10, semble.Prefix)
 	pool, now := anyPuts(l, 25), Start
-	blank := func() *index.Index { return nodetest.NewIndex(t, l.Catalog, Labelers, func() time.Time { return now }) }
+	blank := func() *index.Index {
+		return nodetest.NewIndex(t, l.Index.Catalog, Labelers, func() time.Time { return now })
+	}
 	x, rows := blank(), map[record.Key]index.Put{}
 	sorted := func() []index.Put {
 		return slices.SortedFunc(maps.Values(rows), func(a, b index.Put) int { return strings.Compare(a.Row.Key().ID, b.Row.Key().ID) })

@@ -21,9 +21,8 @@ func (s *Snapshot) expiry() expiry {
 
 // Expired yields the rows that no replay can need any more: old tombstones,
 // records long without their targets, and accounts with nothing left.
-func (x *Index) Expired(yield func(record.Key) bool) {
-	judge := x.acquire().expiry()
-	defer judge.Release()
+func (s *Snapshot) Expired(yield func(record.Key) bool) {
+	judge := s.expiry()
 	for e := range judge.suspects {
 		if judge.recordExpired(e) && !yield(e.Key()) {
 			return

@@ -52,10 +52,10 @@ func TestOrphansAreShedAndRefusedWhileOrphaned(t *testing.T) {
 
 	l.sweepAfter(record.Retention - time.Second)
 	l.resolves(index.Deleted, card)
-	Same(t, "rows while a replay may need them", l.Footprint().Records, 7)
+	Same(t, "rows while a replay may need them", l.Index.Footprint().Records, 7)
 
 	l.sweepAfter(time.Second)
-	Same(t, "rows after that", l.Footprint().Records, 4)
+	Same(t, "rows after that", l.Index.Footprint().Records, 4)
 	l.Reboot()
 	l.resolves(index.NeverSeen, card)
 	l.resolves(index.Cascade, orphans...)
@@ -112,12 +112,12 @@ func TestAllReturnsToItsFloorOnceDeleted(t *testing.T) {
 		}
 	}
 	l.sweepAfter(record.Retention)
-	Same(t, "the index", l.Footprint(), index.Footprint{})
+	Same(t, "the index", l.Index.Footprint(), index.Footprint{})
 
 	l.sweepAfter(record.Retention) // the log still told of the first sweep
 	names, bytes := l.stored()
 	Same(t, "the keys", names, floorKeys)
-	Same(t, "commits in the index", l.Logged(), 1)
+	Same(t, "commits in the index", l.Index.Logged(), 1)
 	if log, err := l.Store.Log(t.Context(), record.Position{}, 10); err != nil || len(log) != 1 || bytes > floorBytes+32 {
 		t.Errorf("%d bytes over a floor of %d, and %d log entries: %v", bytes, floorBytes, len(log), err)
 	}

@@ -15,12 +15,12 @@ import (
 	"endorsed/internal/apps/certified"
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
+	"endorsed/internal/node/cache"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	. "endorsed/internal/testing/world"
-	"endorsed/internal/view/cache"
 )
 
 // segmentsIn returns the files of a folder, which must be just those that this process has mapped from it.
@@ -137,9 +137,9 @@ func deepAnswers(t *testing.T, x *index.Index) []string {
 		did := simnet.DID(n)
 		reached, truncated := certified.Closure(s, did, 3)
 		events, more := certified.Feed(s, certified.FeedQuery{Order: certified.BySortAt, Authors: []string{did}, First: 20})
-		say(reached, truncated, len(events), more, s.Issuer(did).DID, s.Takedowns(did), x.CountQueued(record.FirstWork))
+		say(reached, truncated, len(events), more, s.Issuer(did).DID, s.Takedowns(did), s.CountQueued(record.FirstWork))
 	}
-	say(nodetest.SetsOf(x), x.Meta(record.Cursor), x.MarkNames(), x.Coverage())
+	say(nodetest.SetsOf(x), s.Meta(record.Cursor), x.MarkNames(), s.Coverage())
 	for n := range uint64(loggedCommits + 1) {
 		after, _ := s.LogAfter(record.Position{Offset: n})
 		at, _ := s.LogAt(record.Position{Offset: n})
@@ -161,7 +161,7 @@ func stepFrom(first, last uint64) (step index.Step) {
 func TestADamagedBlockFailsTheIndexOrChangesNoAnswer(t *testing.T) {
 	t.Parallel()
 	l := NewLibrary(t, 12, semble.Prefix)
-	blank := func() *index.Index { return nodetest.NewIndex(t, l.Catalog, Labelers, l.Time) }
+	blank := func() *index.Index { return nodetest.NewIndex(t, l.Index.Catalog, Labelers, l.Time) }
 	x, stored, later := blank(), anyPuts(l, 40), anyPuts(l, 6)
 	stored = append(stored, index.Put{Row: record.Meta{Name: record.Cursor, Value: 7}})
 	x.Apply(nil, x.NewBatch(stored[:len(stored)/2]), stepFrom(0, 40))

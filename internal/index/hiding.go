@@ -63,11 +63,9 @@ func (s *Snapshot) Erased(event record.Event) bool {
 
 // StaleTakedowns yields the takedown labels whose Enforced is wrong by now. With all false it looks only
 // at those that are enforced and have expired, which costs nothing while there are none.
-func (x *Index) StaleTakedowns(all bool) iter.Seq[record.Label] {
+func (s *Snapshot) StaleTakedowns(all bool) iter.Seq[record.Label] {
 	return func(yield func(record.Label) bool) {
-		s := x.acquire()
-		defer s.Release()
-		now, among := x.now().UnixMicro(), enforced
+		now, among := s.index.now().UnixMicro(), enforced
 		if all {
 			among = held
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
-// An Index is safe for concurrent use. Each method reads one snapshot, and returns no view of it.
+// An Index is safe for concurrent use. Its methods change it, and all reading is done on a Snapshot.
 type Index struct {
 	Catalog *Catalog
 	// Delayed, if set, tells Resolve of a record whose event waits for a commit.
@@ -43,10 +43,17 @@ func New(catalog *Catalog, shelf Directory, labelers []syntax.DID, now func() ti
 }
 
 // Counts returns the number of visible records in each collection.
-func (x *Index) Counts() map[syntax.NSID]int {
-	counts := make(map[syntax.NSID]int, len(x.Catalog.All))
-	for t := range x.served.Load().collections {
+func (s *Snapshot) Counts() map[syntax.NSID]int {
+	counts := make(map[syntax.NSID]int, len(s.Catalog().All))
+	for t := range s.collections {
 		counts[t.collection.NSID] = int(t.flag(shown).Count())
 	}
 	return counts
+}
+
+// Read asks the current snapshot one question. The answer must not be a view of it.
+func Read[T any](x *Index, ask func(*Snapshot) T) T {
+	s := x.Acquire()
+	defer s.Release()
+	return ask(s)
 }

@@ -51,10 +51,8 @@ func (s *Snapshot) expiring(one, other int64) iter.Seq[record.Label] {
 }
 
 // LabelsExpired reports whether the sets of labels would change if record.LabelTime were now.
-func (x *Index) LabelsExpired() bool {
-	s := x.acquire()
-	defer s.Release()
-	for l := range s.expiring(s.Meta(record.LabelTime), x.now().UnixMicro()) {
+func (s *Snapshot) LabelsExpired() bool {
+	for l := range s.expiring(s.Meta(record.LabelTime), s.index.now().UnixMicro()) {
 		if s.Meta(record.Named(l.Src)) != 0 {
 			return true
 		}

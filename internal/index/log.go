@@ -17,9 +17,6 @@ func (s *Snapshot) Head() (head record.Position, moved <-chan struct{}) {
 	return s.head.Position, s.moved
 }
 
-// Head is that of the current snapshot.
-func (x *Index) Head() (head record.Position, moved <-chan struct{}) { return x.served.Load().Head() }
-
 // A LogEntry is an entry of the change log.
 type LogEntry struct {
 	Before, At record.Position

@@ -31,13 +31,6 @@ func (s *Snapshot) Meta(name record.MetaKey) int64 {
 	return s.tables[markTable].find(string(name)).number()
 }
 
-// Meta is that of the current snapshot.
-func (x *Index) Meta(name record.MetaKey) int64 {
-	s := x.acquire()
-	defer s.Release()
-	return s.Meta(name)
-}
-
 // Labelers lists those that have any mark, some twice.
 func (s *Snapshot) Labelers() (labelers []syntax.DID) {
 	for e := range s.tables[markTable].posted(ofLabelers, held) {
@@ -52,4 +45,10 @@ func (s *Snapshot) Choice() *record.Choice {
 		return record.ChoiceIn(record.Meta{Text: e.Body()})
 	}
 	return nil
+}
+
+// KeepsOtherKeys reports whether the store's writers keep other public keys than this index would.
+func (s *Snapshot) KeepsOtherKeys() bool {
+	kept := s.Meta(record.Kept)
+	return kept != 0 && kept != s.Catalog().KeptID
 }

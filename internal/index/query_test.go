@@ -251,7 +251,7 @@ func TestQueriesAgreeWithAScan(t *testing.T) {
 			want = slices.Compact(slices.Sorted(slices.Values(want)))
 			Same(t, subject, w.Sets()[subject], want)
 		}
-		if f := w.Footprint(); round == rounds-2 && f.Docs > 2*(f.Records+f.OtherRows) {
+		if f := w.Index.Footprint(); round == rounds-2 && f.Docs > 2*(f.Records+f.OtherRows) {
 			t.Errorf("%+v: the replaced rows were not merged away", f)
 		}
 	}

@@ -51,16 +51,12 @@ func (s *Snapshot) queued(can record.Work) *bitset.BitSet {
 }
 
 // CountQueued counts the accounts that wait for any of some work.
-func (x *Index) CountQueued(can record.Work) int {
-	s := x.acquire()
-	defer s.Release()
+func (s *Snapshot) CountQueued(can record.Work) int {
 	return int(s.queued(can).Count())
 }
 
 // Queued visits those accounts: the ones that have been tried, or the others. skip must not keep its DID.
-func (x *Index) Queued(can record.Work, wasTried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
-	s := x.acquire()
-	defer s.Release()
+func (s *Snapshot) Queued(can record.Work, wasTried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
 	t, queued := &s.tables[actorTable], s.queued(can)
 	if wasTried {
 		queued.InPlaceIntersection(t.flag(tried))
@@ -96,9 +92,7 @@ type Coverage struct {
 }
 
 // Coverage is worked out once for each snapshot, since every answer needs it.
-func (x *Index) Coverage() Coverage {
-	s := x.acquire()
-	defer s.Release()
+func (s *Snapshot) Coverage() Coverage {
 	return s.standing()
 }
 

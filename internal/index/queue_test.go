@@ -44,11 +44,11 @@ func TestTheQueueAgreesWithAScan(t *testing.T) {
 				want = append(want, a.DID)
 			}
 		}
-		x.Queued(can, tried, func(did syntax.DID) bool { return string(did) == Alder }, func(a record.Actor) { got = append(got, a.DID) })
+		x.Snapshot().Queued(can, tried, func(did syntax.DID) bool { return string(did) == Alder }, func(a record.Actor) { got = append(got, a.DID) })
 		slices.Sort(want)
 		slices.Sort(got)
 		Same(t, "the queue", got, want)
-		Same(t, "its length", x.CountQueued(can), queued)
+		Same(t, "its length", x.Snapshot().CountQueued(can), queued)
 		Same(t, "the counts", x.Snapshot().Repos(), repos)
 		found += len(want)
 	}

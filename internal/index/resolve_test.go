@@ -14,7 +14,7 @@ func TestResolveRefusesWhatItCannotKnow(t *testing.T) {
 	l := NewLibrary(t, 0, semble.Prefix+".dev")
 	production := l.Put(Alder, semble.Prefix+".card", "1", URLCard("https://fern.example"))
 	l.Flush()
-	Same(t, "rows of another environment", l.Footprint().Records, 0)
+	Same(t, "rows of another environment", l.Index.Footprint().Records, 0)
 	for uri, why := range map[string]string{
 		production.URI: semble.Prefix + ".card is not indexed", "fern": `"fern"`,
 		"at://" + Alder + "/" + l.Card: "record key", URIOf("alder.test", l.Card, "1"): "must be a DID",

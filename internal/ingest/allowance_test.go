@@ -62,7 +62,7 @@ func (x *author) status(s record.Status) record.AccountEvent {
 // send follows some events with their cursor.
 func (x *author) send(events ...record.Change) {
 	cursor := record.Progress{Meta: record.Meta{Name: record.Cursor, Value: x.tick()}, Lazy: true}
-	testkit.Must(x.t, x.Offer(x.t.Context(), append(events, cursor)...))
+	testkit.Must(x.t, x.Writer.Offer(x.t.Context(), append(events, cursor)...))
 }
 
 // wait lets time pass, with only strangers on the stream.
@@ -104,7 +104,7 @@ func TestTenThousandSingleRecordsInADayAreAllTaken(t *testing.T) {
 		}
 	}
 	x.wait(time.Minute)
-	testkit.Equal(t, "sets", x.Usage(x.did).Subjects, records)
+	testkit.Equal(t, "sets", x.Index.Usage(x.did).Subjects, records)
 	testkit.Equal(t, "limited", x.limited(), record.Limited{})
 	testkit.Equal(t, "skipped", len(x.Skipped()), 0)
 	t.Logf("%d commands", x.Redis.Billed())

@@ -20,7 +20,7 @@ import (
 // and counts the commands that they caused.
 func following(t *testing.T, config node.Config) (*nodetest.Node, func(last int64, frames ...[]byte) int) {
 	n, source := nodetest.Start(t, config), simnet.StartJetstream(t)
-	stream := &collector.Jetstream{URLs: []string{source.URL}, Collections: n.Catalog.Streamed(), Sink: n, Skips: n.Skips}
+	stream := &collector.Jetstream{URLs: []string{source.URL}, Collections: n.Index.Catalog.Streamed(), Sink: n, Skips: n.Skips}
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- stream.Run(ctx) }()

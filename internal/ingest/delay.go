@@ -102,7 +102,7 @@ func (w *Writer) delay(it item, now time.Time) bool {
 	if !remembered && !d.accounts[did] {
 		return false
 	}
-	spent, subjects := t.spent.In(now), w.view.Usage(did).Subjects
+	spent, subjects := t.spent.In(now), w.index.Usage(did).Subjects
 	rested := t.rested.Add(-patientRest)
 	due := now.Add(max(t.paced.Add(-promptCommits*longestDelay).Sub(now), rested.Sub(now), 0))
 	pays, over := limits.affords(spent, subjects, limits.tenths(forCommits)), !limits.affords(spent, subjects, limits.tenths(forWrites))
@@ -134,7 +134,7 @@ func (w *Writer) takesAway(it item) bool {
 	if !isWrite || w.delayed.delays(write.URI) {
 		return it.topic() != ""
 	}
-	s := w.view.Acquire()
+	s := w.index.Acquire()
 	defer s.Release()
 	e := s.Undeleted(write.URI)
 	return e.Exists() && (write.CID == "" || e.Size() > 0)

@@ -103,9 +103,9 @@ func advance(t, now time.Time, step, tolerance time.Duration) time.Time {
 
 // Charge counts one command that an account's signed request is about to cause. It refuses those before any of the account's records.
 func (w *Writer) Charge(did syntax.DID) (err error) {
-	actor, _ := w.view.Actor(did)
+	actor, _ := w.actor(did)
 	w.tabs.change(&actor, w.config.Now(), func(t *tab) {
-		if limits := w.config.Limits; limits.affords(t.spent, w.view.Usage(did).Subjects, limits.tenths(forCommits)) {
+		if limits := w.config.Limits; limits.affords(t.spent, w.index.Usage(did).Subjects, limits.tenths(forCommits)) {
 			t.spent.Commands++
 		} else {
 			err = record.ErrOverAllowance
@@ -135,4 +135,10 @@ func (w *Writer) charge(p *plan) {
 	for did, rows := range p.strain {
 		w.tabs.change(&record.Actor{DID: did}, now, func(t *tab) { t.rested = advance(t.rested, now, time.Duration(rows)*restPerRow, patientRest) })
 	}
+}
+
+func (w *Writer) actor(did syntax.DID) (record.Actor, bool) {
+	s := w.index.Acquire()
+	defer s.Release()
+	return s.Actor(did)
 }

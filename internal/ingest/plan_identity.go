@@ -37,7 +37,7 @@ func (p *plan) holder(handle syntax.Handle) *account {
 	if handle == "" {
 		return nil
 	}
-	if a := p.account(cmp.Or(p.handles[handle], p.index.DIDOf(handle))); a.Handle == handle {
+	if a := p.account(cmp.Or(p.handles[handle], p.snapshot.DIDOf(handle))); a.Handle == handle {
 		return a
 	}
 	return nil

@@ -47,7 +47,7 @@ func TestAPassingRefusalCostsASmallRecordNothing(t *testing.T) {
 	fed := make(chan error)
 	go func() { fed <- n.TryFeed(t.Context(), endorse(1, a, "k", fern)) }()
 	testkit.Eventually(t, func() error {
-		if n.Fault() == nil {
+		if n.Writer.Fault() == nil {
 			return errors.New("the writer is not waiting yet")
 		}
 		return nil

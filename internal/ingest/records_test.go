@@ -120,9 +120,9 @@ func TestARowThatIsNeededAgainSurvivesItsExpiry(t *testing.T) {
 	n := nodetest.Start(t, node.Config{Now: c.now})
 	n.Feed(simnet.Delete(at(1), a, current, "k"), simnet.Delete(at(1), b, current, "k"))
 	c.advance(record.Retention + time.Minute)
-	tombstones := slices.Collect(n.Expired)
+	tombstones := slices.Collect(n.Snapshot().Expired)
 	n.MustCommit(record.Expire{Key: record.Key{Space: record.Records, ID: uri(b, "k")}})
-	actors := slices.DeleteFunc(slices.Collect(n.Expired), func(key record.Key) bool { return key.Space != record.Actors })
+	actors := slices.DeleteFunc(slices.Collect(n.Snapshot().Expired), func(key record.Key) bool { return key.Space != record.Actors })
 	testkit.Equal(t, "expired rows", []int{len(tombstones), len(actors)}, []int{2, 1})
 
 	// Both write between the sweep's look and its commit: one before it, and one in the same batch.

@@ -20,8 +20,6 @@ import (
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/internal/view"
-	"endorsed/internal/view/retry"
 	"endorsed/store"
 )
 
@@ -44,14 +42,33 @@ const remembered = 10_000
 // ErrSuperseded is what a writer answers, for good, once it has found that its catalog is not the store's.
 var ErrSuperseded = errors.New("a daemon with other apps, collections or lexicons has taken over the store, so this process no longer writes")
 
+// A Plan is a commit less its rows, those rows, and what hears of the next snapshot.
+type Plan struct {
+	*store.Commit
+	Puts []index.Put
+	// Drafted, if set, returns the changes of the public keys. It is called before the commit is known to be stored.
+	Drafted func(*index.Delta) []record.KeyChange
+}
+
+// A Planner may return no plan.
+type Planner func(*index.Snapshot) (*Plan, error)
+
+// A Committer keeps an index equal to the store.
+type Committer interface {
+	// Advance calls a planner while the rows stand still, stores what it returns and applies that
+	// to the index. When another writer came first, it catches up and plans again.
+	Advance(context.Context, Planner) error
+}
+
 // A Writer is a record.Sink. Changes wait in its queue until Run takes them.
 type Writer struct {
 	queue
-	config  Config
-	view    *view.View
-	store   *store.Store
-	retries retry.Loop
-	tabs    tabs
+	config    Config
+	index     *index.Index
+	committer Committer
+	store     *store.Store
+	retries   store.Retry
+	tabs      tabs
 
 	// The rest belongs to Run.
 	unsaved   map[record.MetaKey]int64 // lazy progress
@@ -66,24 +83,24 @@ type Writer struct {
 // usage is what a process has cost so far.
 type usage struct{ commands, bytes int64 }
 
-// New returns a writer into s, which v must be a view of.
-func New(s *store.Store, v *view.View, config Config) *Writer {
+// New returns a writer into s, which committer keeps x equal to.
+func New(s *store.Store, x *index.Index, committer Committer, config Config) *Writer {
 	w := &Writer{
-		config: config, view: v, store: s, retries: retry.Loop{Doing: "writing", Wake: make(chan struct{}, 1)},
+		config: config, index: x, committer: committer, store: s, retries: store.Retry{Doing: "writing", Wake: make(chan struct{}, 1)},
 		portion: portion{bytes: batchBytes},
 		tabs:    tabs{recent: lru.New[syntax.DID, tab](remembered)}, strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
 	}
 	w.queue = queue{
-		index: v.Index, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes),
+		index: x, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes),
 		freeing: make(chan []item, queueLength), wake: w.retries.Wake,
 		delayed: delayed{accounts: map[syntax.DID]bool{}, last: map[string]int{}},
 	}
-	v.Delayed = w.delayed.delays
+	x.Delayed = w.delayed.delays
 	return w
 }
 
 // Fault returns why the writer is waiting, or nil.
-func (w *Writer) Fault() *retry.Fault { return w.retries.Fault() }
+func (w *Writer) Fault() *store.Fault { return w.retries.Fault() }
 
 // Run commits queued changes until ctx ends or the view must be loaded again.
 // Whatever it has not stored by then is forgotten: call Discard once the sources
@@ -141,7 +158,7 @@ func (w *Writer) commit(ctx context.Context) error {
 	var commit *store.Commit
 	sent, received := w.store.Traffic()
 	started, used := time.Now(), usage{w.store.Commands(), sent + received}
-	err := w.view.Advance(ctx, func(s *index.Snapshot) (*view.Plan, error) {
+	err := w.committer.Advance(ctx, func(s *index.Snapshot) (*Plan, error) {
 		commit, p = nil, w.plan(s)
 		if w.delayed.items != nil && !p.frees && p.worthCommitting() && !w.config.Now().Before(w.delayed.rested) {
 			w.resume(true)
@@ -151,7 +168,7 @@ func (w *Writer) commit(ctx context.Context) error {
 			return nil, nil
 		}
 		_, keeps := p.marks[record.Kept]
-		if chosen := p.mark(record.CatalogID); chosen != 0 && chosen != w.view.Catalog.ID || !keeps && w.view.KeepsOtherKeys() || w.superseded.Load() {
+		if chosen := p.mark(record.CatalogID); chosen != 0 && chosen != w.index.Catalog.ID || !keeps && w.store.Billed() && s.KeepsOtherKeys() || w.superseded.Load() {
 			return nil, ErrSuperseded
 		}
 		if w.delayed.items != nil {
@@ -161,7 +178,7 @@ func (w *Writer) commit(ctx context.Context) error {
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
 		var puts []index.Put
 		commit, puts = p.finish()
-		return &view.Plan{Commit: commit, Puts: puts, Drafted: func(change *index.Delta) []record.KeyChange {
+		return &Plan{Commit: commit, Puts: puts, Drafted: func(change *index.Delta) []record.KeyChange {
 			defer w.handOver(p.taken)
 			p.strain = change.Costs
 			if !w.store.Billed() {
@@ -178,7 +195,7 @@ func (w *Writer) commit(ctx context.Context) error {
 		return nil
 	}
 	if err != nil {
-		if commit == nil || errors.Is(err, view.ErrDiverged) {
+		if commit == nil || errors.Is(err, store.ErrDiverged) {
 			return err
 		}
 		if errors.Is(err, store.ErrTooLarge) && w.portion.shrink(p) {
@@ -206,7 +223,7 @@ func (w *Writer) commit(ctx context.Context) error {
 
 func (w *Writer) newPlan(s *index.Snapshot) *plan {
 	return &plan{
-		index: w.view.Index, now: w.config.Now().UnixMicro(), limits: w.config.Limits, tabs: &w.tabs, strangers: w.strangers, snapshot: s,
+		index: w.index, now: w.config.Now().UnixMicro(), limits: w.config.Limits, tabs: &w.tabs, strangers: w.strangers, snapshot: s,
 		marks: map[record.MetaKey]int64{}, withheld: map[record.MetaKey]int64{},
 		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
 		takedowns: map[string]int{},
@@ -228,7 +245,7 @@ func (w *Writer) plan(s *index.Snapshot) *plan {
 // Unwanted reports whether a listed record would be refused on purpose, so that
 // its absence is no difference from the PDS.
 func (w *Writer) Unwanted(write record.Write) bool {
-	s := w.view.Acquire()
+	s := w.index.Acquire()
 	defer s.Release()
 	p := w.newPlan(s)
 	a, old := p.account(write.DID()), p.held(write.URI)
@@ -238,7 +255,7 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	case write.CID == "" || old != nil && !write.Repairs && p.affords(a, forWrites): // a slow listing of edits would have a commit for each
 		return false
 	case old == nil && slices.Contains(a.Cascaded, write.CascadeHash()):
-		return s.Orphaned(w.view.Catalog.Get(write.Collection()), w.prepare(write).facts)
+		return s.Orphaned(w.index.Catalog.Get(write.Collection()), w.prepare(write).facts)
 	}
 	return p.limitOn(a, old, len(write.Body), "") != ""
 }

@@ -51,7 +51,7 @@ func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
 	if err != nil || dirt != "" || n.inherits() {
 		return true, err
 	}
-	abandoned, err := n.AuditKeys(ctx, view.Audit{Sample: sample, Found: func(*index.KeyKind, record.Drift) error { return errDrift }})
+	abandoned, err := n.view.AuditKeys(ctx, view.Audit{Sample: sample, Found: func(*index.KeyKind, record.Drift) error { return errDrift }})
 	if errors.Is(err, errDrift) {
 		return true, nil
 	}
@@ -62,7 +62,7 @@ func (n *Node) keysNeedMending(ctx context.Context) (bool, error) {
 // know of them: another program put them there, or Redis has lost their rows.
 func (n *Node) inherits() bool {
 	isInherited := func(kind *index.KeyKind) bool { return kind.Inherited }
-	return n.Store.Billed() && n.Meta(record.Owned) == 0 && slices.ContainsFunc(n.Catalog.Kept, isInherited)
+	return n.Store.Billed() && n.Meta(record.Owned) == 0 && slices.ContainsFunc(n.Index.Catalog.Kept, isInherited)
 }
 
 // once passes on only the first part of each key's drift.
@@ -78,11 +78,11 @@ func once(found func(record.Drift)) func(record.Drift) {
 
 // CompareKeys tells found of each public key that differs from the index.
 func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error {
-	if n.KeepsOtherKeys() && n.Meta(record.CatalogID) == n.Catalog.ID { // after a change of apps, its own kinds can still be compared
+	if n.view.KeepsOtherKeys() && n.Meta(record.CatalogID) == n.Index.Catalog.ID { // after a change of apps, its own kinds can still be compared
 		return errOtherKeys
 	}
 	found = once(found)
-	_, err := n.AuditKeys(ctx, view.Audit{Found: func(_ *index.KeyKind, drift record.Drift) error {
+	_, err := n.view.AuditKeys(ctx, view.Audit{Found: func(_ *index.KeyKind, drift record.Drift) error {
 		found(drift)
 		return nil
 	}})
@@ -92,7 +92,7 @@ func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error 
 // RepairKeys is CompareKeys, and also mends them, a batch at a time. If the store has been read since the last gap, this
 // is the last step of the repair. Before that, it removes nothing that the store inherits.
 func (n *Node) RepairKeys(ctx context.Context, mended func(record.Drift)) error {
-	standing := n.Coverage()
+	standing := index.Read(n.Index, (*index.Snapshot).Coverage)
 	inherits := n.inherits()
 	dirt, err := n.Store.Dirt(ctx)
 	if err == nil && dirt != "" {
@@ -105,7 +105,7 @@ func (n *Node) RepairKeys(ctx context.Context, mended func(record.Drift)) error 
 		return err
 	}
 	mended, submitted, spared := once(mended), false, false
-	abandoned, err := n.AuditKeys(ctx, view.Audit{Dirty: dirt != "", Found: func(kind *index.KeyKind, drift record.Drift) error {
+	abandoned, err := n.view.AuditKeys(ctx, view.Audit{Dirty: dirt != "", Found: func(kind *index.KeyKind, drift record.Drift) error {
 		if kind.Inherited && inherits && !standing.Read() && len(drift.Extra) > 0 {
 			drift.Extra, spared = nil, true
 		}
@@ -150,7 +150,7 @@ func (n *Node) noteAbandoned(abandoned bool) []record.Change {
 
 // lapse takes the labels that have expired out of their sets.
 func (n *Node) lapse(ctx context.Context) error {
-	if !n.LabelsExpired() {
+	if !index.Read(n.Index, (*index.Snapshot).LabelsExpired) {
 		return nil
 	}
 	return n.Commit(ctx, record.ExpireLabels{})

@@ -19,11 +19,10 @@ import (
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/ingest"
+	"endorsed/internal/node/cache"
+	"endorsed/internal/node/changes"
 	"endorsed/internal/record"
 	"endorsed/internal/view"
-	"endorsed/internal/view/cache"
-	"endorsed/internal/view/changes"
-	"endorsed/internal/view/retry"
 	"endorsed/store"
 )
 
@@ -64,12 +63,13 @@ const (
 
 // A Node answers from its View and takes changes through its Writer, while Run runs.
 type Node struct {
-	*view.View
-	*ingest.Writer
-	Store *store.Store
-	Skips *skip.Counter
-	Now   func() time.Time
+	Index  *index.Index
+	Writer *ingest.Writer
+	Store  *store.Store
+	Skips  *skip.Counter
+	Now    func() time.Time
 
+	view     *view.View
 	role     Role
 	labelers []syntax.DID
 	accept   func(context.Context) error
@@ -79,11 +79,11 @@ type Node struct {
 
 	feed *changes.Feed
 	// A load waits in loading, so that each page does not end the pauses of reading.
-	reading, loading retry.Loop
+	reading, loading store.Retry
 	reloads          atomic.Int64
 	// reloading is set until a reload is over, and pausing while it waits for its turn.
 	reloading atomic.Bool
-	pausing   atomic.Pointer[retry.Fault]
+	pausing   atomic.Pointer[store.Fault]
 	// doubted is set from when the store has gone back until its marks say so.
 	doubted  atomic.Bool
 	eviction atomic.Pointer[string]
@@ -96,18 +96,19 @@ func Open(s *store.Store, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, reading: retry.Loop{Doing: "reading"}}
+	n := &Node{Store: s, Skips: &skip.Counter{}, Now: config.Now, reading: store.Retry{Doing: "reading"}}
 	n.role, n.accept, n.labelers, n.lookEvery = config.Role, config.Accept, config.Labelers, cmp.Or(config.IdleSave, idleSave)/5
 	if n.Now == nil {
 		n.Now = time.Now
 	}
-	n.View = view.New(s, index.New(config.Catalog, folder, config.Labelers, n.Now), folder)
-	n.loading.Doing, n.Persist = "loading", n.loading.Do
+	n.Index = index.New(config.Catalog, folder, config.Labelers, n.Now)
+	n.view = view.New(s, n.Index, folder)
+	n.loading.Doing, n.view.Persist = "loading", n.loading.Do
 	n.feed = changes.New(n.Index, s.LogBytes)
 	if !s.Billed() {
 		config.Limits.Commands = 0
 	}
-	n.Writer = ingest.New(s, n.View, ingest.Config{Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave)})
+	n.Writer = ingest.New(s, n.Index, n.view, ingest.Config{Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: cmp.Or(config.IdleSave, idleSave)})
 	return n, nil
 }
 
@@ -120,6 +121,34 @@ func (c Config) folder() (*cache.Folder, error) {
 
 // Indexed returns the index, which is whole once the node is Ready.
 func (n *Node) Indexed() *index.Index { return n.Index }
+
+// Ready reports whether the index has been loaded, and is not known to be damaged.
+func (n *Node) Ready() bool { return n.view.Ready() }
+
+// Load brings the index to the store's head, and returns what the store has lost. Run calls it.
+func (n *Node) Load(ctx context.Context) (record.Loss, error) { return n.view.Load(ctx) }
+
+// CatchUp applies every commit made before the call, and fails if the store has lost any.
+func (n *Node) CatchUp(ctx context.Context) error { return n.view.CatchUp(ctx) }
+
+// Meta returns a stored number, such as the cursor from which a source resumes.
+func (n *Node) Meta(key record.MetaKey) int64 { return n.view.Meta(key) }
+
+// Submit implements record.Sink.
+func (n *Node) Submit(ctx context.Context, changes ...record.Change) error {
+	return n.Writer.Submit(ctx, changes...)
+}
+
+// Commit implements record.Sink.
+func (n *Node) Commit(ctx context.Context, changes ...record.Change) error {
+	return n.Writer.Commit(ctx, changes...)
+}
+
+// Charge counts the command of a Claim against an account, or refuses it.
+func (n *Node) Charge(did syntax.DID) error { return n.Writer.Charge(did) }
+
+// Unwanted reports whether the writer would refuse a backfilled record on purpose.
+func (n *Node) Unwanted(write record.Write) bool { return n.Writer.Unwanted(write) }
 
 // Changes returns the feed of what is committed.
 func (n *Node) Changes() *changes.Feed { return n.feed }
@@ -137,21 +166,21 @@ func (n *Node) Run(ctx context.Context, work func(context.Context) error) error 
 	// The keeper outlives the writer, to save all that it stored.
 	keeping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var keeper sync.WaitGroup
-	keeper.Go(func() { n.Keep(keeping) })
+	keeper.Go(func() { n.view.Keep(keeping) })
 	defer keeper.Wait()
 	defer stop()
 	var pauses reloadPauses
 	for {
 		err := n.session(ctx, work)
-		n.Discard()
-		if !errors.Is(err, view.ErrDiverged) || ctx.Err() != nil {
+		n.Writer.Discard()
+		if !errors.Is(err, store.ErrDiverged) || ctx.Err() != nil {
 			return err
 		}
 		if !errors.Is(err, view.ErrDamaged) {
 			n.doubted.Store(true)
 		}
 		pause := pauses.next(time.Now())
-		n.pausing.Store(&retry.Fault{Err: fmt.Errorf("loading the index again after a pause of %s: %w", pause, err), Since: time.Now()})
+		n.pausing.Store(&store.Fault{Err: fmt.Errorf("loading the index again after a pause of %s: %w", pause, err), Since: time.Now()})
 		n.reloading.Store(true)
 		n.reloads.Add(1)
 		slog.Warn("loading the index again", "reason", err, "in", pause)
@@ -183,8 +212,8 @@ func (r *reloadPauses) next(now time.Time) time.Duration {
 func (n *Node) session(ctx context.Context, work func(context.Context) error) error {
 	var loss record.Loss
 	err := n.reading.Do(ctx, func() (err error) {
-		loss, err = n.Load(ctx)
-		n.doubted.CompareAndSwap(false, loss != record.Loss{} || n.Outran())
+		loss, err = n.view.Load(ctx)
+		n.doubted.CompareAndSwap(false, loss != record.Loss{} || n.view.Outran())
 		return err
 	})
 	if err != nil {
@@ -207,12 +236,12 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 	}
 	background(func() error { return n.Writer.Run(running) })
 	background(func() error {
-		return n.reading.Do(running, func() error { return n.Follow(running, n.reading.Recovered) })
+		return n.reading.Do(running, func() error { return n.view.Follow(running, n.reading.Recovered) })
 	})
 	background(func() error { return n.keepWeighing(running) })
 	background(func() error {
 		select {
-		case <-n.Damaged():
+		case <-n.Index.Damaged():
 		case <-running.Done():
 		}
 		return view.ErrDamaged
@@ -230,7 +259,7 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 		<-working.Done()
 		err = nil
 	}
-	if !errors.Is(err, view.ErrDiverged) {
+	if !errors.Is(err, store.ErrDiverged) {
 		err = errors.Join(err, n.drain(running))
 	}
 	stop()
@@ -244,7 +273,7 @@ func (n *Node) drain(ctx context.Context) error {
 	if errors.Is(err, ingest.ErrSuperseded) && n.role == Leader {
 		return nil // the daemon that took over reads on from the stored cursor
 	}
-	if trouble := n.Fault(); err != nil && trouble != nil {
+	if trouble := n.Writer.Fault(); err != nil && trouble != nil {
 		return fmt.Errorf("stopped with changes not stored, which the next run reads again: %w", trouble.Err)
 	}
 	return err

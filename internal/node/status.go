@@ -40,7 +40,7 @@ type StoreStatus struct {
 // keepWeighing follows the store's size while it changes: closely at first, and then seldom, as each answer is traffic.
 func (n *Node) keepWeighing(ctx context.Context) error {
 	const longestPause = 5 * time.Minute
-	_, moved := n.Head()
+	_, moved := n.view.Head()
 	for pause := time.Second; ctx.Err() == nil; pause = min(2*pause, longestPause) {
 		select {
 		case <-moved:
@@ -48,7 +48,7 @@ func (n *Node) keepWeighing(ctx context.Context) error {
 		}
 		select {
 		case <-time.After(pause):
-			_, moved = n.Head()
+			_, moved = n.view.Head()
 			n.weigh(ctx)
 		case <-ctx.Done():
 		}
@@ -65,7 +65,7 @@ func (n *Node) weigh(ctx context.Context) {
 
 // Status costs no command.
 func (n *Node) Status() StoreStatus {
-	head, _ := n.Head()
+	head, _ := n.view.Head()
 	status := StoreStatus{
 		State: "ok", Head: head.String(), Reloads: n.reloads.Load(),
 		Commands: n.Store.Commands(), CommandsThisMonth: n.Meta(record.Spent(n.Now())),
@@ -75,7 +75,7 @@ func (n *Node) Status() StoreStatus {
 	if policy := n.eviction.Load(); policy != nil {
 		status.Eviction = *policy
 	}
-	if trouble := cmp.Or(n.pausing.Load(), n.Fault(), n.loading.Fault(), n.reading.Fault()); trouble != nil {
+	if trouble := cmp.Or(n.pausing.Load(), n.Writer.Fault(), n.loading.Fault(), n.reading.Fault()); trouble != nil {
 		status.State, status.Reason, status.Since = "waiting", trouble.Err.Error(), trouble.Since
 	} else if !n.Ready() || n.reloading.Load() {
 		status.State = "loading"
@@ -98,9 +98,9 @@ type Vitals struct {
 
 // Vitals costs no command.
 func (n *Node) Vitals() Vitals {
-	v := Vitals{Coverage: n.Coverage(), Ready: n.Ready(), Desynced: n.doubted.Load(), Now: n.Now(), Own: n.labelers}
-	v.Limited.Delayed = n.DelayedAccounts()
-	v.Cursor, v.Superseded = max(v.Cursor, n.Passed()), n.role == Leader && n.Superseded()
+	v := Vitals{Coverage: index.Read(n.Index, (*index.Snapshot).Coverage), Ready: n.Ready(), Desynced: n.doubted.Load(), Now: n.Now(), Own: n.labelers}
+	v.Limited.Delayed = n.Writer.DelayedAccounts()
+	v.Cursor, v.Superseded = max(v.Cursor, n.Writer.Passed()), n.role == Leader && n.Writer.Superseded()
 	return v
 }
 

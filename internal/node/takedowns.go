@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
@@ -19,7 +20,7 @@ func (n *Node) ReviewLabels(ctx context.Context) error {
 		led := n.Meta(record.Led)
 		err := n.review(ctx, led != reviewed)
 		reviewed = led
-		if now := n.Now(); err == nil && now.Sub(lapsed).Abs() >= lapseEvery && n.LabelsExpired() {
+		if now := n.Now(); err == nil && now.Sub(lapsed).Abs() >= lapseEvery && index.Read(n.Index, (*index.Snapshot).LabelsExpired) {
 			lapsed, err = now, n.lapse(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -46,7 +47,9 @@ func (n *Node) review(ctx context.Context, all bool) error {
 		all = true
 	}
 	found, unnamed := 0, 0
-	for label := range n.StaleTakedowns(all) {
+	s := n.Index.Acquire()
+	defer s.Release()
+	for label := range s.StaleTakedowns(all) {
 		if err := n.Submit(ctx, label); err != nil {
 			return err
 		}

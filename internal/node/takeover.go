@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"endorsed/internal/index"
 	"endorsed/internal/record"
 	"endorsed/store"
 )
@@ -29,16 +30,16 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 		changes = n.nameLabelers()
 	}
 	// Two daemons must not take turns at it. So one that loads again leaves a choice that was made after its own.
-	standing, since := n.Coverage(), n.ledSince.Load()
-	if standing.Chosen == 0 || standing.Chosen != n.Catalog.ID && n.role == Leader && (since == 0 || standing.Gap < since) {
+	standing, since := index.Read(n.Index, (*index.Snapshot).Coverage), n.ledSince.Load()
+	if standing.Chosen == 0 || standing.Chosen != n.Index.Catalog.ID && n.role == Leader && (since == 0 || standing.Gap < since) {
 		changes = append(changes, record.Choose{})
 		if standing.Unfollowed != nil {
 			slog.Warn("the last daemon left out some collections, which are behind until a backfill; without --auto-backfill, run endorsed backfill --discover",
 				"collections", standing.Unfollowed)
 		}
-	} else if standing.Chosen == n.Catalog.ID && n.Meta(record.Kept) != n.Catalog.KeptID {
+	} else if standing.Chosen == n.Index.Catalog.ID && n.Meta(record.Kept) != n.Index.Catalog.KeptID {
 		switch {
-		case !n.KeepsOtherKeys(), n.role == Leader && since == 0:
+		case !n.view.KeepsOtherKeys(), n.role == Leader && since == 0:
 			changes = append(changes, record.Choose{})
 		case n.role != Leader:
 			return errOtherKeys
@@ -56,7 +57,7 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 		}
 	}
 	n.doubted.Store(false)
-	if n.Meta(record.CatalogID) == n.Catalog.ID {
+	if n.Meta(record.CatalogID) == n.Index.Catalog.ID {
 		n.ledSince.Store(n.Meta(record.Gap) + 1)
 	}
 	return nil
@@ -76,7 +77,7 @@ func (n *Node) migrate(ctx context.Context) error {
 	}
 	slog.Info("migrating the store", "format", store.Format)
 	return n.loading.Do(ctx, func() error {
-		if err := n.Store.Migrate(ctx, n.Catalog.Choice, n.Catalog.Offered); err != nil {
+		if err := n.Store.Migrate(ctx, n.Index.Catalog.Choice, n.Index.Catalog.Offered); err != nil {
 			return err
 		}
 		return n.CatchUp(ctx)
@@ -85,7 +86,7 @@ func (n *Node) migrate(ctx context.Context) error {
 
 // nameLabelers returns what makes our labelers the only ones whose takedowns count.
 func (n *Node) nameLabelers() (changes []record.Change) {
-	named := n.Coverage().Labelers
+	named := index.Read(n.Index, (*index.Snapshot).Coverage).Labelers
 	for did := range named {
 		if !slices.Contains(n.labelers, did) {
 			changes = append(changes, record.Reset(record.Named(did), 0))

@@ -77,7 +77,7 @@ func TestADaemonTakesBackAStoreThatReturnsWithAnEarlierCatalog(t *testing.T) {
 	n.Redis.Kill()
 	n.Redis.Start()
 	await(t, "the catalog after a reload", func() bool {
-		return n.Status().Reloads > 0 && n.Status().State == "ok" && n.Meta(record.CatalogID) == n.Catalog.ID
+		return n.Status().Reloads > 0 && n.Status().State == "ok" && n.Meta(record.CatalogID) == n.Index.Catalog.ID
 	}, true)
 	n.Feed(endorse(c, fern))
 }

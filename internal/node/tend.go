@@ -8,9 +8,11 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"endorsed/internal/index"
 	"endorsed/internal/ingest"
 	"endorsed/internal/record"
 	"endorsed/internal/view"
+	"endorsed/store"
 )
 
 const (
@@ -25,9 +27,9 @@ func (n *Node) Housekeep(ctx context.Context) error {
 	n.checkEviction(ctx)
 	t := &tender{Node: n, counted: time.Now(), counts: rate.NewLimiter(0, 3), audits: rate.NewLimiter(rate.Every(sweepEvery), 3)}
 	for ticks := time.Tick(n.lookEvery); ; time.Sleep(100 * time.Millisecond) {
-		_, moved := n.Head()
+		_, moved := n.view.Head()
 		err := t.step(ctx)
-		if errors.Is(err, view.ErrDiverged) || errors.Is(err, ingest.ErrSuperseded) {
+		if errors.Is(err, store.ErrDiverged) || errors.Is(err, ingest.ErrSuperseded) {
 			return err
 		}
 		if err != nil {
@@ -55,9 +57,9 @@ type tender struct {
 }
 
 func (t *tender) step(ctx context.Context) error {
-	standing := t.Coverage()
-	if standing.Chosen != 0 && standing.Chosen != t.Catalog.ID || t.KeepsOtherKeys() {
-		return t.Supersede()
+	standing := index.Read(t.Index, (*index.Snapshot).Coverage)
+	if standing.Chosen != 0 && standing.Chosen != t.Index.Catalog.ID || t.view.KeepsOtherKeys() {
+		return t.Writer.Supersede()
 	}
 	if t.look {
 		t.look = false
@@ -130,7 +132,9 @@ func (n *Node) Sweep(ctx context.Context) error {
 func (n *Node) dropExpired(ctx context.Context, old uint64) (dropped int, err error) {
 	const page = 10_000
 	var drops []record.Change
-	for key := range n.Expired {
+	s := n.Index.Acquire()
+	defer s.Release()
+	for key := range s.Expired {
 		drops = append(drops, record.Expire{Key: key})
 		if len(drops) < page {
 			continue

@@ -28,8 +28,7 @@ type Audit struct {
 
 // KeepsOtherKeys reports whether the store's writers keep other public keys than this index would.
 func (v *View) KeepsOtherKeys() bool {
-	kept := v.Meta(record.Kept)
-	return v.store.Billed() && kept != 0 && kept != v.Catalog.KeptID
+	return v.store.Billed() && index.Read(v.Index, (*index.Snapshot).KeepsOtherKeys)
 }
 
 // AuditKeys holds only a part of the keys at a time, and commits go on meanwhile. It reports whether Redis has

@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"endorsed/internal/index"
+	"endorsed/internal/node/cache"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/view"
-	"endorsed/internal/view/cache"
+	"endorsed/store"
 )
 
 // boot replaces the view with a new one on a cache folder, which is yet to load.
@@ -39,7 +40,7 @@ func TestACacheKeepsNoRowFromACommitThatTheStoreLost(t *testing.T) {
 
 	// The view reads the first entry alone and then the newer row, as any follower of a busy writer does.
 	testkit.Must(t, r.redis.XDel(t.Context(), "endorse:db:log", lost.String()).Err())
-	expectError(t, r.CatchUp(t.Context()), view.ErrDiverged)
+	expectError(t, r.CatchUp(t.Context()), store.ErrDiverged)
 	testkit.Equal(t, "head", r.head(), kept)
 	r.shutDown()
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"endorsed/internal/index"
+	"endorsed/internal/ingest"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/view"
@@ -36,11 +37,11 @@ func TestAPlanThatMeetsDamageIsNotStoredAndALoadMendsIt(t *testing.T) {
 	head := r.storeHead()
 	testkit.Equal(t, "readiness before the damage is met", r.Ready(), true)
 
-	plan := func(s *index.Snapshot) (*view.Plan, error) {
+	plan := func(s *index.Snapshot) (*ingest.Plan, error) {
 		if s.Entry(held.URI).Exists() {
 			return nil, nil
 		}
-		return &view.Plan{Commit: &store.Commit{}, Puts: []index.Put{r.Prepare(endorsement(a, moss))}}, nil
+		return &ingest.Plan{Commit: &store.Commit{}, Puts: []index.Put{r.Prepare(endorsement(a, moss))}}, nil
 	}
 	expectError(t, r.Advance(t.Context(), plan), view.ErrDamaged)
 	testkit.Equal(t, "the store's head", r.storeHead(), head)

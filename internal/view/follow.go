@@ -50,7 +50,7 @@ func (v *View) take(ctx context.Context, entries []store.Entry) error {
 	before := v.head()
 	if before != (record.Position{}) {
 		err := v.replay(ctx, entries)
-		if !errors.Is(err, ErrDiverged) {
+		if !errors.Is(err, store.ErrDiverged) {
 			return err
 		}
 	}
@@ -77,7 +77,7 @@ func (v *View) catchUp(ctx context.Context) error {
 		return err
 	}
 	if target.Offset <= v.head().Offset && target != v.head() {
-		return fmt.Errorf("%w: the store went back to %s from %s", ErrDiverged, target, v.head())
+		return fmt.Errorf("%w: the store went back to %s from %s", store.ErrDiverged, target, v.head())
 	}
 	for v.head().Offset < target.Offset {
 		before := v.head()
@@ -89,7 +89,7 @@ func (v *View) catchUp(ctx context.Context) error {
 			return err
 		}
 		if v.head() == before {
-			return fmt.Errorf("%w: commit %s was not logged", ErrDiverged, target)
+			return fmt.Errorf("%w: commit %s was not logged", store.ErrDiverged, target)
 		}
 	}
 	return nil
@@ -107,7 +107,7 @@ func (v *View) replay(ctx context.Context, entries []store.Entry) error {
 		}
 		commit, summary, err := decode(entry)
 		if err != nil || commit.Before != head {
-			return fmt.Errorf("%w: %s does not follow %s", ErrDiverged, entry.Position, head)
+			return fmt.Errorf("%w: %s does not follow %s", store.ErrDiverged, entry.Position, head)
 		}
 		for _, key := range summary.Keys {
 			changed[key] = struct{}{}

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"endorsed/internal/index"
+	"endorsed/internal/node/cache"
 	"endorsed/internal/record"
-	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 

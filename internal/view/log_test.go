@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"endorsed/internal/index"
+	"endorsed/internal/ingest"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
-	"endorsed/internal/view"
 	"endorsed/store"
 )
 
@@ -59,7 +59,7 @@ func TestTheLogsTailIsTheStoresHoweverAViewComesByIt(t *testing.T) {
 		do   func()
 	}{
 		{"its own commit", func() {
-			testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*view.Plan, error) { return &view.Plan{Commit: new(next())}, nil }))
+			testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*ingest.Plan, error) { return &ingest.Plan{Commit: new(next())}, nil }))
 			commits = append(commits, r.head())
 		}},
 		{"following", func() { other(); other(); testkit.Must(t, r.CatchUp(t.Context())) }},

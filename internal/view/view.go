@@ -10,19 +10,17 @@ import (
 	"sync/atomic"
 
 	"endorsed/internal/index"
+	"endorsed/internal/ingest"
+	"endorsed/internal/node/cache"
 	"endorsed/internal/record"
-	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 
 var (
-	// ErrDiverged means that the log cannot bring the index to the store's head: it
-	// fell too far behind, the store went back, or it is damaged. Load mends it.
-	ErrDiverged = errors.New("the index is out of step with the store")
 	// ErrLoss means that the index may hold rows which the store has dropped without a word.
-	ErrLoss = fmt.Errorf("%w: the store has lost rows", ErrDiverged)
-	// ErrDamaged is the one ErrDiverged that is no fault of the store's.
-	ErrDamaged = fmt.Errorf("%w: %w", ErrDiverged, index.ErrDamaged)
+	ErrLoss = fmt.Errorf("%w: the store has lost rows", store.ErrDiverged)
+	// ErrDamaged is the one store.ErrDiverged that is no fault of the store's.
+	ErrDamaged = fmt.Errorf("%w: %w", store.ErrDiverged, index.ErrDamaged)
 )
 
 // A View is an index at a known position of a store. It is safe for concurrent use.
@@ -69,20 +67,9 @@ func (v *View) stepTo(head index.Head, commits ...index.LogEntry) index.Step {
 	return index.Step{Entries: commits, Head: &head, LogBytes: v.store.LogBytes}
 }
 
-// A Plan is a commit less its rows, those rows, and what hears of the next snapshot.
-type Plan struct {
-	*store.Commit
-	Puts []index.Put
-	// Drafted, if set, returns the changes of the public keys. It is called before the commit is known to be stored.
-	Drafted func(*index.Delta) []record.KeyChange
-}
-
-// A Planner may return no plan.
-type Planner func(*index.Snapshot) (*Plan, error)
-
 // Advance calls planner while the rows stand still, stores what it returns and shows
 // that in the index. When another writer came first, it catches up and plans again.
-func (v *View) Advance(ctx context.Context, planner Planner) error {
+func (v *View) Advance(ctx context.Context, planner ingest.Planner) error {
 	v.advancing.Lock()
 	defer v.advancing.Unlock()
 	for {
@@ -103,7 +90,7 @@ func (v *View) Advance(ctx context.Context, planner Planner) error {
 	}
 }
 
-func (v *View) plan(planner Planner) (*Plan, error) {
+func (v *View) plan(planner ingest.Planner) (*ingest.Plan, error) {
 	s := v.Acquire()
 	defer s.Release()
 	plan, err := planner(s)
@@ -114,7 +101,7 @@ func (v *View) plan(planner Planner) (*Plan, error) {
 }
 
 // commit drafts the next snapshot while the store begins its work, and shows it if the store succeeds.
-func (v *View) commit(ctx context.Context, plan *Plan) error {
+func (v *View) commit(ctx context.Context, plan *ingest.Plan) error {
 	commit, puts := *plan.Commit, plan.Puts
 	commit.After, commit.Beyond = v.head(), v.furthest
 	for _, put := range puts {
@@ -156,4 +143,16 @@ func (v *View) commit(ctx context.Context, plan *Plan) error {
 func decode(entry store.Entry) (index.LogEntry, store.Summary, error) {
 	summary, err := entry.Summary()
 	return index.LogEntry{Before: summary.Previous, At: entry.Position, Time: summary.At, Summary: entry.Payload}, summary, err
+}
+
+// Meta returns a stored number, or zero.
+func (v *View) Meta(key record.MetaKey) int64 {
+	return index.Read(v.Index, func(s *index.Snapshot) int64 { return s.Meta(key) })
+}
+
+// Head returns the position of the index, and a channel that closes when that moves.
+func (v *View) Head() (record.Position, <-chan struct{}) {
+	s := v.Acquire()
+	defer s.Release()
+	return s.Head()
 }

@@ -13,12 +13,13 @@ import (
 	"endorsed/internal/app"
 	"endorsed/internal/index"
 	"endorsed/internal/index/segment"
+	"endorsed/internal/ingest"
+	"endorsed/internal/node/cache"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/view"
-	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 
@@ -109,7 +110,7 @@ func TestAViewDivergesWhenTheLogNoLongerLeadsFromIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, nodetest.Catalog(), endorsement(a, fern))
 			mishap(r)
-			expectError(t, r.CatchUp(t.Context()), view.ErrDiverged)
+			expectError(t, r.CatchUp(t.Context()), store.ErrDiverged)
 			testkit.Equal(t, "sets until a load", r.Sets(), sets{fern: {a}})
 			r.load()
 			testkit.Must(t, r.CatchUp(t.Context()))
@@ -122,7 +123,7 @@ func TestAWaitingViewWakesToAStoreThatWentBack(t *testing.T) {
 	ended := r.follow()
 	testkit.Must(t, r.redis.FlushAll(t.Context()).Err())
 	r.commit(store.Commit{Beyond: r.head().Offset})
-	expectError(t, <-ended, view.ErrDiverged)
+	expectError(t, <-ended, store.ErrDiverged)
 }
 
 func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
@@ -130,9 +131,9 @@ func TestAdvancePlansAgainAfterAnotherWriter(t *testing.T) {
 	r.put(endorsement(a, fern))
 	ours := endorsement(b, fern)
 	var seen []sets
-	testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*view.Plan, error) {
+	testkit.Must(t, r.Advance(t.Context(), func(*index.Snapshot) (*ingest.Plan, error) {
 		seen = append(seen, r.Sets())
-		return &view.Plan{Commit: &store.Commit{Cursor: 7}, Puts: []index.Put{r.Prepare(ours)}}, nil
+		return &ingest.Plan{Commit: &store.Commit{Cursor: 7}, Puts: []index.Put{r.Prepare(ours)}}, nil
 	}))
 	testkit.Equal(t, "what each plan saw", seen, []sets{{}, {fern: {a}}})
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})

@@ -40,7 +40,7 @@ func BenchmarkNetwork(b *testing.B) {
 				}
 			}
 			for merged := true; merged; { // or that work would be timed too
-				merged = n.Merge(b.Context(), index.Thoroughly)
+				merged = n.Index.Merge(b.Context(), index.Thoroughly)
 			}
 			routes, err := atfund.App().Routes(app.Host{Index: n.Index})
 			testkit.Must(b, err)

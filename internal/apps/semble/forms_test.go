@@ -56,7 +56,7 @@ func TestWhatSembleTakesIsServedWhole(t *testing.T) {
 			}
 			s := newSite(t, test.prefix, folders...)
 			Same(t, "the warnings", s.warnings, nil)
-			Same(t, "the collections", len(s.Catalog.All), 10)
+			Same(t, "the collections", len(s.Index.Catalog.All), 10)
 			checkForms(s, test.prefix)
 		})
 	}
@@ -145,7 +145,7 @@ func TestAFolderKeepsTheEnvironmentsThatItNames(t *testing.T) {
 	}
 	s := newSite(t, semble.Prefix+".dev", testkit.Lexicons(t, documents...))
 	var cards []syntax.NSID
-	for _, nsid := range s.Catalog.Streamed() {
+	for _, nsid := range s.Index.Catalog.Streamed() {
 		if nsid.Name() == "card" {
 			cards = append(cards, nsid)
 		}

@@ -22,9 +22,9 @@ import (
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
 	"endorsed/internal/node"
+	"endorsed/internal/node/cache"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/testkit"
-	"endorsed/internal/view/cache"
 	"endorsed/store"
 )
 

@@ -19,11 +19,11 @@ func (w *World) Flush() {
 		count := min(1+w.pace.IntN(1+w.pace.IntN(most)), len(w.Frames))
 		switch w.pace.IntN(12) {
 		case 0:
-			w.Merge(w.T.Context(), index.Lightly)
+			w.Index.Merge(w.T.Context(), index.Lightly)
 		case 1:
-			w.Merge(w.T.Context(), index.Thoroughly)
+			w.Index.Merge(w.T.Context(), index.Thoroughly)
 		case 2:
-			merges.Go(func() { w.Merge(w.T.Context(), index.Thoroughly) })
+			merges.Go(func() { w.Index.Merge(w.T.Context(), index.Thoroughly) })
 		}
 		w.Feed(w.Frames[:count]...)
 		w.Frames = w.Frames[count:]

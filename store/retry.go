@@ -1,5 +1,4 @@
-// Package retry waits out the store's outages, and remembers why it is waiting.
-package retry
+package store
 
 import (
 	"context"
@@ -11,9 +10,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-
-	"endorsed/internal/view"
-	"endorsed/store"
 )
 
 // The longest pauses. Dialling a server that is away is free, whereas a
@@ -26,8 +22,13 @@ const (
 // relapse is how soon after a recovery a failure goes on with the same pauses.
 const relapse = time.Second
 
-// A Loop retries one activity. Only Trouble may be called concurrently.
-type Loop struct {
+// ErrDiverged means that the log cannot bring an index to the store's head: it fell too far
+// behind, the store went back, or it is damaged. Only loading it again helps.
+var ErrDiverged = errors.New("the index is out of step with the store")
+
+// A Retry waits out the store's outages for one activity, and remembers why it is waiting.
+// Only Fault may be called concurrently.
+type Retry struct {
 	// Doing names the activity in the log.
 	Doing string
 	// Wake, if set, ends a pause early.
@@ -38,24 +39,24 @@ type Loop struct {
 	recovered time.Time
 }
 
-// Fault is why a Loop is waiting.
+// Fault is why a Retry is waiting.
 type Fault struct {
 	Err   error
 	Since time.Time
 }
 
 // Fault returns nil while all is well.
-func (l *Loop) Fault() *Fault { return l.trouble.Load() }
+func (l *Retry) Fault() *Fault { return l.trouble.Load() }
 
 // Do calls try until it succeeds, ctx ends, or it fails in a way that waiting cannot mend.
-func (l *Loop) Do(ctx context.Context, try func() error) error {
+func (l *Retry) Do(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		if err == nil || errors.Is(err, view.ErrDiverged) {
+		if err == nil || errors.Is(err, ErrDiverged) {
 			l.Recovered()
 			return err
 		}
-		if ctx.Err() != nil || errors.Is(err, store.ErrUnusable) {
+		if ctx.Err() != nil || errors.Is(err, ErrUnusable) {
 			return err
 		}
 		select {
@@ -67,7 +68,7 @@ func (l *Loop) Do(ctx context.Context, try func() error) error {
 	}
 }
 
-func (l *Loop) failed(err error) time.Duration {
+func (l *Retry) failed(err error) time.Duration {
 	trouble := &Fault{err, time.Now()}
 	if old := l.trouble.Load(); old != nil {
 		trouble.Since = old.Since
@@ -88,7 +89,7 @@ func (l *Loop) failed(err error) time.Duration {
 }
 
 // Recovered ends the trouble, for a try that goes on running once it works.
-func (l *Loop) Recovered() {
+func (l *Retry) Recovered() {
 	old := l.trouble.Swap(nil)
 	if old != nil {
 		l.recovered = time.Now()

@@ -58,7 +58,7 @@ func New(x *index.Index, logBytes uint64) *Feed {
 
 // Now returns the place after all that the index holds.
 func (f *Feed) Now() Cursor {
-	head, _ := f.index.Head()
+	head, _ := f.head()
 	return Cursor{commit: head}
 }
 
@@ -95,4 +95,10 @@ func (f *Feed) decode(s *index.Snapshot, logged index.LogEntry) (commit, error) 
 	}
 	f.recent.Add(c.at, c, int(c.at.Offset-c.before.Offset))
 	return c, nil
+}
+
+func (f *Feed) head() (head record.Position, moved <-chan struct{}) {
+	s := f.index.Acquire()
+	defer s.Release()
+	return s.Head()
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"endorsed/internal/index"
+	"endorsed/internal/node/changes"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
-	"endorsed/internal/view/changes"
 )
 
 func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
@@ -38,7 +38,7 @@ func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
 
 	// The replica's clock moves only while all wait, so it cannot be too slow.
 	synctest.Test(t, func(t *testing.T) {
-		replica := nodetest.NewIndex(t, w.Catalog, nil, w.Time)
+		replica := nodetest.NewIndex(t, w.Index.Catalog, nil, w.Time)
 		feed := changes.New(replica, w.Store.LogBytes)
 		after := func(at record.Position) changes.Reader {
 			place, err := changes.ParseCursor(at.String())

@@ -52,7 +52,7 @@ func (f *Feed) Reader(ctx context.Context, after Cursor, wanted map[syntax.NSID]
 // Next moves on, and returns the changes that it passed: in the plain feed, some or all of one commit.
 // At the end of the feed it returns a channel that closes when there may be more. After an error, the reader is of no use.
 func (r *Reader) Next() (changes []Change, wait <-chan struct{}, err error) {
-	head, moved := r.feed.index.Head()
+	head, moved := r.feed.head()
 	switch {
 	case r.feed.index.Err() != nil:
 		return nil, nil, index.ErrDamaged
@@ -88,7 +88,7 @@ const followerLag = time.Second
 func (f *Feed) await(ctx context.Context, at record.Position) {
 	ctx, cancel := context.WithTimeout(ctx, followerLag)
 	defer cancel()
-	for head, moved := f.index.Head(); head.Offset < at.Offset && at.Offset <= head.Offset+f.logBytes; head, moved = f.index.Head() {
+	for head, moved := f.head(); head.Offset < at.Offset && at.Offset <= head.Offset+f.logBytes; head, moved = f.head() {
 		select {
 		case <-moved:
 		case <-ctx.Done():

@@ -9,10 +9,10 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/node/changes"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
-	"endorsed/internal/view/changes"
 	"endorsed/store"
 )
 

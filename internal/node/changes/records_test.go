@@ -12,11 +12,11 @@ import (
 
 	"endorsed/internal/apps/semble"
 	"endorsed/internal/index"
+	"endorsed/internal/node/changes"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
-	"endorsed/internal/view/changes"
 )
 
 // A mirror is an app that keeps what the feed of records gives it, and only an ID besides.
@@ -51,7 +51,7 @@ func (m *mirror) read(most int) {
 	place, err := changes.ParseCursor(m.id)
 	testkit.Must(m.T, err)
 	wanted := map[syntax.NSID]bool{}
-	for _, nsid := range m.Catalog.Streamed() {
+	for _, nsid := range m.Index.Catalog.Streamed() {
 		wanted[nsid] = true
 	}
 	reader := m.Changes().Reader(m.T.Context(), place, wanted, true)
