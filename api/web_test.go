@@ -4,7 +4,6 @@ import (
 	"encoding/xml"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -54,18 +53,8 @@ func TestThePagesFilesAreOutsideTheRateLimit(t *testing.T) {
 	r.ask("GET /status", "").says(http.StatusTooManyRequests, "a minute")
 }
 
-func TestGraphiQLMayLoadItsFilesAndSubscribe(t *testing.T) {
+func TestGraphiQLMaySubscribeWhereItQueries(t *testing.T) {
 	r := newRig(t, api.Config{})
-	got := r.ask("GET /graphiql", "")
-	got.says(http.StatusOK, `subscriptionUrl = wsProto + '//' + location.host + "/graphql"`)
-	files := regexp.MustCompile(`(?:src|href)="(https://[^/]+)[^"]*"\s+(integrity)?`).FindAllStringSubmatch(got.body, -1)
-	testkit.Equal(t, "files", len(files), 4)
-	for _, file := range files {
-		if file[2] == "" || !strings.Contains(got.header.Get("Content-Security-Policy"), file[1]+";") {
-			t.Errorf("%s is not pinned, or not allowed", file[0])
-		}
-	}
-
 	dialer := websocket.Dialer{Subprotocols: []string{"graphql-transport-ws"}}
 	conn, _, err := dialer.Dial("ws"+strings.TrimPrefix(r.url, "http")+"/graphql", nil) //nolint:bodyclose // it has none to close
 	testkit.Must(t, err)

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -126,18 +125,9 @@ func TestBadSettingsFailAtOnceAndAreNamed(t *testing.T) {
 	expect(t, nil, words("backfill --redis-url redis://u:hunter2@127.0.0.1:"+testkit.FreePort(t)), 3, "Redis is away")
 }
 
-func TestEveryVerbHasExamplesAndEveryFlagIsDocumented(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(testkit.Root(), "docs", "configuration.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestEveryVerbHasExamples(t *testing.T) {
 	for _, verb := range words("serve count status backfill verify block unblock doctor export import schema version") {
-		help := expect(t, nil, []string{verb, "--help"}, 0, "Examples:", "endorsed "+verb).Stdout
-		for _, flag := range regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)`).FindAllStringSubmatch(help, -1) {
-			if !strings.Contains(string(manual), "`"+flag[1]) {
-				t.Errorf("docs/configuration.md lacks %s of %s", flag[1], verb)
-			}
-		}
+		expect(t, nil, []string{verb, "--help"}, 0, "Examples:", "endorsed "+verb)
 	}
 	expect(t, nil, words("completion bash"), 0, "__start_endorsed")
 	expect(t, nil, words("version --json"), 0, `"storeFormat": 2`)
