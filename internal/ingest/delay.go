@@ -81,8 +81,8 @@ func needsCommit(it item) bool {
 	return it.resumed || did == "" && !progress.Lazy
 }
 
-// sift delays the events of busy accounts, if nothing else that is pending needs a commit. Otherwise it ends all delay.
-func (w *Writer) sift(now time.Time) {
+// delayBusyAccounts delays the events of busy accounts, if nothing else that is pending needs a commit. Otherwise it ends all delay.
+func (w *Writer) delayBusyAccounts(now time.Time) {
 	switch d := &w.delayed; {
 	case len(w.pending) > 0 && w.pending[0].frees:
 	case slices.ContainsFunc(w.pending, needsCommit):
@@ -97,7 +97,7 @@ func (w *Writer) sift(now time.Time) {
 
 func (w *Writer) delay(it item, now time.Time) bool {
 	did, removes := it.author()
-	t, remembered := w.tabs.recent.Peek(did)
+	t, remembered := w.budgets.recent.Peek(did)
 	d, limits := &w.delayed, w.config.Limits
 	if !remembered && !d.accounts[did] {
 		return false
@@ -115,7 +115,7 @@ func (w *Writer) delay(it item, now time.Time) bool {
 	if rested.After(d.rested) {
 		d.rested = rested
 	}
-	if it.arrived != 0 && it.arrived < w.unsaved[record.Cursor] {
+	if it.arrived != 0 && it.arrived < w.unsavedProgress[record.Cursor] {
 		it.arrived = 1 // it is a replay, which the stored cursor will not show
 	}
 	w.pendingWeight -= it.weight
@@ -152,19 +152,19 @@ func (d *delayed) add(did syntax.DID, it item, replaces bool) {
 	d.last[it.topic()], d.items = len(d.items), append(d.items, it)
 }
 
-// resume puts the delayed events back. They ride if the commit is not made for them.
-func (w *Writer) resume(ride bool) {
+// resume puts the delayed events back. They piggyback if the commit is not made for them.
+func (w *Writer) resume(piggyback bool) {
 	d := &w.delayed
 	if d.items == nil {
 		return
 	}
 	for i := range d.items {
-		d.items[i].resumed, d.items[i].rides = true, ride
+		d.items[i].resumed, d.items[i].piggybacks = true, piggyback
 	}
-	for name, value := range w.unsaved {
+	for name, value := range w.unsavedProgress {
 		d.items = append(d.items, item{change: record.Progress{Meta: record.Meta{Name: name, Value: value}, Lazy: true}})
 	}
-	clear(w.unsaved)
+	clear(w.unsavedProgress)
 	w.pending, w.pendingWeight = append(d.items, w.pending...), w.pendingWeight+d.weight
 	d.items, d.weight, d.due, d.rested = nil, 0, time.Time{}, time.Time{}
 }

@@ -5,14 +5,19 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"golang.org/x/sync/semaphore"
 
-	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
+
+// Any goroutine may hand changes to the writer. It parses their records itself, and then sends them
+// down a channel, after taking room for their bytes from a semaphore. So a slow store slows the
+// sources, and the queue's memory is bounded. The writer moves what has arrived to its pending list,
+// plans a commit from that, and settles the items once they are stored.
+//
+// A Commit that only frees room has a channel of its own, and goes first. Otherwise a full store
+// could never be cleaned up, since the changes that it refuses would be in the way.
 
 const (
 	// A commit takes changes until they weigh batchBytes. Each weighs its body and changeBytes.
@@ -38,37 +43,20 @@ type item struct {
 	release int64
 	// frees marks the parts of a Commit that only frees room.
 	frees bool
-	// resumed marks an event that was delayed, and rides one whose commit is not made for it.
-	resumed, rides bool
-}
-
-// A queue lets any goroutine hand changes to the writer's.
-type queue struct {
-	index       *index.Index
-	submissions chan []item
-	// freeing has the Commits that go ahead, and wake tells of one to a writer that waits for the store.
-	freeing    chan []item
-	wake       chan struct{}
-	room       *semaphore.Weighted
-	cursor     atomic.Int64
-	superseded atomic.Bool
-
-	// pending has what the writer has taken and not yet stored.
-	pending       []item
-	pendingWeight int
-	delayed       delayed
+	// resumed marks an event that was delayed, and piggybacks one that joins a commit made for another.
+	resumed, piggybacks bool
 }
 
 // Submit implements record.Sink. It reads the records on the caller's goroutine,
 // which overlaps that work with the commit before.
-func (q *queue) Submit(ctx context.Context, changes ...record.Change) error {
-	return q.submit(ctx, changes, nil)
+func (w *Writer) Submit(ctx context.Context, changes ...record.Change) error {
+	return w.submit(ctx, changes, nil)
 }
 
 // Commit implements record.Sink.
-func (q *queue) Commit(ctx context.Context, changes ...record.Change) error {
+func (w *Writer) Commit(ctx context.Context, changes ...record.Change) error {
 	done := make(chan error, 1)
-	if err := q.submit(ctx, changes, done); err != nil {
+	if err := w.submit(ctx, changes, done); err != nil {
 		return err
 	}
 	select {
@@ -79,13 +67,13 @@ func (q *queue) Commit(ctx context.Context, changes ...record.Change) error {
 	}
 }
 
-func (q *queue) submit(ctx context.Context, changes []record.Change, done chan error) error {
-	if q.superseded.Load() {
+func (w *Writer) submit(ctx context.Context, changes []record.Change, done chan error) error {
+	if w.superseded.Load() {
 		return ErrSuperseded
 	}
 	items, weight := make([]item, len(changes)), 0
 	for i, change := range changes {
-		items[i] = q.prepare(change)
+		items[i] = w.prepare(change)
 		weight += items[i].weight
 		if progress, ok := change.(record.Progress); ok && progress.Name == record.Cursor {
 			items[0].arrived = progress.Value
@@ -97,14 +85,14 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 	if len(items) == 0 {
 		return nil
 	}
-	room, way := int64(min(weight, queueBytes)), q.submissions
+	room, way := int64(min(weight, queueBytes)), w.submissions
 	if done != nil && len(changes) > 0 && !slices.ContainsFunc(changes, takesRoom) {
-		room, way = 0, q.freeing
+		room, way = 0, w.freeing
 		for i := range items {
 			items[i].frees = true
 		}
-		defer q.nudge()
-	} else if err := q.room.Acquire(ctx, room); err != nil {
+		defer w.nudge()
+	} else if err := w.room.Acquire(ctx, room); err != nil {
 		return err
 	}
 	items[len(items)-1].release = room
@@ -112,7 +100,7 @@ func (q *queue) submit(ctx context.Context, changes []record.Change, done chan e
 	case way <- items:
 		return nil
 	case <-ctx.Done():
-		q.room.Release(room)
+		w.room.Release(room)
 		return ctx.Err()
 	}
 }
@@ -126,28 +114,28 @@ func takesRoom(change record.Change) bool {
 	return true
 }
 
-func (q *queue) nudge() {
+func (w *Writer) nudge() {
 	select {
-	case q.wake <- struct{}{}:
+	case w.retries.Wake <- struct{}{}:
 	default:
 	}
 }
 
 // next returns what the next commit is planned from: a Commit that frees room if there is one, and else all that is pending.
-func (q *queue) next() []item {
-	if len(q.freeing) > 0 && (len(q.pending) == 0 || !q.pending[0].frees) {
-		rest := q.pending
-		q.pending = nil
-		q.accept(<-q.freeing)
-		q.pending = append(q.pending, rest...)
+func (w *Writer) next() []item {
+	if len(w.freeing) > 0 && (len(w.pending) == 0 || !w.pending[0].frees) {
+		rest := w.pending
+		w.pending = nil
+		w.accept(<-w.freeing)
+		w.pending = append(w.pending, rest...)
 	}
-	if len(q.pending) > 0 && q.pending[0].frees {
-		return q.pending[:1+slices.IndexFunc(q.pending, func(it item) bool { return it.done != nil })]
+	if len(w.pending) > 0 && w.pending[0].frees {
+		return w.pending[:1+slices.IndexFunc(w.pending, func(it item) bool { return it.done != nil })]
 	}
-	return q.pending
+	return w.pending
 }
 
-func (q *queue) prepare(change record.Change) item {
+func (w *Writer) prepare(change record.Change) item {
 	it := item{change: change, weight: changeBytes}
 	switch c := change.(type) {
 	case record.Progress:
@@ -162,10 +150,10 @@ func (q *queue) prepare(change record.Change) item {
 				r.Body = ""
 				it.change = record.Restore{Row: r}
 			}
-			it.facts, it.weight = q.index.Prepare(r).Facts, changeBytes+len(r.Body)
+			it.facts, it.weight = w.index.Prepare(r).Facts, changeBytes+len(r.Body)
 		}
 	case record.Write:
-		collection := q.index.Catalog.Get(c.Collection())
+		collection := w.index.Catalog.Get(c.Collection())
 		if c.Body == "" || collection == nil || c.CID == "" || len(c.Body) > record.MaxBody {
 			c.Body = ""
 			c.Rev, c.CID = syntax.TID(strings.Clone(string(c.Rev))), syntax.CID(strings.Clone(string(c.CID))) // or they would pin its frame
@@ -179,22 +167,22 @@ func (q *queue) prepare(change record.Change) item {
 	return it
 }
 
-func (q *queue) accept(items []item) {
-	q.pending = append(q.pending, items...)
+func (w *Writer) accept(items []item) {
+	w.pending = append(w.pending, items...)
 	for i := range items {
-		q.pendingWeight += items[i].weight
+		w.pendingWeight += items[i].weight
 	}
 }
 
 // gather takes what is queued, and reports whether that fills a batch.
-func (q *queue) gather() bool {
+func (w *Writer) gather() bool {
 	for range queueLength {
-		if q.pendingWeight >= batchBytes {
+		if w.pendingWeight >= batchBytes {
 			break
 		}
 		select {
-		case items := <-q.submissions:
-			q.accept(items)
+		case items := <-w.submissions:
+			w.accept(items)
 		default:
 			return false
 		}
@@ -204,48 +192,39 @@ func (q *queue) gather() bool {
 
 // handOver gives the sources the room of the first count pending items, as those go to the store. The sources
 // then work while the writer waits for it, and do not take a processor from the planning of the next batch.
-func (q *queue) handOver(count int) {
+func (w *Writer) handOver(count int) {
 	var room int64
-	for i := range q.pending[:count] {
-		room, q.pending[i].release = room+q.pending[i].release, 0
+	for i := range w.pending[:count] {
+		room, w.pending[i].release = room+w.pending[i].release, 0
 	}
-	q.room.Release(room)
+	w.room.Release(room)
 }
 
 // settle lets go of the first count pending items, which are stored unless there is an error.
-func (q *queue) settle(count int, err error) {
-	q.handOver(count)
-	for i := range q.pending[:count] {
-		it := &q.pending[i]
-		q.pendingWeight -= it.weight
-		if progress, ok := it.change.(record.Progress); ok && progress.Name == record.Cursor && err == nil && q.delayed.items == nil {
-			q.pass(progress)
+func (w *Writer) settle(count int, err error) {
+	w.handOver(count)
+	for i := range w.pending[:count] {
+		it := &w.pending[i]
+		w.pendingWeight -= it.weight
+		if progress, ok := it.change.(record.Progress); ok && progress.Name == record.Cursor && err == nil && w.delayed.items == nil {
+			w.pass(progress)
 		}
 		if it.done != nil {
 			it.done <- err
 		}
 	}
-	q.pending = slices.Delete(q.pending, 0, count)
-	if q.delayed.items == nil {
-		q.delayed.forget()
+	w.pending = slices.Delete(w.pending, 0, count)
+	if w.delayed.items == nil {
+		w.delayed.forget()
 	}
 }
 
-func (q *queue) pass(cursor record.Progress) {
-	if cursor.Reset || cursor.Value > q.cursor.Load() {
-		q.cursor.Store(cursor.Value)
+func (w *Writer) pass(cursor record.Progress) {
+	if cursor.Reset || cursor.Value > w.cursor.Load() {
+		w.cursor.Store(cursor.Value)
 	}
 }
 
 // Passed is the time_us up to which every event is stored or needs no storing, or zero before the
 // first. It runs ahead of the stored cursor while the stream has nothing for us.
-func (q *queue) Passed() int64 { return q.cursor.Load() }
-
-// Supersede has the writer refuse all changes from now on, and returns the error that they get.
-func (q *queue) Supersede() error {
-	q.superseded.Store(true)
-	return ErrSuperseded
-}
-
-// Superseded reports whether that has happened.
-func (q *queue) Superseded() bool { return q.superseded.Load() }
+func (w *Writer) Passed() int64 { return w.cursor.Load() }

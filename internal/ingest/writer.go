@@ -2,8 +2,10 @@
 // them, against the index, into a commit; and the writer stores it, for as long
 // as that takes.
 //
-// Order and repetition do not matter to the result. The cursor commits with the
-// changes before it, so it never passes stored data.
+// Order and repetition do not matter to the result: order.go has the rule. The cursor commits with
+// the changes before it, so it never passes stored data. A commit succeeds only if nobody else has
+// committed since it was planned, and is otherwise planned again. That one check covers cron jobs,
+// overlapping deploys and lost replies, with no lease to pay for.
 package ingest
 
 import (
@@ -11,6 +13,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -42,7 +45,7 @@ const remembered = 10_000
 // ErrSuperseded is what a writer answers, for good, once it has found that its catalog is not the store's.
 var ErrSuperseded = errors.New("a daemon with other apps, collections or lexicons has taken over the store, so this process no longer writes")
 
-// A Plan is a commit less its rows, those rows, and what hears of the next snapshot.
+// A Plan is a commit as the planner hands it over. Its rows are apart, with their facts for the index.
 type Plan struct {
 	*store.Commit
 	Puts []index.Put
@@ -62,22 +65,30 @@ type Committer interface {
 
 // A Writer is a record.Sink. Changes wait in its queue until Run takes them.
 type Writer struct {
-	queue
 	config    Config
 	index     *index.Index
 	committer Committer
 	store     *store.Store
 	retries   store.Retry
-	tabs      tabs
+	budgets   budgets
+
+	submissions chan []item
+	freeing     chan []item
+	room        *semaphore.Weighted
+	cursor      atomic.Int64
+	superseded  atomic.Bool
 
 	// The rest belongs to Run.
-	unsaved   map[record.MetaKey]int64 // lazy progress
-	unnoted   []syntax.DID             // the accounts whose rows lag behind what they have spent
-	strangers *lru.Cache[syntax.DID, record.AccountEvent]
-	portion   portion
-	reported  usage // already added to the month's marks
-	lastSave  time.Time
-	vouched   bool // in the last commit
+	pending         []item
+	pendingWeight   int
+	delayed         delayed
+	unsavedProgress map[record.MetaKey]int64
+	unsavedSpending []syntax.DID // the accounts whose rows lag behind what they have spent
+	strangers       *lru.Cache[syntax.DID, record.AccountEvent]
+	batch           batchLimit
+	reported        usage // already added to the month's totals
+	lastSave        time.Time
+	wasComplete     bool // by the last commit
 }
 
 // usage is what a process has cost so far.
@@ -86,14 +97,15 @@ type usage struct{ commands, bytes int64 }
 // New returns a writer into s, which committer keeps x equal to.
 func New(s *store.Store, x *index.Index, committer Committer, config Config) *Writer {
 	w := &Writer{
-		config: config, index: x, committer: committer, store: s, retries: store.Retry{Doing: "writing", Wake: make(chan struct{}, 1)},
-		portion: portion{bytes: batchBytes},
-		tabs:    tabs{recent: lru.New[syntax.DID, tab](remembered)}, strangers: lru.New[syntax.DID, record.AccountEvent](remembered),
-	}
-	w.queue = queue{
-		index: x, submissions: make(chan []item, queueLength), room: semaphore.NewWeighted(queueBytes),
-		freeing: make(chan []item, queueLength), wake: w.retries.Wake,
-		delayed: delayed{accounts: map[syntax.DID]bool{}, last: map[string]int{}},
+		config: config, index: x, committer: committer, store: s,
+		retries:     store.Retry{Doing: "writing", Wake: make(chan struct{}, 1)},
+		budgets:     budgets{recent: lru.New[syntax.DID, budget](remembered)},
+		submissions: make(chan []item, queueLength),
+		freeing:     make(chan []item, queueLength),
+		room:        semaphore.NewWeighted(queueBytes),
+		delayed:     delayed{accounts: map[syntax.DID]bool{}, last: map[string]int{}},
+		strangers:   lru.New[syntax.DID, record.AccountEvent](remembered),
+		batch:       batchLimit{bytes: batchBytes},
 	}
 	x.Delayed = w.delayed.delays
 	return w
@@ -102,11 +114,20 @@ func New(s *store.Store, x *index.Index, committer Committer, config Config) *Wr
 // Fault returns why the writer is waiting, or nil.
 func (w *Writer) Fault() *store.Fault { return w.retries.Fault() }
 
-// Run commits queued changes until ctx ends or the view must be loaded again.
+// Supersede has the writer refuse all changes from now on, and returns the error that they get.
+func (w *Writer) Supersede() error {
+	w.superseded.Store(true)
+	return ErrSuperseded
+}
+
+// Superseded reports whether that has happened.
+func (w *Writer) Superseded() bool { return w.superseded.Load() }
+
+// Run commits queued changes until ctx ends or the index must be loaded again.
 // Whatever it has not stored by then is forgotten: call Discard once the sources
-// have stopped, and start them again from the stored marks.
+// have stopped, and start them again from the stored cursors.
 func (w *Writer) Run(ctx context.Context) error {
-	w.unsaved, w.lastSave = map[record.MetaKey]int64{}, time.Now()
+	w.unsavedProgress, w.lastSave = map[record.MetaKey]int64{}, time.Now()
 	idle := time.NewTimer(w.config.IdleSave)
 	defer idle.Stop()
 	for {
@@ -122,7 +143,7 @@ func (w *Writer) Run(ctx context.Context) error {
 				w.accept([]item{{done: make(chan error, 1)}})
 				idle.Reset(w.config.IdleSave)
 			case <-due:
-			case <-w.wake:
+			case <-w.retries.Wake:
 			case <-ctx.Done():
 				return nil
 			}
@@ -131,7 +152,7 @@ func (w *Writer) Run(ctx context.Context) error {
 			time.Sleep(spacing - time.Since(w.lastSave))
 			w.gather()
 		}
-		w.sift(w.config.Now())
+		w.delayBusyAccounts(w.config.Now())
 		before := w.lastSave
 		if err := w.retries.Do(ctx, func() error { return w.commit(ctx) }); err != nil {
 			return err
@@ -164,11 +185,10 @@ func (w *Writer) commit(ctx context.Context) error {
 			w.resume(true)
 			p = w.plan(s)
 		}
-		if !p.worthCommitting() && (!w.vouched || p.vouches()) { // a labeler falls behind without any change
+		if !p.worthCommitting() && (!w.wasComplete || p.complete()) { // a labeler falls behind without any change
 			return nil, nil
 		}
-		_, keeps := p.marks[record.Kept]
-		if chosen := p.mark(record.CatalogID); chosen != 0 && chosen != w.index.Catalog.ID || !keeps && w.store.Billed() && s.KeepsOtherKeys() || w.superseded.Load() {
+		if w.Superseded() || p.hasOtherCatalog(w.store.Billed()) {
 			return nil, ErrSuperseded
 		}
 		if w.delayed.items != nil {
@@ -178,44 +198,39 @@ func (w *Writer) commit(ctx context.Context) error {
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
 		var puts []index.Put
 		commit, puts = p.finish()
-		return &Plan{Commit: commit, Puts: puts, Drafted: func(change *index.Delta) []record.KeyChange {
+		return &Plan{Commit: commit, Puts: puts, Drafted: func(delta *index.Delta) []record.KeyChange {
 			defer w.handOver(p.taken)
-			p.strain = change.Costs
+			p.reflagCosts = delta.Costs
 			if !w.store.Billed() {
 				return nil
 			}
-			return p.keyChanges(change)
+			return p.keyChanges(delta)
 		}}, nil
 	})
-	if errors.Is(err, ErrSuperseded) {
+	switch {
+	case errors.Is(err, ErrSuperseded):
 		w.resume(true)
 		w.settle(len(w.pending), w.Supersede())
-		clear(w.unsaved)
-		w.vouched = false
+		clear(w.unsavedProgress)
+		w.wasComplete = false
 		return nil
-	}
-	if err != nil {
-		if commit == nil || errors.Is(err, store.ErrDiverged) {
-			return err
-		}
-		if errors.Is(err, store.ErrTooLarge) && w.portion.shrink(p) {
-			return nil
-		}
-		if p.frees && errors.Is(err, store.ErrFull) { // waiting would not help, and its caller can say what does
-			w.settle(len(w.next()), err)
-			return nil
-		}
+	case commit != nil && errors.Is(err, store.ErrTooLarge) && w.batch.shrink(p):
+		return nil
+	case commit != nil && errors.Is(err, store.ErrFull) && p.frees: // waiting would not help, and its caller can say what does
+		w.settle(len(w.next()), err)
+		return nil
+	case err != nil:
 		return err
 	}
-	w.unsaved, w.unnoted = p.marks, nil
+	w.unsavedProgress, w.unsavedSpending = p.metadata, nil
 	if commit != nil {
-		w.unsaved, w.reported, w.lastSave = p.withheld, used, started
-		w.vouched = commit.Complete
-		w.portion.grow()
+		w.unsavedProgress, w.reported, w.lastSave = p.withheld, used, started
+		w.wasComplete = commit.Complete
+		w.batch.grow()
 	}
 	w.charge(p)
 	for _, s := range p.skipped {
-		w.config.Skips.Note(s.cause, s.attrs()...)
+		w.config.Skips.Note(s.cause, s.attrs...)
 	}
 	w.settle(p.taken, nil)
 	return nil
@@ -223,32 +238,32 @@ func (w *Writer) commit(ctx context.Context) error {
 
 func (w *Writer) newPlan(s *index.Snapshot) *plan {
 	return &plan{
-		index: w.index, now: w.config.Now().UnixMicro(), limits: w.config.Limits, tabs: &w.tabs, strangers: w.strangers, snapshot: s,
-		marks: map[record.MetaKey]int64{}, withheld: map[record.MetaKey]int64{},
+		index: w.index, now: w.config.Now().UnixMicro(), limits: w.config.Limits, budgets: &w.budgets, strangers: w.strangers, snapshot: s,
+		metadata: map[record.MetaKey]int64{}, withheld: map[record.MetaKey]int64{},
 		accounts: map[syntax.DID]*account{}, handles: map[syntax.Handle]syntax.DID{}, labels: map[record.Key]record.Label{},
-		takedowns: map[string]int{},
+		takedowns: map[string]int{}, records: map[string]*version{},
 	}
 }
 
 func (w *Writer) plan(s *index.Snapshot) *plan {
 	p, items := w.newPlan(s), w.next()
-	p.portion, p.frees = w.portion, len(items) > 0 && items[0].frees
-	maps.Copy(p.marks, w.unsaved)
-	for _, did := range w.unnoted {
-		p.account(did).acted = true
+	p.batch, p.frees = w.batch, len(items) > 0 && items[0].frees
+	maps.Copy(p.metadata, w.unsavedProgress)
+	for _, did := range w.unsavedSpending {
+		p.account(did).bill.acted = true
 	}
 	p.take(items)
-	p.dropPassedMarks()
+	p.dropPassedProgress()
 	return p
 }
 
-// Unwanted reports whether a listed record would be refused on purpose, so that
+// Unwanted reports whether a backfilled record would be refused on purpose, so that
 // its absence is no difference from the PDS.
 func (w *Writer) Unwanted(write record.Write) bool {
 	s := w.index.Acquire()
 	defer s.Release()
 	p := w.newPlan(s)
-	a, old := p.account(write.DID()), p.held(write.URI)
+	a, old := p.account(write.DID()), p.current(write.URI)
 	switch {
 	case a.Blocked:
 		return true
@@ -259,3 +274,32 @@ func (w *Writer) Unwanted(write record.Write) bool {
 	}
 	return p.limitOn(a, old, len(write.Body), "") != ""
 }
+
+const tooLargeToStore skip.Cause = "too_large_for_store"
+
+// smallBody cannot be why a commit was too large.
+const smallBody = 64 << 10
+
+// A batchLimit is how much one commit may take. It is less for a while after the store has refused one for its size.
+type batchLimit struct {
+	bytes int
+	// bodiless is the URI of a record that was refused even alone. Its body is left out.
+	bodiless string
+}
+
+// shrink reports whether there is a smaller commit to try in the place of p's.
+func (n *batchLimit) shrink(p *plan) bool {
+	switch {
+	case n.bytes > 1:
+		n.bytes = max(min(n.bytes, p.weight)/4, 1)
+	case len(p.order) > 0 && p.weight > smallBody && n.bodiless != p.order[0]:
+		n.bodiless = p.order[0]
+	default:
+		n.bodiless = ""
+		return false
+	}
+	return true
+}
+
+// grow follows a commit that was stored.
+func (n *batchLimit) grow() { *n = batchLimit{bytes: min(batchBytes, n.bytes+n.bytes/8+changeBytes)} }

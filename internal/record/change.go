@@ -1,6 +1,6 @@
-// Package record is the vocabulary of the daemon: the changes that sources
-// hand to the writer, the rows that the store keeps, and the facts that are read
-// from a record's body. It does no I/O.
+// Package record has the types that every layer shares: the changes that sources hand to the
+// writer, the rows that the store keeps, and the facts that the index reads from a record's body.
+// It does no I/O. The JSON members of rows and events are the stored format, and never change.
 //
 // All times are Unix microseconds.
 package record
@@ -58,10 +58,10 @@ type IdentityEvent struct {
 type Resync struct{ DID syntax.DID }
 
 // A Resynced is what asking the network about one account found. Nil parts were
-// not learned. A visit to a DID that is not known has no effect, so it must
+// not learned. A resync of a DID that is not known has no effect, so it must
 // follow the writes that it found.
 type Resynced struct {
-	// Before is the actor as it stood when the visit began (only its DID, for a
+	// Before is the actor as it stood when the resync began (only its DID, for a
 	// stranger). A status or task that the stream has changed since is kept.
 	Before   Actor
 	Identity *Identity
@@ -94,21 +94,21 @@ type Block struct {
 	Blocked bool
 }
 
-// A Progress moves a mark forward.
+// A Progress raises a stored number, such as a cursor.
 type Progress struct {
 	Meta
-	// Reset also lets the mark move back.
+	// Reset also lets it move back.
 	Reset bool
-	// Lazy progress is not worth a commit of its own: it rides with the next one.
+	// Lazy progress is not worth a commit of its own: it is stored with the next one.
 	Lazy bool
 }
 
-// Raise moves a mark forward, at once.
+// Raise moves a stored number up, at once.
 func Raise(name MetaKey, value int64) Progress {
 	return Progress{Meta: Meta{Name: name, Value: value}}
 }
 
-// Reset moves a mark either way, at once.
+// Reset moves one either way, at once.
 func Reset(name MetaKey, value int64) Progress {
 	return Progress{Meta: Meta{Name: name, Value: value}, Reset: true}
 }
@@ -119,10 +119,10 @@ type Restore struct{ Row Row }
 // A Repair gives the members that a Drift names their true values.
 type Repair struct{ Drift }
 
-// A Clean says that every public key has been mended since the store had this Dirt.
+// A Clean says that every public key has been repaired since the store's dirty flag had this value.
 type Clean struct{ Dirt string }
 
-// A ExpireLabels moves the mark LabelTime to the present.
+// An ExpireLabels moves LabelTime to the present.
 type ExpireLabels struct{}
 
 // An Expire drops a row if nothing can need it any more.

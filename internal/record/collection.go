@@ -1,9 +1,12 @@
 package record
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
 
 	"endorsed/internal/lexicon"
 )
@@ -27,14 +30,14 @@ type Traits struct {
 	// Relies has the declared links that the app's joins read. They are read even if a
 	// lexicon that replaces the app's own declares them as something else.
 	Relies []Path
-	// Read adds further links, or a flaw, once the declared links are read.
+	// Read adds further links, or a violation, once the declared links are read.
 	Read func(*Reading)
 
 	// Subject names what a record is about. Its events tell that, and its author's allowance keeps a command
 	// for a public key of that name. It reads the body as it came, and counts whatever else is wrong with the record.
 	Subject func(raw string) (string, error)
 	// Needs names the links whose targets a record is of no use without. Once one
-	// has been gone for Retention, the record is shed.
+	// has been gone for Retention, the record is dropped too.
 	Needs func(Summary) []Path
 	// Parents names the links to the records that this one hangs from, which a feed of
 	// records announces first. Only a target in an indexed collection counts.
@@ -119,4 +122,57 @@ func (c *Collection) SortAt(r Record, dated bool) int64 {
 		return r.SortAt
 	}
 	return min(key.Time().UnixMicro(), r.IndexedAt+ClockSkew.Microseconds())
+}
+
+// A Choice is what a store indexes. Every process that writes to it must have made the same one.
+type Choice struct {
+	Apps        []string      `json:"apps"`
+	Collections []syntax.NSID `json:"collections"`
+	KnownOnly   []syntax.NSID `json:"knownOnly"`
+	// Own has the collections that no app brings, and Prefix is what an app's NSIDs were
+	// renamed to begin with. They let a command make the choice again.
+	Own    []syntax.NSID `json:"own"`
+	Prefix string        `json:"prefix"`
+}
+
+// ID is never zero. It is part of the stored format.
+func (c Choice) ID() int64 {
+	return int64(hash(fmt.Sprint(slices.Sorted(slices.Values(c.Apps)), c.Collections, c.KnownOnly)) | 1)
+}
+
+// Meta is the row that records the choice.
+func (c Choice) Meta() Meta {
+	text, _ := json.Marshal(c) // it has only names
+	return Meta{Name: CatalogID, Value: c.ID(), Text: string(text)}
+}
+
+// ChoiceIn reverses Choice.Meta. It gives nil for a store that has recorded none.
+func ChoiceIn(meta Meta) (choice *Choice) {
+	if json.Unmarshal([]byte(meta.Text), &choice) != nil {
+		return nil
+	}
+	return choice
+}
+
+// Lacks lists the collections that c keeps less fully than wanted does.
+func (c Choice) Lacks(wanted Choice) (lacked []syntax.NSID) {
+	for _, nsid := range wanted.Collections {
+		if !slices.Contains(c.Collections, nsid) || slices.Contains(c.KnownOnly, nsid) && !slices.Contains(wanted.KnownOnly, nsid) {
+			lacked = append(lacked, nsid)
+		}
+	}
+	return lacked
+}
+
+// Matching returns those of nsids that a pattern names. A pattern is an NSID, or
+// a prefix and a star: "com.example.*".
+func Matching(pattern string, nsids []syntax.NSID) []syntax.NSID {
+	prefix, wild := strings.CutSuffix(strings.TrimSpace(pattern), "*")
+	var matched []syntax.NSID
+	for _, nsid := range nsids {
+		if string(nsid) == prefix || wild && strings.HasPrefix(string(nsid), prefix) {
+			matched = append(matched, nsid)
+		}
+	}
+	return matched
 }

@@ -72,8 +72,8 @@ func TestColumnsHoldTheScalarsAndTheDerivedValues(t *testing.T) {
 		testkit.Equal(t, "text of "+name, facts.Text(name), want)
 	}
 	testkit.Equal(t, "column of an array", c.Column("tags"), -1)
-	testkit.Equal(t, "flaws", c.Violations(facts.Values), `property "createdAt" is not a valid datetime`)
-	testkit.Equal(t, "flaws of a sound record", c.Violations(c.Facts(note(`{"title":""}`)).Values), "")
+	testkit.Equal(t, "violations", c.Violations(facts.Values), `property "createdAt" is not a valid datetime`)
+	testkit.Equal(t, "violations of a sound record", c.Violations(c.Facts(note(`{"title":""}`)).Values), "")
 }
 
 func TestCreatedAtIsZeroOnlyWhenItCannotBeRead(t *testing.T) {

@@ -42,9 +42,9 @@ func (l Label) Covers(version syntax.CID) bool {
 	return l.CID == "" || l.CID == string(version) || l.OnAccount() || strings.HasPrefix(l.Val, "!")
 }
 
-// Hides reports whether l should be Enforced at a time, by a store's marks.
-func (l Label) Hides(now int64, mark func(MetaKey) int64) bool {
-	return l.Val == Takedown && l.InForce(now) && mark(Named(l.Src)) != 0
+// Hides reports whether l should be Enforced at a time, by a store's metadata.
+func (l Label) Hides(now int64, meta func(MetaKey) int64) bool {
+	return l.Val == Takedown && l.InForce(now) && meta(Named(l.Src)) != 0
 }
 
 // Supersedes reports whether l replaces old. A negation wins a tie, then the label that lasts

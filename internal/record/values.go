@@ -12,9 +12,9 @@ import (
 
 // Values packs a record's columns into one string. A column is a top-level property once it is cleaned,
 // or a derived value. Short scalars are here in full, so that a scan reads no body. Of most other values
-// there is only the place in the body, so that little is kept twice.
+// there is only the offset in the body, so that little is kept twice.
 //
-// Each cell is a varint of its size and its form, and then its text or a varint of its place.
+// Each cell is a varint of its size and its form, and then its text or a varint of its offset.
 type Values string
 
 // The forms of a cell.
@@ -29,7 +29,7 @@ const (
 // longestInline has room for a time, a name or a title.
 const longestInline = 64
 
-// A Body gives so many bytes of a record's JSON from a place.
+// A Body gives so many bytes of a record's JSON from an offset.
 type Body func(from, size int) string
 
 // Value returns a column: the text of a string, and any other value as JSON.
@@ -38,7 +38,7 @@ func (c *Collection) Value(values Values, column int, body Body) (text string, p
 	if form == absent || form == inline {
 		return string(rest[:size]), form == inline
 	}
-	from, _ := rest.number()
+	from, _ := rest.uvarint()
 	text = body(from, size)
 	switch nested := column - len(c.columns); {
 	case form == verbatim:
@@ -53,13 +53,13 @@ func (c *Collection) Value(values Values, column int, body Body) (text string, p
 // cell returns the form and size of a column's cell, and all that follows those.
 func (v Values) cell(column int) (form, size int, rest Values) {
 	for ; column >= 0 && v != ""; column-- {
-		header, rest := v.number()
+		header, rest := v.uvarint()
 		form, size = header&(1<<formBits-1), header>>formBits
 		switch {
 		case column == 0:
 			return form, size, rest
 		case form >= verbatim:
-			_, v = rest.number()
+			_, v = rest.uvarint()
 		default:
 			v = rest[size:]
 		}
@@ -67,7 +67,7 @@ func (v Values) cell(column int) (form, size int, rest Values) {
 	return absent, 0, ""
 }
 
-func (v Values) number() (n int, rest Values) {
+func (v Values) uvarint() (n int, rest Values) {
 	if v[0] < 0x80 {
 		return int(v[0]), v[1:]
 	}
@@ -85,11 +85,11 @@ func (v Values) Short(column int) (text string, ok bool) {
 
 // Violations names the invalid values that a record does without. It follows the last column, if there are any.
 func (c *Collection) Violations(values Values) string {
-	flaws, _ := values.Short(len(c.columns) + len(c.nested))
-	return flaws
+	violations, _ := values.Short(len(c.columns) + len(c.nested))
+	return violations
 }
 
-func (c *Collection) readValues(r *Reading, flaws string) {
+func (c *Collection) readValues(r *Reading, violations string) {
 	for _, name := range c.columns[:len(c.columns)-len(c.Derived)] {
 		r.addScalar(name)
 	}
@@ -100,8 +100,8 @@ func (c *Collection) readValues(r *Reading, flaws string) {
 	for _, field := range c.nested {
 		r.addNested(field.Name)
 	}
-	if flaws != "" {
-		r.addText(flaws, true)
+	if violations != "" {
+		r.addText(violations, true)
 	}
 	r.Values = Values(r.packed)
 }
@@ -121,9 +121,9 @@ func (r *Reading) addScalar(name string) {
 	case !written.IsString() || written.Str() != text:
 		r.addText(text, true)
 	case strings.Contains(written.Raw, `\`) || len(written.Raw) != len(text)+len(`""`):
-		r.addPlace(rewritten, written.Start(r.Raw), len(written.Raw))
+		r.addOffset(rewritten, written.Start(r.Raw), len(written.Raw))
 	default:
-		r.addPlace(verbatim, written.Start(r.Raw)+len(`"`), len(text))
+		r.addOffset(verbatim, written.Start(r.Raw)+len(`"`), len(text))
 	}
 }
 
@@ -132,11 +132,11 @@ func (r *Reading) addNested(name string) {
 	case clean.Raw == "":
 		r.addText("", false)
 	case clean.Raw == written.Raw:
-		r.addPlace(verbatim, written.Start(r.Raw), len(written.Raw))
+		r.addOffset(verbatim, written.Start(r.Raw), len(written.Raw))
 	case len(written.Raw) > 2*len(clean.Raw): // a query is charged for what it gets, and not for padding
 		r.addText(clean.Raw, true)
 	default:
-		r.addPlace(rewritten, written.Start(r.Raw), len(written.Raw))
+		r.addOffset(rewritten, written.Start(r.Raw), len(written.Raw))
 	}
 }
 
@@ -148,7 +148,7 @@ func (r *Reading) addText(text string, present bool) {
 	r.packed = append(binary.AppendUvarint(r.packed, uint64(len(text)<<formBits|inline)), text...)
 }
 
-func (r *Reading) addPlace(form, from, size int) {
+func (r *Reading) addOffset(form, from, size int) {
 	r.packed = binary.AppendUvarint(binary.AppendUvarint(r.packed, uint64(size<<formBits|form)), uint64(from))
 }
 

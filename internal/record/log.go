@@ -1,6 +1,39 @@
 package record
 
-import "github.com/bluesky-social/indigo/atproto/syntax"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+)
+
+// A Position identifies a commit. The zero Position is an empty store's head.
+type Position struct {
+	// Offset counts the bytes ever logged, so that the log is capped by size.
+	Offset uint64
+	// Nonce tells apart two histories that grew from one restored snapshot.
+	Nonce uint64
+}
+
+// String gives the form of a Redis stream ID.
+func (p Position) String() string {
+	return strconv.FormatUint(p.Offset, 10) + "-" + strconv.FormatUint(p.Nonce, 10)
+}
+
+// Next is the least position after p.
+func (p Position) Next() Position { return Position{p.Offset, p.Nonce + 1} }
+
+// ParsePosition reverses String.
+func ParsePosition(text string) (Position, error) {
+	first, second, _ := strings.Cut(text, "-")
+	offset, errOffset := strconv.ParseUint(first, 10, 63)
+	nonce, errNonce := strconv.ParseUint(second, 10, 63)
+	if errOffset != nil || errNonce != nil {
+		return Position{}, fmt.Errorf("%.50q is not a position in the change log", text)
+	}
+	return Position{offset, nonce}, nil
+}
 
 // An Event is a write or a takedown that had an effect on a record. Each is logged once, with its commit.
 type Event struct {
@@ -10,7 +43,7 @@ type Event struct {
 	// CID and Subject describe the new version, or the one that a delete removed.
 	CID     syntax.CID `json:"cid"`
 	Subject string     `json:"subject,omitzero"` // see Traits.Subject
-	// Removed is the Collection.Remains of a record that its author deleted.
+	// Removed is the Collection.Redact of a record that its author deleted.
 	Removed string `json:"removed,omitzero"`
 	// Cause is why a record was deleted, and Status why it is hidden if that is the cause.
 	Cause  Cause  `json:"cause,omitzero"`

@@ -11,31 +11,31 @@ import (
 )
 
 const (
-	// maxRemains is in bytes. It has room for about ten strongRefs.
-	maxRemains   = 2048
-	remainsDepth = 8
+	// maxRedacted is in bytes. It has room for about ten strongRefs.
+	maxRedacted = 2048
+	redactDepth = 8
 )
 
 // Redact returns all that may still be told of a deleted record, as JSON: its $type, and the
 // references and times in its body. A reader needs those to undo what the record joined, and
 // its author has withdrawn the rest.
 //
-// A value is judged by what it is, since an app's lexicon may declare a DID as any text. A property
+// A value counts by what it is, since an app's lexicon may declare a DID as any text. A property
 // counts only if the lexicon has its name somewhere, or names could carry text. One that does
-// not fit is left out whole. The remains of remains are the same.
+// not fit is left out whole. Redacting twice changes nothing.
 func (c *Collection) Redact(body string) string {
 	if !strings.HasPrefix(body, "{") {
 		return ""
 	}
-	remains := `{"$type":"` + string(c.NSID) + `"`
+	redacted := `{"$type":"` + string(c.NSID) + `"`
 	gjson.Parse(body).ForEach(func(name, value gjson.Result) bool {
-		kept := c.keepProperty(name, value, remainsDepth)
-		if kept != "" && len(remains)+len(kept)+len(",}") <= maxRemains {
-			remains += "," + kept
+		kept := c.keepProperty(name, value, redactDepth)
+		if kept != "" && len(redacted)+len(kept)+len(",}") <= maxRedacted {
+			redacted += "," + kept
 		}
 		return true
 	})
-	return remains + "}"
+	return redacted + "}"
 }
 
 func (c *Collection) keepProperty(name, value gjson.Result, depth int) string {
@@ -71,7 +71,7 @@ func (c *Collection) keep(value gjson.Result, depth int) string {
 		if kept != "" {
 			parts, size = append(parts, kept), size+len(kept)
 		}
-		return size <= maxRemains
+		return size <= maxRedacted
 	})
 	switch {
 	case parts == nil:

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
 
 	"endorsed/internal/base/skip"
@@ -24,7 +25,7 @@ type version struct {
 	lasting string // the target of record.Traits.Outlasts
 	parents []string
 	size    int
-	// entry is set for one that was held before this plan, whose Body and facts are empty.
+	// entry is set for one that was stored before this plan, whose Body and facts are empty.
 	entry index.Entry
 }
 
@@ -53,8 +54,8 @@ func (v *version) body() string {
 
 func (v *version) live() bool { return v != nil && !v.Deleted() }
 
-// held returns the row at a URI after the changes so far, or nil.
-func (p *plan) held(uri string) *version {
+// current returns the row at a URI after the changes so far, or nil.
+func (p *plan) current(uri string) *version {
 	if v, changed := p.records[uri]; changed {
 		return v
 	}
@@ -72,37 +73,33 @@ func (p *plan) held(uri string) *version {
 	return nil
 }
 
-func (p *plan) skip(cause skip.Cause, uri string, err error) {
-	p.skipped = append(p.skipped, skipped{cause, uri, err})
-}
-
-func (p *plan) write(w record.Write, facts record.Facts, news bool) {
+func (p *plan) write(w record.Write, facts record.Facts, isNew bool) {
 	collection := p.index.Catalog.Get(w.Collection())
 	if collection == nil {
-		p.skip(notIndexed, w.URI, nil)
+		p.skip(notIndexed, w.URI)
 		return
 	}
 	a := p.account(w.DID())
 	if collection.KnownOnly && !a.known {
 		return
 	}
-	old := p.held(w.URI)
+	old := p.current(w.URI)
 	if w.Backfilled && w.CID == "" && !old.live() && (old == nil || w.Overrules == "") {
 		return // a repo lacks what we lack too
 	}
 	if a.Blocked {
-		p.skip(blockedAuthor, w.URI, nil)
+		p.skip(blockedAuthor, w.URI)
 		return
 	}
 	if !a.known {
 		p.introduce(a, w.Backfilled) // first, since it may turn out to have been deleted
 	}
-	c := contest{Write: w, author: a, old: old, single: collection.Single, news: news && !w.Backfilled}
+	c := conflict{Write: w, author: a, old: old, single: collection.Single, isNew: isNew && !w.Backfilled}
 	verdict := c.decide(p.now)
 	if verdict.ask {
 		p.recheck(a, readInFull)
 	} else if verdict.apply && !w.Backfilled && a.Status != record.Active {
-		p.recheck(a, readRepo) // its return may have been missed
+		p.recheck(a, readRepo) // its reactivation may have been missed
 	}
 	removes := old.live() && w.CID == ""
 	if limit := p.limitOn(a, old, len(w.Body), facts.Link(record.Subject)); verdict.apply && limit != "" && !removes {
@@ -110,8 +107,8 @@ func (p *plan) write(w record.Write, facts record.Facts, news bool) {
 		return
 	}
 	p.sawOurs = !w.Backfilled && p.affords(a, forCommits)
-	if verdict.apply && w.Rev < c.held() && (old != nil || !w.Backfilled) {
-		a.Rewind = a.Rewind.To(w.Rev, c.held())
+	if verdict.apply && w.Rev < c.revToBeat() && (old != nil || !w.Backfilled) {
+		a.Rewind = a.Rewind.To(w.Rev, c.revToBeat())
 	}
 	if collection.Outlasts != "" && p.outlast(a, w, old, verdict.apply, facts.Link(collection.Outlasts)) {
 		return
@@ -130,11 +127,11 @@ func (p *plan) version(w record.Write, old *version, facts record.Facts) *versio
 	default:
 		r.SortAt = min(cmp.Or(facts.CreatedAt, p.now), p.now+record.ClockSkew.Microseconds())
 		if facts.Violation != nil {
-			p.skip(invalidRecord, r.URI, facts.Violation)
+			p.skip(invalidRecord, r.URI, slog.Any("error", facts.Violation))
 		}
 	}
-	if r.Body != "" && r.URI == p.portion.bodiless { // without its body it is hidden, and still replaces the old version
-		p.skip(tooLargeToStore, r.URI, nil)
+	if r.Body != "" && r.URI == p.batch.bodiless { // without its body it is hidden, and still replaces the old version
+		p.skip(tooLargeToStore, r.URI)
 		return p.withBody(r, "")
 	}
 	return p.newVersion(r, facts)
@@ -150,7 +147,7 @@ func (p *plan) put(a *account, old, next *version) {
 	p.count(a, old, -1)
 	p.count(a, next, +1)
 	if next != nil && next.subject != "" && (old == nil || old.subject != next.subject) {
-		a.promised += 2
+		a.bill.promised += 2
 	}
 }
 
@@ -165,9 +162,9 @@ func (p *plan) drop(a *account, old *version, cause record.Cause) {
 // replace applies an author's write. old may be nil.
 func (p *plan) replace(a *account, old, next *version) {
 	p.put(a, old, next)
-	a.cost.Bytes += trafficOf(next.URI, cmp.Or(next.subject, cmp.Or(old, next).subject), next.size)
+	a.bill.cost.Bytes += trafficOf(next.URI, cmp.Or(next.subject, cmp.Or(old, next).subject), next.size)
 	if len(a.Cascaded) > 0 {
-		a.unshed(next.Ref)
+		a.uncascade(next.Ref)
 	}
 	switch {
 	case next.live() && !old.live():
@@ -179,7 +176,7 @@ func (p *plan) replace(a *account, old, next *version) {
 		event.Rev, event.Cause = next.Rev, record.AuthorDeleted
 		event.Removed = p.index.Catalog.Redact(old.Ref, old.body())
 		p.weight, p.grown = p.weight+len(event.Removed), p.grown+len(event.Removed)
-		a.cost.Bytes += 6 * len(event.Removed) // it is escaped, and read back twice
+		a.bill.cost.Bytes += 6 * len(event.Removed) // it is escaped, and read back twice
 	}
 }
 
@@ -207,4 +204,20 @@ func (p *plan) announceGone(v *version, cause record.Cause) *record.Event {
 		event.Subject = ""
 	}
 	return event
+}
+
+// outlast keeps a record's lasting link in its tombstone. target is w's own. It
+// reports whether it has dealt with w.
+func (p *plan) outlast(a *account, w record.Write, old *version, wins bool, target string) bool {
+	switch {
+	case old == nil:
+		return false
+	case w.CID == "" && wins:
+		p.replace(a, old, p.withBody(record.Record{Ref: w.Ref, Rev: w.Rev, IndexedAt: p.now}, old.lasting))
+		return true
+	case old.Deleted() && old.lasting == "" && target != "" && !wins && p.limitOn(a, old, len(target), "") == "":
+		p.replace(a, old, p.withBody(old.Record, target)) // the delete overtook it
+		return true
+	}
+	return false
 }

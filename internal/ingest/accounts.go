@@ -10,13 +10,13 @@ import (
 	"endorsed/internal/record"
 )
 
-// An account is an actor's row as the plan sees it.
+// An account is an actor's row as the plan changes it, beside the row as it was.
 type account struct {
 	record.Actor
 	before          record.Actor
 	known, wasKnown bool
 	usage           index.Usage
-	bill
+	bill            bill
 }
 
 func (a *account) changed() bool {
@@ -42,10 +42,10 @@ func (p *plan) recheck(a *account, work record.Work) {
 	switch {
 	case !a.known || a.Blocked:
 	case !p.affords(a, forCommits):
-		p.putOff(a, work)
+		p.postpone(a, work)
 	default:
 		if a.Task.Due == a.before.Task.Due {
-			a.prepay(2) // for the visit that follows, which may fail at first
+			a.bill.prepay(2) // for the resync that follows, which may fail at first
 		}
 		a.enqueue(work, p.now)
 	}
@@ -57,8 +57,8 @@ func (p *plan) account(did syntax.DID) *account {
 	if a == nil {
 		actor, known := p.snapshot.Actor(did)
 		a = &account{Actor: actor, before: actor, known: known, wasKnown: known, usage: p.index.Usage(did)}
-		tab := p.tabs.of(&actor, time.UnixMicro(p.now))
-		a.spent, a.cutShort = tab.spent, tab.cutShort
+		budget := p.budgets.of(&actor, time.UnixMicro(p.now))
+		a.bill.spent, a.bill.cutShort = budget.spent, budget.cutShort
 		p.accounts[did] = a
 	}
 	return a
@@ -72,15 +72,15 @@ func (p *plan) know(did syntax.DID) *account {
 	return a
 }
 
-// introduce makes an account known. One that a visit has found keeps a Due of
-// zero, so that the same visit settles its task.
-func (p *plan) introduce(a *account, visited bool) {
+// introduce makes an account known. One that a resync has found keeps a Due of
+// zero, so that the same resync settles its task.
+func (p *plan) introduce(a *account, resynced bool) {
 	a.Actor, a.known = record.Actor{DID: a.DID, Since: p.now, Task: record.Task{Work: record.FirstWork}}, true
-	if !visited {
+	if !resynced {
 		a.Task.Due = p.now
 	}
-	// A visit has a later word from the PDS, but not from the relay.
-	if event, ok := p.strangers.Peek(a.DID); ok && (!visited || event.Status.Relayed() == record.ByRelay) {
+	// A resync has a later word from the PDS, but not from the relay.
+	if event, ok := p.strangers.Peek(a.DID); ok && (!resynced || event.Status.Relayed() == record.ByRelay) {
 		p.accountEvent(event)
 	}
 }
@@ -94,40 +94,39 @@ func (p *plan) accountEvent(e record.AccountEvent) bool {
 		return true
 	}
 	if e.Stamp.After(a.StatusStamp) {
-		p.hear(a, e.Status)
+		p.applyStatus(a, e.Status)
 		a.StatusStamp = e.Stamp
 	}
 	return e.Status != record.Deleted || p.eraseUpTo(a, record.LastRevAt(e.Stamp.At))
 }
 
-// hear takes the stream's word on an account. That cannot lift PLC's, and what it
+// applyStatus takes the stream's word on an account. That cannot lift PLC's, and what it
 // only passes on from a PDS does not replace the relay's own.
-func (p *plan) hear(a *account, status record.Status) {
-	hider, by := a.HiddenBy, status.Relayed()
+func (p *plan) applyStatus(a *account, status record.Status) {
+	hiddenBy, by := a.HiddenBy, status.Relayed()
 	if by == record.ByPDS {
-		by = cmp.Or(hider, by)
+		by = cmp.Or(hiddenBy, by)
 	}
-	if status != record.Active || hider != record.ByPLC {
+	if status != record.Active || hiddenBy != record.ByPLC {
 		p.setStatus(a, status, by)
 	}
 	switch {
 	case status != record.Active:
-	case hider == record.ByRelay: // its DID may have ended meanwhile
+	case hiddenBy == record.ByRelay: // its DID may have ended meanwhile
 		p.recheck(a, readRepo.With(resolveDID))
-	default: // a PDS sends nothing again, after a return or a move
+	default: // a PDS sends nothing again, after a reactivation or a move
 		p.recheck(a, readRepo)
 	}
 }
 
-// eraseUpTo applies a deletion, even one that a return has overtaken. It applies that
+// eraseUpTo applies a deletion, even one that a reactivation has overtaken. It applies that
 // kind only once, and has the repo listed, since the revs of a new life may be lower.
 func (p *plan) eraseUpTo(a *account, rev syntax.TID) bool {
 	overtaken := a.Status != record.Deleted
 	if overtaken && rev <= max(a.Erased, a.Rewind.Left) {
 		return true
 	}
-	erased := p.erase(a, max(a.Erased, rev), record.AccountErased)
-	if !erased {
+	if !p.erase(a, max(a.Erased, rev), record.AccountErased) {
 		return false
 	}
 	a.Erased = max(a.Erased, rev)
@@ -138,11 +137,11 @@ func (p *plan) eraseUpTo(a *account, rev syntax.TID) bool {
 }
 
 func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
-	if returns := status == record.Active && a.Status != record.Active; returns && !p.affordsReturn(a) {
-		p.putOff(a, readRepo)
+	if reactivates := status == record.Active && a.Status != record.Active; reactivates && !p.affordsReactivation(a) {
+		p.postpone(a, readRepo)
 		return
-	} else if returns {
-		a.promised += a.usage.Subjects
+	} else if reactivates {
+		a.bill.promised += a.usage.Subjects
 	}
 	a.HiddenBy = by
 	if status == a.Status {
@@ -152,18 +151,18 @@ func (p *plan) setStatus(a *account, status record.Status, by record.Party) {
 	if status != record.Deleted {
 		return
 	}
-	// The held revs count too, in case the PDS's clock ran ahead.
+	// The stored revs count too, in case the PDS's clock ran ahead.
 	a.Erased, a.Identity, a.Sync, a.Cascaded = max(a.Erased, p.newestRev(a.DID)), record.Identity{}, record.Sync{}, nil
 	a.Over, a.Task = "", record.Task{Work: record.Work{Profile: true}, Due: a.Task.Due + 1} // for the day that it returns
 	if a.before.Over == record.OverAllowance {
-		p.putOff(a, readRepo) // or its next refusal would take a commit to note
+		p.postpone(a, readRepo) // or its next refusal would take a commit to note
 	}
 	if seen := record.Seen(a.DID); p.snapshot.Meta(seen) != 0 {
 		p.drops = append(p.drops, record.Meta{Name: seen}.Key())
 	}
 }
 
-func (p *plan) visit(v record.Resynced) bool {
+func (p *plan) resynced(v record.Resynced) bool {
 	a := p.account(v.Before.DID)
 	if v.Introduces {
 		p.know(a.DID)
@@ -181,24 +180,24 @@ func (p *plan) visit(v record.Resynced) bool {
 		p.setStatus(a, *v.Status, v.HiddenBy)
 	}
 	if a.Status == record.Deleted {
-		return p.erase(a, everything, record.AccountErased) // with anything that the visit listed too late
+		return p.erase(a, everything, record.AccountErased) // with anything that the resync listed too late
 	}
 	if v.Identity != nil && a.IdentityStamp == v.Before.IdentityStamp {
 		a.PDS = v.Identity.PDS
 		p.giveHandle(a, v.Identity.Handle)
 	}
 	if v.Sync != nil && !a.Blocked {
-		a.listed(*v.Sync, v.Before)
+		a.noteListing(*v.Sync, v.Before)
 	}
-	if a.cutShort || a.wasKnown && (a.Status != a.before.Status || a.before.PDS != "" && a.Identity != a.before.Identity) {
-		a.acted, a.pays = true, true // its servers can change those at every try
+	if a.bill.cutShort || a.wasKnown && (a.Status != a.before.Status || a.before.PDS != "" && a.Identity != a.before.Identity) {
+		a.bill.acted, a.bill.pays = true, true // its servers can change those at every try
 	}
 	p.reviewLimit(a, v.Sync)
 	return true
 }
 
-// listed notes a listing. What was known before it began cannot be later than it, unless the revs went back.
-func (a *account) listed(sync record.Sync, before record.Actor) {
+// noteListing notes a listing. What was known before it began cannot be later than it, unless the revs went back.
+func (a *account) noteListing(sync record.Sync, before record.Actor) {
 	a.Sync = sync
 	if sync.Rev == "" {
 		return
@@ -227,4 +226,48 @@ func (p *plan) decideBlock(a *account, blocked bool, at int64) bool {
 		a.enqueue(record.FirstWork, p.now)
 	}
 	return true
+}
+
+// claimants share one account's allowance, since anyone can claim a handle from any number of DIDs.
+const claimants syntax.DID = "claimants"
+
+func (p *plan) identityEvent(e record.IdentityEvent) {
+	a := p.account(e.DID)
+	if a.known && !a.Blocked && e.Stamp.After(a.IdentityStamp) {
+		if p.affords(a, forCommits) {
+			a.IdentityStamp = e.Stamp
+		}
+		p.recheck(a, resolveDID)
+	}
+	// A handle's old owner gets no event of its own.
+	owner := p.withHandle(e.Handle)
+	if owner == nil || owner == a || a.Blocked || !e.Stamp.After(owner.IdentityStamp) {
+		return
+	}
+	if all := p.account(claimants); p.affords(all, forCommits) && p.affords(a, forCommits) {
+		owner.IdentityStamp = e.Stamp
+		owner.enqueue(resolveDID, p.now)
+		all.bill.prepay(2)
+		a.bill.prepay(2)
+	}
+}
+
+// withHandle returns the account that has a handle, or nil.
+func (p *plan) withHandle(handle syntax.Handle) *account {
+	if handle == "" {
+		return nil
+	}
+	if a := p.account(cmp.Or(p.handles[handle], p.snapshot.DIDOf(handle))); a.Handle == handle {
+		return a
+	}
+	return nil
+}
+
+// giveHandle takes a handle from anyone else. They are resolved again, in case their check was the later one.
+func (p *plan) giveHandle(a *account, handle syntax.Handle) {
+	if owner := p.withHandle(handle); owner != nil && owner != a {
+		owner.Handle = ""
+		p.recheck(owner, resolveDID)
+	}
+	a.Handle, p.handles[handle] = handle, a.DID
 }

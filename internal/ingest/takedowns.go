@@ -5,23 +5,23 @@ import (
 	"endorsed/store"
 )
 
-// label keeps the newer of a label and the one that is stored, and judges anew whether that hides
+// label keeps the newer of a label and the one that is stored, and decides anew whether that hides
 // its subject. So handing in a stored label again is how an expiry takes effect.
 func (p *plan) label(label record.Label) {
-	old, held := p.labels[label.Key()]
-	if !held {
-		old, held = p.snapshot.StoredLabel(label)
+	old, stored := p.labels[label.Key()]
+	if !stored {
+		old, stored = p.snapshot.StoredLabel(label)
 	}
-	if held && !label.Supersedes(old) {
+	if stored && !label.Supersedes(old) {
 		label = old
 	}
 	if p.snapshot.Meta(record.Led) != 0 { // or else no daemon has named its labelers yet, and an export's word stands
-		label.Enforced = label.Hides(p.now, p.mark)
+		label.Enforced = label.Hides(p.now, p.meta)
 	}
-	if held && label == old {
+	if stored && label == old {
 		return
 	}
-	p.labels[label.Key()], p.lapses = label, p.lapses || label.Exp != 0
+	p.labels[label.Key()], p.expiresLabels = label, p.expiresLabels || label.Exp != 0
 	switch {
 	case label.Enforced && !old.Enforced:
 		p.countTakedown(label, +1)
@@ -39,11 +39,11 @@ func (p *plan) takenDown(subject string) bool {
 func (p *plan) countTakedown(label record.Label, sign int) {
 	ref, was := record.Ref{URI: label.URI}, p.takenDown(label.URI)
 	p.takedowns[label.URI] += sign
-	p.account(ref.DID()) // present, so that finish judges it
+	p.account(ref.DID()) // present, so that finish announces it
 	if label.OnAccount() || p.takenDown(label.URI) == was {
 		return
 	}
-	v := p.held(label.URI)
+	v := p.current(label.URI)
 	if !v.live() {
 		return
 	}
@@ -57,17 +57,17 @@ func (p *plan) countTakedown(label record.Label, sign int) {
 // statuses returns an account's status before the plan and after it. A labeler's takedown overrules the network's word.
 func (p *plan) statuses(a *account) (before, after record.Status) {
 	before, after = a.before.Status, a.Status
-	held := p.snapshot.Takedowns(string(a.DID))
-	if held > 0 {
+	stored := p.snapshot.Takedowns(string(a.DID))
+	if stored > 0 {
 		before = record.Takendown
 	}
-	if held+p.takedowns[string(a.DID)] > 0 {
+	if stored+p.takedowns[string(a.DID)] > 0 {
 		after = record.Takendown
 	}
 	return before, after
 }
 
-// announceAccount logs that an account has returned, is hidden, or is hidden for another reason. A reader
+// announceAccount logs that an account is reactivated, is hidden, or is hidden for another reason. A reader
 // may keep the records of a deactivated account, and must then hear of its takedown. One that is
 // erased needs no word, as each of its records has a delete.
 func (p *plan) announceAccount(a *account, commit *store.Commit) {
