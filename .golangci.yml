@@ -32,10 +32,15 @@ linters:
           files: ["**/internal/index/**", "!$test"]
           allow: [endorsed/normalize, endorsed/internal/base, endorsed/internal/index, endorsed/internal/lexicon, endorsed/internal/record]
           deny: [{ pkg: endorsed/, desc: the index does no I/O and knows no app }, { pkg: net, desc: the index does no I/O }, { pkg: os, desc: the index does no I/O }]
+        tables:
+          list-mode: lax
+          files: ["**/internal/index/{segment,table}/*.go", "!$test"]
+          allow: [endorsed/internal/index/segment]
+          deny: [{ pkg: endorsed/, desc: it knows only bytes }, { pkg: github.com/bluesky-social, desc: it knows only bytes }]
         sources:
           list-mode: lax
           files: ["**/{collector,backfill}/*.go", "**/internal/network/*.go", "!$test"]
-          allow: [endorsed/normalize, endorsed/internal/base, endorsed/internal/network, endorsed/internal/record]
+          allow: [endorsed/normalize, endorsed/internal/base, endorsed/internal/lexicon, endorsed/internal/network, endorsed/internal/record]
           deny: [{ pkg: endorsed/, desc: a source knows only its sink }]
         store:
           list-mode: lax
@@ -44,9 +49,8 @@ linters:
           deny: [{ pkg: endorsed/, desc: the store knows only rows }]
         writer:
           list-mode: lax
-          files: ["**/internal/{view,ingest,node}/**", "!$test"]
-          allow: [endorsed/store, endorsed/internal/base, endorsed/internal/index, endorsed/internal/ingest, endorsed/internal/node,
-                  endorsed/internal/record, endorsed/internal/view]
+          files: ["**/internal/{ingest,node}/**", "!$test"]
+          allow: [endorsed/store, endorsed/internal/base, endorsed/internal/index, endorsed/internal/ingest, endorsed/internal/node, endorsed/internal/record]
           deny: [{ pkg: endorsed/, desc: a node knows neither its sources nor its readers nor any app }]
         graphql:
           list-mode: lax

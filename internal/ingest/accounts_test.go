@@ -64,7 +64,7 @@ func TestAVisitKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
 	})
 	after := actor(n, a)
 	if after.Status != "takendown" || after.Handle != "" || !after.Task.Identity {
-		t.Fatalf("a stale visit left %+v", after)
+		t.Fatalf("a stale resync left %+v", after)
 	}
 	settle(n, a)
 	n.Feed(simnet.Identity(at(3), a))

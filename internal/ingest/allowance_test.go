@@ -288,8 +288,8 @@ func (h *attack) padded(rkey string, size int) record.Write {
 	return h.write(current, rkey, fmt.Sprintf(`{"subject":%q,"note":%q}`, fern, strings.Repeat("x", size)))
 }
 
-// visit stands for the backfill, which lists one more record each time.
-func (h *attack) visit() {
+// resync stands for the backfill, which lists one more record each time.
+func (h *attack) resync() {
 	if before, _ := h.Actor(h.did); before.Task.Work != (record.Work{}) && before.Task.Due <= h.tick() {
 		found := h.join()
 		found.Backfilled = true
@@ -358,7 +358,7 @@ func TestWhateverOneAccountDoesItTakesItsLimitsAndATenthOfTheMonth(t *testing.T)
 			for step := range history.steps {
 				tactics[history.tactics[h.random.IntN(len(history.tactics))]](h)
 				h.wait(27 * 24 * time.Hour / time.Duration(history.steps))
-				h.visit()
+				h.resync()
 				if step%(history.steps/60) == 0 {
 					h.checkLimits(limits)
 				}

@@ -67,7 +67,7 @@ func TestADeletionErasesDormantRecordsInPiecesAndThenCostsNothing(t *testing.T) 
 		deletion := simnet.Account(at(2), "did:web:a.example", "deleted")
 		n.Feed(deletion)
 		n.Feed(deletion)
-		testkit.Equal(t, name+": dormant records", n.Snapshot().UnindexedOf("did:web:a.example"), nil)
+		testkit.Equal(t, name+": unindexed records", n.Snapshot().UnindexedOf("did:web:a.example"), nil)
 		n.Feed(simnet.Account(at(3), "did:web:a.example", ""))
 		n.Stop()
 

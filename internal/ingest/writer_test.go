@@ -34,7 +34,7 @@ func TestCommitsShrinkToWhatTheStoreTakes(t *testing.T) {
 	testkit.Equal(t, "activities", n.Counts()[activities], 1)
 	testkit.Equal(t, "skips", n.Skips.Counts()["too_large_for_store"], 1)
 
-	// One event, which no portion can divide, changes every set.
+	// One event, which no batch can divide, changes every set.
 	n.Feed(simnet.Account(at(2001), a, "deactivated"))
 	expectSets(t, n, sets{})
 	testkit.Equal(t, "trouble", n.Status().Reason, "")

@@ -91,7 +91,7 @@ func TestARecordThatDoesNotFitHasAFlawAndNothingElse(t *testing.T) {
 		`{"description":"reefs","with":["did:web:a.example"]}`: `property "title" is missing`,
 	} {
 		facts := c.Facts(note(body))
-		testkit.Equal(t, "flaw of "+body, fmt.Sprint(facts.Violation), want)
+		testkit.Equal(t, "violation of "+body, fmt.Sprint(facts.Violation), want)
 		testkit.Equal(t, "links", facts.Links, nil)
 		testkit.Equal(t, "terms", facts.Terms, nil)
 		testkit.Equal(t, "description", facts.Text("description"), "")
@@ -105,7 +105,7 @@ func TestASubjectCountsDespiteAFlaw(t *testing.T) {
 		}
 		return "", errors.New("no club")
 	}})
-	for _, want := range []struct{ body, set, flaw string }{
+	for _, want := range []struct{ body, set, violation string }{
 		{`{"club":"chess","title":"t"}`, "chess", "<nil>"},
 		{`{"club":"chess"}`, "chess", `property "title" is missing`},
 		{`{"title":"t"}`, "", "no club"},
@@ -113,7 +113,7 @@ func TestASubjectCountsDespiteAFlaw(t *testing.T) {
 	} {
 		facts := c.Facts(note(want.body))
 		testkit.Equal(t, "set of "+want.body, facts.Link(record.Subject), want.set)
-		testkit.Equal(t, "flaw of "+want.body, fmt.Sprint(facts.Violation), want.flaw)
+		testkit.Equal(t, "violation of "+want.body, fmt.Sprint(facts.Violation), want.violation)
 	}
 }
 
@@ -121,7 +121,7 @@ func TestATombstoneKeepsOnlyTheLinkThatOutlastsIt(t *testing.T) {
 	lasting, plain := notes(t, record.Traits{Outlasts: "about"}), notes(t, record.Traits{})
 	tombstone := record.Record{Ref: someRef, Body: someRef.URI}
 	testkit.Equal(t, "links", lasting.Facts(tombstone).Links, linksAt("about", someRef.URI))
-	testkit.Equal(t, "flaw", lasting.Facts(tombstone).Violation, nil)
+	testkit.Equal(t, "violation", lasting.Facts(tombstone).Violation, nil)
 	testkit.Equal(t, "links without the trait", plain.Facts(tombstone).Links, nil)
 	testkit.Equal(t, "links without a target", lasting.Facts(record.Record{Ref: someRef}).Links, nil)
 }

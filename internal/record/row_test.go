@@ -21,7 +21,7 @@ var someRef = record.NewRef(someDID, "com.example.note", "one")
 // Stores in service hold these values. Another choice would be a gap, and another fingerprint would have every repo listed again.
 func TestStoredValuesAreThoseOfTheRelease(t *testing.T) {
 	testkit.Equal(t, "fingerprint", record.Fingerprint(someRef, someCID), 0xbfdb37942ed5551f)
-	testkit.Equal(t, "shed mark", someRef.CascadeHash(), 0xe848a549f0e8df27)
+	testkit.Equal(t, "cascade hash", someRef.CascadeHash(), 0xe848a549f0e8df27)
 	testkit.Equal(t, "choice", record.Choice{Apps: []string{"b", "a"}, Collections: []syntax.NSID{"com.example.post"}}.ID(), 3088065894413756065)
 	testkit.Equal(t, "states", []record.RepoState{record.Unchecked, record.Unread, record.UnreadSingles, record.Desynced}, []record.RepoState{1, 2, 3, 4})
 }

@@ -16,12 +16,12 @@ func TestCompleteGoesUntilNewCollectionsAreRead(t *testing.T) {
 	body := fmt.Sprintf(`{"subject":{"uri":%q,"cid":%q},"createdAt":"2026-01-01T00:00:00Z"}`, liked, simnet.CID(nil))
 	people.accounts[0].Put(like, "k", body)                          // in a repo that will not have changed
 	people.NewAccount(people.pds, "liker.test").Put(like, "k", body) // known to the relay alone
-	earlier := r.healer(people, "--apps", "atfund")
+	earlier := r.backfiller(people, "--apps", "atfund")
 	r.completes(12, earlier)
 	earlier.Stop()
 
 	release := hold(t, people.pds)
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.incomplete(daemon)
 	release()
 	r.completes(12, daemon)

@@ -28,7 +28,7 @@ func newEndorsers(t *testing.T) (*rig, *crowd) {
 	return r, people
 }
 
-func (r *rig) healer(people *crowd, args ...string) *testkit.Daemon {
+func (r *rig) backfiller(people *crowd, args ...string) *testkit.Daemon {
 	return r.writer(append(append(people.Flags(), "--auto-backfill"), args...)...)
 }
 
@@ -82,21 +82,21 @@ func TestTheFirstBackfillEarnsCompleteEvenAcrossAKill(t *testing.T) {
 	slow := people.NewPDS()
 	people.accounts[0].MoveTo(slow)
 	release := hold(t, slow)
-	daemon, replica := r.healer(people), r.replica()
+	daemon, replica := r.backfiller(people), r.replica()
 	r.until("all but one", func() bool { return r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val() == 11 })
 	if h := r.health(daemon); r.hasKey() || h.Complete || h.Status != "degraded" || !h.Ready {
 		t.Errorf("with a repo still to read, the key is %t and /health has %+v", r.hasKey(), h)
 	}
 	r.shows(daemon, false, 0)
 	daemon.Kill()
-	daemon = r.healer(people)
+	daemon = r.backfiller(people)
 	release()
 	r.completes(12, daemon, replica)
 	r.shows(daemon, true, 1)
 
 	daemon.Stop()
 	searches := people.Relay.Requests("")
-	testkit.Equal(t, "complete after a restart", r.health(r.healer(people)).Complete, true)
+	testkit.Equal(t, "complete after a restart", r.health(r.backfiller(people)).Complete, true)
 	testkit.Equal(t, "searches of the relay", people.Relay.Requests(""), searches)
 }
 
@@ -108,7 +108,7 @@ func TestUnreadReposHoldItBackAndAreCounted(t *testing.T) {
 		account.MoveTo(dead)
 	}
 	people.accounts[6].SetTombstoned(true)
-	daemon, replica := r.healer(people), r.replica()
+	daemon, replica := r.backfiller(people), r.replica()
 	for _, d := range []*testkit.Daemon{daemon, replica} {
 		r.await(d, "the counts", func(h status.Health) bool { return h.Repos == record.Repos{Total: 12, Unread: 6, Unavailable: 1} })
 	}
@@ -129,7 +129,7 @@ func (r *rig) lacks(d *testkit.Daemon, reason string) {
 func TestAStreamThatIsBehindHoldsItBack(t *testing.T) {
 	r, people := newEndorsers(t)
 	r.stream.Append(simnet.Identity(time.Now().Add(-6*time.Hour).UnixMicro(), simnet.DID(100)))
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.completes(12) // the key's readers judge the cursor themselves
 	r.lacks(daemon, "the stream has a lag of 6h")
 	r.beat()
@@ -144,7 +144,7 @@ func TestALabelerHoldsItBackUntilItHasCaughtUpButNotAcrossARestart(t *testing.T)
 	})
 	labeler.Emit(simnet.Label{URI: string(people.accounts[0].DID), Val: record.Takedown})
 	labeler.Refuse(true)
-	daemon, replica := r.healer(people, "--labeler", labeler.DID), r.replica()
+	daemon, replica := r.backfiller(people, "--labeler", labeler.DID), r.replica()
 	r.lacks(daemon, labeler.DID)
 	r.lacks(replica, labeler.DID)
 	testkit.Equal(t, "the key", r.hasKey(), false)
@@ -153,7 +153,7 @@ func TestALabelerHoldsItBackUntilItHasCaughtUpButNotAcrossARestart(t *testing.T)
 
 	daemon.Kill()
 	labeler.Refuse(true)
-	r.completes(11, r.healer(people, "--labeler", labeler.DID))
+	r.completes(11, r.backfiller(people, "--labeler", labeler.DID))
 }
 
 func TestTheFirstStartKeepsTheSetsThatItFindsUntilItHasReadTheRepos(t *testing.T) {
@@ -162,7 +162,7 @@ func TestTheFirstStartKeepsTheSetsThatItFindsUntilItHasReadTheRepos(t *testing.T
 		r.do(r.redis, "SADD endorse:dids:fern.example "+did)
 	}
 	release := hold(t, people.pds)
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.until("the chores of a start", func() bool { return r.redis.Calls("xrange") > 0 })
 	testkit.Equal(t, "the count", r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val(), 2)
 	release()
@@ -172,7 +172,7 @@ func TestTheFirstStartKeepsTheSetsThatItFindsUntilItHasReadTheRepos(t *testing.T
 func TestRowsThatRedisHasEvictedAreFetchedAgainAndTheSetsAreKeptMeanwhile(t *testing.T) {
 	r, people := newEndorsers(t)
 	r.set("ENDORSED_CACHE_DIR", t.TempDir())
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.completes(12, daemon)
 	daemon.Stop()
 	for i, account := range people.accounts[:4] {
@@ -182,7 +182,7 @@ func TestRowsThatRedisHasEvictedAreFetchedAgainAndTheSetsAreKeptMeanwhile(t *tes
 		}
 	}
 	release := hold(t, people.pds)
-	daemon = r.healer(people)
+	daemon = r.backfiller(people)
 	r.lacks(daemon, "repos are unread")
 	testkit.Equal(t, "the key and the count", []any{r.hasKey(), r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val()}, []any{false, int64(12)})
 	release()
@@ -208,7 +208,7 @@ func TestCompleteGoesUntilALossIsRepaired(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, people := newEndorsers(t)
-			daemon, replica := r.healer(people), r.replica()
+			daemon, replica := r.backfiller(people), r.replica()
 			r.completes(12, daemon, replica)
 			r.do(r.redis, "SAVE")
 			late := people.NewAccount(people.pds, "late.test")
@@ -233,7 +233,7 @@ func TestCompleteGoesUntilALossIsRepaired(t *testing.T) {
 func TestACacheShowsThatTheStoreWentBackWhileTheDaemonWasDown(t *testing.T) {
 	r, people := newEndorsers(t)
 	r.set("ENDORSED_CACHE_DIR", t.TempDir())
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.completes(12, daemon)
 	r.do(r.redis, "SAVE")
 	r.emit(people.act(5)...)
@@ -247,13 +247,13 @@ func TestACacheShowsThatTheStoreWentBackWhileTheDaemonWasDown(t *testing.T) {
 
 func TestAGapInTheStreamEndsComplete(t *testing.T) {
 	r, people := newEndorsers(t)
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.completes(12, daemon)
 	daemon.Stop()
 	r.do(r.redis, fmt.Sprint("SET endorse:cursor ", time.Now().Add(-48*time.Hour).UnixMicro()))
 	people.accounts[0].Delete("fund.at.endorse", "k")
 	release := hold(t, people.pds)
-	daemon = r.healer(people)
+	daemon = r.backfiller(people)
 	r.incomplete(daemon)
 	r.beat()
 	release()
@@ -290,7 +290,7 @@ func TestOnlyAWritingRunWithDiscoveryOfTheSetsEarnsIt(t *testing.T) {
 	daemon.Stop()
 
 	// A daemon without the sets can be complete, but vouches for no count.
-	other := r.healer(people, "--apps", "semble")
+	other := r.backfiller(people, "--apps", "semble")
 	r.logged(other, "the gap is repaired")
 	r.await(other, "a complete index", func(h status.Health) bool { return h.Complete })
 	testkit.Equal(t, "the key", r.hasKey(), false)
@@ -298,7 +298,7 @@ func TestOnlyAWritingRunWithDiscoveryOfTheSetsEarnsIt(t *testing.T) {
 
 func TestAReplicaTakesTheStoresChoice(t *testing.T) {
 	r, people := newEndorsers(t)
-	r.completes(12, r.healer(people, "--apps", "atfund"))
+	r.completes(12, r.backfiller(people, "--apps", "atfund"))
 	r.completes(12, r.replica())
 }
 

@@ -23,17 +23,17 @@ func TestEvictedProfilesComeBack(t *testing.T) {
 		account.Put(profile, "self", `{"displayName":"Example"}`)
 	}
 	all := func() bool { return len(r.redis.Keys(t.Context(), "endorse:db:row:r:*/"+profile+"/*").Val()) == 12 }
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.until("the profiles", all)
 	daemon.Stop()
 	r.drop(people, profile, "self")
-	r.logged(r.healer(people), "lost rows")
+	r.logged(r.backfiller(people), "lost rows")
 	r.until("the profiles, again", all)
 }
 
 func TestALossNeverCostsTheBackup(t *testing.T) {
 	r, people := newEndorsers(t)
-	daemon, path := r.healer(people), filepath.Join(t.TempDir(), "backup.jsonl")
+	daemon, path := r.backfiller(people), filepath.Join(t.TempDir(), "backup.jsonl")
 	r.completes(12, daemon)
 	daemon.Stop()
 	export := func(code int, says string) string {
@@ -49,7 +49,7 @@ func TestALossNeverCostsTheBackup(t *testing.T) {
 	r.drop(people, "fund.at.endorse", "k")
 	testkit.Equal(t, "the backup", export(3, "lacks 4 rows"), backup)
 
-	daemon = r.healer(people)
+	daemon = r.backfiller(people)
 	r.logged(daemon, "lost rows")
 	r.completes(12, daemon)
 	testkit.Equal(t, "the backup after the repair", export(2, "has lost rows since"), backup)
@@ -61,7 +61,7 @@ func TestALossNeverCostsTheBackup(t *testing.T) {
 
 func TestADamagedRowDoesNotStopAnExport(t *testing.T) {
 	r, people := newEndorsers(t)
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.completes(12, daemon)
 	daemon.Stop()
 	r.do(r.redis, "SET endorse:db:row:r:at://"+string(people.accounts[0].DID)+"/fund.at.endorse/k damaged")

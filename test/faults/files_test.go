@@ -78,7 +78,7 @@ func TestDamagedFilesGiveNoWrongAnswer(t *testing.T) {
 					t.Logf("damage in %s, and %s first", section, surfaceNames[(n+round)%len(surfaces)])
 					r.dir = t.TempDir()
 					r.must(os.CopyFS(r.dir, os.DirFS(sound)))
-					r.damage(section, "did:", rng) // not the marks, where /health would meet it first
+					r.damage(section, "did:", rng) // not the metadata, where /health would meet it first
 					daemon = r.cached(args...)
 					r.reader(daemon).gets(want, n+round)
 					r.rebuilt(daemon)
@@ -139,13 +139,13 @@ func card(link string) string { return fmt.Sprintf(`{"type":"URL","content":{"ur
 func TestDamageIsNoGap(t *testing.T) {
 	rig, people := newEndorsers(t)
 	r := &cacheRig{rig: rig, dir: t.TempDir()}
-	daemon := r.healer(people, "--cache-dir", r.dir)
+	daemon := r.backfiller(people, "--cache-dir", r.dir)
 	r.completes(12, daemon)
 	r.stop(daemon, 0)
 	r.damage("bodies", "did:", rand.New(rand.NewPCG(seed, 0)))
 
-	hold(t, people.Relay) // so that a gap could not be mended unseen
-	daemon = r.healer(people, "--cache-dir", r.dir)
+	hold(t, people.Relay) // so that a gap could not be repaired unseen
+	daemon = r.backfiller(people, "--cache-dir", r.dir)
 	r.reader(daemon).feeds("after=snapshot")
 	r.rebuilt(daemon)
 	r.emit(people.act(1)...) // a gap is noted before the stream is read
@@ -155,7 +155,7 @@ func TestDamageIsNoGap(t *testing.T) {
 
 func TestAnotherStoresCacheIsNoGap(t *testing.T) {
 	r, people := newEndorsers(t)
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.completes(12, daemon)
 	daemon.Stop()
 
@@ -170,8 +170,8 @@ func TestAnotherStoresCacheIsNoGap(t *testing.T) {
 	r.await(other, "the other store's cursor", func(h status.Health) bool { return h.Cursor >= last })
 	other.Stop()
 
-	hold(t, people.Relay) // so that a gap could not be mended unseen
-	daemon = r.healer(people, "--cache-dir", dir)
+	hold(t, people.Relay) // so that a gap could not be repaired unseen
+	daemon = r.backfiller(people, "--cache-dir", dir)
 	r.logged(daemon, "made from another store")
 	r.emit(people.act(1)...) // a gap is noted before the stream is read
 	testkit.Equal(t, "complete", r.caughtUp(daemon).Complete, true)

@@ -36,7 +36,7 @@ func newKeyRig(r *rig) *keyRig {
 	})
 	k.label()
 	r.set("ENDORSED_LABELER", k.labeler.DID)
-	first := r.healer(k.people)
+	first := r.backfiller(k.people)
 	r.completes(12)
 	first.Stop() // its repairs would replace the stream's records with those of the repos
 	k.start()
@@ -178,7 +178,7 @@ func TestCompleteNeverVouchesForAKeyThatARefusedCommitAndAKillLeftWrong(t *testi
 	}
 }
 
-// No start comes between a refusal and the comparison, since its check would mend a small store anyway.
+// No start comes between a refusal and the comparison, since its check would repair a small store anyway.
 func TestTheKeysAreRightAfterARefusedCommitIsPlannedAgainWithMoreEvents(t *testing.T) {
 	k := newKeyRig(newRig(t))
 	retry := func(what string) {

@@ -77,7 +77,7 @@ func TestTheMigrationOutlivesKillsWithinUpstashsLimits(t *testing.T) {
 		}
 		testkit.Equal(t, did, got, row)
 	}
-	testkit.Equal(t, "old marks", get("row:m:complete")+get("row:m:discovered")+get("row:m:gap-covered"), "")
+	testkit.Equal(t, "old metadata", get("row:m:complete")+get("row:m:discovered")+get("row:m:gap-covered"), "")
 	testkit.Equal(t, "a seen mark, and what may have been swept", get("row:m:seen "+simnet.DID(0)) != "" && get("row:m:swept") != "", true)
 	r.hasItsRows()
 }

@@ -51,7 +51,7 @@ func TestStrangersEventsOnV2CostNoCommands(t *testing.T) {
 func TestWhatV2CannotReplayIsBackfilled(t *testing.T) {
 	r, people := newEndorsers(t)
 	r.stream = simnet.StartJetstreamV2(t)
-	daemon := r.healer(people)
+	daemon := r.backfiller(people)
 	r.completes(len(people.accounts), daemon)
 	endorsers := func(want int) {
 		r.until(strconv.Itoa(want)+" endorsers", func() bool { return r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val() == int64(want) })
@@ -64,7 +64,7 @@ func TestWhatV2CannotReplayIsBackfilled(t *testing.T) {
 	daemon.Stop()
 	people.accounts[1].Delete("fund.at.endorse", "k")
 	r.stream.Expire()
-	daemon = r.healer(people)
+	daemon = r.backfiller(people)
 	endorsers(len(people.accounts) - 2)
 	r.completes(len(people.accounts)-2, daemon)
 	testkit.Equal(t, "gaps in the log", strings.Count(daemon.Log(), "may have a gap"), 1)
@@ -75,7 +75,7 @@ func TestAfterACutTheFirstHostIsTakenAgainWithItsResyncs(t *testing.T) {
 	v2, v1, now := simnet.StartJetstreamV2(t), r.stream, time.Now()
 	first, last := simnet.Identity(now.Add(-time.Hour).UnixMicro(), simnet.DID(100)), simnet.Identity(now.UnixMicro(), simnet.DID(100))
 	v2.Append(first)
-	daemon := r.healer(people, "--jetstream-url", v2.URL)
+	daemon := r.backfiller(people, "--jetstream-url", v2.URL)
 	r.completes(len(people.accounts))
 
 	v2.Refuse(true)

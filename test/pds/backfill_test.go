@@ -54,7 +54,7 @@ func (r *rig) wantSets(want sets) {
 	}
 }
 
-// repair has verify find a drift and leave it, and then backfill mend it.
+// repair has verify find a drift and leave it, and then backfill repair it.
 func (r *rig) repair(drift report, before, after sets) {
 	r.t.Helper()
 	r.job(1, drift, "verify")

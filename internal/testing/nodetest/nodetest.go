@@ -199,9 +199,9 @@ func (n *Node) Count(subject string) int {
 	return atfund.Count(s, subject)
 }
 
-// Repair mends the public keys, and returns how they differed.
-func (n *Node) Repair() (mended []record.Drift) {
+// Repair repairs the public keys, and returns how they differed.
+func (n *Node) Repair() (repaired []record.Drift) {
 	n.t.Helper()
-	testkit.Must(n.t, n.RepairKeys(n.t.Context(), func(drift record.Drift) { mended = append(mended, drift) }))
-	return mended
+	testkit.Must(n.t, n.RepairKeys(n.t.Context(), func(drift record.Drift) { repaired = append(repaired, drift) }))
+	return repaired
 }
