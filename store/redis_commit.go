@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -182,7 +181,7 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) (err error) 
 		if errors.Is(err, ErrTooLarge) {
 			r.refusals.Add(1)
 		}
-		if i > 0 || strings.Contains(err.Error(), halfway) {
+		if i > 0 || replied(err, halfway) {
 			r.torn.Store(true)
 		}
 		if i > 0 && errors.Is(err, ErrConflict) {

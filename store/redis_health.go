@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,27 +19,42 @@ import (
 
 const capacityExceeded = "capacity quota exceeded"
 
-// advice pairs a part of a Redis error with what it means for the operator.
+// advice pairs a part of an error's text with what it means for the operator.
 var advice = []struct{ symptom, meaning string }{
-	{"max requests limit exceeded", "the plan's command quota is used up; raise it or wait for the next month"},
-	{"max daily request limit exceeded", "the plan's daily command quota is used up; raise it or wait for the next day"},
-	{"READONLY", "this Redis is a replica; writers need the primary"},
+	{"max requests limit exceeded", "Redis's monthly command quota is used up; raise it or wait for the next month"},
+	{"max daily request limit exceeded", "Redis's daily command quota is used up; raise it or wait for the next day"},
+	{"READONLY", "Redis is a replica; writers need the primary"},
+	{"LOADING", "Redis is starting"},
+	{"MISCONF", "Redis cannot write to its disk"},
 	{"connection refused", "Redis is away"},
+	{"no such host", "Redis is away"},
+	{"i/o timeout", silent},
+	{"connection reset", "Redis hung up"},
 	{"EOF", "Redis hung up"},
 }
 
+const silent = "Redis does not answer; check that it is running and can be reached"
+
+// A fullError is ErrFull. Its text leaves out the server's own, which names a line of a script.
+type fullError struct{ reply error }
+
+func (fullError) Error() string {
+	return ErrFull.Error() + "; block the accounts that filled it, or raise its maxmemory or its plan's size"
+}
+
+func (e fullError) Unwrap() []error { return []error{ErrFull, e.reply} }
+
+// explain turns an error of go-redis into one that callers can test and an operator can read.
 func explain(err error) error {
-	if err == nil {
+	switch {
+	case err == nil:
 		return nil
-	}
-	if strings.Contains(err.Error(), "max request size exceeded") {
+	case replied(err, "max request size exceeded"):
 		return fmt.Errorf("%w: %w", ErrTooLarge, err)
-	}
-	if strings.Contains(err.Error(), "WRONGTYPE") {
+	case replied(err, "WRONGTYPE"):
 		return fmt.Errorf("%w: %w", errWrongType, err)
-	}
-	if strings.Contains(err.Error(), capacityExceeded) || strings.Contains(err.Error(), "OOM command not allowed") {
-		return fmt.Errorf("%w; block the accounts that filled it, or raise its maxmemory or its plan's size: %w", ErrFull, err)
+	case replied(err, capacityExceeded, "OOM command not allowed"):
+		return fullError{err}
 	}
 	for _, a := range advice {
 		if strings.Contains(err.Error(), a.symptom) {
@@ -45,6 +62,28 @@ func explain(err error) error {
 		}
 	}
 	return err
+}
+
+// replied reports whether err is a reply of the server's that has one of some texts.
+func replied(err error, texts ...string) bool {
+	reply, ok := errors.AsType[redis.Error](err)
+	return ok && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(reply.Error(), text) })
+}
+
+// Ping fails only if Redis keeps silent until ctx's deadline. Any other fault shows at once to whoever
+// waits on the log. PING is not billed.
+func (s *Store) Ping(ctx context.Context) error {
+	if s.redis == nil {
+		return nil
+	}
+	node, err := s.redis.node(ctx)
+	if err == nil {
+		err = node.Ping(ctx).Err()
+	}
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
+		return errors.New(silent)
+	}
+	return nil
 }
 
 // explainFirstContact tells a wrong URL from a server that is away.

@@ -11,6 +11,12 @@ import (
 	"endorsed/internal/record"
 )
 
+// These metadata rows have the time at which a writer last found the store empty, or with older data than it had.
+const (
+	Emptied  record.MetaKey = "emptied"
+	WentBack record.MetaKey = "went back"
+)
+
 // A Redis that evicts keys tells nobody. So each commit notes how many rows there should be, and
 // FindLoss counts them. That is billed by the size of the database, so a running daemon
 // first looks at the figures of INFO, which are free but cannot tell our keys from others'.

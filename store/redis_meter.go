@@ -21,7 +21,7 @@ func (m *meter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		err := next(ctx, cmd)
 		var answered redis.Error
-		if name := cmd.Name(); name != "hello" && name != "info" && (err == nil || errors.As(err, &answered)) {
+		if name := cmd.Name(); name != "hello" && name != "info" && name != "ping" && (err == nil || errors.As(err, &answered)) {
 			m.commands.Add(1)
 		}
 		return err

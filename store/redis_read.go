@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -60,9 +59,7 @@ func (r *redisBackend) relay(ctx context.Context, command string, keys, args []s
 // refusesScripts is true of a user that may only read, and of a database that takes no
 // writes because it is full. The one has no better source, and the other's replicas catch up.
 func refusesScripts(err error) bool {
-	_, answered := errors.AsType[redis.Error](err)
-	refusals := []string{"NOPERM", "unknown command", capacityExceeded}
-	return answered && slices.ContainsFunc(refusals, func(text string) bool { return strings.Contains(err.Error(), text) })
+	return replied(err, "NOPERM", "unknown command", capacityExceeded)
 }
 
 // node is the server that holds our keys, for commands that name none.

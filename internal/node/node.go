@@ -80,7 +80,10 @@ type Node struct {
 	feed *changes.Feed
 	// A load waits in loading, so that each page does not end the pauses of reading.
 	reading, loading store.Retry
-	reloads          atomic.Int64
+	pinging          store.Retry
+	// setback is what became of the store before the last load, until that is stored.
+	setback record.MetaKey
+	reloads atomic.Int64
 	// reloading is set until a reload is over, and pausing while it waits for its turn.
 	reloading atomic.Bool
 	pausing   atomic.Pointer[store.Fault]
@@ -103,6 +106,7 @@ func Open(s *store.Store, config Config) (*Node, error) {
 	}
 	n.Index = index.New(config.Catalog, folder, config.Labelers, n.Now)
 	n.view = view.New(s, n.Index, folder)
+	n.pinging.Doing = "checking that Redis answers"
 	n.loading.Doing, n.view.Persist = "loading", n.loading.Do
 	n.feed = changes.New(n.Index, s.LogBytes)
 	if !s.Billed() {
@@ -167,6 +171,7 @@ func (n *Node) Run(ctx context.Context, work func(context.Context) error) error 
 	keeping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var keeper sync.WaitGroup
 	keeper.Go(func() { n.view.Keep(keeping) })
+	keeper.Go(func() { n.keepPinging(keeping) })
 	defer keeper.Wait()
 	defer stop()
 	var pauses reloadPauses
@@ -213,7 +218,13 @@ func (n *Node) session(ctx context.Context, work func(context.Context) error) er
 	var loss record.Loss
 	err := n.reading.Do(ctx, func() (err error) {
 		loss, err = n.view.Load(ctx)
-		n.doubted.CompareAndSwap(false, loss != record.Loss{} || n.view.Outran())
+		if n.view.Outran() {
+			n.setback = store.WentBack
+			if head, _ := n.view.Head(); head == (record.Position{}) {
+				n.setback = store.Emptied
+			}
+		}
+		n.doubted.CompareAndSwap(false, loss != record.Loss{} || n.setback != "")
 		return err
 	})
 	if err != nil {

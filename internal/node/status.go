@@ -3,6 +3,9 @@ package node
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -10,6 +13,7 @@ import (
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
+	"endorsed/store"
 )
 
 // StoreStatus says how a node stands with its store.
@@ -18,6 +22,9 @@ type StoreStatus struct {
 	State  string    `json:"state"`
 	Reason string    `json:"reason,omitzero"`
 	Since  time.Time `json:"since,omitzero"`
+	// Note says that the store lost data at NoteSince, and what follows from that. It stays until that is repaired, and for a day at least.
+	Note      string    `json:"note,omitzero"`
+	NoteSince time.Time `json:"noteSince,omitzero"`
 	// Head is the last commit that the index holds.
 	Head string `json:"head"`
 	// Reloads counts the times that the index had to be loaded again.
@@ -63,6 +70,49 @@ func (n *Node) weigh(ctx context.Context) {
 	}
 }
 
+// keepPinging finds a Redis that hangs. A blocking read cannot tell that from a quiet log, and a write takes half a minute to give up.
+func (n *Node) keepPinging(ctx context.Context) {
+	const pause, patience = 5 * time.Second, 8 * time.Second
+	ping := func() error {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return n.Store.Ping(ctx)
+	}
+	for {
+		select {
+		case <-time.After(pause):
+			_ = n.pinging.Do(ctx, ping) // it fails only once ctx has ended
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// losses has the metadata that dates each way in which a store loses data.
+var losses = map[record.MetaKey]string{record.Lost: "lost rows", store.Emptied: "came back empty", store.WentBack: "went back to older data"}
+
+func (n *Node) describe(loss record.MetaKey) string {
+	if n.Store.Billed() {
+		return "Redis " + losses[loss]
+	}
+	return "The store " + losses[loss]
+}
+
+// lossNote tells of the latest loss. It goes by stored times, so it outlasts a restart and is the same on a replica.
+func (n *Node) lossNote() (note string, since time.Time) {
+	latest := slices.MaxFunc(slices.Sorted(maps.Keys(losses)), func(a, b record.MetaKey) int { return cmp.Compare(n.Meta(a), n.Meta(b)) })
+	at := n.Meta(latest)
+	since = time.UnixMicro(at).UTC()
+	next := "Answers may lack records until a backfill has read every repo again"
+	switch repaired := n.Meta(record.Audited) > at; {
+	case at == 0, repaired && n.Now().Sub(since) > mourning:
+		return "", time.Time{}
+	case repaired:
+		next = "A backfill has since read the repos again"
+	}
+	return fmt.Sprintf("%s. %s. Lost blocks and seen marks come back only from a backup.", n.describe(latest), next), since
+}
+
 // Status costs no command.
 func (n *Node) Status() StoreStatus {
 	head, _ := n.view.Head()
@@ -72,10 +122,11 @@ func (n *Node) Status() StoreStatus {
 		BytesThisMonth: n.Meta(record.Traffic(n.Now())), SizeBytes: n.size.Load(),
 	}
 	status.BytesSent, status.BytesReceived = n.Store.Traffic()
+	status.Note, status.NoteSince = n.lossNote()
 	if policy := n.eviction.Load(); policy != nil {
 		status.Eviction = *policy
 	}
-	if trouble := cmp.Or(n.pausing.Load(), n.Writer.Fault(), n.loading.Fault(), n.reading.Fault()); trouble != nil {
+	if trouble := cmp.Or(n.pinging.Fault(), n.pausing.Load(), n.Writer.Fault(), n.loading.Fault(), n.reading.Fault()); trouble != nil {
 		status.State, status.Reason, status.Since = "waiting", trouble.Err.Error(), trouble.Since
 	} else if !n.Ready() || n.reloading.Load() {
 		status.State = "loading"
@@ -106,3 +157,6 @@ func (n *Node) Vitals() Vitals {
 
 // Skipped counts the input that was left out.
 func (n *Node) Skipped() map[skip.Cause]int64 { return n.Skips.Counts() }
+
+// SkippedExamples returns the latest skips of each cause.
+func (n *Node) SkippedExamples() map[skip.Cause][]skip.Example { return n.Skips.Examples() }

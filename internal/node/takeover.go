@@ -14,6 +14,7 @@ import (
 // or a labeler is followed, since their cursors pass over whatever is not indexed.
 func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 	if n.role == Reader {
+		n.setback = ""
 		n.doubted.Store(loss != record.Loss{}) // until a writer notes it, which has this one load again
 		return nil
 	}
@@ -49,7 +50,12 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 		slog.Warn("Redis has lost rows, so every repo will be read again; turn its eviction off")
 		changes = append(changes, loss)
 	} else if n.doubted.Load() { // it has gone back, and may say that it is complete, as it once was
-		changes = append(changes, record.Raise(record.Gap, record.NextGap(n.Meta(record.Gap), n.Now().UnixMicro())))
+		gap := record.NextGap(n.Meta(record.Gap), n.Now().UnixMicro())
+		changes = append(changes, record.Raise(record.Gap, gap))
+		if n.setback != "" {
+			slog.Warn(n.describe(n.setback) + ", so every repo will be read again")
+			changes = append(changes, record.Raise(n.setback, gap))
+		}
 	}
 	if changes != nil {
 		if err := n.Commit(ctx, changes...); err != nil {
@@ -57,6 +63,7 @@ func (n *Node) takeOver(ctx context.Context, loss record.Loss) error {
 		}
 	}
 	n.doubted.Store(false)
+	n.setback = ""
 	if n.Meta(record.CatalogID) == n.Index.Catalog.ID {
 		n.ledSince.Store(n.Meta(record.Gap) + 1)
 	}

@@ -89,6 +89,11 @@ func (t *tender) lookForLoss(ctx context.Context) error {
 	if due := evicted && fewer || time.Since(t.counted) > sweepEvery || (evicted || fewer) && t.counts.Allow(); !due {
 		return nil
 	}
+	if fewer { // a store that was emptied has all the rows that it counts, and wakes nobody who waits on its log
+		if err := t.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
 	loss, err := t.Store.FindLoss(ctx)
 	if loss != (record.Loss{}) {
 		return view.ErrLoss

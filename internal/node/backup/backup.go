@@ -183,7 +183,7 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 		if mark, ok := row.(record.Meta); ok {
 			if mark.Name == record.CatalogID {
 				choice = mark
-			} else if !store.IsOlderMeta(mark.Name) {
+			} else if !store.IsOlderMeta(mark.Name) && mark.Name != store.Emptied && mark.Name != store.WentBack {
 				last = append(last, record.Restore{Row: row})
 			}
 			return nil

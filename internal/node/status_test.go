@@ -1,0 +1,153 @@
+package node_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"endorsed/internal/app"
+	"endorsed/internal/node"
+	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
+	"endorsed/store"
+)
+
+// hang suspends the test's Redis, whose connections stay open, until the returned function is called.
+func hang(t *testing.T, redis *testkit.Redis) (resume func()) {
+	pid, err := strconv.Atoi(redis.InfoMap(t.Context(), "server").Item("Server", "process_id"))
+	testkit.Must(t, err)
+	testkit.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	return func() { testkit.Must(t, syscall.Kill(pid, syscall.SIGCONT)) }
+}
+
+// awaitFollower returns once a node is in step, and waits on the log.
+func awaitFollower(t *testing.T, redis *testkit.Redis) {
+	await(t, "waiting readers", func() string { return redis.InfoMap(t.Context(), "clients").Item("Clients", "blocked_clients") }, "1")
+}
+
+func stateOf(n *nodetest.Node) func() []string {
+	return func() []string {
+		status := n.Status()
+		return []string{status.State, status.Reason}
+	}
+}
+
+// noteOf returns the first two sentences of a node's note.
+func noteOf(n *nodetest.Node) func() string {
+	return func() string {
+		note, _, _ := strings.Cut(n.Status().Note, " Lost blocks")
+		return note
+	}
+}
+
+const (
+	repairing = " Answers may lack records until a backfill has read every repo again."
+	repaired  = " A backfill has since read the repos again."
+)
+
+func TestTheStatusSaysThatRedisHangs(t *testing.T) {
+	t.Parallel()
+	for name, cursor := range map[string]int64{"idle": 5, "with a write that waits": 10} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := nodetest.Start(t, node.Config{})
+			n.MustCommit(cursorAt(5))
+			resume := hang(t, n.Redis)
+			testkit.Must(t, n.Submit(t.Context(), cursorAt(cursor)))
+			await(t, "the state", stateOf(n), []string{"waiting", "Redis does not answer; check that it is running and can be reached"})
+			resume()
+			await(t, "the state", stateOf(n), []string{"ok", ""})
+			await(t, "the cursor", func() int64 { return n.Meta(record.Cursor) }, cursor)
+			testkit.Equal(t, "reloads", n.Status().Reloads, 0)
+		})
+	}
+}
+
+func TestWatchingForAHangIsNotBilled(t *testing.T) {
+	t.Parallel()
+	n := nodetest.Start(t, node.Config{})
+	awaitFollower(t, n.Redis)
+	billed, counted, pings := n.Redis.Billed(), n.Status().Commands, n.Redis.Calls("ping")
+	await(t, "two pings", func() bool { return n.Redis.Calls("ping") >= pings+2 }, true)
+	testkit.Equal(t, "commands billed", n.Redis.Billed(), billed)
+	testkit.Equal(t, "commands counted", n.Status().Commands, counted)
+}
+
+func TestTheStatusSaysWhatToDoAboutAFullRedis(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	n.MustCommit(cursorAt(5))
+	testkit.Must(t, n.Redis.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	testkit.Must(t, n.Submit(t.Context(), cursorAt(10)))
+	await(t, "the state", stateOf(n), []string{"waiting", "Redis is full; block the accounts that filled it, or raise its maxmemory or its plan's size"})
+	testkit.Must(t, n.Redis.ConfigSet(t.Context(), "maxmemory", "0").Err())
+}
+
+func TestANoteTellsOfALossUntilItIsRepairedAndADayOld(t *testing.T) {
+	for want, lose := range map[string]func(*testing.T, *nodetest.Node){
+		"Redis came back empty.": func(_ *testing.T, n *nodetest.Node) {
+			n.Redis.Kill()
+			n.Redis.Start()
+		},
+		"Redis went back to older data.": func(t *testing.T, n *nodetest.Node) {
+			testkit.Must(t, n.Redis.Save(t.Context()).Err())
+			n.Feed(endorse(c, fern))
+			n.Redis.Kill()
+			n.Redis.Start()
+		},
+		"Redis lost rows.": func(t *testing.T, n *nodetest.Node) {
+			testkit.Must(t, n.Redis.Del(t.Context(), rowOf(b)).Err())
+			nodetest.Join(t, n.Redis, leader(app.Choice{})).Stop()
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			var elapsed atomic.Int64
+			config := leader(app.Choice{})
+			config.Now = func() time.Time { return time.Now().Add(time.Duration(elapsed.Load())) }
+			n := completeStore(t, config)
+			testkit.Equal(t, "the note before", noteOf(n)(), "")
+			lose(t, n)
+			await(t, "the note", noteOf(n), want+repairing)
+			await(t, "the state", stateOf(n), []string{"ok", ""})
+			await(t, "whether it is desynced", func() bool { return n.Vitals().Desynced }, false)
+
+			n.Stop()
+			n = nodetest.Join(t, n.Redis, config)
+			elapsed.Store(int64(25 * time.Hour))
+			testkit.Equal(t, "the note after a restart and a day", noteOf(n)(), want+repairing)
+			elapsed.Store(0)
+			readAll(n)
+			n.Repair()
+			testkit.Equal(t, "the note after the repair", noteOf(n)(), want+repaired)
+			elapsed.Store(int64(25 * time.Hour))
+			testkit.Equal(t, "the note a day later", noteOf(n)(), "")
+		})
+	}
+}
+
+func TestHousekeepingFindsThatAnIdleStoreWasEmptied(t *testing.T) {
+	config := leader(app.Choice{})
+	last := completeStore(t, config)
+	last.Stop()
+	config.IdleSave, config.CacheDir = time.Second, t.TempDir()
+	s, err := store.OpenRedis(last.Redis.URL, store.DefaultPrefix)
+	testkit.Must(t, err)
+	defer s.Close()
+	n, err := node.Open(s, config)
+	testkit.Must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // only ends a hung test
+	defer cancel()
+	testkit.Must(t, n.Run(ctx, func(ctx context.Context) error {
+		if n.Status().Reloads > 0 {
+			return nil
+		}
+		awaitFollower(t, last.Redis)
+		testkit.Must(t, last.Redis.FlushAll(ctx).Err())
+		return n.Housekeep(ctx)
+	}))
+	testkit.Equal(t, "the note", strings.HasPrefix(n.Status().Note, "Redis came back empty."), true)
+}
