@@ -1,14 +1,16 @@
-// Package collector turns the network's streams into changes for a sink:
-// events from Jetstream, a firehose or a file, and labels from a labeler.
+// Package collector turns the network's streams into changes for a sink: events from
+// Jetstream, a firehose or a file, and labels from a labeler.
 //
-// It hands over every event at least once, with its position behind it in the
-// same call, so a stored cursor never passes stored data. It queues nothing:
-// a slow sink slows the reading. Bad input is counted and skipped and a lost
-// connection is redialled; only a failing sink or a bad setting ends a run.
+// Every event is handed over at least once, followed in the same call by the position that
+// it moves, so a stored cursor never passes stored data. Nothing is queued here, so a slow
+// sink slows the reading. Bad input is counted and skipped, and a lost connection is dialled
+// again. Only a failing sink or a bad setting ends a run. Where events may have been missed,
+// the collector records a gap, which has package backfill resync every repo.
 package collector
 
 import (
 	"cmp"
+	"context"
 	"sync"
 	"time"
 
@@ -19,13 +21,34 @@ import (
 // A Sink takes changes and remembers positions.
 type Sink interface {
 	record.Sink
-	// Meta returns the stored value of a mark, or 0 if it was never set.
+	// Meta returns a stored value, or 0 if it was never set.
 	Meta(record.MetaKey) int64
 }
 
-// maxFrame is the size in bytes of the largest frame or line that is read.
-const maxFrame = 5 << 20
+// A sinkError is the one failure that reconnecting cannot repair.
+type sinkError struct{ error }
 
+func submit(ctx context.Context, sink Sink, changes ...record.Change) error {
+	if err := sink.Submit(ctx, changes...); err != nil {
+		return sinkError{err}
+	}
+	return nil
+}
+
+// lazily raises a stored value with the next commit, without causing one.
+func lazily(name record.MetaKey, value int64) record.Progress {
+	return record.Progress{Meta: record.Meta{Name: name, Value: value}, Lazy: true}
+}
+
+// unlessEnded drops an error that only says that the run was told to stop.
+func unlessEnded(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// The causes under which input is skipped.
 const (
 	oversizedFrame skip.Cause = "oversized_frame"
 	malformedFrame skip.Cause = "malformed_frame"
@@ -50,7 +73,7 @@ const (
 	Done       State = "done" // the whole file is stored
 )
 
-// A Status describes a source. It never holds credentials.
+// A Status describes a source. It never contains credentials.
 type Status struct {
 	State      State  `json:"state"`
 	Host       string `json:"host,omitzero"`

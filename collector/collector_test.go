@@ -45,10 +45,10 @@ type memorySink struct {
 	commits int
 }
 
-func sinkAt(marks ...record.Meta) *memorySink {
+func sinkAt(metas ...record.Meta) *memorySink {
 	sink := &memorySink{}
-	for _, mark := range marks {
-		sink.changes = append(sink.changes, record.Progress{Meta: mark})
+	for _, meta := range metas {
+		sink.changes = append(sink.changes, record.Progress{Meta: meta})
 	}
 	return sink
 }

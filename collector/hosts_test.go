@@ -1,8 +1,12 @@
 package collector
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,7 +16,7 @@ import (
 
 type starter func(testing.TB, ...[]byte) *simnet.Jetstream
 
-func onBothWires(t *testing.T, test func(*testing.T, starter)) {
+func onBothVersions(t *testing.T, test func(*testing.T, starter)) {
 	t.Run("v1", func(t *testing.T) { test(t, simnet.StartJetstream) })
 	t.Run("v2", func(t *testing.T) { test(t, simnet.StartJetstreamV2) })
 }
@@ -25,7 +29,7 @@ func awaitPings(t *testing.T, host interface{ Pings() int64 }, more int64) {
 }
 
 func TestAHostWithoutEventsIsLeftForAnother(t *testing.T) {
-	onBothWires(t, func(t *testing.T, serve starter) {
+	onBothVersions(t, func(t *testing.T, serve starter) {
 		a := endorsement(recently, "a")
 		sink, mute, other := sinkAt(), serve(t, a), serve(t, a, endorsement(recently+second, "b"))
 		j := jetstreamTo(sink, mute.URL, other.URL)
@@ -127,7 +131,7 @@ func errorText(err error) string {
 }
 
 func TestBadFramesThatEveryHostHasAreReadThrough(t *testing.T) {
-	onBothWires(t, func(t *testing.T, serve starter) {
+	onBothVersions(t, func(t *testing.T, serve starter) {
 		frames := append([][]byte{endorsement(recently, "a")}, slices.Repeat([][]byte{[]byte("{")}, 3*maxGarbled)...)
 		sink, east, west := sinkAt(), serve(t, frames...), serve(t, frames...)
 		j := jetstreamTo(sink, east.URL, west.URL)
@@ -142,7 +146,7 @@ func TestBadFramesThatEveryHostHasAreReadThrough(t *testing.T) {
 }
 
 func TestBadRecordsAndAFewBadFramesFailNoHost(t *testing.T) {
-	onBothWires(t, func(t *testing.T, serve starter) {
+	onBothVersions(t, func(t *testing.T, serve starter) {
 		deep := []byte(swap(string(endorsement(recently, "deep")), `"fern.example"`, strings.Repeat("[", 20_000)+strings.Repeat("]", 20_000)))
 		sink, host := sinkAt(), serve(t)
 		host.Append(slices.Repeat([][]byte{deep, endorsement(recently, "a/b"), simnet.Message("novelty", nil)}, 2*maxGarbled)...)
@@ -176,13 +180,13 @@ func TestFailoverRewindsByTheHostsLag(t *testing.T) {
 		"caught up":          {append([][]byte{late(4, behind, at)}, onTime...), 0},
 		"a thin stream":      {[][]byte{late(1, behind, behind), late(2, behind, behind), late(3, at, at)}, 0},
 		"counter revs":       {[][]byte{late(1, 7, at), late(2, 8, at)}, 0},
-		"one slow PDS":       {slices.Concat(onTime, slices.Repeat([][]byte{late(4, at-hour, at)}, 2*witnesses)), 0},
+		"one slow PDS":       {slices.Concat(onTime, slices.Repeat([][]byte{late(4, at-hour, at)}, 2*lagSamples)), 0},
 		"one ancient rev":    {[][]byte{late(1, at, at), late(2, at-100*hour, at)}, 0},
 		"only ancient revs":  {[][]byte{late(1, at-100*hour, at), late(2, at-100*hour, at)}, 0},
 		"beyond a replay":    {[][]byte{late(1, at-30*hour, at), late(2, at-30*hour, at)}, 30 * hour},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBothWires(t, func(t *testing.T, serve starter) {
+			onBothVersions(t, func(t *testing.T, serve starter) {
 				sink, east, west := sinkAt(), serve(t, c.frames...), simnet.StartJetstream(t)
 				j := jetstreamTo(sink, east.URL, west.URL)
 				stop := start(t, j.Run)
@@ -222,7 +226,7 @@ func TestOneTimeAheadDoesNotHoldTheCursor(t *testing.T) {
 		"of an old stream":           {endorsement(recently+50*minute, "odd"), endorsement(recently+second, "b")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBothWires(t, func(t *testing.T, serve starter) {
+			onBothVersions(t, func(t *testing.T, serve starter) {
 				sink, host := sinkAt(), serve(t, append([][]byte{endorsement(recently, "a")}, frames...)...)
 				followUntil(t, sink, host, host.URL, "a", "b", "odd")
 				equal(t, "cursor", recently+second, sink.Meta(record.Cursor))
@@ -272,7 +276,7 @@ func TestASlowClockOfOursCostsNoReplay(t *testing.T) {
 func TestAStoredFutureCursorIsPutBack(t *testing.T) {
 	now := time.Now().UnixMicro()
 	for _, lead := range []int64{4 * minute, 50 * minute, 500 * minute} {
-		onBothWires(t, func(t *testing.T, serve starter) {
+		onBothVersions(t, func(t *testing.T, serve starter) {
 			sink, host := sinkAt(record.Meta{Name: record.Cursor, Value: now + lead}), serve(t, endorsement(now-10*minute, "a"))
 			followUntil(t, sink, host, host.URL, "a")
 			equal(t, "cursor", now-10*minute, sink.Meta(record.Cursor))
@@ -288,4 +292,145 @@ func TestAnOldCursorIsOneGapHoweverOftenItIsDialled(t *testing.T) {
 	start(t, j.Run)
 	await(t, true, func() bool { return j.Status().Events > 3 })
 	equal(t, "gaps", 1, sink.gaps())
+}
+
+func TestV2IsResumedFromWhereV1TookOver(t *testing.T) {
+	a, sync, b := endorsement(recently, "a"), simnet.Sync(recently+10*minute, someDID), endorsement(recently+30*minute, "b")
+	for _, name := range []string{"the same host", "another host", "no longer kept"} {
+		t.Run(name, func(t *testing.T) {
+			sink, v2, v1 := sinkAt(), simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t, a, b)
+			followUntil(t, sink, v2, v2.URL, "a")
+			followUntil(t, sink, v1, v1.URL, "a", "b")
+			v2.Append(sync)
+			gaps := 0
+			switch name {
+			case "another host":
+				v2 = simnet.StartJetstreamV2(t, a, sync)
+			case "no longer kept":
+				v2.Expire()
+				gaps = 1
+			}
+			v2.Append(b, endorsement(recently+31*minute, "c"))
+			followUntil(t, sink, v2, v2.URL, "a", "b", "c")
+			equal(t, "resyncs and gaps", []int{1 - gaps, gaps}, []int{len(taken[record.Resync](sink)), sink.gaps()})
+			for _, p := range taken[record.Progress](sink) {
+				equal(t, "the cursor went back", false, p.Name == record.Cursor && p.Reset)
+			}
+
+			next := simnet.StartJetstreamV2(t)
+			start(t, jetstreamTo(sink, next.URL).Run)
+			await(t, []int64{recently + 26*minute}, cursors(next))
+		})
+	}
+}
+
+func TestAReplayOfV2ThatBreaksOffGoesOnFromThere(t *testing.T) {
+	a, b, c := endorsement(recently, "a"), endorsement(recently+20*minute, "b"), endorsement(recently+40*minute, "c")
+	sink := sinkAt(record.Meta{Name: record.Began, Value: recently}) // no v2 host has answered yet
+	v1, east, west := simnet.StartJetstream(t, a, c), simnet.StartJetstreamV2(t, a, b), simnet.StartJetstreamV2(t)
+	followUntil(t, sink, v1, v1.URL, "a", "c")
+	followUntil(t, sink, east, east.URL, "a", "b", "c")
+	v1.Append(endorsement(recently+50*minute, "d"))
+	followUntil(t, sink, v1, v1.URL, "a", "b", "c", "d")
+	start(t, jetstreamTo(sink, west.URL).Run)
+	await(t, []int64{recently + 15*minute}, cursors(west))
+	equal(t, "cursors", []int64{recently - 5*minute}, cursors(east)())
+}
+
+// returning probes the earlier hosts without a wait.
+func returning(sink Sink, urls ...string) *Jetstream {
+	j := jetstreamTo(sink, urls...)
+	j.pace.round = time.Millisecond
+	return j
+}
+
+func awaitHost(t *testing.T, j *Jetstream, url string) {
+	t.Helper()
+	await(t, strings.Split(url, "/")[2]+" connected", func() string {
+		status := j.Status()
+		return status.Host + " " + string(status.State)
+	})
+}
+
+// v2Behind serves a v2 URL that the test's handler answers.
+func v2Behind(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return swap(server.URL, "http", "ws") + simnet.V2Path
+}
+
+func TestTheEarliestHostThatAnswersIsTakenAgain(t *testing.T) {
+	a, b := endorsement(recently, "a"), endorsement(recently+30*minute, "b")
+	sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
+	east, west, v1 := simnet.StartJetstreamV2(t, a), simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t, a, b)
+	var dials atomic.Int64
+	hanging := v2Behind(t, func(_ http.ResponseWriter, r *http.Request) {
+		if dials.Add(1) > triesPerHost {
+			<-r.Context().Done()
+		}
+	})
+	j := returning(sink, hanging, east.URL, west.URL, v1.URL)
+	j.pace.silence = time.Hour
+	start(t, j.Run)
+	await(t, []string{"a"}, sink.rkeys)
+	west.Refuse(true)
+	east.Refuse(true)
+	east.Drop()
+	await(t, []string{"a", "b"}, sink.rkeys)
+	failures := j.Status().Reconnects
+
+	for _, host := range []*simnet.Jetstream{west, east} {
+		host.Append(simnet.Sync(recently+10*minute, someDID), b)
+		host.Refuse(false)
+		awaitHost(t, j, host.URL)
+		await(t, true, func() bool { return len(taken[record.Resync](sink)) > 0 })
+	}
+	await(t, 0, func() int { return v1.Connections() + west.Connections() })
+	equal(t, "failures", failures, j.Status().Reconnects)
+	equal(t, "gaps", 0, sink.gaps())
+}
+
+func TestAUselessHostIsNotTakenAgain(t *testing.T) {
+	a := endorsement(recently, "a")
+	for name, spoil := range map[string]func(*simnet.Jetstream){
+		"quiet":    func(*simnet.Jetstream) {},
+		"garbled":  func(h *simnet.Jetstream) { h.Append([]byte("{"), a) },
+		"hangs up": func(h *simnet.Jetstream) { h.Append(a); h.DropEvery(1) },
+		"outdated": func(h *simnet.Jetstream) { h.Append(a); h.Expire(); h.Append(a) },
+		"stuck":    func(h *simnet.Jetstream) { h.AppendImported(recently-30*second, a) },
+		"lagging":  func(h *simnet.Jetstream) { h.Append(late(1, recently-20*minute, recently)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
+			useless, good := simnet.StartJetstreamV2(t), simnet.StartJetstream(t, a)
+			spoil(useless)
+			useless.Refuse(true)
+			start(t, returning(sink, useless.URL, good.URL).Run)
+			await(t, []string{"a"}, sink.rkeys)
+			useless.Refuse(false)
+			enough := len(useless.Dials()) + 3
+			await(t, true, func() bool { return len(useless.Dials()) > enough })
+			equal(t, "only probes", []int64{recently - 5*second}, slices.Compact(cursors(useless)()[triesPerHost:]))
+			equal(t, "gaps", 0, sink.gaps())
+		})
+	}
+}
+
+func TestAHostThatPassesOnlyProbesIsTriedEverMoreRarely(t *testing.T) {
+	a := endorsement(recently, "a")
+	sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
+	fickle, dead, good := simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t), simnet.StartJetstream(t, a)
+	dead.Refuse(true)
+	url := v2Behind(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("cursor") == fmt.Sprint(recently-5*second) {
+			fickle.ServeHTTP(w, r)
+		}
+	})
+	j := returning(sink, url, dead.URL, good.URL)
+	j.pace.round = 20 * time.Millisecond
+	start(t, j.Run)
+	await(t, true, func() bool { return len(good.Dials()) > 4 })
+	equal(t, "rounds without it", true, len(dead.Dials()) > len(fickle.Dials())+10)
+	equal(t, "failures, none more on the dead host", true, j.Status().Reconnects <= int64(triesPerHost*(len(good.Dials())+2)))
 }

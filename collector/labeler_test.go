@@ -7,9 +7,11 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/labeling"
@@ -63,20 +65,20 @@ func TestLabelsAreHandedOverAndResumed(t *testing.T) {
 	const cts = "2026-01-01T13:00:00+01:00"
 	sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
 	server.Emit(simnet.Label{URI: someDID, Val: "account", CTS: cts}, simnet.Label{URI: someRecord, Val: "undone", CTS: cts, Neg: true})
-	server.Emit(simnet.Label{URI: someRecord, Val: "lapsed", CID: someCID, CTS: cts, Exp: "1970-01-01T00:00:00Z"})
+	server.Emit(simnet.Label{URI: someRecord, Val: "expired", CID: someCID, CTS: cts, Exp: "1970-01-01T00:00:00Z"})
 	l, _ := labelerTo(sink, server)
 	stop := start(t, l.Run)
 	await(t, []record.Label{
 		{Src: labelerDID, URI: someDID, Val: "account", CTS: cts, At: noon},
 		{Src: labelerDID, URI: someRecord, Val: "undone", CTS: cts, At: noon, Neg: true},
-		{Src: labelerDID, URI: someRecord, Val: "lapsed", CTS: cts, At: noon, CID: someCID, Exp: 1},
+		{Src: labelerDID, URI: someRecord, Val: "expired", CTS: cts, At: noon, CID: someCID, Exp: 1},
 	}, func() []record.Label { return taken[record.Label](sink) })
 	stop()
 	equal[record.Change](t, "last change", record.Progress{Meta: record.Meta{Name: record.LabelCursor(labelerDID), Value: 2}, Lazy: true}, sink.changes[4])
 
 	server.Emit(simnet.Label{URI: someDID, Val: "later"})
 	start(t, l.Run)
-	await(t, []string{"account", "undone", "lapsed", "later"}, sink.values)
+	await(t, []string{"account", "undone", "expired", "later"}, sink.values)
 	equal(t, "cursors", "0 2", server.Dials()[0].Get("cursor")+" "+server.Dials()[1].Get("cursor"))
 }
 
@@ -129,13 +131,13 @@ func TestNewKeyDuringAnOutageLosesNothing(t *testing.T) {
 }
 
 func TestFutureCursorShowsAndRecovers(t *testing.T) {
-	mark := record.LabelCursor(labelerDID)
-	sink, server := sinkAt(record.Meta{Name: mark, Value: 500}), simnet.StartLabeler(t, labelerDID)
+	meta := record.LabelCursor(labelerDID)
+	sink, server := sinkAt(record.Meta{Name: meta, Value: 500}), simnet.StartLabeler(t, labelerDID)
 	seq := server.Emit(simnet.Label{URI: someDID, Val: "again"})
 	l, _ := labelerTo(sink, server)
 	start(t, l.Run)
 	await(t, []string{"again"}, sink.values)
-	equal(t, "cursor", seq, sink.Meta(mark))
+	equal(t, "cursor", seq, sink.Meta(meta))
 	if status := l.Status(); status.State != Connected || status.Resets != 1 || !strings.HasPrefix(status.Note, "FutureCursor: seq 500") {
 		t.Errorf("got %+v", status)
 	}
@@ -182,9 +184,10 @@ func TestPublishedVectorsVerify(t *testing.T) {
 	for name, text := range readVectors[map[string]string](t, "subscribeLabels-frames.hex.json") {
 		frames[name], _ = hex.DecodeString(text)
 	}
-	info, _ := decodeLabelFrame(frames["info"])
-	failure, _ := decodeLabelFrame(frames["error"])
-	equal(t, "frames", "OutdatedCursor FutureCursor", info.Info+" "+failure.Error)
+	_, info := decodeLabelFrame(frames["info"])
+	_, failure := decodeLabelFrame(frames["error"])
+	said, _ := errors.AsType[hostError](failure)
+	equal(t, "frames", "OutdatedCursor FutureCursor", errorText(info)+" "+said.name)
 
 	type vector struct {
 		DIDKey string
@@ -227,4 +230,168 @@ func FuzzDecodeLabelFrame(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestALabelerWhoseLabelsAreAllRefusedShows(t *testing.T) {
+	for cause, spoil := range map[string]func(*labeling.Label){
+		"the source is another DID, " + someDID: func(label *labeling.Label) { label.SourceDID = someDID },
+		"the signature does not match":          func(label *labeling.Label) { label.Val = "forged" },
+	} {
+		t.Run(cause, func(t *testing.T) {
+			sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
+			l, _ := labelerTo(sink, server)
+			l.pace.probe = 500 * time.Millisecond
+			good := server.Sign(simnet.Label{URI: someDID, Val: "good"})
+			bad := good
+			spoil(&bad)
+			faultAfter := func(labels ...labeling.Label) string {
+				await(t, server.Publish(labels...), func() int64 { return l.Status().Cursor })
+				return l.Status().Fault
+			}
+			start(t, l.Run)
+			equal(t, "at first", true, strings.Contains(faultAfter(bad), cause))
+			equal(t, "in a probe", true, strings.Contains(errorText(l.Probe(t.Context())), cause))
+			equal(t, "the stored cursor", 0, sink.Meta(record.LabelCursor(labelerDID)))
+
+			equal(t, "after a good one", "", faultAfter(good))
+			equal(t, "after a stray one", "", faultAfter(bad))
+			equal(t, "in a later probe", nil, l.Probe(t.Context()))
+			equal(t, "after several", true, strings.Contains(faultAfter(bad, bad), cause))
+			equal(t, "after a good one that is not for us", "", faultAfter(server.Sign(simnet.Label{URI: "https://fern.example/", Val: "good"})))
+			equal(t, "the stored cursor", 5, sink.Meta(record.LabelCursor(labelerDID)))
+		})
+	}
+}
+
+var named = record.Named(labelerDID)
+
+// vouchers lists what was submitted for the labeler's record.Named.
+func (s *memorySink) vouchers() []record.Progress {
+	return slices.DeleteFunc(taken[record.Progress](s), func(p record.Progress) bool { return p.Name != named })
+}
+
+func labelAt(fromNow time.Duration, uri string) simnet.Label {
+	return simnet.Label{URI: uri, Val: "good", CTS: time.Now().Add(fromNow).UTC().Format(time.RFC3339)}
+}
+
+func TestASilentLabelerStaysCurrentForOneCommit(t *testing.T) {
+	now := time.Now().UnixMicro()
+	for stored, lazy := range map[int64]bool{0: false, 1: false, now - 7*minute: false, now - 4*minute: true} {
+		sink, server := sinkAt(record.Meta{Name: named, Value: stored}), simnet.StartLabeler(t, labelerDID)
+		l, _ := labelerTo(sink, server)
+		l.pace.lull = l.pace.ping
+		stop := start(t, l.Run)
+		await(t, true, func() bool { return len(sink.vouchers()) > 3 })
+		stop()
+		got := sink.vouchers()[1:]
+		equal(t, "lazy", []bool{lazy, true, true}, []bool{got[0].Lazy, got[1].Lazy, got[2].Lazy})
+		equal(t, "by our clock", true, got[0].Value >= now && got[2].Value <= time.Now().UnixMicro())
+	}
+}
+
+func TestALullDoesNotWaitForTheNextPing(t *testing.T) {
+	sink := sinkAt()
+	l, _ := labelerTo(sink, simnet.StartLabeler(t, labelerDID))
+	l.pace.lull, l.pace.ping = time.Millisecond, time.Hour
+	start(t, l.Run)
+	await(t, 1, func() int { return len(sink.vouchers()) })
+}
+
+func TestABusyLabelerIsCurrentByAFreshLabel(t *testing.T) {
+	sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
+	l, _ := labelerTo(sink, server)
+	l.pace.ping = time.Hour
+	server.Emit(labelAt(-2*time.Minute, someDID))
+	server.Emit(labelAt(time.Hour, someDID))
+	server.Emit(labelAt(-time.Hour, someDID), labelAt(0, "https://fern.example/"))
+	for range 20 {
+		server.Emit(labelAt(0, someDID))
+	}
+	start(t, l.Run)
+	await(t, 23, func() int64 { return l.Status().Cursor })
+	equal(t, "vouchers", 1, len(sink.vouchers()))
+	equal(t, "its place, behind three labels and their cursors", named, taken[record.Progress](sink)[3].Name)
+}
+
+func TestALabelerThatFallsBehindIsNoLongerCurrent(t *testing.T) {
+	sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
+	l, _ := labelerTo(sink, server)
+	server.Emit(labelAt(0, someDID))
+	start(t, l.Run)
+	for range 3 {
+		awaitPings(t, server, 2)
+		await(t, server.Emit(labelAt(-time.Hour, someDID)), func() int64 { return l.Status().Cursor })
+	}
+	equal(t, "vouchers", 1, len(sink.vouchers()))
+}
+
+func TestASlowSinkIsNoLull(t *testing.T) {
+	t.Parallel()
+	sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
+	l, _ := labelerTo(sink, server)
+	l.pace.lull = 100 * l.pace.ping
+	server.Emit(labelAt(-time.Hour, someDID))
+	release := sink.stall()
+	start(t, l.Run)
+	awaitPings(t, server, 110)
+	server.Emit(labelAt(-time.Hour, someDID)) // behind the pongs
+	release()
+	await(t, true, func() bool { return len(sink.vouchers()) > 0 })
+	equal(t, "the cursor comes first", lazily(record.LabelCursor(labelerDID), 2), taken[record.Progress](sink)[1])
+}
+
+func TestAFailingLabelerIsNeverCurrent(t *testing.T) {
+	for name, spoil := range map[string]func(*simnet.Labeler, *directory){
+		"it hangs up":   func(s *simnet.Labeler, _ *directory) { s.DropEvery(1); s.Append(simnet.LabelFrame(1, "#novelty", nil)) },
+		"it has no DID": func(_ *simnet.Labeler, d *directory) { d.down.Store(true) },
+		"it sends errors": func(s *simnet.Labeler, _ *directory) {
+			s.Append(simnet.LabelFrame(-1, "", map[string]any{"error": "Busy"}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
+			l, dir := labelerTo(sink, server)
+			spoil(server, dir)
+			start(t, l.Run)
+			await(t, true, func() bool { return l.Status().Reconnects > 3 })
+			equal(t, "meta", 0, sink.Meta(named))
+		})
+	}
+}
+
+func TestALabelerWithAFaultIsNotCurrent(t *testing.T) {
+	sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
+	l, _ := labelerTo(sink, server)
+	l.pace.lull = 50 * l.pace.ping
+	server.SignAs(someDID)
+	server.Emit(labelAt(0, someDID))
+	start(t, l.Run)
+	awaitPings(t, server, 60)
+	equal(t, "meta", 0, sink.Meta(named))
+	server.SignAs(labelerDID)
+	server.Emit(labelAt(-time.Hour, someDID))
+	await(t, true, func() bool { return sink.Meta(named) > 1 })
+}
+
+func TestADeadConnectionIsNoLull(t *testing.T) {
+	t.Parallel()
+	sink, server := sinkAt(), simnet.StartLabeler(t, labelerDID)
+	l, _ := labelerTo(sink, server)
+	l.pace.lull, l.pace.silence = 50*l.pace.ping, 100*l.pace.ping
+	sink.before = func(context.Context) error {
+		server.Refuse(true)
+		server.Silence()
+		return nil
+	}
+	server.Emit(labelAt(-time.Hour, someDID))
+	start(t, l.Run)
+	await(t, true, func() bool { return l.Status().Reconnects > 0 })
+	equal(t, "meta", 0, sink.Meta(named))
+}
+
+func TestFutureCursorEndsBeingCurrent(t *testing.T) {
+	sink := sinkAt(record.Meta{Name: record.LabelCursor(labelerDID), Value: 500}, record.Meta{Name: named, Value: time.Now().UnixMicro()})
+	l, _ := labelerTo(sink, simnet.StartLabeler(t, labelerDID))
+	start(t, l.Run)
+	await(t, 1, func() int64 { return sink.Meta(named) })
 }

@@ -3,10 +3,12 @@ package collector
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"os"
 	"time"
@@ -44,37 +46,34 @@ func (r *Replay) replay(ctx context.Context) error {
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })() // a pipe may never end
-	text := &newlines{Reader: bom.NewReader(file)}
-	lines := bufio.NewReaderSize(text, maxFrame+len("\n"))
 
 	var firstBad error
-	decoder, valid := newDecoder(), false
-	for number := 1; ; number++ {
-		line, err := readLine(lines)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		var m message
-		now := time.Now()
-		switch {
-		case errors.Is(err, errLongLine):
-		case err != nil:
+	number, valid := 0, false
+	for line, err := range lines(bom.NewReader(file)) {
+		if err != nil {
 			return err
-		case len(bytes.TrimSpace(line)) == 0:
-			continue
-		default:
-			m, err = decoder.read(line, now)
 		}
+		number++
+		if len(line) <= maxFrame && len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		now := time.Now()
+		e, err := decodeJetstream(line, now)
 		if err != nil {
 			r.Skips.Note(causeOf(err), slog.String("file", r.Path), slog.Int("line", number), slog.Any("error", err))
-			if firstBad == nil {
-				firstBad = fmt.Errorf("%s holds no valid event; line %d: %w", r.Path, number, err)
-			}
+			firstBad = cmp.Or(firstBad, fmt.Errorf("%s holds no valid event; line %d: %w", r.Path, number, err))
 			continue
 		}
-		if err := r.take(ctx, m.event, now); err != nil {
+		if e.timeUS != 0 {
+			e.changes = append(e.changes, lazily(record.Cursor, e.timeUS))
+		}
+		if err := r.Sink.Submit(ctx, e.changes...); err != nil {
 			return err
 		}
+		r.update(func(s *Status) {
+			s.Cursor, s.LastFrame = max(s.Cursor, e.timeUS), now
+			s.Events++
+		})
 		valid = true
 	}
 	if !valid && firstBad != nil {
@@ -83,54 +82,25 @@ func (r *Replay) replay(ctx context.Context) error {
 	return r.Sink.Commit(ctx)
 }
 
-func (r *Replay) take(ctx context.Context, e event, now time.Time) error {
-	changes := append(make([]record.Change, 0, 2), e.change)
-	if e.timeUS != 0 {
-		changes = append(changes, lazily(record.Cursor, e.timeUS))
-	}
-	if err := r.Sink.Submit(ctx, changes...); err != nil {
-		return err
-	}
-	r.update(func(s *Status) {
-		s.Cursor, s.LastFrame = max(s.Cursor, e.timeUS), now
-		s.Events++
-	})
-	return nil
-}
-
-// readLine returns the next line, or reads past it if it is over maxFrame.
-func readLine(lines *bufio.Reader) ([]byte, error) {
-	line, partial, err := lines.ReadLine()
-	if len(line) <= maxFrame {
-		return line, err
-	}
-	for partial {
-		_, partial, _ = lines.ReadLine() // the next call meets an error again
-	}
-	return nil, errLongLine
-}
-
-// newlines ends every line with LF alone. JSON cannot hold a bare CR in a string.
-type newlines struct {
-	io.Reader
-	afterCR bool
-}
-
-func (n *newlines) Read(p []byte) (kept int, err error) {
-	count, err := n.Reader.Read(p)
-	if !n.afterCR && bytes.IndexByte(p[:count], '\r') < 0 {
-		return count, err
-	}
-	for _, b := range p[:count] {
-		repeated := n.afterCR && b == '\n'
-		n.afterCR = b == '\r'
-		if n.afterCR {
-			b = '\n'
-		}
-		if !repeated {
-			p[kept] = b
-			kept++
+// lines yields each line, whether it ends in LF, CRLF or CR, and then any error but the end of the text.
+// Text that has no LF for over maxFrame bytes is given as one line, cut a little past that size.
+func lines(text io.Reader) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		reader := bufio.NewReaderSize(text, maxFrame+len("\r\n"))
+		for {
+			chunk, cut, err := reader.ReadLine()
+			split := [][]byte{chunk}
+			if !cut {
+				split = bytes.Split(chunk, []byte("\r"))
+			}
+			for _, line := range split {
+				if errors.Is(err, io.EOF) || !yield(line, err) {
+					return
+				}
+			}
+			for cut {
+				_, cut, _ = reader.ReadLine() // the next call meets an error again
+			}
 		}
 	}
-	return kept, err
 }

@@ -36,8 +36,9 @@ func TestReplayReadsFilesAsPeopleSaveThem(t *testing.T) {
 		"plain":           a + "\n" + b + "\n",
 		"no last newline": a + "\n" + b,
 		"CR alone":        a + "\r" + b + "\r",
+		"mixed line ends": "\r" + a + "\r" + b + "\r\r\n\n",
 		"blank lines":     "\n" + a + "\r\n \t\r\n" + b + "\n\n",
-		"byte order mark": "\ufeff" + a + "\n" + b,
+		"byte order meta": "\ufeff" + a + "\n" + b,
 		"UTF-16":          utf16,
 		"longest line":    a + strings.Repeat(" ", maxFrame-len(a)) + "\r\n" + b,
 	} {
@@ -72,6 +73,8 @@ func TestReplaySkipsBadLines(t *testing.T) {
 func TestReplayExplainsAUselessFile(t *testing.T) {
 	for want, replay := range map[string]*Replay{
 		"no valid event; line 2: not an event": replayOf(t, sinkAt(), "\ndid,subject\n{}\n"),
+		"no valid event; line 3: not an event": replayOf(t, sinkAt(), "\r\n\rdid,subject\r"),
+		"no valid event; line 1: longer than":  replayOf(t, sinkAt(), strings.Repeat(createFrame+"\r", maxFrame/len(createFrame)+1)),
 		"absent.jsonl: no such file":           {Path: filepath.Join(t.TempDir(), "absent.jsonl")},
 		"is a directory":                       {Path: t.TempDir()},
 	} {

@@ -2,6 +2,7 @@ package collector
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -21,7 +23,7 @@ import (
 const maxWanted = 100
 
 // withheld are the options that a URL copied from another consumer may have. They would
-// change the wire, leave out events in silence, or start where that consumer was.
+// change the format, leave out events in silence, or start where that consumer was.
 var withheld = []string{"compress", "zstdDictionary", "requireHello", "maxMessageSizeBytes", "kinds", "cursor"}
 
 // A dialect is what a host speaks, going by its URL's path.
@@ -39,11 +41,23 @@ type host struct {
 	dialect dialect
 	wanted  []syntax.NSID // for a firehose, which has no filter of its own
 	id      int64         // for record.CursorHost
-	seqMark record.MetaKey
+	seqKey  record.MetaKey
 	leftAt  int64 // the cursor at which its frames last made us leave, or -1
 
 	pause       time.Duration // for which it went unprobed after the last return that failed
 	pausedUntil time.Time
+}
+
+// decode refuses an event of the wrong version, since its host has then misread our filter and cursor.
+func (h *host) decode(frame []byte, now time.Time) (event, error) {
+	if h.dialect == firehose {
+		return decodeFirehose(frame, h.wanted, now)
+	}
+	e, err := decodeJetstream(frame, now)
+	if err == nil && e.v2 != (h.dialect == v2) {
+		err = errOtherVersion
+	}
+	return e, err
 }
 
 // at returns the address that starts at a cursor.
@@ -56,8 +70,8 @@ func (h *host) at(cursor int64) *url.URL {
 
 func isV2(address *url.URL) bool { return strings.HasSuffix(address.Path, "/xrpc/"+subscribeEvents) }
 
-// subscriptions checks the operator's URLs and adds the collections to each.
-func subscriptions(urls []string, collections []syntax.NSID) ([]host, error) {
+// parseHosts checks the operator's URLs and adds the collections to each.
+func parseHosts(urls []string, collections []syntax.NSID) ([]host, error) {
 	if len(urls) == 0 {
 		return nil, errors.New("no Jetstream URL is set")
 	}
@@ -66,7 +80,7 @@ func subscriptions(urls []string, collections []syntax.NSID) ([]host, error) {
 		address, err := url.Parse(text)
 		if err != nil || address.Host == "" || address.Scheme != "ws" && address.Scheme != "wss" {
 			// The parser's error would quote the URL, password and all.
-			return nil, fmt.Errorf("the Jetstream URL in place %d must look like wss://host/xrpc/%s or wss://host/subscribe", i+1, subscribeEvents)
+			return nil, fmt.Errorf("Jetstream URL number %d must look like wss://host/xrpc/%s or wss://host/subscribe", i+1, subscribeEvents)
 		}
 		if IsFirehose(address) && len(urls) > 1 {
 			return nil, ErrNotAlone
@@ -81,16 +95,19 @@ func newHost(address *url.URL, collections []syntax.NSID) host {
 	for _, option := range withheld {
 		query.Del(option)
 	}
-	h := host{seqMark: record.StreamSeq(address.Host), leftAt: -1}
+	h := host{seqKey: record.StreamSeq(address.Host), leftAt: -1}
 	switch {
 	case IsFirehose(address):
 		name = address.Host + address.Path
-		h.dialect, h.id, h.seqMark = firehose, firehoseIDs, record.StreamSeq(name)
+		h.dialect, h.id, h.seqKey = firehose, firehoseIDs, record.StreamSeq(name)
 		h.wanted, collections = collections, nil
 	case isV2(address):
 		// The path tells it from v1 on the same machine, which moves the cursor without the seq.
 		h.dialect, filter, name = v2, "collections", address.Host+address.Path
-		translate(query)
+		for old, name := range map[string]string{"wantedCollections": "collections", "wantedDids": "dids"} {
+			query[name] = append(query[name], query[old]...)
+			query.Del(old)
+		}
 	}
 	for _, collection := range collections {
 		query.Add(filter, string(collection))
@@ -100,14 +117,6 @@ func newHost(address *url.URL, collections []syntax.NSID) host {
 	h.address = *address
 	h.id += 1 + int64(crc32.ChecksumIEEE([]byte(name)))
 	return h
-}
-
-// translate gives v1's filters their v2 names.
-func translate(query url.Values) {
-	for v1, v2 := range map[string]string{"wantedCollections": "collections", "wantedDids": "dids"} {
-		query[v2] = append(query[v2], query[v1]...)
-		query.Del(v1)
-	}
 }
 
 // fitFilters widens filters to prefixes until a server will take them. Where
@@ -144,4 +153,70 @@ func narrowestShared(filters []string) (string, bool) {
 	return slices.MaxFunc(slices.Collect(maps.Keys(covers)), func(a, b string) int {
 		return cmp.Or(depth(a)-depth(b), covers[a]-covers[b], strings.Compare(a, b))
 	}), true
+}
+
+// Hosts are listed in order of preference, since a v2 host tells of resyncs that a v1 host leaves out. A host that
+// fails is left for the next. While on any but the first, the run probes all the earlier ones in rounds, and goes
+// back to the earliest that passes. A host may pass every probe and still fail in use. If it does so soon after a
+// return, the one that worked is taken again, and the failed one goes unprobed for four times as long each time.
+
+// longestPause is the longest that a host goes unprobed.
+const longestPause = 30 * time.Minute
+
+// An earlierHost ends a connection without a failure. It is the index of the host to go back to.
+type earlierHost int
+
+func (earlierHost) Error() string { return "an earlier host answers again" }
+
+// watch probes hosts in rounds for as long as s is open, and ends s for the first of them that passes.
+// It runs beside the reader, so it gets copies of what that changes.
+func (r *jetstreamRun) watch(s *socket, hosts []host, began int64) {
+	for sleep(s.ctx, s.pace.round) {
+		from := cmp.Or(r.monitor.Status().Cursor, began) - rewind.Microseconds()
+		passed := make([]bool, len(hosts))
+		var probes sync.WaitGroup
+		for i, h := range hosts {
+			if time.Now().After(h.pausedUntil) {
+				probes.Go(func() { passed[i] = h.keepsUp(s.ctx, r.dialer, from) })
+			}
+		}
+		probes.Wait()
+		if i := slices.Index(passed, true); i >= 0 {
+			s.end(earlierHost(i))
+		}
+	}
+}
+
+// keepsUp reports whether h replays from a time, has an event that recent by both its own
+// clock and the event's, and stays connected for a whole trial without a bad frame.
+func (h *host) keepsUp(ctx context.Context, d dialer, from int64) (recent bool) {
+	ctx, cancel := context.WithTimeout(ctx, d.pace.trial)
+	defer cancel()
+	err := d.probe(ctx, h.at(from), 2*d.pace.trial, func(frame []byte) (bool, error) {
+		e, err := h.decode(frame, time.Now())
+		if isGarbled(err) || errors.Is(err, errOutdated) {
+			return true, err
+		}
+		recent = recent || (e.ahead || e.timeUS >= from) && e.happened >= from-lagStep.Microseconds()
+		return false, nil
+	})
+	return err == nil && recent && ctx.Err() != nil
+}
+
+// leave picks the host that follows a failed one.
+func (r *jetstreamRun) leave() {
+	h, pace := r.host(), r.dialer.pace
+	if time.Since(r.returned) < 2*pace.quiet {
+		h.pause = min(max(4*h.pause, pace.round), longestPause)
+		h.pausedUntil = time.Now().Add(h.pause)
+		r.moveTo(r.fallback)
+		return
+	}
+	h.pause = 0
+	r.moveTo((r.current + 1) % len(r.hosts))
+}
+
+func (r *jetstreamRun) moveTo(host int) {
+	r.current, r.returned = host, time.Time{}
+	r.quietLeft, r.strayed = r.dialer.pace.quiet, 0
 }
