@@ -1,10 +1,7 @@
 package api_test
 
 import (
-	"encoding/xml"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,36 +11,6 @@ import (
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/web/pages"
 )
-
-func TestTheBadge(t *testing.T) {
-	r := endorsedRig(t)
-	const line, hostile = "GET /endorsements/badge.svg?subject=", `did:x:</title><script>alert("%s&")</script>`
-	r.Feed(endorsing(9, didA, hostile))
-	for subject, want := range map[string][]string{
-		"https://Fern.example/": {"fern.example: endorsed by 3", "endorsed by", "3"},
-		hostile:                 {hostile + ": endorsed by 1", "endorsed by", "1"},
-		"did:x:\x00":            {"did:x:\ufffd: endorsed by 0", "endorsed by", "0"},
-	} {
-		var svg struct {
-			Title string   `xml:"title"`
-			Texts []string `xml:"g>text"`
-		}
-		err := xml.Unmarshal([]byte(r.ask(line+url.QueryEscape(subject), "").body), &svg)
-		if got := append([]string{svg.Title}, svg.Texts...); err != nil || !slices.Equal(got, want) {
-			t.Errorf("got %q (%v), want %q", got, err, want)
-		}
-	}
-	r.ask(line, "").says(http.StatusBadRequest, "subject is empty")
-
-	tag := r.ask(line+"moss.example", "").header.Get("ETag")
-	held := r.ask(line+"moss.example", "", "If-None-Match", tag)
-	held.says(http.StatusNotModified, "")
-	if held.header.Get("Cache-Control") != "public, max-age=60" {
-		t.Errorf("headers %v", held.header)
-	}
-	r.Feed(endorsing(10, didB, "moss.example"))
-	r.ask(line+"moss.example", "", "If-None-Match", tag).says(http.StatusOK, ">2<")
-}
 
 func TestThePagesFilesAreOutsideTheRateLimit(t *testing.T) {
 	r := newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1}})

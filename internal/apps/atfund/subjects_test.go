@@ -1,4 +1,4 @@
-package api_test
+package atfund_test
 
 import (
 	"fmt"
@@ -11,7 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"endorsed/api"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/normalize"
@@ -39,9 +40,9 @@ func oddSpellings(random *rand.Rand) []string {
 }
 
 func TestEveryPrintedSubjectFindsItsOwnSet(t *testing.T) {
-	r, spellings := newRig(t, api.Config{}), oddSpellings(rand.New(rand.NewPCG(16, 1)))
+	r, spellings := apitest.Start(t, node.Config{}), oddSpellings(rand.New(rand.NewPCG(16, 1)))
 	endorsers := func(subject string) listedSubject {
-		return decoded[listedSubject](r.ask("GET /endorsements?limit=1000&subject="+url.QueryEscape(subject), ""))
+		return apitest.Decoded[listedSubject](r.Ask("GET /endorsements?limit=1000&subject="+url.QueryEscape(subject), ""))
 	}
 	var frames [][]byte
 	for n, spelling := range spellings[:len(spellings)*2/3] { // the rest are asked for while their sets may be empty
@@ -50,8 +51,8 @@ func TestEveryPrintedSubjectFindsItsOwnSet(t *testing.T) {
 	}
 	r.Feed(frames...)
 
-	sets, odd := r.Sets(), 0
-	top := decoded[subjectList](r.ask("GET /endorsements/top?limit=1000", ""))
+	sets, odd := r.Node.Sets(), 0
+	top := apitest.Decoded[subjectList](r.Ask("GET /endorsements/top?limit=1000", ""))
 	testkit.Equal(t, "sets", len(top.Subjects), len(sets))
 	for _, row := range top.Subjects {
 		key, want := row.Subject, sets[row.Subject]
@@ -59,10 +60,10 @@ func TestEveryPrintedSubjectFindsItsOwnSet(t *testing.T) {
 			odd++
 		}
 		testkit.Equal(t, "the endorsers of "+key, endorsers(key), listedSubject{Subject: key, Count: len(want), Endorsers: want})
-		counted := gjson.Get(r.ask("POST /endorsements/counts", fmt.Sprintf(`{"subjects":[%s]}`, asJSON(key))).body, "counts.0")
+		counted := gjson.Get(r.Ask("POST /endorsements/counts", fmt.Sprintf(`{"subjects":[%s]}`, asJSON(key))).Body, "counts.0")
 		testkit.Equal(t, "the count of "+key, fmt.Sprint(counted.Get("subject"), counted.Get("count")), fmt.Sprint(key, " ", len(want)))
-		r.ask("GET /endorsements/badge.svg?subject="+url.QueryEscape(key), "").says(http.StatusOK, fmt.Sprintf("endorsed by %d<", len(want)))
-		r.ask("GET /funding?limit=1000&subject="+url.QueryEscape(key), "").says(http.StatusOK, `"dids":`+asJSON(want))
+		r.Ask("GET /endorsements/badge.svg?subject="+url.QueryEscape(key), "").Says(http.StatusOK, fmt.Sprintf("endorsed by %d<", len(want)))
+		r.Ask("GET /funding?limit=1000&subject="+url.QueryEscape(key), "").Says(http.StatusOK, `"dids":`+asJSON(want))
 	}
 	if odd < 20 {
 		t.Errorf("a weak test: %d keys do not normalise to themselves", odd)
@@ -74,39 +75,39 @@ func TestEveryPrintedSubjectFindsItsOwnSet(t *testing.T) {
 		const query = `query($s: String!) { e: fundAtGraphEndorse(where: {endorsedSubject: {eq: $s}}) { totalCount }
 			d: fundAtGraphDependency(where: {dependsOn: {eq: $s}}) { totalCount } }`
 		for _, subject := range []string{spelling, first.Subject} {
-			r.ask("POST /graphql", fmt.Sprintf(`{"query":%s,"variables":{"s":%s}}`, asJSON(query), asJSON(subject))).
-				is(`{"data":{"e":{"totalCount":%d},"d":{"totalCount":%[1]d}}}`, first.Count)
+			r.Ask("POST /graphql", fmt.Sprintf(`{"query":%s,"variables":{"s":%s}}`, asJSON(query), asJSON(subject))).
+				Is(`{"data":{"e":{"totalCount":%d},"d":{"totalCount":%[1]d}}}`, first.Count)
 		}
 	}
 }
 
 func TestALastDotIsDroppedUnlessASetHasIt(t *testing.T) {
-	r := endorsedRig(t)
-	r.ask("GET /endorsements?subject=moss.example.", "").is(`{"subject":"moss.example","count":1,"endorsers":[%q],"cursor":null}`, didA)
-	r.ask("GET /endorsements?subject=https://moss.example./", "").is(`{"subject":"https://moss.example./","count":0,"endorsers":[],"cursor":null}`)
+	r := endorsedServer(t)
+	r.Ask("GET /endorsements?subject=moss.example.", "").Is(`{"subject":"moss.example","count":1,"endorsers":[%q],"cursor":null}`, didA)
+	r.Ask("GET /endorsements?subject=https://moss.example./", "").Is(`{"subject":"https://moss.example./","count":0,"endorsers":[],"cursor":null}`)
 	r.Feed(endorsing(9, didB, "https://moss.example./"))
 	for _, subject := range []string{"moss.example.", "https://moss.example./"} {
-		r.ask("GET /endorsements?subject="+subject, "").is(`{"subject":"moss.example.","count":1,"endorsers":[%q],"cursor":null}`, didB)
+		r.Ask("GET /endorsements?subject="+subject, "").Is(`{"subject":"moss.example.","count":1,"endorsers":[%q],"cursor":null}`, didB)
 	}
-	r.ask("POST /graphql", `{"query":"{fundAtGraphEndorse(where:{endorsedSubject:{eq:\"a/b\"}}){totalCount}}"}`).says(http.StatusOK, "BAD_USER_INPUT")
+	r.Ask("POST /graphql", `{"query":"{fundAtGraphEndorse(where:{endorsedSubject:{eq:\"a/b\"}}){totalCount}}"}`).Says(http.StatusOK, "BAD_USER_INPUT")
 }
 
 func TestAnAtSignBeforeAQuerysSubjectIsDropped(t *testing.T) {
-	r := newRig(t, api.Config{})
+	r := apitest.Start(t, node.Config{})
 	r.Feed(endorsing(1, didA, "fern.example"), endorsing(2, didB, "fern.example"), endorsing(3, didC, "@fern.example"),
 		simnet.Create(second(4), didA, dependencies, "k", `{"subject":"fern.example"}`))
-	testkit.Equal(t, "the public set of a record's subject", r.Sets()["@fern.example"], []string{didC})
+	testkit.Equal(t, "the public set of a record's subject", r.Node.Sets()["@fern.example"], []string{didC})
 	for _, subject := range []string{"@fern.example", " @Fern.Example. "} {
 		query := "?subject=" + url.QueryEscape(subject)
-		r.ask("GET /endorsements"+query, "").says(http.StatusOK, `{"subject":"fern.example","count":2,`)
-		r.ask("GET /endorsements/badge.svg"+query, "").says(http.StatusOK, "<title>fern.example: endorsed by 2<")
-		r.ask("GET /funding"+query, "").says(http.StatusOK, fmt.Sprintf(`"dids":[%q]`, didA))
-		r.ask("POST /endorsements/counts", fmt.Sprintf(`{"subjects":[%q]}`, subject)).is(`{"counts":[{"subject":"fern.example","count":2,"networkCount":0}]}`)
+		r.Ask("GET /endorsements"+query, "").Says(http.StatusOK, `{"subject":"fern.example","count":2,`)
+		r.Ask("GET /endorsements/badge.svg"+query, "").Says(http.StatusOK, "<title>fern.example: endorsed by 2<")
+		r.Ask("GET /funding"+query, "").Says(http.StatusOK, fmt.Sprintf(`"dids":[%q]`, didA))
+		r.Ask("POST /endorsements/counts", fmt.Sprintf(`{"subjects":[%q]}`, subject)).Is(`{"counts":[{"subject":"fern.example","count":2,"networkCount":0}]}`)
 		const filters = `query($s: String!) { e: fundAtGraphEndorse(where: {endorsedSubject: {eq: $s}}) { totalCount }
 			d: fundAtGraphDependency(where: {dependsOn: {in: [$s]}}) { totalCount } }`
-		r.ask("POST /graphql", fmt.Sprintf(`{"query":%s,"variables":{"s":%q}}`, asJSON(filters), subject)).
-			is(`{"data":{"e":{"totalCount":2},"d":{"totalCount":1}}}`)
+		r.Ask("POST /graphql", fmt.Sprintf(`{"query":%s,"variables":{"s":%q}}`, asJSON(filters), subject)).
+			Is(`{"data":{"e":{"totalCount":2},"d":{"totalCount":1}}}`)
 	}
-	r.ask("GET /endorsements?subject=@@fern.example", "").is(`{"subject":"@@fern.example","count":1,"endorsers":[%q],"cursor":null}`, didC)
-	r.ask("GET /endorsements?subject=@", "").says(http.StatusBadRequest, "subject is empty")
+	r.Ask("GET /endorsements?subject=@@fern.example", "").Is(`{"subject":"@@fern.example","count":1,"endorsers":[%q],"cursor":null}`, didC)
+	r.Ask("GET /endorsements?subject=@", "").Says(http.StatusBadRequest, "subject is empty")
 }

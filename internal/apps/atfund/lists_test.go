@@ -1,4 +1,4 @@
-package api_test
+package atfund_test
 
 import (
 	"cmp"
@@ -14,10 +14,9 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"endorsed/api"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
-	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
@@ -37,25 +36,9 @@ type subjectList struct {
 	Cursor   string
 }
 
-// decoded expects a 200.
-func decoded[T any](a answer) (value T) {
-	a.t.Helper()
-	if err := json.Unmarshal([]byte(a.body), &value); err != nil || a.status != http.StatusOK {
-		a.t.Fatalf("got %d %.300s (%v)", a.status, a.body, err)
-	}
-	return value
-}
-
 func asJSON[T any](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
-}
-
-// sibling is another process on the same store and network, which has looked nothing up yet.
-func (r *rig) sibling() *rig {
-	return serveRig(r.t, nodetest.Join(r.t, r.Redis, node.Config{}), api.Config{}, func(c *api.Config) {
-		c.Network = network.New(network.Config{PLCURL: r.net.PLC.URL, AllowPrivate: true, Resolver: r.net.Resolver})
-	})
 }
 
 // An endorsementModel has each key's endorsers, and the account of each verified hostname.
@@ -93,12 +76,12 @@ func (m endorsementModel) rows(follows []string, merge, amongFollows bool) (rows
 }
 
 func TestListsAgreeWithAScanOnEveryPageAndReplica(t *testing.T) {
-	r, random := newRig(t, api.Config{AdminToken: "secret"}), rand.New(rand.NewPCG(16, 0))
-	pds, model := r.net.NewPDS(), endorsementModel{map[string][]string{}, map[string]string{}}
+	r, random := apitest.Start(t, node.Config{}), rand.New(rand.NewPCG(16, 0))
+	pds, model := r.Net.NewPDS(), endorsementModel{map[string][]string{}, map[string]string{}}
 	var spellings []string
 	for n := range 12 {
 		handle := fmt.Sprintf("%c%d.test", "az"[n%2], n) // on both sides of "did:"
-		steward := r.net.NewAccount(pds, handle)
+		steward := r.Net.NewAccount(pds, handle)
 		if n < 2 {
 			steward.ClaimHandle("other" + handle)
 		} else {
@@ -119,11 +102,11 @@ func TestListsAgreeWithAScanOnEveryPageAndReplica(t *testing.T) {
 		r.Feed(frames...)
 	}
 	r.Feed(simnet.Account(second(999), simnet.DID(inactive), "deactivated"))
-	r.ask("PUT /admin/blocks/"+simnet.DID(blocked), "", "Authorization", "Bearer secret").says(http.StatusNoContent, "")
-	replicas := []*rig{r, r.sibling()}
+	r.Ask("PUT /admin/blocks/"+simnet.DID(blocked), "", "Authorization", "Bearer "+apitest.AdminToken).Says(http.StatusNoContent, "")
+	replicas := []*apitest.Server{r, r.Sibling(network.Config{})}
 
 	for round := range 20 {
-		viewer, follows := r.net.NewAccount(pds, fmt.Sprintf("viewer%d.test", round)), []string{simnet.DID(inactive), simnet.DID(blocked)}
+		viewer, follows := r.Net.NewAccount(pds, fmt.Sprintf("viewer%d.test", round)), []string{simnet.DID(inactive), simnet.DID(blocked)}
 		for range random.IntN(accounts) {
 			follows = append(follows, simnet.DID(random.IntN(accounts)))
 		}
@@ -132,9 +115,9 @@ func TestListsAgreeWithAScanOnEveryPageAndReplica(t *testing.T) {
 		}
 		merge, limit := round%2 == 0, 1+random.IntN(9)
 		query := fmt.Sprintf("?viewer=%s&merge=%t&limit=%d&cursor=", viewer.DID, merge, limit)
-		walk := func(ask func(replica *rig, cursor string) answer) (rows []listedSubject) {
+		walk := func(ask func(replica *apitest.Server, cursor string) apitest.Answer) (rows []listedSubject) {
 			for cursor, n := "", 0; n == 0 || cursor != ""; n++ {
-				page := decoded[subjectList](ask(replicas[n%2], cursor))
+				page := apitest.Decoded[subjectList](ask(replicas[n%2], cursor))
 				rows, cursor = append(rows, page.Subjects...), page.Cursor
 				if page.Unmerged || cursor != "" && len(page.Subjects) != limit {
 					t.Fatalf("a page of %d gave %+v", limit, page)
@@ -143,12 +126,14 @@ func TestListsAgreeWithAScanOnEveryPageAndReplica(t *testing.T) {
 			return rows
 		}
 		get := func(route string) []listedSubject {
-			return walk(func(replica *rig, cursor string) answer { return replica.ask("GET "+route+query+cursor, "") })
+			return walk(func(replica *apitest.Server, cursor string) apitest.Answer {
+				return replica.Ask("GET "+route+query+cursor, "")
+			})
 		}
 		testkit.Equal(t, "top"+query, get("/endorsements/top"), model.rows(follows, merge, false))
 		testkit.Equal(t, "network"+query, get("/endorsements/network"), model.rows(follows, merge, true))
-		testkit.Equal(t, "posted"+query, walk(func(replica *rig, cursor string) answer {
-			return replica.ask("POST /endorsements/network", fmt.Sprintf(`{"follows":%s,"merge":%t,"limit":%d,"cursor":%q}`, asJSON(follows), merge, limit, cursor))
+		testkit.Equal(t, "posted"+query, walk(func(replica *apitest.Server, cursor string) apitest.Answer {
+			return replica.Ask("POST /endorsements/network", fmt.Sprintf(`{"follows":%s,"merge":%t,"limit":%d,"cursor":%q}`, asJSON(follows), merge, limit, cursor))
 		}), model.rows(follows, merge, true))
 
 		author := follows[len(follows)-1]
@@ -157,11 +142,11 @@ func TestListsAgreeWithAScanOnEveryPageAndReplica(t *testing.T) {
 			want = append(want, row.Subject)
 		}
 		for cursor, n := "", 0; n == 0 || cursor != ""; n++ {
-			page := decoded[struct {
+			page := apitest.Decoded[struct {
 				Count    int
 				Subjects []string
 				Cursor   string
-			}](replicas[n%2].ask("GET /endorsements/by"+query+url.QueryEscape(cursor)+"&did="+author, ""))
+			}](replicas[n%2].Ask("GET /endorsements/by"+query+url.QueryEscape(cursor)+"&did="+author, ""))
 			got, cursor = append(got, page.Subjects...), page.Cursor
 			testkit.Equal(t, "the count of by"+query, page.Count, len(want))
 		}
@@ -170,29 +155,29 @@ func TestListsAgreeWithAScanOnEveryPageAndReplica(t *testing.T) {
 }
 
 func TestACursorWorksOnlyWhereItCameFrom(t *testing.T) {
-	r := endorsedRig(t)
+	r := endorsedServer(t)
 	body := fmt.Sprintf(`{"follows":[%q],"limit":1}`, didA)
-	cursor := decoded[subjectList](r.ask("POST /endorsements/network", body)).Cursor
-	r.ask("POST /endorsements/network?cursor="+cursor, body).says(http.StatusOK, "moss.example")
-	r.ask("POST /endorsements/network?merge=true&cursor="+cursor, body).says(http.StatusBadRequest, "the same merge")
-	r.ask("GET /endorsements/top?cursor="+cursor, "").says(http.StatusBadRequest, "did not come from this route")
+	cursor := apitest.Decoded[subjectList](r.Ask("POST /endorsements/network", body)).Cursor
+	r.Ask("POST /endorsements/network?cursor="+cursor, body).Says(http.StatusOK, "moss.example")
+	r.Ask("POST /endorsements/network?merge=true&cursor="+cursor, body).Says(http.StatusBadRequest, "the same merge")
+	r.Ask("GET /endorsements/top?cursor="+cursor, "").Says(http.StatusBadRequest, "did not come from this route")
 	by := "GET /endorsements/by?limit=1&did=" + didA
-	r.ask(by+"&cursor="+cursor, "").says(http.StatusBadRequest, "did not come from this route")
-	merged := decoded[struct{ Cursor string }](r.ask(by+"&merge=true", "")).Cursor
-	r.ask(by+"&cursor="+merged, "").says(http.StatusBadRequest, "the same merge")
+	r.Ask(by+"&cursor="+cursor, "").Says(http.StatusBadRequest, "did not come from this route")
+	merged := apitest.Decoded[struct{ Cursor string }](r.Ask(by+"&merge=true", "")).Cursor
+	r.Ask(by+"&cursor="+merged, "").Says(http.StatusBadRequest, "the same merge")
 	for end := 1; end < len(cursor); end++ {
-		r.ask("POST /endorsements/network?cursor="+cursor[:end], body).says(http.StatusBadRequest, "cursor")
+		r.Ask("POST /endorsements/network?cursor="+cursor[:end], body).Says(http.StatusBadRequest, "cursor")
 	}
 }
 
 func TestAFailedLookUpIsNeverSilent(t *testing.T) {
-	r := newRig(t, api.Config{})
-	fern := r.net.NewAccount(r.net.NewPDS(), "fern.test")
+	r := apitest.Start(t, node.Config{})
+	fern := r.Net.NewAccount(r.Net.NewPDS(), "fern.test")
 	r.Feed(endorsing(1, didA, "fern.test"), endorsing(2, didB, string(fern.DID)), endorsing(3, didA, "moss.example"))
 	body := fmt.Sprintf(`{"follows":[%q,%q],"merge":true}`, didA, didB)
 
-	r.net.PLC.Intercept(pdsnet.Reply("", http.StatusForbidden, "{}"))
-	page := decoded[subjectList](r.ask("POST /endorsements/network?limit=2", body))
+	r.Net.PLC.Intercept(pdsnet.Reply("", http.StatusForbidden, "{}"))
+	page := apitest.Decoded[subjectList](r.Ask("POST /endorsements/network?limit=2", body))
 	if !page.Unmerged || len(page.Subjects) != 2 {
 		t.Fatalf("got %+v", page)
 	}
@@ -201,22 +186,22 @@ func TestAFailedLookUpIsNeverSilent(t *testing.T) {
 			t.Errorf("got %+v", row)
 		}
 	}
-	r.ask("POST /endorsements/network?cursor="+page.Cursor, body).says(http.StatusOK, `"endorsers":["`+didA+`"]}],"unmerged":true,`)
-	r.ask("GET /endorsements/top?merge=true", "").says(http.StatusOK, `"unmerged":true`)
-	r.ask("GET /funding?subject=fern.test", "").says(http.StatusBadGateway, "fern.test")
-	badge := r.ask("GET /endorsements/badge.svg?subject=fern.test&merge=true", "")
-	badge.says(http.StatusBadGateway, "could not merge")
-	testkit.Equal(t, "the caching of a failed badge", badge.header.Get("Cache-Control"), "")
+	r.Ask("POST /endorsements/network?cursor="+page.Cursor, body).Says(http.StatusOK, `"endorsers":["`+didA+`"]}],"unmerged":true,`)
+	r.Ask("GET /endorsements/top?merge=true", "").Says(http.StatusOK, `"unmerged":true`)
+	r.Ask("GET /funding?subject=fern.test", "").Says(http.StatusBadGateway, "fern.test")
+	badge := r.Ask("GET /endorsements/badge.svg?subject=fern.test&merge=true", "")
+	badge.Says(http.StatusBadGateway, "could not merge")
+	testkit.Equal(t, "the caching of a failed badge", badge.Header.Get("Cache-Control"), "")
 
 	// The merged row now ranks before the cursor, so going on would miss it.
-	r.net.PLC.Intercept(nil)
-	r.sibling().ask("POST /endorsements/network?cursor="+page.Cursor, body).says(http.StatusConflict, "start again")
+	r.Net.PLC.Intercept(nil)
+	r.Sibling(network.Config{}).Ask("POST /endorsements/network?cursor="+page.Cursor, body).Says(http.StatusConflict, "start again")
 }
 
 func TestAMergeLooksUpOnlyTheMostEndorsedHostnames(t *testing.T) {
-	r := newRig(t, api.Config{})
-	pds := r.net.NewPDS()
-	popular, last := r.net.NewAccount(pds, "z-popular.test"), r.net.NewAccount(pds, "z-last.test")
+	r := apitest.Start(t, node.Config{})
+	pds := r.Net.NewPDS()
+	popular, last := r.Net.NewAccount(pds, "z-popular.test"), r.Net.NewAccount(pds, "z-last.test")
 	frames := [][]byte{
 		endorsing(1, didA, "z-popular.test"), endorsing(2, didB, "z-popular.test"),
 		endorsing(3, didA, "z-last.test"), endorsing(4, didB, string(last.DID)),
@@ -226,10 +211,10 @@ func TestAMergeLooksUpOnlyTheMostEndorsedHostnames(t *testing.T) {
 	}
 	r.Feed(frames...)
 	body := fmt.Sprintf(`{"follows":[%q,%q,%q],"merge":true,"limit":1000}`, didA, didB, didC)
-	first := decoded[subjectList](r.ask("POST /endorsements/network", body))
-	rest := decoded[subjectList](r.ask("POST /endorsements/network?cursor="+first.Cursor, body))
+	first := apitest.Decoded[subjectList](r.Ask("POST /endorsements/network", body))
+	rest := apitest.Decoded[subjectList](r.Ask("POST /endorsements/network?cursor="+first.Cursor, body))
 	testkit.Equal(t, "unmerged", first.Unmerged, true)
-	testkit.Equal(t, "unmerged in top", decoded[subjectList](r.ask("GET /endorsements/top?merge=true&limit=1", "")).Unmerged, true)
+	testkit.Equal(t, "unmerged in top", apitest.Decoded[subjectList](r.Ask("GET /endorsements/top?merge=true&limit=1", "")).Unmerged, true)
 	testkit.Equal(t, "rows", append(first.Subjects[:2], rest.Subjects[1:]...), []listedSubject{
 		{string(popular.DID), 2, 2, []string{didA, didB}, ""},
 		{string(last.DID), 1, 1, []string{didB}, fmt.Sprintf("could not merge %s: z-last.test may have a row of its own", last.DID)},
@@ -238,7 +223,7 @@ func TestAMergeLooksUpOnlyTheMostEndorsedHostnames(t *testing.T) {
 }
 
 func TestAPageOfLongRowsIsBoundedInBytes(t *testing.T) {
-	r := newRig(t, api.Config{})
+	r := apitest.Start(t, node.Config{})
 	const accounts, subjects = 150, 90
 	var follows []string
 	var frames [][]byte
@@ -251,10 +236,10 @@ func TestAPageOfLongRowsIsBoundedInBytes(t *testing.T) {
 	r.Feed(frames...)
 	body, seen := fmt.Sprintf(`{"follows":%s}`, asJSON(follows)), 0
 	for cursor := ""; seen == 0 || cursor != ""; {
-		got := r.ask("POST /endorsements/network?cursor="+cursor, body)
-		page := decoded[subjectList](got)
-		if len(got.body) > 1<<20 || page.Cursor != "" && len(got.body) < 900<<10 {
-			t.Errorf("a page has %d bytes", len(got.body))
+		got := r.Ask("POST /endorsements/network?cursor="+cursor, body)
+		page := apitest.Decoded[subjectList](got)
+		if len(got.Body) > 1<<20 || page.Cursor != "" && len(got.Body) < 900<<10 {
+			t.Errorf("a page has %d bytes", len(got.Body))
 		}
 		for _, row := range page.Subjects {
 			testkit.Equal(t, "a row", fmt.Sprint(row.Subject, len(row.Endorsers)), fmt.Sprintf("site%02d.example%d", seen, accounts))

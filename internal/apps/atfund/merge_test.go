@@ -1,4 +1,4 @@
-package api_test
+package atfund_test
 
 import (
 	"context"
@@ -14,33 +14,30 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 
-	"endorsed/api"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
-	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
 
-// cold is a sibling that counts its questions to DNS, and has the time to wait for any answer.
-func (r *rig) cold() (_ *rig, questions *atomic.Int64) {
+// coldSibling is a sibling that counts its questions to DNS, and has the time to wait for any answer.
+func coldSibling(r *apitest.Server) (_ *apitest.Server, questions *atomic.Int64) {
 	questions = new(atomic.Int64)
 	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, kind, address string) (net.Conn, error) {
 		questions.Add(1)
-		return r.net.Resolver.Dial(ctx, kind, address)
+		return r.Net.Resolver.Dial(ctx, kind, address)
 	}}
-	return serveRig(r.t, nodetest.Join(r.t, r.Redis, node.Config{}), guarded, func(c *api.Config) {
-		c.Network = network.New(network.Config{PLCURL: r.net.PLC.URL, AllowPrivate: true, Resolver: resolver, Timeout: time.Hour})
-	}), questions
+	return r.Sibling(network.Config{Resolver: resolver, Timeout: time.Hour}), questions
 }
 
 // stewards makes accounts whose DIDs A endorses. B endorses the hostnames of the first few.
-func (r *rig) stewards(count, hostnames int) (dids []string) {
+func stewards(r *apitest.Server, count, hostnames int) (dids []string) {
 	var frames [][]byte
-	pds := r.net.NewPDS()
+	pds := r.Net.NewPDS()
 	for n := range count {
-		dids = append(dids, string(r.net.NewAccount(pds, stewardHandle(n)).DID))
+		dids = append(dids, string(r.Net.NewAccount(pds, stewardHandle(n)).DID))
 		frames = append(frames, endorsing(n, didA, dids[n]))
 		if n < hostnames {
 			frames = append(frames, endorsing(n, didB, stewardHandle(n)))
@@ -49,6 +46,8 @@ func (r *rig) stewards(count, hostnames int) (dids []string) {
 	r.Feed(frames...)
 	return dids
 }
+
+const countsLine = "POST /endorsements/counts"
 
 func stewardHandle(n int) string { return fmt.Sprintf("steward%d.test", n) }
 
@@ -63,8 +62,8 @@ func mergedRequests(dids []string) []struct{ line, body, rows string } {
 }
 
 // mergesWith expects each of those to count right from a cold start, with a number of look-ups.
-func (r *rig) mergesWith(lookUps int, dids []string, hostnames int) {
-	r.t.Helper()
+func mergesWith(t *testing.T, r *apitest.Server, lookUps int, dids []string, hostnames int) {
+	t.Helper()
 	want := map[string]int64{}
 	for n, did := range dids {
 		want[did] = 1
@@ -73,60 +72,60 @@ func (r *rig) mergesWith(lookUps int, dids []string, hostnames int) {
 		}
 	}
 	for _, request := range mergedRequests(dids) {
-		cold, questions := r.cold()
-		before := r.net.PLC.Requests("")
-		got, counts := cold.ask(request.line, request.body), map[string]int64{}
-		for _, row := range gjson.Get(got.body, request.rows).Array() {
+		cold, questions := coldSibling(r)
+		before := r.Net.PLC.Requests("")
+		got, counts := cold.Ask(request.line, request.body), map[string]int64{}
+		for _, row := range gjson.Get(got.Body, request.rows).Array() {
 			counts[row.Get("subject").Str] = row.Get("count").Int()
 		}
-		if strings.Contains(got.body, `"error"`) || strings.Contains(got.body, `"unmerged"`) {
-			r.t.Errorf("%s gave %.300s", request.line, got.body)
+		if strings.Contains(got.Body, `"error"`) || strings.Contains(got.Body, `"unmerged"`) {
+			t.Errorf("%s gave %.300s", request.line, got.Body)
 		}
-		testkit.Equal(r.t, request.line, counts, want)
-		testkit.Equal(r.t, "questions to PLC and DNS for "+request.line, []int{r.net.PLC.Requests("") - before, int(questions.Load())}, []int{lookUps, lookUps})
+		testkit.Equal(t, request.line, counts, want)
+		testkit.Equal(t, "questions to PLC and DNS for "+request.line, []int{r.Net.PLC.Requests("") - before, int(questions.Load())}, []int{lookUps, lookUps})
 	}
 }
 
 func TestAMergeLooksUpNothingWhenNoHostnameIsEndorsed(t *testing.T) {
-	r := newRig(t, api.Config{})
-	r.mergesWith(0, r.stewards(50, 0), 0)
+	r := apitest.Start(t, node.Config{})
+	mergesWith(t, r, 0, stewards(r, 50, 0), 0)
 }
 
 func TestAMergeLooksUpAFewHostnamesInThePlaceOfManyDIDs(t *testing.T) {
-	r := newRig(t, api.Config{})
-	r.mergesWith(3, r.stewards(50, 3), 3)
+	r := apitest.Start(t, node.Config{})
+	mergesWith(t, r, 3, stewards(r, 50, 3), 3)
 }
 
 func TestAMergeUsesStoredHandles(t *testing.T) {
-	r := newRig(t, api.Config{})
-	dids := r.stewards(10, 5)
+	r := apitest.Start(t, node.Config{})
+	dids := stewards(r, 10, 5)
 	for n, did := range dids[:5] {
-		r.Feed(simnet.Create(second(n), did, cards, "k", cardBody))
-		before, _ := r.Actor(syntax.DID(did))
-		r.MustCommit(record.Resynced{Before: before, Identity: &record.Identity{Handle: syntax.Handle(stewardHandle(n)), PDS: "https://pds.example"}})
+		r.Feed(simnet.Create(second(n), did, "network.cosmik.card", "k", `{"type":"URL","content":{"url":"https://fern.example"}}`))
+		before, _ := r.Node.Actor(syntax.DID(did))
+		r.Node.MustCommit(record.Resynced{Before: before, Identity: &record.Identity{Handle: syntax.Handle(stewardHandle(n)), PDS: "https://pds.example"}})
 	}
-	r.mergesWith(0, dids, 5)
+	mergesWith(t, r, 0, dids, 5)
 
-	cold, questions := r.cold()
+	cold, questions := coldSibling(r)
 	for _, subject := range []string{dids[0], stewardHandle(1)} {
-		cold.ask("GET /endorsements?merge=true&subject="+subject, "").says(http.StatusOK, `"count":2,`)
+		cold.Ask("GET /endorsements?merge=true&subject="+subject, "").Says(http.StatusOK, `"count":2,`)
 	}
-	cold.ask("GET /endorsements/by?did="+stewardHandle(2), "").says(http.StatusOK, dids[2])
-	testkit.Equal(t, "look-ups", r.net.PLC.Requests("")+int(questions.Load()), 0)
+	cold.Ask("GET /endorsements/by?did="+stewardHandle(2), "").Says(http.StatusOK, dids[2])
+	testkit.Equal(t, "look-ups", r.Net.PLC.Requests("")+int(questions.Load()), 0)
 }
 
 func TestThousandsOfUnknownNamesMakeABoundedNumberOfLookUps(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, api.Config{})
-	r.stewards(1000, 1000)
-	pds, strangers := r.net.NewPDS(), make([]string, 1000)
+	r := apitest.Start(t, node.Config{})
+	stewards(r, 1000, 1000)
+	pds, strangers := r.Net.NewPDS(), make([]string, 1000)
 	for n := range strangers {
 		strangers[n] = fmt.Sprintf("stranger%d.test", n)
-		r.net.NewAccount(pds, strangers[n])
+		r.Net.NewAccount(pds, strangers[n])
 	}
-	cold, questions := r.cold()
-	// doubts counts the rows that say why they are not merged. All others must be.
-	doubts := func(rows gjson.Result) (count int) {
+	cold, questions := coldSibling(r)
+	// unmerged counts the rows that say why they are not merged. All others must be.
+	unmerged := func(rows gjson.Result) (count int) {
 		testkit.Equal(t, "rows", len(rows.Array()), 1000)
 		for _, row := range rows.Array() {
 			if strings.HasPrefix(row.Get("error").Str, "could not merge") {
@@ -137,11 +136,11 @@ func TestThousandsOfUnknownNamesMakeABoundedNumberOfLookUps(t *testing.T) {
 		}
 		return count
 	}
-	ofCounts := doubts(gjson.Get(cold.ask(countsLine, fmt.Sprintf(`{"subjects":%s,"merge":true}`, asJSON(strangers))).body, "counts"))
-	list := gjson.Parse(cold.ask("GET /endorsements/top?merge=true&limit=1000", "").body)
-	ofList := doubts(list.Get("subjects"))
+	ofCounts := unmerged(gjson.Get(cold.Ask(countsLine, fmt.Sprintf(`{"subjects":%s,"merge":true}`, asJSON(strangers))).Body, "counts"))
+	list := gjson.Parse(cold.Ask("GET /endorsements/top?merge=true&limit=1000", "").Body)
+	ofList := unmerged(list.Get("subjects"))
 	if questions.Load() > 1600 || ofCounts+ofList < 400 { // an address may have 1,000 at once, and 25 more each second
-		t.Errorf("%d look-ups left %d and %d rows in doubt", questions.Load(), ofCounts, ofList)
+		t.Errorf("%d look-ups left %d and %d rows unmerged", questions.Load(), ofCounts, ofList)
 	}
 	if ofList > 0 && !list.Get("unmerged").Bool() {
 		t.Error("the list does not say that it is unmerged")
@@ -150,13 +149,13 @@ func TestThousandsOfUnknownNamesMakeABoundedNumberOfLookUps(t *testing.T) {
 
 func TestAHangingResolverLeavesNoRequestHanging(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, api.Config{})
-	dids := r.stewards(3, 1)
-	signer := r.net.NewAccount(r.net.NewPDS(), "signer.test")
-	token, err := auth.SignServiceAuth(signer.DID, string(guarded.ServiceDID), time.Minute, new(syntax.NSID("com.hypergoat.notification.query")), signer.Key())
+	r := apitest.Start(t, node.Config{})
+	dids := stewards(r, 3, 1)
+	signer := r.Net.NewAccount(r.Net.NewPDS(), "signer.test")
+	token, err := auth.SignServiceAuth(signer.DID, apitest.ServiceDID, time.Minute, new(syntax.NSID("com.hypergoat.notification.query")), signer.Key())
 	testkit.Must(t, err)
 	var abandoned atomic.Int64
-	r.net.PLC.Intercept(func(_ http.ResponseWriter, request *http.Request) bool {
+	r.Net.PLC.Intercept(func(_ http.ResponseWriter, request *http.Request) bool {
 		select {
 		case <-request.Context().Done():
 			abandoned.Add(1)
@@ -165,7 +164,7 @@ func TestAHangingResolverLeavesNoRequestHanging(t *testing.T) {
 		return true
 	})
 
-	cold, _ := r.cold()
+	cold, _ := coldSibling(r)
 	requests := mergedRequests(dids)
 	cases := []struct {
 		line, body, status, says string
@@ -177,14 +176,15 @@ func TestAHangingResolverLeavesNoRequestHanging(t *testing.T) {
 		{"GET /endorsements/network?viewer=" + stewardHandle(2), "", "502", "could not resolve viewer"},
 		{"POST /notifications/graphql", `{"query":"{__typename}"}`, "503", "AUTH_UNAVAILABLE"},
 	}
-	var conns []net.Conn
-	for _, c := range cases {
-		conns = append(conns, cold.begin(head(c.line, len(c.body), "Authorization", "Bearer "+token)+c.body))
-	}
-	cold.ask("GET /endorsements?subject="+dids[0], "").says(http.StatusOK, `"count":1,`)
+	answers := make([]chan apitest.Answer, len(cases))
 	for i, c := range cases {
-		if got := cold.answerOn(conns[i]); fmt.Sprint(got.status) != c.status || !strings.Contains(got.body, c.says) {
-			t.Errorf("%s gave %d %.300s", c.line, got.status, got.body)
+		answers[i] = make(chan apitest.Answer, 1)
+		go func() { answers[i] <- cold.Ask(c.line, c.body, "Authorization", "Bearer "+token) }()
+	}
+	cold.Ask("GET /endorsements?subject="+dids[0], "").Says(http.StatusOK, `"count":1,`)
+	for i, c := range cases {
+		if got := <-answers[i]; fmt.Sprint(got.Status) != c.status || !strings.Contains(got.Body, c.says) {
+			t.Errorf("%s gave %d %.300s", c.line, got.Status, got.Body)
 		}
 	}
 	testkit.Equal(t, "look-ups that ended before the answers came", abandoned.Load(), 0)

@@ -1,4 +1,4 @@
-package api_test
+package atfund_test
 
 import (
 	"fmt"
@@ -8,9 +8,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"endorsed/api"
 	"endorsed/internal/app"
 	"endorsed/internal/node"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
@@ -40,11 +40,11 @@ func TestFundingGivesAStewardsDetailsFromMemory(t *testing.T) {
 	published := nodetest.CatalogOf(app.Choice{Lexicons: []string{testkit.Shared(t, "lexicons-more/fund")}})
 	for name, config := range map[string]node.Config{"built in": {}, "published lexicons": {Catalog: published}} {
 		t.Run(name, func(t *testing.T) {
-			r := serveRig(t, nodetest.Start(t, config), api.Config{})
+			r := apitest.Start(t, config)
 			r.Feed(stewardFrames(didA)...)
-			testkit.Equal(t, "public sets", len(r.Sets()), 0)
-			r.Redis.Kill()
-			r.ask("GET /funding?subject="+didA, "").is(`{"subject":%q,"did":%[1]q,
+			testkit.Equal(t, "public sets", len(r.Node.Sets()), 0)
+			r.Node.Redis.Kill()
+			r.Ask("GET /funding?subject="+didA, "").Is(`{"subject":%q,"did":%[1]q,
 				"declaration":{"entityType":"group","role":"owner"},"contribute":{"url":"https://pay.example/new","label":"Tip"},
 				"channels":[{"rkey":"b","channelType":"other","uri":"https://pay.example/b","description":""},{"rkey":"a","channelType":"bank"}],
 				"plans":[{"rkey":"p","name":"Friend","status":"active","description":"Thanks","amount":0,"currency":"EUR","frequency":"yearly",
@@ -56,11 +56,11 @@ func TestFundingGivesAStewardsDetailsFromMemory(t *testing.T) {
 }
 
 func TestFundingFallsBackToTheEarlierCollections(t *testing.T) {
-	r := newRig(t, api.Config{})
+	r := apitest.Start(t, node.Config{})
 	r.Feed(stewardFrames(didA)...)
 	state := func() string {
-		own, reed := r.ask("GET /funding?subject="+didA, ""), r.ask("GET /funding?subject=reed.example", "")
-		return gjson.Get(own.body, "[contribute.url,dependencies.#.written,legacy]").Raw + gjson.Get(reed.body, "[did,dependents.count]").Raw
+		own, reed := r.Ask("GET /funding?subject="+didA, ""), r.Ask("GET /funding?subject=reed.example", "")
+		return gjson.Get(own.Body, "[contribute.url,dependencies.#.written,legacy]").Raw + gjson.Get(reed.Body, "[did,dependents.count]").Raw
 	}
 	testkit.Equal(t, "with both", state(), `["https://pay.example/new",["https://Moss.example/x"],false][null,0]`)
 	r.Feed(simnet.Create(second(200), didA, "fund.at.funding.contribute", "self", `{"url":"no link"}`))
@@ -74,8 +74,8 @@ func TestFundingFallsBackToTheEarlierCollections(t *testing.T) {
 }
 
 func TestDependentsTakeTheOptionsOfEndorsers(t *testing.T) {
-	r := newRig(t, api.Config{})
-	fern := r.net.NewAccount(r.net.NewPDS(), "fern.test")
+	r := apitest.Start(t, node.Config{})
+	fern := r.Net.NewAccount(r.Net.NewPDS(), "fern.test")
 	fern.Put("app.bsky.graph.follow", "k", fmt.Sprintf(`{"subject":%q}`, didB))
 	r.Feed(stewardFrames(string(fern.DID))...)
 	r.Feed(
@@ -91,14 +91,14 @@ func TestDependentsTakeTheOptionsOfEndorsers(t *testing.T) {
 		"fern.test&merge=true&cursor=" + didB: fmt.Sprintf(`{"count":3,"dids":[%q]},"cursor":null`, didC),
 		"fern.test&merge=1&viewer=fern.test":  `{"count":3,"networkCount":1,`,
 	} {
-		got := r.ask("GET /funding?subject="+query, "")
-		got.says(http.StatusOK, `"dependents":`+want)
-		got.says(http.StatusOK, fmt.Sprintf(`"did":%q,"declaration":{`, fern.DID))
+		got := r.Ask("GET /funding?subject="+query, "")
+		got.Says(http.StatusOK, `"dependents":`+want)
+		got.Says(http.StatusOK, fmt.Sprintf(`"did":%q,"declaration":{`, fern.DID))
 	}
 }
 
 func TestFundingServesWholeWhatTheAppWritesAndBoundsItsLists(t *testing.T) {
-	r := newRig(t, api.Config{})
+	r := apitest.Start(t, node.Config{})
 	name, channels := strings.Repeat("支", 128), []string{"channel-1", "at://did:web:a.example/fund.at.funding.channel/a#/uri"}
 	for n := range 10 {
 		channels = append(channels, fmt.Sprintf("at://%s/fund.at.funding.channel/%d", didA, n))
@@ -115,8 +115,8 @@ func TestFundingServesWholeWhatTheAppWritesAndBoundsItsLists(t *testing.T) {
 		frames = append(frames, simnet.Create(second(2000+n), didB, "fund.at.funding.plan", fmt.Sprint(n), fmt.Sprintf(`{"name":%q}`, strings.Repeat("a", 100<<10))))
 	}
 	r.Feed(frames...)
-	r.ask("GET /funding?subject="+didA, "").says(http.StatusOK, fmt.Sprintf(
+	r.Ask("GET /funding?subject="+didA, "").Says(http.StatusOK, fmt.Sprintf(
 		`"channels":[{"rkey":"c","channelType":"bank","uri":"12345:678"}],"plans":[{"rkey":"p","name":%q,"currency":"€€€","channels":%s}]`, name, asJSON(channels)))
-	cut := gjson.Get(r.ask("GET /funding?subject="+didB, "").body, "[plans.#,dependencies.#,truncated]")
+	cut := gjson.Get(r.Ask("GET /funding?subject="+didB, "").Body, "[plans.#,dependencies.#,truncated]")
 	testkit.Equal(t, "long lists", cut.Raw, `[2,1000,["plans","dependencies"]]`)
 }

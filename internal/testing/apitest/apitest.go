@@ -1,0 +1,138 @@
+// Package apitest serves a real node on a real socket, for the tests of an app's routes.
+// Accounts and handles are looked up in a simulated network. No product code imports it.
+package apitest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"endorsed/api"
+	"endorsed/backfill"
+	"endorsed/collector"
+	"endorsed/internal/network"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/simnet/pdsnet"
+	"endorsed/internal/testing/testkit"
+)
+
+// The settings that turn on the admin routes and the notifications.
+const (
+	AdminToken = "secret"
+	ServiceDID = "did:web:index.example"
+)
+
+// A Server is the API of every built-in app. It stops with its test.
+type Server struct {
+	Node *nodetest.Node
+	Net  *pdsnet.Net
+	t    testing.TB
+	url  string
+}
+
+// Start serves a node that has a Redis and a network of its own.
+func Start(t testing.TB, config node.Config) *Server {
+	return serve(t, nodetest.Start(t, config), pdsnet.New(t), network.Config{})
+}
+
+// Sibling serves another node on the same Redis and network, which has looked nothing up yet.
+// A resolver in config must lead to that network.
+func (s *Server) Sibling(config network.Config) *Server {
+	return serve(s.t, nodetest.Join(s.t, s.Node.Redis, node.Config{}), s.Net, config)
+}
+
+func serve(t testing.TB, n *nodetest.Node, simulated *pdsnet.Net, lookups network.Config) *Server {
+	lookups.PLCURL, lookups.AllowPrivate = simulated.PLC.URL, true
+	if lookups.Resolver == nil {
+		lookups.Resolver = simulated.Resolver
+	}
+	client := network.New(lookups)
+	config := api.Config{
+		Node: n.Node, Apps: nodetest.Apps(), Network: client, AdminToken: AdminToken, ServiceDID: ServiceDID,
+		Stream: func() collector.Status { return collector.Status{State: collector.Done} },
+		Backfill: &backfill.Runner{
+			Node: n, Acquire: func() backfill.Snapshot { return n.Acquire() },
+			Network: client, Collections: n.Index.Catalog.Signals(), Choice: n.Index.Catalog.ID,
+		},
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	ctx, stop := context.WithCancel(context.Background())
+	ended := make(chan error)
+	go func() { ended <- api.Serve(ctx, listener, config) }()
+	t.Cleanup(func() {
+		stop()
+		testkit.Must(t, <-ended)
+	})
+	return &Server{Node: n, Net: simulated, t: t, url: "http://" + listener.Addr().String()}
+}
+
+// Feed hands Jetstream frames to the node, and returns once they are stored.
+func (s *Server) Feed(frames ...[]byte) {
+	s.t.Helper()
+	s.Node.Feed(frames...)
+}
+
+// An Answer is a whole response. If none came, its Status is zero and its Body is the error.
+type Answer struct {
+	Status int
+	Header http.Header
+	Body   string
+	t      testing.TB
+}
+
+// Ask sends "METHOD /path", with headers as name and value in turn. Any goroutine may call it.
+func (s *Server) Ask(line, body string, headers ...string) Answer {
+	method, path, _ := strings.Cut(line, " ")
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
+	if err != nil {
+		return Answer{Body: err.Error(), t: s.t}
+	}
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Add(headers[i], headers[i+1])
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return Answer{Body: err.Error(), t: s.t}
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil {
+		return Answer{Body: err.Error(), t: s.t}
+	}
+	return Answer{response.StatusCode, response.Header, strings.TrimSpace(string(text)), s.t}
+}
+
+// Is expects a 200 with exactly this JSON.
+func (a Answer) Is(format string, args ...any) {
+	a.t.Helper()
+	want := jsontext.Value(fmt.Sprintf(format, args...))
+	if err := want.Compact(); err != nil || a.Status != http.StatusOK || a.Body != string(want) {
+		a.t.Errorf("got %d %s\nwant    %s (%v)", a.Status, a.Body, want, err)
+	}
+}
+
+// Says expects a status, and a body that has some text. A refusal must have the usual shape.
+func (a Answer) Says(status int, text string) {
+	a.t.Helper()
+	if a.Status != status || !strings.Contains(a.Body, text) || status >= 400 && !strings.HasPrefix(a.Body, `{"error":`) {
+		a.t.Errorf("got %d %.300s, want %d with %q", a.Status, a.Body, status, text)
+	}
+}
+
+// Decoded expects a 200, and returns its JSON.
+func Decoded[T any](a Answer) (value T) {
+	a.t.Helper()
+	if err := json.Unmarshal([]byte(a.Body), &value); err != nil || a.Status != http.StatusOK {
+		a.t.Fatalf("got %d %.300s (%v)", a.Status, a.Body, err)
+	}
+	return value
+}
