@@ -14,14 +14,13 @@ import (
 	"endorsed/internal/lexicon"
 )
 
-const (
-	strongRef = "com.atproto.repo.strongRef"
-	joinField = "record"
-	// joinedRecord is the union of every collection's type.
-	joinedRecord = "IndexedRecord"
-	// joinRows is what following a link, either way, costs at the least, in rows visited.
-	joinRows = 100
-)
+// joinRows is what following a link, either way, costs at the least, in rows visited.
+const joinRows = 100
+
+// typed is a record where any collection's may stand.
+func (b *Builder) typed(e index.Entry) engine.Value {
+	return engine.Member(b.collections[e.Collection().NSID].name, e)
+}
 
 // served is the record at a URI, where any collection's may stand.
 func (b *Builder) served(call *engine.Call, uri string) engine.Value {
@@ -47,30 +46,35 @@ func Self(s *index.Snapshot, collection syntax.NSID, did string) engine.Value {
 	return engine.Null
 }
 
-// addJoin gives a strongRef the record that it names.
-func (b *Builder) addJoin(ref engine.Object[part]) {
-	const description = "The record at its URI as that is now, whatever its CID. Null if none is served."
-	ref.Field(joinField+": "+joinedRecord, description, func(call *engine.Call, p part) engine.Value {
-		return b.served(call, p.get("uri").Str)
-	})
+// referenced is the record that a strongRef names.
+func (b *Builder) referenced(call *engine.Call, ref part) engine.Value {
+	return b.served(call, gjson.Get(ref.json, "uri").Str)
 }
 
 // addResolved adds a field beside each property that is an at-uri or a did, or an array of them. It gives way to any other's name.
-func addResolved[T any](b *Builder, object engine.Object[T], props []property, own namespace, reader func(property) func(T) gjson.Result) {
+func addResolved[T any](b *Builder, object engine.Object[T], props []property, own namespace, valueOf func(T, string) gjson.Result) {
 	taken := maps.Clone(own)
 	for _, p := range props {
 		taken[p.name] = true
 	}
 	for _, p := range props {
-		typeName, description := resolvedType(p.Type)
-		if typeName == "" {
-			continue
+		if typeName, description := resolvedType(p.field.Type); typeName != "" {
+			name := taken.claim(legal(p.field.Name+"Resolved"), "")
+			object.Field(name+": "+typeName, description+" that "+p.name+" names.", func(call *engine.Call, parent T) engine.Value {
+				return b.follow(call, p.field.Type, valueOf(parent, p.field.Name))
+			})
 		}
-		name, read := taken.claim(legal(p.Name+"Resolved"), ""), reader(p)
-		object.Field(name+": "+typeName, description+" that "+p.name+" names.", func(call *engine.Call, parent T) engine.Value {
-			return b.follow(call, p.Type, read(parent))
-		})
 	}
+}
+
+// valueOf reads a top-level property that is a string or an array.
+func (c *Collection) valueOf(e index.Entry, name string) gjson.Result {
+	nested, _ := c.source.Nested(name)
+	text, present := e.Value(max(nested, c.source.Column(name)))
+	if present && nested < 0 {
+		return gjson.Result{Type: gjson.String, Str: text}
+	}
+	return gjson.Parse(text)
 }
 
 // resolvedType has no name for a type that cannot be followed.
@@ -100,7 +104,7 @@ func (b *Builder) follow(call *engine.Call, of *lexicon.Type, value gjson.Result
 	return b.served(call, value.Str)
 }
 
-var byPath = engine.Declare("path: String", "Where they point, such as subject or reply.parent. Without it, anywhere.")
+var byPath = engine.Declare("path: String", "The property that points, such as subject or reply.parent. Without it, any.")
 
 // linked is the parent of the lists of what points at a target.
 type linked struct{ target, path string }
@@ -122,13 +126,13 @@ func (b *Builder) defineLinked() {
 
 // addJoins makes a collection reachable from what it points at, and from the account that it describes.
 func (b *Builder) addJoins(c *Collection) {
-	b.linked.Field(c.root+": "+c.connection, "Those of "+string(c.NSID)+".", func(call *engine.Call, to linked) engine.Value {
+	b.linked.Field(c.root+": "+c.connection, "The records of "+string(c.source.NSID)+" that point here.", func(call *engine.Call, to linked) engine.Value {
 		return pointingAt(call, func() (list, error) { return c.compile(call, to.path) }, to.target)
 	}, c.arguments...)
-	if c.Schema.OnlySelf {
-		description := "Its record of " + string(c.NSID) + ", if it has one."
+	if c.source.Schema.OnlySelf {
+		description := "Its record of " + string(c.source.NSID) + ", if it has one."
 		b.issuer.Field(c.root+": "+c.name, description, func(call *engine.Call, p *index.Profile) engine.Value {
-			return Self(Snapshot(call), c.NSID, p.DID)
+			return Self(Snapshot(call), c.source.NSID, p.DID)
 		})
 	}
 }
@@ -142,10 +146,10 @@ func pointingAt(call *engine.Call, compile func() (list, error), targets ...stri
 	if !call.Visit(joinRows) {
 		return engine.Null
 	}
-	return engine.Of(&list{Selection: all.PointingAt(targets...), paging: all.paging})
+	return engine.Of(&list{selection: all.selection.PointingAt(targets...), page: all.page})
 }
 
-// defineBacklinks defines _linked's elder, which lists any collections as one.
+// defineBacklinks defines the list of what points at a target from any collections.
 func (b *Builder) defineBacklinks() {
 	b.defineRecordConnection("BacklinkConnection", "BacklinkEdge", anyRecord, b.typed)
 	arguments := append([]engine.Declaration{
@@ -160,13 +164,13 @@ func (b *Builder) defineBacklinks() {
 			return engine.Fail(errors.New("target must be a URI or a DID"))
 		}
 		return b.backlinks(call, slices.Compact([]string{target, Snapshot(call).WithDID(target)})...)
-	}, append([]engine.Declaration{engine.Declare("target: String!", "The URI or DID.")}, arguments...)...)
+	}, append([]engine.Declaration{engine.Declare("target: String!", "The URI or DID. An AT URI with a verified handle also finds what points at it by the DID.")}, arguments...)...)
 }
 
 func (b *Builder) backlinks(call *engine.Call, targets ...string) engine.Value {
 	return pointingAt(call, func() (list, error) {
-		authors, err := readAuthors(call.Args)
-		if err != nil {
+		authors := call.Args.Texts("authors")
+		if err := limitAuthors(authors); err != nil {
 			return list{}, err
 		}
 		call.Visit(len(authors))
