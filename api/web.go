@@ -3,7 +3,6 @@ package api
 import (
 	"net/http"
 
-	"github.com/99designs/gqlgen/graphql/playground"
 	"github.com/labstack/echo/v4"
 
 	"endorsed/internal/web/pages"
@@ -16,19 +15,16 @@ func page(name string) echo.HandlerFunc {
 
 func asset(c echo.Context) error { return sendFile(c, c.Param("name")) }
 
-// toExplorer is relative, as the pages' own links are, so that it holds under a proxy's prefix.
+func graphiQL(c echo.Context) error { return sendFile(c, "graphiql.html") }
+
+// toExplorer is relative, as the pages' own links are, so that it works under a proxy's prefix.
 func toExplorer(c echo.Context) error { return c.Redirect(http.StatusMovedPermanently, "../explorer") }
 
-func graphiQL(c echo.Context) error {
-	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pages.GraphiQLPolicy)
-	return echo.WrapHandler(playground.Handler("GraphiQL · endorsed", "/graphql"))(c)
-}
-
 func sendFile(c echo.Context, name string) error {
-	body, mediaType, found := pages.File(name)
-	if !found {
+	body, mediaType, policy := pages.File(name)
+	if body == nil {
 		return echo.ErrNotFound
 	}
-	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, pages.Policy)
+	c.Response().Header().Set(echo.HeaderContentSecurityPolicy, policy)
 	return reply.Tagged(c, mediaType, body)
 }

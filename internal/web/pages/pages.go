@@ -1,5 +1,12 @@
-// Package pages holds what people look at: the status page and the GraphQL
-// explorer. Nothing is built or fetched, and users' text stays text.
+// Package pages holds what people look at: the status page, the GraphQL explorer and GraphiQL's frame. They are
+// plain files with no build step. The first two fetch nothing from elsewhere, and all use relative addresses, so
+// that they work under a proxy's prefix.
+//
+// Users' text stays text for two reasons. The scripts make elements only through dom.js, and Policy has the
+// browser refuse any attempt to parse a string as markup.
+//
+// No page may be a template. With text/template in the program the linker has to keep every exported method,
+// which makes the binary a third larger.
 package pages
 
 import (
@@ -7,15 +14,17 @@ import (
 	"path"
 )
 
-// Policy is the Content-Security-Policy of all of it. With Trusted Types
-// required, a browser refuses any script's attempt to parse a string as markup.
-const Policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+const basePolicy = "default-src 'none'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
 
-// GraphiQLPolicy is that of gqlgen's page, which holds no user's text and pins each file of its CDN by hash.
-const GraphiQLPolicy = "default-src 'none'; script-src 'unsafe-inline' https://cdn.jsdelivr.net; " +
-	"style-src 'unsafe-inline' https://cdn.jsdelivr.net; font-src data:; img-src 'self' data:; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+// Policy is the Content-Security-Policy of every file but GraphiQL's page.
+const Policy = basePolicy + "script-src 'self'; style-src 'self'; img-src 'self'; require-trusted-types-for 'script'"
+
+// graphiQLPolicy allows the four files that graphiql.html pins by hash. GraphiQL writes its own markup and styles.
+const graphiQLPolicy = basePolicy + "font-src data:; img-src 'self' data:; " +
+	"style-src 'unsafe-inline' https://cdn.jsdelivr.net/npm/graphiql@4.1.2/graphiql.min.css; " +
+	"script-src 'self' https://cdn.jsdelivr.net/npm/graphiql@4.1.2/graphiql.min.js " +
+	"https://cdn.jsdelivr.net/npm/react@18.2.0/umd/react.production.min.js " +
+	"https://cdn.jsdelivr.net/npm/react-dom@18.2.0/umd/react-dom.production.min.js"
 
 //go:embed assets
 var assets embed.FS
@@ -28,8 +37,13 @@ var mediaTypes = map[string]string{
 	".svg":  "image/svg+xml",
 }
 
-// File returns a page, or a file that the pages use.
-func File(name string) (body []byte, mediaType string, found bool) {
-	body, err := assets.ReadFile("assets/" + name)
-	return body, mediaTypes[path.Ext(name)], err == nil
+// File returns a page, or a file that the pages use, with the Content-Security-Policy to send it under.
+// Its body is nil if there is no such file.
+func File(name string) (body []byte, mediaType, policy string) {
+	body, _ = assets.ReadFile("assets/" + name)
+	policy = Policy
+	if name == "graphiql.html" {
+		policy = graphiQLPolicy
+	}
+	return body, mediaTypes[path.Ext(name)], policy
 }
