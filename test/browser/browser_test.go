@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"endorsed/internal/testing/testkit"
@@ -95,6 +96,8 @@ func eval[T any](b *tab, script string) T {
 	return value
 }
 
+const phone, desktop = 390, 1280
+
 // device sets the viewport's width and the colour scheme.
 func (b *tab) device(width int64, scheme string) {
 	b.t.Helper()
@@ -114,6 +117,26 @@ func (b *tab) enter(selector, keys string) {
 	b.t.Helper()
 	eval[string](b, fmt.Sprintf(`document.querySelector(%q).value = ""`, selector))
 	b.do(chromedp.SendKeys(chromedp.CSS(selector), keys))
+}
+
+// typeOn types where the focus is.
+func (b *tab) typeOn(keys string) { b.t.Helper(); b.do(chromedp.KeyEvent(keys)) }
+
+// paste puts text in place of the first match of old in the query, or of all of it if old is empty.
+func (b *tab) paste(old, text string) {
+	b.t.Helper()
+	eval[bool](b, fmt.Sprintf(`query.focus(), query.setSelectionRange(query.value.indexOf(%q), query.value.indexOf(%[1]q) + (%d || query.value.length)), true`, old, len(old)))
+	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text})
+	testkit.Must(b.t, err)
+}
+
+// sees waits until the middle of an element is on the screen, and neither scrolled away nor covered.
+func (b *tab) sees(selector string) {
+	b.t.Helper()
+	b.is(fmt.Sprintf(`[document.querySelector(%q)].some((e) => {
+		const box = e?.getClientRects()[0];
+		return box && e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+	})`, selector), "true")
 }
 
 // shows waits until an element is at rest and its text holds each of texts.

@@ -10,6 +10,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,6 +88,58 @@ func behind(t *testing.T, d *testkit.Daemon, hook func(http.ResponseWriter, *htt
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
+}
+
+// isFile reports whether a request is for a page or its scripts, and not for data.
+func isFile(r *http.Request) bool {
+	return r.URL.Path == "/" || r.URL.Path == "/explorer" || strings.HasPrefix(r.URL.Path, "/assets/")
+}
+
+// A delay keeps back the requests whose address or body has some text, until it is ended.
+type delay struct {
+	text      string
+	suspended atomic.Bool
+	arrived   atomic.Bool
+	ended     chan struct{}
+	end       func()
+}
+
+func newDelay(text string) *delay {
+	d := &delay{text: text, ended: make(chan struct{})}
+	d.end = sync.OnceFunc(func() { close(d.ended) })
+	return d
+}
+
+func (d *delay) hook(_ http.ResponseWriter, r *http.Request) bool {
+	body, _ := io.ReadAll(r.Body) // one that is cut short fails the request by its length
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if !isFile(r) && !d.suspended.Load() && strings.Contains(r.URL.String()+string(body), d.text) {
+		d.arrived.Store(true)
+		select {
+		case <-d.ended:
+		case <-r.Context().Done():
+		}
+	}
+	return false
+}
+
+// begun waits until a request is being kept back.
+func (d *delay) begun(t *testing.T) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		if !d.arrived.Load() {
+			return fmt.Errorf("no request has %q", d.text)
+		}
+		return nil
+	})
+}
+
+// slowly serves the example stream behind a delay.
+func slowly(t *testing.T, text string) (address string, d *delay) {
+	d = newDelay(text)
+	address = behind(t, serveExample(t), d.hook)
+	t.Cleanup(d.end) // before the proxy closes, which waits for its requests
+	return address, d
 }
 
 const endorsements = "fund.at.graph.endorse"

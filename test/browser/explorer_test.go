@@ -129,8 +129,115 @@ func TestTheSchemaIsBrowsedAndSearched(t *testing.T) {
 	b.shows("#schema", "0 results")
 	b.enter("#search", "Blob.mimeType")
 	b.click("#schema .member .link")
-	b.shows("#schema", "Query › Blob", "size")
+	b.shows("#schema", "Search results › Blob", "size")
 	b.isSound()
+}
+
+func TestASearchHitOpensAtItsFieldWithAWayBack(t *testing.T) {
+	const focused = `document.activeElement.querySelector("code")?.textContent`
+	b, _ := explore(t)
+	b.shows("#schema", "endorsementClosure")
+	for _, c := range []struct{ search, hit, member string }{
+		{"cardsForUrl", "Query.cardsForUrl: NetworkCosmikCardConnection", "cardsForUrl: NetworkCosmikCardConnection"},
+		{"endorsementClosure.degree", "Query.endorsementClosure(degree): Int!", "degree: Int!"},
+	} {
+		b.enter("#search", c.search)
+		b.shows("#schema .member", c.hit)
+		b.click("#schema .member .link")
+		b.is(focused+".startsWith('"+c.member+"')", "true")
+		b.sees(":focus b")
+		b.sees(".trail .link")
+		b.is("search.value", c.search)
+		b.press(".trail .link")
+		b.is(focused+".startsWith('"+c.hit+"')", "true")
+	}
+
+	// The way back from a field's type also leads to the field.
+	b.enter("#search", "cardsForUrl")
+	b.click("#schema .member .link")
+	b.typeOn("\t\r")
+	b.shows(".trail", "Search results › Query › NetworkCosmikCardConnection")
+	b.press(".trail .link:nth-child(2)")
+	b.is(focused+".startsWith('cardsForUrl')", "true")
+	b.sees(":focus b")
+	b.isSound()
+}
+
+func TestNoQueryThatRanOrWasReplacedIsLost(t *testing.T) {
+	const yours = `[label="Your queries"] option`
+	b, d := newTab(t), serveExample(t)
+	b.open(d.URL + "/explorer#query={linked:__typename}")
+	b.shows("#result", `"linked"`)
+	b.shows("#examples", "Who saved a URL")
+	b.paste("", "{ran:__typename}")
+	b.press("#request button")
+	b.shows("#result", `"ran"`)
+	b.paste("", "{pasted:__typename}")
+	b.paste("", "{step:__typename}")
+	b.paste("step", "typed") // a step in typing is not kept
+	b.press("#request button")
+	b.paste("typed", "changed")
+	want := []string{"{changed:__typename}", "{typed:__typename}", "{pasted:__typename}", "{ran:__typename}", "{linked:__typename}"}
+	testkit.Equal(t, "your queries", b.texts(yours), want)
+
+	b.pick("examples", "Who saved a URL")
+	b.paste("name", "uri")
+	b.press("#request button")
+	b.paste("uri", "cid")
+	offered := b.texts(yours)
+	if len(offered) != len(want)+2 || offered[0] == offered[1] {
+		t.Errorf("two versions of an example are offered as %q", offered)
+	}
+	b.pick("examples", "{ran:__typename}")
+	b.shows("#result", `"ran"`)
+	b.isSound()
+}
+
+func TestTheChosenOperationOutlastsEdits(t *testing.T) {
+	b, _ := explore(t)
+	runs := func(operation, answer string) {
+		t.Helper()
+		b.is("operation.value", operation)
+		b.press("#request button")
+		b.shows("#result", answer)
+	}
+	b.paste("", "query One { one: __typename } query Two { two: __typename }")
+	b.pick("operation", "Two")
+	b.shows("#result", `"two"`)
+	b.paste("Two", "T")
+	b.typeOn("\bOneMore") // on the way it has no name, and then the other's
+	runs("OneMore", `"two"`)
+
+	b.paste("query OneMore", "q")
+	b.typeOn("uery New { new: __typename } query OneMore")
+	runs("OneMore", `"two"`)
+	b.isSound()
+}
+
+func TestASlowQuerySaysThatItIsRunning(t *testing.T) {
+	b := newTab(t)
+	address, slow := slowly(t, "slow:")
+	b.open(address + "/explorer")
+	b.shows("#result", "OK")
+	b.paste("", "{slow:__typename}")
+	b.press("#request button")
+	slow.begun(t)
+	b.is("result.textContent", "Running…")
+	slow.end()
+	b.shows("#result", "OK", `"slow"`)
+	b.isSound()
+}
+
+func TestLateExamplesLeaveWhatWasTypedMeanwhile(t *testing.T) {
+	b := newTab(t)
+	address, slow := slowly(t, "__schema")
+	b.open(address + "/explorer")
+	slow.begun(t)
+	b.enter("#variables", `{"mine": 1}`)
+	b.enter("#search", "Blob.mimeType")
+	slow.end()
+	b.shows("#schema", "1 result")
+	b.is("[query.value, variables.value, search.value]", `,{"mine": 1},Blob.mimeType`)
 }
 
 func TestEveryExampleHasResults(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
+	"endorsed/internal/web/status"
 )
 
 func TestTheCountAndTheChipsStayCurrent(t *testing.T) {
@@ -73,6 +74,7 @@ func TestEveryEndorserIsOnAPage(t *testing.T) {
 		got = append(got, b.texts(".account bdi:first-child")...)
 	}
 	testkit.Equal(t, "endorsers", got, want)
+	b.is("[document.activeElement.rel, document.activeElement.ariaDisabled]", "next,true")
 	b.reload()
 	b.shows("#endorsers", "Page 3 of 3", "Grower 119")
 	b.click("#endorsers [rel=prev]")
@@ -101,7 +103,7 @@ func TestAListKeepsItsPlaceUntilItIsAnother(t *testing.T) {
 	b.shows("#closure", simnet.DID(49)+" reaches")
 	b.is(endorserList+".scrollTop > 0", "true")
 	b.enter("[name=subject]", "moss.example\n")
-	b.shows("#endorsers .result", "moss.example")
+	b.shows("#endorsers", "moss.example60 endorsers")
 	b.is(endorserList+".scrollTop", "0")
 }
 
@@ -115,25 +117,119 @@ func TestALongListShowsADozenAndItsPagerIsOneTabAway(t *testing.T) {
 }
 
 func TestASlowAnswerDoesNotReplaceALaterOne(t *testing.T) {
-	asked, answer := make(chan bool, 16), make(chan bool)
-	defer close(answer)
 	b := newTab(t)
-	b.open(behind(t, serveExample(t, "ENDORSED_APPS=atfund"), func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.URL.Query().Get("subject") == "slow.example" {
-			asked <- true
-			<-answer
-		}
-		return false
-	}))
+	address, slow := slowly(t, "subject=slow.example")
+	b.open(address)
 	b.shows("#count", "2 endorsers")
 	b.enter("[name=subject]", "slow.example\n")
-	<-asked
+	slow.begun(t)
 	b.enter("[name=subject]", "moss.example\n")
-	b.shows("#endorsers .result", "moss.example")
-	answer <- true
+	b.shows("#endorsers", "moss.example1 endorser")
+	slow.end()
 	b.is(`performance.getEntriesByType("resource").some(({name}) => name.includes("slow.example"))`, "true")
 	eval[bool](b, `fetch("health").then(() => true)`) // time for the page to take the late answer in
 	testkit.Equal(t, "the subject", b.texts("#endorsers .result bdi"), []string{"moss.example"})
+}
+
+func TestCopyGivesTheSubjectThatIsBeingLookedUp(t *testing.T) {
+	b := newTab(t)
+	address, slow := slowly(t, "subject=moss.example")
+	b.open(address)
+	b.shows("#count", "2 endorsers")
+	b.enter("[name=subject]", "moss.example\n")
+	slow.begun(t)
+
+	want := fmt.Sprintf("[![Endorsements](%s/endorsements/badge.svg?subject=moss.example)](%[1]s/?subject=moss.example)", address)
+	testkit.Equal(t, "the Markdown", b.copied("#copy"), want)
+	testkit.Equal(t, "the result", b.texts("#endorsers .result, #endorsers li"), []string{"moss.exampleLooking up…"})
+	slow.end()
+	b.shows("#endorsers", "moss.example1 endorser")
+	b.is("document.activeElement.id", "copy")
+	b.isSound()
+}
+
+func TestALateAnswerLeavesWhatWasTypedMeanwhile(t *testing.T) {
+	for name, c := range map[string]struct{ page, slow, submit, field, panel, answer string }{
+		"a subject":         {"/", "top?limit", "moss.example", "subject", "#endorsers", "moss.example1 endorser"},
+		"a viewer":          {"/", "tool-shed", "did:web:tool-shed.example", "viewer", "#closure", "Tool Shed reaches"},
+		"the first subject": {"/", "top?limit", "", "subject", "#endorsers", "2 endorsers"},
+		"the first viewer":  {"/", "awards:", "", "viewer", "#closure", "River Trust reaches"},
+		"the first report":  {"/?subject=moss.example", "/status", "", "subject", "#endorsers", "1 endorser"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b, field := newTab(t), "[name="+c.field+"]"
+			address, slow := slowly(t, c.slow)
+			slow.suspended.Store(c.submit != "")
+			b.open(address + c.page)
+			if c.submit != "" {
+				b.showsTheExample()
+				slow.suspended.Store(false)
+				b.enter(field, c.submit+"\n")
+			}
+			slow.begun(t)
+			b.enter(field, "half-writ")
+			slow.end()
+			b.shows(c.panel, c.answer)
+			b.typeOn("ten")
+			b.is(fmt.Sprintf("document.querySelector(%q).value", field), "half-written")
+		})
+	}
+}
+
+func TestASlowLookupDoesNotHoldUpTheReport(t *testing.T) {
+	b, slow := newTab(t), newDelay("endorsementClosure")
+	d, stream := serveLive(t, badge(simnet.DID(1)), award(simnet.DID(1), simnet.DID(2)))
+	b.open(behind(t, d, slow.hook))
+	defer slow.end()
+	slow.begun(t)
+	stream.Append([]byte("{"))
+	await(t, d, func(r status.Report) bool { return len(r.Skipped) > 0 })
+	b.refresh()
+	b.shows("#skipped", "malformed_frame")
+	b.is("closure.ariaBusy", "true")
+}
+
+func TestAResultComesIntoViewAndNamesTheTab(t *testing.T) {
+	const focusedPanel = "document.activeElement.id"
+	b, d := newTab(t), serveExample(t)
+	b.device(phone, "light")
+	b.open(d.URL + "/?subject=fern.example")
+	b.showsTheExample()
+	b.sees("#count")
+	b.sees(".account")
+	b.is("document.title", "fern.example: 2 endorsers · endorsed")
+	b.is(focusedPanel, "endorsers")
+
+	b.click(".account")
+	b.is("document.title", "Example River Trust reaches 3 accounts · endorsed")
+	b.sees("#closure .viewer")
+	b.is(focusedPanel, "closure")
+	b.typeOn("\t\r") // the first of its list
+	b.is("document.title", "Example Seed Library reaches 2 accounts · endorsed")
+	b.sees("#closure .viewer")
+	b.is(focusedPanel, "closure")
+
+	b.open(eval[string](b, "location.href + '&'"))
+	b.shows("#endorsers", "2 endorsers")
+	b.shows("#closure", "Example Seed Library reaches")
+	b.sees("#closure .viewer")
+	b.open(d.URL)
+	b.showsTheExample()
+	b.is("[document.title, scrollY]", "endorsed,0")
+	b.isSound()
+}
+
+func TestALateResultDoesNotPullBackAReaderWhoMovedOn(t *testing.T) {
+	b := newTab(t)
+	address, slow := slowly(t, "subject=moss.example")
+	b.device(phone, "light")
+	b.open(address + "/?subject=moss.example")
+	slow.begun(t)
+	b.shows("#closure", "reaches")
+	b.click("#state")
+	slow.end()
+	b.shows("#endorsers", "1 endorser")
+	b.sees("#state")
 }
 
 func TestBackAndForwardRestoreALookup(t *testing.T) {
@@ -141,7 +237,7 @@ func TestBackAndForwardRestoreALookup(t *testing.T) {
 	b.open(serveExample(t).URL)
 	showsSubject := func(subject string) {
 		t.Helper()
-		b.shows("#endorsers .result", subject)
+		b.shows("#endorsers:not([aria-busy=true]) .result", subject)
 		b.is(`document.querySelector("[name=subject]").value`, subject)
 	}
 	showsSubject("fern.example")
@@ -205,6 +301,33 @@ func TestEveryAccountOfAClosureIsListedWithItsEndorsers(t *testing.T) {
 	testkit.Equal(t, "the paths to it", drawn, []string{"Grower 119", "Grower 38", "Grower 39", "Grower 78", "Grower 79"})
 	b.click(".reached .quiet a")
 	b.shows("#closure", "Grower 78 reaches 2 accounts")
+	b.isSound()
+}
+
+func TestEveryNameOfASmallClosureCanBeRead(t *testing.T) {
+	viewer := simnet.DID(99)
+	name := func(i int) string { return fmt.Sprint("The Upper Valley Association of Seed and Soil Stewards ", i) }
+	frames := [][]byte{badge(viewer), named(viewer, "Root")}
+	var want []string
+	for i := range 21 {
+		endorser, by := viewer, "Root"
+		if i >= 7 {
+			endorser, by = simnet.DID(i-7), name(i-7)
+		}
+		frames = append(frames, badge(simnet.DID(i)), named(simnet.DID(i), name(i)), award(endorser, simnet.DID(i)), endorse(simnet.DID(i), "fern.example"))
+		want = append(want, fmt.Sprintf("%sdegree %d, endorsed by %s", name(i), i/7+1, by))
+	}
+	b := newTab(t)
+	b.device(phone, "light")
+	b.open(serveFrames(t, frames...).URL + "/?viewer=" + viewer)
+	b.shows("#closure", "Root reaches 21 accounts")
+	b.shows("#endorsers", name(20))
+	testkit.Equal(t, "accounts", b.texts(".reached"), want)
+	b.is(`[...document.querySelectorAll(".lookup .list, .lookup .list *")].filter((e) => e.scrollWidth > e.clientWidth).length`, "0")
+
+	b.typeOn(strings.Repeat("\t", 2*21)) // each account, and then its endorser
+	b.is("document.activeElement.textContent", name(13))
+	b.sees(":focus")
 	b.isSound()
 }
 

@@ -1,8 +1,11 @@
 package browser_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -100,4 +103,53 @@ func TestACompleteWriterAndItsReplica(t *testing.T) {
 	b.shows("#events", "a replica follows the store")
 	b.shows("#endorsers", "moss.example1 endorser", "fern.testdid:plc:")
 	b.isSound()
+}
+
+func TestEveryCollectionIsListedAndASkipLeadsToItsReason(t *testing.T) {
+	const posts, rkey = "com.example.trail.post", "3mbdzln7ds222"
+	path := filepath.Join(t.TempDir(), "frames.jsonl")
+	invalid := "at://" + simnet.DID(1) + "/" + posts + "/" + rkey
+	frames := [][]byte{
+		write(simnet.DID(1), posts, rkey, `"text":7`),
+		[]byte("{"),
+		write(simnet.DID(1), "com.example.trail.follow", rkey, `"subject":%q`, simnet.DID(2)),
+	}
+	testkit.Must(t, os.WriteFile(path, bytes.Join(frames, []byte("\n")), 0o600))
+	d := serveFile(t, path, "ENDORSED_APPS=none", "ENDORSED_LEXICONS="+filepath.Join(testkit.Root(), "examples", "trails", "lexicons"))
+	var resolved struct {
+		Detail string `json:"detail"`
+	}
+	testkit.Must(t, d.Get("/records/resolve?uri="+invalid, &resolved))
+	if !strings.Contains(resolved.Detail, "text") {
+		t.Fatalf("the record's fault is %q", resolved.Detail)
+	}
+
+	b := newTab(t)
+	b.device(phone, "light")
+	b.open(d.URL)
+	b.shows("#records", "com.example.trail.follow1", posts+"0", "com.example.trail.like0", "com.example.trail.profile0")
+	b.shows("#skipped", "invalid_record1", "does not fit its lexicon", invalid, resolved.Detail, "malformed_frame1", "Line 2: ")
+	if strings.Contains(b.texts("#skipped")[0], path) {
+		t.Error("the page shows where the file is")
+	}
+	b.isSound()
+	b.press("#skipped a")
+	b.is("location.pathname", "/records/resolve")
+	b.shows("pre", invalid, `"detail"`)
+}
+
+func TestASkipDoesNotSayWhoIsBlocked(t *testing.T) {
+	blocked, stream := simnet.DID(7), simnet.StartJetstream(t)
+	d := testkit.Serve(t, []string{"ENDORSED_ADMIN_TOKEN=secret"}, "--jetstream-url", stream.URL).Ready()
+	result := testkit.Run(t, []string{"ENDORSED_ADMIN_TOKEN=secret"}, "block", blocked, "--url", d.URL)
+	testkit.Equal(t, "the exit of block, which said "+result.Stderr, result.Code, 0)
+	stream.Append(endorse(blocked, "fern.example"))
+	await(t, d, func(r status.Report) bool { return len(r.Skipped) > 0 })
+
+	b := newTab(t)
+	b.open(d.URL)
+	b.shows("#skipped", "blocked_author1", "is blocked here")
+	if report := eval[string](b, `fetch("status").then((r) => r.text())`); strings.Contains(report, blocked) {
+		t.Errorf("the report is %s", report)
+	}
 }

@@ -1,16 +1,11 @@
-// A viewer's closure: a picture of its best-connected accounts, and a list of them all.
-import { firstAwards, profile } from "./accounts.js";
-import { asked, go, pager, to, toViewer } from "./address.js";
-import { $, el } from "./dom.js";
-import { fill } from "./fill.js";
+// The look-up of a viewer's closure: a picture of its best-connected accounts, and a list of them all.
+import { $, el, svg } from "./dom.js";
 import { nameOf, number, plural } from "./format.js";
-import { fits, graph } from "./graph.js";
-import { graphql, remember } from "./request.js";
+import { asked, go, Lookup, pager, to, toViewer } from "./lookup.js";
+import { firstAwards, graphql, profile, remember } from "./request.js";
 
 const pageSize = 50;
 const mostVia = 64; // the daemon names no more endorsers of one account
-const input = $("closure-form").viewer;
-let firstViewer, shown, asks = 0;
 
 const firstIssuer = remember(async () => (await graphql(`{ ${firstAwards(1)} }`)).awards.edges[0]?.node.did);
 
@@ -36,59 +31,107 @@ const load = remember(async (name) => {
   return { viewer, accounts: [...accounts.values()], truncated: closure.truncated };
 });
 
+// The picture has a column for each degree. Positions are percentages, so nothing needs measuring.
+const degrees = [1, 2, 3];
+const perDegree = 7;
+const width = 27;
+const left = (degree) => 32.5 * degree - 24.5;
+const at = (degree, accounts) => accounts.filter((account) => account.degree === degree);
+
+// choose fills the columns from the outside in, so that every account on show has a path from the viewer.
+function choose(found) {
+  const columns = [];
+  let beyond = [];
+  for (const degree of degrees.toReversed()) {
+    const needed = beyond.map((account) => account.endorsers[0]);
+    const best = at(degree, found).sort((a, b) => b.endorsers.length - a.endorsers.length);
+    const others = beyond.flatMap((account) => account.endorsers);
+    beyond = [...new Set([...needed, ...best, ...others])].slice(0, perDegree);
+    columns.unshift(beyond);
+  }
+  return columns;
+}
+
+// graph draws some of the found accounts, and those through whom they are reached. Its names may be cut, so the
+// keyboard and screen readers pass it by for the list.
+function graph(viewer, accounts, found) {
+  const columns = choose(found), edges = [], nodes = [];
+  let before = new Map([[viewer, { x: 1, y: 50 }]]);
+  for (const degree of degrees) {
+    const column = columns[degree - 1].map((account) => ({ account, from: account.endorsers.map((e) => before.get(e)).filter(Boolean) }));
+    const height = ({ from }) => from.reduce((sum, { y }) => sum + y / from.length, 0);
+    before = new Map();
+    column.sort((a, b) => height(a) - height(b)).forEach(({ account, from }, i) => {
+      const x = left(degree), y = (100 * (i + 0.5)) / column.length;
+      const title = `${nameOf(account)}\n${account.did}\nEndorsed by ${account.endorsers.map(nameOf).join(", ")}`;
+      before.set(account, { x: x + width, y });
+      edges.push(...from.map((p) => ["edge", `M${p.x} ${p.y}C${(p.x + x) / 2} ${p.y} ${(p.x + x) / 2} ${y} ${x} ${y}`]));
+      const style = { left: `${x}%`, top: `${y}%`, width: `${width}%` };
+      nodes.push(el("a.node", { href: toViewer(account.did), title, style, tabIndex: -1 }, el("bdi", nameOf(account))));
+    });
+  }
+  const heading = (degree) => {
+    const [drawn, all] = [columns[degree - 1].length, at(degree, accounts).length];
+    return el("span", { style: { width: `${width}%` } }, `${drawn < all ? `${drawn} of ` : ""}${number(all)} at degree ${degree}`);
+  };
+  // The height does not depend on what is found, or the search box below would move at each key.
+  const rows = Math.min(perDegree, Math.max(2, ...degrees.map((degree) => at(degree, accounts).length)));
+  return el("div",
+    el("p.degrees", ...degrees.map(heading)),
+    el("div.graph", { ariaHidden: true, style: { height: `${2.6 * rows}rem` } }, svg(edges), el("i.origin"), ...nodes));
+}
+
 const link = (account) => el("a", { href: toViewer(account.did), title: account.did }, el("bdi", nameOf(account)));
 
 const row = (account) => el("li.reached", link(account), el("span.quiet",
   `degree ${account.degree}, endorsed by `, ...account.endorsers.flatMap((endorser, i) => [i > 0 && ", ", link(endorser)]),
   account.endorsers.length === mostVia && " and perhaps more"));
 
-function list(viewer, found, find) {
+function list(viewer, found, find, wantedPage) {
   const pages = Math.ceil(found.length / pageSize);
-  const page = Math.max(1, Math.min(parseInt(asked().get("page")) || 1, pages));
+  const page = Math.max(1, Math.min(parseInt(wantedPage) || 1, pages));
   const turn = (page) => page >= 1 && page <= pages && to({ viewer, page });
   const rows = found.slice((page - 1) * pageSize, page * pageSize).map(row);
   return [
-    el("p.quiet", { id: "found", role: "status" }, find ? `${plural(found.length, "account")} found.` : `All ${number(found.length)}, nearest first:`),
+    el("p.quiet", { id: "found", role: "status" }, find ? `${plural(found.length, "account")} found.` : "Nearest first:"),
     pager(page, pages, turn(page - 1), turn(page + 1)),
     el("ul.list", { ariaLabel: "Accounts in the closure", dataset: { shows: [viewer, find, page] } }, ...rows),
   ];
 }
 
-async function closure(name, version) {
+async function closure(name, { parameters, version }) {
   const { viewer, accounts, truncated } = await load(name, version);
-  const find = (asked().get("find") ?? "").trim().toLowerCase();
+  const typed = parameters.get("find") ?? "";
+  const find = typed.trim().toLowerCase();
   const found = accounts.filter((a) => [a.did, a.handle, a.displayName].some((text) => text?.toLowerCase().includes(find)));
-  const listed = find !== "" || !fits(accounts);
+  const reach = ` reaches ${truncated ? "over " : ""}${plural(accounts.length, "account")}`;
+  const searchable = typed !== "" || degrees.some((degree) => at(degree, accounts).length > perDegree);
   return [
-    el("p.quiet", { role: "status" }, el("bdi.viewer", nameOf(viewer)),
-      ` reaches ${truncated ? "over " : ""}${plural(accounts.length, "account")} within three endorsement awards.`,
-      truncated && " Only the nearest are listed: choose one to see further."),
+    el("p.quiet", { role: "status", dataset: { title: nameOf(viewer) + reach } }, el("bdi.viewer", nameOf(viewer)),
+      `${reach} within three endorsement awards.`, truncated && " Only the nearest are listed: choose one to see further."),
     el("div", accounts.length > 0 && graph(viewer, accounts, found)),
-    el("input", { id: "find", type: "search", hidden: !listed, ariaLabel: "Find an account in the closure", placeholder: "Find by name, handle or DID" }),
-    ...(listed ? list(name, found, find) : []),
+    el("input", {
+      id: "find", type: "search", hidden: !searchable, defaultValue: typed,
+      ariaLabel: "Find an account in the closure", placeholder: "Find by name, handle or DID",
+    }),
+    ...(accounts.length > 0 ? list(name, found, find, parameters.get("page")) : []),
   ];
 }
 
-export async function showClosure({ apps, records, started }) {
-  const on = apps.includes("certified");
-  input.closest("section").hidden = !on;
-  if (!on) return;
-  // A closure is dear, so it is read again only when a badge's record comes or goes, and once a minute.
-  const badges = Object.entries(records).filter(([nsid]) => nsid.startsWith("app.certified.badge."));
-  const version = [started, asks, badges, Math.floor(Date.now() / 60_000)];
-  await fill($("closure"), async () => {
-    if (!asked().get("viewer")) firstViewer ??= await firstIssuer(version);
-    const viewer = asked().get("viewer") || firstViewer;
-    if (viewer !== shown && (shown || !input.value)) input.value = viewer ?? "";
-    shown = viewer;
-    return viewer ? closure(viewer, version) : [el("p.quiet", "No endorsement award is indexed yet.")];
-  });
-  if ($("find")) $("find").value = asked().get("find") ?? "";
-}
+const lookup = new Lookup("viewer", $("closure"), {
+  app: "certified",
+  to: toViewer,
+  // A closure is costly, so it is read again only when a badge's record comes or goes, and once a minute.
+  version({ status: { records, started }, asks }) {
+    const badges = Object.entries(records).filter(([nsid]) => nsid.startsWith("app.certified.badge."));
+    return [started, asks, badges, Math.floor(Date.now() / 60_000)];
+  },
+  suggest: ({ version }) => firstIssuer(version),
+  navigated(parameters) {
+    if ($("find")) $("find").value = parameters.get("find") ?? "";
+  },
+  pending: (viewer) => (viewer ? [el("p.quiet", { role: "status" }, "Looking up ", el("bdi.viewer", viewer), "…")] : []),
+  draw: (viewer, question) => (viewer ? closure(viewer, question) : [el("p.quiet", "No endorsement award is indexed yet.")]),
+});
 
-input.form.onsubmit = (event) => {
-  event.preventDefault();
-  asks++;
-  go(toViewer(input.value.trim()));
-};
-$("closure").oninput = ({ target }) => go(to({ viewer: shown, find: target.value, page: "" }), { replace: asked().has("find") });
+$("closure").oninput = ({ target }) => go(to({ viewer: lookup.value, find: target.value, page: "" }), { replace: asked().has("find") });

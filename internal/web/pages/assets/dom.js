@@ -1,4 +1,4 @@
-// Strings reach a page only through el and svg, which make them text nodes.
+// Making and updating elements. Strings reach a page only through el and svg, which make them text nodes.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -34,24 +34,24 @@ export function svg(paths) {
 export function patch(box, content) {
   const wanted = content.filter(Boolean);
   wanted.forEach((next, i) => {
-    const held = box.childNodes[i];
-    if (!held) box.append(next);
-    else if (held instanceof Element && held.nodeName === next.nodeName) amend(held, next);
-    else if (!held.isEqualNode(next)) held.replaceWith(next);
+    const current = box.childNodes[i];
+    if (!current) box.append(next);
+    else if (current instanceof Element && current.nodeName === next.nodeName) amend(current, next);
+    else if (!current.isEqualNode(next)) current.replaceWith(next);
   });
   while (box.childNodes.length > wanted.length) box.lastChild.remove();
 }
 
-function amend(held, next) {
-  if (held.dataset.shows !== next.dataset.shows) held.scrollTo(0, 0);
-  for (const name of held.getAttributeNames()) if (!next.hasAttribute(name)) held.removeAttribute(name);
+function amend(current, next) {
+  if (current.dataset.shows !== next.dataset.shows) current.scrollTo(0, 0);
+  for (const name of current.getAttributeNames()) if (!next.hasAttribute(name)) current.removeAttribute(name);
   for (const { name, value } of next.attributes) {
-    if (held.getAttribute(name) === value) continue;
-    if (name === "style") held.style.cssText = value; // the policy forbids setting it as an attribute
-    else held.setAttribute(name, value);
+    if (current.getAttribute(name) === value) continue;
+    if (name === "style") current.style.cssText = value; // the policy forbids setting it as an attribute
+    else current.setAttribute(name, value);
   }
-  held.onclick = next.onclick;
-  patch(held, [...next.childNodes]);
+  current.onclick = next.onclick;
+  patch(current, [...next.childNodes]);
 }
 
 // copy needs a secure page. On any other, or if the browser refuses, the field is left selected for the reader to copy.

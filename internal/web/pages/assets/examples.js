@@ -1,7 +1,5 @@
 // The explorer's examples. They are made from this daemon's schema and records, and offered only if they have results.
-import { firstAwards } from "./accounts.js";
-import recipes from "./recipes.js";
-import { get, post, send } from "./request.js";
+import { firstAwards, get, post, send } from "./request.js";
 
 const mostSampled = 40; // collections
 const mostGuesses = 6; // of each recipe; a query can afford nine closures
@@ -12,6 +10,103 @@ const anySchema = {
   name: "What can be asked",
   query: "{\n  __schema {\n    queryType {\n      fields { name description }\n    }\n  }\n}",
 };
+
+// A recipe is an example that needs a value. It names its root field, guesses some values from a sample of the
+// daemon's records, and has a trial: the arguments and the list that show whether a guess has results.
+
+const page = "edges { cursor }";
+const startingWith = (prefix, strings) => strings.filter((text) => text.startsWith(prefix));
+
+const recipes = [
+  {
+    name: "Search every collection",
+    root: "search",
+    guesses: ({ strings }) => strings.filter((text) => text.includes(" ")).flatMap((text) => text.match(/\p{L}{4,30}/u) ?? []),
+    trial: (words) => [`query: ${words}, first: 1`, page],
+    variable: "words",
+    query: `query ($words: String!) {
+  search(query: $words, first: 5) {
+    edges {
+      node { uri value }
+    }
+  }
+}`,
+  },
+  {
+    name: "What points at a record",
+    root: "_backlinks",
+    guesses: ({ strings }) => ["at://", "did:", "http"].flatMap((prefix) => startingWith(prefix, strings)),
+    trial: (target) => [`target: ${target}, first: 1`, page],
+    variable: "target",
+    query: `query ($target: String!) {
+  _backlinks(target: $target, first: 5) {
+    totalCount
+    authorCount
+    edges {
+      node { uri _author { displayName } }
+    }
+  }
+}`,
+  },
+  {
+    name: "A viewer's closure",
+    root: "endorsementClosure",
+    guesses: ({ issuers }) => issuers,
+    trial: (viewer) => [`viewer: ${viewer}, degree: 1`, "accounts { degree }"],
+    variable: "viewer",
+    query: `query ($viewer: String!) {
+  endorsementClosure(
+    viewer: $viewer
+    degree: 2
+  ) {
+    truncated
+    accounts {
+      degree
+      via
+      issuer { did displayName }
+    }
+  }
+}`,
+  },
+  {
+    name: "A feed of some authors",
+    root: "followerEvents",
+    guesses: ({ issuers, records }) => [[...new Set([...issuers, ...records("org.hyper").map(({ did }) => did)])].slice(0, 10)],
+    trial: (authors) => [`authors: ${authors}, first: 1`, page],
+    variable: "authors",
+    query: `query ($authors: [String!]!) {
+  followerEvents(authors: $authors) {
+    edges {
+      node {
+        kind
+        uri
+        createdAt
+        actor { displayName }
+      }
+    }
+  }
+}`,
+  },
+  {
+    name: "Who saved a URL",
+    root: "cardsForUrl",
+    guesses: ({ records }) => records(".card/").map(({ value }) => value?.content?.url ?? value?.url).filter((url) => typeof url === "string"),
+    trial: (url) => [`url: ${url}, first: 1`, page],
+    variable: "url",
+    query: `query ($url: String!) {
+  cardsForUrl(url: $url) {
+    edges {
+      node {
+        did
+        collections {
+          edges { node { name } }
+        }
+      }
+    }
+  }
+}`,
+  },
+];
 
 // tryAll gives what it can of some fields, as one that fails should only cost its own example.
 const tryAll = async (fields) => (fields.length && (await send("graphql", post({ query: `{ ${fields.join("\n")} }` }))).body.data) || {};
@@ -72,6 +167,6 @@ export async function buildExamples(schema) {
     issuers: nodes(sampled.awards).map(({ did }) => did),
   };
   // An app may hide all of a collection's records, although they are counted.
-  const listed = filled.filter((_, i) => sampled[`c${i}`]?.edges.length !== 0);
-  return [...listed.flatMap((nsid) => latest(nsid, schema)), ...(await fromRecipes(recipes.filter(({ root }) => has(root)), sample)), anySchema];
+  const served = filled.filter((_, i) => sampled[`c${i}`]?.edges.length !== 0);
+  return [...served.flatMap((nsid) => latest(nsid, schema)), ...(await fromRecipes(recipes.filter(({ root }) => has(root)), sample)), anySchema];
 }

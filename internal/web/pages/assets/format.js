@@ -16,3 +16,4 @@ export function duration(seconds) {
 }
 
 export const ago = (time) => duration(Math.max(1, Math.round((Date.now() - new Date(time)) / 1000)));
+export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });

@@ -20,37 +20,63 @@ export const loadSchema = remember(async () => new Map((await graphql(introspect
 
 const membersOf = (type) => type.fields ?? type.inputFields ?? type.enumValues ?? [];
 
-let types, trail = ["Query"];
+// The trail is the way to the type on show. Each step is a path: a type's name, then perhaps one of its fields, and
+// one of that field's arguments. A search stays in its box, and is the way back from the trail that began at its hit.
+let types, trail = [["Query"]], hit;
 
+const searchWords = () => $("search").value.toLowerCase().split(/[\s.#]+/).filter(Boolean);
+const view = () => (trail.length > 0 ? typeView() : searchView(searchWords()));
+
+// browse shows the end of a trail, or the search if it is empty, and goes to the member that is marked.
 function browse(to) {
   trail = to;
-  $("search").value = "";
   $("schema").replaceChildren(...view());
-  $("schema").querySelector(".trail").focus({ preventScroll: true });
+  const [list, marked] = [".members", ".marked"].map((selector) => $("schema").querySelector(selector));
+  if (marked) list.scrollTop = marked.closest(".members > *").offsetTop - list.offsetTop; // an argument is shown with its field
+  marked?.scrollIntoView({ block: "nearest" });
+  $("schema").scrollIntoView({ block: "nearest" });
+  (marked ?? $("schema").firstChild).focus({ preventScroll: true });
 }
 
-const link = (name, to = [...trail, name]) => el("button.link", { onclick: () => browse(to) }, name);
+const button = (onclick, ...label) => el("button.link", { onclick }, ...label);
 
-function spell({ kind, name, ofType } = {}) {
-  if (kind === "NON_NULL") return [...spell(ofType), "!"];
-  if (kind === "LIST") return ["[", ...spell(ofType), "]"];
-  return [name ? link(name) : "…"];
+// follow goes on to a path from the member at another, so that the way back leads to that member.
+function follow(from, to) {
+  if (trail.length > 0) return browse([...trail.slice(0, -1), from, to]);
+  hit = from;
+  browse([to]);
 }
 
-const member = ({ name, description, type, defaultValue, args }, label = [el("b", name)]) => el("div.member",
-  el("code", ...label, ...(type ? [": ", ...spell(type)] : []), defaultValue && ` = ${defaultValue}`),
-  description && el("p.quiet", description),
-  args?.length && el("details",
-    el("summary", args.length > 3 ? `${args.length} arguments` : args.map((arg) => arg.name).join(", ")),
-    ...args.map((arg) => member(arg))));
+function spell(from, { kind, name, ofType } = {}) {
+  if (kind === "NON_NULL") return [...spell(from, ofType), "!"];
+  if (kind === "LIST") return ["[", ...spell(from, ofType), "]"];
+  return [name ? button(() => follow(from, [name]), name) : "…"];
+}
+
+// member shows what is at a path. It is marked if that is the target, and its arguments are open if one of them is.
+function member({ description, type, defaultValue, args }, path, target, label = el("b", path.at(-1))) {
+  const onTheWay = path.every((name, i) => name === target?.[i]);
+  return el(onTheWay && path.length === target.length ? "div.member.marked" : "div.member", { tabIndex: -1 },
+    el("code", label, ...(type ? [": ", ...spell(path, type)] : []), defaultValue && ` = ${defaultValue}`),
+    description && el("p.quiet", description),
+    args?.length && el("details", { open: onTheWay && path.length < target.length },
+      el("summary", args.length > 3 ? `${args.length} arguments` : args.map((arg) => arg.name).join(", ")),
+      ...args.map((arg) => member(arg, [...path, arg.name], target))));
+}
 
 function typeView() {
-  const type = types.get(trail.at(-1));
+  const target = trail.at(-1);
+  const { name, description, possibleTypes } = types.get(target[0]);
+  const steps = trail.slice(0, -1).map(([type], i) => button(() => browse(trail.slice(0, i + 1)), type));
+  if (hit) steps.unshift(button(() => browse([]), "Search results"));
+  const toType = (type) => button(() => follow([name, type], [type]), type);
   return [
-    el("p.trail", { tabIndex: -1 }, ...trail.flatMap((name, i) => (i < trail.length - 1 ? [link(name, trail.slice(0, i + 1)), " › "] : el("b", name)))),
-    el("p.quiet", type.description),
-    el("p.quiet", ...(trail.length === 1 ? ["Live updates are under ", link("Subscription"), "."] : [])),
-    el("div.members", ...membersOf(type).map((m) => member(m)), ...(type.possibleTypes ?? []).map(({ name }) => member({}, [link(name)]))),
+    el("p.trail", { tabIndex: -1 }, ...steps.flatMap((step) => [step, " › "]), el("b", name)),
+    el("p.quiet", description),
+    el("p.quiet", ...(name === "Query" ? ["Live updates are under ", toType("Subscription"), "."] : [])),
+    el("div.members",
+      ...membersOf(types.get(name)).map((item) => member(item, [name, item.name], target)),
+      ...(possibleTypes ?? []).map((type) => member({}, [name, type.name], target, toType(type.name)))),
   ];
 }
 
@@ -66,7 +92,7 @@ function* entries() {
   }
 }
 
-// searchView has what holds every word. A name comes before a description, a root before other fields,
+// searchView has what contains every word. A name comes before a description, a root before other fields,
 // and those before the filters and orders that repeat them.
 function searchView(words) {
   const has = (text) => words.every((word) => text.toLowerCase().includes(word));
@@ -75,25 +101,27 @@ function searchView(words) {
     path[0] === "Query" && path.length === 2,
     types.get(path[0]).fields && path.length < 3,
     words.includes(name.toLowerCase()),
-  ].reduce((sum, holds) => 2 * sum + (holds ? 1 : 0), 0);
+  ].reduce((sum, passes) => 2 * sum + (passes ? 1 : 0), 0);
   const found = [...entries()]
     .filter(({ item, path }) => has(`${path.join(".")} ${item.description ?? ""}`))
     .sort((a, b) => rank(b) - rank(a));
-  const label = ([type, field, arg]) =>
-    [link(type, [...new Set(["Query", type])]), field && ".", ...(arg ? [`${field}(`, el("b", arg), ")"] : [field && el("b", field)])];
+  const label = ([type, field, arg]) => (arg ? [`${type}.${field}(`, el("b", arg), ")"] : [field && `${type}.`, el("b", field ?? type)]);
+  const row = ({ item, path }) => member(item, path, hit, button(() => follow(path, path), ...label(path)));
   return [
     el("p.quiet", { role: "status" }, found.length > mostFound ? `The first ${mostFound} of ${number(found.length)} results.` : `${plural(found.length, "result")}.`),
-    el("div.members", ...found.slice(0, mostFound).map(({ item, path }) => member(item, label(path)))),
+    el("div.members", ...found.slice(0, mostFound).map(row)),
   ];
 }
 
-function view() {
-  const words = $("search").value.toLowerCase().split(/[\s.#]+/).filter(Boolean);
-  return words.length ? searchView(words) : typeView();
+function search() {
+  hit = undefined;
+  trail = searchWords().length > 0 ? [] : [["Query"]];
+  return view();
 }
 
+// showSchema gives the first view, with any search that was typed while the schema loaded.
 export function showSchema(schema) {
   types = schema;
-  $("search").oninput = () => $("schema").replaceChildren(...view());
-  return view();
+  $("search").oninput = () => $("schema").replaceChildren(...search());
+  return search();
 }
