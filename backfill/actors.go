@@ -42,7 +42,8 @@ func ParseActors(words []string) (actors []syntax.AtIdentifier, err error) {
 
 // ReadActors reads DIDs, handles, @handles, AT-URIs and bsky.app profile links from plain text,
 // a JSON array of strings or a spreadsheet's export. Every line but a comment, a header and the
-// titles on top gives an account, or an error that names it. Each account is returned once.
+// titles on top gives an account, or an error that names it, so nobody is left out in silence. Under
+// a header, only the column of DIDs or handles is read. Each account is returned once.
 func ReadActors(r io.Reader) (actors []syntax.AtIdentifier, err error) {
 	text, err := io.ReadAll(bom.NewReader(r))
 	if err != nil {

@@ -1,14 +1,13 @@
-// Package backfill reconciles the index with the repositories on their PDSes.
+// Package backfill makes the index match the repos on their PDSes.
 //
-// There is one queue of repos, and one kind of visit. An account's place in the queue is
-// stored with it, as a record.Task. [Runner.Serve] claims the tasks that are due, and
-// [Runner.Run] puts a job's repos in the same lanes and watches them drain.
+// There is one queue of repos, and one kind of resync. An account's pending work is stored with it, as a
+// record.Task, so the queue survives a crash. [Runner.Serve] claims the tasks that are due. [Runner.Run]
+// gives a job's repos to the same workers, and reports on them.
 //
-// A visit adds what is missing, updates what is stale and removes what is gone, all
-// through the one write path. It promises that a listing never undoes a live event that
-// it raced or lags, and can correct any other; that a collection which could not be listed
-// loses nothing; that a PDS can write only to the repo it was asked about and delay only
-// its own repos; and that nothing is stored when nothing differs.
+// A resync adds what is missing, updates what is stale and removes what is gone, all through the one write
+// path. A listing never undoes a live event that it raced or lags, and can correct any other. A collection
+// that could not be listed loses nothing. A PDS can write only to the repo that it was asked about, and
+// delay only its own repos. Nothing is stored when nothing differs.
 package backfill
 
 import (
@@ -27,8 +26,8 @@ import (
 type Snapshot interface {
 	Actor(syntax.DID) (record.Actor, bool)
 	Actors() []record.Actor
-	// Queued visits the accounts that wait for any of some work: those that have been tried, or the others.
-	Queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor))
+	// Queued yields the accounts that wait for any of some work: those that have been tried, or the others.
+	Queued(can record.Work, tried bool, skip func(syntax.DID) bool, yield func(record.Actor))
 	CountQueued(can record.Work) int
 	// Versions returns a repo's rows, tombstones too, and Stored one of them with its body.
 	Versions(syntax.DID) map[record.Ref]record.Version
@@ -45,7 +44,7 @@ type Node interface {
 	record.Sink
 	// Begin has the first daemon go on from now, not from its own start.
 	Begin(context.Context) error
-	// Unwanted reports whether the writer would refuse a listed record on purpose.
+	// Unwanted reports whether the writer would refuse a backfilled record on purpose.
 	Unwanted(record.Write) bool
 	// CatchUp applies every commit made before the call, and fails if the store has lost any.
 	CatchUp(context.Context) error
@@ -65,14 +64,14 @@ type Runner struct {
 	Collections, KnownOnly, Singles []syntax.NSID
 	// Choice is the record.Choice.ID of those lists.
 	Choice int64
-	// Profiles has the Singles fetched that the index does not hold.
+	// Profiles has the Singles fetched that the index does not have.
 	Profiles bool
 	// Skips, if set, counts the records that were refused.
 	Skips *skip.Counter
 	// Lag is how far a PDS may be behind its own stream. The default is 15 minutes.
 	Lag time.Duration
 
-	resolving, listing lanes
+	resolving, listing pool
 
 	mu     sync.Mutex
 	status Status
@@ -99,7 +98,8 @@ func (r *Runner) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status := r.status
-	status.Running, status.Pending = r.jobs > 0, status.Pending+read(r, func(s Snapshot) int { return s.CountQueued(r.served) })
+	status.Running = r.jobs > 0
+	status.Pending += read(r, func(s Snapshot) int { return s.CountQueued(r.served) })
 	return status
 }
 
@@ -110,6 +110,17 @@ func (r *Runner) can(repos bool) record.Work {
 		can.Repo = record.Desynced
 	}
 	return can
+}
+
+func (r *Runner) count(did syntax.DID, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil {
+		r.status.Done++
+		return
+	}
+	r.status.Failed++
+	r.status.LastError = string(did) + ": " + err.Error()
 }
 
 func (r *Runner) locked(change func()) {
@@ -125,29 +136,8 @@ func read[T any](r *Runner, ask func(Snapshot) T) T {
 	return ask(s)
 }
 
-func (r *Runner) meta(key record.MetaKey) int64 {
-	return read(r, func(s Snapshot) int64 { return s.Meta(key) })
-}
-
-func (r *Runner) versions(did syntax.DID) map[record.Ref]record.Version {
-	return read(r, func(s Snapshot) map[record.Ref]record.Version { return s.Versions(did) })
-}
-
 func (r *Runner) actor(did syntax.DID) (record.Actor, bool) {
 	s := r.Acquire()
 	defer s.Release()
 	return s.Actor(did)
-}
-
-func (r *Runner) queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
-	s := r.Acquire()
-	defer s.Release()
-	s.Queued(can, tried, skip, visit)
-}
-
-func (r *Runner) moved() <-chan struct{} {
-	s := r.Acquire()
-	defer s.Release()
-	_, moved := s.Head()
-	return moved
 }

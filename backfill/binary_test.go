@@ -126,7 +126,7 @@ func TestTheStreamFlowsPastQueuedWorkWhichSurvivesACrash(t *testing.T) {
 func TestADaemonThatWasDownForOverADayClosesTheGap(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
-	stop := r.heal(repos)
+	stop := r.serveQueue(repos)
 	r.awaitDiscovery()
 	r.awaitDone(a, itsRepo)
 	stop()

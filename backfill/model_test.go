@@ -97,7 +97,7 @@ func (n *oddNetwork) step() {
 	case roll < 96:
 		handle := fmt.Sprint("a", n.rng.IntN(4), ".test")
 		if !n.lossy {
-			n.settle() // a handle that changes hands during its holder's own visit waits for a backfill
+			n.settle() // a handle that changes hands during its holder's own resync waits for a backfill
 		}
 		a.SetHandle(handle)
 		n.send(bytes.Replace(simnet.Identity(n.tick(), string(a.DID)), []byte(`"seq"`), fmt.Appendf(nil, `"handle":%q,"seq"`, handle), 1))
@@ -137,7 +137,7 @@ func (n *oddNetwork) settle() {
 	})
 }
 
-func TestVerifySeesAndABackfillMendsWhateverTheNetworkDoes(t *testing.T) {
+func TestVerifySeesAndABackfillRepairsWhateverTheNetworkDoes(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			n := newOddNetwork(t, seed)
@@ -170,7 +170,7 @@ func TestAWholeStreamAndTheQueueEndAtTheTruth(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			n := newOddNetwork(t, seed)
-			n.heal(repos)
+			n.serveQueue(repos)
 			n.awaitDiscovery()
 			for range 3 {
 				for range 30 {

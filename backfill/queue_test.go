@@ -51,14 +51,14 @@ func TestCompleteWaitsForAllButOneRepoInTwenty(t *testing.T) {
 	r.wantRepos(record.Repos{Total: 41, Unread: 2, Unavailable: 1}, true)
 
 	dead.Intercept(nil)
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitCounts(counts{"fern.example": 41})
 	r.await("every task is done", func() bool { return r.node.Coverage().Repos == record.Repos{Total: 41} })
 }
 
 func TestAFailedCheckLeavesARepoReadAndHasItRetried(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	r.pds.Intercept(pdsnet.Reply("", 404, ""))
 	r.run(known, report{Failed: 1})
 	r.wantRepos(record.Repos{Total: 1}, true)
@@ -78,7 +78,7 @@ func TestAFailedCheckLeavesARepoReadAndHasItRetried(t *testing.T) {
 
 func TestADiscoveredStrangerWhoFailsIsGivenUpOnToo(t *testing.T) {
 	r := newRig(t)
-	r.listedAuthor()
+	r.backfilledAuthor()
 	stranger := r.author(r.deadPDS(), "b", "fern.example")
 	r.run(discover, report{Unchanged: 1, Failed: 1})
 	r.age(stranger)
@@ -132,14 +132,14 @@ func TestADIDWebThatIsGoneKeepsItsRecordsAndFailsNoRun(t *testing.T) {
 func TestDeletedAndUnresolvableAccountsCostNothingUntilTheirNextTry(t *testing.T) {
 	r := newRig(t)
 	const unresolvable = 50
-	deleted := r.listedAuthor()
+	deleted := r.backfilledAuthor()
 	deleted.SetStatus("deleted")
 	r.announce(deleted, "deleted")
 	for i := range unresolvable {
 		r.node.Feed(simnet.Create(r.tick(), simnet.DID(i), string(endorsements), "k", `{"subject":"moss.example"}`))
 	}
 	asked := r.pds.Requests("")
-	r.heal(options{Repos: true, Profiles: true})
+	r.serveQueue(options{Repos: true, Profiles: true})
 	r.await("all are given up on", func() bool { return r.node.Coverage().Unavailable == unresolvable })
 	testkit.Equal(t, "requests about the deleted account", r.pds.Requests(""), asked)
 
@@ -176,7 +176,7 @@ func TestANamedRepoAloneIsReadAndGoesAheadOfTheQueue(t *testing.T) {
 		}
 		return false
 	})
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.await("every repo waits for the PDS", func() bool { return r.Slingshot.Requests("") > waiting })
 	passed, done := 0, make(chan backfill.Report)
 	go func() {

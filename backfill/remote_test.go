@@ -155,18 +155,18 @@ func TestARemoteRunDoesNotReadTheStore(t *testing.T) {
 	}
 }
 
-// A heldJob is a remote backfill whose one PDS does not answer until release.
-type heldJob struct {
+// A stalledJob is a remote backfill whose one PDS does not answer until release.
+type stalledJob struct {
 	*exec.Cmd
 	log     *bufio.Reader
 	release func()
 }
 
-// holdJob returns once the client has logged the job's progress.
-func (r *rig) holdJob(daemon *testkit.Daemon) heldJob {
+// stallJob returns once the client has logged the job's progress.
+func (r *rig) stallJob(daemon *testkit.Daemon) stalledJob {
 	r.author(r.pds, "a", "fern.example")
 	released := make(chan struct{})
-	job := heldJob{release: sync.OnceFunc(func() { close(released) })}
+	job := stalledJob{release: sync.OnceFunc(func() { close(released) })}
 	r.t.Cleanup(job.release)
 	r.pds.Intercept(func(http.ResponseWriter, *http.Request) bool {
 		<-released
@@ -184,7 +184,7 @@ func (r *rig) holdJob(daemon *testkit.Daemon) heldJob {
 	return job
 }
 
-func (j heldJob) breaksWith(t *testing.T, text string) {
+func (j stalledJob) breaksWith(t *testing.T, text string) {
 	t.Helper()
 	log, _ := io.ReadAll(j.log)
 	_ = j.Wait()
@@ -196,7 +196,7 @@ func (j heldJob) breaksWith(t *testing.T, text string) {
 func TestARemoteJobOutlivesItsClient(t *testing.T) {
 	r := newRig(t)
 	daemon := r.adminDaemon()
-	job := r.holdJob(daemon)
+	job := r.stallJob(daemon)
 	testkit.Must(t, job.Process.Signal(os.Interrupt))
 	job.breaksWith(t, "interrupted; the job goes on in the daemon")
 	if log := r.remote(daemon, 3, "verify", "--allow-failures=100%").Stderr; !strings.Contains(log, "already running") {
@@ -219,7 +219,7 @@ func TestARemoteRunWhoseDaemonEndsExits3(t *testing.T) {
 		t.Run(text, func(t *testing.T) {
 			r := newRig(t)
 			daemon := r.adminDaemon()
-			job := r.holdJob(daemon)
+			job := r.stallJob(daemon)
 			end(daemon)
 			job.breaksWith(t, text)
 		})

@@ -11,7 +11,7 @@ import (
 func TestTriesRecedeAndDoNotDependOnWhenTheQueueIsLookedAt(t *testing.T) {
 	first := time.Date(2026, 1, 1, 0, 0, 0, 300e6, time.UTC)
 	task, tries := record.Task{FailingSince: first.UnixMicro()}, 0
-	for last := first; last.Sub(first) < 7*patience; tries++ {
+	for last := first; last.Sub(first) < 7*giveUpAfter; tries++ {
 		next := nextTry(task, last)
 		if wait := next.Sub(last); wait <= 0 || wait > min(longestRetry, last.Sub(first)+2*time.Second) {
 			t.Fatalf("after %s of failures it waits %s", last.Sub(first), wait)
@@ -25,5 +25,5 @@ func TestTriesRecedeAndDoNotDependOnWhenTheQueueIsLookedAt(t *testing.T) {
 		t.Errorf("%d tries in a week", tries)
 	}
 	other := record.Task{FailingSince: first.Add(time.Hour).UnixMicro(), Unavailable: true}
-	testkit.Equal(t, "the tries of two old failures", nextTry(task, first.Add(patience)), nextTry(other, first.Add(patience)))
+	testkit.Equal(t, "the tries of two old failures", nextTry(task, first.Add(giveUpAfter)), nextTry(other, first.Add(giveUpAfter)))
 }

@@ -104,7 +104,7 @@ func TestABackfillCorrectsARepoWhoseRevsWentBack(t *testing.T) {
 func TestAWriteWithALowerRevHasTheRepoAsked(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "k1.example", "k2.example")
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitCounts(counts{"k1.example": 1, "k2.example": 1})
 	a.CountRevsFrom(counter)
 	r.stream(a.Delete(endorsements, "k1.example"))
@@ -126,7 +126,7 @@ func TestARestartedCounterCannotUndoADeleteByReplay(t *testing.T) {
 	r.replay(counts{"k2.example": 1}, old...)
 }
 
-func TestWritesApplyOnceAClockThatRanAheadIsMended(t *testing.T) {
+func TestWritesApplyOnceAClockThatRanAheadIsRepaired(t *testing.T) {
 	for _, how := range []string{"from the stream", "in a backfill"} {
 		t.Run(how, func(t *testing.T) {
 			r := newRig(t)
@@ -137,9 +137,9 @@ func TestWritesApplyOnceAClockThatRanAheadIsMended(t *testing.T) {
 			r.run(discover, report{Changed: 1, Added: 2})
 
 			a.CountRevsFrom(time.Time{})
-			mended := []pdsnet.Commit{a.Delete(endorsements, "k1"), endorse(a, "k3", "k3.example")}
+			repaired := []pdsnet.Commit{a.Delete(endorsements, "k1"), endorse(a, "k3", "k3.example")}
 			if how == "from the stream" {
-				r.stream(mended...)
+				r.stream(repaired...)
 			} else {
 				r.run(verify, report{Changed: 1, Added: 1, Removed: 1})
 				r.run(known, report{Changed: 1, Added: 1, Removed: 1})
@@ -152,7 +152,7 @@ func TestWritesApplyOnceAClockThatRanAheadIsMended(t *testing.T) {
 	}
 }
 
-func TestAnAccountThatReturnsWithLowerRevsIsIndexed(t *testing.T) {
+func TestAnAccountThatIsReactivatedWithLowerRevsIsIndexed(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a")
 	a.CountRevsFrom(counter)
@@ -161,7 +161,7 @@ func TestAnAccountThatReturnsWithLowerRevsIsIndexed(t *testing.T) {
 	old = append(old, r.announce(a, "deleted"))
 	r.announce(a, "")
 	r.stream(endorse(a, "k2", "k2.example"))
-	stop := r.heal(repos)
+	stop := r.serveQueue(repos)
 	r.awaitCounts(counts{"k2.example": 1})
 	r.awaitDone(a, itsRepo)
 	stop()
@@ -199,7 +199,7 @@ func TestTheLastOperationOfACommitStands(t *testing.T) {
 				r.node.Feed(frames[0])
 				r.wantCounts(want)
 			}
-			stop := r.heal(repos)
+			stop := r.serveQueue(repos)
 			r.awaitDone(a, itsRepo)
 			stop()
 			r.wantCounts(want)
@@ -252,7 +252,7 @@ func TestAJobKeepsWhatALaggingPDSHasSentUntilItMustHaveCaughtUp(t *testing.T) {
 
 func TestAListingThatLagsItsOwnRevRemovesNothing(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	sent := endorse(a, "new", "moss.example")
 	r.stream(sent)
 	a.Delete(endorsements, "new")
@@ -263,7 +263,7 @@ func TestAListingThatLagsItsOwnRevRemovesNothing(t *testing.T) {
 
 func TestAnEditDuringAListingIsNoLag(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	r.stream(endorse(a, "new", "moss.example"))
 	var edit sync.Once
 	r.pds.Intercept(func(_ http.ResponseWriter, req *http.Request) bool {
@@ -279,7 +279,7 @@ func TestAnEditDuringAListingIsNoLag(t *testing.T) {
 
 func TestAResyncSaysNothingOfARecordThatCameAfterIt(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	listed := r.actor(a).Sync.Rev
 	r.commit(record.Resync{DID: a.DID})
 	r.stream(endorse(a, "new", "moss.example"))
@@ -294,7 +294,7 @@ func TestAResyncSaysNothingOfARecordThatCameAfterIt(t *testing.T) {
 func TestWhatARestoredPDSLostStaysDeleted(t *testing.T) {
 	r := newRig(t)
 	r.runner.Lag = time.Nanosecond
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	backup := time.Now()
 	r.stream(a.Put(bsky.Profile, "self", `{}`))
 	lost := r.stream(endorse(a, "lost", "moss.example"), endorse(a, "fern.example", "edited.example"), a.Put(bsky.Profile, "self", `{"displayName":"Lost"}`))
@@ -313,10 +313,10 @@ func TestWhatARestoredPDSLostStaysDeleted(t *testing.T) {
 
 func TestTheDaemonKeepsAFreshEventAndComesBackToALaggingPDS(t *testing.T) {
 	r := newRig(t)
-	a := r.lag(12) // more than one visit waits for
+	a := r.lag(12) // more than one resync waits for
 	r.commit(record.Enqueue{DID: a.DID, Work: record.Work{Repo: record.Unread}})
-	r.heal(repos)
-	r.await("the first visit fails", func() bool { return r.runner.Status().Failed > 0 })
+	r.serveQueue(repos)
+	r.await("the first resync fails", func() bool { return r.runner.Status().Failed > 0 })
 	r.awaitDone(a, itsRepo)
 	r.wantCounts(counts{"fern.example": 1, "moss.example": 1, "reed.example": 1})
 	events, _ := r.node.Store.Log(t.Context(), record.Position{}, 1000)
@@ -344,7 +344,7 @@ func TestAFormerPDSThatStillAnswersCorrectsNothing(t *testing.T) {
 func TestAResyncListsARepoWhoseRevHasNotMoved(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitCounts(counts{"fern.example": 1})
 	r.awaitComplete()
 	a.CountRevsFrom(counter)
@@ -370,7 +370,7 @@ func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {
 			case "by discovery":
 				r.run(discover, report{Changed: 1, Added: 1})
 			case "by the daemon":
-				r.heal(repos)
+				r.serveQueue(repos)
 			case "by name":
 				r.run(backfill.Job{Actors: names}, report{Changed: 1, Added: 1})
 			default:
@@ -415,7 +415,7 @@ func TestAWriteThatAListingShouldHaveFoundHasEveryCollectionListed(t *testing.T)
 	r.run(known, report{Changed: 1, Added: 1})
 }
 
-func TestALateEventWithAMendedClockIsQueued(t *testing.T) {
+func TestALateEventWithARepairedClockIsQueued(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a")
 	a.CountRevsFrom(nextYear)
@@ -427,9 +427,9 @@ func TestALateEventWithAMendedClockIsQueued(t *testing.T) {
 	testkit.Equal(t, "queued", r.waitsFor(a, itsRepo), true)
 }
 
-func TestAHeldProfileIsPartOfAListing(t *testing.T) {
+func TestAStoredProfileIsPartOfAListing(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	r.stream(a.Put(bsky.Profile, "self", `{"displayName":"Old"}`))
 	a.Put(bsky.Profile, "self", `{"displayName":"New"}`)
 	r.pds.Intercept(pdsnet.Reply("getRecord", 400, ""))
@@ -449,7 +449,7 @@ func TestAHeldProfileIsPartOfAListing(t *testing.T) {
 
 func TestAnEditThatIsUndoneDuringACorrectionIsQueued(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	a.CountRevsFrom(counter)
 	r.stream(endorse(a, "fern.example", "moss.example"))
 	undo := sync.OnceFunc(func() { r.live(endorse(a, "fern.example", "fern.example")) })
@@ -461,6 +461,6 @@ func TestAnEditThatIsUndoneDuringACorrectionIsQueued(t *testing.T) {
 	})
 	r.run(known, report{Changed: 1, Updated: 1})
 	testkit.Equal(t, "queued", r.waitsFor(a, itsRepo), true)
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitCounts(fern)
 }

@@ -13,10 +13,10 @@ import (
 
 // A row may have a higher rev than its repo for two reasons. The repo's revs have gone back, as after
 // a restore, and then the listing must win. Or the PDS lags its own stream, and then it must not. So
-// while the PDS may still catch up, the row is kept and the visit fails, to be tried again.
+// while the PDS may still catch up, the row is kept and the resync fails, to be tried again.
 const (
 	usualLag = 15 * time.Minute
-	// shortLag is waited out within a visit, from the time at which the row was stored.
+	// shortLag is waited out within a resync, from the time at which the row was stored.
 	shortLag = 10 * time.Second
 )
 
@@ -29,20 +29,20 @@ func isTime(rev syntax.TID) bool {
 
 // sentLately reports whether the PDS may yet list a row that it has sent. It will not if its
 // revs have changed their kind, or if it has since sent a resync or a lower rev.
-func (l *listing) sentLately(row record.Version) bool {
+func (r *resync) sentLately(row record.Version) bool {
 	sent := time.UnixMicro(row.IndexedAt)
-	disowned := time.UnixMicro(l.before.Task.DesyncedAt).Sub(sent) > time.Millisecond
+	disowned := time.UnixMicro(r.before.Task.DesyncedAt).Sub(sent) > time.Millisecond
 	if isTime(row.Rev) && row.Rev.Time().Before(sent) {
 		sent = row.Rev.Time()
 	}
-	return time.Since(sent) < cmp.Or(l.Lag, usualLag) && !l.moved() && !disowned && isTime(row.Rev) == isTime(l.head.Rev)
+	return time.Since(sent) < cmp.Or(r.runner.Lag, usualLag) && !r.moved() && !disowned && isTime(row.Rev) == isTime(r.head.Rev)
 }
 
 // ahead reports whether any row has a rev above the repo's, and when the latest of them that was sent lately was stored.
-func (l *listing) ahead() (found bool, stored int64) {
-	for _, row := range l.unseen {
-		found = found || row.Rev > l.head.Rev
-		if row.Rev > l.head.Rev && l.sentLately(row) {
+func (r *resync) ahead() (found bool, stored int64) {
+	for _, row := range r.listing.unseen {
+		found = found || row.Rev > r.head.Rev
+		if row.Rev > r.head.Rev && r.sentLately(row) {
 			stored = max(stored, row.IndexedAt)
 		}
 	}
@@ -51,25 +51,25 @@ func (l *listing) ahead() (found bool, stored int64) {
 
 // checkRewind finds out whether the repo's revs have gone back. They have if its current
 // PDS, asked after the rows were read, gives a rev below theirs or the last listing's.
-func (l *listing) checkRewind(ctx context.Context) error {
-	rowsAhead, _ := l.ahead()
-	wasAhead := func() bool { return max(l.before.Sync.Rev, l.before.Erased) > l.head.Rev }
+func (r *resync) checkRewind(ctx context.Context) error {
+	rowsAhead, _ := r.ahead()
+	wasAhead := func() bool { return max(r.before.Sync.Rev, r.before.Erased) > r.head.Rev }
 	if !rowsAhead && !wasAhead() {
 		return nil
 	}
-	if !l.fresh {
-		if err := l.resolveFresh(ctx); err != nil {
+	if !r.fresh {
+		if err := r.resolveFresh(ctx); err != nil {
 			return err
 		}
 	}
 	for {
-		if err := l.readHead(ctx); err != nil || l.unavailable() {
+		if err := r.readHead(ctx); err != nil || r.inactive() {
 			return err
 		}
-		rowsAhead, stored := l.ahead()
-		l.behind = stored != 0
-		l.rewound = !l.behind && (rowsAhead || wasAhead())
-		if time.Since(time.UnixMicro(stored)) > min(shortLag, cmp.Or(l.Lag, usualLag)) {
+		rowsAhead, stored := r.ahead()
+		r.listing.behind = stored != 0
+		r.listing.rewound = !r.listing.behind && (rowsAhead || wasAhead())
+		if time.Since(time.UnixMicro(stored)) > min(shortLag, cmp.Or(r.runner.Lag, usualLag)) {
 			return nil
 		}
 		select {
@@ -79,25 +79,25 @@ func (l *listing) checkRewind(ctx context.Context) error {
 	}
 }
 
-// overrule stamps a listed write, and reports whether it is needed in the place of a row.
-func (l *listing) overrule(write *record.Write, row record.Version) bool {
-	write.Rev = l.head.Rev
+// overrule stamps a listed write, and reports whether it is needed instead of a row.
+func (r *resync) overrule(write *record.Write, row record.Version) bool {
+	write.Rev = r.head.Rev
 	switch {
 	case row.Rev > write.Rev:
 		write.Overrules = row.Rev
-		return l.rewound // even for the same content, or the next edit would lose to the row
-	case row.Rev == write.Rev && row.CID != write.CID && row.Streamed && l.before.Task.Repo != record.Desynced && l.sentLately(row):
-		l.tied = true
+		return r.listing.rewound // even for the same content, or the next edit would lose to the row
+	case row.Rev == write.Rev && row.CID != write.CID && row.Streamed && r.before.Task.Repo != record.Desynced && r.sentLately(row):
+		r.listing.tied = true
 		return false
 	}
 	return row.CID != write.CID || write.Repairs
 }
 
 // lags reports whether the listing was behind. One that was tied is not if the repo has been written to meanwhile.
-func (l *listing) lags(ctx context.Context) bool {
-	if l.behind || !l.tied {
-		return l.behind
+func (r *resync) lags(ctx context.Context) bool {
+	if r.listing.behind || !r.listing.tied {
+		return r.listing.behind
 	}
-	head, err := l.Network.Repo(l.account).Head(ctx)
-	return err != nil || head.Rev <= l.head.Rev
+	head, err := r.repo().Head(ctx)
+	return err != nil || head.Rev <= r.head.Rev
 }

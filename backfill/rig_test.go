@@ -71,10 +71,10 @@ type countingSnapshot struct {
 	looks *atomic.Int64
 }
 
-func (c countingSnapshot) Queued(can record.Work, tried bool, skip func(syntax.DID) bool, visit func(record.Actor)) {
+func (c countingSnapshot) Queued(can record.Work, tried bool, skip func(syntax.DID) bool, yield func(record.Actor)) {
 	c.Snapshot.Queued(can, tried, skip, func(a record.Actor) {
 		c.looks.Add(1)
-		visit(a)
+		yield(a)
 	})
 }
 
@@ -219,8 +219,8 @@ type options struct {
 
 var repos = options{Repos: true}
 
-// heal runs a daemon's queue and its housekeeping until stop is called or the test ends.
-func (r *rig) heal(o options) (stop func()) {
+// serveQueue runs a daemon's queue and its housekeeping until stop is called or the test ends.
+func (r *rig) serveQueue(o options) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	ended, runner, n := make(chan error, 2), r.runner, r.node
 	if o.Profiles {

@@ -106,7 +106,7 @@ func TestRunFindsEveryoneNamed(t *testing.T) {
 	}
 }
 
-func TestRunMendsAPublicSetChangedByHand(t *testing.T) {
+func TestRunRepairsAPublicSetChangedByHand(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
 	r.run(discover, report{Changed: 1, Added: 1})
@@ -118,7 +118,7 @@ func TestRunMendsAPublicSetChangedByHand(t *testing.T) {
 	r.wantCounts(counts{"fern.example": 1})
 }
 
-func TestRunMendsWhatWasOverwrittenOrDeletedInRedis(t *testing.T) {
+func TestRunRepairsWhatWasOverwrittenOrDeletedInRedis(t *testing.T) {
 	r := newRig(t)
 	r.author(r.pds, "a", "fern.example", "moss.example")
 	r.run(discover, report{Changed: 1, Added: 2})
@@ -145,7 +145,7 @@ func (r *rig) mislist() *pdsnet.Account {
 	return a
 }
 
-func TestNamingARepoMendsAListingThatItsPDSGotWrong(t *testing.T) {
+func TestNamingARepoRepairsAListingThatItsPDSGotWrong(t *testing.T) {
 	r := newRig(t)
 	names := []syntax.AtIdentifier{r.mislist().DID.AtIdentifier()}
 	r.run(verify, report{Changed: 1, Added: 1})
@@ -351,7 +351,7 @@ func TestSilentDIDWebHostsDelayOnlyTheirOwnRepos(t *testing.T) {
 	}
 }
 
-func TestAFailedCommitEndsTheRunAndVouchesForNothing(t *testing.T) {
+func TestAFailedCommitEndsTheRunAndRecordsNoResync(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a")
 	const records = 600
@@ -418,7 +418,7 @@ func TestVerifyReportsWhatAnAuthorsLimitKeepsOut(t *testing.T) {
 	r := newRig(t)
 	r.limits.Records = 1
 	r.restart()
-	endorse(r.listedAuthor(), "k", "moss.example")
+	endorse(r.backfilledAuthor(), "k", "moss.example")
 	r.run(known, report{Unchanged: 1})
 	r.run(verify, report{Changed: 1, Added: 1})
 }

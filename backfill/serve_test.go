@@ -20,7 +20,7 @@ import (
 func TestServeFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
-	stop := r.heal(options{Repos: true, Profiles: true, Every: time.Hour})
+	stop := r.serveQueue(options{Repos: true, Profiles: true, Every: time.Hour})
 	r.awaitCounts(counts{"fern.example": 1})
 	r.awaitDone(a, itsRepo.With(itsProfile))
 	r.await("the schedule starts", func() bool { return r.node.Meta(record.Scheduled) != 0 })
@@ -32,7 +32,7 @@ func TestServeFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 
 	r.restart()
 	searches := r.Relay.Requests("listReposByCollection")
-	r.heal(options{Repos: true, Profiles: true, Every: time.Hour})
+	r.serveQueue(options{Repos: true, Profiles: true, Every: time.Hour})
 	head, _ := r.node.Head()
 	r.author(r.pds, "unnamed", "moss.example")
 	b := r.author(r.pds, "b")
@@ -40,14 +40,14 @@ func TestServeFillsAnEmptyStoreAndThenCostsNothing(t *testing.T) {
 	r.awaitDone(b, itsRepo)
 	r.wantCounts(counts{"fern.example": 1, "reed.example": 1})
 	testkit.Equal(t, "searches", r.Relay.Requests("listReposByCollection"), searches)
-	testkit.Equal(t, "visits", r.runner.Status().Done, 1)
+	testkit.Equal(t, "resyncs", r.runner.Status().Done, 1)
 	entries, _ := r.node.Store.Log(t.Context(), head.Next(), 10)
-	testkit.Equal(t, "commits, which are the event's and its visit's", len(entries), 2)
+	testkit.Equal(t, "commits, which are the event's and its resync's", len(entries), 2)
 }
 
 func TestServeListsAnAuthorFirstSeenAndOneReactivated(t *testing.T) {
 	r := newRig(t)
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitDiscovery()
 	a := r.author(r.pds, "a", "old.example")
 	r.live(endorse(a, "k", "new.example"))
@@ -64,13 +64,13 @@ func TestServeFollowsAMoveOnAnIdentityEventAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			a, home := r.author(r.pds, "a", "k1.example", "k2.example"), r.NewPDS()
-			stop := r.heal(repos)
+			stop := r.serveQueue(repos)
 			r.awaitDiscovery()
 			r.awaitDone(a, itsRepo)
 			switch name {
 			case "once repos are on":
 				stop()
-				stop = r.heal(options{})
+				stop = r.serveQueue(options{})
 			case "once the new PDS is up":
 				home.Intercept(pdsnet.Reply("", 404, ""))
 			}
@@ -87,7 +87,7 @@ func TestServeFollowsAMoveOnAnIdentityEventAlone(t *testing.T) {
 				r.wantCounts(counts{"k1.example": 1, "k2.example": 1})
 				home.Intercept(nil)
 				r.restart()
-				r.heal(repos)
+				r.serveQueue(repos)
 			}
 			r.awaitCounts(counts{"k2.example": 1, "k3.example": 1})
 			r.awaitDone(a, itsRepo.With(itsIdentity))
@@ -95,7 +95,7 @@ func TestServeFollowsAMoveOnAnIdentityEventAlone(t *testing.T) {
 	}
 }
 
-func TestAnIdentityEventDuringAVisitIsNotLost(t *testing.T) {
+func TestAnIdentityEventDuringAResyncIsNotLost(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a")
 	r.live(endorse(a, "k", "fern.example"))
@@ -105,7 +105,7 @@ func TestAnIdentityEventDuringAVisitIsNotLost(t *testing.T) {
 	})
 	r.pds.Intercept(func(http.ResponseWriter, *http.Request) bool { rename(); return false })
 	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitDone(a, itsRepo.With(itsIdentity))
 	if got := r.actor(a).Handle; got != "b.test" {
 		t.Errorf("got the handle %q", got)
@@ -115,7 +115,7 @@ func TestAnIdentityEventDuringAVisitIsNotLost(t *testing.T) {
 func TestServeClosesAGapEvenWhileTheRelayIsDown(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitDiscovery()
 	r.awaitDone(a, itsRepo)
 
@@ -138,14 +138,14 @@ func TestServeListsEveryRepoWhenTheCollectionsChange(t *testing.T) {
 	a := r.author(r.pds, "a", "fern.example")
 	a.Put(legacy, "k", `{"uri":"moss.example"}`)
 	r.runner.Collections, r.runner.Choice = []syntax.NSID{endorsements}, 1
-	stop := r.heal(repos)
+	stop := r.serveQueue(repos)
 	r.awaitDiscovery()
 	r.awaitDone(a, itsRepo)
 	stop()
 	r.wantCounts(counts{"fern.example": 1})
 	r.restart()
 	r.commit(record.Raise(record.Gap, r.tick()))
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitCounts(counts{"fern.example": 1, "moss.example": 1})
 }
 
@@ -155,7 +155,7 @@ func TestServeRunsAJobThatFellDueWhileItWasDown(t *testing.T) {
 	r.author(r.pds, "newcomer", "fern.example")
 	last := time.Now().Add(-2 * time.Hour).UnixMicro()
 	r.commit(record.Raise(record.Queued, 1), record.Raise(record.Discovered, 1), record.Raise(record.Scheduled, last))
-	r.heal(options{Repos: true, Every: time.Hour})
+	r.serveQueue(options{Repos: true, Every: time.Hour})
 	r.await("the job is marked", func() bool { return r.node.Meta(record.Scheduled) > last })
 	r.wantCounts(counts{"fern.example": 2, "moss.example": 1})
 	if got := r.runner.Status(); got.Running || got.LastRun.IsZero() {
@@ -169,7 +169,7 @@ func TestAProfileIsRetriedAndNeverReplacesANewerOne(t *testing.T) {
 	old := a.Put(bsky.Profile, "self", `{"displayName":"Old"}`)
 	r.live(endorse(a, "k", "fern.example"))
 	r.pds.Intercept(pdsnet.Reply("getRecord", 400, ""))
-	r.heal(options{Profiles: true})
+	r.serveQueue(options{Profiles: true})
 	r.await("the fetch fails", func() bool { return r.runner.Status().Failed > 0 })
 	if !r.waitsFor(a, itsProfile) {
 		t.Fatal("a failure was marked as fetched")
@@ -195,7 +195,7 @@ func TestADeadPDSIsAskedEverLessOftenAndForFree(t *testing.T) {
 	a := r.author(r.pds, "a", "fern.example")
 	r.pds.Intercept(pdsnet.Reply("", 404, ""))
 	began := time.Now()
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.await("the PDS is stored", func() bool { return r.actor(a).PDS != "" })
 	commits := r.index.commits.Load()
 	r.await("a retry fails", func() bool { return r.runner.Status().Failed >= 2 })
@@ -215,7 +215,7 @@ func TestServeReturnsTheErrorOfTheStore(t *testing.T) {
 	if err := r.runner.Serve(t.Context(), true, 0); !errors.Is(err, errRefused) {
 		t.Errorf("got %v", err)
 	}
-	r.heal(repos)
+	r.serveQueue(repos)
 	r.awaitCounts(counts{"fern.example": 1})
 }
 
@@ -223,8 +223,8 @@ func TestABlockEndsTheTaskOfADeadAccount(t *testing.T) {
 	r := newRig(t)
 	a := r.author(r.pds, "a", "fern.example")
 	r.pds.Intercept(pdsnet.Reply("", 404, ""))
-	r.heal(repos)
-	r.await("the visit fails", func() bool { return r.runner.Status().Failed > 0 })
+	r.serveQueue(repos)
+	r.await("the resync fails", func() bool { return r.runner.Status().Failed > 0 })
 	r.commit(record.Block{DID: a.DID, Blocked: true})
-	r.await("nothing is owed", func() bool { return r.runner.Status().Pending == 0 })
+	r.await("nothing is pending", func() bool { return r.runner.Status().Pending == 0 })
 }

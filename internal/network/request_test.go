@@ -164,9 +164,9 @@ func TestASilentHostIsTriedAgainLater(t *testing.T) {
 		for range silenceLimit {
 			h.noteTimeout(true)
 		}
-		wantError(t, h.enter(t.Context(), patience), "time out")
+		wantError(t, h.enter(t.Context(), longestWait), "time out")
 		time.Sleep(silenceRest)
-		if err := h.enter(t.Context(), patience); err != nil {
+		if err := h.enter(t.Context(), longestWait); err != nil {
 			t.Error(err)
 		}
 	})

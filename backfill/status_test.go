@@ -14,7 +14,7 @@ import (
 
 var fern = counts{"fern.example": 1}
 
-func (r *rig) listedAuthor() *pdsnet.Account {
+func (r *rig) backfilledAuthor() *pdsnet.Account {
 	a := r.author(r.pds, "a", "fern.example")
 	r.run(discover, report{Changed: 1, Added: 1})
 	return a
@@ -22,7 +22,7 @@ func (r *rig) listedAuthor() *pdsnet.Account {
 
 func TestOnlyTheRelayLiftsItsTakedown(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	a.SetRelayStatus("takendown")
 	r.announce(a, "takendown")
 	r.run(known, report{Unavailable: 1})
@@ -59,7 +59,7 @@ func TestWithoutARelayOnlyTheStreamLiftsATakedown(t *testing.T) {
 
 func TestATakedownThatTheStreamMissedIsFound(t *testing.T) {
 	r := newRig(t)
-	a, stranger := r.listedAuthor(), r.author(r.pds, "b", "fern.example")
+	a, stranger := r.backfilledAuthor(), r.author(r.pds, "b", "fern.example")
 	a.SetRelayStatus("takendown")
 	stranger.SetRelayStatus("takendown")
 	for status, body := range map[int]string{200: "{}", 400: `{"error":"RepoNotFound"}`, 403: "", 501: "", 503: ""} {
@@ -78,10 +78,10 @@ func TestATakedownThatTheStreamMissedIsFound(t *testing.T) {
 }
 
 func TestAPDSLiftsWhatItHid(t *testing.T) {
-	for _, how := range []string{"deactivated on the stream", "taken down in a visit"} {
+	for _, how := range []string{"deactivated on the stream", "taken down in a resync"} {
 		t.Run(how, func(t *testing.T) {
 			r := newRig(t)
-			a := r.listedAuthor()
+			a := r.backfilledAuthor()
 			r.announce(a, "")
 			if how == "deactivated on the stream" {
 				r.announce(a, "deactivated")
@@ -100,8 +100,8 @@ func TestAPDSLiftsWhatItHid(t *testing.T) {
 
 func TestAWriteByAHiddenAccountHasItsStatusAsked(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
-	r.heal(repos)
+	a := r.backfilledAuthor()
+	r.serveQueue(repos)
 	r.awaitComplete()
 	r.announce(a, "deactivated")
 	// Its return was lost, and its write comes with a time that the cursor has passed.
@@ -111,9 +111,9 @@ func TestAWriteByAHiddenAccountHasItsStatusAsked(t *testing.T) {
 
 func TestATombstonedDIDIsHiddenUntilItIsRecovered(t *testing.T) {
 	r := newRig(t)
-	a := r.listedAuthor()
+	a := r.backfilledAuthor()
 	r.FreezeSlingshot()
-	stop := r.heal(options{})
+	stop := r.serveQueue(options{})
 	a.SetTombstoned(true)
 	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
 	r.awaitCounts(counts{})
@@ -127,7 +127,7 @@ func TestATombstonedDIDIsHiddenUntilItIsRecovered(t *testing.T) {
 	r.wantCounts(counts{})
 
 	a.SetTombstoned(false)
-	r.heal(options{})
+	r.serveQueue(options{})
 	r.commit(record.IdentityEvent{DID: a.DID, Stamp: stamp()})
 	r.awaitCounts(fern)
 }
@@ -148,7 +148,7 @@ func TestOnlyPLCsOwnWordHidesAnAccount(t *testing.T) {
 	} {
 		t.Run(c.body, func(t *testing.T) {
 			r := newRig(t)
-			r.listedAuthor()
+			r.backfilledAuthor()
 			r.config.SlingshotURL = ""
 			r.restart()
 			r.PLC.Intercept(pdsnet.Reply("", c.status, c.body))
@@ -194,7 +194,7 @@ func TestAHandleHasOneHolder(t *testing.T) {
 	r.run(discover, report{Changed: 2, Added: 2})
 	r.FreezeSlingshot()
 	b.SetHandle("a.test") // and a's document goes on claiming it
-	stop := r.heal(options{})
+	stop := r.serveQueue(options{})
 	r.commit(record.IdentityEvent{DID: b.DID, Stamp: stamp()})
 	r.awaitDone(b, itsIdentity)
 	r.wantHolder(b.DID)
@@ -209,9 +209,9 @@ func TestAHandleHasOneHolder(t *testing.T) {
 
 func TestAHandleThatPassesToAStrangerIsLost(t *testing.T) {
 	r := newRig(t)
-	r.listedAuthor()
+	r.backfilledAuthor()
 	r.FreezeSlingshot()
-	stop := r.heal(options{})
+	stop := r.serveQueue(options{})
 	stranger := r.author(r.pds, "b")
 	stranger.SetHandle("a.test")
 	r.commit(record.IdentityEvent{DID: stranger.DID, Handle: "a.test", Stamp: stamp()})
@@ -226,7 +226,7 @@ func TestClaimsOnAHandleShareOneBudget(t *testing.T) {
 	r := newRig(t)
 	r.limits.Commands = 50
 	r.restart()
-	r.listedAuthor()
+	r.backfilledAuthor()
 	claim := func(did int, stamp record.Stamp) int64 {
 		before := r.node.Store.Commands()
 		r.commit(record.IdentityEvent{DID: syntax.DID(simnet.DID(did)), Handle: "a.test", Stamp: stamp})
@@ -251,7 +251,7 @@ func TestAnotherPartysWordDoesNotReplaceATakedown(t *testing.T) {
 	for _, other := range []string{"the PDS's", "PLC's"} {
 		t.Run(other, func(t *testing.T) {
 			r := newRig(t)
-			a := r.listedAuthor()
+			a := r.backfilledAuthor()
 			if other == "PLC's" {
 				a.SetTombstoned(true)
 				r.restart()

@@ -23,6 +23,7 @@ func (c *Client) RelayStatus(ctx context.Context, did syntax.DID) (record.Status
 		return "", ErrNotFound
 	}
 	var reply repoStatus
+	is404 := func(err error) bool { return refusalIn(err).Status == http.StatusNotFound }
 	target := xrpc(c.config.RelayURL, "com.atproto.sync.getRepoStatus", url.Values{"did": {string(did)}})
 	err := c.getJSON(ctx, request{url: target, maxBody: smallBody, service: true, final: is404}, &reply)
 	switch {
@@ -32,11 +33,6 @@ func (c *Client) RelayStatus(ctx context.Context, did syntax.DID) (record.Status
 		return "", fmt.Errorf("getRepoStatus on the relay: %w", cmp.Or(err, errors.New("an answer without a status")))
 	}
 	return record.StatusOf(*reply.Active, reply.Status), nil
-}
-
-func is404(err error) bool {
-	refusal, refused := errors.AsType[*Refusal](err)
-	return refused && refusal.Status == http.StatusNotFound
 }
 
 // Authors asks the relay who has written in a collection. With an error it
@@ -84,7 +80,7 @@ func (c *Client) listRepos(ctx context.Context, params url.Values, hasty bool) (
 	var pds struct {
 		Domains []string `json:"availableUserDomains"`
 	}
-	if Lasting(err) && ask("com.atproto.server.describeServer", nil, &pds) == nil && pds.Domains != nil {
+	if Permanent(err) && ask("com.atproto.server.describeServer", nil, &pds) == nil && pds.Domains != nil {
 		params = url.Values{"cursor": params["cursor"], "limit": {"1000"}}
 		err = ask("com.atproto.sync.listRepos", params, &page)
 	}
@@ -92,4 +88,32 @@ func (c *Client) listRepos(ctx context.Context, params url.Values, hasty bool) (
 		err = errors.New("an answer without a list of repos")
 	}
 	return page, err
+}
+
+// nobody is well formed and belongs to no one, so that a probe depends on no account.
+const nobody = "did:plc:aaaaaaaaaaaaaaaaaaaaaaaa"
+
+// ProbeSlingshot checks that the Slingshot URL answers as Slingshot does.
+func (c *Client) ProbeSlingshot(ctx context.Context) error {
+	return c.probe(ctx, c.miniDocURL(nobody), http.StatusBadRequest)
+}
+
+// ProbePLC checks that the PLC URL answers as a directory does.
+func (c *Client) ProbePLC(ctx context.Context) error {
+	return c.probe(ctx, c.config.PLCURL+"/"+nobody, http.StatusNotFound)
+}
+
+// ProbeRelay checks that the relay can list a collection's authors.
+func (c *Client) ProbeRelay(ctx context.Context) error {
+	_, err := c.listRepos(ctx, url.Values{"collection": {"com.example.nothing"}, "limit": {"1"}}, true)
+	return err
+}
+
+// probe takes a JSON reply of the expected status as a sign of the right service.
+func (c *Client) probe(ctx context.Context, target string, expected int) error {
+	err := c.askOnce(ctx, target, &struct{}{})
+	if refusal := refusalIn(err); refusal.Status == expected && refusal.Name+refusal.Message != "" {
+		return nil
+	}
+	return err
 }
