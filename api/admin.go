@@ -5,13 +5,17 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
 	"endorsed/backfill"
@@ -46,44 +50,53 @@ type BackfillRequest struct {
 	Verify    bool     `json:"verify"`
 }
 
-func readJob(c echo.Context) (backfill.Job, error) {
+// LinesType is the media type of JSON lines. As the Accept of POST /admin/backfill, it asks for BackfillLines.
+const LinesType = "application/x-ndjson"
+
+// A BackfillLine is the state of a job. One is sent every second, changed or not,
+// which keeps a proxy from cutting the stream. Only the last has Report or Error.
+type BackfillLine struct {
+	// Progress is nil while the repos are being found.
+	Progress *jobProgress `json:"progress,omitzero"`
+	// Waiting lets a caller give up on a store that the daemon waits for without end.
+	Waiting struct {
+		Reason  string `json:"reason"`
+		Seconds int    `json:"seconds"`
+	} `json:"waiting,omitzero"`
+	Report *backfill.Report `json:"report,omitzero"`
+	Error  string           `json:"error,omitzero"`
+}
+
+type jobProgress struct {
+	Done  int `json:"done"`
+	Total int `json:"total"`
+}
+
+// backfill answers with the report. The job goes on if the caller hangs up, as a hosted cron may.
+func (s *server) backfill(c echo.Context) error {
 	var request BackfillRequest
 	if c.Request().ContentLength != 0 {
 		if err := reply.ReadJSON(c, &request, nil); err != nil {
-			return backfill.Job{}, err
+			return err
 		}
 	}
 	actors, errActors := backfill.ParseActors(request.DIDs)
 	roster, errRoster := backfill.ParseActors(request.Roster)
 	followsOf, errFollows := backfill.ParseActors(request.FollowsOf)
-	if err := cmp.Or(errActors, errRoster, errFollows); err != nil {
-		return backfill.Job{}, reply.BadRequest("%v", err)
-	}
-	return backfill.Job{
+	job := backfill.Job{
 		Actors: actors, Roster: roster, FollowsOf: followsOf,
 		Discover: request.Discover, DryRun: request.DryRun, Verify: request.Verify,
-	}, nil
-}
-
-// backfill answers with the report. The job goes on if the caller hangs up, as a hosted cron may.
-func (s *server) backfill(c echo.Context) error {
-	job, err := readJob(c)
-	if err != nil {
-		return err
 	}
-	if job.Discover && !s.Backfill.Network.HasRelay() {
+	switch err := cmp.Or(errActors, errRoster, errFollows); {
+	case err != nil:
+		return reply.BadRequest("%v", err)
+	case job.Discover && !s.Network.HasRelay():
 		return reply.BadRequest("discovery needs a relay, and the daemon's --relay-url is empty")
-	}
 	// An app may name an account after each of its user's writes, which must not wait for a long job.
-	if !job.OnlyNamed() {
-		select {
-		case s.job <- struct{}{}:
-		default:
-			return reply.Problem(http.StatusConflict, "a backfill is already running")
-		}
-	}
-	if strings.Contains(c.Request().Header.Get(echo.HeaderAccept), LinesType) {
-		return s.streamJob(c.Response(), job)
+	case !job.OnlyNamed() && !s.jobRunning.CompareAndSwap(false, true):
+		return reply.Problem(http.StatusConflict, "a backfill is already running")
+	case strings.Contains(c.Request().Header.Get(echo.HeaderAccept), LinesType):
+		return s.streamJob(stream{c.Response(), LinesType, requestTimeout}, job)
 	}
 	report, err := s.runJob(job)
 	_ = http.NewResponseController(c.Response().Writer).SetWriteDeadline(time.Now().Add(requestTimeout))
@@ -93,11 +106,11 @@ func (s *server) backfill(c echo.Context) error {
 	return reply.JSON(c, report)
 }
 
-// runJob frees the slot before the report is sent, so that a slow reader does not keep it.
+// runJob lets the next job in before the report is sent, so that a slow reader does not keep it out.
 // A job outlasts the guard of its request, so it has its own against an index that turns out to be damaged.
 func (s *server) runJob(job backfill.Job) (backfill.Report, error) {
 	if !job.OnlyNamed() {
-		defer func() { <-s.job }()
+		defer s.jobRunning.Store(false)
 	}
 	ctx, cancel := context.WithCancel(s.lifetime)
 	defer cancel()
@@ -114,6 +127,56 @@ func (s *server) runJob(job backfill.Job) (backfill.Report, error) {
 		return backfill.Report{}, index.ErrDamaged
 	}
 	return report, err
+}
+
+// streamJob shares only a pointer between the job and the caller, who thus cannot slow it.
+func (s *server) streamJob(out stream, job backfill.Job) error {
+	var progress atomic.Pointer[jobProgress]
+	job.Progress = func(done, total int) { progress.Store(&jobProgress{done, total}) }
+	send := func(line BackfillLine) error {
+		line.Progress = progress.Load()
+		return json.MarshalEncode(jsontext.NewEncoder(out, reply.Encoding), line)
+	}
+	ended := make(chan BackfillLine, 1)
+	go func() {
+		switch report, err := s.runJob(job); {
+		case err == nil:
+			ended <- BackfillLine{Report: &report}
+		case s.lifetime.Err() != nil:
+			ended <- BackfillLine{Error: "the daemon is stopping"}
+		default:
+			ended <- BackfillLine{Error: err.Error()}
+		}
+	}()
+	for {
+		var line BackfillLine
+		if store := s.health().Store; store.Reason != "" {
+			line.Waiting.Reason, line.Waiting.Seconds = store.Reason, int(time.Since(store.Since).Seconds())
+		}
+		_ = send(line) // the job goes on if the caller is gone
+		out.response.Flush()
+		select {
+		case last := <-ended:
+			return send(last)
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// export has one page of the store in memory at a time.
+func (s *server) export(c echo.Context) error {
+	// Its reader has longer than one of the feed, as an import behind a pipe first loads its index.
+	empty, err := s.Node.Export(c.Request().Context(), stream{c.Response(), LinesType, 6 * slowReader})
+	switch {
+	case err == nil && !empty:
+		return nil
+	case c.Response().Committed:
+		slog.Warn("an export ended early", "reason", err)
+		panic(http.ErrAbortHandler) // a reply that ended in good order would pass for a backup with curl
+	case empty:
+		return reply.Problem(http.StatusUnprocessableEntity, "%v", backfill.ErrNoStore)
+	}
+	return reply.Problem(http.StatusServiceUnavailable, "%v", err)
 }
 
 // Blocks is the answer of GET /admin/blocks.

@@ -1,23 +1,41 @@
-// Package api is the HTTP face of a node. Reads come from the index,
-// so they cost no Redis command and go on while Redis is away.
+// Package api is the HTTP server of a node: the generic routes, GraphQL, the change feed,
+// the admin routes and those of each app. openapi.json is their reference.
+//
+// Every read is answered from the index, so it costs no Redis command and goes on while
+// Redis is away. The server is public, so a request passes these guards in order: the
+// limits on connections (connection.go), and then, in guards.go, the check of its URL's
+// parameters, the rate limit and its client's share of the server, and the check that the
+// index is loaded and undamaged.
 package api
 
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+	"golang.org/x/time/rate"
 
 	"endorsed/backfill"
 	"endorsed/collector"
 	"endorsed/internal/app"
 	"endorsed/internal/base/fair"
+	"endorsed/internal/base/lru"
+	"endorsed/internal/graphql"
 	"endorsed/internal/index"
 	"endorsed/internal/network"
+	"endorsed/internal/node/changes"
+	"endorsed/internal/record"
+	"endorsed/internal/web/auth"
+	"endorsed/internal/web/reply"
 	"endorsed/internal/web/status"
 )
 
@@ -43,6 +61,22 @@ type Config struct {
 	RateLimit  RateLimit
 }
 
+// A Node is all that a server asks of the process behind it.
+type Node interface {
+	record.Sink
+	status.Source
+	// Ready reports whether the index is loaded.
+	Ready() bool
+	Indexed() *index.Index
+	Changes() *changes.Feed
+	// Export writes the whole store to w, unless it is empty.
+	Export(ctx context.Context, w io.Writer) (empty bool, err error)
+	// Claim reports whether this is the first use of name within ttl, in any process.
+	Claim(ctx context.Context, name string, ttl time.Duration) (bool, error)
+	// Charge counts the command of a Claim against an account, or refuses it.
+	Charge(syntax.DID) error
+}
+
 // The limits on clients.
 const (
 	headerTimeout  = 10 * time.Second
@@ -55,19 +89,23 @@ const (
 type server struct {
 	Config
 	// lifetime ends the responses that would otherwise never end.
-	lifetime context.Context
-	started  time.Time
-	history  status.History
-	index    *index.Index
-	limiter  limiter
-	gate     *fair.Gate
-	job      chan struct{} // the one slot for an admin's backfill
+	lifetime   context.Context
+	started    time.Time
+	history    status.History
+	index      *index.Index
+	queries    *graphql.Server
+	gate       *fair.Gate
+	rates      *lru.Cache[netip.Prefix, *rate.Limiter]
+	jobRunning atomic.Bool // an admin's backfill that does more than name accounts
 }
 
 func newServer(ctx context.Context, config Config) *server {
+	if config.Stream == nil {
+		config.Stream = func() collector.Status { return collector.Status{State: status.Off} }
+	}
 	return &server{
-		Config: config, lifetime: ctx, started: time.Now(), index: config.Node.Indexed(), limiter: newLimiter(config.RateLimit),
-		gate: fair.NewGate(), job: make(chan struct{}, 1),
+		Config: config, lifetime: ctx, started: time.Now(), index: config.Node.Indexed(),
+		gate: fair.NewGate(), rates: lru.New[netip.Prefix, *rate.Limiter](trackedClients),
 	}
 }
 
@@ -82,9 +120,9 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
 	}
-	go s.history.Record(ctx, s.currentHealth)
+	go s.history.Record(ctx, s.health)
 	failed := make(chan error, 1)
-	go func() { failed <- httpServer.Serve(newDoorway(listener, httpServer)) }()
+	go func() { failed <- httpServer.Serve(limitConnections(listener, httpServer)) }()
 	select {
 	case err := <-failed:
 		return err
@@ -101,3 +139,86 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 }
 
 func (s *server) readOnly() bool { return s.Backfill == nil }
+
+func (s *server) routes() (_ *echo.Echo, err error) {
+	if s.queries, err = graphql.New(s.index, app.Extensions(s.Apps)); err != nil {
+		return nil, err
+	}
+	document, err := openAPI(s.Apps)
+	if err != nil {
+		return nil, err
+	}
+	e := echo.New()
+	e.HTTPErrorHandler = reply.Failure
+	e.Use(middleware.CORSWithConfig(middleware.CORSConfig{
+		ExposeHeaders: []string{"ETag", echo.HeaderRetryAfter, reply.CompleteHeader}, MaxAge: int(24 * time.Hour / time.Second),
+	}), checkParameters(document))
+	read := []echo.MiddlewareFunc{s.admit, s.needIndex, s.sayComplete}
+	admin := []echo.MiddlewareFunc{s.admit, s.needAdmin, s.needIndex, s.sayComplete}
+	get := func(path string, handler echo.HandlerFunc, guards ...echo.MiddlewareFunc) {
+		e.Match([]string{http.MethodGet, http.MethodHead}, path, handler, guards...)
+	}
+
+	// The pages' files are constants, and would use up a small limit before a page had asked anything.
+	get("/", page("status.html"))
+	get("/explorer", page("explorer.html"))
+	get("/explorer/", toExplorer)
+	get("/graphiql", graphiQL)
+	get("/assets/:name", asset)
+
+	// /health is 200 whatever it says: a platform that saw a failure would stop routing to a daemon that can still answer.
+	get("/health", func(c echo.Context) error { return reply.JSON(c, s.health()) })
+	get("/ready", func(c echo.Context) error { return reply.JSON(c, map[string]bool{"ready": true}) }, s.needIndex)
+	get("/status", inTurn(echo.MIMEApplicationJSON, s.encodeStatus), s.admit)
+	get("/status/history", inTurn(echo.MIMEApplicationJSON, s.encodeHistory), s.admit)
+	get("/metrics", inTurn(status.MetricsType, s.encodeMetrics), s.admit)
+	get("/openapi.json", func(c echo.Context) error { return reply.Tagged(c, echo.MIMEApplicationJSON, document) }, s.admit)
+	get("/.well-known/did.json", s.didDocument, s.admit)
+
+	get("/records/resolve", s.resolve, read...)
+	e.POST("/records/resolve", s.resolveMany, read...)
+	e.GET("/changes", s.changes, keepTrying, s.admit, s.needIndex, s.sayComplete)
+	e.Any("/graphql", s.graphQL, read...)
+	e.GET("/graphql/ws", s.openSocket, read...)
+
+	e.POST("/admin/backfill", s.backfill, admin...)
+	e.GET("/admin/export", s.export, admin...)
+	e.GET("/admin/blocks", s.blocks, admin...)
+	e.PUT("/admin/blocks/:did", s.block, admin...)
+	e.DELETE("/admin/blocks/:did", s.block, admin...)
+
+	ofApps, err := s.appRoutes()
+	for _, route := range ofApps {
+		switch route.Method {
+		case "":
+			e.Any(route.Path, route.Handle, read...)
+		case http.MethodGet:
+			get(route.Path, route.Handle, read...)
+		default:
+			e.Add(route.Method, route.Path, route.Handle, read...)
+		}
+	}
+	return e, err
+}
+
+func (s *server) appRoutes() (all []app.Route, _ error) {
+	host := app.Host{Index: s.index, Network: s.Network, Reasons: s.Reasons}
+	if !s.readOnly() {
+		host.Sink = s.Node
+	}
+	if s.ServiceDID != "" {
+		verifier := &auth.Verifier{ServiceDID: s.ServiceDID, Directory: s.Network.Directory(), Claim: s.Node.Claim, Charge: s.Node.Charge}
+		host.Authenticate = verifier.Verify
+	}
+	for _, a := range s.Apps {
+		if a.Routes == nil {
+			continue
+		}
+		routes, err := a.Routes(host)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, routes...)
+	}
+	return all, nil
+}

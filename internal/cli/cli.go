@@ -1,22 +1,39 @@
-// Package cli is the command line: a file for each verb, the settings, and the
-// wiring of every other package.
+// Package cli is the command line. It turns flags and variables into settings,
+// wires the other packages together for each command, and prints what they report.
+//
+// A command works in one of two ways. It opens the store and runs a node of its
+// own (node.go), or it asks a running daemon over HTTP (client.go). Both print the
+// same report and end with the same exit code, so that a script need not know which.
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
 	"syscall"
+	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"endorsed/backfill"
+	"endorsed/internal/app"
 	"endorsed/internal/base/memory"
+	"endorsed/internal/graphql"
 	"endorsed/internal/ingest"
+	"endorsed/internal/web/reply"
 	"endorsed/store"
 )
 
@@ -28,15 +45,15 @@ const (
 	exitBroken  = 3 // it could not finish
 )
 
-// errFinding comes with a report that has bad news.
-var errFinding = errors.New("see the report")
+var (
+	errFinding     = errors.New("see the report") // it comes with a report that has bad news
+	errInterrupted = errors.New("interrupted")
+)
 
-var errInterrupted = errors.New("interrupted")
-
-// password finds one in an argument that an error quotes.
+// password finds one in a URL that an error quotes.
 var password = regexp.MustCompile(`(://[^:/@\s]*:)\S+@`)
 
-// A usageError is a mistake that only the operator can mend.
+// A usageError is a mistake that only the operator can correct, so a retry is of no use.
 type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
@@ -50,60 +67,54 @@ func Main(args []string) int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	go memory.Pace(ctx)
 
-	started := false
-	root := newRoot(func() { started = true })
+	root, started := rootCommand(), false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(readEnvironment(cmd.Flags()), setUpLogging(cmd))
+		started = err == nil
+		return err
+	}
 	root.SetArgs(args)
-	verb, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitOK
 	}
 	if ctx.Err() != nil && !errors.Is(err, errInterrupted) {
 		err = errInterrupted // whatever failed, the signal is why
 	}
-	message := password.ReplaceAllString(err.Error(), "${1}PASSWORD@")
-	switch {
-	case errors.Is(err, errFinding):
+	if errors.Is(err, errFinding) {
 		return exitFinding
-	case errors.Is(err, store.ErrUnusable), errors.Is(err, backfill.ErrNoStore), errors.Is(err, ingest.ErrSuperseded): // its own advice is better than --help
-		fmt.Fprintln(os.Stderr, "endorsed:", message)
-		return exitUsage
+	}
+	fmt.Fprintln(os.Stderr, "endorsed:", password.ReplaceAllString(err.Error(), "${1}PASSWORD@"))
+	switch {
+	case errors.Is(err, store.ErrUnusable), errors.Is(err, backfill.ErrNoStore), errors.Is(err, ingest.ErrSuperseded):
+		return exitUsage // their own advice is better than --help
 	case !started || errors.As(err, new(usageError)):
-		fmt.Fprintf(os.Stderr, "endorsed: %s\nRun '%s --help' for usage.\n", message, verb.CommandPath())
+		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
 	}
-	fmt.Fprintln(os.Stderr, "endorsed:", message)
 	return exitBroken
 }
 
-func newRoot(started func()) *cobra.Command {
-	var level, format string
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "endorsed",
-		Short: "An exact AT Protocol index in Redis",
-		Long: `endorsed follows the AT Protocol network and keeps an exact index of at.fund's
-endorsements, Certified's hypercerts and Semble's cards.
-
-Every flag can also be set in the environment, as ENDORSED_ and its name:
---data-dir is ENDORSED_DATA_DIR. Lists are separated by commas.
-
-Exit codes: 0 success, 1 a difference or failure was found, 2 a wrong argument
-or setting, 3 the command could not finish.`,
-		Example:      "  endorsed serve\n  endorsed count example.com",
+		Use: "endorsed",
+		Long: `endorsed follows the AT Protocol network, keeps an exact index in Redis or a
+file, and answers over HTTP and GraphQL. Give it your own lexicons to get feeds,
+search and live updates for any app. at.fund, Certified and Semble are built in.`,
+		Example: `  endorsed serve --replay examples/stream.jsonl     # try it offline, from a clone
+  endorsed serve --apps bsky --lexicons ./lexicons  # index your own app, with profiles
+  endorsed serve                                    # index the built-in apps
+  endorsed count example.com                        # ask how many endorse a site`,
 		Version:      version(),
 		SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRunE: func(verb *cobra.Command, _ []string) error {
-			if err := readEnvironment(verb.Flags()); err != nil {
-				return err
-			}
-			started()
-			return setUpLogging(level, format)
-		},
 	}
-	root.PersistentFlags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
-	root.PersistentFlags().StringVar(&format, "log-format", "text", "text or json")
+	root.SetUsageFunc(printUsage)
+	root.PersistentFlags().String("log-level", "info", "least `level` to log: debug, info, warn or error")
+	root.PersistentFlags().String("log-format", "text", "`format` of the log: text or json")
+	cobra.EnableCommandSorting = false
 	root.AddCommand(
-		serveVerb(), countVerb(), statusVerb(), backfillVerb(), verifyVerb(), blockVerb(true), blockVerb(false),
-		doctorVerb(), exportVerb(), importVerb(), schemaVerb(), versionVerb(),
+		serveCommand(), statusCommand(), countCommand(), schemaCommand(), doctorCommand(), backfillCommand(), verifyCommand(),
+		exportCommand(), importCommand(), blockCommand(), unblockCommand(), versionCommand(),
 	)
 	// Left to itself, it prints its help and succeeds for a shell that it does not know.
 	root.InitDefaultCompletionCmd()
@@ -113,13 +124,13 @@ or setting, 3 the command could not finish.`,
 	return root
 }
 
-func setUpLogging(levelName, format string) error {
+func setUpLogging(cmd *cobra.Command) error {
 	var level slog.Level
-	if err := level.UnmarshalText([]byte(levelName)); err != nil {
-		return usage("--log-level %q is not debug, info, warn or error", levelName)
+	if name := cmd.Flag("log-level").Value.String(); level.UnmarshalText([]byte(name)) != nil {
+		return usage("--log-level %q is not debug, info, warn or error", name)
 	}
 	options := &slog.HandlerOptions{Level: level}
-	switch format {
+	switch format := cmd.Flag("log-format").Value.String(); format {
 	case "text":
 		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
 	case "json":
@@ -128,4 +139,92 @@ func setUpLogging(levelName, format string) error {
 		return usage("--log-format %q is not text or json", format)
 	}
 	return nil
+}
+
+// onlyFlags refuses any argument, with a hint at what was probably meant.
+func onlyFlags(hint string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usage("unexpected argument %q: %s", args[0], hint)
+		}
+		return nil
+	}
+}
+
+// reporting makes a command print the report that find returns: with show, or as JSON for --json.
+func reporting[T any](cmd *cobra.Command, find func(context.Context) (T, error), show func(io.Writer, T)) *cobra.Command {
+	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		report, err := find(cmd.Context())
+		if err != nil && !errors.Is(err, errFinding) {
+			return err
+		}
+		out := bufio.NewWriter(cmd.OutOrStdout()) // which keeps the first failure for Flush
+		if *asJSON {
+			err = cmp.Or(json.MarshalEncode(jsontext.NewEncoder(out, reply.Encoding, jsontext.WithIndent("  ")), report), err)
+		} else {
+			show(out, report)
+		}
+		return cmp.Or(out.Flush(), err)
+	}
+	return cmd
+}
+
+// printable keeps a stranger's text from steering the terminal, as even a byte that is not UTF-8 can.
+func printable(text string) string {
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func schemaCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the GraphQL schema",
+		Example: "  endorsed schema > schema.graphql\n  endorsed schema --apps none --lexicons ./lexicons",
+		Args:    cobra.NoArgs,
+	}
+	s := newSettings(cmd, catalogFlags)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if err := s.selectApps(); err != nil {
+			return err
+		}
+		schema, err := graphql.Schema(s.selected.Catalog, app.Extensions(s.selected.Apps))
+		if err == nil {
+			_, err = fmt.Fprint(cmd.OutOrStdout(), schema.SDL)
+		}
+		return err
+	}
+	return cmd
+}
+
+// release is set by the linker in a release build.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); release == "" && ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return cmp.Or(release, "dev")
+}
+
+func userAgent() string { return "endorsed/" + version() }
+
+func versionCommand() *cobra.Command {
+	type report struct {
+		Version     string `json:"version"`
+		StoreFormat int    `json:"storeFormat"`
+		Go          string `json:"go"`
+	}
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version and the store format that it writes",
+		Example: "  endorsed version --json",
+		Args:    cobra.NoArgs,
+	}
+	find := func(context.Context) (report, error) { return report{version(), store.Format, runtime.Version()}, nil }
+	return reporting(cmd, find, func(w io.Writer, r report) {
+		fmt.Fprintf(w, "endorsed %s (store format %d, %s)\n", r.Version, r.StoreFormat, r.Go)
+	})
 }

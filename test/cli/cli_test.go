@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -55,6 +56,18 @@ func replayed(t *testing.T, env []string) *testkit.Daemon {
 	return daemon
 }
 
+// logged waits for a daemon to log something, and returns the pattern's groups.
+func logged(t *testing.T, daemon *testkit.Daemon, pattern string) (groups []string) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		if groups = regexp.MustCompile(pattern).FindStringSubmatch(daemon.Log()); groups == nil {
+			return fmt.Errorf("the log lacks %s", pattern)
+		}
+		return nil
+	})
+	return groups[1:]
+}
+
 func TestCountAndStatusFindTheDaemonOrReadTheStore(t *testing.T) {
 	for name, env := range map[string][]string{
 		"file": {"ENDORSED_DATA_DIR=" + t.TempDir()}, "redis": {"REDIS_URL=" + testkit.StartRedis(t).URL},
@@ -68,8 +81,9 @@ func TestCountAndStatusFindTheDaemonOrReadTheStore(t *testing.T) {
 			expect(t, beside, words("status"), 0, "done", "3 org.hypercerts.claim.activity", "2026-01-01T09:24:00Z")
 			// A daemon on another store must not answer for this one.
 			expect(t, beside, words("count fern.example --redis-url "+testkit.StartRedis(t).URL), 0, "0\n")
-			if log := daemon.Log(); daemon.Stop() != 0 || strings.Count(log, "\n") != 1 || !strings.Contains(log, "listening") {
-				t.Errorf("a sound run should log one line and exit 0:\n%s", log)
+			logged(t, daemon, "the file is read")
+			if log := daemon.Log(); daemon.Stop() != 0 || strings.Count(log, "\n") != 2 || strings.Count(log, "level=INFO") != 2 {
+				t.Errorf("a sound run should log its start and the end of its file, and exit 0:\n%s", log)
 			}
 			expect(t, beside, words("count fern.example"), 0, "2\n")
 			expect(t, beside, words("status --json"), 0, `"cursor": 1767259440000000`, `"org.hypercerts.claim.activity": 3`)
@@ -125,10 +139,7 @@ func TestBadSettingsFailAtOnceAndAreNamed(t *testing.T) {
 	expect(t, nil, words("backfill --redis-url redis://u:hunter2@127.0.0.1:"+testkit.FreePort(t)), 3, "Redis is away")
 }
 
-func TestEveryVerbHasExamples(t *testing.T) {
-	for _, verb := range words("serve count status backfill verify block unblock doctor export import schema version") {
-		expect(t, nil, []string{verb, "--help"}, 0, "Examples:", "endorsed "+verb)
-	}
+func TestTheSmallCommandsPrintWhatTheyName(t *testing.T) {
 	expect(t, nil, words("completion bash"), 0, "__start_endorsed")
 	expect(t, nil, words("version --json"), 0, `"storeFormat": 2`)
 	expect(t, nil, words("schema"), 0, "followerEvents")

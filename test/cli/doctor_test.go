@@ -30,7 +30,7 @@ func TestDoctorPassesASoundInstallAndStoresNothing(t *testing.T) {
 	}
 }
 
-func TestDoctorSaysHowToMendEachFailure(t *testing.T) {
+func TestDoctorSaysHowToFixEachFailure(t *testing.T) {
 	stranger := httptest.NewServer(http.NotFoundHandler())
 	defer stranger.Close()
 	redis := testkit.StartRedis(t, "--maxmemory-policy", "allkeys-lru", "--user", "app", "on", ">hunter2", "~*", "+@all", "-@scripting")
@@ -62,7 +62,7 @@ func TestDoctorSaysHowToMendEachFailure(t *testing.T) {
 func TestDoctorTellsWhatIsWrongWithTheStore(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	expect(t, nil, words("doctor --redis-url redis://u:hunter2@"+redis.Addr), 1, "refused the user or password")
-	expect(t, nil, words("doctor --redis-url redis://127.0.0.1:"+testkit.FreePort(t)), 1, "Redis is away", "To mend")
+	expect(t, nil, words("doctor --redis-url redis://127.0.0.1:"+testkit.FreePort(t)), 1, "Redis is away", "To fix")
 	expect(t, nil, words("doctor --require-redis"), 1, "REDIS_URL) is empty")
 	redis.Set(t.Context(), "endorse:db:format", "99", 0)
 	expect(t, nil, words("doctor --redis-url "+redis.URL), 1, "upgrade endorsed")

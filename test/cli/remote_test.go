@@ -51,7 +51,7 @@ func TestARemoteJobNamesTheWrongSetting(t *testing.T) {
 	for _, limit := range []string{"", "-1", "1.5", "101%", "%", "5%%", "NaN%", "1e3", "few"} {
 		expect(t, nil, []string{"backfill", "--allow-failures", limit}, 2, "--allow-failures", "such as 5%")
 	}
-	expect(t, words("ENDORSED_ALLOW_FAILURES=few"), words("verify"), 2, "ENDORSED_ALLOW_FAILURES is not a valid count or percentage")
+	expect(t, words("ENDORSED_ALLOW_FAILURES=few"), words("verify"), 2, "ENDORSED_ALLOW_FAILURES", "such as 5%")
 	expect(t, adminToken, words("backfill --url http://127.0.0.1:"+testkit.FreePort(t)), 3, "refused")
 }
 

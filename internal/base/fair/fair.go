@@ -1,11 +1,20 @@
-// Package fair shares out what requests compete for. Each resource has a fixed size, and one client
-// gets at most a quarter of it. A request waits for them in the order in which they are declared, so no
-// two wait for each other. A context that has not entered a Gate has no limits.
+// Package fair shares out what requests compete for, so that no crowd can fill the memory
+// or starve the writer, and no one client can starve the others.
+//
+// Each resource is a semaphore of a fixed size, and a client (an address) has a second
+// one of a quarter of that size. A request takes from both, or fails with ErrBusy. It waits
+// for resources only in the order in which they are declared, so no two requests wait for
+// each other. The server calls Gate.Enter, and everything else finds the gate in the
+// request's context. A context that has not entered a gate has no limits.
 package fair
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"net/netip"
 	"runtime"
 	"sync"
@@ -58,10 +67,10 @@ const RetryAfter = "3"
 // ErrBusy is the cause of a refusal, in words for the client.
 var ErrBusy = errors.New("the server is busy, or this address has its whole share of it; try again")
 
-// A stock has some of each resource.
-type stock [resources]*semaphore.Weighted
+// A pool has some of each resource.
+type pool [resources]*semaphore.Weighted
 
-func newStock(divisor int64) (s stock) {
+func newPool(divisor int64) (s pool) {
 	for r, size := range sizes {
 		s[r] = semaphore.NewWeighted(size / divisor)
 	}
@@ -70,7 +79,7 @@ func newStock(divisor int64) (s stock) {
 
 // A Gate is one server's resources.
 type Gate struct {
-	all     stock
+	all     pool
 	lookups *rate.Limiter
 	rates   *lru.Cache[netip.Prefix, *rate.Limiter] // each client's part of lookups
 
@@ -79,14 +88,14 @@ type Gate struct {
 }
 
 type client struct {
-	quarter  stock
+	quarter  pool
 	requests int
 }
 
 // NewGate returns one with nothing taken.
 func NewGate() *Gate {
 	return &Gate{
-		all: newStock(1), lookups: rate.NewLimiter(lookupRate, lookupBurst),
+		all: newPool(1), lookups: rate.NewLimiter(lookupRate, lookupBurst),
 		rates: lru.New[netip.Prefix, *rate.Limiter](trackedClients), clients: map[netip.Prefix]*client{},
 	}
 }
@@ -95,7 +104,7 @@ func NewGate() *Gate {
 type request struct {
 	gate    *Gate
 	address netip.Prefix
-	stocks  []*stock // its client's quarter comes first, so that no more than that waits among the others
+	pools   []*pool // its client's quarter comes first, so that no more than that waits among the others
 	held    []func()
 }
 
@@ -103,14 +112,14 @@ type contextKey struct{}
 
 // Enter begins a client's request, and leave ends it. An exempt client may have more than a quarter.
 func (g *Gate) Enter(ctx context.Context, address netip.Prefix, exempt bool) (_ context.Context, leave func()) {
-	r := &request{gate: g, stocks: []*stock{&g.all}}
+	r := &request{gate: g, pools: []*pool{&g.all}}
 	if !exempt {
-		r.address, r.stocks = address, []*stock{&g.count(address, +1).quarter, &g.all}
+		r.address, r.pools = address, []*pool{&g.count(address, +1).quarter, &g.all}
 		r.held = append(r.held, func() { g.count(address, -1) })
 	}
 	return context.WithValue(ctx, contextKey{}, r), func() {
-		for _, give := range r.held {
-			give()
+		for _, release := range r.held {
+			release()
 		}
 	}
 }
@@ -120,7 +129,7 @@ func (g *Gate) count(address netip.Prefix, change int) *client {
 	defer g.mu.Unlock()
 	c := g.clients[address]
 	if c == nil {
-		c = &client{quarter: newStock(quarters)}
+		c = &client{quarter: newPool(quarters)}
 		g.clients[address] = c
 	}
 	c.requests += change
@@ -146,11 +155,11 @@ func (l *lease) resize(ctx context.Context, amount int, wait bool) error {
 	if !limited || more == 0 {
 		return nil
 	}
-	for i, stock := range r.stocks {
-		if from := stock[l.resource]; more < 0 {
+	for i, pool := range r.pools {
+		if from := pool[l.resource]; more < 0 {
 			from.Release(-more)
 		} else if !from.TryAcquire(more) && (!wait || !await(ctx, from, more)) {
-			for _, taken := range r.stocks[:i] {
+			for _, taken := range r.pools[:i] {
 				taken[l.resource].Release(more)
 			}
 			return ErrBusy
@@ -168,22 +177,22 @@ func await(ctx context.Context, from *semaphore.Weighted, n int64) bool {
 	return from.Acquire(ctx, n) == nil
 }
 
-// Take takes some of a resource, or fails with ErrBusy. Calling give again, or after a failure, does nothing.
-func Take(ctx context.Context, resource Resource, amount int, wait bool) (give func(), err error) {
+// Take takes some of a resource, or fails with ErrBusy. Calling release again, or after a failure, does nothing.
+func Take(ctx context.Context, resource Resource, amount int, wait bool) (release func(), err error) {
 	l := &lease{resource: resource}
 	return func() { l.end(ctx) }, l.resize(ctx, amount, wait)
 }
 
 // Hold takes one of a resource until the request ends.
 func Hold(ctx context.Context, resource Resource, wait bool) error {
-	give, err := Take(ctx, resource, 1, wait)
-	hold(ctx, give)
+	release, err := Take(ctx, resource, 1, wait)
+	hold(ctx, release)
 	return err
 }
 
-func hold(ctx context.Context, give func()) {
+func hold(ctx context.Context, release func()) {
 	if r, limited := ctx.Value(contextKey{}).(*request); limited {
-		r.held = append(r.held, give)
+		r.held = append(r.held, release)
 	}
 }
 
@@ -198,4 +207,35 @@ func LookUp(ctx context.Context) error {
 		return errors.New("too many names have been looked up lately; try again")
 	}
 	return nil
+}
+
+// ReadBody reads a request's body, and holds its room until the request ends.
+// It may fail with ErrBusy, or past limit with an *http.MaxBytesError.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error) {
+	size := limit
+	if r.ContentLength >= 0 {
+		size = int(min(r.ContentLength, int64(limit)))
+	}
+	body, release, err := Read(r.Context(), http.MaxBytesReader(w, r.Body, int64(limit)), size)
+	hold(r.Context(), release)
+	return body, err
+}
+
+// Read reads a source of at most size bytes. Unless they prove few, it takes room for them, until release is called.
+func Read(ctx context.Context, source io.Reader, size int) (data []byte, release func(), err error) {
+	buffer := bytes.NewBuffer(make([]byte, 0, min(size, small)+bytes.MinRead))
+	if n, err := buffer.ReadFrom(io.LimitReader(source, small)); err != nil || n < small {
+		return buffer.Bytes(), func() {}, err
+	}
+	release, err = Take(ctx, Uploads, size, true)
+	if err != nil {
+		_, unread := io.Copy(io.Discard, source) // many clients read no answer until they have sent everything
+		return nil, release, cmp.Or(unread, err)
+	}
+	buffer.Grow(size - small + bytes.MinRead)
+	_, err = buffer.ReadFrom(source)
+	if err != nil {
+		release()
+	}
+	return buffer.Bytes(), release, err
 }

@@ -30,8 +30,8 @@ type Turn struct {
 
 	turn, room   lease
 	rows, paused int
-	// outgrown says that the work must run again, and cramped that it lacked room.
-	outgrown, cramped bool
+	// outgrown says that the work must run again, and lackedRoom that its answer is why.
+	outgrown, lackedRoom bool
 }
 
 // Spend charges for work, in rows of the index or what takes as long. After false, the result is of no use.
@@ -51,7 +51,7 @@ func (t *Turn) Spend(rows int) bool {
 // Reserve makes room for an answer of some size, until that is sent. After false, the result is of no use.
 func (t *Turn) Reserve(size int) bool {
 	if size > max(int(t.room.amount), small) && t.room.resize(t.Context, size, false) != nil {
-		t.outgrown, t.cramped = true, true
+		t.outgrown, t.lackedRoom = true, true
 	}
 	return !t.outgrown
 }
@@ -64,12 +64,12 @@ func (t *Turn) End() {
 
 // Answer calls work in a turn, and again whenever it outgrows that. Then it sends the result, unless that is an error.
 func Answer(ctx context.Context, work func(*Turn) ([]byte, error), send func([]byte) error) error {
-	for turns, cramped := cheapTurns, false; ; {
-		t := &Turn{turn: lease{resource: turns}, room: lease{resource: answers}, cramped: cramped}
+	for turns, lackedRoom := cheapTurns, false; ; {
+		t := &Turn{turn: lease{resource: turns}, room: lease{resource: answers}, lackedRoom: lackedRoom}
 		if err := t.run(ctx, work, send); !t.outgrown {
 			return err
 		}
-		turns, cramped = t.turn.resource, t.cramped
+		turns, lackedRoom = t.turn.resource, t.lackedRoom
 	}
 }
 
@@ -81,7 +81,7 @@ func Work(ctx context.Context, work func(*Turn) error) error {
 func (t *Turn) run(ctx context.Context, work func(*Turn) ([]byte, error), send func([]byte) error) error {
 	defer t.room.end(ctx)
 	defer t.turn.end(ctx)
-	if t.cramped { // all that it may have, so that it need not wait again
+	if t.lackedRoom { // all that it may have, so that it need not wait again
 		if err := t.room.resize(ctx, math.MaxInt, true); err != nil {
 			return err
 		}

@@ -12,11 +12,11 @@ import (
 // A Cache is safe for concurrent use.
 type Cache[K comparable, V any] struct {
 	mu            sync.Mutex
-	items         *simplelru.LRU[K, weighed[V]]
+	items         *simplelru.LRU[K, entry[V]]
 	weight, limit int
 }
 
-type weighed[V any] struct {
+type entry[V any] struct {
 	value  V
 	weight int
 }
@@ -25,7 +25,7 @@ type weighed[V any] struct {
 // in bytes, or one where every value is about as large as the next.
 func New[K comparable, V any](limit int) *Cache[K, V] {
 	c := &Cache[K, V]{limit: limit}
-	evicted := func(_ K, item weighed[V]) { c.weight -= item.weight }
+	evicted := func(_ K, item entry[V]) { c.weight -= item.weight }
 	c.items, _ = simplelru.NewLRU(math.MaxInt, evicted) // fails only for a size below one
 	return c
 }
@@ -38,7 +38,7 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 	return item.value, ok
 }
 
-// Peek returns a value, and leaves its place alone.
+// Peek returns a value, and does not count that as a use.
 func (c *Cache[K, V]) Peek(key K) (V, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -46,7 +46,7 @@ func (c *Cache[K, V]) Peek(key K) (V, bool) {
 	return item.value, ok
 }
 
-// Add puts a value in the place of any other under its key, and drops the least
+// Add replaces any value under the key, and drops the least
 // recently used until the rest fit. The value itself stays, however heavy.
 func (c *Cache[K, V]) Add(key K, value V, weight int) {
 	c.mu.Lock()
@@ -68,7 +68,7 @@ func (c *Cache[K, V]) Obtain(key K, weight int, create func() V) V {
 
 func (c *Cache[K, V]) add(key K, value V, weight int) {
 	c.items.Remove(key)
-	c.items.Add(key, weighed[V]{value, weight})
+	c.items.Add(key, entry[V]{value, weight})
 	c.weight += weight
 	for c.weight > c.limit && c.items.Len() > 1 {
 		c.items.RemoveOldest()

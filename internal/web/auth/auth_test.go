@@ -249,8 +249,8 @@ func TestATokenWorksOnce(t *testing.T) {
 	r.refuses(r.mint(alder, nil, nil), "expired")
 }
 
-// lapseClaims gives the rig a store that forgets, and takes some time to answer.
-func (r *rig) lapseClaims(delay *time.Duration) {
+// expireClaims gives the rig a store that forgets, and takes some time to answer.
+func (r *rig) expireClaims(delay *time.Duration) {
 	until := map[string]time.Time{}
 	r.Claim = func(_ context.Context, name string, ttl time.Duration) (bool, error) {
 		r.clock = r.clock.Add(*delay)
@@ -264,7 +264,7 @@ func (r *rig) lapseClaims(delay *time.Duration) {
 
 func TestAFiveMinuteTokenWorksOnceInAllItsLife(t *testing.T) {
 	r := newRig(t)
-	r.lapseClaims(new(time.Duration))
+	r.expireClaims(new(time.Duration))
 	start := r.clock
 	for name, claims := range map[string]object{
 		"in step":       {"iat": r.in(0), "exp": r.in(300)},
@@ -290,7 +290,7 @@ func TestAFiveMinuteTokenWorksOnceInAllItsLife(t *testing.T) {
 func TestAReplayCannotWaitOutItsClaim(t *testing.T) {
 	r := newRig(t)
 	var delay time.Duration
-	r.lapseClaims(&delay)
+	r.expireClaims(&delay)
 	token := r.mint(alder, nil, object{"exp": r.in(300)})
 	r.accepts(token, alder)
 	r.prepared = sync.Once{} // as in another process, which has not seen it
