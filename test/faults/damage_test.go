@@ -62,7 +62,7 @@ func TestAScriptFailsHalfWay(t *testing.T) {
 			if ending == "killed" {
 				// With no stream to repeat the commit, the sets must go back to the rows.
 				idle := testkit.Serve(t, r.env)
-				r.logged(idle, "mending public keys")
+				r.logged(idle, "repairing public keys")
 				testkit.Eventually(t, func() error { return same("Redis", r.redis.Sets, sets) })
 				idle.Kill()
 				daemon = r.writer()

@@ -56,7 +56,7 @@ func TestAReplicaInThePastChangesNothing(t *testing.T) {
 	for _, d := range []*testkit.Daemon{restarted, reader} {
 		testkit.Equal(t, "reloads", r.health(d).Store.Reloads, 0)
 	}
-	testkit.Equal(t, "whether it mended sets", strings.Contains(restarted.Log(), "mending"), false)
+	testkit.Equal(t, "whether it repaired keys", strings.Contains(restarted.Log(), "repairing public keys"), false)
 }
 
 func TestTheStartMendsSetsWithoutZUNION(t *testing.T) {
