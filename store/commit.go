@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
 
 	"endorsed/internal/record"
 )
@@ -31,37 +34,25 @@ type Commit struct {
 	Hidden      []record.Hiding
 	// TrimLog drops the log entries up to this offset, ahead of the cap.
 	TrimLog uint64
-	// Complete is whether the public key that vouches for the others may exist afterwards. It never does while the store has Dirt.
+	// Complete is whether the key "complete" may exist afterwards. It never does while the store is Dirty.
 	Complete bool
-	// Soils says that public keys are wrong afterwards, which adds to the Dirt. Cleans is Dirt to take away.
+	// Soils says that public keys are wrong afterwards, which makes the store Dirty. Cleans has tokens of Dirt to take away.
 	Soils  bool
 	Cleans string
 	// Frees says that it removes more than it adds, so that it may be stored while Redis is full.
 	Frees bool
 }
 
+// An encodedCommit is a Commit as a backend stores it.
 type encodedCommit struct {
-	after                  string // "" for an empty store
-	format                 string // that the store must have
-	stamp                  stamp
-	head                   record.Position
-	payload                []byte // of the log entry
-	keepFrom               uint64 // the lowest offset that stays in the log
-	keys                   []string
-	values                 [][]byte
-	drops                  []string
-	public                 func() ([]record.KeyChange, error)
-	complete, soils, frees bool
-	// token stands for one script in the dirt.
-	token, cleans string
-}
-
-func (c encodedCommit) rowBytes() int {
-	size := len(c.payload) + totalBytes(c.keys) + totalBytes(c.drops)
-	for _, value := range c.values {
-		size += len(value)
-	}
-	return size
+	Commit
+	expected stamp // the format and the head that the store must have
+	stamp    stamp
+	entry    Entry
+	keepFrom uint64 // the lowest offset that stays in the log
+	// The keys of the Puts with their values, and those of the Drops.
+	putKeys, dropKeys []string
+	values            [][]byte
 }
 
 // Commit applies c and returns its entry in the log, which is at the new head.
@@ -78,28 +69,8 @@ func (s *Store) Commit(ctx context.Context, c Commit) (Entry, error) {
 
 // commit takes the store from one format to another.
 func (s *Store) commit(ctx context.Context, c Commit, from, to string) (Entry, error) {
-	const largestSpare = 2 << 20
-	room := cmp.Or(s.spare.Swap(nil), new([]byte))
-	defer func() {
-		if cap(*room) <= largestSpare {
-			s.spare.Store(room)
-		}
-	}()
-	encoded, err := s.encode(c, room)
-	if err != nil {
-		return Entry{}, err
-	}
-	encoded.format, encoded.stamp.format = from, to
-	return Entry{encoded.head, string(encoded.payload)}, s.backend.commit(ctx, encoded)
-}
-
-func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
-	*room = (*room)[:0]
-	e := encodedCommit{
-		public: c.Keys, complete: c.Complete, soils: c.Soils, cleans: c.Cleans, frees: c.Frees,
-		keys: make([]string, 0, len(c.Puts)), values: make([][]byte, 0, len(c.Puts)),
-	}
-	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Returned: c.Reactivated, Hidden: c.Hidden}
+	e := encodedCommit{Commit: c, expected: stamp{format: from}, stamp: stamp{format: to}}
+	summary := wireSummary{Previous: c.After.String(), At: c.At, Cursor: c.Cursor, Events: c.Events, Reactivated: c.Reactivated, Hidden: c.Hidden}
 	announced := make(map[string]bool, len(c.Events))
 	for _, event := range c.Events {
 		announced[event.URI] = true
@@ -112,26 +83,103 @@ func (s *Store) encode(c Commit, room *[]byte) (encodedCommit, error) {
 		return name
 	}
 	for _, row := range c.Puts {
-		grown, err := appendRow(*room, row)
+		value, err := encodeRow(row)
 		if err != nil {
-			return e, err
+			return Entry{}, err
 		}
-		e.keys, e.values = append(e.keys, logged(row.Key())), append(e.values, grown[len(*room):])
-		*room = grown
+		e.putKeys, e.values = append(e.putKeys, logged(row.Key())), append(e.values, value)
 	}
 	for _, key := range c.Drops {
-		e.drops = append(e.drops, logged(key))
+		e.dropKeys = append(e.dropKeys, logged(key))
 	}
-	e.payload = summary.encode()
-	head := record.Position{Offset: max(c.After.Offset, c.Beyond) + uint64(len(e.payload)), Nonce: uint64(rand.Uint32())}
-	e.head = head
+	payload, err := json.Marshal(&summary, lenient)
+	if err != nil {
+		return Entry{}, err
+	}
+	head := record.Position{Offset: max(c.After.Offset, c.Beyond) + uint64(len(payload)), Nonce: uint64(rand.Uint32())}
+	e.entry, e.stamp.head = Entry{head, string(payload)}, head.String()
 	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
-	e.stamp = stamp{head: head.String()}
 	if c.Cursor != 0 {
 		e.stamp.cursor = strconv.FormatInt(c.Cursor, 10)
 	}
 	if c.After != (record.Position{}) {
-		e.after = c.After.String()
+		e.expected.head = c.After.String()
 	}
-	return e, nil
+	return e.entry, s.backend.commit(ctx, e)
+}
+
+// An Entry is one commit in the log, not yet decoded. The offset of its position counts the bytes of all entries up
+// to it, so that the log can be capped and paged by size. The random rest tells one history of a store from another.
+type Entry struct {
+	record.Position
+	Payload string
+}
+
+// A Summary says what a commit changed.
+type Summary struct {
+	// Previous is the commit before. A reader that was elsewhere has missed something.
+	Previous    record.Position
+	At          int64
+	Cursor      int64
+	Keys        []record.Key
+	Events      []record.Event
+	Reactivated []syntax.DID
+	Hidden      []record.Hiding
+}
+
+// A wireSummary is a Summary as it is stored.
+type wireSummary struct {
+	Previous    string          `json:"previous"`
+	At          int64           `json:"at"`
+	Cursor      int64           `json:"cursor,omitzero"`
+	Keys        []string        `json:"keys,omitempty"` // those that no event names
+	Events      []record.Event  `json:"events,omitempty"`
+	Reactivated []syntax.DID    `json:"returned,omitempty"`
+	Hidden      []record.Hiding `json:"hidden,omitempty"`
+}
+
+// Summary decodes the entry. A key may be listed more than once.
+func (e Entry) Summary() (Summary, error) {
+	var wire wireSummary
+	if err := json.Unmarshal([]byte(e.Payload), &wire); err != nil {
+		return Summary{}, fmt.Errorf("log entry %s: %w", e.Position, err)
+	}
+	previous, err := record.ParsePosition(wire.Previous)
+	summary := Summary{Previous: previous, At: wire.At, Cursor: wire.Cursor, Events: wire.Events, Reactivated: wire.Reactivated, Hidden: wire.Hidden}
+	for _, name := range wire.Keys {
+		summary.Keys = append(summary.Keys, decodeKey(name))
+	}
+	for _, event := range wire.Events {
+		summary.Keys = append(summary.Keys, record.Key{Space: record.Records, ID: event.URI})
+	}
+	return summary, err
+}
+
+// Log returns up to limit entries, oldest first, beginning at from if it is still kept.
+// It returns fewer if they are large, and none only at the end.
+func (s *Store) Log(ctx context.Context, from record.Position, limit int) ([]Entry, error) {
+	return s.backend.log(ctx, from, limit)
+}
+
+// Leads reports whether a commit is the head, or has its successor in the log.
+// If so, the store has lost nothing that it had at that commit.
+func (s *Store) Leads(ctx context.Context, from, head record.Position) (bool, error) {
+	if from.Offset >= head.Offset {
+		return from == head, nil
+	}
+	next, err := s.Log(ctx, record.Position{Offset: from.Offset + 1}, 1)
+	if err != nil || len(next) == 0 {
+		return false, err
+	}
+	summary, damaged := next[0].Summary()
+	return damaged == nil && summary.Previous == from, nil
+}
+
+// awaitLimit bounds the entries of one Await.
+const awaitLimit = 256
+
+// Await returns the entries after a position, waiting up to wait for the first.
+// However long it waits, it costs one command.
+func (s *Store) Await(ctx context.Context, after record.Position, wait time.Duration) ([]Entry, error) {
+	return s.backend.await(ctx, after, wait)
 }

@@ -1,9 +1,9 @@
 -- Applies a commit, or some of its changes of public keys, if the head and the format are as expected.
--- Returns whether it did, how many calls it made, and whether the store has dirt.
+-- Returns whether it did, how many calls it made, and whether the dirty flag is set.
 --
 -- KEYS: head, format, log, complete, dirt, every key that a step names.
 -- ARGV: the expected head ("" for none) and format, "1" if "complete" may exist, this script's
--- token, the dirt to take away, and then the steps. A step is a command, a count and a shape,
+-- token, the tokens to take out of the dirty flag, and then the steps. A step is a command, a count and a shape,
 -- followed by its arguments:
 --   shape "public": one public key, then count words
 --   shape "keys":   count keys
@@ -14,7 +14,7 @@
 -- Redis does not roll a script back, so the steps come in an order that a retry repairs: public keys,
 -- then drops, then rows with the cursor and the head, then the log. But the retry may never come, or
 -- be planned otherwise. So a commit that leaves public keys ahead of the rows adds its token to the
--- dirt, which keeps "complete" away until an audit has mended them and takes those tokens out.
+-- dirty flag, which keeps "complete" away until an audit has repaired them and takes those tokens out.
 
 local KEYS, ARGV, call, calls = KEYS, ARGV, redis.pcall, 0 -- a burst takes thousands of steps, and locals are quicker
 local function try(...)

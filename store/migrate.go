@@ -19,7 +19,7 @@ import (
 // This file has all that is known of the rows of format 1. Its log is left to expire.
 //
 // Migrate first stamps the store as migrating, which a release that writes format 1 refuses. It then
-// rewrites the actors a page at a time, and replaces the marks in its last commit. Each step can be repeated,
+// rewrites the actors a page at a time, and replaces the metadata in its last commit. Each step can be repeated,
 // so a process that is killed leaves a store that the next one finishes. Until then a process that only
 // reads gets each actor as it will be.
 const format1, migrating = "1", "1 to 2"
@@ -57,7 +57,7 @@ func (old OlderActor) Migrated() record.Actor {
 	return a
 }
 
-// IsOlderMeta reports whether a mark is of no use now. Format 1 could say that it was
+// IsOlderMeta reports whether some metadata is of no use now. Format 1 could say that it was
 // complete with half of the repos unread, so a migrated store must earn that again.
 func IsOlderMeta(name record.MetaKey) bool {
 	return name == "complete" || name == "discovered" || name == "gap-covered" || strings.HasPrefix(string(name), "followed")
@@ -66,11 +66,11 @@ func IsOlderMeta(name record.MetaKey) bool {
 // Choice returns what the store indexes, or nil if that is not recorded. It must follow Head.
 // own is the caller's, and offered has each app's collections. They are what a guess can choose from.
 func (s *Store) Choice(ctx context.Context, own record.Choice, offered map[string][]syntax.NSID) (*record.Choice, error) {
-	marks, err := s.Metadata(ctx, record.CatalogID, "followed")
-	if err != nil || marks["followed"].Value == 0 || !s.Older() {
-		return record.ChoiceIn(marks[record.CatalogID]), err
+	metas, err := s.Metadata(ctx, record.CatalogID, "followed")
+	if err != nil || metas["followed"].Value == 0 || !s.Older() {
+		return record.ChoiceIn(metas[record.CatalogID]), err
 	}
-	// Format 1 has a mark for each collection that its daemon followed, under a hash of the NSID.
+	// Format 1 has a metadata row for each collection that its daemon followed, under a hash of the NSID.
 	named := map[syntax.NSID]bool{}
 	err = s.Scan(ctx, Selection{Wanted: func(key record.Key) bool {
 		if key.Space == record.Records {
@@ -89,14 +89,14 @@ func (s *Store) Choice(ctx context.Context, own record.Choice, offered map[strin
 		sum.Write([]byte(nsid))
 		names[i] = record.MetaKey("followed " + strconv.FormatUint(sum.Sum64(), 36))
 	}
-	marks, err = s.Metadata(ctx, names...)
+	metas, err = s.Metadata(ctx, names...)
 	guess := record.Choice{Prefix: own.Prefix}
 	for i, nsid := range nsids {
 		const forKnownAuthors = 1
-		if marks[names[i]].Value != 0 {
+		if metas[names[i]].Value != 0 {
 			guess.Collections = append(guess.Collections, nsid)
 		}
-		if marks[names[i]].Value == forKnownAuthors {
+		if metas[names[i]].Value == forKnownAuthors {
 			guess.KnownOnly = append(guess.KnownOnly, nsid)
 		}
 	}
@@ -113,11 +113,11 @@ func (s *Store) Choice(ctx context.Context, own record.Choice, offered map[strin
 // A migration is one try of Migrate.
 type migration struct {
 	*Store
-	head    record.Position
-	rows    int64
-	marks   map[record.MetaKey]int64
-	holders map[syntax.Handle]holder
-	ousted  []record.Key
+	head      record.Position
+	rows      int64
+	metas     map[record.MetaKey]int64
+	holders   map[syntax.Handle]holder
+	displaced []record.Key
 }
 
 // A holder is an account with a handle, and the time of its last identity event.
@@ -128,7 +128,7 @@ type holder struct {
 
 // Migrate brings the store to Format. It takes what Choice does. After any error it may be called again.
 func (s *Store) Migrate(ctx context.Context, own record.Choice, offered map[string][]syntax.NSID) (err error) {
-	m := migration{Store: s, marks: map[record.MetaKey]int64{}, holders: map[syntax.Handle]holder{}}
+	m := migration{Store: s, metas: map[record.MetaKey]int64{}, holders: map[syntax.Handle]holder{}}
 	m.head, _, err = s.Head(ctx)
 	from := s.older.Load()
 	if err != nil || from == nil {
@@ -152,10 +152,10 @@ func (s *Store) Migrate(ctx context.Context, own record.Choice, offered map[stri
 	}
 	slices.Sort(keys)
 	m.rows = int64(len(slices.Compact(keys)))
-	if err := s.GetEach(ctx, m.head, m.ousted, func(_ []record.Key, rows []record.Row) error { return m.oust(ctx, rows) }); err != nil {
+	if err := s.GetEach(ctx, m.head, m.displaced, func(_ []record.Key, rows []record.Row) error { return m.displace(ctx, rows) }); err != nil {
 		return err
 	}
-	return m.step(ctx, m.newMarks(choice), migrating, strconv.Itoa(Format))
+	return m.step(ctx, m.lastCommit(choice), migrating, strconv.Itoa(Format))
 }
 
 func (m *migration) step(ctx context.Context, c Commit, from, to string) error {
@@ -171,7 +171,7 @@ func (m *migration) rewrite(ctx context.Context, rows []record.Row) error {
 	for _, row := range rows {
 		switch row := row.(type) {
 		case record.Meta:
-			m.marks[row.Name] = row.Value
+			m.metas[row.Name] = row.Value
 		case record.Actor:
 			actors = append(actors, row)
 			winner := holder{row.DID, row.IdentityStamp.At}
@@ -179,7 +179,7 @@ func (m *migration) rewrite(ctx context.Context, rows []record.Row) error {
 				if cmp.Or(cmp.Compare(loser.at, winner.at), cmp.Compare(loser.did, winner.did)) > 0 {
 					winner, loser = loser, winner
 				}
-				m.ousted = append(m.ousted, record.Actor{DID: loser.did}.Key())
+				m.displaced = append(m.displaced, record.Actor{DID: loser.did}.Key())
 			}
 			m.holders[row.Handle] = winner
 		}
@@ -187,8 +187,8 @@ func (m *migration) rewrite(ctx context.Context, rows []record.Row) error {
 	return m.step(ctx, Commit{Puts: actors}, migrating, migrating)
 }
 
-// oust takes the handles of some actors, who are resolved again in case they were theirs.
-func (m *migration) oust(ctx context.Context, rows []record.Row) error {
+// displace takes the handles of some actors, who are resolved again in case they were theirs.
+func (m *migration) displace(ctx context.Context, rows []record.Row) error {
 	for i, row := range rows {
 		a, _ := row.(record.Actor)
 		a.Handle, a.Task.Identity = "", true
@@ -197,8 +197,8 @@ func (m *migration) oust(ctx context.Context, rows []record.Row) error {
 	return m.step(ctx, Commit{Puts: rows}, migrating, migrating)
 }
 
-func (m *migration) newMarks(choice *record.Choice) (c Commit) {
-	for name := range m.marks {
+func (m *migration) lastCommit(choice *record.Choice) (c Commit) {
+	for name := range m.metas {
 		if IsOlderMeta(name) {
 			c.Drops = append(c.Drops, record.Meta{Name: name}.Key())
 		}
@@ -209,9 +209,9 @@ func (m *migration) newMarks(choice *record.Choice) (c Commit) {
 	m.rows += int64(len(c.Puts) - len(c.Drops) + 1)
 	// The first release did not note which deletes it had forgotten.
 	horizon := time.Now().Add(-record.Retention).UnixMicro()
-	if began := m.marks[record.Began]; began != 0 && began < horizon {
+	if began := m.metas[record.Began]; began != 0 && began < horizon {
 		c.Puts = append(c.Puts, record.Meta{Name: record.Swept, Value: horizon})
-		if _, had := m.marks[record.Swept]; !had {
+		if _, had := m.metas[record.Swept]; !had {
 			m.rows++
 		}
 	}

@@ -1,17 +1,23 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
-
-	"endorsed/internal/record"
+	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 // DefaultPrefix begins every key. at.fund keeps keys of its own under it too.
@@ -40,155 +46,146 @@ func prefixed(prefix string, names []string) []string {
 	return keys
 }
 
+// A redisBackend is written for a hosted Redis, which bills each command, and each call inside
+// a script. Upstash also differs from a plain Redis in four ways:
+//
+//   - It gives a plain read to any replica, and a script to the primary. See source.
+//   - It refuses a request or a reply of over 10 MB. See pager, and the limits of a commit.
+//   - Its Lua may unpack only 5,120 values at once. See stepValues.
+//   - It closes idle connections. See newClient.
 type redisBackend struct {
-	client   redis.UniversalClient
-	watchers watchers
-	keys     redisKeys
-	plain    string // the address, if it is dialled without TLS
-	tls      bool
-	meter    meter
+	client redis.UniversalClient
+	url    url.URL
+	keys   redisKeys
+	meter  *meter
+	// watcher is the client of the last blocking read, kept for the next.
+	watcher atomic.Pointer[redis.UniversalClient]
 	// refusals counts the recent commits that the server found too large.
 	refusals atomic.Int64
-	// dirty is whether the last commit left any dirt, and torn whether one has failed halfway since.
+	// dirty is whether the last commit left the dirty flag set, and torn whether one has failed halfway since.
 	dirty, torn atomic.Bool
 	census      census
 }
 
-func (r *redisBackend) stamp(ctx context.Context) (stamp, error) {
-	values, err := r.mget(ctx, []string{r.keys.format, r.keys.head, r.keys.cursor})
-	if err != nil {
-		return stamp{}, r.explainFirstContact(ctx, err)
+// OpenRedis prepares a store under a key prefix, without dialling yet. The URL
+// is go-redis's; `master_name=…` in it selects Sentinel and `cluster=true` Cluster.
+// No error holds the URL's password.
+func OpenRedis(rawURL, prefix string) (*Store, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil || (u.Host == "" && u.Scheme != "unix") || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return nil, errors.New("not a URL such as rediss://default:PASSWORD@host:6379 (percent-encode any @ / ? # or % in the password)")
 	}
-	return stamp{values[0], values[1], values[2]}, nil
+	if u.Scheme == "http" || u.Scheme == "https" {
+		return nil, errors.New("this looks like a REST endpoint; use the database's rediss:// URL")
+	}
+	adoptForeignOptions(u)
+	if u.Query().Get("cluster") == "true" && !hashTag.MatchString(prefix) {
+		return nil, errors.New("a cluster needs every key in one slot: give the key prefix a tag, as in {endorse}: ")
+	}
+	s := &Store{LogBytes: defaultLogBytes}
+	client, err := newClient(*u, &s.meter, true)
+	if err != nil {
+		return nil, err
+	}
+	s.redis = &redisBackend{client: client, url: *u, keys: newRedisKeys(prefix), meter: &s.meter}
+	s.backend = s.redis
+	return s, nil
 }
 
-func (r *redisBackend) mget(ctx context.Context, keys []string) ([]string, error) {
-	values, err := r.read(ctx, primary, "mget", keys)
-	return texts(values), err
+var hashTag = regexp.MustCompile(`^[^{]*\{[^}]+\}`)
+
+// foreignOption matches what tunes another client's connection. Node's clients spell their
+// options in camel case, which go-redis never does, so a slip in one of its own is still refused.
+var foreignOption = regexp.MustCompile(`^(family|name|ssl_cert_reqs|[a-z]+[A-Z]\w*)$`)
+
+// adoptForeignOptions makes a URL that is shared with another app lead to the same database.
+func adoptForeignOptions(u *url.URL) {
+	query := u.Query()
+	maps.DeleteFunc(query, func(name string, _ []string) bool { return foreignOption.MatchString(name) })
+	for _, name := range []string{"tls", "ssl"} {
+		if wanted, err := strconv.ParseBool(query.Get(name)); query.Has(name) && (wanted || err != nil) && u.Scheme == "redis" {
+			u.Scheme = "rediss"
+		}
+		query.Del(name)
+	}
+	if query.Has("password") && !query.Has("master_name") { // with Sentinel, it is the data nodes'
+		u.User = url.UserPassword(cmp.Or(query.Get("username"), u.User.Username()), query.Get("password"))
+		query.Del("username")
+		query.Del("password")
+	}
+	u.RawQuery = query.Encode()
 }
 
-const (
-	// A read takes up to rowsPage rows, or namesPage keys or members.
-	rowsPage, namesPage = 1000, 10_000
-	// firstRows is for rows of unknown size. Redis builds a reply whole, even one that is then refused.
-	firstRows = 100
-)
+// UsesTLS reports whether the store is a Redis that is dialled with TLS.
+func (s *Store) UsesTLS() bool { return s.redis != nil && s.redis.url.Scheme == "rediss" }
 
-// get reads the head with the rows, since a user that may run no script cannot choose who answers.
-func (r *redisBackend) get(ctx context.Context, since record.Position, keys []string, visit visitor) error {
-	rows := pager{count: firstRows, most: rowsPage}
-	return rows.each(keys, visit, func(keys []string) ([]string, error) {
-		values, err := r.mget(ctx, append(prefixed(r.keys.rows, keys), r.keys.head))
+// newClient serves a single server, a Sentinel or a cluster. Options in the URL override its defaults.
+func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error) {
+	query := u.Query()
+	cluster := query.Get("cluster") == "true"
+	query.Del("cluster")
+	defaults := map[string]string{
+		"max_retries":  "1", // to replace a stale connection; the callers do the waiting
+		"read_timeout": "15s",
+		"pool_size":    "16",
+		// Hosted servers close idle connections, Upstash after a time that it does not state.
+		// go-redis cannot see that through TLS, and would spend its retry on a second closed one.
+		"conn_max_idle_time":              cmp.Or(query.Get("idle_timeout"), "10s"),
+		"conn_max_lifetime_reap_interval": "5s",
+	}
+	query.Del("idle_timeout") // the older name, which go-redis refuses beside the newer
+	for name, value := range defaults {
+		if !query.Has(name) {
+			query.Set(name, value)
+		}
+	}
+	if !retries {
+		query.Set("max_retries", "-1")
+	}
+	u.RawQuery = query.Encode()
+	// Identity and notification handshakes are billed, or refused, by hosted servers.
+	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	var client *redis.Client
+	switch {
+	case cluster:
+		options, err := redis.ParseClusterURL(u.String())
 		if err != nil {
 			return nil, err
 		}
-		if head, _ := record.ParsePosition(values[len(keys)]); head.Offset < since.Offset {
-			return nil, fmt.Errorf("%w: it is at %s, not yet at %s", errBehind, head, since)
+		options.DisableIdentity, options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, true, quiet
+		if !retries {
+			options.MaxRedirects = -1
 		}
-		return values[:len(keys)], nil
-	})
+		nodes := redis.NewClusterClient(options)
+		nodes.OnNewNode(func(node *redis.Client) { node.AddHook(m) })
+		return nodes, nil
+	case query.Has("master_name"):
+		options, err := redis.ParseFailoverURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		options.DisableIdentity, options.ContextTimeoutEnabled = true, true
+		client = redis.NewFailoverClient(options)
+	default:
+		options, err := redis.ParseURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		options.DisableIdentity, options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, true, quiet
+		options.DialerRetries, options.DialerRetryTimeout = 1, time.Millisecond
+		client = redis.NewClient(options)
+	}
+	client.AddHook(m)
+	return client, nil
 }
 
-const headersScript = `local values = redis.call('MGET', unpack(KEYS))
-for i = 1, #values do values[i] = values[i] and string.match(values[i], '^[^\n]*') end
-return values`
+func init() { redis.SetLogger(debugLogger{}) }
 
-// headers is mget for the first line of each value.
-func (r *redisBackend) headers(ctx context.Context, keys []string) ([]string, error) {
-	values, err := r.client.Eval(ctx, headersScript, keys).Slice()
-	if refusesScripts(err) {
-		return r.mget(ctx, keys)
-	}
-	r.meter.commands.Add(1) // the call inside
-	return texts(values), explain(err)
-}
+// debugLogger quiets go-redis, whose errors also reach the caller.
+type debugLogger struct{}
 
-var errBehind = errors.New("the server that answered is behind")
-
-// scan fetches the next page while visit works on this one.
-func (r *redisBackend) scan(ctx context.Context, wanted func(string) bool, headers bool, visit visitor) error {
-	type page struct{ keys, values []string }
-	pages := make(chan page)
-	group, ctx := errgroup.WithContext(ctx)
-	hand := func(keys, values []string) error {
-		select {
-		case pages <- page{keys, values}:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	group.Go(func() error {
-		defer close(pages)
-		rows, fetch := pager{count: firstRows, most: rowsPage}, r.mget
-		if headers {
-			rows.most, fetch = firstRows, r.headers
-		}
-		return r.scanRowKeys(ctx, wanted, func(keys []string) error {
-			return rows.each(keys, hand, func(keys []string) ([]string, error) { return fetch(ctx, prefixed(r.keys.rows, keys)) })
-		})
-	})
-	group.Go(func() error {
-		for p := range pages {
-			if err := visit(p.keys, p.values); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return group.Wait()
-}
-
-// scanRowKeys gathers the wanted keys into full pages, so the rest cost no fetch.
-func (r *redisBackend) scanRowKeys(ctx context.Context, wanted func(string) bool, visit func([]string) error) error {
-	var page []string
-	err := r.scanKeys(ctx, r.keys.rows, "*", func(found []string) error {
-		for _, key := range found {
-			if wanted(key) {
-				page = append(page, key)
-			}
-			if len(page) < rowsPage {
-				continue
-			}
-			if err := visit(page); err != nil {
-				return err
-			}
-			page = nil
-		}
-		return nil
-	})
-	if err != nil || page == nil {
-		return err
-	}
-	return visit(page)
-}
-
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
-
-// scanKeys visits the keys under a prefix that go on to match a pattern, without the prefix.
-//
-// A cursor means something only to the process that gave it. After a restart or a failover
-// the client reconnects unasked, and the old cursor skips keys in silence. So the scan is
-// repeated until one process has served all of it.
-func (r *redisBackend) scanKeys(ctx context.Context, prefix, pattern string, visit func([]string) error) error {
-	first, err := r.runID(ctx)
-	if err != nil {
-		return err
-	}
-	err = r.iterate(ctx, "scan", nil, globEscaper.Replace(prefix)+pattern, func(keys []string) error {
-		for i, key := range keys {
-			keys[i] = key[len(prefix):]
-		}
-		return visit(keys)
-	})
-	if err != nil {
-		return err
-	}
-	last, err := r.runID(ctx)
-	if err != nil || last == first {
-		return err
-	}
-	return r.scanKeys(ctx, prefix, pattern, visit)
+func (debugLogger) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, fmt.Sprintf(format, args...))
 }
 
 func (r *redisBackend) claim(ctx context.Context, name string, ttl time.Duration) (bool, error) {
@@ -197,6 +194,82 @@ func (r *redisBackend) claim(ctx context.Context, name string, ttl time.Duration
 }
 
 func (r *redisBackend) close() error {
-	r.watchers.keep(nil)
+	r.keepWatcher(nil)
 	return r.client.Close()
 }
+
+// maxReply is Upstash's limit. Held to it, no Redis can fill the memory with one reply.
+const maxReply = 10 << 20
+
+// A meter counts what a metered plan would bill: commands, and bytes both ways.
+type meter struct{ commands, sent, received atomic.Int64 }
+
+func (m *meter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		err := next(ctx, cmd)
+		if name := cmd.Name(); name != "hello" && name != "info" && name != "ping" && (err == nil || refused(err)) {
+			m.commands.Add(1)
+		}
+		return err
+	}
+}
+
+func (m *meter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (m *meter) DialHook(next redis.DialHook) redis.DialHook {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := next(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		metered := &meteredConn{Conn: conn, meter: m}
+		if socket, ok := conn.(syscall.Conn); ok {
+			return meteredSocket{metered, socket}, nil
+		}
+		return metered, nil
+	}
+}
+
+// A meteredConn has one command under way at a time.
+type meteredConn struct {
+	net.Conn
+	meter *meter
+	reply int // bytes read since the last write
+}
+
+// A meteredSocket still lets go-redis see that an idle connection has closed.
+// The limit on idle time cannot stand in for that: a restart closes fresh connections too.
+type meteredSocket struct {
+	*meteredConn
+	socket
+}
+
+type socket = syscall.Conn
+
+func (c *meteredConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.reply = 0
+	c.meter.sent.Add(int64(n))
+	return n, err
+}
+
+func (c *meteredConn) Read(p []byte) (int, error) {
+	if c.reply > maxReply {
+		return 0, fmt.Errorf("%w: a reply of over %d MiB", ErrTooLarge, maxReply>>20)
+	}
+	n, err := c.Conn.Read(p)
+	c.reply += n
+	c.meter.received.Add(int64(n))
+	return n, err
+}
+
+// Billed reports whether commands and traffic may cost money, as those of the embedded store do not.
+func (s *Store) Billed() bool { return s.redis != nil }
+
+// Commands counts the Redis commands sent so far, those inside scripts included.
+func (s *Store) Commands() int64 { return s.meter.commands.Load() }
+
+// Traffic counts the bytes sent to Redis and received from it so far, without those of TLS.
+func (s *Store) Traffic() (sent, received int64) { return s.meter.sent.Load(), s.meter.received.Load() }

@@ -22,7 +22,7 @@ const (
 	stepValues = 1000
 	// rowBytes is the most of rows and log entry in a commit, which with keyBytes stays under maxReply.
 	rowBytes = 8 << 20
-	// keyBytes is about the most of public keys' changes in one script. One account's return can
+	// keyBytes is about the most of public keys' changes in one script. One account's reactivation can
 	// change any number of keys, so the rest go ahead in scripts of their own.
 	// Each refusal halves it, down to leastKeyBytes, and each commit undoes one halving.
 	keyBytes, leastKeyBytes = pageBytes, 8 << 10
@@ -34,19 +34,19 @@ const (
 
 var errOvertaken = errors.New("another writer committed between the parts of a large change of the public keys")
 
-// A script gathers the keys and arguments of commit.lua.
+// A script gathers the keys and arguments of commit.lua, which says what the steps are and why they come in this order.
 type script struct {
-	*redisBackend
+	keys   redisKeys
+	format string
 	names  []string
 	args   []any // go-redis takes no narrower type
-	format string
-	grows  bool // a step so far can take memory
+	grows  bool  // a step so far can take memory
 }
 
-func (r *redisBackend) script(c encodedCommit) *script {
+func (r *redisBackend) script(c encodedCommit, token string) *script {
 	return &script{
-		redisBackend: r, format: c.format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete, r.keys.dirt},
-		args: []any{c.after, c.format, c.complete, c.token, c.cleans},
+		keys: r.keys, format: c.expected.format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete, r.keys.dirt},
+		args: []any{c.expected.head, c.expected.format, c.Complete, token, c.Cleans},
 	}
 }
 
@@ -99,8 +99,7 @@ func (s *script) holdToLimit() {
 
 // set cuts from the back, so that the final pairs always land together.
 func (s *script) set(keys []string, values [][]byte) {
-	const spare = 64 // for the steps and the log entry
-	s.args, s.grows = slices.Grow(s.args, len(values)+spare), true
+	s.grows = true
 	for len(keys) > 0 {
 		count := (len(keys)-1)%(stepValues/2) + 1
 		s.step("MSET", count, "pairs")
@@ -133,49 +132,50 @@ func (s *script) changeKeys(changes []record.KeyChange) {
 
 // changeRows ends a commit: it moves the head, and logs that.
 func (s *script) changeRows(c encodedCommit) {
-	s.delete(prefixed(s.keys.rows, c.drops))
-	keys := append(prefixed(s.keys.rows, c.keys), s.keys.format, s.keys.head)
+	s.delete(prefixed(s.keys.rows, c.dropKeys))
+	keys := append(prefixed(s.keys.rows, c.putKeys), s.keys.format, s.keys.head)
 	values := append(c.values, []byte(c.stamp.format), []byte(c.stamp.head)) //nolint:gocritic // c is spent
 	if c.stamp.cursor != "" {
 		keys, values = append(keys, s.keys.cursor), append(values, []byte(c.stamp.cursor))
 	}
 	s.set(keys, values)
 	s.step("XADD", 1, "entry")
-	s.args = append(s.args, c.keepFrom, c.stamp.head, c.payload)
+	s.args = append(s.args, c.keepFrom, c.stamp.head, c.entry.Payload)
 }
 
-func (s *script) run(ctx context.Context) (dirty bool, err error) {
-	reply, err := commitScript.Run(ctx, s.client, s.names, s.args...).Int64Slice()
+func (r *redisBackend) run(ctx context.Context, s *script) (dirty bool, err error) {
+	reply, err := commitScript.Run(ctx, r.client, s.names, s.args...).Int64Slice()
 	if err != nil {
 		return false, explain(err)
 	}
-	applied, calls, dirt := reply[0], reply[1], reply[2]
-	s.meter.commands.Add(calls)
-	if applied == 0 {
+	applied, calls, dirty := reply[0] != 0, reply[1], reply[2] != 0
+	r.meter.commands.Add(calls)
+	if !applied {
 		return false, ErrConflict
 	}
-	return dirt != 0, nil
+	return dirty, nil
 }
 
+// commit takes one script, unless the public keys' changes are too large for that. The rest of them then go ahead in
+// scripts of their own. Each of those sets the dirty flag with its own token, and the last script takes the tokens out.
 func (r *redisBackend) commit(ctx context.Context, c encodedCommit) (err error) {
-	if size := c.rowBytes(); size > rowBytes {
+	if size := len(c.entry.Payload) + totalBytes(c.putKeys) + totalBytes(c.values) + totalBytes(c.dropKeys); size > rowBytes {
 		return fmt.Errorf("%w: a commit of %d bytes", ErrTooLarge, size)
 	}
 	var changes []record.KeyChange
-	if c.public != nil {
-		changes, err = c.public()
-		if err != nil {
+	if c.Keys != nil {
+		if changes, err = c.Keys(); err != nil {
 			return err
 		}
 	}
 	// The script that failed may not have been able to say so, or an audit may have taken its token out too soon.
-	c.soils = c.soils || r.torn.Load()
+	c.Soils = c.Soils || r.torn.Load()
 	parts := cut(changes, max(keyBytes>>r.refusals.Load(), leastKeyBytes))
 	for i, part := range parts {
-		c.token = fmt.Sprintf("%s part %d", c.stamp.head, i)
-		err := r.commitPart(ctx, c, part, i == len(parts)-1, false)
+		token := fmt.Sprintf("%s part %d", c.stamp.head, i)
+		err := r.commitPart(ctx, c, token, part, i == len(parts)-1, false)
 		if err == nil {
-			c.cleans += c.token + ";" // the last part makes good those before it
+			c.Cleans += token + ";"
 			continue
 		}
 		if errors.Is(err, ErrTooLarge) {
@@ -196,19 +196,16 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) (err error) 
 
 // commitPart tries once more if Redis is full and the commit frees memory. It then begins with a delete, of a key
 // that never exists. That lets the rest of the script pass maxmemory.
-func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, changes []record.KeyChange, last, pastLimit bool) error {
+func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, token string, changes []record.KeyChange, last, pastLimit bool) error {
 	if !last {
-		c.soils, c.cleans = true, ""
+		c.Soils, c.Cleans = true, ""
 	}
-	s := r.script(c)
-	const wordsPerChange = 5 // most are one step with one member
-	s.names = slices.Grow(s.names, len(changes)+len(c.keys))
-	s.args = slices.Grow(s.args, wordsPerChange*len(changes)+len(c.values))
+	s := r.script(c, token)
 	if pastLimit {
 		s.grows = true
 		s.delete([]string{r.keys.rows})
 	}
-	if c.soils {
+	if c.Soils {
 		s.step("SET", 0, "soil")
 		s.grows = true
 	}
@@ -216,17 +213,49 @@ func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, changes 
 	if last {
 		s.changeRows(c)
 	}
-	dirty, err := s.run(ctx)
+	dirty, err := r.run(ctx, s)
 	switch {
 	case err == nil && last:
 		r.dirty.Store(dirty)
 		return nil
-	case !c.frees || !errors.Is(err, ErrFull):
+	case !c.Frees || !errors.Is(err, ErrFull):
 		return err
 	case pastLimit:
 		return fmt.Errorf("%w, and refuses even a commit that frees memory; raise its limit for a moment, or delete its key %s, and then try again", ErrFull, r.keys.log)
 	}
-	return r.commitPart(ctx, c, changes, last, true)
+	return r.commitPart(ctx, c, token, changes, last, true)
+}
+
+// CheckScripts reports why commits could not run, without writing anything.
+func (s *Store) CheckScripts(ctx context.Context) error {
+	if s.redis == nil {
+		return nil
+	}
+	if _, err := s.redis.run(ctx, s.redis.script(encodedCommit{expected: stamp{head: "no such head"}}, "")); !errors.Is(err, ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+// These are about the bytes that a script spends on a change's key, and on a member that it puts or removes.
+func keyCost(c record.KeyChange) int { return 2 * (len(c.Name) + 2*wordBytes) }
+func putCost(m record.Member) int    { return len(m.Name) + len(m.Value) + wordBytes }
+func removeCost(member string) int   { return len(member) + wordBytes }
+
+// Cost returns about what a change of a public key adds to a commit.
+func Cost(c record.KeyChange) record.Spending {
+	steps := func(words int) int { return (words + stepValues - 1) / stepValues }
+	cost := record.Spending{Commands: steps(len(c.Put)*commands[c.Type].words) + steps(len(c.Remove)), Bytes: keyCost(c)}
+	if c.Clear {
+		cost.Commands = max(cost.Commands, 1)
+	}
+	for _, member := range c.Put {
+		cost.Bytes += putCost(member)
+	}
+	for _, member := range c.Remove {
+		cost.Bytes += removeCost(member)
+	}
+	return cost
 }
 
 // cut returns one or more parts of about size bytes.
@@ -240,12 +269,12 @@ func cut(changes []record.KeyChange, size int) (parts [][]record.KeyChange) {
 			}
 			puts, removes := 0, 0
 			for ; puts < len(rest.Put) && room > 0; puts++ {
-				room -= len(rest.Put[puts].Name) + len(rest.Put[puts].Value) + wordBytes
+				room -= putCost(rest.Put[puts])
 			}
 			for ; removes < len(rest.Remove) && room > 0; removes++ {
-				room -= len(rest.Remove[removes]) + wordBytes
+				room -= removeCost(rest.Remove[removes])
 			}
-			room -= 2 * (len(rest.Name) + wordBytes)
+			room -= keyCost(rest)
 			part = append(part, record.KeyChange{PublicKey: rest.PublicKey, Clear: rest.Clear, Put: rest.Put[:puts], Remove: rest.Remove[:removes]})
 			rest.Clear, rest.Put, rest.Remove = false, rest.Put[puts:], rest.Remove[removes:]
 			more = len(rest.Put)+len(rest.Remove) > 0

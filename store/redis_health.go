@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"endorsed/internal/record"
 )
 
 const capacityExceeded = "capacity quota exceeded"
@@ -64,6 +66,9 @@ func explain(err error) error {
 	return err
 }
 
+// refused reports whether err is a reply of the server's, and not a failure to reach it.
+func refused(err error) bool { return errors.As(err, new(redis.Error)) }
+
 // replied reports whether err is a reply of the server's that has one of some texts.
 func replied(err error, texts ...string) bool {
 	reply, ok := errors.AsType[redis.Error](err)
@@ -88,25 +93,21 @@ func (s *Store) Ping(ctx context.Context) error {
 
 // explainFirstContact tells a wrong URL from a server that is away.
 func (r *redisBackend) explainFirstContact(ctx context.Context, err error) error {
-	var (
-		notTLS    tls.RecordHeaderError
-		untrusted *tls.CertificateVerificationError
-	)
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || strings.Contains(err.Error(), "can't parse")
-	_, cluster := r.client.(*redis.ClusterClient)
+	single, isSingle := r.client.(*redis.Client)
 	switch {
-	case !cluster && (redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "CROSSSLOT")):
+	case isSingle && (redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "CROSSSLOT")):
 		return fmt.Errorf("%w: this Redis is a cluster; add cluster=true to its URL", ErrUnusable)
 	case redis.HasErrorPrefix(err, "unknown command"):
 		return fmt.Errorf("%w: this server holds no keys; if it is a Sentinel, add master_name=NAME to its URL", ErrUnusable)
 	case redis.IsAuthError(err):
 		return fmt.Errorf("%w: Redis refused the user or password in its URL: %w", ErrUnusable, err)
-	case errors.As(err, &untrusted):
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return fmt.Errorf("%w: %w (SSL_CERT_FILE names a private authority)", ErrUnusable, err)
-	case errors.As(err, &notTLS):
+	case errors.As(err, new(tls.RecordHeaderError)):
 		return fmt.Errorf("%w: Redis does not speak TLS; use redis:// in place of rediss://", ErrUnusable)
-	case hungUp && r.plain != "" && speaksTLS(ctx, r.plain):
-		return fmt.Errorf("%w: Redis at %s speaks only TLS; use rediss:// in place of redis://", ErrUnusable, r.plain)
+	case hungUp && isSingle && r.url.Scheme == "redis" && !r.url.Query().Has("master_name") && speaksTLS(ctx, single.Options().Addr):
+		return fmt.Errorf("%w: Redis at %s speaks only TLS; use rediss:// in place of redis://", ErrUnusable, single.Options().Addr)
 	}
 	return err
 }
@@ -118,8 +119,7 @@ func speaksTLS(ctx context.Context, address string) bool {
 	if err == nil {
 		_ = conn.Close()
 	}
-	var untrusted *tls.CertificateVerificationError
-	return err == nil || errors.As(err, &untrusted)
+	return err == nil || errors.As(err, new(*tls.CertificateVerificationError))
 }
 
 // Eviction returns Redis's eviction policy if it may drop keys, and "" otherwise.
@@ -146,7 +146,7 @@ func (r *redisBackend) size(ctx context.Context) (int64, error) {
 // runID names the server's process. It is empty if the server does not tell, as Upstash does not.
 func (r *redisBackend) runID(ctx context.Context) (string, error) {
 	info, err := r.info(ctx, "server")
-	if _, refused := errors.AsType[redis.Error](err); refused {
+	if refused(err) {
 		return "", nil
 	}
 	return info["run_id"], err
@@ -166,14 +166,102 @@ func (r *redisBackend) info(ctx context.Context, sections ...string) (map[string
 	return fields, explain(err)
 }
 
-// CheckScripts reports why commits could not run, without writing anything.
-func (s *Store) CheckScripts(ctx context.Context) error {
+// These metadata rows have the time at which a writer last found the store empty, or with older data than it had.
+const (
+	Emptied  record.MetaKey = "emptied"
+	WentBack record.MetaKey = "went back"
+)
+
+// A Redis that evicts keys tells nobody. So each commit notes how many rows there should be, and
+// FindLoss counts them. That is billed by the size of the database, so a running daemon
+// first looks at the figures of INFO, which are free but cannot tell our keys from others'.
+
+// A census is those figures. spare counts the keys that never expire, less our rows.
+type census struct{ evicted, spare int64 }
+
+func (r *redisBackend) takeCensus(ctx context.Context, rows int64) census {
+	stats, _ := r.info(ctx, "stats") // a server that tells nothing seems to lose each new row, and so is counted
+	keyspace, _ := r.info(ctx, "keyspace")
+	c := census{spare: -rows}
+	c.evicted, _ = strconv.ParseInt(stats["evicted_keys"], 10, 64)
+	for name, figures := range keyspace {
+		var keys, expiring int64
+		if _, err := fmt.Sscanf(figures, "keys=%d,expires=%d", &keys, &expiring); err == nil && strings.HasPrefix(name, "db") {
+			c.spare += keys - expiring
+		}
+	}
+	return c
+}
+
+// SignsOfLoss reports whether Redis has evicted any key since the last FindLoss, and whether
+// it has fewer than a store of so many rows should. The two must not be called at once.
+func (s *Store) SignsOfLoss(ctx context.Context, rows int64) (evicted, fewer bool) {
 	if s.redis == nil {
-		return nil
+		return false, false
 	}
-	_, err := s.redis.script(encodedCommit{after: "no such head"}).run(ctx)
-	if errors.Is(err, ErrConflict) {
-		return nil
+	last, now := &s.redis.census, s.redis.takeCensus(ctx, rows)
+	last.spare = max(last.spare, now.spare)
+	return now.evicted > last.evicted, now.spare < last.spare
+}
+
+// FindLoss is Shortfall, and also sets the figures that SignsOfLoss goes by.
+func (s *Store) FindLoss(ctx context.Context) (record.Loss, error) {
+	return s.shortfall(ctx, func(rows int64) { s.redis.census = s.redis.takeCensus(ctx, rows) })
+}
+
+// Shortfall returns the zero Loss if the store has all its rows. It may be called at any time.
+func (s *Store) Shortfall(ctx context.Context) (record.Loss, error) {
+	return s.shortfall(ctx, func(int64) {})
+}
+
+// shortfall calls counting before each count. A count is no snapshot, so a loss must show twice.
+func (s *Store) shortfall(ctx context.Context, counting func(rows int64)) (record.Loss, error) {
+	if s.redis == nil || s.Older() {
+		return record.Loss{}, nil
 	}
-	return err
+	loss, err := s.countOnce(ctx, counting)
+	if loss != (record.Loss{}) {
+		return s.countOnce(ctx, counting)
+	}
+	if refusesScripts(err) {
+		return loss, nil // such a process cannot write either
+	}
+	return loss, err
+}
+
+// countOnce compares a count with the stored number from before and after it.
+func (s *Store) countOnce(ctx context.Context, counting func(rows int64)) (none record.Loss, err error) {
+	before, err := s.Metadata(ctx, record.Rows)
+	if err != nil {
+		return none, err
+	}
+	counting(before[record.Rows].Value)
+	found, err := s.redis.countRows(ctx)
+	if err != nil || found == before[record.Rows].Value {
+		return none, err
+	}
+	after, err := s.Metadata(ctx, record.Rows, record.Lost)
+	missing := min(before[record.Rows].Value, after[record.Rows].Value) - found
+	if err != nil || missing <= 0 && after[record.Rows].Value != 0 { // the number may be among the rows that are gone
+		return none, err
+	}
+	return record.Loss{Rows: missing, Since: after[record.Lost].Value}, nil
+}
+
+// countScript keeps the keys from the wire.
+const countScript = `local page = redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3])
+return {page[1], #page[2]}`
+
+func (r *redisBackend) countRows(ctx context.Context) (count int64, err error) {
+	for cursor := "0"; ; {
+		reply, err := r.eval(ctx, countScript, []string{r.keys.head}, cursor, globEscaper.Replace(r.keys.rows)+"*", namesPage).Slice()
+		if err != nil || len(reply) != 2 {
+			return 0, cmp.Or(explain(err), errors.New("the count of rows gave no cursor"))
+		}
+		found, _ := reply[1].(int64)
+		cursor, count = texts(reply)[0], count+found
+		if cursor == "0" {
+			return count, nil
+		}
+	}
 }

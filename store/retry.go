@@ -34,7 +34,7 @@ type Retry struct {
 	// Wake, if set, ends a pause early.
 	Wake chan struct{}
 
-	trouble   atomic.Pointer[Fault]
+	fault     atomic.Pointer[Fault]
 	pauses    *backoff.ExponentialBackOff
 	recovered time.Time
 }
@@ -46,53 +46,51 @@ type Fault struct {
 }
 
 // Fault returns nil while all is well.
-func (l *Retry) Fault() *Fault { return l.trouble.Load() }
+func (r *Retry) Fault() *Fault { return r.fault.Load() }
 
-// Do calls try until it succeeds, ctx ends, or it fails in a way that waiting cannot mend.
-func (l *Retry) Do(ctx context.Context, try func() error) error {
+// Do calls try until it succeeds, ctx ends, or it fails in a way that waiting cannot end.
+func (r *Retry) Do(ctx context.Context, try func() error) error {
 	for {
 		err := try()
 		if err == nil || errors.Is(err, ErrDiverged) {
-			l.Recovered()
+			r.Recovered()
 			return err
 		}
 		if ctx.Err() != nil || errors.Is(err, ErrUnusable) {
 			return err
 		}
 		select {
-		case <-time.After(l.failed(err)):
-		case <-l.Wake:
+		case <-time.After(r.failed(err)):
+		case <-r.Wake:
 		case <-ctx.Done():
 			return err
 		}
 	}
 }
 
-func (l *Retry) failed(err error) time.Duration {
-	trouble := &Fault{err, time.Now()}
-	if old := l.trouble.Load(); old != nil {
-		trouble.Since = old.Since
+func (r *Retry) failed(err error) time.Duration {
+	fault := &Fault{err, time.Now()}
+	if old := r.fault.Load(); old != nil {
+		fault.Since = old.Since
 	} else {
-		slog.Warn("waiting; nothing is lost", "while", l.Doing, "reason", err)
-		if time.Since(l.recovered) > relapse {
-			l.pauses = &backoff.ExponentialBackOff{
+		slog.Warn("waiting; nothing is lost", "while", r.Doing, "reason", err)
+		if time.Since(r.recovered) > relapse {
+			r.pauses = &backoff.ExponentialBackOff{
 				InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 1.7, MaxInterval: whileRefusing,
 			}
 		}
 	}
-	l.trouble.Store(trouble)
-	var network net.Error
-	if errors.As(err, &network) || errors.Is(err, io.EOF) {
-		return min(l.pauses.NextBackOff(), whileAway)
+	r.fault.Store(fault)
+	if errors.As(err, new(net.Error)) || errors.Is(err, io.EOF) {
+		return min(r.pauses.NextBackOff(), whileAway)
 	}
-	return l.pauses.NextBackOff()
+	return r.pauses.NextBackOff()
 }
 
-// Recovered ends the trouble, for a try that goes on running once it works.
-func (l *Retry) Recovered() {
-	old := l.trouble.Swap(nil)
-	if old != nil {
-		l.recovered = time.Now()
-		slog.Info("recovered", "while", l.Doing, "after", time.Since(old.Since).Round(time.Millisecond))
+// Recovered ends the fault, for a try that goes on running once it works.
+func (r *Retry) Recovered() {
+	if old := r.fault.Swap(nil); old != nil {
+		r.recovered = time.Now()
+		slog.Info("recovered", "while", r.Doing, "after", time.Since(old.Since).Round(time.Millisecond))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/google/go-cmp/cmp"
 
 	"endorsed/internal/record"
@@ -191,7 +192,7 @@ func TestTheLogIsCappedBySizeAndCanBeTrimmed(t *testing.T) {
 	})
 }
 
-func TestAClaimIsGrantedOnceUntilItLapses(t *testing.T) {
+func TestAClaimIsGrantedOnceUntilItExpires(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *store.Store, reopen func() *store.Store) {
 		equal(t, "first claim", must(s.Claim(t.Context(), "long", time.Hour))(t), true)
 		equal(t, "another name", must(s.Claim(t.Context(), "short", time.Millisecond))(t), true)
@@ -199,11 +200,28 @@ func TestAClaimIsGrantedOnceUntilItLapses(t *testing.T) {
 		equal(t, "second claim", must(s.Claim(t.Context(), "long", time.Hour))(t), false)
 		testkit.Eventually(t, func() error {
 			if !must(s.Claim(t.Context(), "short", time.Millisecond))(t) {
-				return errors.New("the claim has not lapsed")
+				return errors.New("the claim has not expired")
 			}
 			return nil
 		})
 	})
 }
 
-// sets is a store.Sets of each subject's members.
+func TestRowsAndLogEntriesAreStoredInTheirFormat(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	event := record.Event{
+		Op: record.Delete, Ref: post(2).Ref, Rev: "3mbdzln7ds223", CID: "bafy", Subject: "é<\u2028", Removed: "{\"a\":\"\xff\"}\n",
+		Cause: record.Hidden, Status: record.Takendown, Moved: true,
+	}
+	s := openRedis(t, redis, store.DefaultPrefix)
+	full := must(s.Commit(t.Context(), store.Commit{
+		At: 3, Cursor: 4, Puts: []record.Row{post(1)}, Drops: []record.Key{post(2).Key()}, Events: []record.Event{event},
+		Reactivated: []syntax.DID{"did:web:a.example"}, Hidden: []record.Hiding{{DID: "did:web:b.example", Status: record.Takendown}},
+	}))(t)
+	equal(t, "a row", redis.Get(t.Context(), "endorse:db:row:r:"+post(1).URI).Val(), "3mbdzln7ds222 bafyreiexample -5 1767225600000001 s\n{\"n\":1}")
+	equal(t, "an entry", full.Payload, `{"previous":"0-0","at":3,"cursor":4,"keys":["r:`+post(1).URI+`"],"events":[{"op":"delete","uri":"`+post(2).URI+
+		`","rev":"3mbdzln7ds223","cid":"bafy","subject":"é<`+"\u2028"+`","removed":"{\"a\":\"`+"\ufffd"+`\"}\n","cause":"inactive","status":"takendown","moved":true}],`+
+		`"returned":["did:web:a.example"],"hidden":[{"did":"did:web:b.example","status":"takendown"}]}`)
+	empty := must(s.Commit(t.Context(), store.Commit{After: full.Position}))(t)
+	equal(t, "an empty entry", empty.Payload, `{"previous":"`+full.String()+`","at":0}`)
+}
