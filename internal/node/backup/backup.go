@@ -1,5 +1,6 @@
 // Package backup moves a whole store through a file of JSON lines: a header,
-// a line for each row, and a count that shows the file to be complete.
+// a line for each row, and a count that shows the file to be complete. An import
+// goes through the writer like any other change, and takes exports of both formats.
 package backup
 
 import (
@@ -29,7 +30,7 @@ type line struct {
 	Actor   *store.OlderActor `json:"actor,omitzero"`
 	Record  *record.Record    `json:"record,omitzero"`
 	Label   *record.Label     `json:"label,omitzero"`
-	Mark    *record.Meta      `json:"mark,omitzero"`
+	Meta    *record.Meta      `json:"mark,omitzero"`
 	Rows    *int              `json:"rows,omitzero"`
 }
 
@@ -55,7 +56,7 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 	}
 	write(line{Version: version, Choice: record.ChoiceIn(chosen[record.CatalogID])})
 	rows = 0
-	marks := []record.Meta{{Name: record.Cursor, Value: cursor}}
+	metas := []record.Meta{{Name: record.Cursor, Value: cursor}}
 	visit := func(page []record.Row) error {
 		for _, row := range page {
 			switch row := row.(type) {
@@ -66,12 +67,12 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 			case record.Label:
 				write(line{Label: &row})
 			case record.Meta:
-				marks = append(marks, row)
+				metas = append(metas, row)
 			}
 		}
 		return err
 	}
-	// Marks come first, so that no labeler's cursor is past a label that is missing.
+	// Metadata comes first, so that no labeler's cursor is past a label that is missing.
 	// Records come last, so that an import never shows one that is hidden.
 	for _, spaces := range [][]record.Space{{record.Metadata}, {record.Actors, record.Labels}, {record.Records}} {
 		only := store.Selection{Wanted: func(key record.Key) bool { return slices.Contains(spaces, key.Space) }}
@@ -82,8 +83,8 @@ func Export(ctx context.Context, s *store.Store, since record.Position, w io.Wri
 	if err := mustBeIntact(ctx, s, since); err != nil {
 		return 0, err
 	}
-	for _, mark := range marks {
-		write(line{Mark: &mark})
+	for _, meta := range metas {
+		write(line{Meta: &meta})
 	}
 	total := rows
 	write(line{Rows: &total})
@@ -113,11 +114,11 @@ func mustBeIntact(ctx context.Context, s *store.Store, since record.Position) er
 // Head returns the commit to export since. A store is empty if it holds nothing, or only a daemon's notes of a loss.
 func Head(ctx context.Context, s *store.Store) (head record.Position, empty bool, err error) {
 	head, _, errHead := s.Head(ctx)
-	marks, errGap := s.Metadata(ctx, record.Gap)
+	metas, errGap := s.Metadata(ctx, record.Gap)
 	if err := errors.Join(errHead, errGap); err != nil {
 		return head, false, err
 	}
-	if marks[record.Gap].Value == 0 && head != (record.Position{}) {
+	if metas[record.Gap].Value == 0 && head != (record.Position{}) {
 		return head, false, nil
 	}
 	found := errors.New("found one")
@@ -180,10 +181,10 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 		if err != nil {
 			return err
 		}
-		if mark, ok := row.(record.Meta); ok {
-			if mark.Name == record.CatalogID {
-				choice = mark
-			} else if !store.IsOlderMeta(mark.Name) && mark.Name != store.Emptied && mark.Name != store.WentBack {
+		if meta, ok := row.(record.Meta); ok {
+			if meta.Name == record.CatalogID {
+				choice = meta
+			} else if !store.IsOlderMeta(meta.Name) && meta.Name != store.Emptied && meta.Name != store.WentBack {
 				last = append(last, record.Restore{Row: row})
 			}
 			return nil
@@ -217,10 +218,10 @@ func Summarize(r io.Reader) (s Summary, err error) {
 		switch {
 		case l.Actor != nil:
 			s.accounts[l.Actor.DID] = true
-		case l.Mark != nil && l.Mark.Name == record.Began:
-			s.began = l.Mark.Value
-		case l.Mark != nil && l.Mark.Name == record.Lost:
-			s.Lost = l.Mark.Value
+		case l.Meta != nil && l.Meta.Name == record.Began:
+			s.began = l.Meta.Value
+		case l.Meta != nil && l.Meta.Name == record.Lost:
+			s.Lost = l.Meta.Value
 		}
 		return nil
 	})
@@ -252,8 +253,8 @@ func (l line) row() (record.Row, error) {
 		return l.Actor.Migrated(), nil
 	case l.Label != nil && l.Label.Src != "":
 		return *l.Label, nil
-	case l.Mark != nil && l.Mark.Name != "":
-		return *l.Mark, nil
+	case l.Meta != nil && l.Meta.Name != "":
+		return *l.Meta, nil
 	}
 	return nil, errors.New("it is not a record, an actor, a label or a mark")
 }

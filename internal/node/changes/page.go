@@ -23,48 +23,48 @@ type page struct {
 	room    int
 }
 
-// events makes a page of the plain feed.
-func (p *page) events(c commit) {
+// steps goes on in an entry until that ends or the page is full.
+func (p *page) steps(c entry) {
 	p.step(c)
 	for p.Cursor.steps > 0 && p.room > 0 {
 		p.step(c)
 	}
 }
 
-// step takes the reader's next step in a commit, or goes on with the one under way.
-func (p *page) step(c commit) {
+// step takes the reader's next step in an entry, or goes on with the one under way.
+func (p *page) step(c entry) {
 	step := p.Cursor.steps
 	if !p.Cursor.walk.begun {
 		step++
 	}
 	p.room -= lookBytes
 	now, given := c.moment(step), len(p.changes)
-	p.Cursor.commit, p.Cursor.steps = c.at, step
+	p.Cursor.entry, p.Cursor.steps = c.at, step
 	ended := true
 	switch account := step - len(c.events) - 1; {
 	case step > c.steps():
-	case account >= len(c.returned):
-		ended = p.hide(c.hidden[account-len(c.returned)], now)
+	case account >= len(c.reactivated):
+		ended = p.hide(c.hidden[account-len(c.reactivated)], now)
 	case account >= 0:
-		ended = p.show(string(c.returned[account]), now)
+		ended = p.reactivate(string(c.reactivated[account]), now)
 	case !p.Records || c.events[step-1].Op == record.Delete:
 		p.tell(c.events[step-1])
-	case isBirth(c.events[step-1]):
-		ended = p.birth(c.events[step-1].Ref, now)
+	case isCreation(c.events[step-1]):
+		ended = p.create(c.events[step-1].Ref, now)
 	default:
 		ended = p.update(c.events[step-1], now)
 	}
 	if !ended {
 		return
 	}
-	p.Cursor, p.ahead = c.after(step), weak.Pointer[scan]{}
+	p.Cursor, p.current = c.after(step), weak.Pointer[scan]{}
 	if len(p.changes) > given {
 		p.changes[len(p.changes)-1].Cursor = p.Cursor
 	}
 }
 
 // tell hands on a logged event, as far as it may be told by now. The write of a hidden record is
-// left to the record's return. Every delete is sent, since a reader may hold that record.
+// left to its account's reactivation. Every delete is sent, since a reader may have that record.
 func (p *page) tell(event record.Event) {
 	if !p.wanted[event.Collection()] {
 		return
@@ -81,28 +81,28 @@ func (p *page) tell(event record.Event) {
 
 // hide deletes each record that an account has now. One that has gone since has a delete of its own further on.
 //
-// Only an account's last hiding and its last return are told. They leave a reader's copy as all of them would,
+// Only an account's last hiding and its last reactivation are told. They leave a reader's copy as all of them would,
 // and an account that keeps coming and going then costs a reader who is behind no more than two walks.
 func (p *page) hide(h record.Hiding, now moment) (ended bool) {
-	births := &p.feed.births
-	if births.of(hiding(h.DID)) != now {
+	ahead := &p.feed.lookahead
+	if ahead.of(hiding(h.DID)) != now {
 		return true
 	}
-	returned := births.of(string(h.DID)) > now
+	reactivated := ahead.of(string(h.DID)) > now
 	return p.walkRepo(string(h.DID), func(e index.Entry) {
-		if e.CID() == "" || returned && births.of(e.URI()) > now { // it may never have been hidden, and a reader may not undo a delete
+		if e.CID() == "" || reactivated && ahead.of(e.URI()) > now { // it may never have been hidden, and a reader may not undo a delete
 			return
 		}
 		p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: record.Hidden, Status: h.Status}})
 	})
 }
 
-// show creates the records of an account that has returned.
-func (p *page) show(did string, now moment) (ended bool) {
+// reactivate creates the records of an account that is no longer hidden.
+func (p *page) reactivate(did string, now moment) (ended bool) {
 	if p.Records {
 		return p.family(did, p.index.Authored(did), now)
 	}
-	if p.feed.births.of(did) != now {
+	if p.feed.lookahead.of(did) != now {
 		return true
 	}
 	return p.walkRepo(did, func(e index.Entry) {
@@ -124,7 +124,7 @@ func (p *page) walkRepo(did string, visit func(index.Entry)) (ended bool) {
 	return p.walk(func(int) iter.Seq[index.Entry] { return p.byKey(wanted) }, 0, visit)
 }
 
-// walk visits the entries at each depth until the page is full. The reader's place says how far
+// walk visits the entries at each depth until the page is full. The reader's cursor says how far
 // it has come, and each list must go on from there, by key.
 func (p *page) walk(lists func(depth int) iter.Seq[index.Entry], deepest int, visit func(index.Entry)) (ended bool) {
 	w := &p.Cursor.walk
@@ -137,7 +137,7 @@ func (p *page) walk(lists func(depth int) iter.Seq[index.Entry], deepest int, vi
 			w.after, p.room = e.URI(), p.room-lookBytes
 			visit(e)
 		}
-		p.ahead = weak.Pointer[scan]{}
+		p.current = weak.Pointer[scan]{}
 		if w.depth >= deepest {
 			return true
 		}
@@ -161,10 +161,10 @@ type scanStart struct {
 // feed keeps the latest ones for all its readers, who then hold nothing between pages.
 func (p *page) byKey(candidates iter.Seq[index.Entry]) iter.Seq[index.Entry] {
 	return func(yield func(index.Entry) bool) {
-		for ahead := p.ahead.Value(); p.index.Err() == nil; {
+		for ahead := p.current.Value(); p.index.Err() == nil; {
 			if ahead == nil || p.taken == len(ahead.bookmarks) && !ahead.last {
 				ahead = p.scan(candidates, ahead)
-				p.ahead, p.taken = weak.Make(ahead), 0
+				p.current, p.taken = weak.Make(ahead), 0
 			}
 			for ; p.taken < len(ahead.bookmarks); p.taken++ {
 				if e := p.index.At(ahead.bookmarks[p.taken]); e.Exists() && !yield(e) {
@@ -213,7 +213,7 @@ func (p *page) announce(event record.Event, e index.Entry) {
 	p.add(c)
 }
 
-// withdraw deletes a record that the reader may hold. A snapshot names no deletes.
+// withdraw deletes a record that the reader may have. An initial sync names no deletes.
 func (p *page) withdraw(e index.Entry) {
 	if !p.Cursor.InSnapshot() {
 		p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: withdrawn}})
