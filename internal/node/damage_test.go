@@ -13,14 +13,55 @@ import (
 
 	"endorsed/collector"
 	"endorsed/internal/apps/semble"
+	"endorsed/internal/index"
+	"endorsed/internal/ingest"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
+	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
 	"endorsed/store"
 )
 
-// contents is what a store has, less the marks, which count commands.
+// spoil damages a folder's files wherever they have some text.
+func spoil(t *testing.T, dir, text string) {
+	files, err := filepath.Glob(filepath.Join(dir, "*.segment"))
+	testkit.Must(t, err)
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(file, bytes.ReplaceAll(data, []byte(text), bytes.ToUpper([]byte(text))), 0o600))
+	}
+}
+
+func TestAPlanThatMeetsDamageIsNotStoredAndALoadRepairsIt(t *testing.T) {
+	stored := endorsement(a, fern)
+	r, dir := newRig(t, nodetest.Catalog(), stored), t.TempDir()
+	r.boot(dir)
+	r.load()
+	r.shutDown()
+	spoil(t, dir, "extra")
+	r.boot(dir)
+	r.load()
+	head := r.storeHead()
+	testkit.Equal(t, "readiness before the damage is met", r.Ready(), true)
+
+	plan := func(s *index.Snapshot) (*ingest.Plan, error) {
+		if s.Entry(stored.URI).Exists() {
+			return nil, nil
+		}
+		return &ingest.Plan{Commit: &store.Commit{}, Puts: []index.Put{r.Index.Prepare(endorsement(a, moss))}}, nil
+	}
+	expectError(t, r.Advance(t.Context(), plan), node.ErrDamaged)
+	testkit.Equal(t, "the store's head", r.storeHead(), head)
+	testkit.Equal(t, "readiness", r.Ready(), false)
+
+	r.load()
+	testkit.Equal(t, "readiness after a load", r.Ready(), true)
+	testkit.Equal(t, "body", r.Snapshot().Entry(stored.URI).Body(), stored.Body)
+}
+
+// contents is what a store has, less the metadata, which counts commands.
 type contents struct {
 	Rows   map[record.Key]record.Row
 	Sets   sets

@@ -22,10 +22,11 @@ type StoreStatus struct {
 	State  string    `json:"state"`
 	Reason string    `json:"reason,omitzero"`
 	Since  time.Time `json:"since,omitzero"`
-	// Note says that the store lost data at NoteSince, and what follows from that. It stays until that is repaired, and for a day at least.
+	// Note says that the store lost data at NoteSince, and what follows from that.
+	// It stays until that is repaired, and for a day at least.
 	Note      string    `json:"note,omitzero"`
 	NoteSince time.Time `json:"noteSince,omitzero"`
-	// Head is the last commit that the index holds.
+	// Head is the last commit that the index has.
 	Head string `json:"head"`
 	// Reloads counts the times that the index had to be loaded again.
 	Reloads int64 `json:"reloads"`
@@ -44,48 +45,24 @@ type StoreStatus struct {
 	SizeBytes int64 `json:"sizeBytes"`
 }
 
-// keepWeighing follows the store's size while it changes: closely at first, and then seldom, as each answer is traffic.
-func (n *Node) keepWeighing(ctx context.Context) error {
-	const longestPause = 5 * time.Minute
-	_, moved := n.view.Head()
-	for pause := time.Second; ctx.Err() == nil; pause = min(2*pause, longestPause) {
-		select {
-		case <-moved:
-		case <-ctx.Done():
-		}
-		select {
-		case <-time.After(pause):
-			_, moved = n.view.Head()
-			n.weigh(ctx)
-		case <-ctx.Done():
-		}
+// Status costs no command.
+func (n *Node) Status() StoreStatus {
+	status := StoreStatus{
+		State: "ok", Head: n.head().String(), Reloads: n.reloads.Load(),
+		Commands: n.Store.Commands(), CommandsThisMonth: n.Meta(record.Spent(n.Now())),
+		BytesThisMonth: n.Meta(record.Traffic(n.Now())), SizeBytes: n.size.Load(),
 	}
-	return nil
-}
-
-func (n *Node) weigh(ctx context.Context) {
-	size, err := n.Store.Size(ctx)
-	if err == nil {
-		n.size.Store(size)
+	status.BytesSent, status.BytesReceived = n.Store.Traffic()
+	status.Note, status.NoteSince = n.lossNote()
+	if policy := n.eviction.Load(); policy != nil {
+		status.Eviction = *policy
 	}
-}
-
-// keepPinging finds a Redis that hangs. A blocking read cannot tell that from a quiet log, and a write takes half a minute to give up.
-func (n *Node) keepPinging(ctx context.Context) {
-	const pause, patience = 5 * time.Second, 8 * time.Second
-	ping := func() error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		return n.Store.Ping(ctx)
+	if fault := cmp.Or(n.pinging.Fault(), n.pausing.Load(), n.Writer.Fault(), n.loading.Fault(), n.reading.Fault()); fault != nil {
+		status.State, status.Reason, status.Since = "waiting", fault.Err.Error(), fault.Since
+	} else if !n.Ready() || n.reloading.Load() {
+		status.State = "loading"
 	}
-	for {
-		select {
-		case <-time.After(pause):
-			_ = n.pinging.Do(ctx, ping) // it fails only once ctx has ended
-		case <-ctx.Done():
-			return
-		}
-	}
+	return status
 }
 
 // losses has the metadata that dates each way in which a store loses data.
@@ -105,7 +82,7 @@ func (n *Node) lossNote() (note string, since time.Time) {
 	since = time.UnixMicro(at).UTC()
 	next := "Answers may lack records until a backfill has read every repo again"
 	switch repaired := n.Meta(record.Audited) > at; {
-	case at == 0, repaired && n.Now().Sub(since) > mourning:
+	case at == 0, repaired && n.Now().Sub(since) > recoveryTime:
 		return "", time.Time{}
 	case repaired:
 		next = "A backfill has since read the repos again"
@@ -113,32 +90,43 @@ func (n *Node) lossNote() (note string, since time.Time) {
 	return fmt.Sprintf("%s. %s. Lost blocks and seen marks come back only from a backup.", n.describe(latest), next), since
 }
 
-// Status costs no command.
-func (n *Node) Status() StoreStatus {
-	head, _ := n.view.Head()
-	status := StoreStatus{
-		State: "ok", Head: head.String(), Reloads: n.reloads.Load(),
-		Commands: n.Store.Commands(), CommandsThisMonth: n.Meta(record.Spent(n.Now())),
-		BytesThisMonth: n.Meta(record.Traffic(n.Now())), SizeBytes: n.size.Load(),
+const (
+	// A Redis that hangs is reported within pingEvery and pingPatience together.
+	pingEvery, pingPatience = 5 * time.Second, 8 * time.Second
+	measureEvery            = 5 * time.Minute
+)
+
+// monitor pings the store until ctx ends, since a blocking read cannot tell a Redis that hangs from a quiet log,
+// and a write takes half a minute to give up. It also measures the store's size when that has changed: often
+// at first, and then seldom, as each answer is traffic. Neither is billed as a command.
+func (n *Node) monitor(ctx context.Context) {
+	started, due, measured := time.Now(), time.Now(), n.head()
+	for sleep(ctx, pingEvery) {
+		_ = n.pinging.Do(ctx, func() error { // it fails only once ctx has ended
+			ctx, cancel := context.WithTimeout(ctx, pingPatience)
+			defer cancel()
+			return n.Store.Ping(ctx)
+		})
+		if head := n.head(); head != measured && time.Now().After(due) {
+			n.measure(ctx)
+			measured, due = head, time.Now().Add(min(time.Since(started), measureEvery))
+		}
 	}
-	status.BytesSent, status.BytesReceived = n.Store.Traffic()
-	status.Note, status.NoteSince = n.lossNote()
-	if policy := n.eviction.Load(); policy != nil {
-		status.Eviction = *policy
+}
+
+func (n *Node) measure(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pingPatience)
+	defer cancel()
+	if size, err := n.Store.Size(ctx); err == nil {
+		n.size.Store(size)
 	}
-	if trouble := cmp.Or(n.pinging.Fault(), n.pausing.Load(), n.Writer.Fault(), n.loading.Fault(), n.reading.Fault()); trouble != nil {
-		status.State, status.Reason, status.Since = "waiting", trouble.Err.Error(), trouble.Since
-	} else if !n.Ready() || n.reloading.Load() {
-		status.State = "loading"
-	}
-	return status
 }
 
 // Vitals are what a node knows of whether its answers can be trusted. They are cheap enough for every request.
 type Vitals struct {
 	index.Coverage
 	Ready bool
-	// Desynced is true from when the store has lost something until its marks say so.
+	// Desynced is true from when the store has lost something until that is stored as a gap.
 	Desynced bool
 	// Superseded is true of a daemon that has stopped writing, as another has changed the catalog.
 	Superseded bool
@@ -149,9 +137,9 @@ type Vitals struct {
 
 // Vitals costs no command.
 func (n *Node) Vitals() Vitals {
-	v := Vitals{Coverage: index.Read(n.Index, (*index.Snapshot).Coverage), Ready: n.Ready(), Desynced: n.doubted.Load(), Now: n.Now(), Own: n.labelers}
+	v := Vitals{Coverage: n.coverage(), Ready: n.Ready(), Desynced: n.desynced.Load(), Now: n.Now(), Own: n.config.Labelers}
 	v.Limited.Delayed = n.Writer.DelayedAccounts()
-	v.Cursor, v.Superseded = max(v.Cursor, n.Writer.Passed()), n.role == Leader && n.Writer.Superseded()
+	v.Cursor, v.Superseded = max(v.Cursor, n.Writer.Passed()), n.config.Role == Leader && n.Writer.Superseded()
 	return v
 }
 

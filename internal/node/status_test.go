@@ -151,3 +151,56 @@ func TestHousekeepingFindsThatAnIdleStoreWasEmptied(t *testing.T) {
 	}))
 	testkit.Equal(t, "the note", strings.HasPrefix(n.Status().Note, "Redis came back empty."), true)
 }
+
+func TestANodeIsLoadingUntilItRuns(t *testing.T) {
+	n := open(t, testkit.StartRedis(t).URL)
+	testkit.Equal(t, "readiness", n.Vitals().Ready, false)
+	testkit.Equal(t, "status", n.Status(), node.StoreStatus{State: "loading", Head: "0-0"})
+}
+
+func TestVitalsGiveTheHeadTheLagAndTheSkips(t *testing.T) {
+	n := nodetest.Start(t, node.Config{Now: clockAt(time.Minute)})
+	n.Feed(endorse(a, fern), []byte("not a frame"))
+	n.MustCommit(cursorAt(start))
+	vitals := n.Vitals()
+	testkit.Equal(t, "readiness", vitals.Ready, true)
+	testkit.Equal(t, "state", n.Status().State, "ok")
+	testkit.Equal(t, "head", n.Status().Head, n.Redis.Get(t.Context(), "endorse:db:head").Val())
+	testkit.Equal(t, "cursor", vitals.Cursor, start)
+	testkit.Equal(t, "lag", vitals.Now.Sub(time.UnixMicro(vitals.Cursor)), time.Minute)
+	testkit.Equal(t, "malformed frames", n.Skipped()["malformed_frame"], 1)
+	if month := n.Status().CommandsThisMonth; month == 0 || month > n.Status().Commands {
+		t.Errorf("%d commands this month, of %d", month, n.Status().Commands)
+	}
+	if s := n.Status(); s.BytesThisMonth == 0 || s.BytesThisMonth > s.BytesSent+s.BytesReceived || s.SizeBytes == 0 {
+		t.Errorf("the bytes are %+v", s)
+	}
+}
+
+func TestANodeSaysWhyItWaitsUntilItRecovers(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	n.MustCommit(cursorAt(5))
+	state := func() string { return n.Status().State }
+	expectWaiting := func(reason string) {
+		t.Helper()
+		await(t, "whether the reason is "+reason, func() bool { return strings.Contains(n.Status().Reason, reason) }, true)
+		testkit.Equal(t, "state", state(), "waiting")
+		testkit.Equal(t, "whether it says since when", n.Status().Since.IsZero(), false)
+		testkit.Equal(t, "readiness", n.Vitals().Ready, true)
+	}
+
+	// Only the writer notices a full Redis.
+	testkit.Must(t, n.Redis.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	testkit.Must(t, n.Submit(t.Context(), cursorAt(10)))
+	expectWaiting("Redis is full")
+	testkit.Must(t, n.Redis.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	await(t, "state with room", state, "ok")
+	testkit.Equal(t, "cursor", n.Meta(record.Cursor), 10)
+
+	// With nothing to write, only the reader notices one that is away.
+	n.Redis.Stop()
+	expectWaiting("Redis is away")
+	n.Redis.Start()
+	await(t, "state after the restart", state, "ok")
+	testkit.Equal(t, "reloads", n.Status().Reloads, 0)
+}

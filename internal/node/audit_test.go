@@ -3,13 +3,18 @@ package node_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/app"
+	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
@@ -18,6 +23,69 @@ import (
 	"endorsed/internal/testing/world"
 	"endorsed/store"
 )
+
+// audit returns the members that each key lacks and should not have.
+func (r *rig) audit() (drifts map[string]string, parts int) {
+	r.t.Helper()
+	drifts = map[string]string{}
+	err := r.Audit(r.t.Context(), func(_ *index.KeyKind, drift record.Drift) error {
+		drifts[drift.String()] += fmt.Sprint(drift.Missing, drift.Extra)
+		parts++
+		return nil
+	})
+	testkit.Must(r.t, err)
+	return drifts, parts
+}
+
+func (r *rig) sadd(key string, members ...string) {
+	r.t.Helper()
+	testkit.Must(r.t, r.redis.SAdd(r.t.Context(), "endorse:"+key, members).Err())
+}
+
+func TestAnAuditFindsDriftButNotACommitThatTheNodeLacked(t *testing.T) {
+	r := newRig(t, nodetest.Catalog(), endorsement(a, fern))
+	r.sadd("dids:"+fern, c)
+	r.sadd("by:"+a, fern)
+	r.sadd("by:"+c, fern)
+	r.put(endorsement(b, moss))
+	r.sadd("dids:"+moss, b)
+	r.sadd("by:"+b, moss)
+	drifts, _ := r.audit()
+	testkit.Equal(t, "drifts", drifts, map[string]string{"dids:" + fern: "[" + a + "] [" + c + "]", "by:" + c: "[] [" + fern + "]"})
+}
+
+func TestTheDriftOfALargeKeyComesInParts(t *testing.T) {
+	var rows []record.Row
+	for n := range 3000 {
+		rows = append(rows, row(a, "fund.at.graph.endorse", fmt.Sprintf(`{"subject":"did:web:%0400d"}`, n)))
+		rows[n] = withKey(rows[n].(record.Record), fmt.Sprint("k", n))
+	}
+	r := newRig(t, nodetest.Catalog(), rows...)
+	for key, members := range nodetest.KeysOf(r.Index) {
+		r.sadd(key, slices.Collect(maps.Keys(members))...)
+	}
+	drifts, _ := r.audit()
+	testkit.Equal(t, "drifts of sound keys", drifts, map[string]string{})
+	testkit.Must(t, r.redis.Del(t.Context(), "endorse:by:"+a).Err())
+	r.sadd("by:"+a, simnet.DID(9))
+	drifts, parts := r.audit()
+	testkit.Equal(t, "keys, and parts of a thousand members", []int{len(drifts), parts}, []int{1, 4})
+}
+
+func withKey(r record.Record, rkey string) record.Record {
+	r.Ref = record.NewRef(r.DID(), r.Collection(), syntax.RecordKey(rkey))
+	return r
+}
+
+func TestACatalogWithoutKeysAuditsNothing(t *testing.T) {
+	r := newRig(t, nodetest.CatalogOf(app.Choice{Apps: []string{"semble"}}))
+	r.sadd("dids:"+fern, a)
+	commands := r.cost(func() {
+		drifts, _ := r.audit()
+		testkit.Equal(t, "drifts", drifts, map[string]string{})
+	})
+	testkit.Equal(t, "commands", commands, 0)
+}
 
 func leading(choice app.Choice) node.Config {
 	return node.Config{Catalog: nodetest.CatalogOf(choice), Role: node.Leader}
@@ -46,7 +114,7 @@ func TestSetsAreInheritedByAStoreThatWasReadWithoutTheirApp(t *testing.T) {
 	testkit.Equal(t, "the sets then", publicSets(t, n)(), sets{})
 }
 
-func TestAKeyThatEmptiesDuringAnAuditIsStillMended(t *testing.T) {
+func TestAKeyThatEmptiesDuringAnAuditIsStillRepaired(t *testing.T) {
 	n := nodetest.Start(t, leading(app.Choice{}))
 	n.Feed(endorse(a, fern))
 	n.Redis.SAdd(t.Context(), "endorse:dids:"+fern, b)
@@ -79,7 +147,7 @@ func TestAnEvictionHasEveryKeyRead(t *testing.T) {
 	n.Feed(frames...)
 	n.Repair()
 	read := n.Redis.Calls("hscan")
-	tend(t, n)
+	housekeep(t, n)
 	await(t, "the chores of a start", func() bool { return n.Redis.Calls("xrange") > 0 }, true)
 	testkit.Equal(t, "the hashes that a start reads", n.Redis.Calls("hscan")-read, 160)
 	var last string
@@ -116,7 +184,7 @@ func TestOnlyADaemonChangesTheLexiconsThatKeysDependOn(t *testing.T) {
 	}
 
 	second := nodetest.Join(t, first.Redis, leading(app.Choice{}))
-	testkit.Equal(t, "complete, until the next daemon has mended the keys", hasKey(t, second)(), false)
+	testkit.Equal(t, "complete, until the next daemon has repaired the keys", hasKey(t, second)(), false)
 	second.Repair()
 	testkit.Equal(t, "keys, and complete", fmt.Sprint(len(publicKeys(t, second)()), hasKey(t, second)()), "0 true")
 	await(t, "whether the first daemon has stopped writing", func() bool { return first.TryFeed(t.Context(), endorse(b, fern)) != nil }, true)
