@@ -24,7 +24,7 @@ var (
 	comment = regexp.MustCompile("(?m)^[ \t]*(#+ |#[^\\d,;\t\n][^,;\t\n]*$|//|```)")
 	heading = regexp.MustCompile(`(?i)^\s*(?:(\w+)[ _-])?(did|handle|actor|identifier)s?\s*$`)
 	link    = regexp.MustCompile(`^(?:@|at://|(?:https?://)?(?:www\.)?bsky\.app/profile/)([^/?#]*).*`)
-	// A line with any of this may hold an account, so it is neither a title nor a header.
+	// A line with any of this may name an account, so it is neither a title nor a header.
 	accountLike = regexp.MustCompile(`(?i)did:|@|\S\.\pL`)
 )
 
@@ -118,7 +118,7 @@ func isHeader(row []string) bool {
 	return slices.ContainsFunc(row, heading.MatchString) && !slices.ContainsFunc(row, accountLike.MatchString)
 }
 
-// otherColumns marks those that do not hold the account. "member_did" does, unless a heading is exact.
+// otherColumns marks those that do not name the account. "member_did" does, unless a heading is exact.
 func otherColumns(header []string) (others []bool, exact bool, err error) {
 	owners := map[string]bool{}
 	for _, cell := range header {

@@ -108,21 +108,21 @@ func (n *oddNetwork) step() {
 
 // wrong compares what the index shows with the network's truth.
 func (n *oddNetwork) wrong() string {
-	shown := map[string]string{}
+	visible := map[string]string{}
 	for _, actor := range n.node.Actors() {
 		if !actor.Visible() {
 			continue
 		}
 		if actor.Handle != "" {
-			shown[string(actor.Handle)] += string(actor.DID)
+			visible[string(actor.Handle)] += string(actor.DID)
 		}
 		for ref, row := range n.node.Versions(actor.DID) {
 			if row.CID != "" {
-				shown[ref.URI] = string(row.CID)
+				visible[ref.URI] = string(row.CID)
 			}
 		}
 	}
-	return cmp.Diff(n.Truth(), shown)
+	return cmp.Diff(n.Truth(), visible)
 }
 
 // settle waits until the queue has no work left, and the index shows the truth.

@@ -362,7 +362,7 @@ func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {
 			r := newRig(t)
 			a := r.author(r.pds, "a", "hidden.example")
 			a.DescribeAs(string(legacy))
-			shown := a.Put(legacy, "k", `{"uri":"fern.example"}`)
+			described := a.Put(legacy, "k", `{"uri":"fern.example"}`)
 			names := []syntax.AtIdentifier{a.DID.AtIdentifier()}
 			r.run(backfill.Job{Roster: names}, report{Changed: 1, Added: 1})
 			r.command(1, "verify")
@@ -375,7 +375,7 @@ func TestRecordsThatDescribeRepoOmitsAreFound(t *testing.T) {
 				r.run(backfill.Job{Actors: names}, report{Changed: 1, Added: 1})
 			default:
 				a.DescribeAs("app.bsky.feed.post")
-				r.stream(a.Put(legacy, "k", shown.Body))
+				r.stream(a.Put(legacy, "k", described.Body))
 				r.run(known, report{Changed: 1, Added: 1})
 			}
 			r.awaitCounts(counts{"fern.example": 1, "hidden.example": 1})

@@ -250,7 +250,7 @@ func TestAProbePassesOnlyAHostThatShowsWhatItIs(t *testing.T) {
 	host := simnet.StartFirehose(t)
 	brief := jetstreamTo(nil, host.URL)
 	brief.pace.first = 50 * time.Millisecond
-	equal(t, "an empty firehose is in doubt", true, errors.Is(brief.Probe(t.Context()), ErrSilent))
+	equal(t, "an empty firehose is only silent", true, errors.Is(brief.Probe(t.Context()), ErrSilent))
 
 	create(host, recently, "a")
 	equal(t, "one with an old event", nil, jetstreamTo(nil, host.URL).Probe(t.Context()))

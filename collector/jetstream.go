@@ -233,7 +233,7 @@ func (r *jetstreamRun) handle(ctx context.Context, frame []byte, now time.Time) 
 	if !isGarbled(err) {
 		return nil
 	}
-	if r.host().dialect == firehose { // the frame may have held any records, and no other may come for days
+	if r.host().dialect == firehose { // the frame may have had any records, and no other may come for days
 		if err := r.noteGap(ctx, why.Error()); err != nil {
 			return err
 		}

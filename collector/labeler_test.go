@@ -265,8 +265,8 @@ func TestALabelerWhoseLabelsAreAllRefusedShows(t *testing.T) {
 
 var named = record.Named(labelerDID)
 
-// vouchers lists what was submitted for the labeler's record.Named.
-func (s *memorySink) vouchers() []record.Progress {
+// currentNotes lists what was submitted for the labeler's record.Named.
+func (s *memorySink) currentNotes() []record.Progress {
 	return slices.DeleteFunc(taken[record.Progress](s), func(p record.Progress) bool { return p.Name != named })
 }
 
@@ -281,9 +281,9 @@ func TestASilentLabelerStaysCurrentForOneCommit(t *testing.T) {
 		l, _ := labelerTo(sink, server)
 		l.pace.lull = l.pace.ping
 		stop := start(t, l.Run)
-		await(t, true, func() bool { return len(sink.vouchers()) > 3 })
+		await(t, true, func() bool { return len(sink.currentNotes()) > 3 })
 		stop()
-		got := sink.vouchers()[1:]
+		got := sink.currentNotes()[1:]
 		equal(t, "lazy", []bool{lazy, true, true}, []bool{got[0].Lazy, got[1].Lazy, got[2].Lazy})
 		equal(t, "by our clock", true, got[0].Value >= now && got[2].Value <= time.Now().UnixMicro())
 	}
@@ -294,7 +294,7 @@ func TestALullDoesNotWaitForTheNextPing(t *testing.T) {
 	l, _ := labelerTo(sink, simnet.StartLabeler(t, labelerDID))
 	l.pace.lull, l.pace.ping = time.Millisecond, time.Hour
 	start(t, l.Run)
-	await(t, 1, func() int { return len(sink.vouchers()) })
+	await(t, 1, func() int { return len(sink.currentNotes()) })
 }
 
 func TestABusyLabelerIsCurrentByAFreshLabel(t *testing.T) {
@@ -309,8 +309,8 @@ func TestABusyLabelerIsCurrentByAFreshLabel(t *testing.T) {
 	}
 	start(t, l.Run)
 	await(t, 23, func() int64 { return l.Status().Cursor })
-	equal(t, "vouchers", 1, len(sink.vouchers()))
-	equal(t, "its place, behind three labels and their cursors", named, taken[record.Progress](sink)[3].Name)
+	equal(t, "notes", 1, len(sink.currentNotes()))
+	equal(t, "its position, behind three labels and their cursors", named, taken[record.Progress](sink)[3].Name)
 }
 
 func TestALabelerThatFallsBehindIsNoLongerCurrent(t *testing.T) {
@@ -322,7 +322,7 @@ func TestALabelerThatFallsBehindIsNoLongerCurrent(t *testing.T) {
 		awaitPings(t, server, 2)
 		await(t, server.Emit(labelAt(-time.Hour, someDID)), func() int64 { return l.Status().Cursor })
 	}
-	equal(t, "vouchers", 1, len(sink.vouchers()))
+	equal(t, "notes", 1, len(sink.currentNotes()))
 }
 
 func TestASlowSinkIsNoLull(t *testing.T) {
@@ -336,7 +336,7 @@ func TestASlowSinkIsNoLull(t *testing.T) {
 	awaitPings(t, server, 110)
 	server.Emit(labelAt(-time.Hour, someDID)) // behind the pongs
 	release()
-	await(t, true, func() bool { return len(sink.vouchers()) > 0 })
+	await(t, true, func() bool { return len(sink.currentNotes()) > 0 })
 	equal(t, "the cursor comes first", lazily(record.LabelCursor(labelerDID), 2), taken[record.Progress](sink)[1])
 }
 
