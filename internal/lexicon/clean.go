@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"endorsed/internal/base/jsontree"
 )
@@ -19,11 +22,17 @@ const (
 const maxCleaned = 2 << 20
 
 var (
-	errMissing   = errors.New("is missing")
-	errTooDeep   = fmt.Errorf("is nested more than %d levels deep", maxDepth)
-	errNotObject = errors.New("is not an object")
-	errNotArray  = errors.New("is not an array")
-	errSwollen   = fmt.Errorf("takes the record past %d MiB, once its items have their defaults and types", maxCleaned>>20)
+	errMissing    = errors.New("is missing")
+	errTooDeep    = fmt.Errorf("is nested more than %d levels deep", maxDepth)
+	errNotObject  = errors.New("is not an object")
+	errNotArray   = errors.New("is not an array")
+	errNotString  = errors.New("is not a string")
+	errNotInteger = errors.New("is not an integer")
+	errNotBoolean = errors.New("is not a boolean")
+	errNotBytes   = errors.New("is not base64")
+	errNotLink    = errors.New("does not hold a CID")
+	errNotJSON    = errors.New("is not JSON")
+	errTooLarge   = fmt.Errorf("takes the record past %d MiB, once its items have their defaults and types", maxCleaned>>20)
 )
 
 // Clean returns the JSON in body as compact JSON of type t, with properties in
@@ -45,7 +54,7 @@ func (t *Type) Clean(body string) (string, error) {
 
 // Inspect is Clean that also names each invalid property and the rule that it breaks,
 // in a text of bounded size. The JSON is empty where Clean would fail.
-func (t *Type) Inspect(body jsontree.Value) (clean, flaws string, unlisted []Unlisted) {
+func (t *Type) Inspect(body jsontree.Value) (clean, violations string, unlisted []Unlisted) {
 	c := newCleaner(report{})
 	defer cleaners.Put(c)
 	clean, _ = c.whole(t, body)
@@ -81,8 +90,8 @@ func (c *cleaner) whole(t *Type, v jsontree.Value) (string, error) {
 
 var cleaners = sync.Pool{New: func() any { return new(cleaner) }}
 
-// A cleaner writes cleaned values to out. When a method fails, its caller
-// removes what it wrote.
+// A cleaner writes cleaned values to out, in one pass. When a method fails, its caller removes what it wrote. An array
+// or an optional property then goes on without the value, while a required property fails its object in turn.
 type cleaner struct {
 	out     []byte
 	scanner jsontree.Scanner
@@ -95,7 +104,7 @@ type cleaner struct {
 	path   []byte
 	within *Type
 	report report
-	// passed has what Inspect has passed over.
+	// passed has the unlisted values that Inspect has left out.
 	passed []Unlisted
 }
 
@@ -141,14 +150,14 @@ func (c *cleaner) array(t *Type, v jsontree.Value, depth int) error {
 	written, passed := int64(0), len(c.passed)
 	for _, item := range v.All {
 		written++
-		mark := len(c.out)
+		start := len(c.out)
 		c.separate()
 		if err := c.item(t, item, depth+1); err != nil {
 			c.note("an item of property", err)
-			c.out = c.out[:mark]
+			c.out = c.out[:start]
 		}
 		if len(c.out) > maxCleaned {
-			return c.unlessFailed(passed, errSwollen)
+			return c.unlessFailed(passed, errTooLarge)
 		}
 	}
 	c.write("]")
@@ -180,7 +189,7 @@ func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) erro
 	}
 
 	c.open(t, tagged)
-	var spoiled error
+	var invalid error
 	for i := range t.Fields {
 		field, value := &t.Fields[i], c.found[base+i]
 		if value.Raw == "" && !c.probing { // a default says nothing of which member was meant
@@ -195,11 +204,11 @@ func (c *cleaner) object(t *Type, v jsontree.Value, depth int, tagged bool) erro
 		case c.probing:
 			return err
 		default:
-			spoiled = errSpoiled
+			invalid = errRequired
 		}
 	}
 	c.write("}")
-	return c.unlessFailed(passed, spoiled)
+	return c.unlessFailed(passed, invalid)
 }
 
 // property writes a field's name and value, or nothing.
@@ -207,10 +216,10 @@ func (c *cleaner) property(field *Field, v jsontree.Value, depth int) error {
 	start, parent := len(c.out), len(c.path)
 	c.path = append(append(c.path, '.'), field.Name...)
 	c.key(field.Name)
-	mark := len(c.out)
+	afterKey := len(c.out)
 	err := c.value(field.Type, v, depth)
 	if err != nil {
-		c.out = c.out[:mark]
+		c.out = c.out[:afterKey]
 		err = c.salvage(field, v, err)
 	}
 	if err != nil {
@@ -244,4 +253,144 @@ func (c *cleaner) separate() {
 	if last := c.out[len(c.out)-1]; last != '{' && last != '[' {
 		c.write(",")
 	}
+}
+
+// A leniency is a way in which an app takes more for a property than its lexicon
+// allows. It changes which values pass, and never the type that they are cleaned to.
+type leniency string
+
+const (
+	anyText      leniency = "text"    // the format is not checked
+	browserURL   leniency = "url"     // a scheme is enough, so there may be spaces
+	browserTime  leniency = "time"    // the commoner forms that JavaScript's Date reads
+	primaryAlone leniency = "primary" // an object needs only the property that it requires first
+)
+
+// salvage writes what a built-in document serves for a value that its field's type
+// has refused, and fails if that is nothing. Unless it is served as it stands or
+// as the same instant, the violation is noted all the same.
+func (c *cleaner) salvage(field *Field, v jsontree.Value, refusal error) error {
+	if text, ok := field.lenientText(v); ok {
+		c.quote(text)
+		return nil
+	}
+	c.note("property", refusal)
+	switch {
+	case field.Type.Allowlist:
+		c.write("[]")
+	case field.fallback != nil:
+		c.quote(*field.fallback)
+	case field.lenient == primaryAlone && c.bareString(v.Get(field.Type.primary), field.Type) == nil:
+	default:
+		return refusal
+	}
+	return nil
+}
+
+func (f *Field) lenientText(v jsontree.Value) (text string, ok bool) {
+	if f.lenient == "" || f.Type.Kind != String {
+		return "", false
+	}
+	if v.IsString() {
+		text = unquote(v.Raw, v.Str())
+	}
+	switch f.lenient {
+	case anyText:
+		ok = v.IsString()
+	case browserURL:
+		scheme, _, found := strings.Cut(strings.TrimFunc(text, isSpaceOrControl), ":")
+		ok = found && isScheme(scheme)
+	case browserTime:
+		text, ok = looseTime(text, v.Raw)
+	}
+	return text, ok
+}
+
+var looseLayouts = []string{
+	time.DateOnly, time.DateTime, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04", "2006-01-02T15:04Z07:00",
+	"Mon, 02 Jan 2006 15:04:05 GMT", time.RFC1123Z,
+}
+
+// looseTime rewrites as a datetime some text, or JSON that counts milliseconds. A time with no zone is in UTC.
+func looseTime(text, raw string) (datetime string, ok bool) {
+	millis, err := strconv.ParseInt(raw, 10, 64)
+	at := time.UnixMilli(millis)
+	for i := 0; err != nil && i < len(looseLayouts); i++ {
+		at, err = time.Parse(looseLayouts[i], text)
+	}
+	datetime = at.UTC().Format(time.RFC3339Nano)
+	return datetime, err == nil && isDatetime(datetime)
+}
+
+// The index keeps the text of a record's violations, hence these limits in bytes.
+const (
+	maxReport    = 4096
+	maxViolation = 400
+	maxPath      = 160
+	maxQuote     = 80
+)
+
+// ViolationSeparator stands between the violations of one record.
+const ViolationSeparator = "; "
+
+// errRequired is the error of an object whose required properties have violations, which are noted already.
+var errRequired = errors.New("lacks a valid value for a required property")
+
+// A report words the violations of a record: the first at each path, so that a long array crowds out nothing.
+type report struct {
+	text  []byte
+	named map[string]bool // by path
+	// closed says that no more is noted, because the report is full or nobody will read it.
+	closed bool
+}
+
+// note adds the error of the property, or the item, that the cleaner is at.
+func (c *cleaner) note(what string, err error) {
+	r := &c.report
+	if r.closed || c.probing || errors.Is(err, errRequired) || r.named[string(c.path)] {
+		return
+	}
+	violation := "the record " + err.Error()
+	if len(c.path) > 0 {
+		violation = fmt.Sprintf("%s %q %s", what, clip(string(c.path[1:]), maxPath), clip(err.Error(), maxViolation))
+	}
+	if c.within != nil {
+		violation += " (in union member " + c.within.ID + ")"
+	}
+	const more = "and more"
+	if len(r.text)+len(violation)+2*len(ViolationSeparator)+len(more) > maxReport {
+		violation, r.closed = more, true
+	}
+	if r.named == nil {
+		r.named = map[string]bool{}
+	} else {
+		r.text = append(r.text, ViolationSeparator...)
+	}
+	r.text, r.named[string(c.path)] = append(r.text, violation...), true
+}
+
+// A brokenRule is an error that words itself only if it is read.
+type brokenRule func() string
+
+func (e brokenRule) Error() string { return e() }
+
+func noMember(members []*Type) error {
+	return brokenRule(func() string { return "fits no member of its union: " + joinIDs(members) })
+}
+
+func joinIDs(types []*Type) string {
+	ids := make([]string, len(types))
+	for i, t := range types {
+		ids[i] = t.ID
+	}
+	return strings.Join(ids, ", ")
+}
+
+// clip cuts text to at most limit bytes, and shows that it did.
+func clip(text string, limit int) string {
+	const ellipsis = "…"
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
 }

@@ -1,10 +1,12 @@
 package lexicon
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 
 	"endorsed/internal/base/jsontree"
@@ -51,11 +53,11 @@ func TestABrokenConstraintMakesAValueInvalid(t *testing.T) {
 		for required, want := range map[bool]string{false: "{}", true: ""} {
 			record := typeWith(t, required, `'p':{'type':`+c.schema+`}`)
 			valid := expand(`{'p':` + c.valid + `}`)
-			if got, flaws, _ := record.Inspect(scan(valid)); got != valid || flaws != "" {
-				t.Errorf("%s: %s became %s: %s", c.schema, c.valid, got, flaws)
+			if got, violations, _ := record.Inspect(scan(valid)); got != valid || violations != "" {
+				t.Errorf("%s: %s became %s: %s", c.schema, c.valid, got, violations)
 			}
-			if got, flaws, _ := record.Inspect(scan(expand(`{'p':` + c.invalid + `}`))); got != want || flaws != `property "p" `+c.rule {
-				t.Errorf("%s: %s became %s: %s", c.schema, c.invalid, got, flaws)
+			if got, violations, _ := record.Inspect(scan(expand(`{'p':` + c.invalid + `}`))); got != want || violations != `property "p" `+c.rule {
+				t.Errorf("%s: %s became %s: %s", c.schema, c.invalid, got, violations)
 			}
 		}
 	}
@@ -80,17 +82,17 @@ func TestADefaultStandsOnlyForAnAbsentProperty(t *testing.T) {
 func TestDefaultsCannotSwellARecordWithoutBound(t *testing.T) {
 	record := typeWith(t, false, `'p':{'type':'array','items':{'type':'object','properties':{'d':{'type':'string','default':'a default'}}}}`)
 	for items, want := range map[int]int64{100_000: 100_000, 300_000: 0} {
-		got, flaws, _ := record.Inspect(scan(`{"p":[` + strings.Repeat("{},", items-1) + `{}]}`))
+		got, violations, _ := record.Inspect(scan(`{"p":[` + strings.Repeat("{},", items-1) + `{}]}`))
 		testkit.Equal(t, "items", gjson.Get(got, "p.#").Int(), want)
-		testkit.Equal(t, "whether it is named", strings.Contains(flaws, `"p" takes the record past 2 MiB`), want == 0)
+		testkit.Equal(t, "whether it is named", strings.Contains(violations, `"p" takes the record past 2 MiB`), want == 0)
 	}
 }
 
 func TestAMissingDefinitionTakesAnyValue(t *testing.T) {
 	record := typeWith(t, true, `'p':{'type':'ref','ref':'a.b.geo'}`)
 	for _, body := range []string{`{"p":{"lat":"1"}}`, `{"p":[1]}`, `{"p":"x"}`, `{"p":7}`} {
-		got, flaws, _ := record.Inspect(scan(body))
-		testkit.Equal(t, body, got+flaws, body)
+		got, violations, _ := record.Inspect(scan(body))
+		testkit.Equal(t, body, got+violations, body)
 	}
 }
 
@@ -148,4 +150,89 @@ func TestAReplacementKeepsItsEnumsAndTheLimitsOfItsOwnProperties(t *testing.T) {
 		`'name':{'type':'string','maxGraphemes':1}, 'status':{'type':'string','enum':['on']}, 'own':{'type':'string','maxGraphemes':1}`)}), nil)[plan]
 	got, _, _ := record.Inspect(scan(`{"name":"long","status":"off","own":"long"}`))
 	testkit.Equal(t, "the plan", got, `{"name":"long"}`)
+}
+
+func TestFormats(t *testing.T) {
+	for format, texts := range map[string][2]string{ // valid, invalid
+		"at-identifier": {"alice.example", "alice"},
+		"at-uri":        {someURI, "https://a.example"},
+		"cid":           {someCID, "b"},
+		"datetime":      {"2026-03-01T12:00:00", "2026-03-01"},
+		"did":           {someDID, "alice.example"},
+		"handle":        {"alice.example", someDID},
+		"language":      {"pt-BR", "Portuguese"},
+		"record-key":    {"self", "a/b"},
+		"tid":           {"3kabcdefghij2", "self"},
+		"nsid":          {"com.example.note", "com.example"},
+		"uri":           {"https://a.example", "a.example"},
+	} {
+		text := &Type{Kind: String, Format: format}
+		if got, err := text.Clean(`"` + texts[0] + `"`); got != `"`+texts[0]+`"` {
+			t.Errorf("%s: %s became %s, %v", format, texts[0], got, err)
+		}
+		if got, err := text.Clean(`"` + texts[1] + `"`); err == nil {
+			t.Errorf("%s: accepted %s", format, got)
+		}
+	}
+}
+
+func TestFormatsAgreeWithTheInteropVectors(t *testing.T) {
+	for format, valid := range formats {
+		for file, want := range map[string]bool{"_syntax_valid.txt": true, "_syntax_invalid.txt": false} {
+			if format == "datetime" && !want { // apps leave out the zone, or spell it in other ways
+				file = "_parse_invalid.txt"
+			}
+			text, err := os.ReadFile(testkit.Shared(t, "interop/syntax/"+strings.ReplaceAll(format, "-", "")+file))
+			testkit.Must(t, err)
+			for line := range strings.SplitSeq(string(text), "\n") {
+				if line != "" && !strings.HasPrefix(line, "#") && valid(line) != want {
+					t.Errorf("%s: %.80q is valid: %t", format, line, !want)
+				}
+			}
+		}
+	}
+}
+
+func TestURIsAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string]bool{
+		"https://wiki.example/日本":       true,
+		"https://münchen.example":       true,
+		"https://wiki.example/a\u200cb": true, // Persian spells words with this
+		"HTTPS://a.example":             true,
+		"s3://bucket/key":               true,
+		"git+https://a.example":         true,
+		"eip155:1:0xab":                 true,
+		"content-type:text/plain":       true,
+		"http:":                         false,
+		"//a.example":                   false,
+		"-http://a.example":             false,
+		"127.0.0.1:80":                  false,
+		"https://a.example/a b":         false,
+		"https://a.example\n":           false,
+		"https://a.example\u00a0":       false,
+
+		"https://a.example/" + strings.Repeat("x", 8200): false,
+	} {
+		if got := formats["uri"](text); got != want {
+			t.Errorf("%.40q is valid: %t", text, got)
+		}
+	}
+}
+
+func FuzzShortcutsAgreeWithIndigo(f *testing.F) {
+	for _, usual := range []string{someCID, someURI} {
+		for i := range usual {
+			f.Add(usual[:i] + "!" + usual[i+1:])
+		}
+		f.Add(usual)
+	}
+	f.Add(strings.TrimPrefix(someURI, "at://"))
+	for _, key := range []string{"", "self", "..", strings.Repeat("k", 512), strings.Repeat("k", 513)} {
+		f.Add("at://" + someDID + "/com.example.note/" + key)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if IsCID(text) != parses(syntax.ParseCID)(text) || IsATURI(text) != parses(syntax.ParseATURI)(text) {
+			t.Errorf("they disagree on %q", text)
+		}
+	})
 }

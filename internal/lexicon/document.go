@@ -20,7 +20,7 @@ type document struct {
 	Defs map[string]*schema
 }
 
-// A schema is a definition, a property or an array's items.
+// A schema is a definition, a property or an array's items, as its document has it. A linker makes Types of them.
 type schema struct {
 	Type, Description, Format string
 	constraints

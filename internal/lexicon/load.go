@@ -3,112 +3,17 @@ package lexicon
 import (
 	"cmp"
 	"embed"
-	"errors"
-	"io"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
-	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
 )
 
 // protocol has the documents that any lexicon may refer to.
 //
 //go:embed builtin
 var protocol embed.FS
-
-// A Folder is the documents of one app, directory or file.
-type Folder struct {
-	sources []source
-	// Warnings tell of what was passed over, and may have held lexicons.
-	Warnings []string
-}
-
-// Read parses every .json file among files. Each NSID in them is passed through
-// rename, unless that is nil or the files define both the old name and the new.
-func Read(files fs.FS, rename func(nsid string) string) (Folder, error) {
-	return read(files, ".", rename)
-}
-
-// Open is Read for a directory or a single file.
-func Open(path string, rename func(nsid string) string) (Folder, error) {
-	switch info, err := os.Stat(path); {
-	case err != nil:
-		return Folder{}, errors.Unwrap(err) // the caller names the path
-	case info.IsDir():
-		return Read(os.DirFS(path), rename)
-	}
-	return read(os.DirFS(filepath.Dir(path)), filepath.Base(path), rename)
-}
-
-func read(files fs.FS, root string, rename func(nsid string) string) (Folder, error) {
-	found, err := walkFrom(files, root)
-	if err != nil {
-		return Folder{}, err
-	}
-	if rename != nil {
-		rename = sparingTwins(found.documents, rename)
-	}
-	folder := Folder{Warnings: found.warnings}
-	for _, doc := range found.documents {
-		if len(doc.Defs) > 0 { // a placeholder replaces nothing
-			folder.sources = append(folder.sources, source{doc, rename, doc.ID})
-		}
-	}
-	return folder, nil
-}
-
-// sparingTwins keeps a renamed document from taking the place of another beside it.
-func sparingTwins(documents []document, rename func(string) string) func(string) string {
-	defined := map[string]bool{}
-	for _, doc := range documents {
-		defined[doc.ID] = true
-	}
-	return func(nsid string) string {
-		renamed := rename(nsid)
-		if defined[nsid] && defined[renamed] {
-			return nsid
-		}
-		return renamed
-	}
-}
-
-// Records lists the NSIDs of the folder's record types.
-func (f Folder) Records() []syntax.NSID {
-	var nsids []syntax.NSID
-	for _, src := range f.sources {
-		if src.isRecord() {
-			nsids = append(nsids, syntax.NSID(src.nsid()))
-		}
-	}
-	return nsids
-}
-
-// Print writes all that was read from the documents, the same way each time.
-func (f Folder) Print(w io.Writer) error {
-	documents := make([]document, len(f.sources))
-	for i, src := range f.sources {
-		documents[i] = src.document
-	}
-	return json.MarshalWrite(w, documents, json.Deterministic(true))
-}
-
-// Differing lists the NSIDs of which another folder has another document.
-func (f Folder) Differing(other Folder) []string {
-	var nsids []string
-	for _, ours := range f.sources {
-		nsid := ours.nsid()
-		differs := func(theirs source) bool { return theirs.nsid() == nsid && !reflect.DeepEqual(theirs.Defs, ours.Defs) }
-		if slices.ContainsFunc(other.sources, differs) {
-			nsids = append(nsids, nsid)
-		}
-	}
-	return nsids
-}
 
 // Resolve returns the type of every record, sorted by NSID. A document in one of the operator's
 // folders replaces one in an earlier folder, and a built-in one if replaces says so of its NSID.
@@ -138,9 +43,9 @@ func Resolve(builtIn, folders []Folder, replaces func(syntax.NSID) bool) ([]*Typ
 	return link(sources), nil
 }
 
-// keepLoose lets an operator load the published lexicons without losing what clients select or
-// what the app takes, or opening an allowlist. It carries over the marks of our definitions
-// or properties, and their lack of limits, since the apps' own records go past the published ones.
+// keepLoose carries over to an operator's definitions, or properties, what the built-in ones that they replace
+// add to the published lexicons: unpublished properties, allowlists, leniency and the lack of limits. Otherwise
+// loading the published lexicons would drop fields that clients select, and hide records that their apps wrote.
 func keepLoose(ours, theirs map[string]*schema) {
 	for name, own := range ours {
 		switch other := theirs[name]; {
@@ -163,4 +68,142 @@ func (s *schema) loosen(other *schema) {
 	s.Record.loosen(other.Record)
 	s.Items.loosen(other.Items)
 	keepLoose(s.Properties, other.Properties)
+}
+
+// A source is a document with the renaming that applies to the NSIDs in it.
+type source struct {
+	document
+	rename func(nsid string) string
+	// unrenamed is the ID of the first document that had its NSID, as that was written.
+	unrenamed string
+}
+
+func (s source) nsid() string { return s.absolute("#main") }
+
+func (s source) isRecord() bool { return s.Defs["main"] != nil && s.Defs["main"].Type == "record" }
+
+// absolute turns a reference made in s into the ID of its target.
+func (s source) absolute(ref string) string {
+	nsid, def, _ := strings.Cut(strings.TrimPrefix(ref, "lex:"), "#")
+	nsid = s.rename(cmp.Or(nsid, s.ID))
+	if def == "" || def == "main" {
+		return nsid
+	}
+	return nsid + "#" + def
+}
+
+// A linker turns schemas into Types by following their references. It fills in an object's fields only after all
+// that is being resolved has a name. So every cycle in the result passes through an object, and costs the
+// cleaner a level of depth; an array or an alias that is directly its own item has Unknown there instead.
+type linker struct {
+	sources  map[string]source
+	named    map[string]*Type
+	unfilled []func()
+}
+
+// link returns the record types of sources, sorted by NSID.
+func link(sources map[string]source) []*Type {
+	l := linker{sources: sources, named: map[string]*Type{}}
+	var records []*Type
+	for _, nsid := range slices.Sorted(maps.Keys(sources)) {
+		if sources[nsid].isRecord() {
+			records = append(records, l.resolve(nsid))
+		}
+	}
+	for i := 0; i < len(l.unfilled); i++ {
+		l.unfilled[i]() // may add more
+	}
+	return records
+}
+
+func (l *linker) resolve(id string) *Type {
+	if known := l.named[id]; known != nil {
+		return known
+	}
+	nsid, name, _ := strings.Cut(id, "#")
+	src := l.sources[nsid]
+	s := src.Defs[cmp.Or(name, "main")]
+	if s == nil {
+		l.named[id] = &Type{Kind: Unknown, ID: id}
+	} else {
+		l.named[id] = &Type{Kind: Unknown} // what an array or alias of itself will find
+		l.named[id] = l.build(src, s, id)
+	}
+	return l.named[id]
+}
+
+var scalarKinds = map[string]Kind{"string": String, "integer": Integer, "boolean": Boolean, "bytes": Bytes, "cid-link": CIDLink, "blob": Blob}
+
+// build makes the type of s, which is the definition id or, if that is empty, inline.
+func (l *linker) build(src source, s *schema, id string) *Type {
+	t := &Type{Description: s.Description, constraints: s.constraints}
+	switch s.Type {
+	case "ref":
+		return l.resolve(src.absolute(s.Ref))
+	case "record":
+		t = l.build(src, s.Record, id)
+		t.Description, t.OnlySelf = cmp.Or(s.Description, t.Description), s.Key == "literal:self"
+	case "object":
+		t.Kind, t.ID = Object, id
+		if id != "" {
+			t.unrenamed = src.unrenamed + strings.TrimPrefix(id, src.nsid())
+		}
+		l.unfilled = append(l.unfilled, func() { l.fill(t, src, s) })
+	case "array":
+		t.Kind, t.Items, t.Allowlist = Array, l.build(src, s.Items, ""), s.Allowlist
+	case "union":
+		l.union(t, src, s.Refs)
+		t.open = t.Kind == Union && !s.Closed
+	case "token":
+		t.Kind, t.knownValues = String, []string{id}
+	default:
+		t.Kind, t.Format, t.knownValues = cmp.Or(scalarKinds[s.Type], Unknown), s.Format, s.KnownValues
+		t.defaultJSON, _ = t.Clean(s.Default) // one that breaks its own type is none
+	}
+	return t
+}
+
+// union makes t a Union if all of its members are objects, and otherwise an Unknown.
+func (l *linker) union(t *Type, src source, refs []string) {
+	var objects []*Type
+	mixed := false
+	for _, ref := range refs {
+		member := l.resolve(src.absolute(ref))
+		mixed = mixed || member.Kind != Object
+		if member.IsLink() {
+			t.forms = append(t.forms, member)
+		}
+		if member.Kind == Object && !slices.Contains(objects, member) {
+			objects = append(objects, member)
+		}
+	}
+	if mixed || objects == nil {
+		t.Kind = Unknown
+		t.forms = append(t.forms, &Type{Kind: Union, Members: objects})
+		return
+	}
+	t.Kind, t.Members = Union, objects
+}
+
+func (l *linker) fill(object *Type, src source, s *schema) {
+	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
+		if name == typeKey {
+			continue
+		}
+		field := Field{
+			Name:        name,
+			Description: s.Properties[name].Description,
+			Required:    slices.Contains(s.Required, name) && !slices.Contains(s.Nullable, name),
+			Type:        l.build(src, s.Properties[name], ""),
+			lenient:     s.Properties[name].Lenient,
+			fallback:    s.Properties[name].Fallback,
+		}
+		if field.Required && field.Type.open {
+			field.Type = field.Type.withUnlisted()
+		}
+		object.Fields = append(object.Fields, field)
+	}
+	if len(s.Required) > 0 {
+		object.primary = s.Required[0]
+	}
 }

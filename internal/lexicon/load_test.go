@@ -104,10 +104,8 @@ func outline(t *Type, fields map[string]string) string {
 func TestBuiltinsMatchThePublishedLexicons(t *testing.T) {
 	sources := map[string]source{}
 	for _, dir := range []string{"lexicons", "lexicons-more"} {
-		found, err := walkFrom(os.DirFS(testkit.Shared(t, dir)), ".")
-		testkit.Must(t, err)
-		for _, doc := range found.documents {
-			sources[doc.ID] = source{document: doc}
+		for _, src := range open(t, testkit.Shared(t, dir)).sources {
+			sources[src.ID] = src
 		}
 	}
 	// Leaflet adds kinds of block often, so each is kept as plain JSON.
@@ -212,11 +210,24 @@ func FuzzDocument(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, record := range link(map[string]source{doc.ID: {document: doc}}) {
+		for _, record := range link(map[string]source{doc.ID: {document: doc, rename: func(nsid string) string { return nsid }}}) {
 			if outline(record, map[string]string{}) != doc.ID {
 				t.Errorf("the record of %s is %+v", doc.ID, record)
 			}
 			_, _ = record.Clean(body)
 		}
 	})
+}
+
+func TestAReplacedLexiconKeepsItsUnpublishedProperties(t *testing.T) {
+	const receipt = "org.hypercerts.funding.receipt"
+	document := `{"lexicon":1,"id":"` + receipt + `","defs":{"main":{"type":"record","record":{"type":"object","properties":{"amount":{"type":"string"}}}}}}`
+	types, err := loadAll(testkit.Lexicons(t, document), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fields := types[slices.IndexFunc(types, func(record *Type) bool { return record.ID == receipt })].Fields
+	if len(fields) != 2 || fields[1].Name != "matchingReceipt" || fields[1].Type.Kind != Object {
+		t.Fatalf("the fields are %+v", fields)
+	}
 }

@@ -66,81 +66,135 @@ func (p Part) Text() string {
 	return p.Raw
 }
 
-// Objects returns the members of a union that are objects, even if it is Unknown for the sake of others.
-func (t *Type) Objects() []*Type {
-	if len(t.forms) > 0 {
-		return t.forms[len(t.forms)-1].Members
+// A Leaf is a string, an integer or a boolean, anywhere in a record.
+type Leaf struct {
+	// Path has the names of the properties that lead to it, joined by dots. Arrays and unions add nothing.
+	// It begins with freeJSON within a value that the lexicon does not describe.
+	Path string
+	// Type is Unknown for a string that the lexicon does not describe.
+	Type *Type
+	// Text is a string's value, or else JSON.
+	Text string
+}
+
+// Survey visits the leaves of a cleaned record of type t, in order.
+func (t *Type) Survey(clean jsontree.Value, visit func(Leaf)) {
+	surveyor(visit).object(Part{t, clean}, "")
+}
+
+// Survey visits the leaves of a top-level property's cleaned value, in order.
+func (f Field) Survey(clean jsontree.Value, visit func(Leaf)) {
+	Part{f.Type, clean}.Survey(pathStep(f.Name), visit)
+}
+
+// Survey visits the leaves of the value at a path, in order.
+func (p Part) Survey(path string, visit func(Leaf)) {
+	if p.Exists() {
+		surveyor(visit).value(p, path)
 	}
-	return t.Members
 }
 
-// At returns the types that the value at a path can have. Arrays and unions give way to what they hold.
-// Where the lexicon allows any JSON, Unknown is the last of them.
-func (t *Type) At(path string) []*Type {
-	types, _ := t.walk(path)
-	return types
+// freeJSON begins the path of a leaf that the lexicon does not describe. It is in no property's name, and so keeps
+// what a writer has put in free JSON from passing for a declared value.
+const freeJSON = "\x01"
+
+// MaxPath bounds a path in bytes, and so the walk through a lexicon that refers to itself.
+const MaxPath = 256
+
+// pathStep keeps one property from passing for two.
+func pathStep(name string) string { return strings.ReplaceAll(name, ".", "\x00") }
+
+type surveyor func(Leaf)
+
+func (visit surveyor) object(p Part, path string) {
+	next := 0 // cleaning has put the properties in the order of the fields
+	for name, value := range p.All {
+		if name == typeKey {
+			continue
+		}
+		for p.Type.Fields[next].Name != name {
+			next++
+		}
+		step := pathStep(name)
+		if path != "" {
+			step = path + "." + step
+		}
+		visit.value(Part{p.Type.Fields[next].Type, value}, step)
+	}
 }
 
-// ThroughArray reports whether a path leads through an array, or to one.
-func (t *Type) ThroughArray(path string) bool {
-	_, array := t.walk(path)
-	return array
-}
-
-func (t *Type) walk(path string) (types []*Type, array bool) {
-	types, loose := []*Type{t}, false
-	for name := range strings.SplitSeq(path, ".") {
-		var next []*Type
-		for _, object := range types {
-			for i := range object.Fields {
-				if field := &object.Fields[i]; field.Name == name {
-					next, array = field.Type.unwrap(next), array || field.Type.Kind == Array
-				}
+func (visit surveyor) value(p Part, path string) {
+	switch p := p.resolved(); p.Type.Kind {
+	case String, Integer, Boolean:
+		visit(Leaf{path, p.Type, p.Text()})
+	case Array:
+		of := p.Type.Items
+		for _, item := range p.All {
+			if part := (Part{of, item}); of.IsScalar() { // as most are, and this is much quicker
+				visit(Leaf{path, of, part.Text()})
+			} else {
+				visit.value(part, path)
 			}
 		}
-		found := len(next)
-		types = slices.DeleteFunc(next, func(t *Type) bool { return t.Kind == Unknown })
-		loose = loose || len(types) < found
-		if len(types) == 0 {
-			break
-		}
+	case Object:
+		visit.object(p, path)
+	case Unknown:
+		visit.loose(p, freeJSON+path)
 	}
-	if loose {
-		types = append(types, anyJSON)
-	}
-	return types, array
 }
 
-var anyJSON = &Type{Kind: Unknown}
-
-func (t *Type) unwrap(types []*Type) []*Type {
-	if t.Kind == Array {
-		return t.Items.unwrap(types)
+// loose visits the strings of any JSON, less those that the data model gives a meaning.
+func (visit surveyor) loose(p Part, path string) {
+	if p.IsString() {
+		visit(Leaf{path, p.Type, p.Str()})
+		return
 	}
-	for _, member := range slices.Concat(t.Members, t.forms) {
-		types = member.unwrap(types)
-	}
-	if t.Kind == Union || slices.Contains(types, t) {
-		return types
-	}
-	return append(types, t)
-}
-
-// Leaves returns, without a Text, each leaf that a record of type t may have at a path as a client writes it.
-// The path of an object stands for that of its uri, as in a strongRef, or for that of its did if it declares no uri.
-func (t *Type) Leaves(written string) (leaves []Leaf) {
-	paths := []string{written, written + ".uri"}
-	if slices.ContainsFunc(t.At(written), func(of *Type) bool { return len(of.At("uri")) == 0 }) {
-		paths = append(paths, written+".did")
-	}
-	for _, path := range paths {
-		for _, of := range t.At(path) {
-			if of.IsScalar() {
-				leaves = append(leaves, Leaf{Path: path, Type: of})
-			} else if of.Kind == Unknown {
-				leaves = append(leaves, Leaf{Path: looseMark + path, Type: of})
-			}
+	for name, value := range p.All {
+		switch part := (Part{p.Type, value}); {
+		case strings.HasPrefix(name, "$") || name == "mimeType":
+		case p.IsArray():
+			visit.loose(part, path)
+		case path == freeJSON || len(path)+len(name) > MaxPath: // nobody can ask for it by its path
+			visit.loose(part, freeJSON)
+		default:
+			visit.loose(part, path+"."+pathStep(name))
 		}
 	}
-	return leaves
+}
+
+// IsLink reports whether l is an at-uri or a did. A strongRef counts through its uri.
+// A bare string in a union leaves its member's other properties empty, and those are no links.
+func (l Leaf) IsLink() bool { return l.Type.IsLink() && l.Text != "" }
+
+// Points reports whether l is a link or another URI. Many lexicons declare no format, so any string that is just a URI counts.
+func (l Leaf) Points() bool { return l.IsLink() || l.Type.MayPoint() && IsURI(l.Text) }
+
+// IsProse reports whether l is free text, and no ID, URI, time or word of its lexicon, whatever the lexicon calls it.
+func (l Leaf) IsProse() bool {
+	const cidBytes = 59
+	switch text := l.Text; {
+	case l.Type.Format != "" || l.Type.Kind == Integer || l.Type.Kind == Boolean || l.isVocabulary():
+		return false
+	case strings.HasPrefix(text, "did:") || strings.Contains(text, "://"):
+		return !IsURI(text)
+	case len(text) == cidBytes && strings.HasPrefix(text, "baf"):
+		return !isPlain(text)
+	default:
+		return !strings.Contains(text, ":") || !isDatetime(text)
+	}
+}
+
+// isVocabulary reports whether l is a choice from an enum, a known value, or the name of any token.
+func (l Leaf) isVocabulary() bool {
+	if l.Type.Enum != nil || slices.Contains(l.Type.knownValues, l.Text) {
+		return true
+	}
+	nsid, name, found := strings.Cut(l.Text, "#")
+	if !found || name == "" || strings.ContainsFunc(name, isSpaceOrControl) {
+		return false
+	}
+	if nsid == "" { // a hashtag, unless it is short for a known value
+		return slices.ContainsFunc(l.Type.knownValues, func(known string) bool { return strings.HasSuffix(known, l.Text) })
+	}
+	return !strings.Contains(nsid, " ") && isCollection(nsid)
 }

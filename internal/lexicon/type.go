@@ -1,6 +1,16 @@
-// Package lexicon turns lexicon documents into types, cleans records to fit them
-// and surveys what they hold. Whatever reads a cleaned record may trust its shape.
+// Package lexicon turns lexicon documents into types, and checks records against them.
+//
+// Open and Read parse a folder of documents (folder.go, document.go), and Resolve links folders into a Type for
+// each record (load.go). Records in the wild often break their lexicons, and refusing them whole would hide what
+// their own apps show. So a record is cleaned (clean.go, values.go): rewritten as JSON that fits its Type exactly, less
+// whatever is invalid and can be spared. Whoever reads a cleaned record may trust its shape, as Part and
+// Survey do (part.go). Nothing is ever cut short to fit: a value is served whole, or it is left out.
 package lexicon
+
+import (
+	"slices"
+	"strings"
+)
 
 // A Kind is the shape of a value.
 type Kind uint8
@@ -66,7 +76,7 @@ func (t *Type) MayPoint() bool {
 	return t.Kind == Unknown || t.Kind == String && (t.Format == "" || t.IsLink() || t.Format == "uri" || t.Format == "at-identifier")
 }
 
-// Within returns some types and all that they hold at any depth, each once and ahead of its own parts.
+// Within returns some types and all that they contain at any depth, each once and ahead of its own parts.
 func Within(types ...*Type) []*Type {
 	var found []*Type
 	seen := map[*Type]bool{}
@@ -100,4 +110,83 @@ type Field struct {
 
 	lenient  leniency
 	fallback *string
+}
+
+// Objects returns the members of a union that are objects, even if it is Unknown for the sake of others.
+func (t *Type) Objects() []*Type {
+	if len(t.forms) > 0 {
+		return t.forms[len(t.forms)-1].Members
+	}
+	return t.Members
+}
+
+// At returns the types that the value at a path can have. Arrays and unions give way to their parts.
+// Where the lexicon allows any JSON, Unknown is the last of them.
+func (t *Type) At(path string) []*Type {
+	types, _ := t.walk(path)
+	return types
+}
+
+// ThroughArray reports whether a path leads through an array, or to one.
+func (t *Type) ThroughArray(path string) bool {
+	_, array := t.walk(path)
+	return array
+}
+
+func (t *Type) walk(path string) (types []*Type, array bool) {
+	types, loose := []*Type{t}, false
+	for name := range strings.SplitSeq(path, ".") {
+		var next []*Type
+		for _, object := range types {
+			for i := range object.Fields {
+				if field := &object.Fields[i]; field.Name == name {
+					next, array = field.Type.unwrap(next), array || field.Type.Kind == Array
+				}
+			}
+		}
+		found := len(next)
+		types = slices.DeleteFunc(next, func(t *Type) bool { return t.Kind == Unknown })
+		loose = loose || len(types) < found
+		if len(types) == 0 {
+			break
+		}
+	}
+	if loose {
+		types = append(types, anyJSON)
+	}
+	return types, array
+}
+
+var anyJSON = &Type{Kind: Unknown}
+
+func (t *Type) unwrap(types []*Type) []*Type {
+	if t.Kind == Array {
+		return t.Items.unwrap(types)
+	}
+	for _, member := range slices.Concat(t.Members, t.forms) {
+		types = member.unwrap(types)
+	}
+	if t.Kind == Union || slices.Contains(types, t) {
+		return types
+	}
+	return append(types, t)
+}
+
+// Leaves returns, without a Text, each leaf that a record of type t may have at a path as a client writes it.
+// The path of an object stands for that of its uri, as in a strongRef, or for that of its did if it declares no uri.
+func (t *Type) Leaves(written string) (leaves []Leaf) {
+	paths := []string{written, written + ".uri"}
+	if slices.ContainsFunc(t.At(written), func(of *Type) bool { return len(of.At("uri")) == 0 }) {
+		paths = append(paths, written+".did")
+	}
+	for _, path := range paths {
+		for _, of := range t.At(path) {
+			if of.IsScalar() {
+				leaves = append(leaves, Leaf{Path: path, Type: of})
+			} else if of.Kind == Unknown {
+				leaves = append(leaves, Leaf{Path: freeJSON + path, Type: of})
+			}
+		}
+	}
+	return leaves
 }

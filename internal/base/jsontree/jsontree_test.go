@@ -4,19 +4,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
 
-// texts says of each text whether a scan checks it.
+// texts says of each text whether a scan notes its values.
 var texts = map[string]bool{
 	` {"a" : [1, -2.5e3, true, null, {}, [ ]], "b":{"c":"d"}, "a":"again"} `: true,
 	`["more than eight bytes: é\n\"\\\u00e9\ud800", "\/", ""]`:               true,
-	"\"\xff\"": true,
-	`0`:        true,
+	"\"\xff\"":                 true,
+	`0`:                        true,
+	`["\x", "\u12", "\u1g34"]`: true, // as gjson reads them
 
 	``: false, `{`: false, `[1,]`: false, `{"a":1,}`: false, `{"a" 1}`: false, `{a:1}`: false, `[1}`: false, `{} x`: false,
-	`[01]`: false, `[tru]`: false, `[1"a"]`: false, `"a`: false, `"\x"`: false, `"\u12"`: false, `"\u1g34"`: false, `"\`: false,
+	`[01]`: false, `[tru]`: false, `[1"a"]`: false, `"a`: false, `"\`: false,
 	"\"a tab\tin a long string\"": false,
 
 	`{"\u0061":{"b":1}}`: false,
@@ -24,24 +24,21 @@ var texts = map[string]bool{
 	"[" + strings.Repeat("1,", maxNodes) + "1]":                       false,
 }
 
-func TestOnlyJSONOfAUsualSizeIsChecked(t *testing.T) {
+func TestOnlyJSONOfAUsualSizeIsNoted(t *testing.T) {
 	var scanner Scanner
 	for text, want := range texts {
-		if _, checked := scanner.Scan(text); checked != want {
-			t.Errorf("%.60q is checked: %t", text, checked)
+		if _, noted := scanner.Scan(text); noted != want {
+			t.Errorf("%.60q is noted: %t", text, noted)
 		}
 	}
 }
 
-func FuzzScanAgreesWithLibraries(f *testing.F) {
+func FuzzScanAgreesWithGJSON(f *testing.F) {
 	for text := range texts {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		v, checked := new(Scanner).Scan(text)
-		if checked && !jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
-			t.Fatal("checked, but not JSON")
-		}
+		v, _ := new(Scanner).Scan(text)
 		compare(t, v, gjson.Parse(text))
 	})
 }

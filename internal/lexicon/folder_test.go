@@ -2,6 +2,7 @@ package lexicon
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -111,5 +112,45 @@ func TestAnErrorNamesTheFileTheLineAndTheCause(t *testing.T) {
 		if message := fmt.Sprint(err); !strings.Contains(message, "sub/bad.json") || !strings.Contains(message, cause) {
 			t.Errorf("%s: got %v; want %s", text, err, cause)
 		}
+	}
+}
+
+// locked is a folder in which one file or directory cannot be opened, whoever runs the test.
+type locked struct {
+	files fs.FS
+	name  string
+}
+
+func (l locked) Stat(name string) (fs.FileInfo, error) { return fs.Stat(l.files, name) }
+
+func (l locked) Open(name string) (fs.File, error) {
+	if name == l.name {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrPermission}
+	}
+	return l.files.Open(name)
+}
+
+// The caller puts the folder's path before each of these.
+func TestAFolderThatCannotBeReadSaysWhereAndWhy(t *testing.T) {
+	dir := writeFiles(t, map[string]string{"good/sub/a.json": recordWith("a.b.c", ""), "none/notes.txt": "words", "none/package.json": "{}"})
+	testkit.Must(t, os.Mkdir(filepath.Join(dir, "empty"), 0o700))
+	testkit.Must(t, os.Mkdir(filepath.Join(dir, "linked"), 0o700))
+	testkit.Must(t, os.Symlink("gone", filepath.Join(dir, "linked/a.json")))
+	for path, want := range map[string]string{
+		"absent":            "no such file or directory",
+		"none/notes.txt/a":  "not a directory",
+		"empty":             "no .json file is a lexicon document",
+		"none":              "no .json file is a lexicon document",
+		"none/package.json": "it is neither a folder nor a lexicon document",
+		"none/notes.txt":    "notes.txt: line 1: invalid JSON",
+		"linked":            "a.json: no such file or directory",
+	} {
+		if _, err := Open(filepath.Join(dir, path), nil); !strings.HasPrefix(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v; want %s", path, err, want)
+		}
+	}
+	for name, want := range map[string]string{".": "", "sub": "sub: ", "sub/a.json": "sub/a.json: "} {
+		_, err := Read(locked{os.DirFS(filepath.Join(dir, "good")), name}, nil)
+		testkit.Equal(t, "with "+name+" locked", fmt.Sprint(err), want+"permission denied")
 	}
 }
