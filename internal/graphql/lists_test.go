@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +17,83 @@ import (
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
 )
+
+func TestArguments(t *testing.T) {
+	r := start(t)
+	r.put(ana, projects, "a", `"title":"Coral reefs","type":"Project","createdAt":"2026-01-01T12:00:00+02:00"`)
+	r.put(bo, projects, "b", `"title":"Café garden","type":"list","createdAt":"2026-01-01T11:00:00Z"`)
+	r.put(bo, projects, "c", `"title":"reef survey","createdAt":"2026-01-01T12:00:00Z"`)
+	for arguments, want := range map[string]string{
+		`first: 0`: "cba", `first: -1, after: null, search: " ", where: null`: "cba", `sortDirection: ASC`: "abc",
+		`sortBy: title`: "cab", `sortBy: sortAt, sortDirection: null`: "cba", `sortBy: type`: "bac",
+		`authors: []`: "", `authors: null`: "cba", `authors: "@ana"`: "a",
+		`search: "REEF"`: "ca", `search: "cafe"`: "b", `search: "reef", authors: ["@bo"]`: "c",
+		`where: {type: {eq: "project"}}`: "", `where: {type: {eqi: "project"}}`: "a", `where: {type: {neq: "list"}}`: "ca",
+		`where: {type: {in: ["list"]}}`: "b", `where: {type: {ini: ["LIST", "project"]}}`: "ba", `where: {type: {in: []}}`: "",
+		`where: {type: {isNull: true}}`: "c", `where: {type: {isNull: false}}`: "ba",
+		`where: {type: {eq: null, in: null}, title: null, _or: null, _and: null}`:       "cba",
+		`where: {title: {contains: "REEF", startsWith: "cor"}}`:                         "a",
+		`where: {createdAt: {gt: "2026-01-01T10:00:00Z", lte: "2026-01-01T11:00:00Z"}}`: "b",
+		`where: {uri: {in: []}}`: "", `where: {uri: {in: ["at://@bo/org.hypercerts.collection/b", "junk"]}}`: "b",
+		`where: {did: {in: ["@ana", "@cy"]}}`: "a", `where: {_or: []}`: "", `where: {_and: []}`: "cba",
+		`where: {did: {eq: "@bo"}, _or: [{type: {eq: "Project"}}, {_and: [{_or: {type: {isNull: true}}}]}]}`: "c",
+	} {
+		keys := slices.DeleteFunc(strings.Split(want, ""), func(s string) bool { return s == "" })
+		r.ask(`{ orgHypercertsCollection(`+arguments+`) { totalCount edges { node { rkey } } } }`, nil).
+			has("*.[totalCount,edges.#.node.rkey]", `[%d,%s]`, len(keys), strings.ReplaceAll(fmt.Sprintf("%q", keys), " ", ","))
+	}
+	const byVariable = `query($where: OrgHypercertsCollectionWhereInput) { orgHypercertsCollection(where: $where) { totalCount } }`
+	r.ask(byVariable, vars{"where": vars{"_or": []vars{{"did": vars{"in": dids(1000)[1:]}}}, "title": vars{"eq": nil}}}).has("*.totalCount", `2`)
+	r.ask(byVariable, vars{"where": vars{"createdAt": vars{"gt": "soon"}}}).fails(http.StatusOK, "BAD_USER_INPUT")
+
+	params := url.Values{"query": {byVariable}, "variables": {`{"where":{"type":{"eq":"list"}}}`}}
+	r.send(http.MethodGet, "/graphql?"+params.Encode(), "", nil).has("*.totalCount", `1`)
+}
+
+// fill writes activities that share one time, with titles that sort against their keys.
+func (r *rig) fill(count int, extra string) {
+	frames := make([][]byte, count)
+	for i := range frames {
+		body := fmt.Sprintf(`{"title":"%03d\n","shortDescription":"s","workScope":"w%d","createdAt":"2026-01-01T00:00:00Z"%s}`, count-i, i, extra)
+		frames[i] = simnet.Create(r.time.UnixMicro(), ana, activities, fmt.Sprintf("%03d", i), body)
+	}
+	r.Feed(frames...)
+}
+
+func TestPagingVisitsEachRecordOnce(t *testing.T) {
+	r := start(t)
+	const count = 130
+	r.fill(count, "")
+	const query = `query($first: Int, $after: String, $by: OrgHypercertsClaimActivitySortField, $way: SortDirection) {
+		page: orgHypercertsClaimActivity(first: $first, after: $after, sortBy: $by, sortDirection: $way) {
+			totalCount edges { cursor node { rkey } } pageInfo { hasNextPage hasPreviousPage startCursor endCursor } } }`
+	first := r.ask(query, nil).has("page.edges.#", `20`).Get("data.page.pageInfo.endCursor").Str
+	for _, order := range []struct {
+		by, way string
+		rising  bool
+	}{{"sortAt", "DESC", false}, {"sortAt", "ASC", true}, {"title", "DESC", true}, {"title", "ASC", false}} {
+		var keys []string
+		variables := vars{"first": 26, "by": order.by, "way": order.way}
+		for more := true; more && len(keys) <= count; {
+			page := r.ask(query, variables).has("page.[totalCount,pageInfo.hasPreviousPage]", `[%d,%t]`, count, keys != nil)
+			page.has("page.pageInfo.[startCursor,endCursor]", "%s", page.Get("data.page.edges.[0.cursor,25.cursor]").Raw)
+			for _, key := range page.Get("data.page.edges.#.node.rkey").Array() {
+				keys = append(keys, key.Str)
+			}
+			variables["after"], more = page.Get("data.page.pageInfo.endCursor").Str, page.Get("data.page.pageInfo.hasNextPage").Bool()
+		}
+		if !order.rising {
+			slices.Reverse(keys)
+		}
+		if len(keys) != count || !slices.IsSorted(keys) || len(slices.Compact(keys)) != count {
+			t.Errorf("%v gave %v", order, keys)
+		}
+	}
+	for _, variables := range []vars{{"after": "junk"}, {"after": first[:len(first)-1]}, {"after": first, "by": "title"}, {"after": first, "way": "ASC"}} {
+		r.ask(query, variables).fails(http.StatusOK, "INVALID_CURSOR")
+	}
+	r.ask(`query($after: String) { orgHypercertsCollection(after: $after) { totalCount } }`, vars{"after": first}).fails(http.StatusOK, "INVALID_CURSOR")
+}
 
 const (
 	listVariables = `$where: ComExamplePostWhereInput, $authors: [String!], $latestBy: [String!], ` + pagingVariables +
@@ -55,7 +134,7 @@ func TestLatestRecordsAndGroupsAgreeWithTheModel(t *testing.T) {
 		telling := 0
 		for range 60 {
 			asked := f.anyList()
-			want := f.listed(asked, "")
+			want := f.served(asked, "")
 			f.checkList(r, `query(`+listVariables+`) { `+postList+` }`, "*", asked, want)
 			telling += min(1, strings.Count(f.grouped(want, asked), "value")/2)
 		}
@@ -89,16 +168,16 @@ func TestLinkedListsAgreeWithTheModel(t *testing.T) {
 			whole["first"] = 100
 			for i, node := range r.ask(query, whole).succeeds().Get("data.*.edges.#.node").Array() {
 				for at, target := range map[string]string{"": node.Get("uri").Str, "_author.": node.Get("_author.did").Str} {
-					want, got := f.listed(asked, target), node.Get(at+"_linked.*")
+					want, got := f.served(asked, target), node.Get(at+"_linked.*")
 					world.Same(f.T, jsonOf(asked), got.Get("[totalCount,edges.#.node.uri,groups]").Raw,
 						fmt.Sprintf("[%d,%s,%s]", len(want), jsonOf(append([]string{}, newestFirst(want)...)), f.grouped(want, asked)))
 					few += min(len(want), 1)
-					if len(want) > 0 && len(f.listed(vars{"collection": posts, "path": asked["path"]}, target)) > 8 { // which are held in another way
+					if len(want) > 0 && len(f.served(vars{"collection": posts, "path": asked["path"]}, target)) > 8 { // which are kept in another way
 						many++
 					}
 				}
 				if i == 0 {
-					f.checkList(r, query, "*.edges.0.node._author._linked.*", asked, f.listed(asked, node.Get("_author.did").Str))
+					f.checkList(r, query, "*.edges.0.node._author._linked.*", asked, f.served(asked, node.Get("_author.did").Str))
 				}
 			}
 		}

@@ -78,9 +78,9 @@ func (b *Builder) defineCollections(sources []*record.Collection) {
 }
 
 func (b *Builder) defineIdentity() {
-	b.AddToAll("uri: String!", "The record's AT URI.", func(e index.Entry) engine.Value { return engine.String(e.URI()) })
-	b.AddToAll("cid: String!", "The CID of this version.", func(e index.Entry) engine.Value { return engine.String(string(e.CID())) })
-	b.AddToAll("did: String!", "Its author's DID.", func(e index.Entry) engine.Value { return engine.String(e.DID()) })
+	b.addCommon("uri: String!", "The record's AT URI.", func(call *engine.Call, e index.Entry) engine.Value { return call.Built(e.AppendURI) })
+	b.addCommon("cid: String!", "The CID of this version.", func(call *engine.Call, e index.Entry) engine.Value { return call.Built(e.AppendCID) })
+	b.addCommon("did: String!", "Its author's DID.", func(call *engine.Call, e index.Entry) engine.Value { return call.Built(e.AppendDID) })
 	b.AddToAll("rkey: String!", "Its key within its author's collection.", func(e index.Entry) engine.Value {
 		return engine.String(string(e.RKey()))
 	})

@@ -1,209 +1,121 @@
 package graphql_test
 
 import (
+	"strings"
 	"testing"
-	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"endorsed/internal/record"
-	"endorsed/internal/testing/simnet"
+	"endorsed/internal/app"
+	"endorsed/internal/node"
+	"endorsed/internal/testing/nodetest"
+	"endorsed/internal/testing/testkit"
 )
 
-const blob = `{"$type":"blob","ref":{"$link":"@cid"},"mimeType":"image/png","size":5000000000}`
+const reviewNSID = "com.example.review"
 
-func TestUnsoundRecordsDoNotSpoilAPage(t *testing.T) {
-	r := start(t)
-	r.put(ana, activities, "bare", ``)
-	r.put(ana, activities, "untyped", `"title":"Untyped","shortDescription":"s","image":{"uri":"https://a.example/i.png"},"startDate":7`)
-	r.put(ana, activities, "foreign", `"title":"Foreign","shortDescription":"s","image":{"$type":"x.y.z","q":1},"workScope":"reefs"`)
-	r.put(ana, activities, "sound", `"title":"Say \"hi\"\n","shortDescription":"s","image":{"$type":"org.hypercerts.defs#smallImage","image":`+blob+`}`)
-	r.ask(`{ orgHypercertsClaimActivity(first: 3) { totalCount pageInfo { hasNextPage } edges { node {
-		title startDate
-		image { __typename ... on OrgHypercertsDefsUri { uri } ... on OrgHypercertsDefsSmallImage { image { ref mimeType size } } }
-		workScope { ... on OrgHypercertsWorkscopeCel { expression } ... on OrgHypercertsClaimActivityWorkScopeString { scope } }
-	} } } }`, nil).has("*.totalCount", `3`).has("*.pageInfo.hasNextPage", `false`).has("*.edges.#.node", `[
-		{"title":"Say \"hi\"\n","startDate":null,"image":{"__typename":"OrgHypercertsDefsSmallImage","image":{"ref":"@cid","mimeType":"image/png","size":5000000000}},"workScope":null},
-		{"title":"Foreign","startDate":null,"image":null,"workScope":{"scope":"reefs"}},
-		{"title":"Untyped","startDate":null,"image":{"__typename":"OrgHypercertsDefsUri","uri":"https://a.example/i.png"},"workScope":null}]`)
+func serveReviews(t *testing.T) *rig {
+	dir := testkit.Lexicons(t, `{"lexicon":1,"id":"com.example.review","defs":{"planned":{"type":"token"},"main":{"type":"record","record":{
+		"type":"object","required":["status"],"properties":{
+			"status":   {"type":"string","default":"going","knownValues":["going","com.example.review#planned"]},
+			"audience": {"type":"string","default":"everyone"},
+			"text":     {"type":"string","maxLength":20},
+			"tags":     {"type":"array","maxLength":2,"items":{"type":"string","maxGraphemes":5}},
+			"stars":    {"type":"integer","maximum":5},
+			"seats":    {"type":"array","items":{"type":"object","properties":{"count":{"type":"integer","default":1,"minimum":1}}}},
+			"place":    {"type":"ref","ref":"com.example.absent"}}}}}}`)
+	return serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}), func(*app.Host) {})
 }
 
-func TestEveryFormOfAReferenceMatches(t *testing.T) {
-	r := start(t)
-	badge, claim := r.put(ana, definitions, "d", `"badgeType":"award","title":"Prize"`), r.activity(bo, "theirs", "Theirs")
-	r.put(ana, awards, "did", `"badge":%v,"subject":{"did":"@bo"}`, badge)
-	r.put(ana, awards, "ref", `"badge":%v,"subject":%v`, badge, claim)
-	r.put(ana, awards, "bare", `"badge":%v,"subject":"@bo"`, badge)
-	r.put(ana, awards, "handle", `"badge":%v,"subject":"bo.example"`, badge)
-	info := r.put(ana, "org.hypercerts.claim.contributorInformation", "i", `"identifier":"@bo"`)
-	for i, identity := range []string{`"@bo"`, `{"identity":"@bo"}`, info.String(), `{"identity":"bo.example"}`} {
-		r.put(ana, activities, string(rune('a'+i)), `"title":"t","shortDescription":"s","contributors":[{"contributorIdentity":%s}]`, identity)
+func (r *rig) countsReviews(want map[string]string) {
+	r.t.Helper()
+	for arguments, count := range want {
+		r.ask(`{ comExampleReview(`+arguments+`) { totalCount } }`, nil).has("*.totalCount", "%s", count)
 	}
-	r.identify(bo, "bo.example")
-	r.ask(`{
-		awards: appCertifiedBadgeAward(where: {subject: {eq: "@bo"}, badgeType: {eq: "award"}}) {
-			edges { node { rkey subject { ... on AppCertifiedDefsDid { did } ... on ComAtprotoRepoStrongRef { uri cid } } } }
-		}
-		claims: orgHypercertsClaimActivity(where: {contributor: {eq: "@bo"}}) { edges { node { rkey } } }
-		either: orgHypercertsClaimActivity(where: {_or: [{did: {eq: "@bo"}}, {contributor: {eq: "@bo"}}]}) { totalCount }
-	}`, nil).
-		has("awards.edges.#.node", `[{"rkey":"bare","subject":{"did":"@bo"}},{"rkey":"ref","subject":%v},{"rkey":"did","subject":{"did":"@bo"}}]`, claim).
-		has("claims.edges.#.node.rkey", `["c","b","a"]`).has("either.totalCount", `4`)
-	r.ask(`{ orgHypercertsClaimActivity(where: {contributor: {eq: "bo.example"}}) { totalCount } }`, nil).fails(200, "BAD_USER_INPUT")
 }
 
-func TestOnlyLabelsInForceCount(t *testing.T) {
+func TestAValueIsServedWholeOrIsInvalid(t *testing.T) {
+	r := serveReviews(t)
+	const text = "This product is safe only if never eaten"
+	review := r.put(ana, reviewNSID, "1", `"text":%q,"tags":["a","b","too long","c"],"stars":999,"seats":[{"count":0}],"place":{"lat":[1]}`, text)
+	r.ask(`{ comExampleReview { edges { node { text tags stars seats { count } place } } } }`, nil).
+		has("*.edges.0.node", `{"text":%q,"tags":["a","b","c"],"stars":null,"seats":[{"count":null}],"place":{"lat":[1]}}`, text)
+	r.countsReviews(map[string]string{
+		`where: {text: {eq: "` + text + `"}}`: "1", `search: "eaten"`: "1", `where: {tags: {any: {eq: "c"}}}`: "1", `where: {stars: {gt: 5}}`: "0",
+	})
+	r.resolves(review.uri, `[null,%q]`, `property "seats.count" breaks the minimum of 1; property "stars" breaks the maximum of 5; `+
+		`an item of property "tags" breaks the maxGraphemes of 5`)
+}
+
+func TestDefaultsAreServedFilteredAndSorted(t *testing.T) {
+	r := serveReviews(t)
+	r.put(ana, reviewNSID, "1", `"status":"absent","audience":"friends"`)
+	bare := r.put(ana, reviewNSID, "2", `"seats":[{}]`)
+	r.put(ana, reviewNSID, "3", `"status":"maybe","audience":"club"`)
+	r.ask(`{ comExampleReview(sortBy: audience, sortDirection: ASC) { edges { node { status audience seats { count } } } } }`, nil).
+		has("*.edges.1.node", `{"status":"going","audience":"everyone","seats":[{"count":1}]}`)
+	r.countsReviews(map[string]string{
+		`where: {status: {eq: "going"}}`: "1", `where: {audience: {isNull: true}}`: "0", `where: {seats: {any: {count: {eq: 1}}}}`: "1",
+	})
+	r.resolves(bare.uri, `[null,null]`)
+}
+
+func TestSearchSkipsTokensAndKnownValues(t *testing.T) {
+	r := serveReviews(t)
+	r.put(ana, reviewNSID, "1", `"status":"com.example.review#planned"`)
+	r.put(ana, reviewNSID, "2", `"text":"Plans for spring"`)
+	r.countsReviews(map[string]string{`search: "planning"`: "1", `search: "going"`: "0"})
+}
+
+func TestABuiltInValuePastItsPublishedLimitsIsServedWhole(t *testing.T) {
 	r := start(t)
-	negated, lapsed, good := r.activity(ana, "negated", "t"), r.activity(bo, "lapsed", "t"), r.activity(bo, "good", "t")
-	src := syntax.DID(labeler)
-	r.label(ana, "likely-test")
-	r.MustCommit(record.Label{Src: src, URI: negated.uri, Val: "draft", Neg: true, At: 5})
-	r.MustCommit(record.Label{Src: src, URI: negated.uri, Val: "draft", At: 1})
-	r.MustCommit(record.Label{Src: src, URI: lapsed.uri, Val: "draft", At: 1, Exp: time.Now().Add(-time.Minute).UnixMicro()})
-	r.label(good.uri, "standard")
-	r.ask(`{ orgHypercertsClaimActivity { edges { node { labels externalLabels { src uri cid val cts } } } } }`, nil).
-		has("*.edges.#.node.labels", `[["standard"],[],[]]`).
-		has("*.edges.0.node.externalLabels", `[{"src":"@labeler","uri":%q,"cid":null,"val":"standard","cts":"2026-01-01T00:00:00Z"}]`, good.uri)
-	for arguments, want := range map[string]string{
-		`labels: ["draft"]`:                               `[]`,
-		`labels: ["draft", "standard"]`:                   `["good"]`,
-		`labels: [], excludeLabels: null`:                 `["good","lapsed","negated"]`,
-		`excludeLabels: ["draft", "standard"]`:            `["lapsed","negated"]`,
-		`labels: ["standard"], excludeLabels: "standard"`: `[]`,
-		`authorLabels: ["likely-test"]`:                   `["negated"]`,
-		`excludeAuthorLabels: ["likely-test"]`:            `["good","lapsed"]`,
+	long := strings.Repeat("書", 4000)
+	r.put(ana, activities, "1", `"title":%q,"shortDescription":%q`, long, long)
+	r.ask(`{ orgHypercertsClaimActivity { edges { node { title shortDescription } } } }`, nil).
+		has("*.edges.0.node.[title,shortDescription]", `[%q,%q]`, long, long)
+}
+
+func TestAForeignRequiredValueIsServedAsUnlisted(t *testing.T) {
+	r := start(t)
+	badge := r.put(ana, definitions, "d", `"badgeType":"endorsement","title":"Vouched"`)
+	r.put(ana, awards, "foreign", `"badge":%v,"subject":{"$type":"com.example.team","did":"@bo"}`, badge)
+	r.put(ana, awards, "untyped", `"badge":%v,"subject":{"did":"@cy"}`, badge)
+	r.ask(`{
+		all: appCertifiedBadgeAward { edges { node { subject {
+			__typename ... on AppCertifiedDefsDid { did } ... on UnlistedMember { unlistedType } } } } }
+		about: appCertifiedBadgeAward(where: {subject: {in: ["@bo", "@cy"]}}) { edges { node { rkey } } }
+		endorsementClosure(viewer: "@ana", degree: 1) { accounts { did } }
+	}`, nil).
+		has("all.edges.#.node.subject", `[{"__typename":"AppCertifiedDefsDid","did":"@cy"},
+			{"__typename":"UnlistedMember","unlistedType":"com.example.team"}]`).
+		has("about.edges.#.node.rkey", `["untyped"]`).has("endorsementClosure.accounts.#.did", `["@cy"]`)
+}
+
+func TestAForeignOptionalValueOrItemIsLeftOut(t *testing.T) {
+	r := start(t)
+	const foreign = `{"$type":"com.example.embed","uri":"https://a.example"}`
+	r.put(ana, activities, "a", `"title":"Reef","shortDescription":"A claim","image":%s`, foreign)
+	r.put(ana, "org.hypercerts.context.attachment", "b", `"title":"Notes","content":[%s,{"uri":"https://b.example"}]`, foreign)
+	r.ask(`{
+		claims: orgHypercertsClaimActivity { edges { node { title image { __typename } } } }
+		notes: orgHypercertsContextAttachment { edges { node { content { ... on OrgHypercertsDefsUri { uri } } } } }
+	}`, nil).
+		has("claims.edges.0.node", `{"title":"Reef","image":null}`).has("notes.edges.0.node.content", `[{"uri":"https://b.example"}]`)
+}
+
+func TestSearchFindsTheTextOfAnUnlistedMember(t *testing.T) {
+	const foreign = `{"$type":"com.example.zebra","blocks":[{"plaintext":"Otters %s","at":"2031-01-01T00:00:00Z"}]}`
+	const page = `{"lexicon":1,"id":"com.example.page","defs":{"known":{"type":"object","properties":{}},
+		"main":{"type":"record","record":{"type":"object","required":["body"],"properties":{
+			"body":{"type":"union","refs":["#known"]}, "aside":{"type":"union","refs":["#known"]},
+			"box":{"type":"object","required":["size"],"properties":{"size":{"type":"integer"},"item":{"type":"union","refs":["#known"]}}},
+			"notes":{"type":"array","minLength":2,"items":{"type":"union","refs":["#known"]}}, "seal":{"type":"union","refs":["#known"],"closed":true}}}}}}`
+	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, page))}), func(*app.Host) {})
+	r.put(ana, "com.example.page", "page", `"body":`+foreign+`,"aside":`+foreign+`,"notes":[`+foreign+`,{}],"seal":`+foreign, "swim", "dive", "float", "sink")
+	r.put(ana, "com.example.page", "flawed", `"body":{},"box":{"item":`+foreign+`},"notes":[`+foreign+`]`, "sink", "sink")
+	// The app searches an activity's description, and not its image.
+	r.put(ana, activities, "claim", `"title":"T","shortDescription":"S","description":`+foreign+`,"image":`+foreign, "paddle", "wade")
+	for words, want := range map[string]string{
+		"otter": `["page","claim"]`, "swim dive float": `["page"]`, "paddle": `["claim"]`, "sink": `[]`, "wade": `[]`, "zebra": `[]`, "2031": `[]`,
 	} {
-		r.ask(`{ orgHypercertsClaimActivity(`+arguments+`) { edges { node { rkey } } } }`, nil).has("*.edges.#.node.rkey", "%s", want)
+		r.ask(`query($q: String!) { search(query: $q) { edges { node { rkey } } } }`, vars{"q": words}).has("*.edges.#.node.rkey", want)
 	}
-}
-
-func TestProfilesAndResponses(t *testing.T) {
-	r := start(t)
-	award := r.endorse(ana, "e", bo)
-	own := r.put(ana, profiles, "self", `"displayName":"Ana C","avatar":{"$type":"org.hypercerts.defs#smallImage","image":`+blob+`}`)
-	r.put(ana, "app.bsky.actor.profile", "self", `"displayName":"Ana B","description":"Dives","banner":`+blob)
-	r.put(ana, "app.certified.actor.organization", "self", ``)
-	r.put(bo, profiles, "self", `"displayName":"Bo"`)
-	r.identify(ana, "ana.example")
-	r.put(bo, "app.certified.badge.response", "1", `"badgeAward":%v,"response":"rejected"`, award)
-	answer := r.put(bo, "app.certified.badge.response", "2", `"badgeAward":%v,"response":"accepted","weight":"2"`, award)
-	r.put(cy, "app.certified.badge.response", "3", `"badgeAward":%v,"response":"rejected"`, award)
-	r.ask(`{
-		awards: appCertifiedBadgeAward { edges { node { note badge { uri } response { state weight createdAt }
-			issuer { did handle displayName description avatarCid bannerCid pds } } } }
-		ana: actorProfile(did: "@ana") { displayName avatarCid }
-		bo: actorProfile(did: "@bo") { displayName handle }
-		stranger: actorProfile(did: "@dee") { did }
-		actorProfileByHandle(handle: "Ana.Example") { did }
-		groups: appCertifiedActorProfile(isOrganization: true) { edges { node { uri cid did rkey pds } } }
-		people: appCertifiedActorProfile(where: {isOrganization: {eq: false}}) { edges { node { did } } }
-		typed: appCertifiedActorProfile(search: "ana.exa") { totalCount }
-	}`, nil).
-		has("awards.edges.0.node", `{"note":null,"badge":{"uri":"at://@ana/app.certified.badge.definition/d"},
-			"response":{"state":"accepted","weight":"2","createdAt":%q},
-			"issuer":{"did":"@ana","handle":"ana.example","displayName":"Ana C","description":"Dives","avatarCid":"@cid","bannerCid":"@cid","pds":"https://pds.example"}}`, answer.createdAt).
-		has("[ana,bo,stranger,actorProfileByHandle]", `[{"displayName":"Ana B","avatarCid":null},{"displayName":"Bo","handle":null},null,{"did":"@ana"}]`).
-		has("groups.edges.#.node", `[{"uri":%q,"cid":%q,"did":"@ana","rkey":"self","pds":"https://pds.example"}]`, own.uri, own.cid).
-		has("people.edges.#.node.did", `["@bo"]`).has("typed.totalCount", `1`)
-
-	r.Feed(simnet.Account(time.Now().UnixMicro(), ana, "deactivated"))
-	r.ask(`query($uri: String!) { appCertifiedActorProfileByUri(uri: $uri) { did } actorProfile(did: "@ana") { did } appCertifiedBadgeAward { totalCount } }`,
-		vars{"uri": own.uri}).has("@values", `[null,null,{"totalCount":0}]`)
-}
-
-func TestContextOfAClaim(t *testing.T) {
-	r := start(t)
-	claim := r.activity(ana, "a", "Reef")
-	r.put(ana, projects, "p", `"type":"Project","title":"Coast","items":[{"itemIdentifier":%v}],"banner":{"$type":"org.hypercerts.defs#largeImage","image":`+blob+`}`, claim)
-	r.put(bo, "org.hypercerts.context.evaluation", "e", `"evaluators":[{"did":"@bo"}],"summary":"Sound","subject":%v`, claim)
-	r.put(bo, "org.hypercerts.context.measurement", "m", `"metric":"cover","value":"12","unit":"ha","subjects":[%v]`, claim)
-	r.put(bo, "org.hypercerts.context.attachment", "t", `"title":"Log","subjects":[%v],"content":[{"uri":"https://a.example"},{"blob":`+blob+`}]`, claim)
-	r.put(bo, "org.hyperboards.board", "b", `"subject":%v`, claim)
-	r.put(bo, follows, "f", `"subject":"@ana"`)
-	r.ask(`query($uri: String!) {
-		projects: orgHypercertsCollection(where: {type: {eqi: "project"}, itemUri: {eq: $uri}}) { edges { node {
-			type items { itemIdentifier { ... on ComAtprotoRepoStrongRef { uri cid } } } banner { ... on OrgHypercertsDefsLargeImage { image { ref } } } } } }
-		evaluations: orgHypercertsContextEvaluation(where: {subjectUri: {eq: $uri}}) { edges { node { summary subject { uri cid } } } }
-		measurements: orgHypercertsContextMeasurement(where: {subjectUri: {in: [$uri]}}) { edges { node { metric value unit subjects { __typename } } } }
-		attachments: orgHypercertsContextAttachment(where: {subjectUri: {eq: $uri}}) { edges { node {
-			content { ... on OrgHypercertsDefsSmallBlob { blob { ref } } ... on OrgHypercertsDefsUri { uri } } } } }
-		boards: orgHyperboardsBoard { edges { node { did } } }
-		followers: appCertifiedGraphFollow(where: {subject: {eq: "@ana"}}) { edges { node { did } } }
-		claim: orgHypercertsClaimActivityByUri(uri: $uri) { title }
-		wrong: orgHypercertsCollectionByUri(uri: $uri) { title }
-	}`, vars{"uri": claim.uri}).
-		has("projects.edges.#.node", `[{"type":"Project","items":[{"itemIdentifier":%v}],"banner":{"image":{"ref":"@cid"}}}]`, claim).
-		has("evaluations.edges.#.node", `[{"summary":"Sound","subject":%v}]`, claim).
-		has("measurements.edges.#.node", `[{"metric":"cover","value":"12","unit":"ha","subjects":[{"__typename":"ComAtprotoRepoStrongRef"}]}]`).
-		has("attachments.edges.0.node.content", `[{"uri":"https://a.example"},{"blob":{"ref":"@cid"}}]`).
-		has("[boards,followers].#.edges.0.node.did", `["@bo","@bo"]`).has("[claim,wrong]", `[{"title":"Reef"},null]`)
-}
-
-func TestEndorsedSubjects(t *testing.T) {
-	r := start(t)
-	r.put(ana, "fund.at.endorse", "k", `"uri":"https://Fern.Example/about"`)
-	r.put(bo, "fund.at.graph.endorse", "k", `"subject":"Fern.example."`)
-	r.put(cy, "app.certified.temp.graph.endorsement", "k", `"subject":{"did":"@ana"}`)
-	r.ask(`{
-		fundAtEndorse(where: {endorsedSubject: {eq: "FERN.example"}}) { edges { node { uri subject endorsedSubject } } }
-		fundAtGraphEndorse { edges { node { subject endorsedSubject } } }
-		appCertifiedTempGraphEndorsement(where: {subject: {eq: "@ana"}}) { edges { node { subject { did } } } }
-	}`, nil).has("@values.#.edges.0.node", `[
-		{"uri":"at://@ana/fund.at.endorse/k","subject":"https://Fern.Example/about","endorsedSubject":"fern.example"},
-		{"subject":"Fern.example.","endorsedSubject":"fern.example"}, {"subject":{"did":"@ana"}}]`)
-}
-
-func TestMatchedReceiptsAreOnePayment(t *testing.T) {
-	r := start(t)
-	claim := r.activity(bo, "a", "Reef")
-	const terms = `"from":{"did":"@ana"},"to":{"did":"@bo"},"currency":"EUR","for":%v,"amount":%q`
-	sent := r.put(ana, receipts, "sent", terms, claim, "5")
-	r.put(bo, receipts, "got", terms+`,"matchingReceipt":%v`, claim, "5", sent)
-	r.put(cy, receipts, "seen", terms+`,"matchingReceipt":%v`, claim, "5", sent)
-	r.put(dee, receipts, "other", `"to":{"value":"0xabc"},"currency":"EUR","amount":"6","matchingReceipt":%v`, sent)
-	r.ask(`query($uri: String, $nobody: String) {
-		all: orgHypercertsFundingReceipt(confirmedBy: $nobody) { totalCount edges { node { amount from { __typename } for { uri }
-			to { ... on AppCertifiedDefsDid { did } ... on OrgHypercertsFundingReceiptText { value } } matchingReceipt { uri cid } attestations { role did } } } }
-		confirmed: orgHypercertsFundingReceipt(confirmedBy: "@cy") { edges { node { rkey } } }
-		funding: orgHypercertsFundingReceipt(where: {for: {eq: $uri}}) { edges { node { rkey } } }
-	}`, vars{"uri": claim.uri, "nobody": nil}).has("all.totalCount", `2`).has("all.edges.#.node", `[
-		{"amount":"6","from":null,"for":null,"to":{"value":"0xabc"},"matchingReceipt":%v,"attestations":[{"role":"third-party","did":"@dee"}]},
-		{"amount":"5","from":{"__typename":"AppCertifiedDefsDid"},"for":{"uri":%q},"to":{"did":"@bo"},"matchingReceipt":%v,
-		 "attestations":[{"role":"recipient","did":"@bo"},{"role":"sender","did":"@ana"},{"role":"third-party","did":"@cy"}]}]`, sent, claim.uri, sent).
-		has("[confirmed,funding].#.edges.#.node.rkey", `[["got"],["got"]]`)
-}
-
-// certified-app reads a trusted source's receipts from its repo, and adds each listed receipt that names none of them.
-func TestAConfirmationNamesTheReceiptThatItConfirms(t *testing.T) {
-	r := start(t)
-	const terms = `"from":{"did":"@ana"},"to":{"did":"@bo"},"currency":"EUR","amount":"100"`
-	trusted := r.put(cy, receipts, "seen", terms)
-	r.put(bo, receipts, "got", terms+`,"matchingReceipt":%v`, trusted)
-	r.ask(`query($uri: String) {
-		naming: orgHypercertsFundingReceipt(where: {matchingReceipt: {uri: {eq: $uri}}}) { edges { node { rkey matchingReceipt { uri cid } } } }
-		others: orgHypercertsFundingReceipt(where: {matchingReceipt: {isNull: true}}) { totalCount }
-	}`, vars{"uri": trusted.uri}).has("naming.edges.#.node", `[{"rkey":"got","matchingReceipt":%v}]`, trusted).has("others.totalCount", `0`)
-}
-
-func TestSemble(t *testing.T) {
-	r := start(t)
-	const saved = `"type":"URL","content":{"$type":"network.cosmik.card#urlContent","url":%q}`
-	card := r.put(ana, "network.cosmik.card", "1", saved, "https://a.example/x")
-	r.put(ana, "network.cosmik.card", "2", saved, "https://b.example/")
-	shelf := r.put(bo, "network.cosmik.collection", "s", `"name":"Shelf","accessType":"OPEN"`)
-	link := r.put(ana, "network.cosmik.collectionLink", "l", `"collection":%v,"card":%v,"addedBy":"@ana","addedAt":"2026-01-01T00:00:00Z"`, shelf, card)
-	const query = `query($link: String!, $cid: String) {
-		networkCosmikCollection { edges { node { cards { totalCount edges { node { content { ... on NetworkCosmikCardUrlContent { url } } } } } } } }
-		cardsForUrl(url: "https://a.example/x") { edges { node { collections { edges { node { name } } } } } }
-		resolveRecord(uri: $link, cid: $cid) { uri type cid deleted reason duplicate collectionUri cardUri }
-	}`
-	r.ask(query, vars{"link": link.uri, "cid": link.cid}).
-		has("networkCosmikCollection.edges.0.node.cards", `{"totalCount":1,"edges":[{"node":{"content":{"url":"https://a.example/x"}}}]}`).
-		has("cardsForUrl.edges.#.node.collections.edges.#.node.name", `[["Shelf"]]`).
-		has("resolveRecord", `{"uri":%q,"type":"collection_link","cid":%q,"deleted":false,"reason":null,"duplicate":true,"collectionUri":%q,"cardUri":%q}`,
-			link.uri, link.cid, shelf.uri, card.uri)
-	r.Feed(simnet.Delete(time.Now().UnixMicro(), bo, "network.cosmik.collection", "s"))
-	r.ask(query, vars{"link": link.uri}).
-		has("cardsForUrl.edges.#.node.collections.edges", `[[]]`).has("resolveRecord.[deleted,reason,duplicate]", `[true,"cascade",false]`)
-	r.ask(query, vars{"link": "at://" + ana + "/not.an.index/k"}).fails(200, "BAD_USER_INPUT")
 }

@@ -231,6 +231,8 @@ func (c *cleaner) property(field *Field, v jsontree.Value, depth int) error {
 
 func (c *cleaner) write(json string) { c.out = append(c.out, json...) }
 
+func (c *cleaner) quote(text string) { c.out = jsontree.AppendQuoted(c.out, text) }
+
 func (c *cleaner) open(t *Type, tagged bool) {
 	c.write("{")
 	if tagged {

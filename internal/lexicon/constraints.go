@@ -83,7 +83,7 @@ func (l *limits) checkAccept(mimeType string) error {
 	return brokenRule(func() string { return "must have the media type " + strings.Join(l.Accept, " or ") })
 }
 
-// formats holds the check of each string format.
+// formats has the check of each string format.
 var formats = map[string]func(string) bool{
 	"at-identifier": parses(syntax.ParseAtIdentifier),
 	"at-uri":        IsATURI,

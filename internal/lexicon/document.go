@@ -136,7 +136,7 @@ func (o jsonObject) schemas(member string, depth int) map[string]*schema {
 	return schemas
 }
 
-// schema reads only the members that its type has. Any other may hold anything,
+// schema reads only the members that its type has. Any other may be anything,
 // as @atproto/lexicon allows. The maxLength of a string or an array is not among
 // them: writers count characters where lexicons count bytes, so a longer value is served.
 func (p *parser) schema(name string, v gjson.Result, depth int) *schema {
@@ -192,7 +192,7 @@ func (p *parser) schema(name string, v gjson.Result, depth int) *schema {
 	return s
 }
 
-// readChoices reads the members that hold values of a scalar's own type.
+// readChoices reads the members that have values of a scalar's own type.
 func (o jsonObject) readChoices(s *schema, of shape) {
 	if s.Type != "boolean" {
 		s.Enum = o.list("enum", of)

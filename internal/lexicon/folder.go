@@ -23,7 +23,7 @@ import (
 // A Folder is the documents of one app, directory or file.
 type Folder struct {
 	sources []source
-	// Warnings tell of what was passed over, and may have held lexicons.
+	// Warnings tell of what was passed over, and may have had lexicons.
 	Warnings []string
 }
 
@@ -100,6 +100,7 @@ func (w *walk) folder(rename func(nsid string) string, ifEmpty string) (Folder, 
 	if len(w.documents) == 0 {
 		return Folder{}, errors.New(ifEmpty)
 	}
+	// A renamed document must not replace another beside it.
 	sparingTwins := func(nsid string) string {
 		if rename == nil || w.fileOf[nsid] != "" && w.fileOf[rename(nsid)] != "" {
 			return nsid

@@ -22,16 +22,11 @@ func (c *cleaner) text(t *Type, v jsontree.Value) error {
 	if !v.IsString() {
 		return errNotString
 	}
-	written := v.Str()
-	text := unquote(v.Raw, written)
+	text := unquote(v.Raw, v.Str())
 	if valid := formats[t.Format]; valid != nil && !valid(text) {
 		return brokenRule(func() string { return "is not a valid " + t.Format })
 	}
-	if len(text)+len(`""`) == len(v.Raw) && text == written && jsontree.IsPlain(text) { // nothing was escaped or replaced
-		c.write(v.Raw)
-	} else {
-		c.quote(text)
-	}
+	c.quote(text)
 	return cmp.Or(t.checkEnum(text), t.Size.check(int64(len(text))), t.checkGraphemes(text))
 }
 
@@ -43,10 +38,6 @@ func unquote(raw, read string) string {
 	// gjson would lose the character after a lone surrogate. The error only reports a replacement.
 	text, _ := jsontext.AppendUnquote(nil, raw)
 	return string(text)
-}
-
-func (c *cleaner) quote(text string) {
-	c.out, _ = jsontext.AppendQuote(c.out, text) // the error only reports a replacement
 }
 
 func (c *cleaner) integer(t *Type, v jsontree.Value) error {
@@ -141,7 +132,7 @@ func (c *cleaner) unknown(v gjson.Result, depth int) (err error) {
 	case c.probing:
 	case v.Type == gjson.String:
 		c.quote(unquote(v.Raw, v.Str))
-	case v.Type != gjson.JSON && !gjson.Valid(v.Raw): // an edited export may hold anything
+	case v.Type != gjson.JSON && !gjson.Valid(v.Raw): // an edited export may have anything
 		return errNotJSON
 	case v.Type != gjson.JSON:
 		c.write(v.Raw)

@@ -13,7 +13,7 @@ import (
 // maxArguments bounds the bytes of an operation's arguments, since a large variable can be used many times.
 const maxArguments = 4 << 20
 
-// Args holds a field's arguments or an input object's fields, which fit their
+// Args has a field's arguments or an input object's fields, which fit their
 // types. Null and absent are the same, and read as the zero value.
 type Args map[string]any
 

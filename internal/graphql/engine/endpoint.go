@@ -153,7 +153,7 @@ func (o *Operation) prepare(sent Request) *Error {
 	switch {
 	case err != nil:
 		return err
-	case p.Query == "" && gjson.GetBytes(p.Extensions, "persistedQuery").IsObject():
+	case p.Query == "" && gjson.Get(string(p.Extensions), "persistedQuery").IsObject():
 		// On these very words Apollo's clients send the query, and no more hashes.
 		return Errorf(notPersisted, "PersistedQueryNotSupported")
 	case p.Query == "":
@@ -170,15 +170,23 @@ func (o *Operation) prepare(sent Request) *Error {
 	case o.definition == nil:
 		return Errorf(BadInput, "the query has no operation named %q", p.OperationName)
 	}
-	return o.coerceVariables(gjson.ParseBytes(p.Variables))
+	return o.coerceVariables(gjson.Parse(string(p.Variables)))
 }
 
 // parameters are a decoded Request.
 type parameters struct {
-	Query         string         `json:"query"`
-	OperationName string         `json:"operationName"`
-	Variables     jsontext.Value `json:"variables"`
-	Extensions    jsontext.Value `json:"extensions"`
+	Query         string  `json:"query"`
+	OperationName string  `json:"operationName"`
+	Variables     rawJSON `json:"variables"`
+	Extensions    rawJSON `json:"extensions"`
+}
+
+// rawJSON is a value that is left for gjson to read, which needs a string.
+type rawJSON string
+
+func (r *rawJSON) UnmarshalJSON(text []byte) error {
+	*r = rawJSON(text)
+	return nil
 }
 
 func (r Request) decode(turn *fair.Turn) (p parameters, refused *Error) {
@@ -187,8 +195,8 @@ func (r Request) decode(turn *fair.Turn) (p parameters, refused *Error) {
 		return p, r.refused
 	case r.url != nil:
 		values := r.url.Query()
-		p = parameters{values.Get("query"), values.Get("operationName"), []byte(values.Get("variables")), []byte(values.Get("extensions"))}
-		if !p.variablesFit() || len(p.Variables) > 0 && !p.Variables.IsValid(lenient) {
+		p = parameters{values.Get("query"), values.Get("operationName"), rawJSON(values.Get("variables")), rawJSON(values.Get("extensions"))}
+		if !p.variablesFit() || p.Variables != "" && !jsontext.Value(p.Variables).IsValid(lenient) {
 			return p, refusal(BadRequest, "variables must be a JSON object")
 		}
 		return p, nil
@@ -209,7 +217,8 @@ func (r Request) decode(turn *fair.Turn) (p parameters, refused *Error) {
 }
 
 func (p parameters) variablesFit() bool {
-	return len(p.Variables) == 0 || p.Variables.Kind() == 'n' || p.Variables.Kind() == '{'
+	variables := gjson.Parse(string(p.Variables))
+	return variables.Type == gjson.Null || variables.IsObject()
 }
 
 // The media types of an answer. Under the second, which is GraphQL over HTTP's own,

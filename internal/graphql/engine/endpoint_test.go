@@ -66,3 +66,25 @@ func TestABatchIsRefusedByName(t *testing.T) {
 		t.Errorf("got %d %s", got.Code, got.Body)
 	}
 }
+
+func TestAMalformedRequestIsToldWhichPartIsWrong(t *testing.T) {
+	e, _ := toy(t)
+	const notObject, mistyped = "the body must be a JSON object", "query and operationName must be strings"
+	for request, want := range map[string]string{
+		``: notObject, `null`: notObject, `7`: notObject, `{"query":"{n}"} x`: notObject,
+		`{"query":7}`: mistyped, `{"query":"{n}","operationName":{}}`: mistyped, `{"query":"{n}","variables":[]}`: mistyped,
+		`{"Query":"{n}"}`: "the request has no query",
+		`{"query":"{odd}","query":"{n}","operationName":null,"variables":null,"extensions":7}`: `{"data":{"n":0}}`,
+	} {
+		if got := postAccepting(e, "", request).Body.String(); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s; want %s", request, got, want)
+		}
+	}
+	for _, variables := range []string{"7", "[]", "{", "nothing", "%20"} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/?query={n}&variables="+variables, nil)
+		e.Respond(w, r, Read(w, r), 0)
+		if w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), "variables must be a JSON object") {
+			t.Errorf("variables=%s: got %d %s", variables, w.Code, w.Body)
+		}
+	}
+}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"unsafe"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"endorsed/internal/base/fair"
@@ -84,6 +84,9 @@ func Seq(items iter.Seq[Value]) Value { return Value{kind: listValue, ref: items
 
 // List is a list with the value of each item.
 func List[T any](items []T, value func(T) Value) Value {
+	if len(items) == 0 {
+		return Raw("[]")
+	}
 	return Seq(func(yield func(Value) bool) {
 		for _, item := range items {
 			if !yield(value(item)) {
@@ -110,6 +113,7 @@ type Call struct {
 	operation *Operation
 	node      *node // being resolved
 	out       []byte
+	scratch   []byte // for Built
 	path      []step
 	errs      []*Error
 	fatal     *Error // ends the operation with no data
@@ -152,7 +156,7 @@ func (o *Operation) Run(root any, spent Spent) Result {
 		result.JSON = slices.Clone(c.out)
 	}
 	if cap(c.out) <= pooledBytes {
-		*c = Call{out: c.out, path: c.path[:0]}
+		*c = Call{out: c.out, scratch: c.scratch, path: c.path[:0]}
 		calls.Put(c)
 	}
 	return result
@@ -200,7 +204,7 @@ func (c *Call) complete(n *node, t *ast.Type, v Value) bool {
 	written := len(c.out)
 	switch v.kind {
 	case stringValue:
-		c.out = appendQuoted(c.out, v.text)
+		c.out = jsontree.AppendQuoted(c.out, v.text)
 		return true
 	case rawValue:
 		c.out = append(c.out, v.text...)
@@ -281,14 +285,6 @@ func (c *Call) report(n *node, err error) {
 	c.errs = append(c.errs, e)
 }
 
-func appendQuoted(out []byte, text string) []byte {
-	if jsontree.IsPlain(text) {
-		return append(append(append(out, '"'), text...), '"')
-	}
-	out, _ = jsontext.AppendQuote(out, text) // it only reports the invalid UTF-8 that it replaced
-	return out
-}
-
 // A Page is an object that can do with fewer items. Shrink reports false if it has only one.
 type Page interface{ Shrink() bool }
 
@@ -315,6 +311,13 @@ func (c *Call) position() position {
 func (c *Call) rewind(to position) {
 	c.out, c.path, c.errs = c.out[:to.out], c.path[:to.path], slices.Delete(c.errs, to.errs, len(c.errs))
 	c.checked, c.spent.rows, c.fatal = to.out, to.rows, nil
+}
+
+// Built is a String that is built in the call's own buffer, and so is good only as a resolver's answer.
+// It spares a page of records a third of its allocations.
+func (c *Call) Built(build func(text []byte) []byte) Value {
+	c.scratch = build(c.scratch[:0])
+	return String(unsafe.String(unsafe.SliceData(c.scratch), len(c.scratch)))
 }
 
 // Spend charges the operation for work that a resolver is about to do. If it

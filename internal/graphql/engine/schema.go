@@ -22,6 +22,8 @@ import (
 	meta "github.com/99designs/gqlgen/graphql/introspection"
 	"github.com/vektah/gqlparser/v2"
 	"github.com/vektah/gqlparser/v2/ast"
+
+	"endorsed/internal/base/jsontree"
 )
 
 // A Builder collects types with their resolvers. Its zero value is ready to use.
@@ -53,7 +55,7 @@ func (d *definition) write(indent string, part Declaration) string {
 	if part.description == "" {
 		d.undescribed = append(d.undescribed, part.signature)
 	}
-	return indent + string(appendQuoted(nil, part.description)) + "\n" + indent + part.signature
+	return indent + string(jsontree.AppendQuoted(nil, part.description)) + "\n" + indent + part.signature
 }
 
 func (d *definition) writeAll(indent string, parts []Declaration) (sdl []string) {
@@ -175,7 +177,7 @@ func (b *Builder) Build() (*Schema, error) {
 	}
 	delete(types.Directives, "defer") // gqlparser declares it; answers here come whole
 	b.resolveIntrospection()
-	b.definitions = nil // or the resolvers that hold b would keep a second copy of the SDL
+	b.definitions = nil // or the resolvers that refer to b would keep a second copy of the SDL
 	return &Schema{sdl, types, b.resolvers}, nil
 }
 

@@ -133,7 +133,7 @@ func TestFiltersAgreeWithTheModel(t *testing.T) {
 		telling := 0
 		for range 150 {
 			where, all := f.filter(2), f.All(posts)
-			want := f.listed(vars{"collection": posts, "where": where}, "")
+			want := f.served(vars{"collection": posts, "where": where}, "")
 			world.Same(f.T, jsonOf(where), r.walk(query, "*", vars{"where": where}, 5+f.Random.IntN(20), f.OneIn(2)), newestFirst(want))
 			if 0 < len(want) && len(want) < len(all) {
 				telling++

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -46,7 +47,7 @@ func TestSearchForAURIAgreesWithTheModel(t *testing.T) {
 	eachForum(t, func(f forum, r *rig) {
 		for range 30 {
 			uri := f.anyPost()
-			want := f.listed(vars{"collection": likes}, uri)
+			want := f.served(vars{"collection": likes}, uri)
 			world.Same(f.T, uri, r.walk(query, "*", vars{"uri": uri}, 1+f.Random.IntN(6), f.OneIn(2)), newestFirst(want))
 		}
 	})
@@ -106,17 +107,17 @@ func TestAnUndatedRecordSortsByItsKey(t *testing.T) {
 		r.ask(`{ comExamplePost(sortBy: indexed_at, first: 2) { edges { node { rkey } } } }`, nil).has("*.edges.#.node.rkey", `["dated",%q]`, old)
 		r.ask(`{ networkCosmikCollection { edges { node { rkey } } } }`, nil).has("*.edges.#.node.rkey", `[%q,%q,"named",%q]`, old, recent, future)
 	}
-	testkit.Equal(t, "held back", r.Snapshot().Entry("at://"+ana+"/"+posts+"/"+future).SortAt() < time.Now().Add(time.Hour).UnixMicro(), true)
+	testkit.Equal(t, "capped", r.Snapshot().Entry("at://"+ana+"/"+posts+"/"+future).SortAt() < time.Now().Add(time.Hour).UnixMicro(), true)
 }
 
 func TestLabelFiltersAndLists(t *testing.T) {
 	r := start(t)
-	good, undone, lapsed := r.activity(ana, "good", "T"), r.activity(ana, "undone", "T"), r.activity(bo, "lapsed", "T")
+	good, undone, expired := r.activity(ana, "good", "T"), r.activity(ana, "undone", "T"), r.activity(bo, "expired", "T")
 	r.label(good.uri, "high-quality")
 	r.label(bo, "likely-test")
 	r.MustCommit(
 		record.Label{Src: syntax.DID(labeler), URI: undone.uri, Val: "high-quality", Neg: true, CTS: "then", At: 1},
-		record.Label{Src: syntax.DID(labeler), URI: lapsed.uri, Val: "standard", Exp: 1_000_000, CTS: "then", At: 1},
+		record.Label{Src: syntax.DID(labeler), URI: expired.uri, Val: "standard", Exp: 1_000_000, CTS: "then", At: 1},
 		record.Label{Src: syntax.DID(labeler), URI: ana, Val: "likely-test", Neg: true, CTS: "then", At: 1},
 		record.Label{Src: syntax.DID(dee), URI: undone.uri, Val: "unfollowed", CTS: "then", At: 1},
 	)
@@ -125,12 +126,12 @@ func TestLabelFiltersAndLists(t *testing.T) {
 		`externalLabels: {has: {src: {eq: "@labeler"}, val: {in: ["high-quality", "standard"]}}}`: `["good"]`,
 		`externalLabels: {has: {src: {eq: "@dee"}}}`:                                              `[]`,
 		`externalLabels: {has: {val: {startsWith: "HIGH"}, activeOnly: false}}`:                   `["undone","good"]`,
-		`externalLabels: {has: {activeOnly: false}, none: {}}`:                                    `["lapsed","undone"]`,
+		`externalLabels: {has: {activeOnly: false}, none: {}}`:                                    `["expired","undone"]`,
 		`externalLabels: {has: {val: {eq: "likely-test"}}}`:                                       `[]`,
-		`authorLabels: {has: {val: {eq: "likely-test"}}}`:                                         `["lapsed"]`,
-		`authorLabels: {has: {val: {eq: "likely-test"}, activeOnly: false}}`:                      `["lapsed","undone","good"]`,
+		`authorLabels: {has: {val: {eq: "likely-test"}}}`:                                         `["expired"]`,
+		`authorLabels: {has: {val: {eq: "likely-test"}, activeOnly: false}}`:                      `["expired","undone","good"]`,
 		`authorLabels: {none: {val: {eq: "likely-test"}, activeOnly: true}}`:                      `["undone","good"]`,
-		`_or: [{authorLabels: {has: {}}}, {externalLabels: {has: {val: {neq: "x"}}}}]`:            `["lapsed","good"]`,
+		`_or: [{authorLabels: {has: {}}}, {externalLabels: {has: {val: {neq: "x"}}}}]`:            `["expired","good"]`,
 	} {
 		r.ask(`{ orgHypercertsClaimActivity(where: {`+where+`}) { edges { node { rkey } } } }`, nil).has("*.edges.#.node.rkey", want)
 	}
@@ -149,4 +150,64 @@ func TestABackwardPageSaysWhatLiesOnEachSide(t *testing.T) {
 	r.ask(query, vars{"before": last.Get("data.*.pageInfo.startCursor").Str}).
 		has("*.[edges.#.node.rkey,pageInfo.hasPreviousPage,pageInfo.hasNextPage]", `[["001","002"],true,true]`)
 	r.ask(query, vars{"before": "nonsense"}).fails(http.StatusOK, "INVALID_CURSOR")
+}
+
+func (r *rig) resolves(uri, want string, args ...any) {
+	r.t.Helper()
+	r.ask(`query($uri: String!) { resolveRecord(uri: $uri) { reason detail } }`, vars{"uri": uri}).
+		has("resolveRecord.[reason,detail]", want, args...)
+}
+
+func TestResolveSaysWhyARecordIsInvalid(t *testing.T) {
+	r := start(t)
+	const cards, endorsements, legacy = "network.cosmik.card", "fund.at.graph.endorse", "fund.at.endorse"
+	const note = `"type":"NOTE","content":{"text":"t"}`
+	card := r.put(ana, cards, "url", `"type":"URL","content":{"url":"https://a.example"}`)
+	soundNote := r.put(ana, cards, "note", note+`,"parentCard":%v`, card)
+	r.resolves(soundNote.uri, `[null,null]`)
+
+	for _, c := range []struct{ collection, properties, detail string }{
+		{awards, `"badge":{"uri":"x","cid":"@cid"},"subject":"@bo"`, `property "badge.uri" is not a valid at-uri`},
+		{activities, `"title":"` + strings.Repeat("x", 2<<20) + `"`, `the record is missing, too large or not a JSON object`},
+		{cards, note, `property "parentCard" is missing or not a valid strongRef, and a note needs it`},
+		{cards, note + `,"parentCard":` + soundNote.String(), `property "parentCard.uri" names a card whose type is not "URL"`},
+		{endorsements, ``, `property "subject" is missing`},
+		{legacy, ``, `property "uri" is missing`},
+		{endorsements, `"subject":7`, `property "subject" is not a string`},
+		{legacy, `"uri":" "`, `property "uri" cannot be endorsed: subject is empty`},
+		{endorsements, `"subject":"https://a:port/` + strings.Repeat("x", 2000) + `"`,
+			`property "subject" cannot be endorsed: subject is not a valid URL: The input's port is not a number`},
+	} {
+		r.resolves(r.put(bo, c.collection, "k", "%s", c.properties).uri, `["invalid",%q]`, c.detail)
+	}
+}
+
+func TestResolveGivesNoDetailOfAHiddenOrDeletedRecord(t *testing.T) {
+	r := start(t)
+	hidden, deleted := r.put(ana, activities, "k", ``), r.put(bo, activities, "k", ``)
+	flawed := r.put(ana, activities, "flawed", `"title":"t","shortDescription":"s","endDate":"soon"`)
+	r.resolves(flawed.uri, `[null,"property \"endDate\" is not a valid datetime"]`)
+	r.resolves(hidden.uri, `["invalid","property \"shortDescription\" is missing; property \"title\" is missing"]`)
+	later := r.time.UnixMicro() + 1
+	r.Feed(simnet.Account(later, ana, "takendown"), simnet.Delete(later+1, bo, activities, "k"))
+	r.resolves(hidden.uri, `["inactive",null]`)
+	r.resolves(flawed.uri, `["inactive",null]`)
+	r.resolves(deleted.uri, `["deleted",null]`)
+}
+
+func TestArabicIsFoundWhateverTheKeyboard(t *testing.T) {
+	r := start(t)
+	const name = "عل\u064a \u0643ريم"
+	r.activity(ana, "a", name+" ٢٠٢٦")
+	r.put(ana, profiles, "self", `"displayName":%q`, name)
+	for _, typed := range []struct{ words, start string }{
+		{"عل\u0649", "عل\u0649 \u0643ر"},
+		{"\u0643ر\u0640\u0640يم", "\u0643\u0640ر"},
+		{"\u06a9ر\u06ccم 2026", "\u06a9ر\u06cc"},
+	} {
+		r.ask(`query($words: String, $start: String) {
+			claims: orgHypercertsClaimActivity(search: $words) { totalCount }
+			people: appCertifiedActorProfile(search: $start) { totalCount }
+		}`, vars{"words": typed.words, "start": typed.start}).has("[claims.totalCount,people.totalCount]", `[1,1]`)
+	}
 }

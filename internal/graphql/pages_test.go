@@ -9,9 +9,9 @@ import (
 
 func FuzzCursor(f *testing.F) {
 	const uri = "at://did:web:a.example/com.example.thing/k"
-	place := index.Cursor{Number: -5, Text: "a\nb\xff", URI: uri}
-	f.Add(EncodeCursor("-", place), int64(0), "")
-	f.Add(EncodeCursor("+", place), int64(-1<<63), "\n\n")
+	position := index.Cursor{Number: -5, Text: "a\nb\xff", URI: uri}
+	f.Add(EncodeCursor("-", position), int64(0), "")
+	f.Add(EncodeCursor("+", position), int64(-1<<63), "\n\n")
 	f.Add("v1:feed-lw::", int64(1<<63-1), "\xc3")
 	f.Fuzz(func(t *testing.T, cursor string, number int64, text string) {
 		if got, _ := DecodeCursor(cursor, "-", IsRecordURI); got != nil && (EncodeCursor("-", *got) != cursor || len(got.URI) > maxCursorURI) {
