@@ -101,7 +101,7 @@ func TestWithRecordsParentsComeFirstAndThePlainFeedKeepsItsOrder(t *testing.T) {
 	}
 }
 
-func TestAReaderWhoIsBehindGetsOnlyVersionsThatStand(t *testing.T) {
+func TestAReaderWhoIsBehindGetsOnlyCurrentVersions(t *testing.T) {
 	r := newRig(t, api.Config{})
 	named := func(name string) string { return fmt.Sprintf(`{"name":%q,"accessType":"OPEN"}`, name) }
 	for i, name := range []string{"first", "second", "third"} {
@@ -117,7 +117,7 @@ func TestAReaderWhoIsBehindGetsOnlyVersionsThatStand(t *testing.T) {
 	l.hears("delete gone author", "create broken")
 }
 
-func TestASnapshotResumesAfterAnyEventAndGoesOnLive(t *testing.T) {
+func TestAnInitialSyncResumesAfterAnyEventAndGoesOnLive(t *testing.T) {
 	r := newRig(t, api.Config{})
 	r.Feed(
 		linking(1, "link", "card"), linking(2, "waiting", "later"), endorsing(3, didA, "fern.example"),
@@ -140,7 +140,7 @@ func TestASnapshotResumesAfterAnyEventAndGoesOnLive(t *testing.T) {
 	newRig(t, api.Config{}).listen("after=snapshot", "").hears("snapshot-end")
 }
 
-func TestASnapshotIsTheWayBackFromTooOld(t *testing.T) {
+func TestAnInitialSyncIsTheWayBackFromTooOld(t *testing.T) {
 	r := newRig(t, api.Config{})
 	r.Store.LogBytes = 1000
 	begun := r.listen("after=snapshot", "").id
@@ -160,7 +160,7 @@ func TestASnapshotIsTheWayBackFromTooOld(t *testing.T) {
 	r.ask("GET /changes?records=maybe", "").says(http.StatusBadRequest, "maybe")
 }
 
-func TestAHiddenAccountsRecordsWaitForItsReturn(t *testing.T) {
+func TestAHiddenAccountsRecordsWaitForItsReactivation(t *testing.T) {
 	r := newRig(t, api.Config{})
 	r.Feed(simnet.Create(second(1), didB, collections, "shelf", shelfBody), simnet.Create(second(2), didA, cards, "card", cardBody), linking(3, "link", "card"))
 	r.Feed(simnet.Account(second(4), didB, "takendown"))
@@ -171,7 +171,7 @@ func TestAHiddenAccountsRecordsWaitForItsReturn(t *testing.T) {
 	plain.hears("create shelf", "create k6")
 }
 
-func TestARemovedLinkIsDeletedAndLeftOutOfASnapshot(t *testing.T) {
+func TestARemovedLinkIsDeletedAndLeftOutOfAnInitialSync(t *testing.T) {
 	r := newRig(t, api.Config{})
 	removal := fmt.Sprintf(`{"collection":%s,"removedLink":%s,"removedAt":"2026-01-01T00:00:00Z"}`, refTo(didB, collections, "shelf"), refTo(didA, links, "link"))
 	r.Feed(simnet.Create(second(1), didB, collections, "shelf", shelfBody), simnet.Create(second(2), didA, cards, "card", cardBody), linking(3, "link", "card"))
@@ -184,7 +184,7 @@ func TestARemovedLinkIsDeletedAndLeftOutOfASnapshot(t *testing.T) {
 	r.listen("after=snapshot", "").hears("create card", "create shelf", "snapshot-end")
 }
 
-func TestASnapshotGoesByKeyAndPassesBodiesThatItCannotSend(t *testing.T) {
+func TestAnInitialSyncGoesByKeyAndPassesBodiesThatItCannotSend(t *testing.T) {
 	r := newRig(t, api.Config{})
 	r.Feed(simnet.Create(second(1), didB, cards, "1", cardBody), simnet.Create(second(2), didA, cards, "5", cardBody))
 	const deepest = 10_000
@@ -231,7 +231,7 @@ func TestADeleteSaysItsCause(t *testing.T) {
 	}
 }
 
-func TestThePlaceReachesAFilteredReaderAsAnEvent(t *testing.T) {
+func TestThePositionReachesAFilteredReaderAsAnEvent(t *testing.T) {
 	api.SetHeartbeat(t, 10*time.Millisecond)
 	r := newRig(t, api.Config{})
 	l := r.listen("collection="+cards, "")

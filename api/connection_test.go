@@ -47,7 +47,7 @@ func (r *rig) isClosed(conn net.Conn) {
 func TestIdleConnectionsPushOutOnlyTheirOwnKind(t *testing.T) {
 	r, readers := newRig(t, api.Config{}), new(crowd)
 	kept := r.otherPeer()
-	r.seat(readers, 4)
+	r.addReaders(readers, 4)
 	oldest := r.asksHealth(r.begin(""))
 	for range 2500 {
 		r.begin("")
@@ -62,14 +62,14 @@ func TestIdleConnectionsPushOutOnlyTheirOwnKind(t *testing.T) {
 func TestHugeHeadsPushOutOnlyTheirOwnKind(t *testing.T) {
 	r, readers := newRig(t, api.Config{}), new(crowd)
 	kept, idle := r.otherPeer(), r.asksHealth(r.begin(""))
-	r.seat(readers, 4)
+	r.addReaders(readers, 4)
 	unfinished := "GET /changes HTTP/1.1\r\nHost: test\r\n" + "A: " + strings.Repeat("a", 60_000) + "\r\n"
-	var held []net.Conn
+	var conns []net.Conn
 	for range 240 { // a reader's head stays in memory
-		held = append(held, r.begin(unfinished+"\r\n"))
-		testkit.Equal(t, "status", r.statusOn(held[len(held)-1]), "200")
+		conns = append(conns, r.begin(unfinished+"\r\n"))
+		testkit.Equal(t, "status", r.statusOn(conns[len(conns)-1]), "200")
 	}
-	r.isClosed(held[0])
+	r.isClosed(conns[0])
 	for range 60 {
 		r.begin(unfinished)
 		r.asksHealth(idle)

@@ -111,7 +111,7 @@ func (r *rig) freeze() {
 }
 
 func TestEveryAnswerIsWholeWithoutRedis(t *testing.T) {
-	for name, trouble := range map[string]func(*rig){
+	for name, fault := range map[string]func(*rig){
 		"away":    func(r *rig) { r.Redis.Kill() },
 		"hanging": (*rig).freeze,
 		"hanging in a commit": func(r *rig) {
@@ -124,7 +124,7 @@ func TestEveryAnswerIsWholeWithoutRedis(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a := newAudience(t)
 			want := a.probeAll(a.probes)
-			trouble(a.rig)
+			fault(a.rig)
 			a.hearEvents()
 			testkit.Equal(t, "answers", a.probeAll(a.probes), want)
 		})
@@ -134,15 +134,15 @@ func TestEveryAnswerIsWholeWithoutRedis(t *testing.T) {
 func TestARouteThatMeetsADamagedBlockSaysToTryAgain(t *testing.T) {
 	r := newRig(t, guarded)
 	probes := slices.DeleteFunc(r.populate(), func(p probe) bool { return p.kind == changing })
-	r.Stop() // or it would mend the index
-	image := nodetest.Checkpoint(t, r.Index)
+	r.Stop() // or it would repair the index
+	checkpoint := nodetest.Checkpoint(t, r.Index)
 	want := r.probeAll(probes)
 
 	refusals := make([]int, len(probes))
-	for _, file := range slices.Concat(image.Files...) {
+	for _, file := range slices.Concat(checkpoint.Files...) {
 		file.Bytes()[0] ^= 1
 		for i, p := range probes {
-			testkit.Must(t, r.Index.Restore(image)) // so that no block has been used
+			testkit.Must(t, r.Index.Restore(checkpoint)) // so that no block has been used
 			got := r.probe(p)
 			switch met := r.Index.Err() != nil; {
 			case !met && got.status == p.status && got.body == want[i]:

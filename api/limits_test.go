@@ -212,7 +212,7 @@ type crowd struct {
 	sockets []*client
 }
 
-func (r *rig) seat(c *crowd, readers int, headers ...string) {
+func (r *rig) addReaders(c *crowd, readers int, headers ...string) {
 	r.t.Helper()
 	for range readers / 2 {
 		stream := r.begin(head("GET /changes", 0, headers...))
@@ -238,21 +238,21 @@ func (r *rig) reaches(c *crowd) {
 	}
 }
 
-func (r *rig) seatsNobody(headers ...string) {
+func (r *rig) admitsNobody(headers ...string) {
 	r.t.Helper()
 	r.answerOn(r.begin(head("GET /changes", 0, headers...))).isBusy("no room for another reader")
 	_, status := r.dialWith(headers...)
 	testkit.Equal(r.t, "status of a socket", status, http.StatusServiceUnavailable)
 }
 
-func TestAThousandReadersFitAndAnAddressSeatsAQuarter(t *testing.T) {
+func TestAThousandReadersFitAndAnAddressGetsAQuarter(t *testing.T) {
 	r, all := crowdedRig(t), new(crowd)
 	for client := 1; client <= 4; client++ {
-		r.seat(all, 250, from(client)...)
-		r.seatsNobody(from(client)...)
+		r.addReaders(all, 250, from(client)...)
+		r.admitsNobody(from(client)...)
 	}
-	r.seatsNobody(from(5)...)
-	r.seatsNobody(bypassHeader, "secret")
+	r.admitsNobody(from(5)...)
+	r.admitsNobody(bypassHeader, "secret")
 	r.answersSmallRequests()
 	r.answersLargeRequests(from(1)...)
 	r.reaches(all)
@@ -261,21 +261,21 @@ func TestAThousandReadersFitAndAnAddressSeatsAQuarter(t *testing.T) {
 	for range 2 {
 		testkit.Eventually(t, func() error {
 			if c, status := r.dialWith(from(1)...); c == nil {
-				return fmt.Errorf("a seat that was left gives %d", status)
+				return fmt.Errorf("the room of a reader that left gives %d", status)
 			}
 			return nil
 		})
 	}
-	r.seatsNobody(from(1)...)
+	r.admitsNobody(from(1)...)
 }
 
 func TestTheBypassSecretLiftsAnAddressesQuarter(t *testing.T) {
 	r, all := newRig(t, proxied), new(crowd)
-	r.seat(all, 252, bypassHeader, "secret")
-	r.seat(all, 250)
-	r.seatsNobody()
-	r.seatsNobody(bypassHeader, "guess")
-	r.seat(all, 2, bypassHeader, "secret")
+	r.addReaders(all, 252, bypassHeader, "secret")
+	r.addReaders(all, 250)
+	r.admitsNobody()
+	r.admitsNobody(bypassHeader, "guess")
+	r.addReaders(all, 2, bypassHeader, "secret")
 	r.reaches(all)
 }
 
@@ -303,4 +303,27 @@ func TestAnAddressesSubscriptionsShareItsQuarter(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// BenchmarkRefusingALongList fails if a refusal allocates over eight times the body.
+// The race detector more than doubles what reading a body allocates, so run it without.
+func BenchmarkRefusingALongList(b *testing.B) {
+	for _, c := range []struct{ path, name, item string }{
+		{"/records/resolve", "records", "{}"}, {"/endorsements/counts", "subjects", `""`}, {"/endorsements/counts", "follows", `""`},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			r := newRig(b, api.Config{})
+			body := fmt.Sprintf(`{%q:[%s%s]}`, c.name, strings.Repeat(c.item+",", 690_000), c.item)
+			b.ReportAllocs()
+			for b.Loop() {
+				var before, after runtime.MemStats
+				runtime.ReadMemStats(&before)
+				r.ask("POST "+c.path, body).says(http.StatusBadRequest, c.name)
+				runtime.ReadMemStats(&after)
+				if after.TotalAlloc-before.TotalAlloc > uint64(8*len(body)) {
+					b.Fatalf("%d bytes of %s took %d", len(body), c.name, after.TotalAlloc-before.TotalAlloc)
+				}
+			}
+		})
+	}
 }

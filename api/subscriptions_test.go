@@ -164,7 +164,7 @@ func TestSubscribersCostNoReads(t *testing.T) {
 		for i := range records {
 			frames = append(frames, simnet.Create(second(round), didA, cards, fmt.Sprint(round, "-", i), titled("one")))
 		}
-		logReads, gets, place := r.Redis.Calls("xrange"), r.Redis.Calls("mget"), r.Changes().Now()
+		logReads, gets, position := r.Redis.Calls("xrange"), r.Redis.Calls("mget"), r.Changes().Now()
 		r.Feed(frames...)
 		for _, c := range clients {
 			for range records {
@@ -174,7 +174,7 @@ func TestSubscribersCostNoReads(t *testing.T) {
 		}
 		logReads, gets = r.Redis.Calls("xrange")-logReads, r.Redis.Calls("mget")-gets
 		commits := 0
-		for reader := r.Changes().Reader(t.Context(), place, nil, false); reader.Cursor != r.Changes().Now(); commits++ {
+		for reader := r.Changes().Reader(t.Context(), position, nil, false); reader.Cursor != r.Changes().Now(); commits++ {
 			_, _, err := reader.Next()
 			testkit.Must(t, err)
 		}
@@ -207,7 +207,7 @@ func TestEachEventHasTheWholeOfEveryLimit(t *testing.T) {
 }
 
 func TestASubscriberIsToldWhenItMissesEvents(t *testing.T) {
-	behind := func(logBytes uint64, trouble func(*rig)) string {
+	behind := func(logBytes uint64, fault func(*rig)) string {
 		r := newRig(t, api.Config{})
 		r.Store.LogBytes = logBytes
 		c := r.connect().subscribe("1", cardEvents)
@@ -215,7 +215,7 @@ func TestASubscriberIsToldWhenItMissesEvents(t *testing.T) {
 		for i := range 8 {
 			r.Feed(simnet.Create(second(1), didA, cards, fmt.Sprint(i), cardBody))
 		}
-		trouble(r)
+		fault(r)
 		resume()
 		return c.afterBulk().Get("[type,payload.0.extensions.code,payload.data.recordEvents.record]").Raw
 	}

@@ -56,7 +56,7 @@ func (s *settings) exportFile(ctx context.Context, path string) (summary backup.
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
-		return summary, usageError{err}
+		return summary, usage("cannot write beside %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
 	summary, err = s.exportWhole(ctx, file)

@@ -88,6 +88,9 @@ func Main(args []string) int {
 	switch {
 	case errors.Is(err, store.ErrUnusable), errors.Is(err, backfill.ErrNoStore), errors.Is(err, ingest.ErrSuperseded):
 		return exitUsage // their own advice is better than --help
+	case !started && !cmd.HasSubCommands():
+		fmt.Fprintln(os.Stderr, "Usage:", cmd.UseLine())
+		fallthrough
 	case !started || errors.As(err, new(usageError)):
 		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
@@ -151,6 +154,8 @@ func onlyFlags(hint string) cobra.PositionalArgs {
 	}
 }
 
+var noArguments = onlyFlags("this command takes only flags")
+
 // reporting makes a command print the report that find returns: with show, or as JSON for --json.
 func reporting[T any](cmd *cobra.Command, find func(context.Context) (T, error), show func(io.Writer, T)) *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
@@ -183,7 +188,7 @@ func schemaCommand() *cobra.Command {
 		Use:     "schema",
 		Short:   "Print the GraphQL schema",
 		Example: "  endorsed schema > schema.graphql\n  endorsed schema --apps none --lexicons ./lexicons",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}
 	s := newSettings(cmd, catalogFlags)
 	cmd.RunE = func(*cobra.Command, []string) error {
@@ -221,7 +226,7 @@ func versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version and the store format that it writes",
 		Example: "  endorsed version --json",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}
 	find := func(context.Context) (report, error) { return report{version(), store.Format, runtime.Version()}, nil }
 	return reporting(cmd, find, func(w io.Writer, r report) {

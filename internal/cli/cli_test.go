@@ -86,6 +86,14 @@ func TestTheFormsOfDurationsSizesAndAddresses(t *testing.T) {
 	}, "", "localhost", "70000", "-1", "127.0.0.1", "localhost:", "http://localhost:3000", "::1")
 }
 
+func TestHTTPIsNeverAssumedForAnotherMachine(t *testing.T) {
+	for _, url := range []string{"daemon.example:8080", "192.0.2.1:8080", "localhost.example:8080", "daemon.example"} {
+		if s := (settings{url: url}); s.checkDaemonURL() == nil {
+			t.Errorf("%s became %s", url, s.url)
+		}
+	}
+}
+
 func parsed(t *testing.T, args string, sets ...func(*settings, *pflag.FlagSet)) *settings {
 	s := newSettings(&cobra.Command{}, sets...)
 	testkit.Must(t, s.flags.Parse(strings.Fields(args)))

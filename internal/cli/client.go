@@ -58,13 +58,22 @@ func (s *settings) findDaemon(ctx context.Context) (*status.Report, error) {
 	}
 	storeNamed := s.redisURL != "" || s.flags.Changed("data-dir")
 	report, err := s.askStatus(ctx)
-	if err != nil || storeNamed && report.StoreID != s.storeID() {
-		return nil, s.storeMustExist()
+	if err == nil && (!storeNamed || report.StoreID == s.storeID()) {
+		return report, nil
 	}
-	return report, nil
+	if err := s.storeMustExist(); err != nil {
+		return nil, usage("found no daemon to ask at %s, and %w, or name a daemon with --url", s.url, err)
+	}
+	return nil, nil
 }
 
+// checkDaemonURL assumes http only for this machine, since the admin token may follow.
 func (s *settings) checkDaemonURL() error {
+	if address, err := parseAddress(s.url); err == nil {
+		if host, _, _ := net.SplitHostPort(address); host == "" || isLoopback(host) {
+			s.url = localURL(address)
+		}
+	}
 	s.url = strings.TrimRight(s.url, "/")
 	return checkURL("url", s.url, "https", "http")
 }
@@ -109,7 +118,7 @@ func causeOf(response *http.Response) string {
 // localOnly annotates a flag that has no effect when --url hands the job to a daemon.
 const localOnly = "local"
 
-// adminFlags comes after the sets of flags that only a local run uses, and marks them so.
+// adminFlags comes after the sets of flags that only a local run uses, and annotates them.
 func adminFlags(s *settings, f *pflag.FlagSet) {
 	f.VisitAll(func(flag *pflag.Flag) { _ = f.SetAnnotation(flag.Name, localOnly, []string{}) })
 	f.StringVar(&s.url, "url", "", "`URL` of a daemon that does the job, with its own settings; ENDORSED_URL counts only if no store is named or found")

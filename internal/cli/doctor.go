@@ -29,7 +29,7 @@ func doctorCommand() *cobra.Command {
 and each labeler, with the settings that serve would use. It stores nothing. With
 Redis, it warns if the commands, traffic or size will pass Upstash's free tier.`,
 		Example: "  endorsed doctor\n  REDIS_URL=rediss://default:PASSWORD@host:6379 endorsed doctor --json",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}
 	return reporting(cmd, newSettings(cmd, storeFlags, catalogFlags, networkFlags, streamFlags).diagnose, printDiagnosis)
 }
@@ -103,10 +103,10 @@ func (s *settings) diagnose(ctx context.Context) (diagnosis, error) {
 	}
 	ofStore := s.checkStore(ctx)
 	group.Wait()
-	findings = slices.Concat(ofStore, findings)
 	if unfit != nil {
-		findings = append(findings, passed("firehose", unfit.Error()).warnIf(true, addLocalFlags))
+		findings = slices.Insert(findings, 1, passed("firehose", unfit.Error()).warnIf(true, addLocalFlags)) // after its own probe
 	}
+	findings = slices.Concat(ofStore, findings)
 	if slices.ContainsFunc(findings, func(f finding) bool { return !f.OK }) {
 		return diagnosis{Checks: findings}, errFinding
 	}

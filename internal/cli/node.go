@@ -106,7 +106,7 @@ func (s *settings) openStore() (*store.Store, error) {
 	}
 	opened, err := store.OpenFile(s.dataDir)
 	if errors.Is(err, store.ErrLocked) {
-		return nil, fmt.Errorf("%w; have the daemon do the job with --url, stop it first, or move to Redis", err)
+		return nil, fmt.Errorf("%w; stop it first, name another --data-dir, or have it do the job with --url", err)
 	}
 	if err != nil {
 		return nil, usage("--data-dir: %w", err)

@@ -248,8 +248,11 @@ func (d *daemon) runReplay(ctx context.Context, replay *collector.Replay, n *nod
 	if err := replay.Run(ctx); err != nil || replay.Status().State != collector.Done {
 		return err
 	}
-	records := sum(index.Read(n.Index, (*index.Snapshot).Counts))
-	slog.Info("the file is read and stored", "file", d.replay, "records", records, "skipped", sum(n.Skips.Counts()), "open", d.url)
+	records, skipped := sum(index.Read(n.Index, (*index.Snapshot).Counts)), n.Skips.Counts()
+	if count := skipped["collection_not_indexed"]; count > 0 {
+		slog.Warn("some records are of collections that are not indexed; give their --lexicons or --apps", "records", count)
+	}
+	slog.Info("the file is read and stored", "file", d.replay, "records", records, "skipped", sum(skipped), "open", d.url)
 	return nil
 }
 

@@ -31,7 +31,7 @@ func statusCommand() *cobra.Command {
 		Short:   "Print the cursor, lag, and the state of the stream and the store",
 		Long:    "Print a running daemon's state. Where none is found, print what the store holds.",
 		Example: "  endorsed status\n  endorsed status --url https://endorsed.example --json",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 	}
 	return reporting(cmd, newSettings(cmd, indexFlags, lookUpFlags).status, printStatus)
 }
@@ -83,6 +83,9 @@ func printStatus(out io.Writer, r *status.Report) {
 	} else {
 		row("store", r.Store.State, r.Store.Reason, fmt.Sprintf("%d commands this month", r.Store.CommandsThisMonth))
 		row("bytes", stored, megabytes(r.Store.BytesThisMonth)+" of traffic this month")
+	}
+	if r.Store.Note != "" {
+		row("note", r.Store.Note)
 	}
 	if r.Cursor == 0 {
 		row("cursor", "none yet")

@@ -93,7 +93,7 @@ func TestAnAppThatIsOffIsNotAskedOfAPDSOrTheRelay(t *testing.T) {
 
 func TestAnAppThatIsOffHasNoRoutesOrFields(t *testing.T) {
 	t.Parallel()
-	marks := map[string][]string{
+	signs := map[string][]string{
 		"atfund":    {"/endorsements/top", "fundAtEndorse", "endorsedSubject"},
 		"bsky":      {"appBskyActorProfile", "actorProfileByHandle"},
 		"certified": {"/notifications/graphql", "appCertified", "orgHypercerts", "followerEvents", "endorsementClosure", "Attestation"},
@@ -104,7 +104,7 @@ func TestAnAppThatIsOffHasNoRoutesOrFields(t *testing.T) {
 		var document struct{ Paths jsontext.Value }
 		testkit.Must(t, d.Get("/openapi.json", &document))
 		described := string(document.Paths) + expect(t, []string{"ENDORSED_APPS=" + typed}, words("schema"), 0).Stdout
-		for name, texts := range marks {
+		for name, texts := range signs {
 			for _, text := range texts {
 				want := strings.Contains(on, name)
 				absent := text[0] == '/' && strings.HasPrefix(fmt.Sprint(d.Get(text, &struct{}{})), "404")
@@ -241,9 +241,9 @@ func TestCommandsTakeTheCatalogFromTheStore(t *testing.T) {
 
 	backup := filepath.Join(t.TempDir(), "backup.jsonl")
 	expect(t, s.env, []string{"export", backup}, 0)
-	for _, verb := range []string{"backfill", "verify", "block " + string(a.DID), "unblock " + string(a.DID), "import " + backup, "count fern.example", "status"} {
+	for _, command := range []string{"backfill", "verify", "block " + string(a.DID), "unblock " + string(a.DID), "import " + backup, "count fern.example", "status"} {
 		for _, flags := range []string{" --apps semble", " --apps atfund,semble", " --known-only fund.at.endorse"} {
-			expect(t, s.env, words(verb+flags+" --log-level error"), 2, "this store indexes --apps atfund.")
+			expect(t, s.env, words(command+flags+" --log-level error"), 2, "this store indexes --apps atfund.")
 		}
 	}
 	s.expectEndorsers(a)
@@ -298,7 +298,7 @@ func TestCountRefusesAnEmbeddedStoreWhoseDaemonLeftAtfundOut(t *testing.T) {
 	expect(t, s.env, words("count fern.example"), 2, "among those of the store's daemon")
 }
 
-func TestNobodyVouchesForWhatTheWriterLeavesOut(t *testing.T) {
+func TestNoProcessIsCompleteForWhatTheWriterLeavesOut(t *testing.T) {
 	s := newSite(t)
 	s.author("alder")
 	d := s.serve()
@@ -313,8 +313,8 @@ func TestNobodyVouchesForWhatTheWriterLeavesOut(t *testing.T) {
 }
 
 func TestAuthorsHaveNamesUnlessThatIsTurnedOff(t *testing.T) {
-	for _, verb := range []string{"serve", "backfill"} {
-		t.Run(verb, func(t *testing.T) {
+	for _, command := range []string{"serve", "backfill"} {
+		t.Run(command, func(t *testing.T) {
 			s := newSite(t)
 			s.env = append(s.env, "BSKY_PROFILE_BACKFILL_ENABLED=") // as good as unset
 			a := s.NewAccount(s.pds, "alder.test")
@@ -325,8 +325,8 @@ func TestAuthorsHaveNamesUnlessThatIsTurnedOff(t *testing.T) {
 			testkit.Equal(t, "rows", s.rows(a.DID), 1)
 
 			var flags []string
-			if verb == "backfill" {
-				s.job(words(verb), 0)
+			if command == "backfill" {
+				s.job(words(command), 0)
 				flags = words("--read-only")
 			}
 			expectData(t, s.serve(flags...), `{ actorProfile(did: "`+string(a.DID)+`") { displayName } }`, `{"actorProfile":{"displayName":"Alder"}}`)

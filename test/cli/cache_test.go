@@ -59,23 +59,23 @@ func TestAFolderThatCannotBeWrittenIsRefusedAtTheStart(t *testing.T) {
 	replayed(t, embedded).Stop()
 	file := filepath.Join(t.TempDir(), "file") // permissions would not stop root
 	testkit.Must(t, os.WriteFile(file, nil, 0o600))
-	refused := func(env []string, verb string, args ...string) {
+	refused := func(env []string, command string, args ...string) {
 		t.Helper()
-		expect(t, env, append(words(verb), args...), 2, "cannot write the index's files in "+file, "--cache-dir or --data-dir")
+		expect(t, env, append(words(command), args...), 2, "cannot write the index's files in "+file, "--cache-dir or --data-dir")
 	}
 	head := s.redis.Get(t.Context(), "endorse:db:head").Val()
-	for _, verb := range []string{"serve", "backfill", "verify", "status", "block " + river, "unblock " + river, "import"} {
-		refused(s.env, verb, "--cache-dir", file)
-		refused(append(s.env, "ENDORSED_DATA_DIR="+file), verb)
-		refused(embedded, verb, "--cache-dir", file)
+	for _, command := range []string{"serve", "backfill", "verify", "status", "block " + river, "unblock " + river, "import"} {
+		refused(s.env, command, "--cache-dir", file)
+		refused(append(s.env, "ENDORSED_DATA_DIR="+file), command)
+		refused(embedded, command, "--cache-dir", file)
 	}
 	refused(s.env, "serve --read-only", "--cache-dir", file)
 	refused(embedded, "count fern.example", "--cache-dir", file)
 	testkit.Equal(t, "the head", s.redis.Get(t.Context(), "endorse:db:head").Val(), head)
 
 	// These load no index.
-	for _, verb := range []string{"count fern.example", "export"} {
-		expect(t, append(s.env, "ENDORSED_DATA_DIR="+file), words(verb), 0)
+	for _, command := range []string{"count fern.example", "export"} {
+		expect(t, append(s.env, "ENDORSED_DATA_DIR="+file), words(command), 0)
 	}
 }
 
@@ -99,7 +99,7 @@ func TestTheCacheOfAnEarlierReleaseIsRebuilt(t *testing.T) {
 	testkit.Equal(t, "names that are as before", kept, []string{"lock", "manifest"})
 }
 
-func TestAVerbPrintsNothingThatItReadFromADamagedFile(t *testing.T) {
+func TestACommandPrintsNothingThatItReadFromADamagedFile(t *testing.T) {
 	t.Parallel()
 	sound, block := t.TempDir(), []string{"block"}
 	for n := range 300 { // enough for several blocks of a file
@@ -107,8 +107,8 @@ func TestAVerbPrintsNothingThatItReadFromADamagedFile(t *testing.T) {
 	}
 	replayed(t, []string{"ENDORSED_DATA_DIR=" + sound}).Stop()
 	expect(t, nil, append(block, "--data-dir", sound), 0)
-	for _, verb := range []string{"block", "count fern.example"} {
-		want, found := expect(t, nil, append(words(verb), "--data-dir", sound), 0).Stdout, false
+	for _, command := range []string{"block", "count fern.example"} {
+		want, found := expect(t, nil, append(words(command), "--data-dir", sound), 0).Stdout, false
 		for _, name := range namesIn(t, filepath.Join(sound, "cache")) {
 			if filepath.Ext(name) != ".segment" {
 				continue
@@ -120,10 +120,10 @@ func TestAVerbPrintsNothingThatItReadFromADamagedFile(t *testing.T) {
 			testkit.Must(t, err)
 			file[len(file)/3] ^= 1
 			testkit.Must(t, os.WriteFile(path, file, 0o600))
-			result := expect(t, nil, append(words(verb), "--data-dir", dir), 0)
-			testkit.Equal(t, verb, slices.Sorted(strings.Lines(result.Stdout)), slices.Sorted(strings.Lines(want)))
+			result := expect(t, nil, append(words(command), "--data-dir", dir), 0)
+			testkit.Equal(t, command, slices.Sorted(strings.Lines(result.Stdout)), slices.Sorted(strings.Lines(want)))
 			found = found || strings.Contains(result.Stderr, "loading the index again")
 		}
-		testkit.Equal(t, "whether "+verb+" met damage after its start", found, true)
+		testkit.Equal(t, "whether "+command+" met damage after its start", found, true)
 	}
 }

@@ -1,4 +1,4 @@
-// Package cli tests the verbs of the real binary, as an operator types them.
+// Package cli tests the commands of the real binary, as an operator types them.
 package cli
 
 import (
@@ -25,7 +25,7 @@ import (
 
 var example = filepath.Join(testkit.Root(), "examples", "stream.jsonl")
 
-// expect runs a verb, and checks its exit code and that its output holds each text.
+// expect runs a command, and checks its exit code and that its output holds each text.
 func expect(t *testing.T, env []string, args []string, code int, texts ...string) testkit.Result {
 	t.Helper()
 	result := testkit.Run(t, env, args...)
@@ -247,7 +247,7 @@ func TestADataDirAloneOnTheCommandLineNeverMeansRedis(t *testing.T) {
 	expect(t, env, words("count fern.example"), 0, "2\n")
 }
 
-func TestASignalEndsAVerbThatWaitsForInput(t *testing.T) {
+func TestASignalEndsACommandThatWaitsForInput(t *testing.T) {
 	for _, args := range []string{"import", "backfill --dids-file -"} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
@@ -257,7 +257,7 @@ func TestASignalEndsAVerbThatWaitsForInput(t *testing.T) {
 		stdin, err := cmd.StdinPipe()
 		testkit.Must(t, err)
 		testkit.Must(t, cmd.Start())
-		// A pipe holds less than this, so the verb is reading once it is written.
+		// A pipe holds less than this, so the command is reading once it is written.
 		_, err = stdin.Write(bytes.Repeat([]byte("\n"), 1<<20))
 		testkit.Must(t, errors.Join(err, cmd.Process.Signal(os.Interrupt)))
 		_ = cmd.Wait()

@@ -21,7 +21,7 @@ func storedFile(t *testing.T) (path string, env []string) {
 	return filepath.Join(dir, "endorsed.db"), []string{"ENDORSED_DATA_DIR=" + dir}
 }
 
-func TestEveryVerbExplainsADamagedFileAndLeavesIt(t *testing.T) {
+func TestEveryCommandExplainsADamagedFileAndLeavesIt(t *testing.T) {
 	path, env := storedFile(t)
 	backup := fixture(t, "format1", "export.jsonl")
 	sound, err := os.ReadFile(path)
@@ -36,10 +36,10 @@ func TestEveryVerbExplainsADamagedFileAndLeavesIt(t *testing.T) {
 	} {
 		testkit.Must(t, os.WriteFile(path, data, 0o600))
 		says := append([]string{path + " is damaged: " + what}, advice...)
-		for _, verb := range []string{"serve", "count fern.example", "status", "export", "backfill", "verify", "block", "block " + river} {
-			result := expect(t, env, words(verb), 2, says...)
+		for _, command := range []string{"serve", "count fern.example", "status", "export", "backfill", "verify", "block", "block " + river} {
+			result := expect(t, env, words(command), 2, says...)
 			if strings.Count(result.Stderr, "\n") > 1 || result.Stdout != "" {
-				t.Errorf("%s says more than one thing:\n%s%s", verb, result.Stdout, result.Stderr)
+				t.Errorf("%s says more than one thing:\n%s%s", command, result.Stdout, result.Stderr)
 			}
 		}
 		expect(t, env, []string{"import", backup}, 2, says...)

@@ -41,8 +41,9 @@ func TestDoctorSaysHowToFixEachFailure(t *testing.T) {
 	}, 1, "allkeys-lru")
 	var report struct {
 		Checks []struct {
-			Check, Mend string
-			OK          bool
+			Check string
+			Fix   string `json:"mend"`
+			OK    bool
 		}
 	}
 	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil {
@@ -50,7 +51,7 @@ func TestDoctorSaysHowToFixEachFailure(t *testing.T) {
 	}
 	var failed []string
 	for _, check := range report.Checks {
-		if !check.OK && check.Mend != "" {
+		if !check.OK && check.Fix != "" {
 			failed = append(failed, check.Check)
 		}
 	}

@@ -44,6 +44,21 @@ func TestAReplaySaysWhatItStoredAndWhatToOpen(t *testing.T) {
 	}
 }
 
+func TestCommonMistakesLeadToTheirFix(t *testing.T) {
+	trails := filepath.Join(testkit.Root(), "examples", "trails")
+	logged(t, testkit.Serve(t, nil, "--replay", filepath.Join(trails, "stream.jsonl")), "give their --lexicons")
+
+	missing := filepath.Join(t.TempDir(), "my-lexicons")
+	for _, command := range words("serve schema doctor backfill") {
+		expect(t, nil, []string{command, "--lexicons", missing}, 2, "--lexicons", missing+": no such file or directory")
+	}
+	expect(t, []string{"ENDORSED_LEXICONS=" + missing}, words("serve"), 2, missing)
+	expect(t, nil, words("count"), 2, "endorsed count SUBJECT")
+	expect(t, nil, words("schema lexicons"), 2, "takes only flags")
+	expect(t, nil, words("status"), 2, "found no daemon", "there is no store", "--url")
+	expect(t, nil, []string{"export", filepath.Join(missing, "backup.jsonl")}, 2, "backup.jsonl: no such file or directory")
+}
+
 // urlOfDaemon starts one with no more than it is given, and returns the URL that it says to open.
 func urlOfDaemon(t *testing.T, env, args string) string {
 	t.Helper()
@@ -79,8 +94,17 @@ func TestEachFormOfAnAddressGivesAURLThatOpens(t *testing.T) {
 		url := urlOfDaemon(t, withPort(form[0]), withPort(form[1]))
 		testkit.Equal(t, fmt.Sprint("the URL for ", form), url, "http://127.0.0.1:"+port)
 		expectPage(t, url)
-		expect(t, words(withPort(form[0])), words("status "+withPort(form[1])), 0, "version dev, up")
+		expect(t, words(withPort(form[0])), words("status "+withPort(form[1])), 0, ", up ")
 	}
+}
+
+func TestTheURLOfADaemonOnThisMachineNeedsNoScheme(t *testing.T) {
+	address := strings.TrimPrefix(replayed(t, adminToken).URL, "http://")
+	_, port, _ := strings.Cut(address, ":")
+	for _, url := range []string{port, ":" + port, address, "localhost:" + port} {
+		expect(t, nil, words("count fern.example --url "+url), 0, "2\n")
+	}
+	expect(t, adminToken, words("block --url "+port), 0)
 }
 
 func TestDurationsAndSizesTakeTheirUsualUnits(t *testing.T) {

@@ -125,7 +125,7 @@ func TestVerifyReportsAndBackfillRepairsEachDamageToEachKindOfKey(t *testing.T) 
 	testkit.Equal(t, "complete", s.isComplete(), true)
 }
 
-// One damage at a time, since the first that a start finds has it mend them all.
+// One damage at a time, since the first that a start finds has it repair them all.
 func TestAStartRepairsEachDamageToEachKindOfKeyInASmallStore(t *testing.T) {
 	s, sound := newDamageSite(t)
 	for _, kind := range promised.Kinds {

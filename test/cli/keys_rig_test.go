@@ -98,14 +98,14 @@ func (s *site) keys(kinds ...string) promised.Keys {
 
 // compareKeys holds some kinds of key to a daemon's answers, and wants a key of each.
 func (s *site) compareKeys(d *testkit.Daemon, kinds ...string) error {
-	held := s.keys(kinds...)
+	stored := s.keys(kinds...)
 	want, err := promised.By(d.URL, promised.Subjects(s.redis.Keys(s.t.Context(), "endorse:db:row:[al]:*").Val()), kinds...)
 	for _, kind := range kinds {
 		if err == nil && len(promised.Only(want, kind)) == 0 {
 			err = fmt.Errorf("the answers call for no key of the kind %s", kind)
 		}
 	}
-	return errors.Join(err, promised.Compare(held, want))
+	return errors.Join(err, promised.Compare(stored, want))
 }
 
 func (s *site) expectKeys(d *testkit.Daemon, kinds ...string) {

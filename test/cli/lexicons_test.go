@@ -53,8 +53,8 @@ func TestAKnownOnlyCollectionIsKeptForKnownAuthorsAlone(t *testing.T) {
 		`{"appBskyFeedPost":{"edges":[{"node":{"text":"before"}},{"node":{"text":"after"}}]}}`)
 
 	member.Delete(posts, "1") // the stream misses it
-	job := func(verb string) []string {
-		return slices.Concat(words(verb+" --discover --did "+string(stranger.DID)), choice)
+	job := func(command string) []string {
+		return slices.Concat(words(command+" --discover --did "+string(stranger.DID)), choice)
 	}
 	s.job(job("verify"), 1, "gone")
 	s.job(job("backfill"), 0, "0 added, 0 updated, 1 removed")

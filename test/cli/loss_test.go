@@ -39,8 +39,8 @@ func TestARedisThatHoldsNoStoreIsRefused(t *testing.T) {
 	refused := func(variables ...string) {
 		t.Helper()
 		changes := redis.InfoMap(t.Context(), "persistence").Item("Persistence", "rdb_changes_since_last_save")
-		for _, verb := range []string{"export " + backup, "export", "verify"} {
-			testkit.Equal(t, "output of "+verb, expect(t, variables, words(verb), 2, "there is no store").Stdout, "")
+		for _, command := range []string{"export " + backup, "export", "verify"} {
+			testkit.Equal(t, "output of "+command, expect(t, variables, words(command), 2, "there is no store").Stdout, "")
 		}
 		untouched()
 		testkit.Equal(t, "writes", redis.InfoMap(t.Context(), "persistence").Item("Persistence", "rdb_changes_since_last_save"), changes)
@@ -115,8 +115,8 @@ func TestAStoreOfNothingButADaemonsNotesIsRefused(t *testing.T) {
 	redis.Kill()
 	redis.Start()
 	testkit.Eventually(t, func() error { return redis.Get(t.Context(), "endorse:db:row:m:gap").Err() })
-	for _, verb := range []string{"export " + backup, "export", "verify"} {
-		expect(t, env, words(verb), 2, "emptied")
+	for _, command := range []string{"export " + backup, "export", "verify"} {
+		expect(t, env, words(command), 2, "emptied")
 	}
 	untouched()
 	expect(t, env, []string{"import", backup}, 0)
@@ -155,10 +155,10 @@ func exportAround(s *site, meanwhile func()) testkit.Result {
 func verifyAround(s *site, meanwhile func()) testkit.Result {
 	s.t.Helper()
 	var asked atomic.Bool
-	held, answer := context.WithCancel(s.t.Context())
+	waiting, answer := context.WithCancel(s.t.Context())
 	s.pds.Intercept(func(http.ResponseWriter, *http.Request) bool {
 		asked.Store(true)
-		<-held.Done()
+		<-waiting.Done()
 		return false
 	})
 	var stderr strings.Builder
@@ -230,8 +230,8 @@ func TestADaemonVerifiesNoEmptiedStore(t *testing.T) {
 }
 
 func TestWhatADaemonNotesMeanwhileFailsNoExportOrVerify(t *testing.T) {
-	for verb, around := range map[string]func(*site, func()) testkit.Result{"export": exportAround, "verify": verifyAround} {
-		t.Run(verb, func(t *testing.T) {
+	for command, around := range map[string]func(*site, func()) testkit.Result{"export": exportAround, "verify": verifyAround} {
+		t.Run(command, func(t *testing.T) {
 			s := backfilled(t)
 			s.stream = simnet.StartJetstream(t) // with no history, so no record changes
 			result := around(s, func() {
@@ -242,7 +242,7 @@ func TestWhatADaemonNotesMeanwhileFailsNoExportOrVerify(t *testing.T) {
 					daemon.Stop()
 				}
 			})
-			testkit.Equal(t, "marks", s.redis.Exists(t.Context(), "endorse:db:row:m:began", "endorse:db:row:m:gap").Val(), 2)
+			testkit.Equal(t, "rows of metadata", s.redis.Exists(t.Context(), "endorse:db:row:m:began", "endorse:db:row:m:gap").Val(), 2)
 			if result.Code != 0 {
 				t.Errorf("exit code %d: %s", result.Code, result.Stderr)
 			}

@@ -136,10 +136,10 @@ func TestARunningEmbeddedStoreIsBackedUpAndModerated(t *testing.T) {
 	env := append(words("ENDORSED_DATA_DIR="+t.TempDir()), adminToken...)
 	daemon := replayed(t, env)
 	url, path := " --url "+daemon.URL, filepath.Join(t.TempDir(), "backup.jsonl")
-	for _, verb := range []string{"export", "block", "unblock " + river} {
-		expect(t, append(words("ENDORSED_URL="+daemon.URL), env...), words(verb), 3, "ENDORSED_URL is ignored", "with --url")
-		expect(t, env, words(verb+" --admin-token=hunter22"+url), 2, "refused --admin-token")
-		expect(t, env, words(verb+" --data-dir x"+url), 2, "can have no effect")
+	for _, command := range []string{"export", "block", "unblock " + river} {
+		expect(t, append(words("ENDORSED_URL="+daemon.URL), env...), words(command), 3, "ENDORSED_URL is ignored", "with --url")
+		expect(t, env, words(command+" --admin-token=hunter22"+url), 2, "refused --admin-token")
+		expect(t, env, words(command+" --data-dir x"+url), 2, "can have no effect")
 	}
 	const withPort = "did:web:localhost%3A8080"
 	testkit.Equal(t, "no blocks", expect(t, env, words("block"+url), 0).Stdout, "")
@@ -172,8 +172,8 @@ func TestOnlyAWholeExportFromTheDaemonSucceeds(t *testing.T) {
 		"daemon's log":                   answering(200, header, "Content-Type", "application/x-ndjson", "Content-Length", "999"),
 		"not that of an endorsed daemon": answering(200, "<html>"),
 	} {
-		for _, verb := range []string{"export " + path, "export"} {
-			expect(t, env, words(verb+" --url "+serveInTurn(t, answer)), 3, says)
+		for _, command := range []string{"export " + path, "export"} {
+			expect(t, env, words(command+" --url "+serveInTurn(t, answer)), 3, says)
 		}
 	}
 	daemon.Stop()

@@ -23,7 +23,7 @@ import (
 
 // Each folder of testdata has one store three times: as a Redis snapshot, an embedded file and an export.
 // Every later release must open them, so they are never written again. format1 is from before the first
-// release, and has a seen mark. TestWriteFixture wrote the others, with the binary of the commit that they are named for.
+// release, and has a time at which notifications were read. TestWriteFixture wrote the others, with the binary of the commit that they are named for.
 var (
 	writeFixture  = flag.String("write-fixture", "", "write a store to this new `directory`")
 	fixtureBinary = flag.String("fixture-binary", "", "the `build` of endorsed that writes it")

@@ -161,7 +161,7 @@ func TestOnlyALargeBodyTakesRoom(t *testing.T) {
 		const limit = 1 << 20
 		quarter, large := sizes[Uploads]/4, strings.Repeat("x", limit/2)
 		// read returns the room that a request holds once it has read a body. A length of -1 is unknown.
-		read := func(body io.Reader, length int) (text string, held int64, err error) {
+		read := func(body io.Reader, length int) (text string, taken int64, err error) {
 			ctx, leave := r.enter(1)
 			defer leave()
 			request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", body)
@@ -172,18 +172,18 @@ func TestOnlyALargeBodyTakesRoom(t *testing.T) {
 		for _, c := range []struct {
 			body   string
 			length int
-			held   int64
+			taken  int64
 		}{{"{}", 2, 0}, {"{}", -1, 0}, {large, len(large), limit / 2}, {large, -1, limit}} {
-			text, held, err := read(strings.NewReader(c.body), c.length)
+			text, taken, err := read(strings.NewReader(c.body), c.length)
 			testkit.Must(t, err)
 			testkit.Equal(t, "the body is whole", text == c.body, true)
-			testkit.Equal(t, fmt.Sprint("room for a length of ", c.length), held, c.held)
+			testkit.Equal(t, fmt.Sprint("room for a length of ", c.length), taken, c.taken)
 		}
 
-		_, held, err := read(io.MultiReader(strings.NewReader(large), iotest.ErrReader(io.ErrUnexpectedEOF)), limit)
-		testkit.Equal(t, "a body that breaks off", fmt.Sprint(held, err), "0 unexpected EOF")
-		_, held, err = read(strings.NewReader(large+large+"x"), -1)
-		testkit.Equal(t, "a body past the limit", fmt.Sprint(held, err), "0 http: request body too large")
+		_, taken, err := read(io.MultiReader(strings.NewReader(large), iotest.ErrReader(io.ErrUnexpectedEOF)), limit)
+		testkit.Equal(t, "a body that breaks off", fmt.Sprint(taken, err), "0 unexpected EOF")
+		_, taken, err = read(strings.NewReader(large+large+"x"), -1)
+		testkit.Equal(t, "a body past the limit", fmt.Sprint(taken, err), "0 http: request body too large")
 
 		exhaust(r.request(1), Uploads)
 		_, _, err = read(strings.NewReader("{}"), 2)

@@ -3,14 +3,19 @@ package api_test
 import (
 	"bufio"
 	"fmt"
+	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"endorsed/api"
+	"endorsed/internal/node/backup"
+	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
 
@@ -96,11 +101,57 @@ func TestJobsThatOnlyNameAccountsRunBesideOthers(t *testing.T) {
 		return false
 	})
 	headers := []string{"Authorization", "Bearer secret", "Accept", api.LinesType}
-	for _, held := range []string{`{"dids":["slow.test"]}`, `{"followsOf":["slow.test"]}`, `{"roster":["slow.test"]}`} {
-		response := r.open("POST /admin/backfill", held, headers...)
-		testkit.Equal(t, held, response.StatusCode, http.StatusOK)
+	for _, body := range []string{`{"dids":["slow.test"]}`, `{"followsOf":["slow.test"]}`, `{"roster":["slow.test"]}`} {
+		response := r.open("POST /admin/backfill", body, headers...)
+		testkit.Equal(t, body, response.StatusCode, http.StatusOK)
 		response.Body.Close()
 	}
 	r.ask("POST /admin/backfill", `{"dids":["fern.test"]}`, headers[:2]...).says(http.StatusOK, `"added":1`)
 	r.ask("POST /admin/backfill", "", headers...).says(http.StatusConflict, "already running")
+}
+
+// largeRig has more rows than the sockets between a server and its reader can hold.
+func largeRig(t *testing.T) *rig {
+	r := newRig(t, api.Config{AdminToken: "secret"})
+	body := fmt.Sprintf(`{"subject":"moss.example","notes":%q}`, strings.Repeat("x", 400_000))
+	for i := range 60 {
+		r.Feed(simnet.Create(second(i), simnet.DID(i), endorsements, "k", body))
+	}
+	return r
+}
+
+func TestAnExportThatFailsMidwayBreaksItsConnection(t *testing.T) {
+	r := largeRig(t)
+	whole := r.open("GET /admin/export", "", "Authorization", "Bearer secret")
+	defer whole.Body.Close()
+	_, err := backup.Summarize(whole.Body)
+	testkit.Must(t, err)
+
+	response := r.open("GET /admin/export", "", "Authorization", "Bearer secret")
+	defer response.Body.Close()
+	testkit.Equal(t, "the status", response.StatusCode, http.StatusOK)
+	testkit.Must(t, r.Redis.FlushAll(t.Context()).Err())
+	if text, err := io.ReadAll(response.Body); err == nil || strings.Contains(string(text), `{"rows":`) {
+		t.Errorf("%d bytes passed for a whole export", len(text))
+	}
+}
+
+func TestAnExportDropsAStalledReader(t *testing.T) {
+	api.SetSlowReader(t, 50*time.Millisecond)
+	r := largeRig(t)
+	logged, log := io.Pipe()
+	usual := slog.Default()
+	slog.SetDefault(slog.New(slog.NewTextHandler(log, nil)))
+	defer slog.SetDefault(usual)
+	defer logged.Close()
+	response := r.open("GET /admin/export", "", "Authorization", "Bearer secret")
+	defer response.Body.Close()
+	for lines := bufio.NewScanner(logged); lines.Scan(); {
+		if strings.Contains(lines.Text(), "an export ended early") {
+			break
+		}
+	}
+	if _, err := io.Copy(io.Discard, response.Body); err == nil {
+		t.Error("the export ended in good order")
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/collector"
+	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
 
@@ -106,4 +108,27 @@ func TestEveryAnswerSaysWhetherTheIndexIsComplete(t *testing.T) {
 		testkit.Equal(t, "/health", gjson.Get(health.body, "complete").Raw, c.complete)
 		testkit.Equal(t, "no lag", gjson.Get(health.body, "lagSeconds").Num == 0, c.state == collector.Done)
 	}
+}
+
+func TestResolveGivesTheDetailOfAnInvalidRecord(t *testing.T) {
+	r := newRig(t, api.Config{})
+	const body = `{"accessType":"OPEN"}`
+	uri := "at://" + didA + "/" + collections + "/k"
+	r.Feed(simnet.Create(second(1), didA, collections, "k", body))
+	want := fmt.Sprintf(`{"uri":%q,"type":"collection","cid":%q,"deleted":true,"reason":"invalid","detail":%q,"duplicate":false}`,
+		uri, simnet.CID([]byte(body)), `property "name" is missing`)
+	r.ask("GET /records/resolve?uri="+uri, "").is("%s", want)
+	r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q}]}`, uri)).is(`{"records":[%s]}`, want)
+}
+
+func TestAPersistedQueryIsAskedForInFull(t *testing.T) {
+	const (
+		extensions = `{"persistedQuery":{"version":1,"sha256Hash":"ecf4edb46db40b5132295c0291d62fb65d6759a9eedfa4d5d612dd5ec54a6b38"}}`
+		refusal    = `{"errors":[{"message":"PersistedQueryNotSupported","extensions":{"code":"PERSISTED_QUERY_NOT_SUPPORTED"}}]}`
+	)
+	r := newRig(t, api.Config{})
+	r.ask("POST /graphql", `{"extensions":`+extensions+`}`).is(refusal)
+	r.ask("GET /graphql?extensions="+url.QueryEscape(extensions), "").is(refusal)
+	r.ask("POST /graphql", `{"query":"{__typename}","extensions":`+extensions+`}`).is(`{"data":{"__typename":"Query"}}`)
+	testkit.Equal(t, "status with other extensions", r.ask("POST /graphql", `{"extensions":{"other":{}}}`).status, http.StatusBadRequest)
 }
