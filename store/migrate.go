@@ -30,10 +30,10 @@ func (s *Store) Older() bool { return s.older.Load() != nil }
 // An OlderActor is an actor's row of either format.
 type OlderActor struct {
 	record.Actor
-	Owed uint8 `json:"owed,omitzero"`
+	Pending uint8 `json:"owed,omitzero"`
 }
 
-// olderWork has the work for each bit of Owed. The fifth and sixth were for what did not fit in memory.
+// olderWork has the work for each bit of Pending. The fifth and sixth were for what did not fit in memory.
 var olderWork = []record.Work{
 	{Identity: true}, {Repo: record.Unread}, {Profile: true}, {Repo: record.UnreadSingles}, {Repo: record.Unread}, {Repo: record.UnreadSingles}, {Repo: record.Desynced},
 }
@@ -42,7 +42,7 @@ var olderWork = []record.Work{
 func (old OlderActor) Migrated() record.Actor {
 	a := old.Actor
 	for bit, work := range olderWork {
-		if old.Owed>>bit&1 != 0 {
+		if old.Pending>>bit&1 != 0 {
 			a.Task.Work, a.Task.Due = a.Task.With(work), a.Since
 		}
 	}
@@ -112,7 +112,7 @@ func (s *Store) Choice(ctx context.Context, own record.Choice, offered map[strin
 
 // A migration is one try of Migrate.
 type migration struct {
-	*Store
+	store     *Store
 	head      record.Position
 	rows      int64
 	metas     map[record.MetaKey]int64
@@ -128,7 +128,7 @@ type holder struct {
 
 // Migrate brings the store to Format. It takes what Choice does. After any error it may be called again.
 func (s *Store) Migrate(ctx context.Context, own record.Choice, offered map[string][]syntax.NSID) (err error) {
-	m := migration{Store: s, metas: map[record.MetaKey]int64{}, holders: map[syntax.Handle]holder{}}
+	m := migration{store: s, metas: map[record.MetaKey]int64{}, holders: map[syntax.Handle]holder{}}
 	m.head, _, err = s.Head(ctx)
 	from := s.older.Load()
 	if err != nil || from == nil {
@@ -160,7 +160,7 @@ func (s *Store) Migrate(ctx context.Context, own record.Choice, offered map[stri
 
 func (m *migration) step(ctx context.Context, c Commit, from, to string) error {
 	c.After, c.At = m.head, time.Now().UnixMicro()
-	entry, err := m.commit(ctx, c, from, to)
+	entry, err := m.store.commit(ctx, c, from, to)
 	m.head = entry.Position
 	return err
 }

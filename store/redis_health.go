@@ -35,16 +35,19 @@ var advice = []struct{ symptom, meaning string }{
 	{"EOF", "Redis hung up"},
 }
 
-const silent = "Redis does not answer; check that it is running and can be reached"
+const (
+	silent = "Redis does not answer; check that it is running and can be reached"
+	full   = "Redis is full; block the accounts that filled it, or raise its maxmemory or its plan's size"
+)
 
-// A fullError is ErrFull. Its text leaves out the server's own, which names a line of a script.
-type fullError struct{ reply error }
-
-func (fullError) Error() string {
-	return ErrFull.Error() + "; block the accounts that filled it, or raise its maxmemory or its plan's size"
+// A plainError leaves out the text of its causes, such as the line of a script, which would tell an operator nothing.
+type plainError struct {
+	text   string
+	causes []error
 }
 
-func (e fullError) Unwrap() []error { return []error{ErrFull, e.reply} }
+func (e *plainError) Error() string   { return e.text }
+func (e *plainError) Unwrap() []error { return e.causes }
 
 // explain turns an error of go-redis into one that callers can test and an operator can read.
 func explain(err error) error {
@@ -56,7 +59,7 @@ func explain(err error) error {
 	case replied(err, "WRONGTYPE"):
 		return fmt.Errorf("%w: %w", errWrongType, err)
 	case replied(err, capacityExceeded, "OOM command not allowed"):
-		return fullError{err}
+		return &plainError{full, []error{ErrFull, err}}
 	}
 	for _, a := range advice {
 		if strings.Contains(err.Error(), a.symptom) {
@@ -86,7 +89,7 @@ func (s *Store) Ping(ctx context.Context) error {
 		err = node.Ping(ctx).Err()
 	}
 	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
-		return errors.New(silent)
+		return &plainError{silent, []error{err}}
 	}
 	return nil
 }

@@ -1,8 +1,10 @@
 package store_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
@@ -201,4 +203,21 @@ func TestCommandsWorkAfterARestartHasClosedFreshConnections(t *testing.T) {
 	redis.Stop()
 	redis.Start()
 	use(t, s)
+}
+
+// A Retry tries again soon only after an error of the network's, and the status must not go on saying that Redis hangs.
+func TestAPingFailsOnlyForSilenceAndThenAsTheNetworkDoes(t *testing.T) {
+	proxy := testkit.StartProxy(t, testkit.StartRedis(t).Addr)
+	s := must(store.OpenRedis("redis://"+proxy.Addr, store.DefaultPrefix))(t)
+	defer s.Close()
+	proxy.Answer("NOPERM this user has no permissions to run the 'ping' command")
+	testkit.Must(t, s.Ping(t.Context()))
+
+	proxy.Answer("")
+	proxy.SetDelay(time.Hour)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := s.Ping(ctx); !errors.As(err, new(net.Error)) || !strings.HasPrefix(err.Error(), "Redis does not answer") {
+		t.Errorf("got %v", err)
+	}
 }

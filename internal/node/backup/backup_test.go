@@ -96,8 +96,8 @@ func stored(t *testing.T, n *nodetest.Node) map[record.Key]record.Row {
 	t.Helper()
 	_, cursor, err := n.Store.Head(t.Context())
 	testkit.Must(t, err)
-	mark := record.Meta{Name: record.Cursor, Value: cursor}
-	rows := map[record.Key]record.Row{mark.Key(): mark}
+	meta := record.Meta{Name: record.Cursor, Value: cursor}
+	rows := map[record.Key]record.Row{meta.Key(): meta}
 	testkit.Must(t, n.Store.Scan(t.Context(), store.Selection{}, func(page []record.Row) error {
 		for _, row := range page {
 			if !strings.HasPrefix(row.Key().ID, "commands ") {
@@ -152,7 +152,7 @@ func TestAnExportReadsEachBodyOnce(t *testing.T) {
 	testkit.Equal(t, "copies of the body received", (after-before)/size, 1)
 }
 
-func TestAnExportIsWholeOnlyWhileTheLogCanVouchForIt(t *testing.T) {
+func TestAnExportIsWholeOnlyWhileTheLogShowsThatNothingWasLost(t *testing.T) {
 	n := filled(t)
 	since, _, err := n.Store.Head(t.Context())
 	testkit.Must(t, err)

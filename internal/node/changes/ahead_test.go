@@ -41,9 +41,9 @@ func TestAReaderAheadOfAReplicaIsServedOnceThatCatchesUp(t *testing.T) {
 		replica := nodetest.NewIndex(t, w.Index.Catalog, nil, w.Time)
 		feed := changes.New(replica, w.Store.LogBytes)
 		after := func(at record.Position) changes.Reader {
-			place, err := changes.ParseCursor(at.String())
+			cursor, err := changes.ParseCursor(at.String())
 			testkit.Must(t, err)
-			return feed.Reader(t.Context(), place, map[syntax.NSID]bool{world.Fund: true}, false)
+			return feed.Reader(t.Context(), cursor, map[syntax.NSID]bool{world.Fund: true}, false)
 		}
 		replica.Apply(nil, replica.NewBatch(nil), steps[0])
 		go func() {

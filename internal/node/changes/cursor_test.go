@@ -7,12 +7,12 @@ func FuzzParseCursor(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		place, err := ParseCursor(text)
+		cursor, err := ParseCursor(text)
 		if err != nil {
 			return
 		}
-		if again, err := ParseCursor(place.String()); err != nil || again != place || place.steps < 0 {
-			t.Fatalf("%q gave %v, which gave %v, %v", text, place, again, err)
+		if again, err := ParseCursor(cursor.String()); err != nil || again != cursor || cursor.steps < 0 {
+			t.Fatalf("%q gave %v, which gave %v, %v", text, cursor, again, err)
 		}
 	})
 }

@@ -19,17 +19,17 @@ import (
 // A plainCopy keeps the CID of each endorsement that the plain feed gives it, and only an ID besides.
 type plainCopy struct {
 	*world.World
-	id   string
-	held map[string]string
+	id      string
+	records map[string]string
 }
 
 func newPlainCopy(w *world.World) *plainCopy { return &plainCopy{w, "0-0", map[string]string{}} }
 
 // read connects, takes up to some changes and hangs up.
 func (c *plainCopy) read(most int) {
-	place, err := changes.ParseCursor(c.id)
+	cursor, err := changes.ParseCursor(c.id)
 	testkit.Must(c.T, err)
-	reader := c.Changes().Reader(context.Background(), place, map[syntax.NSID]bool{world.Fund: true}, false)
+	reader := c.Changes().Reader(context.Background(), cursor, map[syntax.NSID]bool{world.Fund: true}, false)
 	for {
 		page, wait, err := reader.Next()
 		testkit.Must(c.T, err)
@@ -48,9 +48,9 @@ func (c *plainCopy) read(most int) {
 }
 
 func (c *plainCopy) take(change changes.Change) {
-	c.id, c.held[change.URI] = change.Cursor.String(), string(change.CID)
+	c.id, c.records[change.URI] = change.Cursor.String(), string(change.CID)
 	if change.Op == record.Delete {
-		delete(c.held, change.URI)
+		delete(c.records, change.URI)
 	}
 	hidden := c.Hidden[string(change.DID())] || c.TakenDown[change.URI]
 	if hidden && (change.Op != record.Delete || change.Subject != "" || change.Removed != "") {
@@ -61,7 +61,7 @@ func (c *plainCopy) take(change changes.Change) {
 	}
 }
 
-func TestAPlainCopyAndThePublicSetsHaveJustWhatIsShown(t *testing.T) {
+func TestAPlainCopyAndThePublicSetsHaveJustWhatIsVisible(t *testing.T) {
 	changes.SetPerScan(t, 2)
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -81,7 +81,7 @@ func TestAPlainCopyAndThePublicSetsHaveJustWhatIsShown(t *testing.T) {
 				}
 				for _, c := range []*plainCopy{prompt, newPlainCopy(w)} {
 					c.read(-1)
-					testkit.Equal(t, "the copy", c.held, want)
+					testkit.Equal(t, "the copy", c.records, want)
 				}
 				sets, err := w.Redis.Sets()
 				testkit.Must(t, err)
@@ -90,7 +90,7 @@ func TestAPlainCopyAndThePublicSetsHaveJustWhatIsShown(t *testing.T) {
 				testkit.Equal(t, "their members", listed, slices.Sorted(maps.Keys(members)))
 			}
 			slow.read(-1)
-			testkit.Equal(t, "the slow copy", slow.held, prompt.held)
+			testkit.Equal(t, "the slow copy", slow.records, prompt.records)
 		})
 	}
 }
@@ -110,7 +110,7 @@ func TestHidingALargeAccountLogsLittleAndIsReadInPages(t *testing.T) {
 		w.Flush()
 		c.read(records / 3)
 		c.read(-1)
-		testkit.Equal(t, "records", len(c.held), i*records)
+		testkit.Equal(t, "records", len(c.records), i*records)
 	}
 	if after, _ := w.Head(); after.Offset-before.Offset > 1000 {
 		t.Errorf("the log grew by %d bytes", after.Offset-before.Offset)

@@ -23,7 +23,7 @@ import (
 type mirror struct {
 	*world.Library
 	id      string
-	held    map[string]string // bodies by URI
+	records map[string]string // bodies by URI
 	creates map[string]int
 	heard   []string // each event's op, record key and cause
 	// keepsPaused passes over the deletes of an account that may return, as Semble's bridge does.
@@ -31,7 +31,7 @@ type mirror struct {
 }
 
 func newMirror(l *world.Library, from changes.Cursor) *mirror {
-	return &mirror{Library: l, id: from.String(), held: map[string]string{}, creates: map[string]int{}}
+	return &mirror{Library: l, id: from.String(), records: map[string]string{}, creates: map[string]int{}}
 }
 
 func parentsOf(body string) (uris []string) {
@@ -48,13 +48,13 @@ func parentsOf(body string) (uris []string) {
 
 // read connects, takes up to some changes and hangs up, perhaps within a page.
 func (m *mirror) read(most int) {
-	place, err := changes.ParseCursor(m.id)
+	cursor, err := changes.ParseCursor(m.id)
 	testkit.Must(m.T, err)
 	wanted := map[syntax.NSID]bool{}
 	for _, nsid := range m.Index.Catalog.Streamed() {
 		wanted[nsid] = true
 	}
-	reader := m.Changes().Reader(m.T.Context(), place, wanted, true)
+	reader := m.Changes().Reader(m.T.Context(), cursor, wanted, true)
 	for {
 		page, wait, err := reader.Next()
 		testkit.Must(m.T, err)
@@ -79,21 +79,21 @@ func (m *mirror) take(c changes.Change) {
 	m.heard = append(m.heard, strings.TrimSpace(fmt.Sprint(c.Op, " ", path.Base(c.URI), " ", c.Cause)))
 	if c.Op == record.Delete {
 		if !m.keepsPaused || c.Status != "deactivated" {
-			delete(m.held, c.URI)
+			delete(m.records, c.URI)
 		}
 		return
 	}
 	testkit.Equal(m.T, "the CID of the record of "+c.URI, simnet.CID([]byte(c.Record)), string(c.CID))
 	// A link may have been passed over for a removal that an edit of its collection, further on, has made void.
-	if c.Op == record.Update && m.held[c.URI] == "" && m.removalsOf(c.URI) == nil {
+	if c.Op == record.Update && m.records[c.URI] == "" && m.removalsOf(c.URI) == nil {
 		m.T.Fatalf("%s was updated before it was created", c.URI)
 	}
 	for _, parent := range parentsOf(c.Record) {
-		if m.held[parent] == "" && m.removalsOf(parent) == nil {
+		if m.records[parent] == "" && m.removalsOf(parent) == nil {
 			m.T.Fatalf("%s came before %s", c.URI, parent)
 		}
 	}
-	m.held[c.URI] = c.Record
+	m.records[c.URI] = c.Record
 	if c.Op == record.Create {
 		m.creates[c.URI]++
 	}
@@ -144,7 +144,7 @@ func (m *mirror) reason(uri string) index.Absence {
 // check holds the mirror to the naive model, and returns how many records it compared.
 func (m *mirror) check() (compared int) {
 	m.readAll()
-	for uri := range m.held {
+	for uri := range m.records {
 		if d := m.Docs[uri]; d == nil || !m.keepsPaused && (m.Hidden[d.DID] || m.TakenDown[uri]) {
 			m.T.Fatalf("the mirror still has %s", uri)
 		}
@@ -154,7 +154,7 @@ func (m *mirror) check() (compared int) {
 	}
 	for uri, d := range m.Docs {
 		if m.ready(uri, 3) {
-			testkit.Equal(m.T, uri, m.held[uri], d.Raw)
+			testkit.Equal(m.T, uri, m.records[uri], d.Raw)
 			compared++
 		}
 	}
@@ -226,7 +226,7 @@ func TestEachRecordIsCreatedOnceInWhateverOrderManyArrive(t *testing.T) {
 	l.Shuffle()
 	l.Flush()
 	live.readAll()
-	testkit.Equal(t, "records before the collection", len(live.held), cards)
+	testkit.Equal(t, "records before the collection", len(live.records), cards)
 	early := newMirror(l, l.Changes().Snapshot())
 	early.read(1000)
 

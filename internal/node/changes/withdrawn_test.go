@@ -54,13 +54,13 @@ func (m *mirror) hears(want ...string) {
 	testkit.Equal(m.T, "the events", m.heard, want)
 }
 
-func (s scene) snapshotIs(want ...string) {
+func (s scene) initialSyncIs(want ...string) {
 	s.T.Helper()
 	s.Flush()
 	newMirror(s.Library, s.Changes().Snapshot()).hears(want...)
 }
 
-func TestARemovedLinkIsLeftOutOfASnapshotAndDeletedForThoseWhoHaveIt(t *testing.T) {
+func TestARemovedLinkIsLeftOutOfAnInitialSyncAndDeletedForThoseWhoHaveIt(t *testing.T) {
 	for name, test := range map[string]struct {
 		history func(scene)
 		then    []string
@@ -84,7 +84,7 @@ func TestARemovedLinkIsLeftOutOfASnapshotAndDeletedForThoseWhoHaveIt(t *testing.
 			s := newScene(t)
 			m := s.follower()
 			test.history(s)
-			s.snapshotIs("create card", "create shelf")
+			s.initialSyncIs("create card", "create shelf")
 			m.hears(append([]string{"delete link removed"}, test.then...)...)
 		})
 	}
@@ -95,10 +95,10 @@ func TestAStrangersRemovalIsOnlyARecord(t *testing.T) {
 	m := s.follower()
 	s.removeAs(Cedar)
 	m.hears("create removal")
-	s.snapshotIs("create card", "create shelf", "create link", "create removal")
+	s.initialSyncIs("create card", "create shelf", "create link", "create removal")
 }
 
-func TestARemovalMayLandAnywhereInASnapshot(t *testing.T) {
+func TestARemovalMayLandAnywhereInAnInitialSync(t *testing.T) {
 	for taken := range 4 {
 		s := newScene(t)
 		m := newMirror(s.Library, s.Changes().Snapshot())
@@ -165,5 +165,5 @@ func TestMarginsItemIsRemovedAsALinkIs(t *testing.T) {
 	m.hears("create void")
 	s.Put(Alder, s.Removal, "removal", Removal(item.URI, s.shelf))
 	m.hears("delete item removed")
-	s.snapshotIs("create bookmark", "create card", "create shelf", "create link")
+	s.initialSyncIs("create bookmark", "create card", "create shelf", "create link")
 }
