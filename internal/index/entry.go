@@ -21,14 +21,8 @@ const scheme = "at://"
 // are views of a segment, and to read one after the snapshot's release may end the process.
 type Entry struct {
 	table *Table
-	slot  uint32
+	ord   uint32
 	doc   segment.Doc
-}
-
-// standIn takes the place of a record that may no longer be held, for ByURI.
-func standIn(uri string) Entry {
-	ref := record.Ref{URI: uri}
-	return Entry{table: &Table{layout: &layout{path: pathOf(ref.Collection())}}, doc: segment.Named(nameOf(ref))}
 }
 
 func nameOf(ref record.Ref) string { return string(ref.DID()) + "/" + string(ref.RKey()) }
@@ -40,23 +34,19 @@ func (e Entry) Exists() bool { return e.table != nil }
 func (e Entry) Snapshot() *Snapshot { return e.table.snapshot }
 
 // Has reports whether there is a record, and it has a flag.
-func (e Entry) Has(flag Flag) bool { return e.Exists() && e.table.flag(flag).Test(uint(e.slot)) }
+func (e Entry) Has(flag Flag) bool { return e.Exists() && e.table.rows.Flag(flag).Test(uint(e.ord)) }
 
 // Visible reports whether there is a record that is live, fits its lexicon and is not hidden.
-func (e Entry) Visible() bool { return e.Has(shown) }
+func (e Entry) Visible() bool { return e.Has(visible) }
 
 func (e Entry) row() row { return row(e.doc.Value()) }
 
 // copied returns e with a doc of its own, so that its views outlive the segment.
 func (e Entry) copied() Entry {
-	return Entry{e.table, e.slot, segment.Doc(strings.Clone(string(e.doc)))}
+	return Entry{e.table, e.ord, segment.Doc(strings.Clone(string(e.doc)))}
 }
 
-// place returns the part that has e, and its number there.
-func (e Entry) place() (*part, uint32) {
-	p := e.table.partOf(e.slot)
-	return p, e.slot - p.base
-}
+func (e Entry) locate() (s *segment.Segment, doc uint32) { return e.table.rows.Locate(e.ord) }
 
 // split returns the author, with the slash that follows it in a URI, and the record key.
 func (e Entry) split() (repo, rkey string) {
@@ -70,28 +60,36 @@ func (e Entry) did() string {
 	return strings.TrimSuffix(repo, "/")
 }
 
-// isAt reports whether id is a record's URI, or another row's ID.
+// id returns a record's URI, or another row's ID.
+func (e Entry) id() string {
+	if e.table.layout.path == "" {
+		return e.doc.Name()
+	}
+	return e.URI()
+}
+
+// isAt compares the id without building it.
 func (e Entry) isAt(id string) bool {
-	if e.table.path == "" {
+	if e.table.layout.path == "" {
 		return e.doc.Name() == id
 	}
 	repo, rkey := e.split()
 	rest, isURI := strings.CutPrefix(id, scheme)
 	rest, inRepo := strings.CutPrefix(rest, repo)
-	rest, inTable := strings.CutPrefix(rest, e.table.path)
+	rest, inTable := strings.CutPrefix(rest, e.table.layout.path)
 	return isURI && inRepo && inTable && rest == rkey
 }
 
 // URI builds the record's AT-URI.
 func (e Entry) URI() string {
 	repo, rkey := e.split()
-	return scheme + repo + e.table.path + rkey
+	return scheme + repo + e.table.layout.path + rkey
 }
 
 // AppendURI is URI without an allocation.
 func (e Entry) AppendURI(text []byte) []byte {
 	repo, rkey := e.split()
-	return append(append(append(append(text, scheme...), repo...), e.table.path...), rkey...)
+	return append(append(append(append(text, scheme...), repo...), e.table.layout.path...), rkey...)
 }
 
 // Ref is URI, as a record's name.
@@ -135,25 +133,25 @@ func (e Entry) Collection() *record.Collection { return e.table.collection }
 // Is reports whether the record is in a collection.
 func (e Entry) Is(nsid syntax.NSID) bool { return e.table.collection.NSID == nsid }
 
-// SortAt is createdAt, held back to soon after the record was indexed.
-func (e Entry) SortAt() int64 { return e.row().number(sortAtPlace) }
+// SortAt is createdAt, capped at soon after the record was indexed.
+func (e Entry) SortAt() int64 { return e.row().number(sortAtOffset) }
 
 // CreatedAt is the record's own time, or SortAt if it has none.
-func (e Entry) CreatedAt() int64 { return cmp.Or(e.row().number(createdAtPlace), e.SortAt()) }
+func (e Entry) CreatedAt() int64 { return cmp.Or(e.row().number(createdAtOffset), e.SortAt()) }
 
 // Dated reports whether the record has a time of its own.
-func (e Entry) Dated() bool { return e.row().number(createdAtPlace) != 0 }
+func (e Entry) Dated() bool { return e.row().number(createdAtOffset) != 0 }
 
 // IndexedAt is when this version was first stored.
-func (e Entry) IndexedAt() int64 { return e.row().number(indexedAtPlace) }
+func (e Entry) IndexedAt() int64 { return e.row().number(indexedAtOffset) }
 
 // Backfilled reports whether a backfill found this version before the stream did.
-func (e Entry) Backfilled() bool { return e.row().is(listedBit) }
+func (e Entry) Backfilled() bool { return e.row().is(backfilledBit) }
 
 // Size is the length of the stored body.
 func (e Entry) Size() int {
-	p, doc := e.place()
-	return p.BodySize(doc)
+	s, doc := e.locate()
+	return s.BodySize(doc)
 }
 
 // Body returns a view of the stored body.
@@ -161,10 +159,10 @@ func (e Entry) Body() string { return e.bodyAt(0, e.Size()) }
 
 func (e Entry) bodyAt(from, size int) string {
 	if e.table.snapshot == nil {
-		return e.table.stagedBody[from:][:size]
+		return e.table.lastBody[from:][:size]
 	}
-	p, doc := e.place()
-	return p.Body(doc, from, size)
+	s, doc := e.locate()
+	return s.Body(doc, from, size)
 }
 
 // AsWritten returns the record's own JSON.
@@ -209,9 +207,9 @@ func (e Entry) LinksTo(path record.Path, target string) bool {
 	const few = 512 // bytes of targets
 	targets := e.row().targets(path)
 	if len(targets) > few {
-		p, doc := e.place()
-		if posting := p.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/(1+len(target)) {
-			e.table.snapshot.allows(posting.Len() / slotsPerRow)
+		s, doc := e.locate()
+		if posting := s.Posting(e.table.linkKey(path, target)); posting.Len() < len(targets)/(1+len(target)) {
+			e.table.snapshot.allows(posting.Len() / ordinalsPerRow)
 			return slices.Contains(slices.Collect(posting.All), doc)
 		}
 	}
@@ -233,8 +231,8 @@ func (e Entry) deleted() bool { return e.row().is(deletedBit) }
 
 func (e Entry) conforms() bool { return e.row().is(conformsBit) }
 
-// flaw says why a record that is neither deleted nor sound does not fit its lexicon.
-func (e Entry) flaw() string { return strings.Clone(e.row().flaw()) }
+// violation says why a record that is neither deleted nor valid does not fit its lexicon.
+func (e Entry) violation() string { return strings.Clone(e.row().violation()) }
 
 // ByAge orders entries by sortAt, then URI.
 func ByAge(a, b Entry) int {
@@ -246,10 +244,23 @@ func ByAge(a, b Entry) int {
 
 // ByURI orders entries as their URIs do, without building them.
 func ByURI(a, b Entry) int {
-	if a.table.path == b.table.path {
+	if a.table.layout.path == b.table.layout.path {
 		return strings.Compare(a.doc.Name(), b.doc.Name())
 	}
 	first, _ := a.split()
 	second, _ := b.split()
-	return cmp.Or(strings.Compare(first, second), strings.Compare(a.table.path, b.table.path))
+	return cmp.Or(strings.Compare(first, second), strings.Compare(a.table.layout.path, b.table.layout.path))
+}
+
+// nameAt returns a text that is ordered among the names of a table's records as a URI is among their URIs.
+// No record need be at the URI, which may be of another collection.
+func (t *Table) nameAt(uri string) string {
+	ref := record.Ref{URI: uri}
+	switch order := strings.Compare(pathOf(ref.Collection()), t.layout.path); {
+	case order < 0:
+		return string(ref.DID()) + "/"
+	case order > 0:
+		return string(ref.DID()) + "/\xff"
+	}
+	return nameOf(ref)
 }

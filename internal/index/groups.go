@@ -13,7 +13,7 @@ import (
 )
 
 // What follows reads each record of a selection, and remembers the values that it meets. It keeps
-// their digests and not their texts, and pays for each one that is new, so the meter bounds its memory
+// their digests and not their texts, and is charged for each one that is new, so the meter bounds its memory
 // too. The digests have a secret seed: among a million, two collide once in 10^7 queries.
 
 var digestSeed = maphash.MakeSeed()
@@ -40,8 +40,8 @@ type value struct {
 }
 
 func valueOf(leaf lexicon.Leaf) (v value) {
-	if parse := numberOf(leaf.Type); parse != nil {
-		v.number, _ = parse(leaf.Text)
+	if number := numberOf(leaf.Type); number != nil {
+		v.number, _ = number.parse(leaf.Text)
 	}
 	v.isTime = isTime(leaf.Type)
 	if !v.isTime {
@@ -75,7 +75,7 @@ func (p *plan) keepLatest(sets []subset) {
 	var key uint64
 	add := func(leaf lexicon.Leaf) { key = combine(key, valueOf(leaf).digest()) }
 	for i, set := range sets {
-		p.afford(set.count() * (len(p.LatestBy) - 1))
+		p.afford(set.count() * (len(p.query.LatestBy) - 1))
 		p.scan(set, func(bit uint, e Entry) {
 			key = 0
 			for _, read := range set.run.latestBy {
@@ -105,10 +105,10 @@ func isNewer(set subset, bit uint, otherSet subset, other uint) bool {
 func (s *Selection) CountAuthors() (int, error) {
 	seen := map[uint64]struct{}{}
 	for _, set := range s.matches() {
-		s.afford(set.count() * (authorRows - 1))
-		s.scan(set, func(_ uint, e Entry) { seen[digest(e.did())] = struct{}{} })
+		s.plan.afford(set.count() * (authorRows - 1))
+		s.plan.scan(set, func(_ uint, e Entry) { seen[digest(e.did())] = struct{}{} })
 	}
-	return len(seen), s.failure()
+	return len(seen), s.plan.failure()
 }
 
 // A Grouping asks for the largest groups of a selection.
@@ -164,12 +164,12 @@ func (g Group) CountAuthors() (int, error) {
 
 // A grouper counts in one pass. Afterwards it reads the values, and the authors, of just those groups that may be among the first.
 type grouper struct {
-	Grouping
+	by      Grouping
 	plan    *plan
 	sets    []subset
 	readers []reader // for each set
 
-	places  map[uint64]int32 // of the tallies, by their values' digests
+	numbers map[uint64]int32 // of the tallies, by their values' digests
 	tallies []tally
 	members []member
 	authors map[uint64]struct{} // room to work in
@@ -179,91 +179,75 @@ type grouper struct {
 type tally struct{ count, size, first, last int32 }
 
 type member struct {
-	spot
+	spot     spot
 	previous int32
 }
 
 // Groups returns the first groups. Those of one size go by their values.
 func (s *Selection) Groups(by Grouping) ([]Group, error) {
 	// The path is followed through each lexicon even if the selection is empty, and one query may have thousands of those.
-	s.afford(len(s.collections) * min(len(by.By), lexicon.MaxPath))
-	leaves, err := leavesIn(s.collections, by.By)
+	s.plan.afford(len(s.plan.collections) * min(len(by.By), lexicon.MaxPath))
+	leaves, err := leavesIn(s.plan.collections, by.By)
 	if err != nil {
 		return nil, fmt.Errorf("by: %w", err)
 	}
 	if by.Interval != "" && !slices.ContainsFunc(leaves, func(leaf lexicon.Leaf) bool { return isTime(leaf.Type) }) {
-		return nil, fmt.Errorf("interval: %w", errLacks(s.collections, "datetime", by.By))
+		return nil, fmt.Errorf("interval: %w", errLacks(s.plan.collections, "datetime", by.By))
 	}
-	g := grouper{Grouping: by, plan: s.plan, sets: s.matches(), places: map[uint64]int32{}, authors: map[uint64]struct{}{}}
+	g := grouper{by: by, plan: s.plan, sets: s.matches(), numbers: map[uint64]int32{}, authors: map[uint64]struct{}{}}
 	for _, set := range g.sets {
-		g.readers = append(g.readers, set.run.readerAt(by.By))
+		g.readers = append(g.readers, set.table.readerAt(by.By))
 	}
 	g.count()
-	return g.first(g.measure()), s.failure()
+	return g.first(g.measure()), s.plan.failure()
 }
 
 // values makes a reader's visit of one that takes the groups' values.
 func (g *grouper) values(visit func(value)) func(lexicon.Leaf) {
 	return func(leaf lexicon.Leaf) {
 		switch v := valueOf(leaf); {
-		case g.Interval == "":
+		case g.by.Interval == "":
 			visit(v)
 		case v.isTime:
-			v.number = g.Interval.start(v.number)
+			v.number = g.by.Interval.start(v.number)
 			visit(v)
 		}
 	}
 }
 
-// count first notes each value's digest, and then tallies some hundreds at a time. The misses of the
-// processor's cache in the tallies can then overlap, as they cannot with a record to read between two.
+// count puts each record in the group of each distinct value that it has.
 func (g *grouper) count() {
-	const stride = 512
 	var at spot
-	digests := make([]uint64, 0, stride)
-	note := g.values(func(v value) {
-		again := len(g.members) > 0 && g.members[len(g.members)-1].spot == at
-		if again && !g.plan.afford(1) {
+	values := 0 // of that record
+	add := g.values(func(v value) {
+		if values++; values > 1 && !g.plan.afford(1) {
 			return
 		}
-		g.members, digests = append(g.members, member{spot: at}), append(digests, v.digest())
-		if len(digests) == stride {
-			g.tally(digests)
-			digests = digests[:0]
+		key, next := v.digest(), int32(len(g.members))
+		i, seen := g.numbers[key]
+		if !seen {
+			g.plan.afford(keyRows)
+			i = int32(len(g.tallies))
+			g.numbers[key], g.tallies = i, append(g.tallies, tally{first: next})
+		}
+		if t := &g.tallies[i]; !seen || g.members[t.last].spot != at {
+			g.members = append(g.members, member{at, t.last})
+			t.count, t.last = t.count+1, next
 		}
 	})
 	for i, set := range g.sets {
 		g.plan.scan(set, func(bit uint, e Entry) {
-			if g.members == nil { // and now they are paid for
+			if g.members == nil { // by now they are charged for
 				g.members = make([]member, 0, set.count())
 			}
-			at = spot{uint32(i), uint32(bit)}
-			g.readers[i](e, note)
+			at, values = spot{uint32(i), uint32(bit)}, 0
+			g.readers[i](e, add)
 		})
 	}
-	g.tally(digests)
-}
-
-// tally puts the last members, which have some digests, in their groups.
-func (g *grouper) tally(digests []uint64) {
-	before := len(g.tallies)
-	for i, key := range digests {
-		next := int32(len(g.members) - len(digests) + i)
-		place, seen := g.places[key]
-		if !seen {
-			place = int32(len(g.tallies))
-			g.places[key], g.tallies = place, append(g.tallies, tally{first: next})
-		}
-		if t := &g.tallies[place]; !seen || g.members[t.last].spot != g.members[next].spot {
-			g.members[next].previous = t.last
-			t.count, t.last = t.count+1, next
-		}
-	}
-	g.plan.afford(keyRows * (len(g.tallies) - before))
 }
 
 func (g *grouper) countAuthors(t tally) int32 {
-	if t.count == 1 || g.By == Author || !g.plan.afford(authorRows*int(t.count)) {
+	if t.count == 1 || g.by.By == Author || !g.plan.afford(authorRows*int(t.count)) {
 		return 1
 	}
 	if len(g.authors) > 8*int(t.count) { // which would be slow to clear
@@ -271,7 +255,7 @@ func (g *grouper) countAuthors(t tally) int32 {
 	}
 	clear(g.authors)
 	for at, left := t.last, t.count; left > 0; at, left = g.members[at].previous, left-1 {
-		g.authors[digest(g.members[at].in(g.sets).did())] = struct{}{}
+		g.authors[digest(g.members[at].spot.in(g.sets).did())] = struct{}{}
 	}
 	return int32(len(g.authors))
 }
@@ -279,24 +263,24 @@ func (g *grouper) countAuthors(t tally) int32 {
 // measure returns the size that a group needs to be among the first. It gives a size to those that may
 // reach it: a group has no more authors than records, so few need their authors counted.
 func (g *grouper) measure() (least int32) {
-	if g.Interval != "" {
+	if g.by.Interval != "" {
 		return 0
 	}
-	largest := top[int32]{most: g.First, compare: func(a, b int32) int { return cmp.Compare(b, a) }}
+	largest := top[int32]{most: g.by.First, compare: func(a, b int32) int { return cmp.Compare(b, a) }}
 	for i := range g.tallies {
 		t := &g.tallies[i]
 		if t.count < least {
 			continue
 		}
 		t.size = t.count
-		if g.ByAuthors {
+		if g.by.ByAuthors {
 			t.size = g.countAuthors(*t)
 		}
 		if largest.takes(t.size) {
 			largest.add(t.size)
 		}
-		if len(largest.items) == g.First {
-			least = largest.items[g.First-1]
+		if len(largest.items) == g.by.First {
+			least = largest.items[g.by.First-1]
 		}
 	}
 	return least
@@ -305,21 +289,21 @@ func (g *grouper) measure() (least int32) {
 // first reads the value of each group of at least a size from its first record, and each record once.
 func (g *grouper) first(least int32) []Group {
 	type named struct {
-		tally
-		value
+		tally tally
+		value value
 	}
-	best := top[named]{most: g.First, compare: func(a, b named) int {
-		return cmp.Or(cmp.Compare(b.size, a.size), cmp.Compare(a.number, b.number), strings.Compare(a.text, b.text))
+	best := top[named]{most: g.by.First, compare: func(a, b named) int {
+		return cmp.Or(cmp.Compare(b.tally.size, a.tally.size), cmp.Compare(a.value.number, b.value.number), strings.Compare(a.value.text, b.value.text))
 	}}
 	offer := g.values(func(v value) {
-		place, seen := g.places[v.digest()]
-		if !seen || g.tallies[place].size < least { // it is not seen if the meter has refused
+		i, seen := g.numbers[v.digest()]
+		if !seen || g.tallies[i].size < least { // it is not seen if the meter has refused
 			return
 		}
-		group := named{g.tallies[place], v}
-		g.tallies[place].size = -1 // it has been offered
+		group := named{g.tallies[i], v}
+		g.tallies[i].size = -1 // it has been offered
 		if best.takes(group) && g.plan.afford(len(v.text)/keptPerRow) {
-			group.text = strings.Clone(v.text)
+			group.value.text = strings.Clone(v.text)
 			best.add(group)
 		}
 	})
@@ -331,7 +315,7 @@ func (g *grouper) first(least int32) []Group {
 	}
 	groups := make([]Group, len(best.items))
 	for i, group := range best.items {
-		groups[i] = Group{group.String(), int(group.count), g, group.tally}
+		groups[i] = Group{group.value.String(), int(group.tally.count), g, group.tally}
 	}
 	return groups
 }

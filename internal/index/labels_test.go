@@ -87,7 +87,7 @@ func TestOnlyLabelsInForceCount(t *testing.T) {
 	w.Lists(index.Query{Collections: Only(Organization), Labels: account}, org)
 }
 
-func TestCachedLabelsLapseAndFollowTheLabelersOfTheDay(t *testing.T) {
+func TestCachedLabelsExpireAndFollowTheLabelersOfTheDay(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0)
 	first, second, third := w.Put(Alder, Activity, "1", nil), w.Put(Birch, Activity, "2", nil), w.Put(Cedar, Activity, "3", nil)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/index/segment"
+	"endorsed/internal/index/table"
 	"endorsed/internal/record"
 )
 
@@ -44,7 +46,7 @@ type Query struct {
 // matches point at each post of a page. Those selections share the filters, and all that they
 // have looked up. Each begins with the target's posting, so it costs by its links alone.
 type Selection struct {
-	*plan
+	plan    *plan
 	targets []string // none for the whole collections
 	found   []subset // for each table that may have any
 	ready   bool
@@ -55,20 +57,22 @@ type Selection struct {
 
 // A plan is a compiled query.
 type plan struct {
-	Query
+	query       Query
 	snapshot    *Snapshot
 	ctx         context.Context
 	collections []*record.Collection
 	runs        []*run // for each of those
 
-	paid int   // rows that have been charged for and not yet visited
-	err  error // why the work stopped. All that has been found since is of no use
+	linkers map[*Links]*linker
+
+	prepaid int   // rows that have been charged for and not yet visited
+	err     error // why the work stopped. All that has been found since is of no use
 }
 
 // A run is a plan's part for one table.
 type run struct {
-	*Table
-	plan *plan
+	table *Table
+	plan  *plan
 	// early narrows the records that LatestBy chooses from, and late those that it has chosen.
 	early, late filter
 	latestBy    []reader
@@ -78,7 +82,7 @@ type run struct {
 // Select compiles q. It fails on an unknown field or an ill-typed value. The
 // selection's methods stop as soon as ctx ends or the meter refuses.
 func (s *Snapshot) Select(ctx context.Context, q Query) (*Selection, error) {
-	p := &plan{Query: q, snapshot: s, ctx: ctx}
+	p := &plan{query: q, snapshot: s, ctx: ctx, linkers: map[*Links]*linker{}}
 	for _, nsid := range q.Collections {
 		c, err := s.Catalog().find(nsid)
 		if err != nil {
@@ -95,7 +99,7 @@ func (s *Snapshot) Select(ctx context.Context, q Query) (*Selection, error) {
 		}
 	}
 	for _, c := range p.collections {
-		r := &run{Table: s.Table(c.NSID), plan: p, pointers: pointersAt(c, q.Path)}
+		r := &run{table: s.Table(c.NSID), plan: p, pointers: pointersAt(c, q.Path)}
 		if err := r.compileQuery(); err != nil {
 			return nil, err
 		}
@@ -105,18 +109,18 @@ func (s *Snapshot) Select(ctx context.Context, q Query) (*Selection, error) {
 }
 
 func (r *run) compileQuery() error {
-	q := &r.plan.Query
-	if _, sorts := r.placer(q.Order); !sorts {
-		return fmt.Errorf("%s cannot be sorted by %q", r.collection.NSID, q.Order.Field)
+	q := &r.plan.query
+	if _, sorts := r.table.cursorReader(q.Order); !sorts {
+		return fmt.Errorf("%s cannot be sorted by %q", r.table.collection.NSID, q.Order.Field)
 	}
 	if q.Authors != nil {
-		r.early = r.lookedUp(r.postedUnder(authors, q.Authors))
+		r.early = r.lookedUp(r.table.postedUnder(authors, q.Authors))
 	}
 	if q.Order.Field == OwnTime {
-		r.early = append(r.early, r.lookedUp(r.postedAt(byCreatedAt))...)
+		r.early = append(r.early, r.lookedUp(r.table.lookupOf(byCreatedAt))...)
 	}
 	for _, path := range q.LatestBy {
-		r.latestBy = append(r.latestBy, r.readerAt(path))
+		r.latestBy = append(r.latestBy, r.table.readerAt(path))
 	}
 	early, late := q.Within, q.Where
 	if slices.Contains(q.LatestBy, Author) {
@@ -157,14 +161,14 @@ func (s *Selection) matches() []subset {
 		return s.found
 	}
 	s.ready = true
-	for _, r := range s.runs {
-		if set := s.candidates(r); set.bits != nil {
+	for _, r := range s.plan.runs {
+		if set := r.candidates(s.targets); set.bits != nil {
 			r.early.narrow(set)
 			s.found = append(s.found, set)
 		}
 	}
-	if len(s.LatestBy) > 0 {
-		s.keepLatest(s.found)
+	if len(s.plan.query.LatestBy) > 0 {
+		s.plan.keepLatest(s.found)
 	}
 	for _, set := range s.found {
 		set.run.late.narrow(set)
@@ -172,37 +176,37 @@ func (s *Selection) matches() []subset {
 	return s.found
 }
 
-func (s *Selection) candidates(r *run) subset {
-	if s.targets != nil {
-		return r.pointingAt(s.targets)
+func (r *run) candidates(targets []string) subset {
+	if targets != nil {
+		return r.pointingAt(targets)
 	}
-	return r.listed()
+	return r.served()
 }
 
 // Admits reports whether a record of the query's collection passes its filters.
 func (s *Selection) Admits(e Entry) (bool, error) {
-	r := s.runs[0]
-	set := r.few([]uint32{e.slot})
+	r := s.plan.runs[0]
+	set := r.few([]uint32{e.ord})
 	r.early.narrow(set)
 	r.late.narrow(set)
-	return set.count() > 0, s.failure()
+	return set.count() > 0, s.plan.failure()
 }
 
 // Count counts the records, and reads none that the filters do not.
 func (s *Selection) Count() (count int, err error) {
 	if s.probes() {
-		return s.probed, s.failure()
+		return s.probed, s.plan.failure()
 	}
 	for _, set := range s.matches() {
 		count += set.count()
 	}
-	return count, s.failure()
+	return count, s.plan.failure()
 }
 
 // afford asks whether the work may go on to some more rows.
 func (p *plan) afford(rows int) bool {
-	covered := min(rows, p.paid)
-	p.paid -= covered
+	covered := min(rows, p.prepaid)
+	p.prepaid -= covered
 	switch {
 	case p.err != nil:
 	case !p.snapshot.allows(rows - covered):
@@ -219,14 +223,97 @@ func (p *plan) failure() error {
 	return p.err
 }
 
-// scan visits the entries of a set, once it has paid for them all.
+// A subset is some records of a table, which a query narrows. It has a bit for each ordinal of the table, so that
+// a filter takes 64 records at a step. If it began with only a few, it has a bit for each of those instead.
+type subset struct {
+	table *Table
+	run   *run // if it is a selection's
+	bits  *bitset.BitSet
+	ords  []uint32 // that the bits stand for, if they are few
+}
+
+func (t *Table) whole(bits *bitset.BitSet) subset { return subset{table: t, bits: bits} }
+
+// few takes ordinals in rising order, in a slice that is not nil.
+func (r *run) few(ords []uint32) subset {
+	return subset{r.table, r, bitset.New(uint(len(ords))).SetAll(), ords}
+}
+
+// served returns all the records that a collection's lists show.
+func (r *run) served() subset {
+	bits, _ := r.table.borrowSet()
+	r.table.addServed(bits)
+	return subset{table: r.table, run: r, bits: bits}
+}
+
+// addServed fills an empty set with those.
+func (t *Table) addServed(set *bitset.BitSet) {
+	copy(set.Words(), t.rows.Flag(visible).Words())
+	if t.rules.Served != "" {
+		set.InPlaceIntersection(t.rows.Flag(t.rules.Served))
+	}
+}
+
+// borrowSet returns an empty set that its user does not release. A metered snapshot lends the first few
+// megabytes, and takes them back with its own release. Any other is left to the garbage collector.
+func (t *Table) borrowSet() (set *bitset.BitSet, lent bool) {
+	const mostRows = 8 * (4 << 20)
+	s, set := t.snapshot, t.rows.NewSet()
+	if s.meter == nil || s.borrowedRows >= mostRows {
+		return set, false
+	}
+	s.borrowed, s.borrowedRows = append(s.borrowed, set), s.borrowedRows+int(t.rows.Size())
+	return set, true
+}
+
+func (s subset) count() int { return int(s.bits.Count()) }
+
+// clone returns a subset whose bits should be released.
+func (s subset) clone() subset {
+	s.bits = table.CloneSet(s.bits)
+	return s
+}
+
+func (s subset) intersect(ords *bitset.BitSet) {
+	if s.ords == nil {
+		s.bits.InPlaceIntersection(ords)
+	}
+	for bit, ord := range s.ords {
+		if !ords.Test(uint(ord)) {
+			s.bits.Clear(uint(bit))
+		}
+	}
+}
+
+func (s subset) ord(bit uint) uint32 {
+	if s.ords != nil {
+		return s.ords[bit]
+	}
+	return uint32(bit)
+}
+
+func (s subset) entryAt(bit uint) Entry { return s.table.entry(s.ord(bit)) }
+
+// sortAt is a record's rank, so it reads no row, where each might be a page of the disk.
+func (s subset) sortAt(bit uint) int64 {
+	in, doc := s.table.rows.Locate(s.ord(bit))
+	return in.Rank(doc)
+}
+
+// scan visits the entries of a set from the last back, once it has been charged for them all. A visit may clear its bit.
 func (p *plan) scan(set subset, visit func(bit uint, e Entry)) {
 	if !p.afford(set.count()) {
 		return
 	}
-	for bit, e := range set.entries {
+	step := func(bit uint, e Entry) bool {
 		visit(bit, e)
-		if !p.afford(0) { // a visit may read a long text, or other records
+		return p.afford(0) // it may have read a long text, or other records
+	}
+	if set.ords == nil {
+		set.table.rows.Backward(set.bits, func(ord uint32, doc segment.Doc) bool { return step(uint(ord), Entry{set.table, ord, doc}) })
+	}
+	for bit, ord := range slices.Backward(set.ords) {
+		if set.bits.Test(uint(bit)) && !step(uint(bit), set.table.entry(ord)) {
 			return
 		}
 	}
@@ -239,25 +326,4 @@ func (p *plan) keep(set subset, test func(Entry) bool) {
 			set.bits.Clear(bit)
 		}
 	})
-}
-
-// Served returns the record that is served at a URI, if any. The URI may name its author by a verified handle.
-func (s *Snapshot) Served(uri string) Entry {
-	if e := s.Entry(s.WithDID(uri)); e.Exists() && e.absence() == "" {
-		return e
-	}
-	return Entry{}
-}
-
-// WithDID rewrites an AT-URI whose authority is a verified handle. It returns any other text as it is.
-func (s *Snapshot) WithDID(uri string) string {
-	rest, isURI := strings.CutPrefix(uri, scheme)
-	if !isURI || strings.HasPrefix(rest, "did:") {
-		return uri
-	}
-	handle, _, _ := strings.Cut(rest, "/")
-	if did, _ := s.Identify(handle); did != "" {
-		return scheme + did + rest[len(handle):]
-	}
-	return uri
 }

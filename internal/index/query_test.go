@@ -11,9 +11,18 @@ import (
 	"time"
 
 	"endorsed/internal/index"
+	"endorsed/internal/record"
 	"endorsed/internal/testing/simnet"
 	. "endorsed/internal/testing/world"
 )
+
+// A world also remembers the labels that it has written.
+type world struct {
+	*World
+	labels []record.Label
+}
+
+func newWorld(t *testing.T, seed uint64) *world { return &world{World: NewWorld(t, seed)} }
 
 var (
 	textOps = []index.Op{index.Equal, index.NotEqual, index.In, index.IsNull, index.EqualFold, index.InFold, index.Contains, index.StartsWith}
@@ -294,7 +303,7 @@ func TestBadQueriesNameTheirFault(t *testing.T) {
 		`contributor "a.test"`: {Collections: Only(Activity), Where: Where("contributor", index.In, Alder, "a.test")},
 		`subject "a.test"`:     {Collections: Only(Award), Where: index.Condition{Any: []index.Condition{{}, Where("subject", index.Equal, "a.test")}}},
 		"one value":            {Collections: Only(Activity), Where: Where("title", index.IsNull)},
-		"not a value":          {Collections: Only(Activity), Where: Where("createdAt", index.Less, "noon")},
+		"not a datetime":       {Collections: Only(Activity), Where: Where("createdAt", index.Less, "noon")},
 		"apply to text":        {Collections: Only(Activity), Where: Where("title", index.Less, "m")},
 	} {
 		if _, err := Ask(t.Context(), x.Snapshot(), q); err == nil || !strings.Contains(err.Error(), why) {

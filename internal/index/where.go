@@ -1,12 +1,23 @@
 package index
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/bits-and-blooms/bitset"
+
+	"endorsed/internal/index/table"
+	"endorsed/internal/lexicon"
+	"endorsed/internal/record"
+	"endorsed/normalize"
 )
 
 // A Condition holds when all of its parts do. The zero Condition always holds.
@@ -30,7 +41,7 @@ type Condition struct {
 	Not bool
 }
 
-// Author stands for a record's author, as a Field or in place of a path.
+// Author stands for a record's author, as a Field or instead of a path.
 const Author = "did"
 
 // An Op is a comparison, named as in GraphQL.
@@ -66,11 +77,15 @@ func (c Condition) sole() Condition {
 	return Condition{}
 }
 
+// A filter can be answered in two ways. A lookup unites and intersects postings, and reads no record, so it costs by its
+// matches in the whole table. A scan tests each record that is still in the set, and is charged for them all. So lookups
+// go first, and scans read what they leave. What a query has looked up is kept for all the selections that share it.
+
 // A filter is a compiled condition: steps that each remove from a set the records that fail them.
 type filter []step
 
 type step struct {
-	method
+	method method
 	narrow func(subset)
 }
 
@@ -158,11 +173,11 @@ func (r *run) compileField(c Condition) (filter, error) {
 
 // test compiles a comparison for one record at a time.
 func (r *run) test(c Condition) (func(Entry) bool, error) {
-	if r.isNested(c.Field) {
+	if r.table.isNested(c.Field) {
 		return r.nestedTest(c)
 	}
-	s, ok := r.scalar(c.Field)
-	join := r.filter(c.Field).Join
+	s, ok := r.table.scalar(c.Field)
+	join := r.table.filter(c.Field).Join
 	if join != nil {
 		s, ok = scalar{read: join}, true
 	}
@@ -180,7 +195,7 @@ func (r *run) test(c Condition) (func(Entry) bool, error) {
 }
 
 func (r *run) errCannotFilter(field string, op Op) error {
-	return fmt.Errorf("%s cannot be filtered by %s with %s", r.collection.NSID, pathOfField(field), op)
+	return fmt.Errorf("%s cannot be filtered by %s with %s", r.table.collection.NSID, pathOfField(field), op)
 }
 
 func (r *run) scanning(test func(Entry) bool) filter {
@@ -191,21 +206,21 @@ func (r *run) scanning(test func(Entry) bool) filter {
 type lookup func(found *bitset.BitSet)
 
 func (r *run) lookedUp(lookUp lookup) filter {
-	found := r.remembered(r.Table, lookUp)
+	found := r.remembered(lookUp)
 	return filter{{byLookup, func(set subset) { set.intersect(found()) }}}
 }
 
 // remembered returns what gives a lookup's result, which it keeps for the next time. A snapshot lends only so many sets.
-// Past those, a result is kept once it has been wanted twice, and its memory is paid for.
-func (r *run) remembered(t *Table, lookUp lookup) func() *bitset.BitSet {
+// Past those, a result is kept once it has been wanted twice, and its memory is charged for.
+func (r *run) remembered(lookUp lookup) func() *bitset.BitSet {
 	var found *bitset.BitSet
 	again := false
 	return func() *bitset.BitSet {
 		if found != nil {
 			return found
 		}
-		set, lent := t.borrow()
-		if !again || r.plan.afford(int(t.size())/(8*keptPerRow)) {
+		set, lent := r.table.borrowSet()
+		if !again || r.plan.afford(int(r.table.rows.Size())/(8*keptPerRow)) {
 			lookUp(set)
 		}
 		if lent || again {
@@ -219,7 +234,7 @@ func (r *run) remembered(t *Table, lookUp lookup) func() *bitset.BitSet {
 // either tests records one by one until that has come to more rows than the lookup
 // would read, and looks up from then on. So it does at most twice the work of the better way.
 func (r *run) either(test func(Entry) bool, lookUp lookup, lookupRows func() int) filter {
-	found, tested := r.remembered(r.Table, lookUp), 0
+	found, tested := r.remembered(lookUp), 0
 	rows := sync.OnceValue(lookupRows)
 	return filter{{byEither, func(set subset) {
 		tested += set.count()
@@ -238,7 +253,7 @@ func noneOf(filters ...filter) filter {
 			matched := set.clone()
 			f.narrow(matched)
 			set.bits.InPlaceDifference(matched.bits)
-			release(matched.bits)
+			table.ReleaseSet(matched.bits)
 		}
 	}}}
 }
@@ -254,8 +269,178 @@ func (r *run) anyOf(alternatives []filter) filter {
 	some := noneOf(noneOf(alternatives...))
 	return filter{{some.costliest(), func(set subset) {
 		if rows := scans * set.count(); r.plan.afford(rows) {
-			r.plan.paid += rows
+			r.plan.prepaid += rows
 			some.narrow(set)
 		}
 	}}}
+}
+
+// A scalar is something that entries can be compared and sorted by.
+type scalar struct {
+	read func(Entry) (text string, present bool)
+	// number is nil for text and booleans.
+	number *numberType
+}
+
+// A numberType is a type whose values are compared as numbers.
+type numberType struct {
+	parse func(text string) (int64, bool)
+	// form names the type and says how it is written, with an example.
+	form string
+}
+
+var (
+	integers  = &numberType{parseInteger, "an integer, which is a whole number of at most 64 bits, such as 42"}
+	datetimes = &numberType{normalize.Time, `a datetime, which is a date, a time and a zone as in RFC 3339, such as "2026-12-01T00:00:00Z"`}
+)
+
+func (t *numberType) errIllTyped(value string) error {
+	return fmt.Errorf("%.60q is not %s", value, t.form)
+}
+
+func isTime(t *lexicon.Type) bool { return t.Format == "datetime" }
+
+func numberOf(t *lexicon.Type) *numberType {
+	switch {
+	case t.Kind == lexicon.Integer:
+		return integers
+	case isTime(t):
+		return datetimes
+	}
+	return nil
+}
+
+func parseInteger(text string) (int64, bool) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	return n, err == nil
+}
+
+func (t *Table) scalar(name string) (scalar, bool) {
+	switch name {
+	case "uri":
+		return scalar{read: func(e Entry) (string, bool) { return e.URI(), true }}, true
+	case Author:
+		return scalar{read: func(e Entry) (string, bool) { return e.did(), true }}, true
+	}
+	return columnOf(t.collection, pathOfField(name))
+}
+
+// columnOf returns a top-level scalar.
+func columnOf(c *record.Collection, name string) (scalar, bool) {
+	column := c.Column(name)
+	i := slices.IndexFunc(c.Schema.Fields, func(f lexicon.Field) bool { return f.Name == name })
+	if column < 0 || i < 0 {
+		return scalar{}, false
+	}
+	return scalar{func(e Entry) (string, bool) { return e.Value(column) }, numberOf(c.Schema.Fields[i].Type)}, true
+}
+
+// comparison compiles an operator for a value that may be absent, at any depth. number is as for a scalar.
+func (r *run) comparison(number *numberType, c Condition) (func(text string, present bool) bool, error) {
+	var match func(string) bool
+	var err error
+	switch {
+	case c.Op == LinkedFrom:
+		var from *linker
+		from, err = r.linker(c.Links)
+		match = from.pointsAt
+	case len(c.Values) != 1 && c.Op != In && c.Op != InFold:
+		err = fmt.Errorf("%s takes one value", c.Op)
+	case c.Op == IsNull:
+		return func(_ string, present bool) bool { return present != (c.Values[0] == "true") }, nil
+	case number != nil:
+		match, err = matchNumber(number, c.Op, c.Values)
+	default:
+		match, err = matchText(c.Op, c.Values)
+	}
+	absent := c.Op == NotEqual
+	return func(text string, present bool) bool { return present && match(text) || !present && absent }, err
+}
+
+func matchText(op Op, values []string) (func(string) bool, error) {
+	switch op {
+	case Equal, In, NotEqual:
+		set := setOf(values, normalize.URL)
+		return func(text string) bool { return set[normalize.URL(text)] != (op == NotEqual) }, nil
+	case EqualFold, InFold:
+		set := setOf(values, lowerASCII)
+		return func(text string) bool { return set[lowerASCII(text)] }, nil
+	case StartsWith:
+		prefix, lower := []byte(strings.ToLower(values[0])), lowerer()
+		enough := utf8.UTFMax * len(prefix)
+		return func(text string) bool { return bytes.HasPrefix(lower(text[:min(len(text), enough)]), prefix) }, nil
+	case Contains:
+		part, lower := []byte(strings.ToLower(values[0])), lowerer()
+		return func(text string) bool { return bytes.Contains(lower(text), part) }, nil
+	}
+	return nil, fmt.Errorf("%s does not apply to text", op)
+}
+
+// orderings has the results of cmp.Compare that satisfy each operator.
+var orderings = map[Op][]int{NotEqual: {-1, +1}, Greater: {+1}, AtLeast: {0, +1}, Less: {-1}, AtMost: {-1, 0}}
+
+func matchNumber(number *numberType, op Op, values []string) (func(string) bool, error) {
+	set, bound := map[int64]bool{}, int64(0)
+	for _, value := range values {
+		var ok bool
+		bound, ok = number.parse(value)
+		if !ok {
+			return nil, number.errIllTyped(value)
+		}
+		set[bound] = true
+	}
+	accepted := orderings[op]
+	if accepted == nil && op != Equal && op != In {
+		return nil, fmt.Errorf("%s does not apply to numbers and times", op)
+	}
+	return func(text string) bool {
+		n, _ := number.parse(text)
+		if accepted == nil {
+			return set[n]
+		}
+		return slices.Contains(accepted, cmp.Compare(n, bound))
+	}, nil
+}
+
+func setOf(values []string, key func(string) string) map[string]bool {
+	set := make(map[string]bool, len(values))
+	for _, value := range values {
+		set[key(value)] = true
+	}
+	return set
+}
+
+// lowerer returns a strings.ToLower whose result lasts until its next call, and so costs a scan no allocation.
+func lowerer() func(text string) []byte {
+	var lower []byte
+	return func(text string) []byte {
+		lower = appendLower(lower[:0], bytesOf(text))
+		return lower
+	}
+}
+
+// appendLower takes eight bytes at a step where they are all ASCII.
+func appendLower(lower, text []byte) []byte {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for len(text) > 0 {
+		if len(text) < 8 || binary.LittleEndian.Uint64(text)&highs != 0 {
+			r, size := utf8.DecodeRune(text)
+			lower, text = utf8.AppendRune(lower, unicode.ToLower(r)), text[size:]
+			continue
+		}
+		// Each sum sets the high bit of the bytes from its letter on.
+		word := binary.LittleEndian.Uint64(text)
+		capitals := (word + ones*(0x80-'A')) &^ (word + ones*(0x80-'Z'-1)) & highs
+		lower, text = binary.LittleEndian.AppendUint64(lower, word|capitals>>2), text[8:]
+	}
+	return lower
+}
+
+func lowerASCII(text string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, text)
 }

@@ -63,7 +63,7 @@ func (m *Merge) write(ctx context.Context, w *writer) error {
 	w.traits = make([]byte, 0, docs*traitsBytes)
 	m.writeRows(w)
 	lists := newListMerge(m)
-	for key := lists.lowest(); key != noKey && w.err == nil; key = lists.lowest() {
+	for key := slices.Min(lists.heads); key != noKey && w.err == nil; key = slices.Min(lists.heads) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func (m *Merge) writeRows(w *writer) {
 		origin
 		row Doc
 	}
-	var heads []head // the next kept doc of each source, the first last
+	var heads []head // the next kept doc of each source, in reverse order
 	push := func(next origin) {
 		s := m.Sources[next.source]
 		for ; int(next.doc) < s.Len() && !m.Keep(int(next.source), next.doc); next.doc++ {
@@ -99,11 +99,11 @@ func (m *Merge) writeRows(w *writer) {
 		if int(next.doc) == s.Len() {
 			return
 		}
-		h, place := head{next, s.Doc(next.doc)}, len(heads)
-		for m.Compare != nil && place > 0 && m.Compare(heads[place-1].row, h.row) < 0 {
-			place--
+		h, position := head{next, s.Doc(next.doc)}, len(heads)
+		for m.Compare != nil && position > 0 && m.Compare(heads[position-1].row, h.row) < 0 {
+			position--
 		}
-		heads = slices.Insert(heads, place, h)
+		heads = slices.Insert(heads, position, h)
 	}
 	m.Numbers = make([][]uint32, len(m.Sources))
 	for i, s := range slices.Backward(m.Sources) {
@@ -123,53 +123,52 @@ func (m *Merge) writeRows(w *writer) {
 	w.endDocs()
 }
 
-// noKey follows every key. The one lane that is named so is lost, as two keys may also collide.
+// noKey follows every key. A sorted posting with this very key is lost, which is as unlikely as a collision.
 const noKey Key = math.MaxUint64
 
 // A listMerge goes through the sources' dictionaries side by side.
 type listMerge struct {
-	*Merge
-	places     []int
-	heads      []Key // the key at each place
+	merge *Merge
+	// For each source: how far its dictionary has been read, and the entry there.
+	positions  []int
+	heads      []Key
 	references []uint32
 	// The rest is room to work in.
 	docs          []uint32
-	stops, joined []stop
+	items, joined []item
 }
 
 func newListMerge(m *Merge) *listMerge {
 	count := len(m.Sources)
-	l := &listMerge{Merge: m, places: make([]int, count), heads: make([]Key, count), references: make([]uint32, count)}
+	l := &listMerge{merge: m, positions: make([]int, count), heads: make([]Key, count), references: make([]uint32, count)}
 	for i := range m.Sources {
 		l.moveTo(i, 0)
 	}
 	return l
 }
 
-func (l *listMerge) moveTo(source, place int) {
-	l.places[source], l.heads[source] = place, noKey
-	if s := l.Sources[source]; place < s.Keys() {
-		l.heads[source], l.references[source] = s.entryAt(place)
+func (l *listMerge) moveTo(source, position int) {
+	l.positions[source], l.heads[source] = position, noKey
+	if s := l.merge.Sources[source]; position < s.Keys() {
+		l.heads[source], l.references[source] = s.entryAt(position)
 	}
 }
 
-func (l *listMerge) lowest() Key { return slices.Min(l.heads) }
-
 func (l *listMerge) write(w *writer, key Key) {
-	l.docs, l.stops = l.docs[:0], l.stops[:0]
+	l.docs, l.items = l.docs[:0], l.items[:0]
 	for i, head := range l.heads {
 		if head != key {
 			continue
 		}
-		if key.isLane() {
-			l.addLane(l.Sources[i].laneAt(l.references[i]), l.Numbers[i])
+		if key.isSorted() {
+			l.addSorted(l.merge.Sources[i].sortedAt(l.references[i]), l.merge.Numbers[i])
 		} else {
-			l.addPosting(l.Sources[i].postingAt(l.references[i]), l.Numbers[i])
+			l.addPosting(l.merge.Sources[i].postingAt(l.references[i]), l.merge.Numbers[i])
 		}
-		l.moveTo(i, l.places[i]+1)
+		l.moveTo(i, l.positions[i]+1)
 	}
 	w.posting(key, l.docs)
-	w.lane(key, l.stops)
+	w.sorted(key, l.items)
 }
 
 func (l *listMerge) addPosting(p Posting, numbers []uint32) {
@@ -182,34 +181,34 @@ func (l *listMerge) addPosting(p Posting, numbers []uint32) {
 	l.docs = docs
 }
 
-// addLane merges from the back, since a later source mostly has later times.
-func (l *listMerge) addLane(lane Lane, numbers []uint32) {
+// addSorted merges from the back, since a later source mostly has later times.
+func (l *listMerge) addSorted(list Sorted, numbers []uint32) {
 	l.joined = l.joined[:0]
-	stops := lane.stops(0, lane.Len())
-	for i := range lane.Len() {
-		if s := stopAt(stops, i); numbers[s.doc] != Dropped {
-			l.joined = append(l.joined, stop{s.at, numbers[s.doc]})
+	items := list.items(0, list.Len())
+	for i := range list.Len() {
+		if s := itemAt(items, i); numbers[s.doc] != Dropped {
+			l.joined = append(l.joined, item{s.at, numbers[s.doc]})
 		}
 	}
-	old, added := len(l.stops), len(l.joined)
-	l.stops = append(l.stops, l.joined...)
+	old, added := len(l.items), len(l.joined)
+	l.items = append(l.items, l.joined...)
 	for old > 0 && added > 0 {
-		if l.before(l.joined[added-1], l.stops[old-1]) {
-			l.stops[old+added-1] = l.stops[old-1]
+		if l.before(l.joined[added-1], l.items[old-1]) {
+			l.items[old+added-1] = l.items[old-1]
 			old--
 		} else {
-			l.stops[old+added-1] = l.joined[added-1]
+			l.items[old+added-1] = l.joined[added-1]
 			added--
 		}
 	}
-	copy(l.stops, l.joined[:added])
+	copy(l.items, l.joined[:added])
 }
 
-func (l *listMerge) before(a, b stop) bool {
+func (l *listMerge) before(a, b item) bool {
 	return a.at < b.at || a.at == b.at && l.name(a.doc) < l.name(b.doc)
 }
 
 func (l *listMerge) name(doc uint32) string {
-	from := l.origins[doc]
-	return l.Sources[from.source].Doc(from.doc).Name()
+	from := l.merge.origins[doc]
+	return l.merge.Sources[from.source].Doc(from.doc).Name()
 }

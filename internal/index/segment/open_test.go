@@ -23,7 +23,7 @@ const blockBytes = 4096
 type file struct {
 	data   []byte
 	closes int
-	// head is the highest place from which it was told to read ahead.
+	// head is the highest offset from which it was told to read ahead.
 	head int
 }
 
@@ -64,16 +64,16 @@ func readsOf(s *segment.Segment) (reads []func(*segment.Segment) any) {
 	for _, key := range keys {
 		add(func(s *segment.Segment) any { return fmt.Sprint(s.MayHave(key), posted(s.Posting(key))) })
 		add(func(s *segment.Segment) any {
-			lane := s.Lane(key)
-			return [2]int{lane.Find(0, +1, few), lane.Find(lane.Len()-1, -1, few)}
+			list := s.Sorted(key)
+			return [2]int{list.Find(0, +1, few), list.Find(list.Len()-1, -1, few)}
 		})
 		add(func(s *segment.Segment) any {
-			var stops []any
-			for i, lane := 0, s.Lane(key); i < lane.Len(); i++ {
-				at, doc := lane.At(i)
-				stops = append(stops, at, doc, s.Weight(doc))
+			var items []any
+			for i, list := 0, s.Sorted(key); i < list.Len(); i++ {
+				at, doc := list.At(i)
+				items = append(items, at, doc, s.Weight(doc))
 			}
-			return fmt.Sprint(stops)
+			return fmt.Sprint(items)
 		})
 	}
 	add(func(s *segment.Segment) any {
@@ -107,9 +107,9 @@ func spoil(whole []byte, mishap uint8, first, second uint32, patch []byte) []byt
 	case cutStart:
 		data = data[at:]
 	case swapBlocks:
-		held := slices.Clone(block(first))
+		saved := slices.Clone(block(first))
 		copy(block(first), block(second))
-		copy(block(second), held)
+		copy(block(second), saved)
 	case zeroBlock:
 		clear(block(first))
 	}

@@ -1,27 +1,33 @@
-// Package segment is the index's unit of storage: some docs, and the lists that
-// find them, in one immutable run of bytes. It holds no pointer, so the garbage
-// collector passes over it and a file can stand in for it.
+// Package segment is the index's unit of storage: some docs, and the lists that find them, in one immutable
+// run of bytes. It holds no pointer, so the garbage collector passes over it and a mapped file can stand in for it.
+// The format is private to one build.
+//
+// A doc has a short row, which is a name and a value, and a body of any size. A list is found by a Key, and is
+// either a posting, which is a set of docs, or a sorted posting, which has docs in the order of a time.
 //
 // A segment is, in order:
 //
 //	rows        each doc's name and value
-//	lists       the postings and lanes that have no room in the dictionary
-//	dictionary  each key with the place of its list, sorted
+//	lists       the postings that have no room in the dictionary, and the sorted postings
+//	dictionary  each key with the offset of its list, sorted
 //	bodies      each doc's body, apart from the rows so that a scan passes over none
 //
 //	offsets     where each doc's row and body begin, and where the last ones end
 //	traits      each doc's rank, and how many lists it is in
-//	directory   for each value of the keys' top bits: where those begin, and their tags
+//	directory   for each value of the keys' top bits: where those begin, and a small Bloom filter of them
 //	checksums   one for each block of the first four sections
 //	footer      the sizes, and a checksum of the last five sections
 //
-// The last five are the head. It is a few hundredths of the whole, and all that Open reads.
+// The last five are the head. It is a few hundredths of the whole, and all that Open reads. A small machine has
+// room for few pages and reads them slowly, so the head alone can sort a short list and tell most missing keys.
 //
 // Strings and lists are views of those bytes, and last only as long as the segment.
 package segment
 
 import (
 	"encoding/binary"
+	"errors"
+	"hash/crc32"
 	"math/bits"
 	"sync/atomic"
 	"unsafe"
@@ -31,11 +37,11 @@ const (
 	offsetsBytes  = 8  // of a row and a body
 	traitsBytes   = 10 // a rank and a count of lists
 	entryBytes    = 12 // a key and a reference
-	bucketBytes   = 8  // a place in the dictionary and some tags
+	bucketBytes   = 8  // an index of the dictionary, and the tags of the keys from there
 	checksumBytes = 4
 	footerBytes   = 20
 
-	// inline marks a reference that is a posting's only doc, not a place among the lists.
+	// inline marks a reference that is a posting's only doc, not the offset of a list.
 	inline = 1 << 31
 	// keyWeight is about the bytes that one more list costs a doc.
 	keyWeight = 8
@@ -43,13 +49,13 @@ const (
 
 var order = binary.LittleEndian
 
-// A Key names a posting or a lane. Keys should be spread evenly, as hashes are.
+// A Key names a posting or a sorted posting. Keys should be spread evenly, as hashes are.
 // The lowest bit is the segment's own, and tells the two apart.
 type Key uint64
 
 func (k Key) ofPosting() Key { return k &^ 1 }
-func (k Key) ofLane() Key    { return k | 1 }
-func (k Key) isLane() bool   { return k&1 == 1 }
+func (k Key) ofSorted() Key  { return k | 1 }
+func (k Key) isSorted() bool { return k&1 == 1 }
 
 // tags are two bits of 32, by which most keys that a segment lacks are told at once.
 func (k Key) tags() uint32 { return 1<<(k>>1&31) | 1<<(k>>6&31) }
@@ -61,7 +67,7 @@ type Segment struct {
 	blocks                                []byte
 	offsets, traits, directory, checksums []byte
 	dictionary, keys                      int  // where it begins, and its length
-	shift                                 uint // takes a key to its place in the directory
+	shift                                 uint // takes a key to its bucket of the directory
 
 	checked []atomic.Bool // for each block
 	damaged atomic.Bool
@@ -71,7 +77,7 @@ type Segment struct {
 	holders  atomic.Int32
 }
 
-// directoryBits gives about three keys to a place.
+// directoryBits gives about three keys to a bucket.
 func directoryBits(keys int) uint { return uint(bits.Len(uint(keys/4) | 1)) }
 
 func directoryBytes(keys int) int { return (1<<directoryBits(keys) + 1) * bucketBytes }
@@ -129,7 +135,7 @@ func (s *Segment) BodySize(doc uint32) int {
 	return size
 }
 
-// Body returns so many bytes of a doc's body, from a place in it.
+// Body returns so many bytes of a doc's body, from an offset in it.
 func (s *Segment) Body(doc uint32, from, size int) string {
 	start, _ := s.span(doc, ofBody)
 	return view(s.read(start+from, size))
@@ -164,8 +170,8 @@ func (s *Segment) MayHave(key Key) bool {
 	return ^order.Uint32(s.directory[key>>(s.shift&63)*bucketBytes+4:])&key.tags() == 0
 }
 
-// search returns the place in the dictionary of the first key that is not below key.
-func (s *Segment) search(key Key) (place int, reference uint32, found bool) {
+// search returns the index in the dictionary of the first key that is not below key.
+func (s *Segment) search(key Key) (index int, reference uint32, found bool) {
 	bucket := int(key >> s.shift)
 	low, high := number(s.directory, 2*bucket), number(s.directory, 2*bucket+2)
 	for low < high {
@@ -192,9 +198,6 @@ func appendDoc(data []byte, name string, value []byte) []byte {
 	return append(append(data, name...), value...)
 }
 
-// Named returns a doc that belongs to no segment, and has no value.
-func Named(name string) Doc { return Doc(appendDoc(nil, name, nil)) }
-
 func (d Doc) split() (name, value string) {
 	if d == "" {
 		return "", ""
@@ -206,7 +209,7 @@ func (d Doc) split() (name, value string) {
 	return string(d[width:][:size]), string(d[width:][size:])
 }
 
-// Name orders the docs that tie in a lane.
+// Name orders the docs that tie in a sorted posting.
 func (d Doc) Name() string {
 	name, _ := d.split()
 	return name
@@ -216,4 +219,116 @@ func (d Doc) Name() string {
 func (d Doc) Value() string {
 	_, value := d.split()
 	return value
+}
+
+// A file may be damaged, and to read it all at a start would take a minute on a slow disk. So each
+// block has a checksum, which is tested when the block is first used. A block that fails reads as
+// nothing: an empty doc, body or list. Readers go on with that, and need no error of their own,
+// since whoever opened the segment is told at once and must throw away what they have found.
+
+// blockBytes is a page of memory, so a check reads no more from the disk than its reader would.
+const blockBytes = 4096
+
+func blockCount(size int) int { return (size + blockBytes - 1) / blockBytes }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
+
+// ErrDamaged means that some bytes are not those that were written.
+var ErrDamaged = errors.New("a file of the index is damaged")
+
+// A File is a segment's bytes outside the heap. Unless it is told otherwise, it expects to be read at random,
+// so that a missed page costs the disk 4 KB and not 128.
+type File interface {
+	Bytes() []byte
+	// ReadAhead says whether the bytes from an offset on are about to be read in order.
+	ReadAhead(from int, ahead bool)
+	// Close ends the use of the bytes.
+	Close()
+}
+
+// Open reads the head of a file, which it closes if that is damaged. onDamage is called for any
+// other damage, before the read that meets it returns. The caller is the segment's first holder.
+func Open(file File, onDamage func()) (*Segment, error) {
+	s := parse(file.Bytes())
+	if s == nil || !s.verifyHead(file) {
+		file.Close()
+		return nil, ErrDamaged
+	}
+	s.file, s.onDamage = file, onDamage
+	s.Hold()
+	return s, nil
+}
+
+func (s *Segment) verifyHead(file File) bool {
+	file.ReadAhead(len(s.blocks), true)
+	defer file.ReadAhead(len(s.blocks), false)
+	return checksum(s.data[len(s.blocks):len(s.data)-checksumBytes]) == s.Checksum()
+}
+
+// inMemory returns the segment of bytes that have just been made. They need no check, and no holder.
+func inMemory(data []byte) *Segment {
+	s := parse(data)
+	for i := range s.checked {
+		s.checked[i].Store(true)
+	}
+	return s
+}
+
+// File is nil for a segment on the heap.
+func (s *Segment) File() File { return s.file }
+
+// Checksum tells one segment from another.
+func (s *Segment) Checksum() uint32 { return order.Uint32(s.data[len(s.data)-checksumBytes:]) }
+
+// Hold keeps the segment's file open until Release. Someone must be holding it already.
+func (s *Segment) Hold() { s.holders.Add(1) }
+
+// Release closes the file once its last holder is done.
+func (s *Segment) Release() {
+	if s.holders.Add(-1) == 0 && s.file != nil {
+		s.file.Close()
+	}
+}
+
+// read returns some of the bytes before the head, or nil if they are damaged.
+func (s *Segment) read(start, size int) []byte {
+	for block := uint(start) / blockBytes; block*blockBytes < uint(start+size); block++ {
+		if !s.checked[block].Load() && !s.check(int(block)) {
+			return nil
+		}
+	}
+	return s.blocks[start : start+size]
+}
+
+func (s *Segment) check(block int) (intact bool) {
+	data := s.blocks[block*blockBytes:]
+	if int(checksum(data[:min(len(data), blockBytes)])) != number(s.checksums, block) {
+		s.reportDamage()
+		return false
+	}
+	s.checked[block].Store(true)
+	return true
+}
+
+func (s *Segment) reportDamage() {
+	s.damaged.Store(true)
+	s.onDamage()
+}
+
+// beginCopy prepares a file for a merge, which reads it in order. It forgets which blocks have passed their
+// checks, or damage since then would be copied and given new checksums.
+func (s *Segment) beginCopy() (end func()) {
+	if s.file == nil {
+		return func() {}
+	}
+	if !s.verifyHead(s.file) {
+		s.reportDamage()
+	}
+	for i := range s.checked {
+		s.checked[i].Store(false)
+	}
+	s.file.ReadAhead(0, true)
+	return func() { s.file.ReadAhead(0, false) }
 }

@@ -22,7 +22,7 @@ type doc struct {
 	name, value, body string
 	rank              int64
 	posted            map[segment.Key]bool
-	placed            map[segment.Key]int64
+	timed            map[segment.Key]int64
 	mentions          int
 }
 
@@ -48,7 +48,7 @@ func build(random *rand.Rand, size int, sorted bool) (*segment.Segment, []doc) {
 		slices.Sort(names)
 	}
 	for i := range docs {
-		d := doc{name: names[i], rank: int64(random.Uint64()), posted: map[segment.Key]bool{}, placed: map[segment.Key]int64{}}
+		d := doc{name: names[i], rank: int64(random.Uint64()), posted: map[segment.Key]bool{}, timed: map[segment.Key]int64{}}
 		d.value = strings.Repeat("\x80", random.IntN(3))
 		d.body = strings.Repeat(fmt.Sprintf("%016x", random.Uint64()), []int{0, 1, 8, 20}[random.IntN(4)])
 		if i == 299 {
@@ -63,9 +63,9 @@ func build(random *rand.Rand, size int, sorted bool) (*segment.Segment, []doc) {
 				d.mentions++
 			}
 			if random.IntN(2+rank*rank) == 0 {
-				d.placed[key] = []int64{math.MinInt64, -1, 0, 1, math.MaxInt64}[random.IntN(5)]
-				b.Place(key, d.placed[key])
-				b.Place(key, d.placed[key])
+				d.timed[key] = []int64{math.MinInt64, -1, 0, 1, math.MaxInt64}[random.IntN(5)]
+				b.PostSorted(key, d.timed[key])
+				b.PostSorted(key, d.timed[key])
 				d.mentions += 2
 			}
 		}
@@ -101,7 +101,7 @@ func agree(t *testing.T, s *segment.Segment, docs []doc) {
 		if low <= key && key < high {
 			wantInRange = append(wantInRange, posted...)
 		}
-		agreeOnLane(t, s.Lane(key), docs, key)
+		agreeOnSorted(t, s.Sorted(key), docs, key)
 	}
 	for p := range s.Postings(low, high) {
 		inRange = slices.AppendSeq(inRange, p.All)
@@ -127,25 +127,25 @@ func agreeOnPosting(t *testing.T, p segment.Posting, docs []doc, key segment.Key
 	return want
 }
 
-type stop struct {
+type item struct {
 	At   int64
 	Name string
 }
 
-func agreeOnLane(t *testing.T, lane segment.Lane, docs []doc, key segment.Key) {
+func agreeOnSorted(t *testing.T, list segment.Sorted, docs []doc, key segment.Key) {
 	t.Helper()
-	var got, want []stop
-	for i := range lane.Len() {
-		at, number := lane.At(i)
-		got = append(got, stop{at, docs[number].name})
+	var got, want []item
+	for i := range list.Len() {
+		at, number := list.At(i)
+		got = append(got, item{at, docs[number].name})
 	}
 	for _, d := range docs {
-		if at, placed := d.placed[key]; placed {
-			want = append(want, stop{at, d.name})
+		if at, timed := d.timed[key]; timed {
+			want = append(want, item{at, d.name})
 		}
 	}
-	slices.SortFunc(want, func(a, b stop) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Name, b.Name)) })
-	same(t, fmt.Sprint("lane ", key), got, want)
+	slices.SortFunc(want, func(a, b item) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Name, b.Name)) })
+	same(t, fmt.Sprint("list ", key), got, want)
 }
 
 // run makes a merge's segment in both ways, which must give the same bytes.
@@ -154,9 +154,9 @@ func run(t *testing.T, merge *segment.Merge) *segment.Segment {
 	var written bytes.Buffer
 	testkit.Must(t, merge.Write(t.Context(), &written))
 	opened := openSound(t, &file{data: written.Bytes()})
-	held, err := merge.InMemory(t.Context())
+	onHeap, err := merge.InMemory(t.Context())
 	testkit.Must(t, err)
-	same(t, "the bytes in memory", held.Bytes(), opened.Bytes())
+	same(t, "the bytes in memory", onHeap.Bytes(), opened.Bytes())
 	return opened
 }
 
