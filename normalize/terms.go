@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"hash/maphash"
-	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/blevesearch/snowballstem"
 	"github.com/blevesearch/snowballstem/english"
@@ -25,79 +25,70 @@ func termOf(word string) Term {
 	return Term(max(binary.BigEndian.Uint64(sum[:]), 1))
 }
 
-// Terms returns the distinct search terms of the texts: their words without case
-// or accents, stemmed as English, less English stop words. Scripts without
+// Terms returns the distinct search terms of the texts, in order: their words without
+// case or accents, stemmed as English, less English stop words. Scripts without
 // spaces give each character and each adjacent pair. Words are cut at 64 bytes.
 func Terms(text ...string) []Term {
-	if len(text) == 0 {
-		return nil
-	}
 	terms := make([]Term, 0, usualWords)
-	for _, rest := range text {
-		for rest != "" {
-			terms, rest = appendSome(terms, rest)
+	for _, each := range text {
+		for chunk := range strings.SplitSeq(each, " ") {
+			terms = appendTerms(terms, chunk)
 		}
 	}
-	terms = slices.DeleteFunc(distinct(terms, scatter), func(term Term) bool { return term == 0 })
-	return append([]Term(nil), terms...)
+	return distinct(terms)
 }
-
-// scatter depends on a secret, so that nobody can choose words that collide.
-func scatter(term Term) uint64 { return uint64(term) * multiplier >> 32 }
-
-var multiplier = rand.Uint64() | 1
 
 // QueryTerms returns the terms that a text must all have to match query. Only
 // the first 500 bytes count. A query of stop words or punctuation has no terms.
 func QueryTerms(query string) []Term { return Terms(cut(query, maxQueryBytes)) }
 
-// analyses remembers chunks, the text between two spaces, that have at most one
-// word. It also remembers the words of other chunks, by a hash of their own.
-var (
-	analyses memo
-	wordSeed = maphash.MakeSeed()
-)
+// A memo maps the hashes of texts to terms, without a lock. Analysing a word costs ten times
+// a look-up and most words are common, so it saves two fifths of the work on a record.
+//
+// A slot is overwritten by any text that falls on it. Its check is the hash XOR the
+// term, so a slot that two writers have mixed up matches no text.
+type memo [1 << 16]struct{ check, term atomic.Uint64 }
 
-// appendSome appends the terms of the first chunks of text, and zero for some that have none.
-// It looks them up in a loop of their own, so that their waits for memory overlap.
-func appendSome(terms []Term, text string) (_ []Term, rest string) {
-	var chunks [32]string
-	var hashes [len(chunks)]uint64
-	count := 0
-	for ; count < len(chunks) && text != ""; count++ {
-		end := strings.IndexByte(text, ' ')
-		if end < 0 {
-			end = len(text)
-		}
-		chunks[count], hashes[count] = text[:end], hashText(text[:end])
-		text = text[min(end+1, len(text)):]
-	}
-	for i, hash := range hashes[:count] {
-		if term, found := analyses.get(hash); found {
-			terms = append(terms, term)
-		} else {
-			terms = appendTerms(terms, chunks[i], hash)
-		}
-	}
-	return terms, text
+func (m *memo) get(hash uint64) (_ Term, found bool) {
+	slot := &m[hash%uint64(len(m))]
+	term := slot.term.Load()
+	return Term(term), slot.check.Load()^term == hash
 }
 
-// appendTerms works out the terms of a chunk that is not remembered.
-func appendTerms(terms []Term, chunk string, hash uint64) []Term {
-	words := analyze(make([]string, 0, 4), chunk)
-	switch len(words) {
-	case 0:
-		analyses.put(hash, 0)
-		return terms
-	case 1:
-		term := termOf(stem(words[0]))
+func (m *memo) put(hash uint64, term Term) {
+	slot := &m[hash%uint64(len(m))]
+	slot.check.Store(hash ^ uint64(term))
+	slot.term.Store(uint64(term))
+}
+
+// analyses has the term of each chunk, the text between two spaces, that is one word, and zero for
+// each that has none. It also has the words of other chunks, under a seed of their own.
+var (
+	analyses            memo
+	chunkSeed, wordSeed = maphash.MakeSeed(), maphash.MakeSeed()
+)
+
+func appendTerms(terms []Term, chunk string) []Term {
+	hash := maphash.String(chunkSeed, chunk)
+	term, found := analyses.get(hash)
+	if !found {
+		words := analyze(chunk)
+		if len(words) > 1 {
+			for _, word := range words {
+				terms = append(terms, termOfWord(word))
+			}
+			return terms
+		}
+		term = 0
+		if len(words) == 1 {
+			term = termOf(stem(words[0]))
+		}
 		analyses.put(hash, term)
-		return append(terms, term)
 	}
-	for _, word := range words {
-		terms = append(terms, termOfWord(word))
+	if term == 0 {
+		return terms
 	}
-	return terms
+	return append(terms, term)
 }
 
 func termOfWord(word string) Term {
@@ -110,20 +101,20 @@ func termOfWord(word string) Term {
 	return term
 }
 
-// analyze appends the words of chunk, not yet stemmed.
-func analyze(terms []string, chunk string) []string {
-	add := func(term string) { terms = append(terms, term) }
+// analyze returns the words of a chunk, not yet stemmed.
+func analyze(chunk string) (found []string) {
+	add := func(word string) { found = append(found, word) }
 	for spaced := range spacedRuns(fold(chunk), add) {
 		for segments := words.FromString(spaced); segments.Next(); {
 			for word := range strings.FieldsFuncSeq(strings.TrimSuffix(segments.Value(), "'s"), isJoiner) {
 				word = cut(word, maxWordBytes)
-				if strings.IndexFunc(word, inWord) == 0 && !isStopWord(word) {
+				if strings.IndexFunc(word, inWord) == 0 && !slices.Contains(stopWords, word) {
 					add(word)
 				}
 			}
 		}
 	}
-	return terms
+	return found
 }
 
 // isJoiner finds where Unicode sees one word and a searcher two, as in "l'océan" and "soil_carbon".
@@ -135,12 +126,7 @@ func stem(word string) string {
 	return env.Current()
 }
 
-func isStopWord(word string) bool {
-	_, found := slices.BinarySearch(stopWords, word)
-	return found
-}
-
-// stopWords is sorted. It leaves out words that are also names or nouns, such as
+// stopWords leaves out words that are also names or nouns, such as
 // "us", "who", "can", "will" and "may".
 var stopWords = strings.Fields(`
 	a about after am an and any are as at be because been before being between both but by

@@ -28,15 +28,23 @@ func TestTerms(t *testing.T) {
 	} {
 		for range 2 { // the second time from the cache
 			if !slices.Equal(Terms(text), termsOf(want)) {
-				t.Errorf("%q gives %q; want %q", text, analyze(nil, text), want)
+				t.Errorf("%q gives %q; want %q", text, analyze(text), want)
 			}
 		}
 	}
 	if got := Terms("river", "", "bank rivers"); !slices.Equal(got, termsOf("river bank")) {
 		t.Errorf("across fields: %v", got)
 	}
-	if !slices.IsSorted(stopWords) {
-		t.Error("stopWords must be sorted")
+}
+
+func TestRepeatsAreDroppedFromALongText(t *testing.T) {
+	var words []string
+	for i := range 3 * usualWords {
+		words = append(words, fmt.Sprint("w", i))
+	}
+	text := strings.Join(words, " ")
+	if !slices.Equal(Words(text, text), words) || !slices.Equal(Terms(text, text), termsOf(text)) {
+		t.Errorf("%d words came as %d words and %d terms", len(words), len(Words(text, text)), len(Terms(text, text)))
 	}
 }
 
@@ -83,7 +91,7 @@ func TestSearch(t *testing.T) {
 		terms, wanted := Terms(c.text), QueryTerms(c.query)
 		match := !slices.ContainsFunc(wanted, func(term Term) bool { return !slices.Contains(terms, term) })
 		if match != c.match || len(wanted) == 0 {
-			t.Errorf("%q in %q: match is %t (%q in %q)", c.query, c.text, match, analyze(nil, c.query), analyze(nil, c.text))
+			t.Errorf("%q in %q: match is %t (%q in %q)", c.query, c.text, match, analyze(c.query), analyze(c.text))
 		}
 	}
 }
@@ -123,7 +131,7 @@ func FuzzTerms(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, word := range slices.Concat(analyze(nil, text), Words(text)) {
+		for _, word := range slices.Concat(analyze(text), Words(text)) {
 			if word == "" || len(word) > maxWordBytes || !utf8.ValidString(word) {
 				t.Fatalf("bad word %q", word)
 			}

@@ -15,6 +15,7 @@ func Time(text string) (micros int64, ok bool) {
 	if text == "" || text[0] > '9' || strings.Contains(text, ",") {
 		return 0, false
 	}
+	// The usual form takes a third of indigo's time, and a filter may read one for each row.
 	// time.Parse alone would also take a one-digit hour and a fraction of any length.
 	utc := strings.HasSuffix(text, "Z") || strings.HasSuffix(text, "+00:00")
 	if utc && len(text) > 13 && text[13] == ':' && len(text) <= len(time.RFC3339Nano) {

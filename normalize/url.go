@@ -39,28 +39,23 @@ func cutBefore(text, anyOf string) (before, rest string) {
 
 // plainEscapes decodes the characters that need no escape, and writes the other escapes in upper case.
 func plainEscapes(text string) string {
-	if !strings.Contains(text, "%") {
+	first, rest, found := strings.Cut(text, "%")
+	if !found {
 		return text
 	}
-	const digits = "0123456789ABCDEF"
-	plain, char := make([]byte, 0, len(text)), make([]byte, 1)
-	for i := 0; i < len(text); i++ {
-		switch {
-		case text[i] != '%' || !decodes(char, text[i+1:]):
-			plain = append(plain, text[i])
+	var plain strings.Builder
+	plain.WriteString(first)
+	for part := range strings.SplitSeq(rest, "%") {
+		switch char, _ := hex.DecodeString(part[:min(len(part), 2)]); {
+		case len(char) == 0:
+			plain.WriteString("%" + part)
 		case isUnreserved(char[0]):
-			plain, i = append(plain, char[0]), i+2
+			plain.WriteString(string(char) + part[2:])
 		default:
-			plain, i = append(plain, '%', digits[char[0]>>4], digits[char[0]&15]), i+2
+			plain.WriteString("%" + strings.ToUpper(part[:2]) + part[2:])
 		}
 	}
-	return string(plain)
-}
-
-// decodes reads the two digits of an escape.
-func decodes(char []byte, text string) bool {
-	read, _ := hex.Decode(char, []byte(text[:min(len(text), 2)]))
-	return read == 1
+	return plain.String()
 }
 
 func isUnreserved(c byte) bool {
