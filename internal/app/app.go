@@ -1,5 +1,8 @@
-// Package app says what an app is, and turns an operator's choice of apps and
-// lexicons into a catalog. It names no app: package apps has the list.
+// Package app says what an app is, and turns an operator's choice of apps and lexicons into
+// a catalog. It names no app: package apps has the list.
+//
+// An app is a declaration. It keeps no state and reads only snapshots, so every process that
+// has the same rows gives the same answers.
 package app
 
 import (
@@ -85,7 +88,8 @@ func Names(apps []App) []string {
 	return names
 }
 
-// Read answers a request with what read makes of a snapshot, in a turn that is charged for all that it reads. It may be called again.
+// Read answers a request with what read makes of a snapshot. It runs in a turn on the processor, which
+// is charged for every row. If it outgrows a cheap turn it is called again, so it must change nothing.
 func Read(c echo.Context, x *index.Index, contentType string, read func(*index.Snapshot) ([]byte, error)) error {
 	return reply.InTurn(c, contentType, func(turn *fair.Turn) ([]byte, error) {
 		s := x.Acquire().Metered(turn.Spend)

@@ -34,38 +34,43 @@ func (c Choice) Select(available []App) (Selection, error) {
 	if err != nil {
 		return Selection{}, fmt.Errorf("--apps: %w", err)
 	}
-	builtIn, err := readApps(available)
+	l, err := newLibrary(available, on)
 	if err != nil {
 		return Selection{}, err
 	}
-	folders, err := c.readFolders(builtIn.rename)
+	folders, err := c.readFolders(l.rename)
 	if err != nil {
 		return Selection{}, fmt.Errorf("--lexicons: %w", err)
 	}
-	added, err := c.chooseCollections(builtIn, folders)
+	added, err := c.chooseCollections(l, folders)
 	if err != nil {
 		return Selection{}, fmt.Errorf("--collections: %w", err)
 	}
-	catalog, err := builtIn.catalog(on, folders, added)
+	catalog, err := l.catalog(folders, added)
 	if err != nil {
 		return Selection{}, err
 	}
-	knownOnly, err := builtIn.matching(c.KnownOnly, catalog.Streamed(), "indexed collection")
+	knownOnly, err := l.matching(c.KnownOnly, catalog.Streamed(), "indexed collection")
 	if err != nil {
 		return Selection{}, fmt.Errorf("--known-only: %w", err)
 	}
+	apps := slices.DeleteFunc(slices.Clone(available), func(a App) bool { return !on[a.Name] })
+	if catalog.Digest, err = digest(apps, folders, catalog.Streamed()); err != nil {
+		return Selection{}, err
+	}
+	l.addKeys(catalog, folders)
 	for _, nsid := range knownOnly {
 		catalog.Get(nsid).KnownOnly = true
 	}
-	catalog.Settle(Names(on))
-	catalog.Offered = builtIn.offered(available)
-	selection := Selection{Apps: on, Catalog: catalog}
-	selection.Warnings, err = c.warnings(selection, builtIn, folders)
+	catalog.Settle(Names(apps))
+	catalog.Offered = l.offered(available)
+	selection := Selection{Apps: apps, Catalog: catalog}
+	selection.Warnings, err = c.warnings(selection, l, folders)
 	return selection, err
 }
 
-// chooseApps keeps the order of available.
-func (c Choice) chooseApps(available []App) ([]App, error) {
+// chooseApps returns the names of the apps that are on.
+func (c Choice) chooseApps(available []App) (map[string]bool, error) {
 	choices := slices.Sorted(slices.Values(Names(available)))
 	hint := fmt.Sprintf("choose from %s, or %s", strings.Join(choices, ", "), None)
 	if len(c.Apps) == 0 {
@@ -82,7 +87,7 @@ func (c Choice) chooseApps(available []App) ([]App, error) {
 			turnOn(name, available, on)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(available), func(a App) bool { return !on[a.Name] }), nil
+	return on, nil
 }
 
 func turnOn(name string, available []App, on map[string]bool) {
@@ -109,7 +114,8 @@ func (c Choice) readFolders(rename func(nsid string) string) ([]lexicon.Folder, 
 	return folders, nil
 }
 
-func (c Choice) chooseCollections(builtIn library, folders []lexicon.Folder) ([]syntax.NSID, error) {
+// chooseCollections returns those that the folders add. A vendored one must be asked for by its prefix.
+func (c Choice) chooseCollections(l library, folders []lexicon.Folder) ([]syntax.NSID, error) {
 	var offered []syntax.NSID
 	for _, folder := range folders {
 		offered = append(offered, folder.Records()...)
@@ -129,7 +135,7 @@ func (c Choice) chooseCollections(builtIn library, folders []lexicon.Folder) ([]
 		if isVendored(pattern) {
 			among = offered
 		}
-		matched, err := builtIn.matching([]string{pattern}, among, "record type in a --lexicons folder")
+		matched, err := l.matching([]string{pattern}, among, "record type in a --lexicons folder")
 		if err != nil {
 			return nil, err
 		}
