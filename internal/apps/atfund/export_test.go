@@ -2,6 +2,7 @@ package atfund
 
 import (
 	"fmt"
+	"slices"
 
 	"endorsed/internal/index"
 )
@@ -10,7 +11,7 @@ var EndorsedAmong, EndorsedBy, EndorsersOfAny = endorsedAmong, endorsedBy, endor
 
 // Tally returns how many accounts endorse any of some names, and how many of those are among some DIDs.
 func Tally(s *index.Snapshot, dids, names []string) (count, among int) {
-	return newCircle(s, dids).tally(names)
+	return newCircle(s, slices.Sorted(slices.Values(dids))).tally(names)
 }
 
 // Ranking lists the subjects with their counts, from beyond one.

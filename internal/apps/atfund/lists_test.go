@@ -163,7 +163,7 @@ func TestACursorWorksOnlyWhereItCameFrom(t *testing.T) {
 	r.Ask("GET /endorsements/top?cursor="+cursor, "").Says(http.StatusBadRequest, "did not come from this route")
 	by := "GET /endorsements/by?limit=1&did=" + didA
 	r.Ask(by+"&cursor="+cursor, "").Says(http.StatusBadRequest, "did not come from this route")
-	merged := apitest.Decoded[struct{ Cursor string }](r.Ask(by+"&merge=true", "")).Cursor
+	merged := cursorOf(r.Ask(by+"&merge=true", ""))
 	r.Ask(by+"&cursor="+merged, "").Says(http.StatusBadRequest, "the same merge")
 	for end := 1; end < len(cursor); end++ {
 		r.Ask("POST /endorsements/network?cursor="+cursor[:end], body).Says(http.StatusBadRequest, "cursor")

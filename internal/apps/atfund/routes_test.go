@@ -25,6 +25,8 @@ func endorsing(n int, did, subject string) []byte {
 	return simnet.Create(second(n), did, endorsements, fmt.Sprint("k", n), fmt.Sprintf(`{"subject":%q}`, subject))
 }
 
+func cursorOf(a apitest.Answer) string { return apitest.Decoded[struct{ Cursor string }](a).Cursor }
+
 func endorsedServer(t *testing.T) *apitest.Server {
 	r, hidden := apitest.Start(t, node.Config{}), simnet.DID(4)
 	r.Feed(
@@ -44,8 +46,9 @@ func TestEndorsementsAreAnsweredFromMemory(t *testing.T) {
 		Is(`{"subject":"fern.example","count":3,"endorsers":[%q],"cursor":null}`, didC)
 	r.Ask("GET /endorsements?subject=reed.example", "").Is(`{"subject":"reed.example","count":0,"endorsers":[],"cursor":null}`)
 
-	r.Ask("GET /endorsements/by?limit=1&did="+didA, "").Is(`{"did":%q,"count":2,"subjects":["fern.example"],"cursor":"fern.example"}`, didA)
-	r.Ask("GET /endorsements/by?cursor=fern.example&did="+didA, "").Is(`{"did":%q,"count":2,"subjects":["moss.example"],"cursor":null}`, didA)
+	first := r.Ask("GET /endorsements/by?limit=1&did="+didA, "")
+	first.Is(`{"did":%q,"count":2,"subjects":["fern.example"],"cursor":%q}`, didA, cursorOf(first))
+	r.Ask("GET /endorsements/by?cursor="+cursorOf(first)+"&did="+didA, "").Is(`{"did":%q,"count":2,"subjects":["moss.example"],"cursor":null}`, didA)
 	r.Ask("GET /endorsements/by?did="+simnet.DID(4), "").Is(`{"did":%q,"count":0,"subjects":[],"cursor":null}`, simnet.DID(4))
 	r.Ask("GET /endorsements/top", "").Is(`{"subjects":[{"subject":"fern.example","count":3},{"subject":"moss.example","count":1}]}`)
 
@@ -72,6 +75,8 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"GET /endorsements?subject=a&viewer=!", "", 400, "viewer"},
 		{"GET /endorsements/by?did=!", "", 400, "did"},
 		{"GET /endorsements/by?did=fern.example", "", 404, "did fern.example"},
+		{"GET /endorsements/by?cursor=fern.example&did=" + didA, "", 400, "did not come from this route"},
+		{"GET /endorsements/badge.svg?subject=a&limit=x&cursor=x", "", 200, "<svg"},
 		{"GET /endorsements/top?viewer=!", "", 400, "viewer"},
 		{"GET /endorsements/top?cursor=fern.example", "", 400, "cursor"},
 		{"GET /endorsements/badge.svg?subject=a&merge=perhaps", "", 400, "merge"},
@@ -142,8 +147,8 @@ func TestEveryRouteTakesTheSameOptions(t *testing.T) {
 		Is(`{"subjects":[{"subject":%q,"count":2,"networkCount":1},{"subject":"fern.test","count":2,"networkCount":0}]}`, fern.DID)
 	r.Ask("GET /endorsements/top?"+options, "").Is(`{"subjects":[%s]}`, merged)
 	r.Ask("GET /endorsements/by?did=@Viewer.test", "").Is(`{"did":%q,"count":2,"subjects":[%q,"fern.test"],"cursor":null}`, viewer.DID, fern.DID)
-	r.Ask("GET /endorsements/by?did=viewer.test&limit=1&viewer=viewer.test", "").
-		Is(`{"did":%q,"count":2,"subjects":[%q],"counts":[{"subject":%[2]q,"count":2,"networkCount":1}],"cursor":%[2]q}`, viewer.DID, fern.DID)
+	first := r.Ask("GET /endorsements/by?did=viewer.test&limit=1&viewer=viewer.test", "")
+	first.Is(`{"did":%q,"count":2,"subjects":[%q],"counts":[{"subject":%[2]q,"count":2,"networkCount":1}],"cursor":%q}`, viewer.DID, fern.DID, cursorOf(first))
 	r.Ask("GET /endorsements/by?did=viewer.test"+options, "").Is(`{"did":%q,"count":1,"subjects":[%q],"counts":[%s],"cursor":null}`, viewer.DID, fern.DID, merged)
 	r.Ask("POST /endorsements/counts", `{"subjects":["fern.test"],"viewer":"@Viewer.test","merge":true}`).
 		Is(`{"counts":[{"subject":"fern.test","aliases":[%q],"count":3,"networkCount":1}]}`, fern.DID)

@@ -5,15 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"endorsed/internal/app/seq"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
 
-// Two counters follow from the records. endorsements has a row for each subject and account that endorses it,
-// however many records say so. subjects counts those rows. The routes and the public keys read nothing else.
+// An account counts once for a subject, however many of its records say so. So the counter
+// endorsements has one row for each such pair, and the counter subjects counts those rows
+// by subject. The routes and the public keys read nothing else.
 var (
-	endorsements = &index.Counter{Row: endorsementOf, Post: placeEndorsement, Then: subjects, Group: subjectOfRow}
-	subjects     = &index.Counter{Post: placeSubject}
+	endorsements = &index.Counter{Row: endorsementOf, Post: postEndorsement, Then: subjects, Group: subjectOfRow}
+	subjects     = &index.Counter{Post: postSubject}
 )
 
 // The lists of endorsements, and those of subjects, which have no owner and begin with the most endorsed.
@@ -22,20 +24,17 @@ const (
 	allSubjects, notDIDs = index.List(0), index.List(1)
 )
 
-// rowOf sorts by subject and then by DID. A subject may have any character, so a zero in it is followed by a byte that no DID begins with.
+// rowOf sorts by subject and then by DID. A subject may have any character, so a zero
+// in it is followed by a byte that no DID begins with.
 func rowOf(subject, did string) string {
 	return strings.ReplaceAll(subject, "\x00", "\x00\xff") + "\x00" + did
 }
 
-func splitRow(row string) (subject, did string) {
-	end := strings.LastIndexByte(row, 0)
-	return strings.ReplaceAll(row[:max(end, 0)], "\x00\xff", "\x00"), row[end+1:]
+func subjectOfRow(row string) string {
+	return strings.ReplaceAll(row[:max(strings.LastIndexByte(row, 0), 0)], "\x00\xff", "\x00")
 }
 
-func subjectOfRow(row string) string {
-	subject, _ := splitRow(row)
-	return subject
-}
+func didOfRow(row string) string { return row[strings.LastIndexByte(row, 0)+1:] }
 
 func endorsementOf(e index.Entry) string {
 	if subject := e.Link(record.Subject); subject != "" {
@@ -44,13 +43,12 @@ func endorsementOf(e index.Entry) string {
 	return ""
 }
 
-func placeEndorsement(row string, _ int, on func(index.List, string, int64)) {
-	subject, did := splitRow(row)
-	on(ofSubject, subject, 0)
-	on(ofAccount, did, 0)
+func postEndorsement(row string, _ int, on func(index.List, string, int64)) {
+	on(ofSubject, subjectOfRow(row), 0)
+	on(ofAccount, didOfRow(row), 0)
 }
 
-func placeSubject(subject string, endorsers int, on func(index.List, string, int64)) {
+func postSubject(subject string, endorsers int, on func(index.List, string, int64)) {
 	on(allSubjects, "", -int64(endorsers))
 	if !isDID(subject) {
 		on(notDIDs, "", -int64(endorsers))
@@ -66,73 +64,63 @@ func endorses(s *index.Snapshot, did, subject string) bool {
 
 // endorsersOf yields views of the accounts that endorse a subject, in order, from beyond a DID.
 func endorsersOf(s *index.Snapshot, subject, after string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for place := range s.Counted(endorsements).Read(ofSubject, &index.ListPosition{Row: rowOf(subject, after)}, subject) {
-			if _, did := splitRow(place.Row); !yield(did) {
-				return
-			}
-		}
-	}
+	rows := s.Counted(endorsements).Read(ofSubject, &index.ListPosition{Row: rowOf(subject, after)}, subject)
+	return seq.Map(rows, func(at index.ListPosition) string { return didOfRow(at.Row) })
 }
 
 // endorsedBy yields views of the subjects that an account endorses, in order, from beyond one.
 func endorsedBy(s *index.Snapshot, did, after string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for place := range s.Counted(endorsements).Read(ofAccount, &index.ListPosition{Row: rowOf(after, did)}, did) {
-			if !yield(subjectOfRow(place.Row)) {
-				return
-			}
-		}
-	}
-}
-
-// endorsedAmong yields, in order, each subject that any of some distinct accounts endorses, with those
-// who do, in order too. The next subject overwrites that list, which has views. It reads only those accounts' rows.
-func endorsedAmong(s *index.Snapshot, dids []string) iter.Seq2[string, []string] {
-	return func(yield func(string, []string) bool) {
-		var last string
-		var endorsers []string
-		for place := range s.Counted(endorsements).Read(ofAccount, nil, dids...) {
-			subject, did := splitRow(place.Row)
-			if subject != last && endorsers != nil {
-				if !yield(strings.Clone(last), endorsers) {
-					return
-				}
-				endorsers = endorsers[:0]
-			}
-			last, endorsers = subject, append(endorsers, did)
-		}
-		if endorsers != nil {
-			yield(strings.Clone(last), endorsers)
-		}
-	}
+	rows := s.Counted(endorsements).Read(ofAccount, &index.ListPosition{Row: rowOf(after, did)}, did)
+	return seq.Map(rows, func(at index.ListPosition) string { return subjectOfRow(at.Row) })
 }
 
 // mostEndorsed yields the subjects of a list, from beyond a rank.
 func mostEndorsed(s *index.Snapshot, list index.List, after rank) iter.Seq[rank] {
-	return func(yield func(rank) bool) {
-		var from *index.ListPosition
-		if after != (rank{}) {
-			from = &index.ListPosition{At: -int64(after.Score), Row: after.Subject}
-		}
-		for place := range s.Counted(subjects).Read(list, from, "") {
-			if !yield(rank{int(-place.At), strings.Clone(place.Row)}) {
-				return
+	var from *index.ListPosition
+	if after != (rank{}) {
+		from = &index.ListPosition{At: -int64(after.Score), Row: after.Subject}
+	}
+	rows := s.Counted(subjects).Read(list, from, "")
+	return seq.Map(rows, func(at index.ListPosition) rank { return rank{int(-at.At), strings.Clone(at.Row)} })
+}
+
+// endorsedAmong yields, in order, each subject that any of some distinct accounts endorses, with
+// those who do, in order too. The next subject overwrites that list. All the texts are views.
+func endorsedAmong(s *index.Snapshot, dids []string) iter.Seq2[string, []string] {
+	return func(yield func(string, []string) bool) {
+		var last string
+		var endorsers []string
+		for at := range s.Counted(endorsements).Read(ofAccount, nil, dids...) {
+			subject := subjectOfRow(at.Row)
+			if subject != last && endorsers != nil {
+				if !yield(last, endorsers) {
+					return
+				}
+				endorsers = endorsers[:0]
 			}
+			last, endorsers = subject, append(endorsers, didOfRow(at.Row))
+		}
+		if endorsers != nil {
+			yield(last, endorsers)
 		}
 	}
 }
 
-// firstOf copies up to limit of some texts, and says whether others follow.
-func firstOf(texts iter.Seq[string], limit int) (page []string, more bool) {
+// endorsersOfAny returns a page of the accounts that endorse any of one subject's names, as views.
+func endorsersOfAny(s *index.Snapshot, names []string, after string, limit int) (page []string, more bool) {
 	page = []string{}
-	for text := range texts {
-		if len(page) == limit {
-			return page, true
+	for _, name := range names {
+		end := len(page) + limit + 1
+		for did := range endorsersOf(s, name, after) {
+			page = append(page, did)
+			if len(page) == end {
+				break
+			}
 		}
-		page = append(page, strings.Clone(text))
 	}
-	return page, false
+	slices.Sort(page)
+	page = slices.Compact(page)
+	return page[:min(len(page), limit)], len(page) > limit
 }
 
 // A circle is some accounts, made ready to be counted among the endorsers of any number of subjects.
@@ -142,17 +130,18 @@ type circle struct {
 	rows     index.CountedRows
 }
 
-func newCircle(s *index.Snapshot, dids []string) circle {
-	return circle{s, slices.Sorted(slices.Values(dids)), s.Counted(endorsements).Select(ofAccount, dids)}
+func newCircle(s *index.Snapshot, sorted []string) circle {
+	return circle{s, sorted, s.Counted(endorsements).Select(ofAccount, sorted)}
 }
 
-// tally counts the accounts that endorse any of one subject's names, and those of them in the circle.
+// tally counts the accounts that endorse any of one subject's names, and those of them in the
+// circle. The most endorsed name has both counts in the index, so only the others are read.
 func (c circle) tally(names []string) (count, among int) {
 	s := c.snapshot
 	names = slices.SortedFunc(slices.Values(names), func(a, b string) int { return Count(s, b) - Count(s, a) })
 	count = Count(s, names[0])
 	among = c.rows.Len(ofSubject, names[0], count)
-	for i := 1; i < len(names); i++ { // only the less endorsed names are read
+	for i := 1; i < len(names); i++ {
 		for did := range endorsersOf(s, names[i], "") {
 			if slices.ContainsFunc(names[:i], func(name string) bool { return endorses(s, did, name) }) {
 				continue
@@ -166,14 +155,48 @@ func (c circle) tally(names []string) (count, among int) {
 	return count, among
 }
 
-// endorsersOfAny returns a page of the accounts that endorse any of one subject's names.
-func endorsersOfAny(s *index.Snapshot, names []string, after string, limit int) (page []string, more bool) {
-	page = []string{}
-	for _, name := range names {
-		some, others := firstOf(endorsersOf(s, name, after), limit)
-		page, more = append(page, some...), more || others
+// EndorserKey is the public set of the accounts that endorse a subject.
+func EndorserKey(subject string) record.PublicKey { return endorserKeys.Key(subject) }
+
+var endorserKeys = &index.KeyKind{
+	Word: "dids", Type: record.Set, Inherited: true,
+	Names: func(s *index.Snapshot) iter.Seq[string] {
+		return seq.Map(mostEndorsed(s, allSubjects, rank{}), func(at rank) string { return at.Subject })
+	},
+	Holds: func(s *index.Snapshot, subject string) iter.Seq[record.Member] {
+		return seq.Map(endorsersOf(s, subject, ""), member)
+	},
+	Finder: func(s *index.Snapshot, subject string) index.Find {
+		return func(did string) (string, bool) { return "", endorses(s, did, subject) }
+	},
+	Touched: func(delta *index.Delta, touch index.Touch) {
+		eachEndorsement(delta, func(subject, did string) { touch(subject, did, did) })
+	},
+}
+
+// endorsedKeys has the subjects that each account endorses.
+var endorsedKeys = &index.KeyKind{
+	Word: "by", Type: record.Set, Names: (*index.Snapshot).Accounts,
+	Holds: func(s *index.Snapshot, did string) iter.Seq[record.Member] {
+		return seq.Map(endorsedBy(s, did, ""), member)
+	},
+	Finder: func(s *index.Snapshot, did string) index.Find {
+		return func(subject string) (string, bool) { return "", endorses(s, did, subject) }
+	},
+	Touched: func(delta *index.Delta, touch index.Touch) {
+		eachEndorsement(delta, func(subject, did string) { touch(did, subject, did) })
+	},
+}
+
+func member(name string) record.Member { return record.Member{Name: name} }
+
+func eachEndorsement(delta *index.Delta, visit func(subject, did string)) {
+	for _, changed := range delta.Records {
+		if !changed.Is(legacy) && !changed.Is(current) {
+			continue
+		}
+		if subject := changed.Link(record.Subject); subject != "" {
+			visit(subject, changed.DID())
+		}
 	}
-	slices.Sort(page)
-	page = slices.Compact(page)
-	return page[:min(len(page), limit)], more || len(page) > limit
 }
