@@ -1,15 +1,21 @@
 // Package certified indexes Certified's profiles, badges, follows, likes and locations.
 // Over them and Hypercerts it answers for the feed, the endorsement graph and notifications.
+//
+// None of those is stored. Each is read from a snapshot, so a delete or an inactive account
+// leaves nothing behind. Only the time up to which an account has seen its notifications is kept.
 package certified
 
 import (
 	"embed"
+	"iter"
+	"maps"
 	"strconv"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 
 	"endorsed/internal/app"
+	"endorsed/internal/app/seq"
 	"endorsed/internal/apps/bsky"
 	"endorsed/internal/apps/hypercerts"
 	"endorsed/internal/graphql"
@@ -55,7 +61,7 @@ func App() app.App {
 		Traits: traits, Rules: rules,
 		Timelines: []*index.Timeline{BySortAt.timeline, ByCreatedAt.timeline, answers, aboutAccount, aboutRecords},
 		Keys:      []*index.KeyKind{feedKeys},
-		// Earlier clients have a String for the feed's sortBy, a flat closure and a bare badge.
+		// The brief's dialect has a String for the feed's sortBy, a flat closure and a bare badge.
 		GraphQL: graphql.Extension{Fields: addFields, Earlier: true},
 		Routes:  routes, OpenAPI: openAPI,
 	}
@@ -83,15 +89,15 @@ var traits = map[syntax.NSID]record.Traits{
 }
 
 var rules = map[syntax.NSID]index.Rules{
-	profile: {Profile: 2, Reflag: judgeProfiles, Filters: []index.Filter{{
+	profile: {Profile: 2, Reflag: reflagProfiles, Filters: []index.Filter{{
 		Name: "isOrganization", Description: "Whether the account has an organization record.",
 		Type: index.ByBoolean, Argument: true, Flags: map[string]index.Flag{"true": ofOrganization, "false": ofPerson},
 		Join: func(e index.Entry) (string, bool) { return strconv.FormatBool(e.Has(ofOrganization)), true },
 	}}},
-	organization: {AccountLabels: true, Reflag: judgeProfiles},
-	definition:   {Reflag: judgeByDefinitions},
-	response:     {Reflag: judgeByResponses},
-	award: {Reflag: judgeAwards, Watches: subjectDID, Filters: []index.Filter{
+	organization: {AccountLabels: true, Reflag: reflagProfiles},
+	definition:   {Reflag: reflagByDefinitions},
+	response:     {Reflag: reflagByResponses},
+	award: {Reflag: reflagAwards, Watches: subjectDID, Filters: []index.Filter{
 		bySubject(subjectDID, record.Owner),
 		{
 			Name: "badgeType", Description: "The type of its badge's definition.",
@@ -113,7 +119,7 @@ func bySubject(paths ...record.Path) index.Filter {
 // The flags of a profile.
 const ofOrganization, ofPerson index.Flag = "ofOrganization", "ofPerson"
 
-func judgeProfiles(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+func reflagProfiles(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
 	for _, did := range index.Distinct(changed, index.Entry.DID) {
 		isOrganization := s.Table(organization).Self(did).Exists()
 		for e := range s.Table(profile).By(did) {
@@ -130,4 +136,19 @@ func addFields(b *graphql.Builder) {
 	})
 	defineFeed(b)
 	defineClosure(b)
+}
+
+// likesOf yields one like for each account that likes one of some records. The app
+// shows their count as a number of accounts, and nothing stops one from liking twice.
+// The lowest record key wins, since that does not depend on which came here first.
+func likesOf(s *index.Snapshot, uris []string) iter.Seq[index.Entry] {
+	return seq.Each(uris, func(uri string) iter.Seq[index.Entry] {
+		first := map[string]index.Entry{}
+		for e := range s.Table(like).Linking(subjectURI, uri) {
+			if did := e.DID(); !first[did].Exists() || index.ByURI(e, first[did]) < 0 {
+				first[did] = e
+			}
+		}
+		return maps.Values(first)
+	})
 }

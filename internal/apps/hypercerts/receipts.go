@@ -10,6 +10,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"endorsed/internal/app/seq"
+	"endorsed/internal/graphql"
+	"endorsed/internal/graphql/engine"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
@@ -24,7 +27,9 @@ const (
 	terms = "#terms"
 )
 
-// represents is the flag of the one receipt that is listed for its payment.
+// Several accounts may write a receipt for one payment: its sender, its recipient and third parties.
+// A payment is the receipts with equal terms that matchingReceipt connects, in either direction.
+// Only one of them is served, so that a list counts each payment once. It has the flag represents.
 const represents index.Flag = "represents"
 
 var receiptTraits = record.Traits{
@@ -33,7 +38,7 @@ var receiptTraits = record.Traits{
 }
 
 var receiptRules = index.Rules{
-	Served: represents, Reflag: judgeReceipts,
+	Served: represents, Reflag: reflagReceipts,
 	Filters: []index.Filter{
 		{Name: "for", Description: "The record that the payment is for.", Type: index.ByKey, Paths: []record.Path{paidFor}},
 		{Name: "confirmedBy", Description: "A third party who attests the payment.", Type: index.ByDID, Argument: true, Find: confirmedBy},
@@ -84,118 +89,115 @@ func role(e index.Entry) string {
 
 func byRole(a, b string) int { return cmp.Compare(slices.Index(roles, a), slices.Index(roles, b)) }
 
-// A payment is the receipts with equal terms that matchingReceipt connects, in either direction.
 type payment struct {
-	receipts []index.Entry
-	best     index.Entry
+	receipts       []index.Entry
+	representative index.Entry
 }
 
-// representative returns the receipt that is listed for the payment.
-func (p *payment) representative() index.Entry {
-	if !p.best.Exists() {
-		p.best = slices.MinFunc(p.receipts, byClaim)
-	}
-	return p.best
-}
-
-// A ledger remembers the payments that it has traced.
-type ledger struct {
+// A tracer finds payments, and remembers them so that none is traced twice.
+type tracer struct {
 	receipts *index.Table
 	traced   map[index.Entry]*payment
 }
 
-func newLedger(s *index.Snapshot) ledger { return ledger{s.Table(receipt), map[index.Entry]*payment{}} }
+func newTracer(s *index.Snapshot) tracer { return tracer{s.Table(receipt), map[index.Entry]*payment{}} }
 
-func (l ledger) paymentOf(e index.Entry) *payment {
-	if p := l.traced[e]; p != nil {
+func (t tracer) paymentOf(e index.Entry) *payment {
+	if p := t.traced[e]; p != nil {
 		return p
 	}
 	p, agreed := &payment{receipts: []index.Entry{e}}, termsOf(e)
-	l.traced[e] = p
+	t.traced[e] = p
 	join := func(other index.Entry) {
-		if other.Exists() && l.traced[other] == nil && termsOf(other) == agreed {
-			l.traced[other], p.receipts = p, append(p.receipts, other)
+		if other.Exists() && t.traced[other] == nil && termsOf(other) == agreed {
+			t.traced[other], p.receipts = p, append(p.receipts, other)
 		}
 	}
 	for i := 0; i < len(p.receipts); i++ { //nolint:intrange // join lengthens the list
-		join(l.receipts.Get(p.receipts[i].Link(matches)))
-		for other := range l.receipts.Linking(matches, p.receipts[i].URI()) {
+		join(t.receipts.Get(p.receipts[i].Link(matches)))
+		for other := range t.receipts.Linking(matches, p.receipts[i].URI()) {
 			join(other)
 		}
 	}
+	p.representative = slices.MinFunc(p.receipts, byClaim)
 	return p
 }
 
 // byClaim puts first the receipt that represents a payment.
 func byClaim(a, b index.Entry) int { return cmp.Or(byRole(role(a), role(b)), index.ByAge(a, b)) }
 
-// addsNothing reports whether a receipt joins no payments together, and a glance finds a better one in its own.
-// So one more confirmation is judged without tracing all that came before it.
-func (l ledger) addsNothing(e index.Entry) bool {
-	for range l.receipts.Linking(matches, e.URI()) {
+// addsNothing reports whether a receipt joins no payments together, and one of the first few in its own has a better claim.
+// So one more confirmation is flagged without tracing all that came before it.
+func (t tracer) addsNothing(e index.Entry) bool {
+	for range t.receipts.Linking(matches, e.URI()) {
 		return false
 	}
-	matched, agreed, glance := l.receipts.Get(e.Link(matches)), termsOf(e), 16
+	matched, agreed, left := t.receipts.Get(e.Link(matches)), termsOf(e), 16
 	if !matched.Exists() || termsOf(matched) != agreed {
 		return false
 	}
-	for other := range l.receipts.Linking(matches, matched.URI()) {
+	for other := range t.receipts.Linking(matches, matched.URI()) {
 		if byClaim(matched, e) < 0 || byClaim(other, e) < 0 && termsOf(other) == agreed {
 			return true
 		}
-		glance--
-		if glance == 0 {
+		left--
+		if left == 0 {
 			break
 		}
 	}
 	return false
 }
 
-// judgeReceipts goes through the payments that the changed receipts are in, or were next to.
-func judgeReceipts(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
-	l := newLedger(s)
-	judge := func(e index.Entry) {
-		if !e.Visible() || l.traced[e] != nil {
+// reflagReceipts goes through the payments that the changed receipts are in, or were next to.
+func reflagReceipts(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+	t := newTracer(s)
+	reflag := func(e index.Entry) {
+		if !e.Visible() || t.traced[e] != nil {
 			return
 		}
-		p := l.paymentOf(e)
+		p := t.paymentOf(e)
 		for _, each := range p.receipts {
-			set(each, represents, each == p.representative())
+			set(each, represents, each == p.representative)
 		}
 	}
 	for _, e := range changed {
 		switch {
 		case !e.Visible(): // its payment may have come apart
-			judge(l.receipts.Get(e.Link(matches)))
-			for other := range l.receipts.Linking(matches, e.URI()) {
-				judge(other)
+			reflag(t.receipts.Get(e.Link(matches)))
+			for other := range t.receipts.Linking(matches, e.URI()) {
+				reflag(other)
 			}
-		case l.traced[e] == nil && l.addsNothing(e):
+		case t.traced[e] == nil && t.addsNothing(e):
 			set(e, represents, false)
 		default:
-			judge(e)
+			reflag(e)
 		}
 	}
 }
 
 func confirmedBy(s *index.Snapshot, dids []string) iter.Seq[index.Entry] {
-	return func(yield func(index.Entry) bool) {
-		l := newLedger(s)
-		for _, did := range dids {
-			for e := range l.receipts.By(did) {
-				if role(e) == thirdParty && !yield(l.paymentOf(e).representative()) {
-					return
-				}
-			}
-		}
-	}
+	t := newTracer(s)
+	confirmations := seq.Filter(seq.Each(dids, t.receipts.By), func(e index.Entry) bool { return role(e) == thirdParty })
+	return seq.Map(confirmations, func(e index.Entry) index.Entry { return t.paymentOf(e).representative })
 }
 
 // Attestations returns those of the payment that a receipt belongs to, one for each author.
 func Attestations(e index.Entry) []Attestation {
 	distinct := map[Attestation]bool{}
-	for _, e := range newLedger(e.Snapshot()).paymentOf(e).receipts {
+	for _, e := range newTracer(e.Snapshot()).paymentOf(e).receipts {
 		distinct[Attestation{role(e), e.DID()}] = true
 	}
 	return slices.SortedFunc(maps.Keys(distinct), func(a, b Attestation) int { return cmp.Or(byRole(a.Role, b.Role), cmp.Compare(a.DID, b.DID)) })
+}
+
+func addReceiptFields(b *graphql.Builder) {
+	o := engine.Define[Attestation](b.Builder, "Attestation", "One account's word that a payment took place.")
+	o.Get("role: String!", "sender, recipient or third-party.", func(a Attestation) engine.Value { return engine.String(a.Role) })
+	o.Get("did: String!", "The account that gives its word.", func(a Attestation) engine.Value { return engine.String(a.DID) })
+
+	b.Extend(receipt, func(c *graphql.Collection) {
+		c.Add("attestations: [Attestation!]!", "One for each author of a receipt for this payment. "+
+			"Receipts that matchingReceipt links, and whose terms agree, are served as one.",
+			func(e index.Entry) engine.Value { return engine.List(Attestations(e), engine.Of[Attestation]) })
+	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/app/seq"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
 )
@@ -32,7 +33,7 @@ func (env environment) at(s *index.Snapshot) library {
 	return library{env, s, s.Table(env.card), s.Table(env.collection), s.Table(env.link), s.Table(env.removal), s.Table(marginItem)}
 }
 
-// target returns the record that another hangs from, or what its want means for that one.
+// target returns the record that another hangs from, or the reason why that other is not served without it.
 // It is among Semble's own, unless it is in one of the given collections of Margin.
 func (l library) target(uri string, among *index.Table, margin ...syntax.NSID) (index.Entry, index.Absence) {
 	if nsid := collectionOf(uri); slices.Contains(margin, nsid) {
@@ -145,18 +146,13 @@ func pairOf(card, collection string) string {
 }
 
 // across is the filter for the records of a collection that are at the other end of served links.
+// A collection may have very many cards. So the probe counts them by their links' flags, and
+// lets a page test the newest cards one by one, where find would read every link first.
 func (env environment) across(from, to record.Path, nsid syntax.NSID, name, description string) index.Filter {
 	find := func(s *index.Snapshot, uris []string) iter.Seq[index.Entry] {
 		links, ends := s.Table(env.link), s.Table(nsid)
-		return func(yield func(index.Entry) bool) {
-			for _, uri := range uris {
-				for link := range links.Linking(from, uri) {
-					if link.Has(served) && !yield(ends.Get(link.Link(to))) {
-						return
-					}
-				}
-			}
-		}
+		linking := seq.Each(uris, func(uri string) iter.Seq[index.Entry] { return links.Linking(from, uri) })
+		return seq.Map(seq.Filter(linking, isServed), func(link index.Entry) index.Entry { return ends.Get(link.Link(to)) })
 	}
 	listing := listsCollection
 	if to == ofCard {
@@ -178,4 +174,100 @@ func (env environment) across(from, to record.Path, nsid syntax.NSID, name, desc
 		}
 	}
 	return index.Filter{Name: name, Description: description, Type: index.ByKey, Find: find, Probe: probe}
+}
+
+// served is the flag of a card, a link or one of Margin's items that has no absence.
+const served index.Flag = "served"
+
+func isServed(e index.Entry) bool { return e.Has(served) }
+
+// A served link has these flags if its card, or its collection, is Semble's and not
+// Margin's. Only those ends are in the lists of cards and collections.
+const (
+	listsCard       index.Flag = "lists card"
+	listsCollection index.Flag = "lists collection"
+)
+
+// A reflagger sets those flags on all that one batch can have affected. A change to a
+// card, a collection or a removal leads to links, and each link leads to its pair: all
+// the links between its card and its collection, of which one at most is served.
+type reflagger struct {
+	library
+	set index.SetFlag
+	// twins has the pairs of several links that are done, or a batch of twins would take quadratic time.
+	twins map[string]bool
+}
+
+// reflagging calls follow with each distinct key of a batch's changed records.
+func (env environment) reflagging(key func(index.Entry) string, follow func(reflagger, string)) func(*index.Snapshot, []index.Entry, index.SetFlag) {
+	return func(s *index.Snapshot, changed []index.Entry, set index.SetFlag) {
+		r := reflagger{env.at(s), set, map[string]bool{}}
+		for _, each := range index.Distinct(changed, key) {
+			follow(r, each)
+		}
+	}
+}
+
+func (r reflagger) card(uri string) {
+	if card := r.cards.Get(uri); card.Exists() {
+		r.set(card, served, r.cardAbsence(card) == "")
+	}
+	for note := range r.cards.Linking(parentCard, uri) {
+		r.set(note, served, r.cardAbsence(note) == "")
+	}
+	r.pairsOf(r.links.Linking(ofCard, uri))
+}
+
+func (r reflagger) collection(uri string) {
+	r.pairsOf(r.links.Linking(inCollection, uri))
+	for item := range r.items.Linking(itemCollection, uri) {
+		r.item(item.URI())
+	}
+}
+
+func (r reflagger) item(uri string) {
+	item := r.items.Get(uri)
+	r.set(item, served, !item.Withdrawn())
+}
+
+func (r reflagger) removal(removed string) {
+	if link := r.links.Get(removed); link.Exists() {
+		r.pair(link.Link(pair))
+	}
+	r.item(removed)
+}
+
+func (r reflagger) pairsOf(links iter.Seq[index.Entry]) {
+	for link := range links {
+		r.pair(link.Link(pair))
+	}
+}
+
+// pair serves, of twin links, the permitted one with the lowest key. Keys are times,
+// and unlike sortAt they do not depend on which link came here first.
+func (r reflagger) pair(target string) {
+	if r.twins[target] {
+		return
+	}
+	links := slices.Collect(r.links.Linking(pair, target))
+	if len(links) == 0 {
+		return
+	}
+	if len(links) > 1 {
+		r.twins[target] = true
+	}
+	var first index.Entry
+	collection, absence := r.joins(links[0])
+	for _, link := range links {
+		if absence == "" && (!first.Exists() || index.ByURI(link, first) < 0) && !r.removed(link, collection) {
+			first = link
+		}
+	}
+	ownCard := collectionOf(links[0].Link(ofCard)) == r.env.card
+	ownCollection := collectionOf(links[0].Link(inCollection)) == r.env.collection
+	for _, link := range links {
+		r.set(link, served, link == first)
+		r.set(link, listsCard, link == first && ownCard)
+		r.set(link, listsCollection, link == first && ownCollection)
+	}
 }
