@@ -48,7 +48,8 @@ func newTerminal(t *testing.T) *terminal {
 	testkit.Must(t, os.Symlink(filepath.Join(testkit.Root(), "examples"), filepath.Join(term.dir, "examples")))
 	redis := testkit.StartPlain(t)
 	binary := testkit.Command(t.Context(), t, nil) // whose environment turns the public services off
-	term.env = append(binary.Env, "PATH=/nowhere", "BINARY="+binary.Path, "REDIS="+redis.URL, "ENDORSED_LISTEN="+term.address)
+	ours := []string{"PATH=/nowhere", "BINARY=" + binary.Path, "REDIS=" + redis.URL, "ENDORSED_LISTEN=" + term.address}
+	term.env = slices.Concat(binary.Env, ours)
 	for variable, program := range map[string]string{"CURL": "curl", "REDIS_CLI": "redis-cli", "GREP": "grep"} {
 		path, err := exec.LookPath(program)
 		if err != nil {
