@@ -131,7 +131,7 @@ func (b *Builder) defineWhere(c *Collection, props []property) {
 	add(onRecord, "The labels on the record.", onRecord, input{name: labelFilter})
 	add(onAuthor, "The labels on its author's account.", onAuthor, input{name: labelFilter})
 	fields = append(fields,
-		engine.Declare("_and: ["+c.where.name+"!]", "All of these hold."),
+		engine.Declare("_and: ["+c.where.name+"!]", "All of these hold. _and, _or and _not nest up to 3 deep."),
 		engine.Declare("_or: ["+c.where.name+"!]", "One of these holds. An empty list matches nothing."),
 		engine.Declare("_not: "+c.where.name, "This does not hold."))
 	b.Builder.Input(c.where.name, "Conditions on a record of "+string(c.source.NSID)+". All that are given must hold.", fields...)

@@ -50,7 +50,7 @@ func listArguments(first string) []engine.Declaration {
 		engine.Declare("after: String", "The cursor that the page follows, from the same list and order."),
 		engine.Declare("last: Int", "The size of a page from the other end, in place of first."),
 		engine.Declare("before: String", "The cursor that the page comes before, in place of after."),
-		engine.Declare("latestBy: [String!]", "Only the newest record for each combination of these paths, or of did. It is chosen after authors "+
+		engine.Declare("latestBy: [String!]", "Only the newest record for each combination of up to 8 paths, or of did. It is chosen after authors "+
 			"and any target, and before the other filters. Records that lack a value count as having the same one. A path into an array is an error."),
 	}
 }
@@ -61,10 +61,10 @@ func (b *Builder) defineList(c *Collection, props []property) {
 	b.defineRecordConnection(c.connection, b.typeNames.claim(c.name+"Edge", ""), c.name, engine.Of[index.Entry])
 	b.defineWhere(c, props)
 	c.arguments = append(listArguments("20"), c.whereArgument(), byAuthors,
-		engine.Declare("labels: [String!]", "Has any of these labels. An empty list is no filter."),
-		engine.Declare("excludeLabels: [String!]", "Has none of these labels, not even from its own author. An empty list is no filter."),
-		engine.Declare("authorLabels: [String!]", "Its author's account has any of these labels. An empty list is no filter."),
-		engine.Declare("excludeAuthorLabels: [String!]", "Its author's account has none of these labels. An empty list is no filter."),
+		engine.Declare("labels: [String!]", "Has any of up to 50 labels. An empty list is no filter."),
+		engine.Declare("excludeLabels: [String!]", "Has none of up to 50 labels, not even from its own author. An empty list is no filter."),
+		engine.Declare("authorLabels: [String!]", "Its author's account has any of up to 50 labels. An empty list is no filter."),
+		engine.Declare("excludeAuthorLabels: [String!]", "Its author's account has none of up to 50 labels. An empty list is no filter."),
 		engine.Declare("search: String", "Words that must all be in its text, in any order. "+searchRules),
 		engine.Declare("sortBy: "+b.defineSorts(c, props), "The order, which is sortAt if absent. Text sorts by its first 128 bytes, and ties go by URI."),
 		engine.Declare("sortDirection: SortDirection = DESC", "Which end of the order comes first."))
@@ -82,7 +82,8 @@ const searchRules = "Case, accents and stop words are ignored, and English is st
 
 func (b *Builder) defineSorts(c *Collection, props []property) string {
 	c.sorts = map[string]string{}
-	values := []engine.Declaration{engine.Declare("sortAt", "When the record was created, but at most five minutes after it was indexed.")}
+	values := []engine.Declaration{engine.Declare("sortAt", "Its createdAt, but at most five minutes after it was indexed. "+
+		"Without one, the time in its key if that is a TID and the collection is not built in, or else the time of indexing.")}
 	taken := reserve("sortAt", "true", "false", "null")
 	for _, p := range props {
 		if p.field.Type.IsScalar() {
@@ -220,7 +221,7 @@ func (b *Builder) defineRecordConnection(name, edgeName, nodeName string, node f
 	connection.Get("totalCount: Int!", "How many records match, whatever the cursor.", func(l *list) engine.Value { return counted(l.selection.Count()) })
 	connection.Get("authorCount: Int!", "How many accounts wrote those.", func(l *list) engine.Value { return counted(l.selection.CountAuthors()) })
 	connection.Field("groups: [Group!]!", "All that match, grouped by a value. The largest come first, and ties go by value.", groups,
-		engine.Declare("by: String!", "A path such as subject or tags, or did. A record counts once for each distinct value that it has there."),
+		engine.Declare("by: String!", "A path of property names such as reply.parent, or did for the author. A record counts once for each distinct value that it has there."),
 		engine.Declare("first: Int", "How many groups: at most 1,000. The default is 20, or with interval all, which fails if there are more."),
 		engine.Declare("sortBy: GroupSortField = COUNT", "What makes a group large. It has no effect with interval."),
 		engine.Declare("interval: GroupInterval", "Groups a datetime by this span, in UTC. The earliest then come first, and an empty span has no group."))

@@ -143,7 +143,7 @@ func (b *Builder) defineLabels() {
 		return chosenLabels(call.Args, e.Snapshot().Labels(e, takesEnded(call.Args)))
 	}, arguments...)
 	b.Root("externalLabels: [ExternalLabel!]!", "The labels on some DIDs and AT URIs.", b.labelsOnSubjects,
-		append([]engine.Declaration{engine.Declare("subjects: [String!]!", "The DIDs and AT URIs to look up.")}, arguments...)...)
+		append([]engine.Declaration{engine.Declare("subjects: [String!]!", "Up to 1,000 DIDs and AT URIs.")}, arguments...)...)
 
 	b.Builder.Input("ExternalLabelPredicateInput", "Tests one label.",
 		engine.Declare("src: "+stringFilter, "The labeler's DID."), engine.Declare("val: "+stringFilter, "What the label says."), activeOnly)

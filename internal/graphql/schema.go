@@ -17,7 +17,7 @@ type root struct{}
 
 // A Builder makes one schema.
 type Builder struct {
-	*engine.Builder
+	Builder *engine.Builder
 	Catalog *index.Catalog
 	// Earlier is set for the schema in the brief's dialect.
 	Earlier bool

@@ -9,17 +9,17 @@ import (
 
 // A Part is a cleaned value within a record, with its type. The zero Part is an absent value.
 type Part struct {
-	Type *Type
-	jsontree.Value
+	Type  *Type
+	Value jsontree.Value
 }
 
 // Exists reports whether there is a value.
-func (p Part) Exists() bool { return p.Raw != "" }
+func (p Part) Exists() bool { return p.Value.Raw != "" }
 
 // resolved gives a union's value the type of its member, and an Unknown the first of its forms that it fits.
 func (p Part) resolved() Part {
 	for _, form := range p.Type.forms {
-		if clean, err := form.Clean(p.Raw); err == nil {
+		if clean, err := form.Clean(p.Value.Raw); err == nil {
 			p.Type = form
 			p.Value, _ = new(jsontree.Scanner).Scan(clean)
 			break
@@ -51,7 +51,7 @@ func (p Part) Items(yield func(Part) bool) {
 	if !p.Exists() || p.Type.Kind != Array {
 		return
 	}
-	for _, item := range p.All {
+	for _, item := range p.Value.All {
 		if !yield(Part{p.Type.Items, item}) {
 			return
 		}
@@ -60,10 +60,10 @@ func (p Part) Items(yield func(Part) bool) {
 
 // Text is a string's value, or else JSON.
 func (p Part) Text() string {
-	if p.IsString() {
-		return p.Str()
+	if p.Value.IsString() {
+		return p.Value.Str()
 	}
-	return p.Raw
+	return p.Value.Raw
 }
 
 // A Leaf is a string, an integer or a boolean, anywhere in a record.
@@ -77,7 +77,8 @@ type Leaf struct {
 	Text string
 }
 
-// Survey visits the leaves of a cleaned record of type t, in order.
+// Survey visits the leaves of a cleaned record of type t, in order. The index is built from a record's
+// leaves, and a query that scans reads the same ones, so the two agree on what is at a path.
 func (t *Type) Survey(clean jsontree.Value, visit func(Leaf)) {
 	surveyor(visit).object(Part{t, clean}, "")
 }
@@ -108,7 +109,7 @@ type surveyor func(Leaf)
 
 func (visit surveyor) object(p Part, path string) {
 	next := 0 // cleaning has put the properties in the order of the fields
-	for name, value := range p.All {
+	for name, value := range p.Value.All {
 		if name == typeKey {
 			continue
 		}
@@ -129,7 +130,7 @@ func (visit surveyor) value(p Part, path string) {
 		visit(Leaf{path, p.Type, p.Text()})
 	case Array:
 		of := p.Type.Items
-		for _, item := range p.All {
+		for _, item := range p.Value.All {
 			if part := (Part{of, item}); of.IsScalar() { // as most are, and this is much quicker
 				visit(Leaf{path, of, part.Text()})
 			} else {
@@ -145,14 +146,14 @@ func (visit surveyor) value(p Part, path string) {
 
 // loose visits the strings of any JSON, less those that the data model gives a meaning.
 func (visit surveyor) loose(p Part, path string) {
-	if p.IsString() {
-		visit(Leaf{path, p.Type, p.Str()})
+	if p.Value.IsString() {
+		visit(Leaf{path, p.Type, p.Value.Str()})
 		return
 	}
-	for name, value := range p.All {
+	for name, value := range p.Value.All {
 		switch part := (Part{p.Type, value}); {
 		case strings.HasPrefix(name, "$") || name == "mimeType":
-		case p.IsArray():
+		case p.Value.IsArray():
 			visit.loose(part, path)
 		case path == freeJSON || len(path)+len(name) > MaxPath: // nobody can ask for it by its path
 			visit.loose(part, freeJSON)

@@ -256,21 +256,37 @@ func (s *Scanner) literal(start int) int {
 // AppendQuoted appends text as a JSON string, with U+FFFD for what is not UTF-8. Most texts need only
 // their quotes, which this adds in a quarter of the library's time.
 func AppendQuoted(out []byte, text string) []byte {
-	if skipPlain(text, 0) == len(text) && utf8.ValidString(text) {
+	if isPlain(text) {
 		return append(append(append(out, '"'), text...), '"')
 	}
 	out, _ = jsontext.AppendQuote(out, text) // the error only reports a replacement
 	return out
 }
 
+// isPlain tells in the same pass whether a text is ASCII, as most are.
+func isPlain(text string) bool {
+	var odd, seen uint64
+	i := 0
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64([]byte(text[i : i+8]))
+		odd, seen = odd|special(word), seen|word
+	}
+	return odd == 0 && skipPlain(text, i) == len(text) && (seen&highs == 0 && utf8.ValidString(text[i:]) || utf8.ValidString(text))
+}
+
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+// special has the high bit of a word's first quote, backslash or control character.
+// A subtraction sets the high bit of the first byte that is too small for it.
+func special(word uint64) uint64 {
+	return (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')) &^ word & highs
+}
+
 // skipPlain finds the next quote, backslash or control character, or the end.
 // Most of a record is strings, so it tests eight bytes at a time.
 func skipPlain(text string, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(text); i += 8 {
-		// A subtraction sets the high bit of the first byte that is too small for it.
-		word := binary.LittleEndian.Uint64([]byte(text[i : i+8]))
-		if found := (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')) &^ word & highs; found != 0 {
+		if found := special(binary.LittleEndian.Uint64([]byte(text[i : i+8]))); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}

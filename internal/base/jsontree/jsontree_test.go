@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
 
@@ -66,4 +67,17 @@ func compare(t *testing.T, got Value, want gjson.Result) {
 			t.Fatalf("%q of %q is %q", name, got.Raw, got.Get(name).Raw)
 		}
 	}
+}
+
+func FuzzQuotingAgreesWithJSONText(f *testing.F) {
+	for _, odd := range []string{"", "é", "\xff", "\xc3", `"`, `\`, "\n", "\x7f", "\u2028"} {
+		for before := range 18 {
+			f.Add(strings.Repeat("a", before) + odd + "z")
+		}
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if want, _ := jsontext.AppendQuote(nil, text); string(AppendQuoted(nil, text)) != string(want) {
+			t.Errorf("%q became %s", text, AppendQuoted(nil, text))
+		}
+	})
 }

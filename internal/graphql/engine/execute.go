@@ -314,7 +314,7 @@ func (c *Call) rewind(to position) {
 }
 
 // Built is a String that is built in the call's own buffer, and so is good only as a resolver's answer.
-// It spares a page of records a third of its allocations.
+// It spares a page of records about a third of its allocations.
 func (c *Call) Built(build func(text []byte) []byte) Value {
 	c.scratch = build(c.scratch[:0])
 	return String(unsafe.String(unsafe.SliceData(c.scratch), len(c.scratch)))
