@@ -60,7 +60,7 @@ func exampleOf(attrs []slog.Attr) (example Example) {
 		case "uri":
 			return Example{URI: strings.Clone(attr.Value.String())}
 		case "line":
-			example.Line = attr.Value.Int64()
+			example.Line, _ = attr.Value.Any().(int64)
 		case "error":
 			example.Error = strings.ToValidUTF8(fmt.Sprintf("%.200s", attr.Value), "\uFFFD")
 		}

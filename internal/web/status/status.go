@@ -1,6 +1,6 @@
 // Package status is what a daemon says about itself at /health, /status, /status/history and /metrics. The routes
 // write these types, and the commands and the status page read them. Anyone may ask for a report, so making one
-// costs no Redis command, and it names neither the store's address nor a blocked account.
+// costs no Redis command, and it says neither where the store is nor who is blocked.
 package status
 
 import (

@@ -225,7 +225,7 @@ document.onkeydown = (event) => {
 };
 addEventListener("popstate", () => load(location.hash.slice(1)));
 
-// The scripts and the examples both come late, and neither takes the editor from a reader who has begun.
+// The last draft and the first example may come late, and neither takes the editor from a reader who has begun.
 const inUse = () => [$("query"), $("variables")].some((field) => field.value || field === document.activeElement);
 
 if (location.hash.length > 1 || !inUse()) load(location.hash.slice(1) || (drafts()[0] ?? ""));

@@ -57,7 +57,7 @@ function spell(from, { kind, name, ofType } = {}) {
 function member({ description, type, defaultValue, args }, path, target, label = el("b", path.at(-1))) {
   const onTheWay = path.every((name, i) => name === target?.[i]);
   return el(onTheWay && path.length === target.length ? "div.member.marked" : "div.member", { tabIndex: -1 },
-    el("code", label, ...(type ? [": ", ...spell(path, type)] : []), defaultValue && ` = ${defaultValue}`),
+    el("code", label, ...(type ? [": ", el("span.type", ...spell(path, type))] : []), defaultValue && ` = ${defaultValue}`),
     description && el("p.quiet", description),
     args?.length && el("details", { open: onTheWay && path.length < target.length },
       el("summary", args.length > 3 ? `${args.length} arguments` : args.map((arg) => arg.name).join(", ")),
