@@ -57,7 +57,7 @@ func TestCollectionsNarrowTheFoldersAndNotTheApps(t *testing.T) {
 		Collections: words("com.example.* org.example.b"), KnownOnly: words("com.example.like"),
 	}).Catalog
 	own := choose(t, app.Choice{Apps: words("atfund")}).Catalog.Signals()
-	same(t, "listed", catalog.Signals(), "[com.example.post "+strings.Trim(fmt.Sprint(own), "[]")+" org.example.b]")
+	same(t, "signals", catalog.Signals(), "[com.example.post "+strings.Trim(fmt.Sprint(own), "[]")+" org.example.b]")
 	same(t, "known only", catalog.KnownOnly(), "[com.example.like]")
 	same(t, "the replaced lexicon's column", catalog.Get("fund.at.endorse").Column("own"), "0")
 

@@ -22,7 +22,7 @@ import (
 	. "endorsed/internal/testing/world"
 )
 
-// A keyWorld compares Redis with the API after each step. Its nodes run no audit, which would mend what a commit got wrong.
+// A keyWorld compares Redis with the API after each step. Its nodes run no audit, which would repair what a commit got wrong.
 type keyWorld struct {
 	*World
 	second   *nodetest.Node // another writer
@@ -73,9 +73,9 @@ func (w *keyWorld) read() (promised.Keys, error) {
 	testkit.Must(w.T, w.CatchUp(w.T.Context()))
 	want, err := promised.By(w.url, w.subjects, promised.Kinds...)
 	testkit.Must(w.T, err)
-	held, err := w.Redis.PublicKeys()
+	stored, err := w.Redis.PublicKeys()
 	testkit.Must(w.T, err)
-	return want, promised.Compare(held, want)
+	return want, promised.Compare(stored, want)
 }
 
 // compare also notes which kinds of key the step has changed.

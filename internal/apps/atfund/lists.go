@@ -158,7 +158,7 @@ func (p *page) trim() {
 	}
 }
 
-// A ranking is a page of a list as a reply has it, but that each Count is still the row's score.
+// A ranking is a page of a list as a reply has it. Each Count is the row's score until the row is counted.
 type ranking struct {
 	Subjects []subjectCount `json:"subjects"`
 	Unmerged bool           `json:"unmerged,omitzero"`

@@ -53,8 +53,8 @@ type request struct {
 	merge          bool
 	viewer, cursor string
 	limit          int
-	// listed has the follows in a body. followed has the viewer's, and is shared with the network's cache.
-	listed   []string
+	// posted has the follows in a body. followed has the viewer's, and is shared with the network's cache.
+	posted   []string
 	followed []syntax.DID
 }
 
@@ -78,16 +78,16 @@ type bodyOptions struct {
 }
 
 func (r *request) add(body bodyOptions) {
-	r.listed, r.viewer, r.merge = body.Follows, cmp.Or(body.Viewer, r.viewer), body.Merge || r.merge
+	r.posted, r.viewer, r.merge = body.Follows, cmp.Or(body.Viewer, r.viewer), body.Merge || r.merge
 }
 
-// follows returns the listed accounts and the viewer's follows, sorted and distinct.
+// follows returns the posted accounts and the viewer's follows, sorted and distinct.
 // It is nil only if the request has neither a list nor a viewer.
 func (r *request) follows() []string {
-	if r.listed == nil && r.viewer == "" {
+	if r.posted == nil && r.viewer == "" {
 		return nil
 	}
-	dids := append(make([]string, 0, len(r.listed)+len(r.followed)), r.listed...)
+	dids := append(make([]string, 0, len(r.posted)+len(r.followed)), r.posted...)
 	for _, did := range r.followed {
 		dids = append(dids, string(did))
 	}
@@ -105,8 +105,8 @@ var errLacking = errors.New("some names have yet to be looked up")
 // there are any, they are looked up, and read is called again on a new snapshot.
 func (r *request) answer(contentType string, read func(*directory) ([]byte, error)) (err error) {
 	// A full check of 20,000 would cost more than the answer, and a bad DID matches nobody.
-	if i := slices.IndexFunc(r.listed, func(did string) bool { return !isDID(did) }); i >= 0 {
-		return reply.BadRequest("follows[%d] %.100q is not a DID", i, r.listed[i])
+	if i := slices.IndexFunc(r.posted, func(did string) bool { return !isDID(did) }); i >= 0 {
+		return reply.BadRequest("follows[%d] %.100q is not a DID", i, r.posted[i])
 	}
 	if r.viewer != "" {
 		if r.followed, err = r.lookups.follows(r.viewer); err != nil {
@@ -290,7 +290,7 @@ func serveNetwork(r *request) error {
 	switch {
 	case r.limit < 1 || r.limit > reply.MaxLimit:
 		return reply.BadRequest("limit %d is not a number from 1 to %d", r.limit, reply.MaxLimit)
-	case r.viewer == "" && r.listed == nil:
+	case r.viewer == "" && r.posted == nil:
 		return reply.BadRequest("give a viewer, or POST a list of follows")
 	}
 	return r.answer(echo.MIMEApplicationJSON, func(d *directory) ([]byte, error) {

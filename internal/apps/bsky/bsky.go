@@ -74,11 +74,11 @@ func profileFields(s *index.Snapshot, did string) iter.Seq[record.Member] {
 	return slices.Values(slices.DeleteFunc(fields, func(field record.Member) bool { return field.Value == "" }))
 }
 
-func touchActors(c *index.Delta, touch index.Touch) {
-	for _, did := range c.Accounts {
+func touchActors(delta *index.Delta, touch index.Touch) {
+	for _, did := range delta.Accounts {
 		touch(did, "", did)
 	}
-	for _, changed := range c.Records {
+	for _, changed := range delta.Records {
 		if changed.DescribesAccount() {
 			touch(changed.DID(), "", changed.Cause)
 		}

@@ -50,8 +50,8 @@ var answers = &index.Timeline{Name: "answers", Of: []syntax.NSID{response}, Post
 
 var allResponses = map[syntax.NSID]index.Flag{response: ""}
 
-// Response returns the newest response to an award by the award's subject, if any.
-func Response(given index.Entry) index.Entry {
+// responseTo returns the newest response to an award by the award's subject, if any.
+func responseTo(given index.Entry) index.Entry {
 	q := index.TimelineQuery{Timeline: answers, Owners: []string{given.URI() + " " + subjectOf(given)}, Sources: allResponses}
 	for _, newest := range given.Snapshot().Timeline(q) {
 		return newest
@@ -76,7 +76,7 @@ func allows(defined index.Entry, issuer string) bool {
 func reflagAward(given, defined index.Entry, set index.SetFlag) {
 	issuer, subject := given.DID(), given.Link(subjectDID)
 	isEndorsement := defined.Text("badgeType") == endorsementType
-	edge := isEndorsement && subject != "" && subject != issuer && allows(defined, issuer) && Response(given).Text("response") != "rejected"
+	edge := isEndorsement && subject != "" && subject != issuer && allows(defined, issuer) && responseTo(given).Text("response") != "rejected"
 	set(given, ofEndorsement, isEndorsement)
 	set(given, ofOtherBadge, !isEndorsement)
 	set(given, isEdge, edge)
@@ -122,7 +122,7 @@ func addAwardFields(b *graphql.Builder) {
 	b.Extend(award, func(c *graphql.Collection) {
 		c.Add("issuer: Issuer!", issuerDescription, graphql.Author)
 		c.Add("response: AwardResponse", "The newest answer by the award's subject, if there is one.", func(e index.Entry) engine.Value {
-			if answer := Response(e); answer.Exists() {
+			if answer := responseTo(e); answer.Exists() {
 				return engine.Of(answer)
 			}
 			return engine.Null
@@ -135,9 +135,8 @@ func addAwardFields(b *graphql.Builder) {
 
 // The limits of a closure.
 const (
-	MaxDegree = 3
-	// maxFanOut caps the awards followed out of one ring.
-	maxFanOut  = 100_000
+	maxDegree  = 3
+	maxFanOut  = 100_000 // the awards that are followed out of one ring, which is the accounts of one degree
 	maxReached = 3000
 	maxVia     = 64
 )
@@ -160,7 +159,7 @@ func closureWithin(s *index.Snapshot, viewer string, degree, fanOut int) (accoun
 	seen := make(map[string]*Reached, maxReached)
 	seen[viewer] = &Reached{}
 	ring := []Reached{{DID: viewer}}
-	for d := 1; d <= min(degree, MaxDegree) && !truncated && len(ring) > 0; d++ {
+	for d := 1; d <= min(degree, maxDegree) && !truncated && len(ring) > 0; d++ {
 		var next []*Reached
 		next, truncated = beyond(s.Table(award), ring, seen, fanOut)
 		start := len(accounts)
@@ -256,8 +255,8 @@ func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
 	switch _, err := syntax.ParseDID(viewer); {
 	case err != nil:
 		return engine.Fail(engine.Errorf(invalidViewer, "viewer %.100q is not a DID", viewer))
-	case degree < 1 || degree > MaxDegree:
-		return engine.Fail(engine.Errorf(invalidDegree, "degree must be from 1 to %d", MaxDegree))
+	case degree < 1 || degree > maxDegree:
+		return engine.Fail(engine.Errorf(invalidDegree, "degree must be from 1 to %d", maxDegree))
 	}
 	if !c.Spend(closureCost) {
 		return engine.Null

@@ -1,3 +1,5 @@
 package certified
 
-var ClosureWithin = closureWithin
+const MaxDegree = maxDegree
+
+var ClosureWithin, Response = closureWithin, responseTo

@@ -113,16 +113,16 @@ func TestOldHistoryIsNewsOnlyWhenStreamed(t *testing.T) {
 	const week, never = 7 * 24 * time.Hour, -1
 	w := newWorld(t, 0)
 	for i, c := range []struct {
-		age    time.Duration
-		listed bool
-		want   time.Duration
+		age        time.Duration
+		backfilled bool
+		want       time.Duration
 	}{
 		{week, false, week}, {week + time.Second, false, 0}, {-time.Minute, false, 0},
 		{week, true, week}, {week + time.Second, true, never},
 	} {
 		did := simnet.DID(10 + i)
 		d := w.Put(Birch, Follow, fmt.Sprint(i), Object{"subject": did, "createdAt": ago(c.age)})
-		if c.listed { // the stream's copy comes second, and changes nothing
+		if c.backfilled { // the stream's copy comes second, and changes nothing
 			w.MustCommit(w.Listed(d))
 		}
 		if c.want == never {

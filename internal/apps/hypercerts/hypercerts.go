@@ -213,7 +213,7 @@ func wrappers(activity index.Entry) iter.Seq[index.Entry] {
 	return activity.Snapshot().Table(Project).Linking(wraps, version(activity.URI(), string(activity.CID())))
 }
 
-// wrapped yields the visible activities that a project lists the versions of.
+// wrapped yields the visible activities whose current versions a project lists.
 func wrapped(project index.Entry) iter.Seq[index.Entry] {
 	return func(yield func(index.Entry) bool) {
 		for target := range project.Links(wraps) {

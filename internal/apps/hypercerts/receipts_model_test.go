@@ -47,16 +47,16 @@ func TestPaymentsAgreeWithASearch(t *testing.T) {
 			w.Upset()
 		}
 		w.Flush()
-		var listed, confirmed []*Doc
+		var served, confirmed []*Doc
 		for _, d := range w.All(Receipt) {
 			if payment := paymentOf(d, w.All(Receipt)); payment[0] == d {
-				listed, large = append(listed, d), large+min(len(payment)/3, 1)
+				served, large = append(served, d), large+min(len(payment)/3, 1)
 				if slices.ContainsFunc(payment, func(each *Doc) bool { return each.DID == Cedar }) {
 					confirmed = append(confirmed, d)
 				}
 			}
 		}
-		w.Lists(index.Query{Collections: Only(Receipt), First: 2}, listed...)
+		w.Lists(index.Query{Collections: Only(Receipt), First: 2}, served...)
 		w.Lists(index.Query{Collections: Only(Receipt), Where: Where("confirmedBy", index.Equal, Cedar)}, confirmed...)
 	}
 	if large < 10 {

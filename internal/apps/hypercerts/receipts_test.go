@@ -109,7 +109,7 @@ func TestAReceiptThatComesAloneFindsItsPlace(t *testing.T) {
 	w.Flush()
 	w.SetStatus(Alder, "")
 	w.Flush()
-	w.Lists(all, disputed, received) // it was listed before it was hidden
+	w.Lists(all, disputed, received) // it was served before it was hidden
 
 	other := w.Put(Daisy, Receipt, "1", Object{"matchingReceipt": Ref(received.URI), "amount": "7"})
 	w.Flush()

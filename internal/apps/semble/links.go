@@ -78,7 +78,7 @@ func (l library) cardAbsence(card index.Entry) index.Absence {
 func (l library) linkAbsence(link index.Entry) index.Absence {
 	collection, absence := l.joins(link)
 	switch {
-	case absence != "" || link.Has(served):
+	case absence != "" || isServed(link):
 		return absence
 	case l.removed(link, collection):
 		return Removed
@@ -87,7 +87,7 @@ func (l library) linkAbsence(link index.Entry) index.Absence {
 }
 
 func itemAbsence(item index.Entry) index.Absence {
-	if item.Has(served) {
+	if isServed(item) {
 		return ""
 	}
 	return Removed
@@ -166,7 +166,7 @@ func (env environment) across(from, to record.Path, nsid syntax.NSID, name, desc
 				card, collection = collection, card
 			}
 			for link := range links.Linking(pair, pairOf(card, collection)) {
-				if link.Has(served) {
+				if isServed(link) {
 					return true
 				}
 			}

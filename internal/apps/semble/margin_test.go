@@ -16,8 +16,8 @@ func (s *site) reason(d *Doc) index.Absence {
 	s.Flush()
 	resolved, err := s.Snapshot().Resolve(d.URI, "")
 	Same(s.T, "the error", err, nil)
-	listed := s.List(index.Query{Collections: Only(d.NSID), Where: Where("uri", index.Equal, d.URI)})
-	Same(s.T, "listed", len(listed) == 1, resolved.Reason == "")
+	served := s.List(index.Query{Collections: Only(d.NSID), Where: Where("uri", index.Equal, d.URI)})
+	Same(s.T, "served", len(served) == 1, resolved.Reason == "")
 	return resolved.Reason
 }
 

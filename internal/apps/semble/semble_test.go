@@ -145,7 +145,7 @@ func (l *library) check(seen map[index.Absence]int) {
 		}
 	}
 	for _, d := range l.All(l.Link) {
-		Same(l.T, "listed alone", len(l.List(by(l.Link, "uri", d.URI))) == 1, slices.Contains(served[l.Link], d))
+		Same(l.T, "served alone", len(l.List(by(l.Link, "uri", d.URI))) == 1, slices.Contains(served[l.Link], d))
 	}
 	const url = "https://fern.example/0"
 	l.Lists(by(l.Card, "cardUrl", url), slices.DeleteFunc(served[l.Card], func(d *Doc) bool { return d.Texts("content.url", "url")[0] != url })...)

@@ -24,25 +24,25 @@ func confirmation(did, rkey, matched string, seconds int) record.Record {
 	}
 }
 
-// strainOf makes one change, and expects a number of payments after it.
-func strainOf(t *testing.T, x Direct, payments int, drops []record.Key, rows ...record.Record) (strain index.Costs) {
+// costOf makes one change, and expects a number of payments after it.
+func costOf(t *testing.T, x Direct, payments int, drops []record.Key, rows ...record.Record) (cost index.Costs) {
 	t.Helper()
 	var puts []index.Put
 	for _, row := range rows {
 		puts = append(puts, x.Prepare(row))
 	}
 	x.ApplyIf(drops, x.NewBatch(puts), func(c *index.Delta) (index.Step, bool) {
-		strain = c.Costs
+		cost = c.Costs
 		return index.Step{}, true
 	})
 	page, err := Ask(t.Context(), x.Snapshot(), index.Query{Collections: Only(Receipt)})
 	if err != nil || page.Total != payments {
 		t.Fatalf("%d payments, want %d (%v)", page.Total, payments, err)
 	}
-	return strain
+	return cost
 }
 
-func TestOnlyWhatChangesALargePaymentStrainsItsJudge(t *testing.T) {
+func TestOnlyWhatChangesALargePaymentIsChargedForIt(t *testing.T) {
 	const size = 2000
 	// The hub represents the payment, or else the first of those that match it does.
 	for _, c := range []struct{ hub, others string }{{Alder, Cedar}, {Cedar, Alder}} {
@@ -51,17 +51,17 @@ func TestOnlyWhatChangesALargePaymentStrainsItsJudge(t *testing.T) {
 		for i := range size {
 			rows = append(rows, confirmation(c.others, fmt.Sprint(i), hub, 1+i))
 		}
-		Same(t, "the whole payment at once", strainOf(t, x, 1, nil, rows...), nil)
-		Same(t, "one more", strainOf(t, x, 1, nil, confirmation(c.others, "more", hub, 2*size)), nil)
-		Same(t, "one that matches that", strainOf(t, x, 1, nil, confirmation(Daisy, "leaf", URIOf(c.others, Receipt, "more"), 3*size)), nil)
+		Same(t, "the whole payment at once", costOf(t, x, 1, nil, rows...), nil)
+		Same(t, "one more", costOf(t, x, 1, nil, confirmation(c.others, "more", hub, 2*size)), nil)
+		Same(t, "one that matches that", costOf(t, x, 1, nil, confirmation(Daisy, "leaf", URIOf(c.others, Receipt, "more"), 3*size)), nil)
 
-		blames := func(what string, strain index.Costs, did string) {
+		blames := func(what string, cost index.Costs, did string) {
 			t.Helper()
-			if len(strain) != 1 || strain[syntax.DID(did)] < size {
-				t.Errorf("%s: a strain of %v, want %d rows or more for %s", what, strain, size, did)
+			if len(cost) != 1 || cost[syntax.DID(did)] < size {
+				t.Errorf("%s: a cost of %v, want %d rows or more for %s", what, cost, size, did)
 			}
 		}
-		blames("a new representative", strainOf(t, x, 1, nil, confirmation(Birch, "best", hub, 4*size)), Birch)
-		blames("removing the hub", strainOf(t, x, size+2, []record.Key{rows[0].Key()}), c.hub)
+		blames("a new representative", costOf(t, x, 1, nil, confirmation(Birch, "best", hub, 4*size)), Birch)
+		blames("removing the hub", costOf(t, x, size+2, []record.Key{rows[0].Key()}), c.hub)
 	}
 }

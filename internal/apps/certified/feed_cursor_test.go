@@ -8,8 +8,8 @@ import (
 
 func FuzzFeedCursor(f *testing.F) {
 	const uri = "at://did:web:a.example/org.hypercerts.claim.activity/k"
-	place := index.Cursor{Number: -5, Text: "a\nb\xff", URI: uri}
-	f.Add(encodeFeedCursor("feed-lw", place), int64(-1<<63), "\n\n")
+	position := index.Cursor{Number: -5, Text: "a\nb\xff", URI: uri}
+	f.Add(encodeFeedCursor("feed-lw", position), int64(-1<<63), "\n\n")
 	f.Add("v1:feed-lw::", int64(1<<63-1), "\xc3")
 	f.Fuzz(func(t *testing.T, cursor string, number int64, text string) {
 		if got, _ := decodeFeedCursor(cursor, "feed-lw"); got != nil && encodeFeedCursor("feed-lw", *got) != cursor {
