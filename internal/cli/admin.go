@@ -148,8 +148,8 @@ and an unblock, the later one wins. The limits on an author do not apply.`,
 		}
 		defer file.Close()
 		var header bytes.Buffer
-		exported := backup.ChoiceOf(io.TeeReader(file, &header))
-		return s.runNode(cmd.Context(), node.Config{Role: node.Writer}, exported, once("the import", func(ctx context.Context, n *node.Node) error {
+		s.exported = backup.ChoiceOf(io.TeeReader(file, &header))
+		return s.runNode(cmd.Context(), node.Config{Role: node.Writer}, once("the import", func(ctx context.Context, n *node.Node) error {
 			rows, err := backup.Import(ctx, io.MultiReader(&header, file), n)
 			if err != nil {
 				return err
@@ -226,7 +226,7 @@ func blocking(blocked bool, cmd *cobra.Command) *cobra.Command {
 			return s.blockInDaemon(cmd.Context(), args, blocked)
 		}
 		commit := func(ctx context.Context, n *node.Node) error { return n.Commit(ctx, blocks...) }
-		return s.runNode(cmd.Context(), node.Config{Role: node.Writer}, nil, commit)
+		return s.runNode(cmd.Context(), node.Config{Role: node.Writer}, commit)
 	}
 	return cmd
 }
@@ -254,7 +254,7 @@ func (s *settings) printBlocks(ctx context.Context, inDaemon bool) (err error) {
 			return nil
 		}})
 	} else {
-		err = s.runNode(ctx, node.Config{}, nil, func(_ context.Context, n *node.Node) error {
+		err = s.runNode(ctx, node.Config{}, func(_ context.Context, n *node.Node) error {
 			list = api.ListBlocks(n.Index)
 			return nil
 		})

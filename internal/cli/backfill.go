@@ -186,7 +186,7 @@ func (b *backfiller) runHere(ctx context.Context) (report backfill.Report, err e
 	if b.job.Verify {
 		work = once("the comparison", work)
 	}
-	err = b.runNode(ctx, config, nil, work)
+	err = b.runNode(ctx, config, work)
 	if ctx.Err() != nil && b.writes() {
 		err = fmt.Errorf("%w; run it again to resume", errInterrupted)
 	}

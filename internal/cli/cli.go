@@ -67,7 +67,7 @@ func Main(args []string) int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	go memory.Pace(ctx)
 
-	root, started := rootCommand(), false
+	root, started := rootCommand(), false // until it has started, any error is cobra's about the command line
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(readEnvironment(cmd.Flags()), setUpLogging(cmd))
 		started = err == nil

@@ -135,7 +135,7 @@ func TestACommandGivesUpOnAStoreThatKeepsItWaiting(t *testing.T) {
 			s.dataDir, s.patience = t.TempDir(), time.Second
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			err := s.runNode(ctx, node.Config{}, nil, func(ctx context.Context, n *node.Node) error {
+			err := s.runNode(ctx, node.Config{}, func(ctx context.Context, n *node.Node) error {
 				if args == nil {
 					redis.Stop()
 				}

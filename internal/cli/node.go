@@ -28,8 +28,8 @@ import (
 const patience = time.Minute
 
 // runNode loads the index, calls work and stores what work has queued. The store's own choice
-// of apps fills in for flags that were not given, or fallback does if the store has none.
-func (s *settings) runNode(ctx context.Context, config node.Config, fallback *record.Choice, work func(context.Context, *node.Node) error) error {
+// of apps fills in for flags that were not given.
+func (s *settings) runNode(ctx context.Context, config node.Config, work func(context.Context, *node.Node) error) error {
 	if err := s.selectApps(); err != nil {
 		return err
 	}
@@ -37,8 +37,8 @@ func (s *settings) runNode(ctx context.Context, config node.Config, fallback *re
 		stored, err := s.storedChoice(ctx, opened)
 		if err == nil && stored != nil {
 			err = s.adopt(*stored)
-		} else if fallback != nil {
-			_ = s.adopt(*fallback) // or else the flags stand
+		} else if s.exported != nil {
+			_ = s.adopt(*s.exported) // or else the flags stand
 		}
 		if err != nil {
 			return err

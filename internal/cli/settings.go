@@ -25,10 +25,13 @@ import (
 	"endorsed/internal/ingest"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
+	"endorsed/internal/record"
 	"endorsed/store"
 )
 
-// settings has the values of the flags that commands share. Those that a command does not declare stay zero.
+// settings has the values of the flags that commands share. Each command has its own, in which
+// the flags that it does not declare stay zero. A flag's value comes from the command line, or else
+// from its variable, or else from its default. A new flag also needs a group in flagGroups.
 type settings struct {
 	flags    *pflag.FlagSet
 	patience time.Duration // with the store
@@ -38,7 +41,8 @@ type settings struct {
 
 	choice       app.Choice
 	semblePrefix string
-	selected     app.Selection // what the choice comes to, after selectApps
+	selected     app.Selection  // what the choice comes to, after selectApps
+	exported     *record.Choice // that of an export, for a store that has none
 	limits       ingest.Limits
 
 	network                    network.Config

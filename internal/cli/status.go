@@ -42,7 +42,7 @@ func (s *settings) status(ctx context.Context) (*status.Report, error) {
 	if err != nil || report != nil {
 		return report, err
 	}
-	err = s.runNode(ctx, node.Config{}, nil, func(_ context.Context, n *node.Node) error {
+	err = s.runNode(ctx, node.Config{}, func(_ context.Context, n *node.Node) error {
 		report = &status.Report{
 			Health: status.Of(n, collector.Status{State: status.Off}, status.Repairs{}), Version: version(), StoreID: s.storeID(),
 			Apps: app.Names(s.selected.Apps), Records: index.Read(n.Index, (*index.Snapshot).Counts),
@@ -156,7 +156,7 @@ func (s *settings) count(ctx context.Context) (report countReport, err error) {
 	case s.redisURL != "":
 		return s.countInRedis(ctx, subject)
 	}
-	err = s.runNode(ctx, node.Config{}, nil, func(_ context.Context, n *node.Node) (err error) {
+	err = s.runNode(ctx, node.Config{}, func(_ context.Context, n *node.Node) (err error) {
 		if !slices.Contains(n.Index.Catalog.Choice.Apps, atfund.Name) {
 			return errNoCounts
 		}
