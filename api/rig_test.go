@@ -53,7 +53,7 @@ func serveRig(t testing.TB, n *nodetest.Node, config api.Config, adjust ...func(
 	r := &rig{Node: n, t: t, net: pdsnet.New(t)}
 	config.Node, config.Apps = r.Node.Node, nodetest.Apps()
 	config.Network = network.New(network.Config{PLCURL: r.net.PLC.URL, AllowPrivate: true, Resolver: r.net.Resolver})
-	config.Backfill = &backfill.Runner{Node: r.Node, Acquire: func() backfill.Snapshot { return r.Node.Acquire() },
+	config.Backfill = &backfill.Runner{Node: r.Node, Acquire: func() backfill.Snapshot { return r.Acquire() },
 		Network: config.Network, Collections: r.Index.Catalog.Signals(), Choice: r.Index.Catalog.ID}
 	if config.Stream == nil {
 		config.Stream = func() collector.Status { return collector.Status{State: collector.Done} }

@@ -114,7 +114,7 @@ func streamFlags(s *settings, f *pflag.FlagSet) {
 	}
 	f.StringSliceVar(&s.jetstreamURLs, "jetstream-url", public, "full `URL` of a Jetstream, repeated for failover, or of one PDS's firehose; "+
 		"its path chooses the protocol, and filters in its query apply")
-	f.Lookup("jetstream-url").DefValue = "Bluesky's two v2 hosts, then three v1 hosts"
+	f.Lookup("jetstream-url").DefValue = strings.Join(public, ",\n")
 	f.StringSliceVar(&s.labelerDIDs, "labeler", nil, "`DID` of a labeler to follow and trust, on a replica too; repeatable")
 }
 
@@ -295,7 +295,7 @@ func describe(flag *pflag.Flag) (text string) {
 	value, help := pflag.UnquoteUsage(flag)
 	words := strings.Fields(help)
 	if !slices.Contains([]string{"", "0", "false", "[]"}, flag.DefValue) {
-		words = append(words, "(default "+flag.DefValue+")")
+		words = append(words, strings.Split("(default "+flag.DefValue+")", "\n")...)
 	}
 	line := fmt.Sprintf("%-*s", indent-1, "  --"+flag.Name+" "+strings.ToUpper(value))
 	for _, word := range words {

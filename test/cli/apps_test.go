@@ -54,6 +54,8 @@ func TestAnAppThatIsOffCostsNothingEvenIfItsRecordsAreSent(t *testing.T) {
 	d := s.serve("--apps", "atfund")
 	s.stream.Append(simnet.Create(s.tick(), known, endorsements, "k", endorsementBody))
 	s.settle(d)
+	// Housekeeping makes one commit after a start, which may come after the record's.
+	testkit.Eventually(t, func() error { return s.redis.Get(t.Context(), "endorse:db:row:m:owned").Err() })
 	head := s.redis.Get(t.Context(), "endorse:db:head").Val()
 	for _, did := range []string{known, simnet.DID(2)} {
 		s.stream.Append(
