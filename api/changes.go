@@ -184,7 +184,7 @@ func (s *server) positionParam(c echo.Context) (changes.Cursor, error) {
 	case "":
 		return s.Node.Changes().Now(), nil
 	case initialSync:
-		return s.Node.Changes().Snapshot(), nil
+		return s.Node.Changes().InitialSync(), nil
 	}
 	position, err := changes.ParseCursor(id)
 	if err != nil {
@@ -228,7 +228,7 @@ var asWritten = json.JoinOptions(reply.Encoding, jsontext.AllowDuplicateNames(tr
 
 // encodeNext is Reader.Next, as events.
 func encodeNext(reader *changes.Reader) (text []byte, wait <-chan struct{}, err error) {
-	syncing := reader.Cursor.InSnapshot()
+	syncing := reader.Cursor.InInitialSync()
 	batch, wait, err := reader.Next()
 	if err != nil {
 		return nil, nil, err
@@ -255,7 +255,7 @@ func encodeNext(reader *changes.Reader) (text []byte, wait <-chan struct{}, err 
 		}
 		text = fmt.Appendf(text, "id: %s\ndata: %s\n\n", e.Cursor, data)
 	}
-	if syncing && !reader.Cursor.InSnapshot() {
+	if syncing && !reader.Cursor.InInitialSync() {
 		text = fmt.Appendf(text, "id: %s\nevent: snapshot-end\ndata: {}\n\n", reader.Cursor)
 	}
 	return text, wait, nil

@@ -169,12 +169,6 @@ func (r *redisBackend) info(ctx context.Context, sections ...string) (map[string
 	return fields, explain(err)
 }
 
-// These metadata rows have the time at which a writer last found the store empty, or with older data than it had.
-const (
-	Emptied  record.MetaKey = "emptied"
-	WentBack record.MetaKey = "went back"
-)
-
 // A Redis that evicts keys tells nobody. So each commit notes how many rows there should be, and
 // FindLoss counts them. That is billed by the size of the database, so a running daemon
 // first looks at the figures of INFO, which are free but cannot tell our keys from others'.

@@ -277,9 +277,9 @@ func (b *backfiller) printReport(out io.Writer, r backfill.Report) {
 			fmt.Fprintf(out, "and %d more\n", count)
 		}
 	}
-	records, keys := "records: %d added, %d updated, %d removed\n", "public keys: %d mended\n"
+	records, keys := "records: %d added, %d updated, %d removed\n", "public keys: %d repaired\n"
 	if !b.writes() {
-		records, keys = "records: %d to add, %d to update, %d to remove\n", "public keys: %d to mend\n"
+		records, keys = "records: %d to add, %d to update, %d to remove\n", "public keys: %d to repair\n"
 		for _, d := range r.Differences {
 			fmt.Fprintf(out, "%-8s %s%s\n", printable(string(d.Kind)), printable(d.Subject), printable(detail(d)))
 		}

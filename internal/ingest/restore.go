@@ -129,7 +129,7 @@ func (p *plan) restoreMeta(meta record.Meta) {
 
 // ownMetadata are never imported: an export is as good as a store that has gone back.
 var ownMetadata = []record.MetaKey{
-	record.Queued, record.Discovered, record.Audited, record.Rows, record.Lost,
+	record.Queued, record.Discovered, record.Audited, record.Rows, record.Lost, record.Emptied, record.WentBack,
 	record.Kept, record.LabelTime, record.Owned, record.Abandoned,
 }
 

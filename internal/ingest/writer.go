@@ -49,8 +49,8 @@ var ErrSuperseded = errors.New("a daemon with other apps, collections or lexicon
 type Plan struct {
 	*store.Commit
 	Puts []index.Put
-	// Drafted, if set, returns the changes of the public keys. It is called before the commit is known to be stored.
-	Drafted func(*index.Delta) []record.KeyChange
+	// KeyChanges, if set, returns the changes of the public keys. It is called before the commit is known to be stored.
+	KeyChanges func(*index.Delta) []record.KeyChange
 }
 
 // A Planner may return no plan.
@@ -198,7 +198,7 @@ func (w *Writer) commit(ctx context.Context) error {
 		p.add(record.Traffic(w.config.Now()), used.bytes-w.reported.bytes)
 		var puts []index.Put
 		commit, puts = p.finish()
-		return &Plan{Commit: commit, Puts: puts, Drafted: func(delta *index.Delta) []record.KeyChange {
+		return &Plan{Commit: commit, Puts: puts, KeyChanges: func(delta *index.Delta) []record.KeyChange {
 			defer w.handOver(p.taken)
 			p.reflagCosts = delta.Costs
 			if !w.store.Billed() {

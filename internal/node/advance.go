@@ -79,8 +79,8 @@ func (n *Node) commit(ctx context.Context, plan *ingest.Plan) error {
 	defer close(stored) // even if the store panics
 	building.Go(func() {
 		n.Index.ApplyIf(plan.Drops, n.Index.NewBatch(puts), func(delta *index.Delta) (index.Step, bool) {
-			if plan.Drafted != nil {
-				keys <- plan.Drafted(delta)
+			if plan.KeyChanges != nil {
+				keys <- plan.KeyChanges(delta)
 			}
 			close(keys)
 			step, ok := <-stored

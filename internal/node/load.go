@@ -71,9 +71,9 @@ func isLost(commit, head record.Position) bool { return commit != head && commit
 // noteSetback is for a store, now at head, that has lost commits which the index or its cache had.
 func (n *Node) noteSetback(head record.Position) {
 	n.desynced.Store(true)
-	n.setback = store.WentBack
+	n.setback = record.WentBack
 	if head == (record.Position{}) {
-		n.setback = store.Emptied
+		n.setback = record.Emptied
 	}
 }
 

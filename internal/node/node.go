@@ -93,7 +93,7 @@ type Node struct {
 	// These belong to Run.
 	triedCache bool
 	ledSince   int64          // the gap at which a leader last took the store over, plus one
-	setback    record.MetaKey // store.Emptied or store.WentBack, from when a load finds that until it is stored
+	setback    record.MetaKey // record.Emptied or record.WentBack, from when a load finds that until it is stored
 
 	// These belong to the compactor and to whoever saves.
 	applied      chan struct{} // wakes the compactor

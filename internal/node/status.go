@@ -13,7 +13,6 @@ import (
 	"endorsed/internal/base/skip"
 	"endorsed/internal/index"
 	"endorsed/internal/record"
-	"endorsed/store"
 )
 
 // StoreStatus says how a node stands with its store.
@@ -66,7 +65,7 @@ func (n *Node) Status() StoreStatus {
 }
 
 // losses has the metadata that dates each way in which a store loses data.
-var losses = map[record.MetaKey]string{record.Lost: "lost rows", store.Emptied: "came back empty", store.WentBack: "went back to older data"}
+var losses = map[record.MetaKey]string{record.Lost: "lost rows", record.Emptied: "came back empty", record.WentBack: "went back to older data"}
 
 func (n *Node) describe(loss record.MetaKey) string {
 	if n.Store.Billed() {

@@ -158,6 +158,10 @@ const (
 	Rows MetaKey = "rows"
 	// Lost is when it was last found to have fewer.
 	Lost MetaKey = "lost"
+	// Emptied is when a writer last found the store empty.
+	Emptied MetaKey = "emptied"
+	// WentBack is when one last found it with older data than it had.
+	WentBack MetaKey = "went back"
 	// Swept is the time of the highest rev among the deletes that have been forgotten.
 	Swept MetaKey = "swept"
 	// Scheduled is when the slow backfill last ran.

@@ -184,7 +184,7 @@ func Import(ctx context.Context, r io.Reader, sink record.Sink) (rows int, err e
 		if meta, ok := row.(record.Meta); ok {
 			if meta.Name == record.CatalogID {
 				choice = meta
-			} else if !store.IsOlderMeta(meta.Name) && meta.Name != store.Emptied && meta.Name != store.WentBack {
+			} else if !store.IsOlderMeta(meta.Name) {
 				last = append(last, record.Restore{Row: row})
 			}
 			return nil

@@ -74,8 +74,8 @@ func (f *Feed) Now() Cursor {
 	return Cursor{entry: head}
 }
 
-// Snapshot returns the cursor at which an initial sync begins.
-func (f *Feed) Snapshot() Cursor {
+// InitialSync returns the cursor at which an initial sync begins.
+func (f *Feed) InitialSync() Cursor {
 	cursor := f.Now()
 	cursor.walk.begun = true
 	return cursor
@@ -217,7 +217,7 @@ type Reader struct {
 // It waits a moment for a cursor that may come from a process which was ahead of this one.
 func (f *Feed) Reader(ctx context.Context, after Cursor, wanted map[syntax.NSID]bool, records bool) Reader {
 	f.await(ctx, after.entry)
-	return Reader{Cursor: after, Records: records || after.InSnapshot(), PageBytes: 256 << 10, feed: f, wanted: wanted}
+	return Reader{Cursor: after, Records: records || after.InInitialSync(), PageBytes: 256 << 10, feed: f, wanted: wanted}
 }
 
 // Next moves on, and returns the changes that it passed: in the plain feed, some or all of one log entry.
@@ -315,8 +315,8 @@ type walk struct {
 // Beyond reports whether c is in a later entry than another cursor.
 func (c Cursor) Beyond(other Cursor) bool { return c.entry.Offset > other.entry.Offset }
 
-// InSnapshot reports whether an initial sync has yet to end.
-func (c Cursor) InSnapshot() bool { return c.walk.begun && c.steps == 0 }
+// InInitialSync reports whether an initial sync has yet to end.
+func (c Cursor) InInitialSync() bool { return c.walk.begun && c.steps == 0 }
 
 func (c Cursor) String() string {
 	text := c.entry.String()

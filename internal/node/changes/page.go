@@ -215,7 +215,7 @@ func (p *page) announce(event record.Event, e index.Entry) {
 
 // withdraw deletes a record that the reader may have. An initial sync names no deletes.
 func (p *page) withdraw(e index.Entry) {
-	if !p.Cursor.InSnapshot() {
+	if !p.Cursor.InInitialSync() {
 		p.add(Change{Event: record.Event{Op: record.Delete, Ref: e.Ref(), Rev: e.Rev(), CID: e.CID(), Cause: withdrawn}})
 	}
 }

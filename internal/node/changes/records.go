@@ -33,7 +33,7 @@ func (p *page) records() error {
 	if err := p.feed.lookahead.cover(p.feed, p.index, since); err != nil {
 		return err
 	}
-	if p.Cursor.InSnapshot() {
+	if p.Cursor.InInitialSync() {
 		p.initialSync()
 		return nil
 	}

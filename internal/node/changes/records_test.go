@@ -181,7 +181,7 @@ func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
 				l.Flush()
 				if round%10 == 5 {
 					l.Reboot()
-					mirrors = append(mirrors, newMirror(l, l.Changes().Snapshot()))
+					mirrors = append(mirrors, newMirror(l, l.Changes().InitialSync()))
 				}
 				for _, m := range mirrors {
 					m.read(world.Pick(l.World, 0, 0, 1, 3, 8, 20, 60))
@@ -196,7 +196,7 @@ func TestAReaderEndsAtTheRightStateHoweverFarBehindItReads(t *testing.T) {
 				l.Step()
 			}
 			l.Flush()
-			for _, m := range append(mirrors, newMirror(l, l.Changes().Snapshot())) {
+			for _, m := range append(mirrors, newMirror(l, l.Changes().InitialSync())) {
 				if compared := m.check(); compared < 10 {
 					t.Errorf("the history left only %d records", compared)
 				}
@@ -227,12 +227,12 @@ func TestEachRecordIsCreatedOnceInWhateverOrderManyArrive(t *testing.T) {
 	l.Flush()
 	live.readAll()
 	testkit.Equal(t, "records before the collection", len(live.records), cards)
-	early := newMirror(l, l.Changes().Snapshot())
+	early := newMirror(l, l.Changes().InitialSync())
 	early.read(1000)
 
 	l.Put(world.Birch, l.Shelf, "late", world.Shelf("OPEN"))
 	l.Flush()
-	for _, m := range []*mirror{live, behind, early, newMirror(l, l.Changes().Snapshot())} {
+	for _, m := range []*mirror{live, behind, early, newMirror(l, l.Changes().InitialSync())} {
 		m.read(cards + 700)
 		testkit.Equal(t, "records", m.check(), 2*cards+1)
 		for uri, creates := range m.creates {

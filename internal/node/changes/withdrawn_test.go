@@ -38,7 +38,7 @@ func (s scene) removeAs(did string) string {
 // follower returns a reader that has had a whole snapshot.
 func (s scene) follower() *mirror {
 	s.Flush()
-	m := newMirror(s.Library, s.Changes().Snapshot())
+	m := newMirror(s.Library, s.Changes().InitialSync())
 	m.readAll()
 	return m
 }
@@ -57,7 +57,7 @@ func (m *mirror) hears(want ...string) {
 func (s scene) initialSyncIs(want ...string) {
 	s.T.Helper()
 	s.Flush()
-	newMirror(s.Library, s.Changes().Snapshot()).hears(want...)
+	newMirror(s.Library, s.Changes().InitialSync()).hears(want...)
 }
 
 func TestARemovedLinkIsLeftOutOfAnInitialSyncAndDeletedForThoseWhoHaveIt(t *testing.T) {
@@ -101,7 +101,7 @@ func TestAStrangersRemovalIsOnlyARecord(t *testing.T) {
 func TestARemovalMayLandAnywhereInAnInitialSync(t *testing.T) {
 	for taken := range 4 {
 		s := newScene(t)
-		m := newMirror(s.Library, s.Changes().Snapshot())
+		m := newMirror(s.Library, s.Changes().InitialSync())
 		m.read(taken)
 		s.removeAs(Alder)
 		s.Reboot()
