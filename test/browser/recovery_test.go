@@ -109,6 +109,7 @@ func TestThePageSaysThatRedisCameBackEmpty(t *testing.T) {
 			empty(t, redis, stream)
 			b.shows("#alert", "Redis came back empty", "may lack records")
 			b.shows("#sources", "Redisok")
+			b.shows("#state", "degraded") // although this daemon does not backfill
 			b.reload()
 			b.shows("#alert", "Redis came back empty")
 			b.sees("#alert")

@@ -100,7 +100,8 @@ func Of(source Source, stream collector.Status, repairs Repairs) Health {
 	}
 	reasons, repairing := whyIncomplete(v, stream.State, repairs)
 	h.Complete, h.Incomplete = reasons == nil, reasons
-	if repairing || h.Store.State != "ok" || stream.State == collector.Connecting || stream.State == collector.Stopped || stream.Fault != "" {
+	lost := h.Store.Note != "" && !h.Complete // something has gone wrong, even if its repair is off
+	if repairing || lost || h.Store.State != "ok" || stream.State == collector.Connecting || stream.State == collector.Stopped || stream.Fault != "" {
 		h.Status = "degraded"
 	}
 	return h
