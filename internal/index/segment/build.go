@@ -71,6 +71,7 @@ func (b *Builder) Finish() *Segment {
 	var docs []uint32
 	var items []item
 	mentions := sortMentions(b.mentions)
+	w.dictionary = make([]byte, 0, len(mentions)*entryBytes)
 	for i, m := range mentions {
 		if m.key.isSorted() {
 			items = append(items, item{b.times[m.time], m.doc})
