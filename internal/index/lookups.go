@@ -111,7 +111,8 @@ func (t *Table) invert(set *bitset.BitSet) { set.FlipRange(0, uint(t.rows.Size()
 func (r *run) foldedLookup(c Condition) lookup {
 	column := r.table.collection.Column(pathOfField(c.Field))
 	isLong := func(text string) bool { return len(text) > record.ShortValue }
-	if r.table.isNested(c.Field) || !slices.Contains(r.table.layout.textColumns, column) || slices.ContainsFunc(c.Values, isLong) || c.Op == EqualFold && len(c.Values) != 1 {
+	isText := !r.table.isNested(c.Field) && slices.Contains(r.table.layout.textColumns, column)
+	if !isText || slices.ContainsFunc(c.Values, isLong) || c.Op == EqualFold && len(c.Values) != 1 {
 		return nil
 	}
 	return r.table.postedUnder(foldedSpace(column), slices.Collect(maps.Keys(setOf(c.Values, lowerASCII))))
@@ -171,6 +172,9 @@ func (r *run) compileRange(bounds []Condition) (filter, error) {
 	}
 	return r.either(test, walk, rows), nil
 }
+
+// A token is a hash of a path and of a short value or a URI there, in its normal form. A filter on a nested value is a
+// lookup of tokens where that is exact. Otherwise its tokens narrow the set, and that property of the rest is parsed.
 
 // dotted begins the Field of a top-level scalar whose name would read as a path. No name has it.
 const dotted = `"`

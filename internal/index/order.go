@@ -97,7 +97,8 @@ func (o Order) direction() table.Direction {
 
 const createdAtField = "createdAt"
 
-// Each table has a sorted posting for these two orders. Any other is sorted when it is asked for.
+// Each collection has a sorted posting for these two orders, and a page walks that until it has enough matches.
+// Any other order, and a set with few matches, is sorted when it is asked for.
 var bySortAt, byCreatedAt = numbered(0), numbered(1)
 
 func (b *builder) postInOrders(e Entry) {

@@ -62,8 +62,7 @@ type plan struct {
 	ctx         context.Context
 	collections []*record.Collection
 	runs        []*run // for each of those
-
-	linkers map[*Links]*linker
+	linkers     map[*Links]*linker
 
 	prepaid int   // rows that have been charged for and not yet visited
 	err     error // why the work stopped. All that has been found since is of no use

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -69,20 +70,19 @@ func (x *Index) emptySnapshot(seed seed) *Snapshot {
 	return s.successor()
 }
 
-// copyTo makes c a snapshot whose entries lead back to it, and not to s. It does not count as another reader.
-func (s *Snapshot) copyTo(c *Snapshot) *Snapshot {
-	room := c.tables[:0]
-	*c = *s
-	c.tables, c.borrowed, c.borrowedRows = append(room, s.tables...), nil, 0
+// clone returns a snapshot whose entries lead back to it, and not to s. It does not count as another reader.
+func (s *Snapshot) clone() *Snapshot {
+	c := *s
+	c.tables, c.borrowed, c.borrowedRows = slices.Clone(s.tables), nil, 0
 	for i := range c.tables {
-		c.tables[i].snapshot = c
+		c.tables[i].snapshot = &c
 	}
-	return c
+	return &c
 }
 
 // successor returns a copy that may be changed until it is sealed.
 func (s *Snapshot) successor() *Snapshot {
-	next := s.copyTo(new(Snapshot))
+	next := s.clone()
 	next.coverage, next.labellings = sync.OnceValue(next.findCoverage), sync.OnceValue(next.findLabellings)
 	return next
 }
@@ -107,7 +107,6 @@ func (s *Snapshot) Release() {
 		for _, set := range s.borrowed {
 			table.ReleaseSet(set)
 		}
-		spareSnapshots.Put(s)
 	}
 }
 
@@ -214,12 +213,9 @@ const (
 	keptPerRow = 8 // bytes of a text that is copied
 )
 
-// spareSnapshots saves each request its largest allocation, which is a tenth of a page's.
-var spareSnapshots = sync.Pool{New: func() any { return new(Snapshot) }}
-
 // Metered returns s with a meter. The two are one reader, and only one of them is released.
 func (s *Snapshot) Metered(meter Meter) *Snapshot {
-	metered := s.copyTo(spareSnapshots.Get().(*Snapshot))
+	metered := s.clone()
 	metered.meter = meter
 	return metered
 }

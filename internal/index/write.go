@@ -231,7 +231,7 @@ func (x *Index) apply(drops []record.Key, batch *Batch, delta *Delta, stored fun
 		}
 		tx.settle()
 		if delta != nil {
-			delta.Before, delta.After, delta.Costs = x.current.Load().copyTo(new(Snapshot)), tx.next.copyTo(new(Snapshot)), tx.costs
+			delta.Before, delta.After, delta.Costs = x.current.Load().clone(), tx.next.clone(), tx.costs
 			delta.Before.gains, delta.After.gains = tx.usage, tx.usage
 		}
 		step, ok := stored(delta)

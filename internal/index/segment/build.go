@@ -100,7 +100,7 @@ func (b *Builder) compare(first, second item) int {
 }
 
 // sortMentions orders them by key, and keeps the docs of one key in order. Keys are spread evenly, so a counting
-// sort by their top bits does nearly all of it, in a fraction of the time of a comparison sort.
+// sort by their top bits does nearly all of it. A comparison sort would make a load over a tenth slower.
 func sortMentions(mentions []mention) []mention {
 	size := min(bits.Len(uint(len(mentions))), 16)
 	shift := 64 - size

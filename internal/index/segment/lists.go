@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
-	"slices"
 	"sort"
 )
 
@@ -34,37 +33,6 @@ func (s *Segment) Posting(key Key) Posting {
 		return s.postingAt(reference)
 	}
 	return Posting{}
-}
-
-// AddPostings is AddTo for the postings under some keys. Each step towards one misses the processor's cache, so it
-// takes one step for many at a time, and their waits overlap. That saves a fifth of a page by 200 authors.
-func (s *Segment) AddPostings(words []uint64, keys []Key) {
-	const stride = 64
-	var room [stride]Key
-	var references [stride]uint32
-	var postings [stride]Posting
-	for some := range slices.Chunk(keys, stride) {
-		likely, found := room[:0], references[:0]
-		for _, key := range some {
-			if s.MayHave(key) {
-				likely = append(likely, key.ofPosting())
-			}
-		}
-		for _, key := range likely { // only to fetch where each search begins
-			s.entryAt(number(s.directory, 2*int(key>>s.shift)))
-		}
-		for _, key := range likely {
-			if _, reference, has := s.search(key); has {
-				found = append(found, reference)
-			}
-		}
-		for i, reference := range found {
-			postings[i] = s.postingAt(reference)
-		}
-		for i := range found {
-			postings[i].AddTo(words)
-		}
-	}
 }
 
 // Postings yields the postings of the keys from low up to, but without, high.
@@ -183,24 +151,6 @@ func (s *Segment) Sorted(key Key) Sorted {
 		return s.sortedAt(reference)
 	}
 	return Sorted{}
-}
-
-// AppendSorted appends the sorted postings that there are under some keys. Like AddPostings it
-// takes one step for all of them at a time, which saves a quarter of a feed of 500 accounts.
-func (s *Segment) AppendSorted(lists []Sorted, keys []Key) []Sorted {
-	first := len(lists)
-	for _, key := range keys {
-		if !s.MayHave(key) {
-			continue
-		}
-		if _, reference, found := s.search(key.ofSorted()); found {
-			lists = append(lists, Sorted{start: reference})
-		}
-	}
-	for i := first; i < len(lists); i++ {
-		lists[i] = s.sortedAt(lists[i].start)
-	}
-	return lists
 }
 
 func (s *Segment) sortedAt(reference uint32) Sorted {

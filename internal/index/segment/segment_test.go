@@ -22,7 +22,7 @@ type doc struct {
 	name, value, body string
 	rank              int64
 	posted            map[segment.Key]bool
-	timed            map[segment.Key]int64
+	timed             map[segment.Key]int64
 	mentions          int
 }
 

@@ -225,8 +225,8 @@ func ReleaseSet(set *bitset.BitSet) { spareSets.Put(set) }
 
 // AddPosted adds to a set the rows under some keys, dead ones too.
 func (t *Table) AddPosted(set *bitset.BitSet, keys ...segment.Key) {
-	for _, p := range t.parts {
-		p.segment.AddPostings(p.within(set), keys)
+	for p, posting := range t.postings(keys...) {
+		posting.AddTo(p.within(set))
 	}
 }
 
