@@ -110,8 +110,8 @@ func link(sources map[string]source) []*Type {
 			records = append(records, l.resolve(nsid))
 		}
 	}
-	for i := 0; i < len(l.unfilled); i++ {
-		l.unfilled[i]() // may add more
+	for ; len(l.unfilled) > 0; l.unfilled = l.unfilled[1:] {
+		l.unfilled[0]() // may add more
 	}
 	return records
 }
