@@ -195,7 +195,7 @@ func TestThePlainReportSaysWhatWasFound(t *testing.T) {
 
 	a.SetHandle("b.test")
 	r.redis.SAdd(t.Context(), "endorse:dids:fern.example", "did:plc:intruder")
-	prints(1, "handle   did:plc:a (held: a.test; found: b.test)\nset      fern.example (extra: did:plc:intruder; lacks: none)\n"+changed+
+	prints(1, "handle   did:plc:a (stored: a.test; found: b.test)\nset      fern.example (extra: did:plc:intruder; lacks: none)\n"+changed+
 		"records: 0 to add, 0 to update, 0 to remove\nchanges of status, handle or PDS: 1\npublic keys: 1 to repair\n", "verify")
 	r.command(0, "backfill")
 	prints(1, "failed   did:plc:typo: DID not found: HTTP 404\nrepos: 0 changed, 0 unchanged, 0 unavailable, 1 failed\nno differences in what could be read\n",

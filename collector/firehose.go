@@ -81,6 +81,9 @@ func splitFrame(frame []byte) (kind string, body []byte, err error) {
 	return "", nil, fmt.Errorf("%w: #info %.80q", errUnknownMessage, said.Name)
 }
 
+// noticeDecoder matches names exactly, and lets a bad byte in a handle or a status spoil only that text.
+var noticeDecoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, FieldNameMatching: cbor.FieldNameMatchingCaseSensitive}.DecMode()
+
 // emptyTree is the digest of the root of a repo without records.
 var emptyTree = sha256.Sum256([]byte("\xa2\x61e\x80\x61l\xf6"))
 
@@ -99,10 +102,10 @@ func decodeFirehose(frame []byte, wanted []syntax.NSID, now time.Time) (event, e
 	}
 	var in struct {
 		notice
-		DID    string
-		Blocks []byte
+		DID    string `json:"did"`
+		Blocks []byte `json:"blocks"`
 	}
-	if err := cbor.Unmarshal(body, &in); err != nil {
+	if err := noticeDecoder.Unmarshal(body, &in); err != nil {
 		return event{}, malformed(err)
 	}
 	e, err := firehoseEvent(kind[1:], in.DID, &in.notice, now)

@@ -317,9 +317,10 @@ func TestAFirehosesNoticesAreJetstreams(t *testing.T) {
 		host.Emit(noon, "#identity", fields{"did": someDID, "handle": "Fern.example"})
 		host.Emit(noon, "#identity", fields{"did": someDID})
 		host.Emit(noon, "#account", fields{"did": someDID, "active": false, "status": "takendown"})
-		host.Emit(noon, "#account", fields{"did": someDID, "active": true})
+		host.Emit(noon, "#account", fields{"did": someDID, "active": true, "Active": false})
 		host.Emit(noon, "#sync", fields{"did": someDID, "blocks": commitOf(fields{"e": []any{}, "l": nil})})
 		host.Emit(noon, "#sync", fields{"did": someDID, "blocks": commitOf(fields{"e": []any{"a record"}, "l": nil})})
+		host.Emit(noon, "#identity", fields{"did": someDID, "handle": "a\xff.test"})
 	})
 	stamp := func(seq int64) record.Stamp { return record.Stamp{At: noon, Seq: seq, Arrived: noon} }
 	equal(t, "changes", []record.Change{
@@ -329,6 +330,7 @@ func TestAFirehosesNoticesAreJetstreams(t *testing.T) {
 		record.AccountEvent{DID: someDID, Status: record.Active, Stamp: stamp(5)},
 		record.Resync{DID: someDID},
 		record.Enqueue{DID: someDID, Work: record.Work{Repo: record.Desynced}},
+		record.IdentityEvent{DID: someDID, Stamp: stamp(8)},
 	}, got)
 }
 

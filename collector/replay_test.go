@@ -38,7 +38,7 @@ func TestReplayReadsFilesAsPeopleSaveThem(t *testing.T) {
 		"CR alone":        a + "\r" + b + "\r",
 		"mixed line ends": "\r" + a + "\r" + b + "\r\r\n\n",
 		"blank lines":     "\n" + a + "\r\n \t\r\n" + b + "\n\n",
-		"byte order meta": "\ufeff" + a + "\n" + b,
+		"byte order mark": "\ufeff" + a + "\n" + b,
 		"UTF-16":          utf16,
 		"longest line":    a + strings.Repeat(" ", maxFrame-len(a)) + "\r\n" + b,
 	} {

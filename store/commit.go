@@ -36,9 +36,9 @@ type Commit struct {
 	TrimLog uint64
 	// Complete is whether the key "complete" may exist afterwards. It never does while the store is Dirty.
 	Complete bool
-	// Soils says that public keys are wrong afterwards, which makes the store Dirty. Cleans has tokens of Dirt to take away.
-	Soils  bool
-	Cleans string
+	// Dirties says that public keys are wrong afterwards, which makes the store Dirty. Cleans has tokens of the DirtyFlag to take away.
+	Dirties bool
+	Cleans  string
 	// Frees says that it removes more than it adds, so that it may be stored while Redis is full.
 	Frees bool
 }

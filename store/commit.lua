@@ -1,7 +1,7 @@
 -- Applies a commit, or some of its changes of public keys, if the head and the format are as expected.
 -- Returns whether it did, how many calls it made, and whether the dirty flag is set.
 --
--- KEYS: head, format, log, complete, dirt, every key that a step names.
+-- KEYS: head, format, log, complete, dirty, every key that a step names.
 -- ARGV: the expected head ("" for none) and format, "1" if "complete" may exist, this script's
 -- token, the tokens to take out of the dirty flag, and then the steps. A step is a command, a count and a shape,
 -- followed by its arguments:
@@ -9,7 +9,7 @@
 --   shape "keys":   count keys
 --   shape "pairs":  count keys, each with a value
 --   shape "entry":  the log's lowest ID to keep, the new head and the log entry
---   shape "soil":   nothing
+--   shape "dirty":  nothing
 --
 -- Redis does not roll a script back, so the steps come in an order that a retry repairs: public keys,
 -- then drops, then rows with the cursor and the head, then the log. But the retry may never come, or
@@ -27,7 +27,7 @@ local failure, found = try('MGET', KEYS[1], KEYS[2], KEYS[4], KEYS[5])
 if failure then
   return {err = failure}
 end
-local log, head, format, complete, dirt = KEYS[3], found[1] or '', found[2], found[3], found[4] or ''
+local log, head, format, complete, dirty = KEYS[3], found[1] or '', found[2], found[3], found[4] or ''
 if head ~= ARGV[1] or (format and format ~= ARGV[2]) then
   return {0, calls, 0}
 end
@@ -38,11 +38,11 @@ local function retract()
   end
 end
 
-local function soil(token)
+local function setDirty(token)
   local refused
-  if not dirt:find(token, 1, true) then
-    dirt = dirt .. token
-    refused = try('SET', KEYS[5], dirt)
+  if not dirty:find(token, 1, true) then
+    dirty = dirty .. token
+    refused = try('SET', KEYS[5], dirty)
   end
   retract()
   return refused
@@ -62,7 +62,7 @@ while a <= #ARGV do
   if shape == 'public' then
     failure = try(command, KEYS[k], unpack(ARGV, a, a + count - 1))
     if failure and failure:find('WRONGTYPE') then -- it gives way, and then lacks its other members
-      failure = soil(ARGV[4] .. ' type;') or try('DEL', KEYS[k]) or try(command, KEYS[k], unpack(ARGV, a, a + count - 1))
+      failure = setDirty(ARGV[4] .. ' type;') or try('DEL', KEYS[k]) or try(command, KEYS[k], unpack(ARGV, a, a + count - 1))
     end
     k, a, ahead = k + 1, a + count, ahead or not failure
   elseif shape == 'keys' then
@@ -84,21 +84,21 @@ while a <= #ARGV do
     end
     a, ahead = a + 3, false
   else
-    failure = soil(ARGV[4] .. ';')
+    failure = setDirty(ARGV[4] .. ';')
   end
   if failure then
     if ahead then
-      soil(ARGV[4] .. ';')
+      setDirty(ARGV[4] .. ';')
       failure = failure .. ' (halfway through a commit)'
     end
     return {err = failure}
   end
 end
 
-local left = dirt:gsub('[^;]*;', function(token) return ARGV[5]:find(token, 1, true) and '' end)
-if left == '' and dirt ~= '' then
+local left = dirty:gsub('[^;]*;', function(token) return ARGV[5]:find(token, 1, true) and '' end)
+if left == '' and dirty ~= '' then
   try('DEL', KEYS[5])
-elseif left ~= dirt then
+elseif left ~= dirty then
   try('SET', KEYS[5], left)
 end
 if left ~= '' then

@@ -19,7 +19,7 @@ import (
 )
 
 // ErrLocked means that another process has the file open.
-var ErrLocked = errors.New("another endorsed process has the embedded store open")
+var ErrLocked = errors.New("another endorsed process has the file store open")
 
 const fileName = "endorsed.db"
 
@@ -33,7 +33,7 @@ var (
 	formatKey, headKey, cursorKey = []byte("format"), []byte("head"), []byte("cursor")
 )
 
-// A fileBackend is the embedded store. One process has it at a time.
+// A fileBackend is the file store. One process has it at a time.
 type fileBackend struct {
 	db   *bolt.DB
 	path string
@@ -45,13 +45,13 @@ type fileBackend struct {
 	committed chan struct{} // closed and replaced by each commit
 }
 
-// HasFile reports whether dir holds an embedded store.
+// HasFile reports whether dir holds a file store.
 func HasFile(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, fileName))
 	return err == nil
 }
 
-// OpenFile opens or creates the embedded store in dir, for this process alone.
+// OpenFile opens or creates the file store in dir, for this process alone.
 // It refuses a damaged file with ErrUnusable, and writes nothing to one that exists.
 func OpenFile(dir string) (*Store, error) {
 	fresh := !HasFile(dir)

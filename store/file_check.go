@@ -33,7 +33,7 @@ import (
 func damaged(path string, what error) error {
 	return fmt.Errorf("%w: %s is damaged: %w. It was left untouched. "+
 		"To recover, move it aside, then run 'endorsed import BACKUP', or start afresh and let the backfill refill it; "+
-		"seen marks and blocks come back only from a backup", ErrUnusable, path, what)
+		"blocks, and which notifications were read, come back only from a backup", ErrUnusable, path, what)
 }
 
 func cutShort(size, needed int64) error {

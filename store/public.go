@@ -25,13 +25,13 @@ var commands = [...]struct {
 	record.Hash:      {"HSET", "HDEL", "hscan", 2},
 }
 
-// Dirt returns the tokens of the dirty flag, for a Commit that Cleans them. There are none
+// DirtyFlag returns the tokens of the dirty flag, for a Commit that Cleans them. There are none
 // unless public keys may be wrong in ways that only reading them all would find.
-func (s *Store) Dirt(ctx context.Context) (string, error) {
+func (s *Store) DirtyFlag(ctx context.Context) (string, error) {
 	if s.redis == nil {
 		return "", nil
 	}
-	values, err := s.redis.mget(ctx, []string{s.redis.keys.dirt})
+	values, err := s.redis.mget(ctx, []string{s.redis.keys.dirty})
 	return strings.Join(values, ""), err
 }
 
@@ -58,7 +58,7 @@ func (s *Store) ScanKeys(ctx context.Context, kinds []string, visit func(kind, n
 // Count reads the size of a public set, as any other program would.
 func (s *Store) Count(ctx context.Context, key record.PublicKey) (int, error) {
 	if s.redis == nil {
-		return 0, errors.New("the embedded store has no public keys")
+		return 0, errors.New("the file store has no public keys")
 	}
 	count, err := s.redis.client.SCard(ctx, s.redis.keys.public+key.String()).Result()
 	return int(count), explain(err)

@@ -168,7 +168,7 @@ func TestAScreeningReadsOnlyItsSampleUnlessAKeyIsMissing(t *testing.T) {
 }
 
 // Each of these leaves a public key wrong, on a store that was complete.
-func TestDirtKeepsCompleteAwayUntilItIsCleaned(t *testing.T) {
+func TestTheDirtyFlagKeepsCompleteAwayUntilItIsCleaned(t *testing.T) {
 	deny := func(command string) func(*testing.T, *testkit.Redis, *store.Commit) {
 		return func(t *testing.T, redis *testkit.Redis, _ *store.Commit) {
 			testkit.Must(t, redis.ACLSetUser(t.Context(), "default", strings.Fields(command)...).Err())
@@ -191,7 +191,7 @@ func TestDirtKeepsCompleteAwayUntilItIsCleaned(t *testing.T) {
 		"a key holds something else": {stored: true, killed: true, fault: func(t *testing.T, redis *testkit.Redis, _ *store.Commit) {
 			redis.Set(t.Context(), "endorse:dids:fern", "text", 0)
 		}},
-		"the commit says so": {stored: true, killed: true, fault: func(_ *testing.T, _ *testkit.Redis, c *store.Commit) { c.Soils = true }},
+		"the commit says so": {stored: true, killed: true, fault: func(_ *testing.T, _ *testkit.Redis, c *store.Commit) { c.Dirties = true }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			redis := testkit.StartUpstash(t)
@@ -217,10 +217,10 @@ func TestDirtKeepsCompleteAwayUntilItIsCleaned(t *testing.T) {
 				s = openRedis(t, redis, store.DefaultPrefix)
 			}
 			equal(t, "the next commit", fmt.Sprintln(commit(store.Commit{})), "true \n")
-			dirt := must(s.Dirt(t.Context()))(t)
-			commit(store.Commit{Soils: true})
-			equal(t, "cleaning less than all", fmt.Sprintln(commit(store.Commit{Cleans: dirt})), "true \n")
-			equal(t, "cleaning the rest", fmt.Sprintln(commit(store.Commit{Cleans: must(s.Dirt(t.Context()))(t)})), "false 1\n")
+			dirty := must(s.DirtyFlag(t.Context()))(t)
+			commit(store.Commit{Dirties: true})
+			equal(t, "cleaning less than all", fmt.Sprintln(commit(store.Commit{Cleans: dirty})), "true \n")
+			equal(t, "cleaning the rest", fmt.Sprintln(commit(store.Commit{Cleans: must(s.DirtyFlag(t.Context()))(t)})), "false 1\n")
 		})
 	}
 }

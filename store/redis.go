@@ -25,15 +25,15 @@ const DefaultPrefix = "endorse:"
 
 // redisKeys is the whole key schema. No other key is read or written.
 type redisKeys struct {
-	cursor, complete, public              string // the last begins each record.PublicKey
-	format, head, log, dirt, rows, claims string // private
+	cursor, complete, public               string // the last begins each record.PublicKey
+	format, head, log, dirty, rows, claims string // private
 }
 
 func newRedisKeys(prefix string) redisKeys {
 	private := prefix + "db:"
 	return redisKeys{
 		cursor: prefix + "cursor", complete: prefix + "complete", public: prefix,
-		format: private + "format", head: private + "head", log: private + "log", dirt: private + "dirt",
+		format: private + "format", head: private + "head", log: private + "log", dirty: private + "dirt",
 		rows: private + "row:", claims: private + "claim:",
 	}
 }
@@ -265,7 +265,7 @@ func (c *meteredConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Billed reports whether commands and traffic may cost money, as those of the embedded store do not.
+// Billed reports whether commands and traffic may cost money, as those of the file store do not.
 func (s *Store) Billed() bool { return s.redis != nil }
 
 // Commands counts the Redis commands sent so far, those inside scripts included.

@@ -45,7 +45,7 @@ type script struct {
 
 func (r *redisBackend) script(c encodedCommit, token string) *script {
 	return &script{
-		keys: r.keys, format: c.expected.format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete, r.keys.dirt},
+		keys: r.keys, format: c.expected.format, names: []string{r.keys.head, r.keys.format, r.keys.log, r.keys.complete, r.keys.dirty},
 		args: []any{c.expected.head, c.expected.format, c.Complete, token, c.Cleans},
 	}
 }
@@ -169,7 +169,7 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) (err error) 
 		}
 	}
 	// The script that failed may not have been able to say so, or an audit may have taken its token out too soon.
-	c.Soils = c.Soils || r.torn.Load()
+	c.Dirties = c.Dirties || r.torn.Load()
 	parts := cut(changes, max(keyBytes>>r.refusals.Load(), leastKeyBytes))
 	for i, part := range parts {
 		token := fmt.Sprintf("%s part %d", c.stamp.head, i)
@@ -198,15 +198,15 @@ func (r *redisBackend) commit(ctx context.Context, c encodedCommit) (err error) 
 // that never exists. That lets the rest of the script pass maxmemory.
 func (r *redisBackend) commitPart(ctx context.Context, c encodedCommit, token string, changes []record.KeyChange, last, pastLimit bool) error {
 	if !last {
-		c.Soils, c.Cleans = true, ""
+		c.Dirties, c.Cleans = true, ""
 	}
 	s := r.script(c, token)
 	if pastLimit {
 		s.grows = true
 		s.delete([]string{r.keys.rows})
 	}
-	if c.Soils {
-		s.step("SET", 0, "soil")
+	if c.Dirties {
+		s.step("SET", 0, "dirty")
 		s.grows = true
 	}
 	s.changeKeys(changes)
@@ -238,14 +238,14 @@ func (s *Store) CheckScripts(ctx context.Context) error {
 }
 
 // These are about the bytes that a script spends on a change's key, and on a member that it puts or removes.
-func keyCost(c record.KeyChange) int { return 2 * (len(c.Name) + 2*wordBytes) }
+func keyCost(c record.KeyChange) int { return 2 * (len(c.Name) + wordBytes) }
 func putCost(m record.Member) int    { return len(m.Name) + len(m.Value) + wordBytes }
 func removeCost(member string) int   { return len(member) + wordBytes }
 
-// Cost returns about what a change of a public key adds to a commit.
+// Cost returns about what a change of a public key adds to a commit. It errs on the high side, as it is for allowances.
 func Cost(c record.KeyChange) record.Spending {
 	steps := func(words int) int { return (words + stepValues - 1) / stepValues }
-	cost := record.Spending{Commands: steps(len(c.Put)*commands[c.Type].words) + steps(len(c.Remove)), Bytes: keyCost(c)}
+	cost := record.Spending{Commands: steps(len(c.Put)*commands[c.Type].words) + steps(len(c.Remove)), Bytes: keyCost(c) + 2*wordBytes}
 	if c.Clear {
 		cost.Commands = max(cost.Commands, 1)
 	}

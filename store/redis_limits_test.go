@@ -111,7 +111,7 @@ func TestKeyChangesOfAnySizeAreStored(t *testing.T) {
 	equal(t, "sets", must(redis.Sets())(t), want)
 	equal(t, "log entries", redis.XLen(t.Context(), "endorse:db:log").Val(), 1)
 	equal(t, "refusals", redis.Upstash.Refused.Load(), 0)
-	equal(t, "the dirt, and complete", []string{must(s.Dirt(t.Context()))(t), redis.Get(t.Context(), "endorse:complete").Val()}, []string{"", "1"})
+	equal(t, "the dirty flag, and complete", []string{must(s.DirtyFlag(t.Context()))(t), redis.Get(t.Context(), "endorse:complete").Val()}, []string{"", "1"})
 }
 
 func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {

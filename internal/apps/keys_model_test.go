@@ -116,7 +116,7 @@ func (w *keyWorld) noteFeed(before, after map[string]string) {
 		}
 	}
 	for member, score := range promised.Beyond(before, after) {
-		if _, uri, _ := strings.Cut(member, " "); score == oldest && w.isOfBacklog(uri) && w.Shown(uri) != nil {
+		if _, uri, _ := strings.Cut(member, " "); score == oldest && w.isOfBacklog(uri) && w.Visible(uri) != nil {
 			w.saw["a tie at the boundary"] = true
 		}
 	}

@@ -315,5 +315,5 @@ func detail(d backfill.Difference) string {
 	case backfill.Set, backfill.Key:
 		return fmt.Sprintf(" (extra: %s; lacks: %s)", cmp.Or(d.Stored, "none"), cmp.Or(d.Found, "none"))
 	}
-	return fmt.Sprintf(" (held: %s; found: %s)", cmp.Or(d.Stored, "none"), cmp.Or(d.Found, "none"))
+	return fmt.Sprintf(" (stored: %s; found: %s)", cmp.Or(d.Stored, "none"), cmp.Or(d.Found, "none"))
 }

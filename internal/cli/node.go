@@ -58,7 +58,7 @@ func (s *settings) runNode(ctx context.Context, config node.Config, work func(co
 }
 
 func (s *settings) openNode(opened *store.Store, config node.Config) (*node.Node, error) {
-	config.Catalog, config.Limits = s.selected.Catalog, s.limits
+	config.Catalog, config.Limits, config.StoreID = s.selected.Catalog, s.limits, s.storeID()
 	config.CacheDir = cmp.Or(s.cacheDir, filepath.Join(s.dataDir, "cache"))
 	n, err := node.Open(opened, config)
 	if err != nil {

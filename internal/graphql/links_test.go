@@ -30,7 +30,7 @@ func TestBacklinksAgreeWithTheModel(t *testing.T) {
 			asked["target"] = target
 			want := f.served(asked, target)
 			query, at := ofTarget, "_backlinks"
-			if f.Shown(target) != nil && f.OneIn(2) {
+			if f.Visible(target) != nil && f.OneIn(2) {
 				query, at = ofPost, "*._backlinks"
 			}
 			world.Same(f.T, jsonOf(asked), r.walk(query, at, asked, 1+f.Random.IntN(6), f.OneIn(2)), newestFirst(want))
@@ -59,7 +59,7 @@ func TestJoinsAgreeWithTheModel(t *testing.T) {
 		check = func(value gjson.Result) {
 			if joined := value.Get("record"); joined.Exists() {
 				want := "null"
-				if d := f.Shown(value.Get("uri").Str); d != nil {
+				if d := f.Visible(value.Get("uri").Str); d != nil {
 					want = fmt.Sprintf(`{"cid":%q,"tags":%s}`, d.CID, jsonOf(d.Get("tags").Value()))
 					refs++
 				}

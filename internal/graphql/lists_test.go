@@ -206,7 +206,7 @@ func TestReferencesResolveAsInTheModel(t *testing.T) {
 		}
 		described := 0
 		account := func(did string) string {
-			card := f.Shown(world.URIOf(did, cards, "self"))
+			card := f.Visible(world.URIOf(did, cards, "self"))
 			if card == nil {
 				return fmt.Sprintf(`{"did":%q,"comExampleCard":null}`, did)
 			}
@@ -215,7 +215,7 @@ func TestReferencesResolveAsInTheModel(t *testing.T) {
 			return fmt.Sprintf(`{"did":%q,"comExampleCard":{"friendResolved":%s,"pinnedResolved":%s}}`, did, friend, each(card, "pinned", f.named))
 		}
 		for _, node := range r.ask(query, nil).succeeds().Get("data.*.edges.#.node").Array() {
-			d := f.Shown(node.Get("uri").Str)
+			d := f.Visible(node.Get("uri").Str)
 			testkit.Equal(f.T, "quote", node.Get("quoteResolved").Raw, each(d, "quote", f.named))
 			testkit.Equal(f.T, "mentions", node.Get("mentionsResolved").Raw, each(d, "mentions", account))
 			if root := d.Get("reply.root.uri"); root.Exists() {

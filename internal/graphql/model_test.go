@@ -423,7 +423,7 @@ func (f forum) grouped(docs []*world.Doc, args vars) string {
 
 // named is the answer to { uri } on the record at a URI.
 func (f forum) named(uri string) string {
-	if f.Shown(uri) == nil {
+	if f.Visible(uri) == nil {
 		return "null"
 	}
 	return fmt.Sprintf(`{"uri":%q}`, uri)

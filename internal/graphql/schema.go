@@ -19,8 +19,8 @@ type root struct{}
 type Builder struct {
 	Builder *engine.Builder
 	Catalog *index.Catalog
-	// Earlier is set for the schema in the brief's dialect.
-	Earlier bool
+	// BriefDialect is set for the schema in the brief's dialect.
+	BriefDialect bool
 
 	query       engine.Object[root]
 	issuer      engine.Object[*index.Profile]
@@ -51,7 +51,7 @@ func Schema(catalog *index.Catalog, extensions []Extension) (*engine.Schema, err
 // operator's. Whatever comes later gives way in a clash of names, so no added lexicon renames what clients use.
 func build(catalog *index.Catalog, extensions []Extension, briefDialect bool) (*engine.Schema, error) {
 	b := &Builder{
-		Builder: new(engine.Builder), Catalog: catalog, Earlier: briefDialect, collections: map[syntax.NSID]*Collection{},
+		Builder: new(engine.Builder), Catalog: catalog, BriefDialect: briefDialect, collections: map[syntax.NSID]*Collection{},
 		rootNames: reserve(), propertyNames: reserve(), commonNames: reserve(),
 		names: map[*lexicon.Type]string{}, defined: map[*lexicon.Type]bool{},
 		objectInputs: map[*lexicon.Type]input{}, arrayInputs: map[string]string{},
@@ -105,9 +105,9 @@ func build(catalog *index.Catalog, extensions []Extension, briefDialect bool) (*
 type Extension struct {
 	// Fields adds to the types of records, through Builder.Extend, and adds top-level fields.
 	Fields func(*Builder)
-	// Earlier asks for a second schema in the brief's dialect, which gives a few of Certified's
+	// BriefDialect asks for a second schema in the brief's dialect, which gives a few of Certified's
 	// fields other types. A query that is not valid in the first schema is tried in it.
-	Earlier bool
+	BriefDialect bool
 }
 
 // Extend calls extend when a collection's type is defined, ahead of its properties.

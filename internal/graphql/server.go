@@ -49,7 +49,7 @@ func Snapshot(call *engine.Call) *index.Snapshot { return call.Source.(*index.Sn
 func New(x *index.Index, extensions []Extension) (*Server, error) {
 	schema, err := Schema(x.Catalog, extensions)
 	schemas := []*engine.Schema{schema}
-	if err == nil && slices.ContainsFunc(extensions, func(e Extension) bool { return e.Earlier }) {
+	if err == nil && slices.ContainsFunc(extensions, func(e Extension) bool { return e.BriefDialect }) {
 		schema, err = build(x.Catalog, extensions, true)
 		schemas = append(schemas, schema)
 	}

@@ -61,14 +61,14 @@ func TestOrphansAreCascadedAndRefusedWhileOrphaned(t *testing.T) {
 	l.resolves(index.Cascade, orphans...)
 	l.resolves(semble.Removed, removed)
 	for _, d := range orphans {
-		Same(t, "an orphan is unwanted", l.Unwanted(l.Listed(d)), true)
+		Same(t, "an orphan is unwanted", l.Unwanted(l.Backfilled(d)), true)
 	}
 
 	l.Put(Birch, l.Card, "1", URLCard("https://fern.example"))
 	l.Flush()
 	for _, d := range orphans {
-		Same(t, "it is unwanted though its card is back", l.Unwanted(l.Listed(d)), false)
-		l.MustCommit(l.Listed(d))
+		Same(t, "it is unwanted though its card is back", l.Unwanted(l.Backfilled(d)), false)
+		l.MustCommit(l.Backfilled(d))
 	}
 	l.resolves("", orphans...)
 	actor, _ := l.Actor(record.Ref{URI: card.URI}.DID())

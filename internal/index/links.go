@@ -313,7 +313,7 @@ func (t *Table) surveyor(leaves []lexicon.Leaf, wanted func(lexicon.Field) bool)
 			case p.Type.IsScalar():
 				visit(lexicon.Leaf{Path: p.Name, Type: p.Type, Text: text})
 			case t.snapshot.allows(len(text) / jsonPerRow):
-				value, _ := scanner.Scan(text)
+				value := scanner.Scan(text)
 				p.Survey(value, func(leaf lexicon.Leaf) {
 					if leaves == nil || isAmong(leaves, leaf) {
 						visit(leaf)

@@ -260,7 +260,7 @@ func (r *run) nestedTest(c Condition) (func(Entry) bool, error) {
 	var scanner jsontree.Scanner
 	return func(e Entry) bool {
 		json, _ := e.Value(column)
-		value, _ := scanner.Scan(json)
+		value := scanner.Scan(json)
 		return test(lexicon.Part{Type: of, Value: value})
 	}, err
 }

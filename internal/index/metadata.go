@@ -50,8 +50,8 @@ func (s *Snapshot) KeepsOtherKeys() bool {
 // A Coverage is the store's, as a process with this catalog sees it.
 type Coverage struct {
 	record.Coverage
-	// Chosen is the ID of the store's choice, and Unfollowed has the collections of the catalog that it lacks.
-	Chosen     int64
+	// CatalogID is the ID of the store's choice, and Unfollowed has the collections of the catalog that it lacks.
+	CatalogID  int64
 	Unfollowed []syntax.NSID
 	// Cursor and Began are record.Cursor and record.Began.
 	Cursor, Began int64
@@ -63,11 +63,11 @@ func (s *Snapshot) Coverage() Coverage { return s.coverage() }
 
 func (s *Snapshot) findCoverage() Coverage {
 	c := Coverage{
-		Coverage: record.NewCoverage(s.Repos(), s.Labelers(), s.Meta),
-		Chosen:   s.Meta(record.CatalogID), Cursor: s.Meta(record.Cursor), Began: s.Meta(record.Began),
+		Coverage:  record.NewCoverage(s.Repos(), s.Labelers(), s.Meta),
+		CatalogID: s.Meta(record.CatalogID), Cursor: s.Meta(record.Cursor), Began: s.Meta(record.Began),
 		Limited: record.Limited{OverSize: s.countActors(overSize), OverAllowance: s.countActors(overAllowance)},
 	}
-	if own := s.Catalog().Choice; c.Chosen != s.Catalog().ID {
+	if own := s.Catalog().Choice; c.CatalogID != s.Catalog().ID {
 		c.Unfollowed = cmp.Or(s.Choice(), &own).Lacks(own)
 	}
 	return c

@@ -132,8 +132,6 @@ func (delta *Delta) noteAccount(did string) {
 type KeyDiff struct {
 	record.KeyChange
 	Cause string
-	// Whole is all that the key has afterwards, if it is cheaper to write the key anew.
-	Whole []record.Member
 }
 
 const (
@@ -177,8 +175,16 @@ func (delta *Delta) Diffs(repairs []record.Drift) (diffs []*KeyDiff) {
 	// A key that both gains and loses members takes two commands. To write it anew takes one, but all
 	// such keys also share two more: a delete, and a write ahead of that. So it pays from the third on.
 	if len(mixed) > 2 && after.Meta(record.Rows) < smallStore {
+		small := map[*KeyDiff][]record.Member{}
 		for _, t = range mixed {
-			t.diff.Whole, _ = t.kind.Collect(after, t.diff.Name, smallKey)
+			if members, _ := t.kind.Collect(after, t.diff.Name, smallKey); members != nil {
+				small[&t.diff] = members
+			}
+		}
+		for d, members := range small {
+			if len(small) > 2 {
+				d.Clear, d.Put, d.Remove = true, members, nil
+			}
 		}
 	}
 	for _, t := range keys {

@@ -120,16 +120,16 @@ func (w *world) valuesOf(d *Doc, field string) []string {
 	case "endorsedSubject":
 		return []string{hostOf(d.Get("subject").Str)}
 	case "isOrganization":
-		return []string{fmt.Sprint(w.Shown(URIOf(d.DID, Organization, "self")) != nil)}
+		return []string{fmt.Sprint(w.Visible(URIOf(d.DID, Organization, "self")) != nil)}
 	case "badgeType":
-		if badge := w.Shown(d.Get("badge.uri").Str); badge != nil {
+		if badge := w.Visible(d.Get("badge.uri").Str); badge != nil {
 			return badge.Texts("badgeType")
 		}
 		return nil
 	case "contributor":
 		dids := d.Texts("contributors.#.contributorIdentity", "contributors.#.contributorIdentity.identity")
 		for _, uri := range d.Texts("contributors.#.contributorIdentity.uri") {
-			if info := w.Shown(uri); info != nil {
+			if info := w.Visible(uri); info != nil {
 				dids = append(dids, info.Texts("identifier")...)
 			}
 		}

@@ -53,7 +53,7 @@ func TestDeletionErasesAnAccountInPiecesAndForGood(t *testing.T) {
 	expectSets(t, n, sets{fern: {a}})
 }
 
-func TestAVisitKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
+func TestAResyncKeepsWhatTheStreamSaidMeanwhile(t *testing.T) {
 	n := nodetest.Start(t, node.Config{})
 	n.Feed(endorse(1, a, "k", fern))
 	testkit.Equal(t, "work for a new author", actor(n, a).Task.Work, record.FirstWork)

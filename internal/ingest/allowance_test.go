@@ -146,7 +146,7 @@ func TestADelayedEventIsShownAndHoldsTheCursorBack(t *testing.T) {
 	testkit.Equal(t, "sets after a shutdown", public, sets{fern: {a}, moss: {b}})
 }
 
-func TestAnAccountThatStrainsAJudgeRestsAndJoinsNoOtherCommit(t *testing.T) {
+func TestAnAccountThatIsCostlyToReflagRestsAndJoinsNoOtherCommit(t *testing.T) {
 	const receipts = "org.hypercerts.funding.receipt"
 	x := newAuthor(t, ingest.Limits{})
 	receipt := func(matches string) string {

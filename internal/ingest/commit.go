@@ -26,7 +26,7 @@ func (p *plan) finish() (*store.Commit, []index.Put) {
 		p.metadata[record.LabelTime] = p.now
 	}
 	commit := &store.Commit{At: p.now, Drops: p.drops, Events: p.events, TrimLog: p.trimLog}
-	commit.Complete, commit.Soils, commit.Cleans = p.complete(), p.dirtiesKeys(), p.cleans
+	commit.Complete, commit.Dirties, commit.Cleans = p.complete(), p.dirtiesKeys(), p.cleans
 	commit.Frees = p.frees || p.grown+changeBytes*(len(p.accounts)+len(p.labels)) < 0
 	p.bill()
 	puts := make([]index.Put, 0, len(p.records)+len(p.accounts)+len(p.labels)+len(p.metadata))
@@ -67,22 +67,10 @@ func (p *plan) hasOtherCatalog(hasKeys bool) bool {
 }
 
 // keyChanges returns what the plan does to the public keys, and charges the accounts whose doing that is.
-//
-// A key that gains and loses members takes two commands. But one command deletes any number of keys, so
-// where that saves some, small keys are written anew.
 func (p *plan) keyChanges(delta *index.Delta) []record.KeyChange {
 	diffs := delta.Diffs(p.repairs)
-	saved := -2 // for that delete, and for a write ahead of it
-	for _, d := range diffs {
-		if d.Whole != nil {
-			saved++
-		}
-	}
 	changes := make([]record.KeyChange, len(diffs))
 	for i, d := range diffs {
-		if saved > 0 && d.Whole != nil {
-			d.Clear, d.Put, d.Remove = true, d.Whole, nil
-		}
 		changes[i] = d.KeyChange
 		if a := p.accounts[syntax.DID(d.Cause)]; a != nil {
 			cost := store.Cost(d.KeyChange)

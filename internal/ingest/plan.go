@@ -118,7 +118,7 @@ func (p *plan) apply(it *item) bool {
 	case record.Repair:
 		p.repairs = append(p.repairs, c.Drift)
 	case record.Clean:
-		p.cleans, p.forced = p.cleans+c.Dirt, true
+		p.cleans, p.forced = p.cleans+c.DirtyFlag, true
 	case record.ExpireLabels:
 		p.expiresLabels, p.forced = true, true
 	case record.Expire:

@@ -26,7 +26,7 @@ func sweep(t *testing.T, n *nodetest.Node, c *clock) {
 	}
 }
 
-func TestASweepKeepsTheAccountOfDormantRecords(t *testing.T) {
+func TestASweepKeepsTheAccountOfUnindexedRecords(t *testing.T) {
 	var c clock
 	whole := nodetest.Start(t, node.Config{Now: c.now})
 	whole.Feed(endorse(1, a, "k", fern), simnet.Account(at(2), a, "takendown"))
@@ -40,7 +40,7 @@ func TestASweepKeepsTheAccountOfDormantRecords(t *testing.T) {
 	expectSets(t, nodetest.Join(t, whole.Redis, node.Config{}), sets{fern: {b}})
 }
 
-func TestADeletionErasesDormantRecordsInPiecesAndThenCostsNothing(t *testing.T) {
+func TestADeletionErasesUnindexedRecordsInPiecesAndThenCostsNothing(t *testing.T) {
 	dir := t.TempDir()
 	redis := nodetest.Start(t, node.Config{}).Redis
 	for name, open := range map[string]func() (*store.Store, error){
@@ -98,7 +98,7 @@ func TestAnAccountGoesWithAllThatWasKeptBecauseItWasKnown(t *testing.T) {
 	testkit.Equal(t, "known", known, false)
 }
 
-func TestErasingDormantRecordsSearchesNoStore(t *testing.T) {
+func TestErasingUnindexedRecordsSearchesNoStore(t *testing.T) {
 	whole := nodetest.Start(t, node.Config{})
 	var frames [][]byte
 	var deletions []record.Change

@@ -48,7 +48,7 @@ var (
 func (t *Type) Clean(body string) (string, error) {
 	c := newCleaner(report{closed: true})
 	defer cleaners.Put(c)
-	v, _ := c.scanner.Scan(body)
+	v := c.scanner.Scan(body)
 	return c.whole(t, v)
 }
 
@@ -66,7 +66,7 @@ func (t *Type) Inspect(body jsontree.Value) (clean, violations string, unlisted 
 func (f *Field) Clean(written string) string {
 	c := newCleaner(report{closed: true})
 	defer cleaners.Put(c)
-	v, _ := c.scanner.Scan(cmp.Or(written, f.Type.defaultJSON))
+	v := c.scanner.Scan(cmp.Or(written, f.Type.defaultJSON))
 	c.write("{")
 	if err := c.property(f, v, 2); err != nil {
 		return ""

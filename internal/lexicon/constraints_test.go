@@ -103,7 +103,7 @@ func TestTokensAndKnownValuesAreNotProse(t *testing.T) {
 		'known':['a.b.c#planned','#planned','a.b.c#later','draft','rough draft']}`))
 	testkit.Must(t, err)
 	var prose []string
-	scanned, _ := new(jsontree.Scanner).Scan(clean)
+	scanned := new(jsontree.Scanner).Scan(clean)
 	record.Survey(scanned, func(leaf Leaf) {
 		if leaf.IsProse() {
 			prose = append(prose, leaf.Text)

@@ -21,7 +21,7 @@ func (p Part) resolved() Part {
 	for _, form := range p.Type.forms {
 		if clean, err := form.Clean(p.Value.Raw); err == nil {
 			p.Type = form
-			p.Value, _ = new(jsontree.Scanner).Scan(clean)
+			p.Value = new(jsontree.Scanner).Scan(clean)
 			break
 		}
 	}

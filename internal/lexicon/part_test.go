@@ -72,7 +72,7 @@ func loadLinking(t testing.TB) *Type {
 }
 
 func scan(clean string) jsontree.Value {
-	v, _ := new(jsontree.Scanner).Scan(clean)
+	v := new(jsontree.Scanner).Scan(clean)
 	return v
 }
 

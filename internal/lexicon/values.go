@@ -318,7 +318,7 @@ type Unlisted struct {
 
 // Survey visits the strings in u.
 func (u Unlisted) Survey(visit func(Leaf)) {
-	value, _ := new(jsontree.Scanner).Scan(u.json)
+	value := new(jsontree.Scanner).Scan(u.json)
 	surveyor(visit).loose(Part{anyJSON, value}, freeJSON)
 }
 

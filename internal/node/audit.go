@@ -41,8 +41,8 @@ func (n *Node) inherits() bool {
 
 // keysNeedRepair is the cheap check with which a daemon starts.
 func (n *Node) keysNeedRepair(ctx context.Context) (bool, error) {
-	dirt, err := n.Store.Dirt(ctx)
-	if err != nil || dirt != "" || n.inherits() {
+	dirty, err := n.Store.DirtyFlag(ctx)
+	if err != nil || dirty != "" || n.inherits() {
 		return true, err
 	}
 	sample := audit{node: n, sampled: true, found: func(*index.KeyKind, record.Drift) error { return errDrift }}
@@ -71,8 +71,8 @@ func (n *Node) CompareKeys(ctx context.Context, found func(record.Drift)) error 
 // last gap, this is the last step of the gap's repair. Before that, it removes nothing that the store inherits.
 func (n *Node) RepairKeys(ctx context.Context, repaired func(record.Drift)) error {
 	coverage, inherits := n.coverage(), n.inherits()
-	dirt, err := n.Store.Dirt(ctx)
-	if err == nil && dirt != "" {
+	dirty, err := n.Store.DirtyFlag(ctx)
+	if err == nil && dirty != "" {
 		err = n.CatchUp(ctx) // with the commit that set it
 	}
 	if err == nil {
@@ -82,7 +82,7 @@ func (n *Node) RepairKeys(ctx context.Context, repaired func(record.Drift)) erro
 		return err
 	}
 	repaired, submitted, spared := oncePerKey(repaired), false, false
-	whole := audit{node: n, dirty: dirt != "", found: func(kind *index.KeyKind, drift record.Drift) error {
+	whole := audit{node: n, dirty: dirty != "", found: func(kind *index.KeyKind, drift record.Drift) error {
 		if kind.Inherited && inherits && !coverage.Read() && len(drift.Extra) > 0 {
 			drift.Extra, spared = nil, true
 		}
@@ -98,8 +98,8 @@ func (n *Node) RepairKeys(ctx context.Context, repaired func(record.Drift)) erro
 		return err
 	}
 	changes := n.noteAbandoned(abandoned)
-	if dirt != "" || n.Store.Dirty() { // another process may have cleaned it, which only a commit tells this one
-		changes = append(changes, record.Clean{Dirt: dirt})
+	if dirty != "" || n.Store.Dirty() { // another process may have cleaned it, which only a commit tells this one
+		changes = append(changes, record.Clean{DirtyFlag: dirty})
 	}
 	if coverage.Read() && !coverage.Audited {
 		slog.Info("the gap is repaired", "repos", coverage.Total, "unread", coverage.Unread, "unavailable", coverage.Unavailable)

@@ -63,7 +63,7 @@ type housekeeper struct {
 
 func (h *housekeeper) step(ctx context.Context) error {
 	n, coverage := h.node, h.node.coverage()
-	if coverage.Chosen != 0 && coverage.Chosen != n.Index.Catalog.ID || n.keepsOtherKeys() {
+	if coverage.CatalogID != 0 && coverage.CatalogID != n.Index.Catalog.ID || n.keepsOtherKeys() {
 		return n.Writer.Supersede()
 	}
 	if h.lookDue {

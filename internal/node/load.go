@@ -79,9 +79,12 @@ func (n *Node) noteSetback(head record.Position) {
 
 // resume starts the index from its cache, if the log leads from there to head. It fails only if the store does.
 func (n *Node) resume(ctx context.Context, head record.Position) (resumed bool, err error) {
-	checkpoint, unusable := n.folder.Load(func(saved index.State) error {
+	checkpoint, unusable := n.folder.Load(func(saved index.State, storeID string) error {
 		var leads bool
 		if leads, err = n.leads(ctx, saved, head); !leads {
+			if storeID != n.config.StoreID {
+				n.setback = "" // it may be a copy that lacks something, so it is still a gap, but no loss is known
+			}
 			return errors.New("it is too old for the change log, or was made from another store")
 		}
 		return nil
@@ -284,12 +287,12 @@ func (n *Node) labelerChanges() (changes []record.Change) {
 func (n *Node) catalogChanges() ([]record.Change, error) {
 	coverage, own, leader := n.coverage(), n.Index.Catalog, n.config.Role == Leader
 	switch starting := n.ledSince == 0; {
-	case coverage.Chosen == 0, coverage.Chosen != own.ID && leader && (starting || coverage.Gap < n.ledSince):
+	case coverage.CatalogID == 0, coverage.CatalogID != own.ID && leader && (starting || coverage.Gap < n.ledSince):
 		if coverage.Unfollowed != nil {
 			slog.Warn("the last daemon left out some collections, which are behind until a backfill; without --auto-backfill, run endorsed backfill --discover",
 				"collections", coverage.Unfollowed)
 		}
-	case coverage.Chosen != own.ID, n.Meta(record.Kept) == own.KeptID:
+	case coverage.CatalogID != own.ID, n.Meta(record.Kept) == own.KeptID:
 		return nil, nil
 	case n.keepsOtherKeys() && !leader:
 		return nil, errOtherKeys

@@ -58,6 +58,8 @@ type Config struct {
 	// every stored row, and leaves what the folder has for the next process as it is.
 	CacheDir string
 	Afresh   bool
+	// StoreID names where the store is, so that a new one is not taken for an old one that was emptied.
+	StoreID string
 }
 
 const (
@@ -128,6 +130,7 @@ func Open(s *store.Store, config Config) (n *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
+	n.folder.StoreID = config.StoreID
 	n.Index = index.New(config.Catalog, n.folder, config.Labelers, n.Now)
 	n.feed = changes.New(n.Index, s.LogBytes)
 	n.Writer = ingest.New(s, n.Index, committer(n.advance), ingest.Config{Limits: config.Limits, Skips: n.Skips, Now: n.Now, IdleSave: config.IdleSave})

@@ -86,7 +86,7 @@ func (n *Node) lossNote() (note string, since time.Time) {
 	case repaired:
 		next = "A backfill has since read the repos again"
 	}
-	return fmt.Sprintf("%s. %s. Lost blocks and seen marks come back only from a backup.", n.describe(latest), next), since
+	return fmt.Sprintf("%s. %s. Blocks, and which notifications were read, come back only from a backup.", n.describe(latest), next), since
 }
 
 const (
@@ -145,5 +145,17 @@ func (n *Node) Vitals() Vitals {
 // Skipped counts the input that was left out.
 func (n *Node) Skipped() map[skip.Cause]int64 { return n.Skips.Counts() }
 
-// SkippedExamples returns the latest skips of each cause.
-func (n *Node) SkippedExamples() map[skip.Cause][]skip.Example { return n.Skips.Examples() }
+// SkippedExamples returns the latest skips of each cause, less the records that have since been hidden or erased.
+func (n *Node) SkippedExamples() map[skip.Cause][]skip.Example {
+	s := n.Index.Acquire()
+	defer s.Release()
+	examples := n.Skips.Examples()
+	for cause, latest := range examples {
+		examples[cause] = slices.DeleteFunc(slices.Clone(latest), func(e skip.Example) bool {
+			ref := record.Ref{URI: e.URI}
+			_, known := s.Actor(ref.DID())
+			return s.Hides(ref) || !known && s.Catalog().Get(ref.Collection()) != nil
+		})
+	}
+	return examples
+}

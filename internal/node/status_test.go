@@ -9,7 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"endorsed/internal/app"
+	"endorsed/internal/base/skip"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
@@ -129,6 +132,18 @@ func TestANoteTellsOfALossUntilItIsRepairedAndADayOld(t *testing.T) {
 	}
 }
 
+func TestOnlyTheStoreThatACacheWasMadeFromCanHaveComeBackEmpty(t *testing.T) {
+	for storeID, want := range map[string]string{"the same": "Redis came back empty." + repairing, "another": ""} {
+		config := leader(app.Choice{})
+		config.CacheDir, config.StoreID = t.TempDir(), "the same"
+		first := nodetest.Start(t, config)
+		first.Feed(endorse(a, fern))
+		first.Stop()
+		config.StoreID = storeID
+		testkit.Equal(t, "the note on "+storeID+" store", noteOf(nodetest.Start(t, config))(), want)
+	}
+}
+
 func TestHousekeepingFindsThatAnIdleStoreWasEmptied(t *testing.T) {
 	config := leader(app.Choice{})
 	last := completeStore(t, config)
@@ -150,6 +165,15 @@ func TestHousekeepingFindsThatAnIdleStoreWasEmptied(t *testing.T) {
 		return n.Housekeep(ctx)
 	}))
 	testkit.Equal(t, "the note", strings.HasPrefix(n.Status().Note, "Redis came back empty."), true)
+}
+
+func TestASkippedRecordIsNoExampleOnceItIsHidden(t *testing.T) {
+	n := nodetest.Start(t, node.Config{})
+	ref := record.NewRef(syntax.DID(a), "fund.at.endorse", "3mbdzln7ds222")
+	n.MustCommit(record.Write{Ref: ref, Rev: "3mbdzln7ds222", CID: "bafyinvalid", Body: "{}"})
+	testkit.Equal(t, "the examples", n.SkippedExamples()["invalid_record"], []skip.Example{{URI: ref.URI}})
+	n.MustCommit(record.Block{DID: ref.DID(), Blocked: true})
+	testkit.Equal(t, "the examples after a block", len(n.SkippedExamples()["invalid_record"]), 0)
 }
 
 func TestANodeIsLoadingUntilItRuns(t *testing.T) {

@@ -120,7 +120,7 @@ type Restore struct{ Row Row }
 type Repair struct{ Drift }
 
 // A Clean says that every public key has been repaired since the store's dirty flag had this value.
-type Clean struct{ Dirt string }
+type Clean struct{ DirtyFlag string }
 
 // An ExpireLabels moves LabelTime to the present.
 type ExpireLabels struct{}

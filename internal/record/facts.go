@@ -86,7 +86,7 @@ func (f Facts) Text(column string) string {
 // looked up. Its hash is no secret: whoever forges a match could have written the value.
 type Token uint64
 
-// The paths of the tokens that stand for no one place.
+// The paths of the tokens that stand for no single property.
 const (
 	Anywhere Path = "#anywhere" // what a record points at, by any path
 	Present  Path = "#present"  // the name of a top-level property that is no scalar
@@ -149,7 +149,7 @@ func (c *Collection) Facts(row Record) Facts {
 }
 
 func (c *Collection) read(r *Reading) error {
-	r.written, _ = r.scanners[0].Scan(r.Raw)
+	r.written = r.scanners[0].Scan(r.Raw)
 	clean, violations, unlisted := c.Schema.Inspect(r.written)
 	if c.Subject != nil {
 		subject, err := c.Subject(r.Raw)
@@ -161,7 +161,7 @@ func (c *Collection) read(r *Reading) error {
 	if clean == "" {
 		return errors.New(violations)
 	}
-	r.clean, _ = r.scanners[1].Scan(clean)
+	r.clean = r.scanners[1].Scan(clean)
 	if at, ok := normalize.Time(r.clean.Get("createdAt").Str()); ok {
 		r.CreatedAt = cmp.Or(at, 1) // zero would mean absent, and so now
 	}

@@ -83,7 +83,7 @@ func TestCreatedAtIsZeroOnlyWhenItCannotBeRead(t *testing.T) {
 	}
 }
 
-func TestARecordThatDoesNotFitHasAFlawAndNothingElse(t *testing.T) {
+func TestARecordThatDoesNotFitHasAViolationAndNothingElse(t *testing.T) {
 	c := notes(t, record.Traits{})
 	for body, want := range map[string]string{
 		``:   "the record is missing, too large or not a JSON object",
@@ -98,7 +98,7 @@ func TestARecordThatDoesNotFitHasAFlawAndNothingElse(t *testing.T) {
 	}
 }
 
-func TestASubjectCountsDespiteAFlaw(t *testing.T) {
+func TestASubjectCountsDespiteAViolation(t *testing.T) {
 	c := notes(t, record.Traits{Subject: func(raw string) (string, error) {
 		if club := gjson.Get(raw, "club").Str; club != "" { // which cleaning would drop
 			return club, nil

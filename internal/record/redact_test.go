@@ -10,7 +10,7 @@ import (
 	"endorsed/internal/testing/testkit"
 )
 
-func TestRemainsAreTheTypeTheReferencesAndTheTimes(t *testing.T) {
+func TestARedactedRecordHasTheTypeTheReferencesAndTheTimes(t *testing.T) {
 	const when = `"2026-01-01T00:00:00Z"`
 	did, cid := simnet.DID(1), simnet.CID(nil)
 	ref := fmt.Sprintf(`{"uri":"at://%s/a.b.c/1","cid":%q}`, did, cid)

@@ -12,7 +12,7 @@ import (
 	"endorsed/internal/testing/testkit"
 )
 
-var advice = []string{"left untouched", "move it aside", "endorsed import", "backfill", "seen marks and blocks"}
+var advice = []string{"left untouched", "move it aside", "endorsed import", "backfill", "which notifications were read"}
 
 // storedFile unpacks the released format, and returns its path and the environment that names it.
 func storedFile(t *testing.T) (path string, env []string) {

@@ -170,7 +170,7 @@ func (k *keyRig) refuse(what string) (lift func()) {
 
 const refusals = "memory sadd srem zadd zrem hset hdel mset"
 
-func TestCompleteNeverVouchesForAKeyThatARefusedCommitAndAKillLeftWrong(t *testing.T) {
+func TestCompleteIsNeverSetBesideAKeyThatARefusedCommitAndAKillLeftWrong(t *testing.T) {
 	k := newKeyRig(newRig(t))
 	for what := range strings.FieldsSeq(refusals + " xadd") {
 		k.kill(k.refuse(what))
@@ -199,7 +199,7 @@ func TestTheKeysAreRightAfterARefusedCommitIsPlannedAgainWithMoreEvents(t *testi
 	testkit.Eventually(t, func() error { return k.checkKeys(k.daemon) })
 }
 
-func TestCompleteNeverVouchesForAKeyThatAKillLeftWrong(t *testing.T) {
+func TestCompleteIsNeverSetBesideAKeyThatAKillLeftWrong(t *testing.T) {
 	r := newUpstashRig(t)
 	k := newKeyRig(r)
 	upstash := r.redis.Upstash

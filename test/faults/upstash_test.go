@@ -59,7 +59,7 @@ func TestAReplicaInThePastChangesNothing(t *testing.T) {
 	testkit.Equal(t, "whether it repaired keys", strings.Contains(restarted.Log(), "repairing public keys"), false)
 }
 
-func TestTheStartMendsSetsWithoutZUNION(t *testing.T) {
+func TestTheStartRepairsSetsWithoutZUNION(t *testing.T) {
 	r := newUpstashRig(t)
 	r.midStream().Kill()
 	r.do(r.redis, "SADD endorse:dids:stray.example did:web:nobody.example")

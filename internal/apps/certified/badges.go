@@ -127,7 +127,7 @@ func addAwardFields(b *graphql.Builder) {
 			}
 			return engine.Null
 		})
-		if b.Earlier {
+		if b.BriefDialect {
 			c.Retype("badge", &lexicon.Type{Kind: lexicon.Unknown})
 		}
 	})
@@ -228,7 +228,7 @@ func defineClosure(b *graphql.Builder) {
 	})
 
 	result := "EndorsementClosure"
-	if b.Earlier {
+	if b.BriefDialect {
 		result = "[EndorsedAccount!]"
 		account.Get("via: String!", "One of its endorsers one degree nearer.", func(r *Reached) engine.Value { return engine.String(r.Via[0]) })
 	} else {
@@ -263,7 +263,7 @@ func resolveClosure(b *graphql.Builder, c *engine.Call) engine.Value {
 	}
 	var found closure
 	found.accounts, found.truncated = Closure(graphql.Snapshot(c), viewer, degree)
-	if !b.Earlier {
+	if !b.BriefDialect {
 		return engine.Of(found)
 	}
 	for i, account := range found.accounts {

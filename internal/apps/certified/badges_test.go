@@ -144,7 +144,7 @@ func (w *world) responseTo(a *Doc, responses []*Doc) (newest *Doc) {
 func (w *world) edges() []*Doc {
 	responses := w.All(Response)
 	return slices.DeleteFunc(w.All(Award), func(a *Doc) bool {
-		badge, subject, answer := w.Shown(a.Get("badge.uri").Str), SubjectOf(a), w.responseTo(a, responses)
+		badge, subject, answer := w.Visible(a.Get("badge.uri").Str), SubjectOf(a), w.responseTo(a, responses)
 		return badge == nil || badge.Get("badgeType").Str != "endorsement" ||
 			badge.Get("allowedIssuers").Exists() && !slices.Contains(Issuers(badge), a.DID) ||
 			strings.Contains(a.Get("subject").Raw, "at://") || subject == a.DID || w.Hidden[subject] ||

@@ -62,7 +62,7 @@ func App() app.App {
 		Timelines: []*index.Timeline{BySortAt.timeline, ByCreatedAt.timeline, answers, aboutAccount, aboutRecords},
 		Keys:      []*index.KeyKind{feedKeys},
 		// The brief's dialect has a String for the feed's sortBy, a flat closure and a bare badge.
-		GraphQL: graphql.Extension{Fields: addFields, Earlier: true},
+		GraphQL: graphql.Extension{Fields: addFields, BriefDialect: true},
 		Routes:  routes, OpenAPI: openAPI,
 	}
 }

@@ -150,7 +150,7 @@ func defineFeed(b *graphql.Builder) {
 	graphql.DefineConnection[FeedEvent](b.Builder, "FeedEventConnection", "FeedEventEdge", "FeedEvent")
 
 	sortBy := "sortBy: String"
-	if !b.Earlier {
+	if !b.BriefDialect {
 		b.Builder.Enum("FollowerEventsSort", "The orders of the feed.",
 			engine.Declare("SORT_AT", "By each event's sortAt."), engine.Declare("CREATED_AT", "By each event's createdAt."))
 		sortBy = "sortBy: FollowerEventsSort = SORT_AT"

@@ -39,7 +39,7 @@ func (w *world) everyEvent(order *certified.FeedOrder) []event {
 	}
 	for _, d := range w.All(Project) {
 		for _, item := range d.Get("items.#.itemIdentifier").Array() {
-			cert := w.Shown(item.Get("uri").Str)
+			cert := w.Visible(item.Get("uri").Str)
 			if cert != nil && cert.DID == d.DID && cert.CID == item.Get("cid").Str && cert.SortAt.Sub(d.SortAt).Abs() < time.Minute {
 				kinds[d] = folded
 				delete(kinds, cert)

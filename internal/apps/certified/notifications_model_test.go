@@ -27,12 +27,12 @@ func (w *world) concerns(d *Doc, did string) (reason certified.Reason, subject s
 	case Legacy:
 		return reasonIf(SubjectOf(d) == did, certified.Endorsed), d.Get("subject.uri").Str
 	case Award:
-		if badge := w.Shown(d.Get("badge.uri").Str); badge != nil && badge.Get("badgeType").Str == "endorsement" {
+		if badge := w.Visible(d.Get("badge.uri").Str); badge != nil && badge.Get("badgeType").Str == "endorsement" {
 			return reasonIf(SubjectOf(d) == did, certified.Endorsed), subject
 		}
 		return reasonIf(SubjectOf(d) == did, certified.Awarded), subject
 	case Response:
-		given := w.Shown(subject)
+		given := w.Visible(subject)
 		return reasonIf(given != nil && SubjectOf(given) == d.DID, certified.Answered), subject
 	}
 	return reasonIf(subject != "", certified.Replied), subject
@@ -48,7 +48,7 @@ func reasonIf(holds bool, reason certified.Reason) certified.Reason {
 func (w *world) contributorsOf(activity *Doc) []string {
 	dids := activity.Texts("contributors.#.contributorIdentity", "contributors.#.contributorIdentity.identity")
 	for _, uri := range activity.Texts("contributors.#.contributorIdentity.uri") {
-		if info := w.Shown(uri); info != nil {
+		if info := w.Visible(uri); info != nil {
 			dids = append(dids, info.Texts("identifier")...)
 		}
 	}

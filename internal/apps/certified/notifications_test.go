@@ -123,7 +123,7 @@ func TestOldHistoryIsNewsOnlyWhenStreamed(t *testing.T) {
 		did := simnet.DID(10 + i)
 		d := w.Put(Birch, Follow, fmt.Sprint(i), Object{"subject": did, "createdAt": ago(c.age)})
 		if c.backfilled { // the stream's copy comes second, and changes nothing
-			w.MustCommit(w.Listed(d))
+			w.MustCommit(w.Backfilled(d))
 		}
 		if c.want == never {
 			w.notifies(did, certified.Reasons)

@@ -61,7 +61,7 @@ func ends(link *Doc) []string { return link.Texts("card.uri", "collection.uri") 
 
 func (l *library) lacks(targets ...string) (reasons []index.Absence) {
 	for _, uri := range targets {
-		switch target := l.Shown(uri); {
+		switch target := l.Visible(uri); {
 		case !l.Written[uri]:
 			reasons = append(reasons, semble.Waiting)
 		case target == nil || target.Get("type").Str == "NOTE" && !target.Get("parentCard").Exists():

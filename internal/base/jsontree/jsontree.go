@@ -137,16 +137,16 @@ type Scanner struct {
 
 // Scan returns the value in text, which is good until the next call.
 //
-// It reports whether it could note the values, which it cannot if the text is malformed, very large or deep,
-// or has an escape in a name. The value then reads slowly, and as leniently as gjson does.
-func (s *Scanner) Scan(text string) (v Value, noted bool) {
+// It cannot note the values if the text is malformed, very large or deep, or has an escape in a name.
+// The value then reads slowly, and as leniently as gjson does.
+func (s *Scanner) Scan(text string) Value {
 	clear(s.nodes) // or they would keep earlier texts alive
 	s.text, s.nodes = text, s.nodes[:0]
 	end := s.value("", s.skipSpace(0), 0)
 	if end == failed || s.skipSpace(end) < len(text) {
-		return Value{Raw: gjson.Parse(text).Raw}, false
+		return Value{Raw: gjson.Parse(text).Raw}
 	}
-	return s.valueAt(0), true
+	return s.valueAt(0)
 }
 
 // at returns zero outside the text, and no rule accepts that.

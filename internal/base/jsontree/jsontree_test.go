@@ -28,7 +28,7 @@ var texts = map[string]bool{
 func TestOnlyJSONOfAUsualSizeIsNoted(t *testing.T) {
 	var scanner Scanner
 	for text, want := range texts {
-		if _, noted := scanner.Scan(text); noted != want {
+		if noted := scanner.Scan(text).scanner != nil; noted != want {
 			t.Errorf("%.60q is noted: %t", text, noted)
 		}
 	}
@@ -39,7 +39,7 @@ func FuzzScanAgreesWithGJSON(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		v, _ := new(Scanner).Scan(text)
+		v := new(Scanner).Scan(text)
 		compare(t, v, gjson.Parse(text))
 	})
 }

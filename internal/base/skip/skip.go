@@ -20,7 +20,9 @@ const examplesKept = 3
 type Cause string
 
 // An Example is one skip, in a form that anyone may read. A record has only its
-// URI: its error may quote it, and would outlast its deletion or takedown.
+// URI: its error may quote it, and would outlast its deletion or takedown. Only a
+// line of the operator's own file has its error, since one from the network may
+// quote a stranger or name a private host.
 type Example struct {
 	URI   string `json:"uri,omitzero"`
 	Line  int64  `json:"line,omitzero"`
@@ -43,7 +45,7 @@ func (c *Counter) Note(cause Cause, attrs ...slog.Attr) {
 	if c.counts == nil {
 		c.counts, c.examples = map[Cause]int64{}, map[Cause][]Example{}
 	}
-	if latest := c.examples[cause]; !slices.Contains(latest, example) {
+	if latest := c.examples[cause]; example != (Example{}) && !slices.Contains(latest, example) {
 		c.examples[cause] = append([]Example{example}, latest[:min(len(latest), examplesKept-1)]...)
 	}
 	c.counts[cause]++
@@ -64,6 +66,9 @@ func exampleOf(attrs []slog.Attr) (example Example) {
 		case "error":
 			example.Error = strings.ToValidUTF8(fmt.Sprintf("%.200s", attr.Value), "\uFFFD")
 		}
+	}
+	if example.Line == 0 {
+		return Example{}
 	}
 	return example
 }

@@ -38,6 +38,9 @@ const (
 
 // A Folder is an index.Directory. It is safe for concurrent use.
 type Folder struct {
+	// StoreID is saved with each checkpoint, and names where its store was.
+	StoreID string
+
 	dir    string
 	origin origin
 	lock   *flock.Flock
@@ -202,8 +205,9 @@ func (m *mapping) Close() {
 
 // A manifest is an index's checkpoint, with the names of its files. Its own file begins with a checksum.
 type manifest struct {
-	Origin origin
-	Names  [][]string // each table's
+	Origin  origin
+	StoreID string
+	Names   [][]string // each table's
 	// Its head also tells one history from another, since a position has a random part.
 	State index.State
 }
@@ -234,10 +238,10 @@ var release = sync.OnceValue(func() uint64 {
 var ErrNone = errors.New("there is none")
 
 // Load returns the saved checkpoint, if accept takes its state. An error says why it is of no use.
-func (f *Folder) Load(accept func(index.State) error) (index.Checkpoint, error) {
+func (f *Folder) Load(accept func(saved index.State, storeID string) error) (index.Checkpoint, error) {
 	m, err := f.readManifest()
 	if err == nil {
-		err = accept(m.State)
+		err = accept(m.State, m.StoreID)
 	}
 	if err != nil {
 		return index.Checkpoint{}, err
@@ -320,7 +324,7 @@ func (f *Folder) Own() bool {
 // Save makes a checkpoint of this folder's files the one that the next
 // process starts from, in one step. The folder must be owned.
 func (f *Folder) Save(checkpoint index.Checkpoint) error {
-	m := manifest{Origin: f.origin, State: checkpoint.State, Names: make([][]string, len(checkpoint.Files))}
+	m := manifest{Origin: f.origin, StoreID: f.StoreID, State: checkpoint.State, Names: make([][]string, len(checkpoint.Files))}
 	for i, files := range checkpoint.Files {
 		for _, file := range files {
 			name, err := f.nameOf(file.(*mapping))

@@ -41,7 +41,7 @@ func save(t *testing.T, folder *cache.Folder, files ...segment.File) {
 
 // saved returns the text of the files that a start would get.
 func saved(folder *cache.Folder) (texts []string, err error) {
-	checkpoint, err := folder.Load(func(state index.State) error {
+	checkpoint, err := folder.Load(func(state index.State, _ string) error {
 		if state.Began != 7 {
 			return errors.New("another state")
 		}

@@ -127,7 +127,7 @@ func (m *mirror) removed(link *world.Doc) bool {
 }
 
 func (m *mirror) ready(uri string, ancestors int) bool {
-	d := m.Shown(uri)
+	d := m.Visible(uri)
 	missing := func(parent string) bool { return !m.ready(parent, ancestors-1) }
 	if d == nil || ancestors < 0 || m.removed(d) || slices.ContainsFunc(m.removalsOf(uri), m.erased) {
 		return false

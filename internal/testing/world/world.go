@@ -180,8 +180,8 @@ func (w *World) SetTakedown(subject string, down bool) {
 	}
 }
 
-// Shown returns the sound record at a URI, or nil if there is none or it is hidden.
-func (w *World) Shown(uri string) *Doc {
+// Visible returns the sound record at a URI, or nil if there is none or it is hidden.
+func (w *World) Visible(uri string) *Doc {
 	if d := w.Docs[uri]; d != nil && !d.Broken && !w.Hidden[d.DID] && !w.TakenDown[uri] {
 		return d
 	}
@@ -191,7 +191,7 @@ func (w *World) Shown(uri string) *Doc {
 // All returns the shown records of a collection, oldest first.
 func (w *World) All(nsid string) (docs []*Doc) {
 	for uri, d := range w.Docs {
-		if d.NSID == nsid && w.Shown(uri) != nil {
+		if d.NSID == nsid && w.Visible(uri) != nil {
 			docs = append(docs, d)
 		}
 	}
@@ -310,7 +310,7 @@ func Same[T any](t *testing.T, what string, got, want T) {
 	testkit.Equal(t, what, got, want)
 }
 
-func (w *World) Listed(d *Doc) record.Write {
+func (w *World) Backfilled(d *Doc) record.Write {
 	return record.Write{Ref: record.Ref{URI: d.URI}, Rev: syntax.TID(simnet.TID(w.Tick())), CID: syntax.CID(d.CID), Body: d.Raw, Backfilled: true}
 }
 

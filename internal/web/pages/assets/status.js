@@ -27,7 +27,7 @@ const usesRedis = (store) => store.commands > 0;
 function usage({ ready, store, freeTier }) {
   if (!ready) return [el("p.quiet", "This is known once the index is loaded.")];
   if (!usesRedis(store)) {
-    return [figure(bytes(store.sizeBytes), "in the embedded file"), el("p.quiet", "This daemon uses no Redis. The file is measured every few minutes.")];
+    return [figure(bytes(store.sizeBytes), "in the file store"), el("p.quiet", "This daemon uses no Redis. The file is measured every few minutes.")];
   }
   const now = new Date();
   const [first, next] = [0, 1].map((n) => Date.UTC(now.getUTCFullYear(), now.getUTCMonth() + n));
@@ -96,7 +96,7 @@ function skipped({ skipped, skippedExamples = {} }, resolved) {
     const examples = skippedExamples[cause] ?? [];
     return el("div.source",
       el("code", cause), el("span", number(n)),
-      el("p.quiet", causes[cause], examples.length > 0 && examples.length < n && " The latest:"),
+      el("p.quiet", causes[cause], examples.length === 0 ? " The log has the first." : examples.length < n && " The latest:"),
       el("ul.examples", ...examples.map((e) => example(e, cause !== "collection_not_indexed"))));
   });
 }
