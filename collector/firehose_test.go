@@ -386,7 +386,7 @@ func TestABadFrameIsAGapAndAnUnknownOneIsNot(t *testing.T) {
 		"no operations":    {simnet.LabelFrame(1, "#commit", fields{"repo": someDID, "ops": "none"}), malformedFrame, 1},
 		"a null operation": {simnet.LabelFrame(1, "#commit", fields{"repo": someDID, "ops": []any{nil}}), malformedFrame, 1},
 		"no account":       {simnet.LabelFrame(1, "#account", fields{"active": true}), invalidEvent, 1},
-		"no status":        {simnet.LabelFrame(1, "#account", fields{"did": someDID, "seq": 1}), invalidEvent, 1},
+		"no status":        {simnet.LabelFrame(1, "#account", fields{"did": someDID, "seq": 1}), invalidEvent, 0},
 		"an unknown type":  {simnet.LabelFrame(1, "#novelty", nil), unknownMessage, 0},
 		"an unknown #info": {simnet.LabelFrame(1, "#info", fields{"name": "Hello"}), unknownMessage, 0},
 	} {

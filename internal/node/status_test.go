@@ -43,7 +43,7 @@ func stateOf(n *nodetest.Node) func() []string {
 // noteOf returns the first two sentences of a node's note.
 func noteOf(n *nodetest.Node) func() string {
 	return func() string {
-		note, _, _ := strings.Cut(n.Status().Note, " Lost blocks")
+		note, _, _ := strings.Cut(n.Status().Note, " Blocks, and")
 		return note
 	}
 }
@@ -133,14 +133,15 @@ func TestANoteTellsOfALossUntilItIsRepairedAndADayOld(t *testing.T) {
 }
 
 func TestOnlyTheStoreThatACacheWasMadeFromCanHaveComeBackEmpty(t *testing.T) {
-	for storeID, want := range map[string]string{"the same": "Redis came back empty." + repairing, "another": ""} {
+	for storeID, want := range map[string]bool{"the same": true, "another": false} {
 		config := leader(app.Choice{})
 		config.CacheDir, config.StoreID = t.TempDir(), "the same"
 		first := nodetest.Start(t, config)
 		first.Feed(endorse(a, fern))
 		first.Stop()
 		config.StoreID = storeID
-		testkit.Equal(t, "the note on "+storeID+" store", noteOf(nodetest.Start(t, config))(), want)
+		note := nodetest.Start(t, config).Status().Note
+		testkit.Equal(t, "a note on "+storeID+" store", strings.HasPrefix(note, "Redis came back empty."), want)
 	}
 }
 

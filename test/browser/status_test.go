@@ -78,7 +78,7 @@ func TestThePageShowsOnlyTheAppsThatAreOn(t *testing.T) {
 	const visible = `[...document.querySelectorAll("form")].filter((form) => form.checkVisibility()).map((form) => form.id)`
 	b.open(serveExample(t, "ENDORSED_APPS=atfund").URL)
 	b.shows("#endorsers", "fern.example", "did:web:river-trust.example")
-	b.shows("#usage", "embedded file", "every few minutes")
+	b.shows("#usage", "file store", "every few minutes")
 	b.is("apps.textContent", "atfund")
 	b.is(visible, "endorsers-form")
 	b.isSound()

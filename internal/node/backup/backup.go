@@ -256,5 +256,5 @@ func (l line) row() (record.Row, error) {
 	case l.Meta != nil && l.Meta.Name != "":
 		return *l.Meta, nil
 	}
-	return nil, errors.New("it is not a record, an actor, a label or metadata")
+	return nil, errors.New("it is not a record, an actor, a label or a mark")
 }
