@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -92,12 +93,13 @@ func (s *Store) commit(ctx context.Context, c Commit, from, to string) (Entry, e
 	for _, key := range c.Drops {
 		e.dropKeys = append(e.dropKeys, logged(key))
 	}
-	payload, err := json.Marshal(&summary, lenient)
-	if err != nil {
+	const usualEventBytes = 320
+	payload := bytes.NewBuffer(make([]byte, 0, usualEventBytes*len(c.Events)))
+	if err := json.MarshalWrite(payload, &summary, lenient); err != nil {
 		return Entry{}, err
 	}
-	head := record.Position{Offset: max(c.After.Offset, c.Beyond) + uint64(len(payload)), Nonce: uint64(rand.Uint32())}
-	e.entry, e.stamp.head = Entry{head, string(payload)}, head.String()
+	head := record.Position{Offset: max(c.After.Offset, c.Beyond) + uint64(payload.Len()), Nonce: uint64(rand.Uint32())}
+	e.entry, e.stamp.head = Entry{head, payload.String()}, head.String()
 	e.keepFrom = min(max(head.Offset-min(head.Offset, s.LogBytes), c.TrimLog+1), head.Offset)
 	if c.Cursor != 0 {
 		e.stamp.cursor = strconv.FormatInt(c.Cursor, 10)

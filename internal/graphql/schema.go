@@ -19,7 +19,7 @@ type root struct{}
 type Builder struct {
 	Builder *engine.Builder
 	Catalog *index.Catalog
-	// BriefDialect is set for the schema in the brief's dialect.
+	// BriefDialect is set for the second schema; see Extension.
 	BriefDialect bool
 
 	query       engine.Object[root]
@@ -105,8 +105,8 @@ func build(catalog *index.Catalog, extensions []Extension, briefDialect bool) (*
 type Extension struct {
 	// Fields adds to the types of records, through Builder.Extend, and adds top-level fields.
 	Fields func(*Builder)
-	// BriefDialect asks for a second schema in the brief's dialect, which gives a few of Certified's
-	// fields other types. A query that is not valid in the first schema is tried in it.
+	// BriefDialect asks for a second schema, for the queries of the project's brief, which give a few
+	// of the app's fields other types. A query that is not valid in the first schema is tried in it.
 	BriefDialect bool
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/bits-and-blooms/bitset"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"endorsed/internal/index/segment"
 	"endorsed/internal/record"
 )
 
@@ -106,7 +107,7 @@ func (tx *txn) replaceActor(old, next Entry, wasShown bool) {
 		tx.unsure[did] = true
 	}
 	tx.flagTask(next)
-	tx.showActor(next, did, wasShown || !old.Exists())
+	tx.setActorVisible(next, did, wasShown || !old.Exists())
 }
 
 // settleActors keeps an entry for each account that has records but no stored row.
@@ -260,11 +261,12 @@ func (s *Snapshot) Queued(can record.Work, wasTried bool, skip func(syntax.DID) 
 	} else {
 		queued.InPlaceDifference(t.rows.Flag(tried))
 	}
-	for e := range t.each(queued) {
-		if !skip(syntax.DID(e.doc.Name())) {
-			visit(e.actor())
+	t.rows.Backward(queued, func(ord uint32, doc segment.Doc) bool { // the latest change first
+		if !skip(syntax.DID(doc.Name())) {
+			visit(Entry{t, ord, doc}.actor())
 		}
-	}
+		return true
+	})
 }
 
 // Repos returns the counts of the queue.

@@ -77,7 +77,7 @@ func (c *Catalog) find(nsid syntax.NSID) (*record.Collection, error) {
 	return nil, fmt.Errorf("collection %.100q is not indexed", nsid)
 }
 
-// Redact is record.Collection.Redact. A record that is not indexed has none.
+// Redact is record.Collection.Redact. It returns "" for a record that is not indexed.
 func (c *Catalog) Redact(ref record.Ref, body string) string {
 	if collection := c.Get(ref.Collection()); collection != nil {
 		return collection.Redact(body)

@@ -79,9 +79,10 @@ func (x *Index) acquire() *Snapshot {
 	}
 }
 
-// Read asks the current snapshot one question. The answer must not be a view of it.
+// Read asks the current snapshot one question about its rows, counts or metadata. The answer must not be a view of it.
+// A query needs Acquire, which also takes away the flags of labels that have expired.
 func Read[T any](x *Index, ask func(*Snapshot) T) T {
-	s := x.Acquire()
+	s := x.acquire()
 	defer s.Release()
 	return ask(s)
 }

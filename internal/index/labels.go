@@ -305,7 +305,7 @@ func (tx *txn) replaceTakedown(old, next Entry, l record.Label) {
 	if l.OnAccount() {
 		tx.delta.noteAccount(l.URI)
 		if actor := tx.next.actor(l.URI); actor.Exists() {
-			tx.showActor(actor, l.URI, actor.Visible())
+			tx.setActorVisible(actor, l.URI, actor.Visible())
 		} else {
 			tx.noteWatchers(l.URI)
 		}
@@ -316,12 +316,12 @@ func (tx *txn) replaceTakedown(old, next Entry, l record.Label) {
 		return
 	}
 	tx.set(e, takenDown, down)
-	tx.showRecord(e, !tx.next.Hidden(e.did()))
+	tx.setRecordVisible(e, !tx.next.Hidden(e.did()))
 	tx.noteChanged(e)
 }
 
-// showActor shows or hides an account with all that it has. The zero Entry stands for one without a row.
-func (tx *txn) showActor(actor Entry, did string, wasVisible bool) {
+// setActorVisible shows or hides an account with all that it has. The zero Entry stands for one without a row.
+func (tx *txn) setActorVisible(actor Entry, did string, wasVisible bool) {
 	status := actor.status()
 	isVisible := status.Visible() && tx.next.Takedowns(did) == 0
 	tx.set(actor, visible, isVisible)
@@ -331,7 +331,7 @@ func (tx *txn) showActor(actor Entry, did string, wasVisible bool) {
 	}
 	tx.noteWatchers(did)
 	for e := range tx.next.Authored(did) {
-		tx.showRecord(e, isVisible)
+		tx.setRecordVisible(e, isVisible)
 		tx.noteChanged(e)
 	}
 }
@@ -348,7 +348,7 @@ func (tx *txn) noteWatchers(did string) {
 	}
 }
 
-func (tx *txn) showRecord(e Entry, authorVisible bool) {
+func (tx *txn) setRecordVisible(e Entry, authorVisible bool) {
 	tx.set(e, visible, authorVisible && e.conforms() && !e.Has(takenDown))
 	tx.count(e, authorVisible && !e.Has(takenDown))
 }

@@ -335,7 +335,7 @@ func (tx *txn) replaceRecord(old, next Entry) {
 	if !actor.Exists() {
 		tx.unsure[next.did()] = true
 	}
-	tx.showRecord(next, !actor.Has(hidden))
+	tx.setRecordVisible(next, !actor.Has(hidden))
 }
 
 func (tx *txn) addUsage(e Entry, sign int) {
@@ -349,7 +349,7 @@ func (tx *txn) addUsage(e Entry, sign int) {
 	tx.usage[author] = tx.usage[author].plus(gain)
 }
 
-// noteChanged follows a record that has come or gone, or been shown or hidden.
+// noteChanged follows a record that has come or gone, or become visible or hidden.
 func (tx *txn) noteChanged(e Entry) {
 	tx.delta.noteRecord(e, e.did())
 	if id := e.table.layout.id; e.table.rules.Reflag != nil {

@@ -70,6 +70,7 @@ func (p *plan) full() bool { return p.weight >= p.batch.bytes }
 
 // take plans items from the first, until the commit is full.
 func (p *plan) take(items []item) {
+	p.events = make([]record.Event, 0, min(len(items), batchBytes/changeBytes))
 	for i := range items {
 		if weight := items[i].weight; weight > 0 && p.weight > 0 && p.weight+weight > p.batch.bytes {
 			return
