@@ -181,8 +181,8 @@ func (delta *Delta) Diffs(repairs []record.Drift) (diffs []*KeyDiff) {
 				small[&t.diff] = members
 			}
 		}
-		for d, members := range small {
-			if len(small) > 2 {
+		if len(small) > 2 {
+			for d, members := range small {
 				d.Clear, d.Put, d.Remove = true, members, nil
 			}
 		}
