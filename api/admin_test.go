@@ -63,8 +63,8 @@ func TestABackfillStreamsItsStateUntilTheReport(t *testing.T) {
 		t.Errorf("%s follows the report", lines.Text())
 	}
 
-	r.ask("POST /admin/backfill", `{"discover":true}`, headers...).says(http.StatusBadRequest, "needs a relay")
-	r.ask("POST /admin/backfill", `{"discover":true}`, headers[:2]...).says(http.StatusBadRequest, "needs a relay")
+	r.ask("POST /admin/backfill", `{"discover":true}`, headers...).Says(http.StatusBadRequest, "needs a relay")
+	r.ask("POST /admin/backfill", `{"discover":true}`, headers[:2]...).Says(http.StatusBadRequest, "needs a relay")
 }
 
 func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
@@ -77,9 +77,9 @@ func TestAJobReportsNothingFromAnIndexThatWasGivenUp(t *testing.T) {
 		return false
 	})
 	got := r.ask("POST /admin/backfill", `{"roster":["fern.test"],"verify":true}`, "Authorization", "Bearer secret", "Accept", api.LinesType)
-	refused := got.status == http.StatusServiceUnavailable // if the job was quicker than the stream's first line
-	if strings.Contains(got.body, `"report"`) || !refused && !strings.Contains(got.body, "damaged") {
-		t.Errorf("the job ended with %d %s", got.status, got.body)
+	refused := got.Status == http.StatusServiceUnavailable // if the job was quicker than the stream's first line
+	if strings.Contains(got.Body, `"report"`) || !refused && !strings.Contains(got.Body, "damaged") {
+		t.Errorf("the job ended with %d %s", got.Status, got.Body)
 	}
 	testkit.Eventually(t, func() error {
 		if status := r.Status(); status.Reloads != 1 || status.State != "ok" {
@@ -106,8 +106,8 @@ func TestJobsThatOnlyNameAccountsRunBesideOthers(t *testing.T) {
 		testkit.Equal(t, body, response.StatusCode, http.StatusOK)
 		response.Body.Close()
 	}
-	r.ask("POST /admin/backfill", `{"dids":["fern.test"]}`, headers[:2]...).says(http.StatusOK, `"added":1`)
-	r.ask("POST /admin/backfill", "", headers...).says(http.StatusConflict, "already running")
+	r.ask("POST /admin/backfill", `{"dids":["fern.test"]}`, headers[:2]...).Says(http.StatusOK, `"added":1`)
+	r.ask("POST /admin/backfill", "", headers...).Says(http.StatusConflict, "already running")
 }
 
 // largeRig has more rows than the sockets between a server and its reader can hold.

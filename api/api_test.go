@@ -15,6 +15,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/collector"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -25,13 +26,13 @@ func TestMetricsCostNoCommand(t *testing.T) {
 		Stream:   func() collector.Status { return collector.Status{State: collector.Connected, Events: 7, Reconnects: 2} },
 		Labelers: []*collector.Labeler{{DID: "did:web:labels.example"}},
 	})
-	if strings.Contains(r.ask("GET /metrics", "").body, "endorsed_lag_seconds") {
+	if strings.Contains(r.ask("GET /metrics", "").Body, "endorsed_lag_seconds") {
 		t.Error("there is a lag before the first event")
 	}
 	r.Feed(endorsing(1, didA, "fern.example"), endorsing(2, didB, "fern.example"), []byte("{"))
 
 	// The view's wait for the next commit is a command too, so look for a quiet moment.
-	var got answer
+	var got apitest.Answer
 	var sent int64
 	testkit.Eventually(t, func() error {
 		sent = r.Store.Commands()
@@ -43,9 +44,9 @@ func TestMetricsCostNoCommand(t *testing.T) {
 		return nil
 	})
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	_, err := parser.TextToMetricFamilies(strings.NewReader(got.body + "\n"))
+	_, err := parser.TextToMetricFamilies(strings.NewReader(got.Body + "\n"))
 	testkit.Must(t, err)
-	if strings.Contains(got.body, "atproto_") {
+	if strings.Contains(got.Body, "atproto_") {
 		t.Error("a library's idle metrics are served")
 	}
 	for _, line := range []string{
@@ -57,7 +58,7 @@ func TestMetricsCostNoCommand(t *testing.T) {
 		fmt.Sprint("endorsed_redis_commands_total ", sent), fmt.Sprint("endorsed_redis_commands_this_month ", r.Status().CommandsThisMonth),
 		"endorsed_backfill_owed 0", "# TYPE endorsed_memory_live_bytes gauge", "# TYPE go_goroutines gauge",
 	} {
-		got.says(http.StatusOK, "\n"+line+"\n")
+		got.Says(http.StatusOK, "\n"+line+"\n")
 	}
 }
 
@@ -67,7 +68,7 @@ func TestPublicRepliesDoNotSayWhereRedisIs(t *testing.T) {
 	host, port, _ := strings.Cut(r.Redis.Addr, ":")
 	for _, line := range []string{"GET /health", "GET /status"} {
 		testkit.Eventually(t, func() error {
-			body := r.ask(line, "").body
+			body := r.ask(line, "").Body
 			if strings.Contains(body, host) || strings.Contains(gjson.Get(body, "store.reason").Str, port) {
 				t.Fatalf("%s gave %s", line, body)
 			}
@@ -102,11 +103,11 @@ func TestEveryAnswerSaysWhetherTheIndexIsComplete(t *testing.T) {
 			testkit.Equal(t, path, []any{response.StatusCode, response.Header.Get("Index-Complete")}, []any{200, c.complete})
 			testkit.Equal(t, "whether a browser may read it", strings.Contains(response.Header.Get("Access-Control-Expose-Headers"), "Index-Complete"), true)
 		}
-		r.ask("GET /endorsements/badge.svg?subject=fern.example", "").says(http.StatusOK, c.badge)
+		r.ask("GET /endorsements/badge.svg?subject=fern.example", "").Says(http.StatusOK, c.badge)
 		health := r.ask("GET /health", "")
 		r.contract().check("GET /health", "", health)
-		testkit.Equal(t, "/health", gjson.Get(health.body, "complete").Raw, c.complete)
-		testkit.Equal(t, "no lag", gjson.Get(health.body, "lagSeconds").Num == 0, c.state == collector.Done)
+		testkit.Equal(t, "/health", gjson.Get(health.Body, "complete").Raw, c.complete)
+		testkit.Equal(t, "no lag", gjson.Get(health.Body, "lagSeconds").Num == 0, c.state == collector.Done)
 	}
 }
 
@@ -117,8 +118,8 @@ func TestResolveGivesTheDetailOfAnInvalidRecord(t *testing.T) {
 	r.Feed(simnet.Create(second(1), didA, collections, "k", body))
 	want := fmt.Sprintf(`{"uri":%q,"type":"collection","cid":%q,"deleted":true,"reason":"invalid","detail":%q,"duplicate":false}`,
 		uri, simnet.CID([]byte(body)), `property "name" is missing`)
-	r.ask("GET /records/resolve?uri="+uri, "").is("%s", want)
-	r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q}]}`, uri)).is(`{"records":[%s]}`, want)
+	r.ask("GET /records/resolve?uri="+uri, "").Is("%s", want)
+	r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q}]}`, uri)).Is(`{"records":[%s]}`, want)
 }
 
 func TestAPersistedQueryIsAskedForInFull(t *testing.T) {
@@ -127,8 +128,8 @@ func TestAPersistedQueryIsAskedForInFull(t *testing.T) {
 		refusal    = `{"errors":[{"message":"PersistedQueryNotSupported","extensions":{"code":"PERSISTED_QUERY_NOT_SUPPORTED"}}]}`
 	)
 	r := newRig(t, api.Config{})
-	r.ask("POST /graphql", `{"extensions":`+extensions+`}`).is(refusal)
-	r.ask("GET /graphql?extensions="+url.QueryEscape(extensions), "").is(refusal)
-	r.ask("POST /graphql", `{"query":"{__typename}","extensions":`+extensions+`}`).is(`{"data":{"__typename":"Query"}}`)
-	testkit.Equal(t, "status with other extensions", r.ask("POST /graphql", `{"extensions":{"other":{}}}`).status, http.StatusBadRequest)
+	r.ask("POST /graphql", `{"extensions":`+extensions+`}`).Is(refusal)
+	r.ask("GET /graphql?extensions="+url.QueryEscape(extensions), "").Is(refusal)
+	r.ask("POST /graphql", `{"query":"{__typename}","extensions":`+extensions+`}`).Is(`{"data":{"__typename":"Query"}}`)
+	testkit.Equal(t, "status with other extensions", r.ask("POST /graphql", `{"extensions":{"other":{}}}`).Status, http.StatusBadRequest)
 }

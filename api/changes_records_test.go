@@ -151,13 +151,13 @@ func TestAnInitialSyncIsTheWayBackFromTooOld(t *testing.T) {
 	}
 	restarted := r.restart(api.Config{})
 	for _, id := range []string{"0-0", begun, "999999-1~0~"} {
-		restarted.ask("GET /changes?records=true&after="+id, "").says(http.StatusGone, "start again with after=snapshot")
+		restarted.ask("GET /changes?records=true&after="+id, "").Says(http.StatusGone, "start again with after=snapshot")
 	}
 	l := restarted.listen("after=snapshot", "").hears(want...)
 	testkit.Equal(t, "the subject", l.data.Get("subject").Str, "fern.example")
 	l.hears("snapshot-end")
-	r.ask("GET /changes?after=0-0~0~AAAA", "").says(http.StatusBadRequest, "not an event ID")
-	r.ask("GET /changes?records=maybe", "").says(http.StatusBadRequest, "maybe")
+	r.ask("GET /changes?after=0-0~0~AAAA", "").Says(http.StatusBadRequest, "not an event ID")
+	r.ask("GET /changes?records=maybe", "").Says(http.StatusBadRequest, "maybe")
 }
 
 func TestAHiddenAccountsRecordsWaitForItsReactivation(t *testing.T) {

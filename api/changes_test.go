@@ -92,19 +92,19 @@ func TestTheFeedSaysWhenItCannotResume(t *testing.T) {
 	// A reader that kept up has cached those commits; a new process has only the log.
 	restarted := r.restart(api.Config{})
 	for _, id := range []string{old, old + ".1", "999999-1"} {
-		restarted.ask("GET /changes", "", "Last-Event-ID", id).says(http.StatusGone, "no longer reaches back")
+		restarted.ask("GET /changes", "", "Last-Event-ID", id).Says(http.StatusGone, "no longer reaches back")
 	}
-	r.ask("GET /changes?after=nonsense", "").says(http.StatusBadRequest, "nonsense")
-	r.ask("GET /changes?collection=app.bsky.feed.post", "").says(http.StatusBadRequest, "app.bsky.feed.post")
+	r.ask("GET /changes?after=nonsense", "").Says(http.StatusBadRequest, "nonsense")
+	r.ask("GET /changes?collection=app.bsky.feed.post", "").Says(http.StatusBadRequest, "app.bsky.feed.post")
 }
 
 func TestAnEventSourceIsToldToTryAgainWhereOthersAreRefused(t *testing.T) {
 	refused := func(r *rig, status int, why string) {
 		t.Helper()
-		r.ask("GET /changes", "").says(status, why)
+		r.ask("GET /changes", "").Says(status, why)
 		got := r.ask("GET /changes", "", "Accept", "text/event-stream")
-		got.says(http.StatusOK, "retry: "+got.header.Get("Retry-After")+"000\n: "+why)
-		if kind := got.header.Get("Content-Type"); kind != "text/event-stream" {
+		got.Says(http.StatusOK, "retry: "+got.Header.Get("Retry-After")+"000\n: "+why)
+		if kind := got.Header.Get("Content-Type"); kind != "text/event-stream" {
 			t.Errorf("%s: the type is %q", why, kind)
 		}
 	}
@@ -113,7 +113,7 @@ func TestAnEventSourceIsToldToTryAgainWhereOthersAreRefused(t *testing.T) {
 		full.follow("", "")
 	}
 	refused(full, http.StatusServiceUnavailable, "the feed has no room for another reader")
-	full.ask("GET /changes?after=nonsense", "", "Accept", "text/event-stream").says(http.StatusBadRequest, "nonsense")
+	full.ask("GET /changes?after=nonsense", "", "Accept", "text/event-stream").Says(http.StatusBadRequest, "nonsense")
 
 	limited := full.restart(api.Config{RateLimit: api.RateLimit{PerMinute: 1}})
 	limited.follow("", "")
@@ -133,14 +133,14 @@ func TestResolve(t *testing.T) {
 		simnet.Create(second(1), didA, links, "k", link), simnet.Create(second(2), didA, cards, "k", cardBody),
 		simnet.Create(second(3), didA, collections, "k", `{"name":"Ferns","accessType":"CLOSED"}`),
 	)
-	r.ask("GET /records/resolve?uri="+at(cards)+"&cid="+cid, "").is(`{"uri":%q,"type":"card","cid":%q,"deleted":false,"duplicate":true}`, at(cards), cid)
-	r.ask("GET /records/resolve?uri="+at(links)+"&cid="+cid, "").is(
+	r.ask("GET /records/resolve?uri="+at(cards)+"&cid="+cid, "").Is(`{"uri":%q,"type":"card","cid":%q,"deleted":false,"duplicate":true}`, at(cards), cid)
+	r.ask("GET /records/resolve?uri="+at(links)+"&cid="+cid, "").Is(
 		`{"uri":%q,"type":"collection_link","cid":%q,"deleted":false,"duplicate":false,"collectionUri":%q,"cardUri":%q}`,
 		at(links), simnet.CID([]byte(link)), at(collections), at(cards))
 
 	r.Feed(simnet.Delete(second(4), didA, collections, "k"))
-	r.ask("GET /records/resolve?uri="+at(links), "").says(http.StatusOK, `"deleted":true,"reason":"cascade"`)
-	r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q},{"uri":%q}]}`, at(collections), at(endorsements))).is(`{"records":[
+	r.ask("GET /records/resolve?uri="+at(links), "").Says(http.StatusOK, `"deleted":true,"reason":"cascade"`)
+	r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q},{"uri":%q}]}`, at(collections), at(endorsements))).Is(`{"records":[
 		{"uri":%q,"type":"collection","cid":null,"deleted":true,"reason":"deleted","duplicate":false},
 		{"uri":%q,"type":%q,"cid":null,"deleted":true,"reason":"never_seen","duplicate":false}]}`, at(collections), at(endorsements), endorsements)
 
@@ -148,8 +148,8 @@ func TestResolve(t *testing.T) {
 		"https://fern.example": "https://fern.example", "at://" + didA: "record key", "at://fern.example/" + cards + "/k": "DID",
 		at("app.bsky.feed.post"): "app.bsky.feed.post is not indexed",
 	} {
-		r.ask("GET /records/resolve?uri="+url.QueryEscape(uri), "").says(http.StatusBadRequest, says)
-		r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q}]}`, uri)).says(http.StatusBadRequest, says)
+		r.ask("GET /records/resolve?uri="+url.QueryEscape(uri), "").Says(http.StatusBadRequest, says)
+		r.ask("POST /records/resolve", fmt.Sprintf(`{"records":[{"uri":%q}]}`, uri)).Says(http.StatusBadRequest, says)
 	}
 }
 
@@ -162,7 +162,7 @@ func TestResolveQuotesWhateverALooserLexiconLetsIn(t *testing.T) {
 	ends := `"collectionUri":"a\u0007b","cardUri":"c\"d"`
 	link := `{"collection":{"uri":"a\u0007b"},"card":{"uri":"c\"d"},"addedBy":"x","addedAt":"2026-01-01T00:00:00Z"}`
 	r.Feed(simnet.Create(second(1), didA, links, "k", link))
-	r.ask("GET /records/resolve?uri=at://"+didA+"/"+links+"/k", "").says(http.StatusOK, ends)
+	r.ask("GET /records/resolve?uri=at://"+didA+"/"+links+"/k", "").Says(http.StatusOK, ends)
 }
 
 func TestAFilteredReaderHearsHeartbeatsWhileOthersCommit(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 func (r *rig) asksHealth(conn net.Conn) net.Conn {
 	r.t.Helper()
 	_, _ = io.WriteString(conn, head("GET /health", 0)) // the answer shows a failure
-	r.answerOn(conn).says(http.StatusOK, `"status"`)
+	r.answerOn(conn).Says(http.StatusOK, `"status"`)
 	return conn
 }
 
@@ -84,11 +84,11 @@ func TestAConnectionsHeadsDoNotAddUp(t *testing.T) {
 	conn := r.begin("")
 	for range 250 { // together they are past the limit
 		_, _ = io.WriteString(conn, "GET /ready HTTP/1.1\r\nHost: test\r\n"+strings.Repeat("A: "+strings.Repeat("a", 300)+"\r\n", 190)+"\r\n")
-		r.answerOn(conn).is(`{"ready":true}`)
+		r.answerOn(conn).Is(`{"ready":true}`)
 	}
 	for _, value := range []string{"", strings.Repeat("a", 100)} { // in its first read, and in a later one
 		_, _ = io.WriteString(conn, "GET /ready HTTP/1.1\r\nHost: test\r\n"+strings.Repeat("A:"+value+"\r\n", 201)+"\r\n")
-		testkit.Equal(t, "the status of too many lines", r.answerOn(conn).status, http.StatusBadRequest)
+		testkit.Equal(t, "the status of too many lines", r.answerOn(conn).Status, http.StatusBadRequest)
 		conn = r.begin("")
 	}
 }
@@ -98,7 +98,7 @@ func TestBehindAProxyAnAddressPushesOutOnlyItsOwnRequests(t *testing.T) {
 	const body = `{"subjects":[]}`
 	stall := func(from string) net.Conn {
 		conn := r.begin(fmt.Sprintf("%s HTTP/1.1\r\nHost: test\r\nX-From: %s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", countsLine, from, len(body)))
-		testkit.Equal(t, "status once the route reads", r.answerOn(conn).status, http.StatusContinue)
+		testkit.Equal(t, "status once the route reads", r.answerOn(conn).Status, http.StatusContinue)
 		return conn
 	}
 	honest, oldest := stall("192.0.2.1"), stall("192.0.2.2")
@@ -107,5 +107,5 @@ func TestBehindAProxyAnAddressPushesOutOnlyItsOwnRequests(t *testing.T) {
 	}
 	r.isClosed(oldest)
 	_, _ = io.WriteString(honest, body)
-	r.answerOn(honest).is(`{"counts":[]}`)
+	r.answerOn(honest).Is(`{"counts":[]}`)
 }

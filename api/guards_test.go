@@ -13,6 +13,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/internal/node"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/testkit"
 )
@@ -20,52 +21,52 @@ import (
 func TestTheRateLimit(t *testing.T) {
 	const line, from = "GET /endorsements/top", "X-Forwarded-For"
 	r := newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1, Bypass: "secret"}})
-	r.ask(line, "").says(http.StatusOK, "")
+	r.ask(line, "").Says(http.StatusOK, "")
 	refused := r.ask(line, "", from, "192.0.2.1", "X-RateLimit-Bypass", "guess") // an untrusted header changes nothing
-	refused.says(http.StatusTooManyRequests, "a minute")
-	if refused.header.Get("Retry-After") == "" {
+	refused.Says(http.StatusTooManyRequests, "a minute")
+	if refused.Header.Get("Retry-After") == "" {
 		t.Error("no Retry-After")
 	}
-	r.ask(line, "", "X-RateLimit-Bypass", "secret").says(http.StatusOK, "")
-	r.ask("GET /health", "").says(http.StatusOK, "")
+	r.ask(line, "", "X-RateLimit-Bypass", "secret").Says(http.StatusOK, "")
+	r.ask("GET /health", "").Says(http.StatusOK, "")
 
 	r = newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1, AddressHeader: from}})
 	for _, c := range []struct {
 		header string
 		status int
 	}{{"192.0.2.1", 200}, {"192.0.2.2", 200}, {"192.0.2.3, 192.0.2.1", 429}, {"2001:db8::1", 200}, {"2001:db8::2", 429}} {
-		r.ask(line, "", from, c.header, "X-RateLimit-Bypass", "").says(c.status, "")
+		r.ask(line, "", from, c.header, "X-RateLimit-Bypass", "").Says(c.status, "")
 	}
 }
 
 func TestTheAdminRoutes(t *testing.T) {
-	newRig(t, api.Config{}).ask("POST /admin/backfill", "", "Authorization", "Bearer ").says(http.StatusNotFound, "--admin-token")
+	newRig(t, api.Config{}).ask("POST /admin/backfill", "", "Authorization", "Bearer ").Says(http.StatusNotFound, "--admin-token")
 
 	r := newRig(t, api.Config{AdminToken: "secret"})
 	account := r.net.NewAccount(r.net.NewPDS(), "fern.test")
 	account.Put(endorsements, "k", `{"subject":"moss.example"}`)
-	admin := func(line, body string) answer { return r.ask(line, body, "Authorization", "Bearer secret") }
+	admin := func(line, body string) apitest.Answer { return r.ask(line, body, "Authorization", "Bearer secret") }
 	count := func(want int) {
 		t.Helper()
-		r.ask("GET /endorsements?subject=moss.example", "").says(http.StatusOK, fmt.Sprintf(`"count":%d`, want))
+		r.ask("GET /endorsements?subject=moss.example", "").Says(http.StatusOK, fmt.Sprintf(`"count":%d`, want))
 	}
-	r.ask("POST /admin/backfill", "", "Authorization", "Bearer guess").says(http.StatusUnauthorized, "token")
-	admin("POST /admin/backfill", `{"dids":["?"]}`).says(http.StatusBadRequest, "neither")
-	admin("POST /admin/backfill", `{"dids":["@fern.test"],"dryRun":true}`).says(http.StatusOK, `"added":1`)
+	r.ask("POST /admin/backfill", "", "Authorization", "Bearer guess").Says(http.StatusUnauthorized, "token")
+	admin("POST /admin/backfill", `{"dids":["?"]}`).Says(http.StatusBadRequest, "neither")
+	admin("POST /admin/backfill", `{"dids":["@fern.test"],"dryRun":true}`).Says(http.StatusOK, `"added":1`)
 	count(0)
-	admin("POST /admin/backfill", `{"dids":["fern.test"]}`).says(http.StatusOK, `"added":1`)
+	admin("POST /admin/backfill", `{"dids":["fern.test"]}`).Says(http.StatusOK, `"added":1`)
 	count(1)
-	admin("PUT /admin/blocks/"+string(account.DID), "").says(http.StatusNoContent, "")
-	admin("POST /admin/backfill", "").says(http.StatusOK, `"added":0`)
+	admin("PUT /admin/blocks/"+string(account.DID), "").Says(http.StatusNoContent, "")
+	admin("POST /admin/backfill", "").Says(http.StatusOK, `"added":0`)
 	count(0)
-	admin("DELETE /admin/blocks/"+string(account.DID), "").says(http.StatusNoContent, "")
-	admin("POST /admin/backfill", "").says(http.StatusOK, `"added":1`)
+	admin("DELETE /admin/blocks/"+string(account.DID), "").Says(http.StatusNoContent, "")
+	admin("POST /admin/backfill", "").Says(http.StatusOK, `"added":1`)
 	count(1)
 }
 
 func TestAReplicaRefusesToMarkNotificationsAsRead(t *testing.T) {
 	config := api.Config{ServiceDID: "did:web:index.example"}
-	markSeen := func(r *rig) answer {
+	markSeen := func(r *rig) apitest.Answer {
 		account := r.net.NewAccount(r.net.NewPDS(), "fern.test")
 		token, err := auth.SignServiceAuth(account.DID, string(config.ServiceDID), time.Minute, new(syntax.NSID("com.hypergoat.notification.query")), account.Key())
 		if err != nil {
@@ -73,10 +74,10 @@ func TestAReplicaRefusesToMarkNotificationsAsRead(t *testing.T) {
 		}
 		return r.ask("POST /notifications/graphql", `{"query":"mutation { updateNotificationsSeen }"}`, "Authorization", "Bearer "+token)
 	}
-	markSeen(newRig(t, config)).says(http.StatusOK, "true")
+	markSeen(newRig(t, config)).Says(http.StatusOK, "true")
 	got := markSeen(serveRig(t, nodetest.Start(t, node.Config{}), config, func(c *api.Config) { c.Backfill = nil }))
-	if got.status != http.StatusBadRequest || !strings.Contains(got.body, "READ_ONLY") {
-		t.Errorf("got %d %s", got.status, got.body)
+	if got.Status != http.StatusBadRequest || !strings.Contains(got.Body, "READ_ONLY") {
+		t.Errorf("got %d %s", got.Status, got.Body)
 	}
 }
 
@@ -90,15 +91,15 @@ func TestLongListsAreRefusedBeforeTheyAreDecoded(t *testing.T) {
 	} {
 		// No list takes numbers, so the message shows whether decoding began.
 		numbers := func(n int) string { return fmt.Sprintf(`{%q:[%s0]}`, c.name, strings.Repeat("0,", n-1)) }
-		r.ask("POST "+c.path, numbers(c.limit)).says(http.StatusBadRequest, "wrong type")
-		r.ask("POST "+c.path, numbers(c.limit+1)).says(http.StatusBadRequest, fmt.Sprintf("%s has %d items", c.name, c.limit+1))
+		r.ask("POST "+c.path, numbers(c.limit)).Says(http.StatusBadRequest, "wrong type")
+		r.ask("POST "+c.path, numbers(c.limit+1)).Says(http.StatusBadRequest, fmt.Sprintf("%s has %d items", c.name, c.limit+1))
 	}
 }
 
 func TestTheServiceDocumentIsForADIDWebOnly(t *testing.T) {
-	newRig(t, api.Config{}).ask("GET /.well-known/did.json", "").says(http.StatusNotFound, "--service-did")
+	newRig(t, api.Config{}).ask("GET /.well-known/did.json", "").Says(http.StatusNotFound, "--service-did")
 	newRig(t, api.Config{ServiceDID: "did:web:index.example"}).ask("GET /.well-known/did.json", "").
-		says(http.StatusOK, `"serviceEndpoint":"https://index.example"`)
+		Says(http.StatusOK, `"serviceEndpoint":"https://index.example"`)
 }
 
 func TestEveryRouteRefusesAnUnknownParameterButThePagesTheBadgeAndTheProbes(t *testing.T) {
@@ -110,17 +111,17 @@ func TestEveryRouteRefusesAnUnknownParameterButThePagesTheBadgeAndTheProbes(t *t
 	for _, operation := range r.contract().operations() {
 		line := strings.NewReplacer("{did}", didC, "{name}", "style.css").Replace(operation)
 		if operation == "GET /graphql/ws" {
-			r.ask(line+"?token=1", "").says(http.StatusBadRequest, "takes a WebSocket")
+			r.ask(line+"?token=1", "").Says(http.StatusBadRequest, "takes a WebSocket")
 			continue
 		}
 		if slices.Contains(ignoring, operation) {
-			r.ask(line+"?subject=fern.example&utm_source=a;b&v=1&v=2", "").says(http.StatusOK, "")
+			r.ask(line+"?subject=fern.example&utm_source=a;b&v=1&v=2", "").Says(http.StatusOK, "")
 			continue
 		}
-		r.ask(line+"?subjcet=fern.example", "", "Authorization", "Bearer secret").says(http.StatusBadRequest, `unknown parameter \"subjcet\"`)
+		r.ask(line+"?subjcet=fern.example", "", "Authorization", "Bearer secret").Says(http.StatusBadRequest, `unknown parameter \"subjcet\"`)
 	}
-	testkit.Equal(t, "HEAD", r.ask("HEAD /endorsements/top?limt=1", "").status, http.StatusBadRequest)
-	r.ask("GET /endorsements/none?limt=1", "").says(http.StatusNotFound, "")
+	testkit.Equal(t, "HEAD", r.ask("HEAD /endorsements/top?limt=1", "").Status, http.StatusBadRequest)
+	r.ask("GET /endorsements/none?limt=1", "").Says(http.StatusNotFound, "")
 }
 
 func TestNoPartOfAURLIsPassedOver(t *testing.T) {
@@ -136,10 +137,10 @@ func TestNoPartOfAURLIsPassedOver(t *testing.T) {
 		"POST /admin/backfill?dryRun=true":                       `\"dryRun\"; this route takes none`,
 	} {
 		// An EventSource gets the refusal too, and not a stream that it would open again for ever.
-		r.ask(line, "", "Authorization", "Bearer secret", "Accept", "text/event-stream").says(http.StatusBadRequest, want)
+		r.ask(line, "", "Authorization", "Bearer secret", "Accept", "text/event-stream").Says(http.StatusBadRequest, want)
 	}
 	refused := r.ask("GET /status?x", "", "Origin", "https://app.example")
-	testkit.Equal(t, "who may read a refusal", refused.header.Get("Access-Control-Allow-Origin"), "*")
+	testkit.Equal(t, "who may read a refusal", refused.Header.Get("Access-Control-Allow-Origin"), "*")
 }
 
 func TestWhatClientLibrariesAddToAURLIsTaken(t *testing.T) {

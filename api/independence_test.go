@@ -18,6 +18,7 @@ import (
 	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
@@ -145,13 +146,13 @@ func TestARouteThatMeetsADamagedBlockSaysToTryAgain(t *testing.T) {
 			testkit.Must(t, r.Index.Restore(checkpoint)) // so that no block has been used
 			got := r.probe(p)
 			switch met := r.Index.Err() != nil; {
-			case !met && got.status == p.status && got.body == want[i]:
+			case !met && got.Status == p.status && got.Body == want[i]:
 				continue
-			case met && got.status == http.StatusServiceUnavailable && got.header.Get("Retry-After") != "" && got.header.Get("ETag") == "":
-			case met && got.status == http.StatusSwitchingProtocols && strings.HasPrefix(got.body, `{"type":"error"`) && strings.Contains(got.body, "SERVER_BUSY"):
+			case met && got.Status == http.StatusServiceUnavailable && got.Header.Get("Retry-After") != "" && got.Header.Get("ETag") == "":
+			case met && got.Status == http.StatusSwitchingProtocols && strings.HasPrefix(got.Body, `{"type":"error"`) && strings.Contains(got.Body, "SERVER_BUSY"):
 			case met && breaksOff(got, want[i]):
 			default:
-				t.Fatalf("%s gave %d %v %.1000s; damage was met: %v", p, got.status, got.header, got.body, met)
+				t.Fatalf("%s gave %d %v %.1000s; damage was met: %v", p, got.Status, got.Header, got.Body, met)
 			}
 			refusals[i]++
 		}
@@ -165,7 +166,7 @@ func TestARouteThatMeetsADamagedBlockSaysToTryAgain(t *testing.T) {
 }
 
 // breaksOff reports whether a stream had sent sound events, and so its status, before it said to reconnect.
-func breaksOff(got answer, whole string) bool {
-	sent, said := strings.CutSuffix(got.body, ": the index is being loaded again; reconnect to resume\n\n")
+func breaksOff(got apitest.Answer, whole string) bool {
+	sent, said := strings.CutSuffix(got.Body, ": the index is being loaded again; reconnect to resume\n\n")
 	return said && strings.Contains(sent, "data: {") && strings.HasPrefix(whole, sent)
 }

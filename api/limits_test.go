@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"endorsed/api"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -77,14 +78,14 @@ func head(line string, length int, headers ...string) string {
 	return fmt.Sprintf("%s HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n%s\r\n", line, length, &more)
 }
 
-func (r *rig) answerOn(conn net.Conn) answer {
+func (r *rig) answerOn(conn net.Conn) apitest.Answer {
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil {
-		return answer{t: r.t, body: err.Error()}
+		return apitest.Answer{T: r.t, Body: err.Error()}
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	return answer{r.t, response.StatusCode, response.Header, strings.TrimSpace(string(text))}
+	return apitest.Answer{T: r.t, Status: response.StatusCode, Header: response.Header, Body: strings.TrimSpace(string(text))}
 }
 
 // statusOn reads no more than the start of an answer.
@@ -96,25 +97,25 @@ func (r *rig) statusOn(conn net.Conn) string {
 	return strings.TrimPrefix(string(start), "HTTP/1.1 ")
 }
 
-func (a answer) isBusy(says string) {
-	a.t.Helper()
-	if a.status != http.StatusServiceUnavailable || a.header.Get("Retry-After") == "" || !strings.Contains(a.body, says) {
-		a.t.Errorf("got %d %.200s, with the headers %v", a.status, a.body, a.header)
+func isBusy(a apitest.Answer, says string) {
+	a.T.Helper()
+	if a.Status != http.StatusServiceUnavailable || a.Header.Get("Retry-After") == "" || !strings.Contains(a.Body, says) {
+		a.T.Errorf("got %d %.200s, with the headers %v", a.Status, a.Body, a.Header)
 	}
 }
 
 func (r *rig) answersSmallRequests() {
 	r.t.Helper()
-	r.ask("GET /health", "").says(http.StatusOK, `"status"`)
-	r.ask("GET /endorsements?subject=fern.example", "").says(http.StatusOK, `"count":1`)
-	r.ask(countsLine, countsOf(16_000)).is(fernCount)
-	r.ask("POST /graphql", fmt.Sprintf(cardPage, 2)).says(http.StatusOK, longURL)
+	r.ask("GET /health", "").Says(http.StatusOK, `"status"`)
+	r.ask("GET /endorsements?subject=fern.example", "").Says(http.StatusOK, `"count":1`)
+	r.ask(countsLine, countsOf(16_000)).Is(fernCount)
+	r.ask("POST /graphql", fmt.Sprintf(cardPage, 2)).Says(http.StatusOK, longURL)
 }
 
 func (r *rig) answersLargeRequests(headers ...string) {
 	r.t.Helper()
-	r.ask(countsLine, countsOf(2<<20), headers...).is(fernCount)
-	r.ask("POST /graphql", fmt.Sprintf(cardPage, 100), headers...).says(http.StatusOK, longURL)
+	r.ask(countsLine, countsOf(2<<20), headers...).Is(fernCount)
+	r.ask("POST /graphql", fmt.Sprintf(cardPage, 100), headers...).Says(http.StatusOK, longURL)
 }
 
 // awaitQueued returns once so many requests wait for a resource. It is not for parallel tests.
@@ -168,11 +169,11 @@ func TestARequestThatFindsNoRoomIsToldToTryAgain(t *testing.T) {
 		{"POST /graphql", hugeQuery, `"code":"SERVER_BUSY"`},
 	} {
 		refused.Go(func() {
-			got := answer{status: http.StatusOK}
-			for tries := 0; got.status == http.StatusOK && tries < 100; tries++ { // it may overtake the stalled upload
+			got := apitest.Answer{Status: http.StatusOK}
+			for tries := 0; got.Status == http.StatusOK && tries < 100; tries++ { // it may overtake the stalled upload
 				got = r.answerOn(r.begin(head(c.line, len(c.body)) + c.body))
 			}
-			got.isBusy(c.says)
+			isBusy(got, c.says)
 		})
 	}
 	refused.Wait()
@@ -184,7 +185,7 @@ func TestAnnouncingABodyTakesNoRoom(t *testing.T) {
 		testkit.Equal(t, "status once the route reads", r.statusOn(r.begin(head(countsLine, 2<<20, "Expect", "100-continue"))), "100")
 	}
 	r.answersLargeRequests()
-	r.ask(countsLine, countsOf(2<<20+1)).says(http.StatusRequestEntityTooLarge, "over")
+	r.ask(countsLine, countsOf(2<<20+1)).Says(http.StatusRequestEntityTooLarge, "over")
 }
 
 // connectWith is connect with headers as name and value in turn.
@@ -240,7 +241,7 @@ func (r *rig) reaches(c *crowd) {
 
 func (r *rig) admitsNobody(headers ...string) {
 	r.t.Helper()
-	r.answerOn(r.begin(head("GET /changes", 0, headers...))).isBusy("no room for another reader")
+	isBusy(r.answerOn(r.begin(head("GET /changes", 0, headers...))), "no room for another reader")
 	_, status := r.dialWith(headers...)
 	testkit.Equal(r.t, "status of a socket", status, http.StatusServiceUnavailable)
 }
@@ -318,7 +319,7 @@ func BenchmarkRefusingALongList(b *testing.B) {
 			for b.Loop() {
 				var before, after runtime.MemStats
 				runtime.ReadMemStats(&before)
-				r.ask("POST "+c.path, body).says(http.StatusBadRequest, c.name)
+				r.ask("POST "+c.path, body).Says(http.StatusBadRequest, c.name)
 				runtime.ReadMemStats(&after)
 				if after.TotalAlloc-before.TotalAlloc > uint64(8*len(body)) {
 					b.Fatalf("%d bytes of %s took %d", len(body), c.name, after.TotalAlloc-before.TotalAlloc)

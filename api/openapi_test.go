@@ -16,6 +16,7 @@ import (
 
 	"endorsed/api"
 	"endorsed/collector"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
 )
@@ -28,7 +29,7 @@ type contract struct {
 }
 
 func (r *rig) contract() contract {
-	text := r.ask("GET /openapi.json", "").body
+	text := r.ask("GET /openapi.json", "").Body
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	if err != nil {
 		r.t.Fatal(err)
@@ -83,7 +84,7 @@ func (c contract) validate(pointer, text string) {
 }
 
 // check holds a request's body and its answer to their operation.
-func (c contract) check(operation, body string, got answer) {
+func (c contract) check(operation, body string, got apitest.Answer) {
 	c.t.Helper()
 	const jsonSchema = "/content/application~1json/schema"
 	method, path, _ := strings.Cut(operation, " ")
@@ -92,7 +93,7 @@ func (c contract) check(operation, body string, got answer) {
 	if body != "" {
 		c.validate(pointer+"/requestBody"+jsonSchema, body)
 	}
-	responses, status := c.Get("paths").Map()[path].Get(method+".responses").Map(), strconv.Itoa(got.status)
+	responses, status := c.Get("paths").Map()[path].Get(method+".responses").Map(), strconv.Itoa(got.Status)
 	if !responses[status].Exists() {
 		status = "default"
 	}
@@ -103,12 +104,12 @@ func (c contract) check(operation, body string, got answer) {
 		response = c.Get(strings.ReplaceAll(pointer[len("#/"):], "/", "."))
 	}
 	content := response.Get("content").Map()
-	switch mediaType, _, _ := strings.Cut(got.header.Get("Content-Type"), ";"); {
-	case len(content) == 0 && got.body == "", content["*/*"].Exists():
+	switch mediaType, _, _ := strings.Cut(got.Header.Get("Content-Type"), ";"); {
+	case len(content) == 0 && got.Body == "", content["*/*"].Exists():
 	case !content[mediaType].Exists():
-		c.t.Errorf("%s: %d with %q is not documented", operation, got.status, mediaType)
+		c.t.Errorf("%s: %d with %q is not documented", operation, got.Status, mediaType)
 	case mediaType == "application/json":
-		c.validate(pointer+jsonSchema, got.body)
+		c.validate(pointer+jsonSchema, got.Body)
 	}
 }
 
@@ -150,8 +151,8 @@ func TestRepliesMatchTheDocument(t *testing.T) {
 		line := strings.NewReplacer("{did}", didC, "{name}", "style.css").Replace(operation) + "?" + query
 		got := r.ask(line, body, "Authorization", "Bearer secret")
 		tried[operation] = true
-		if got.status != status {
-			t.Errorf("%s gave %d %s", line, got.status, got.body)
+		if got.Status != status {
+			t.Errorf("%s gave %d %s", line, got.Status, got.Body)
 		}
 		c.check(operation, body, got)
 	}
@@ -164,7 +165,7 @@ func TestRepliesMatchTheDocument(t *testing.T) {
 	try(200, "GET /endorsements/top", "viewer=fern.test&merge=true", "")
 	try(200, "GET /endorsements/network", "viewer=fern.test", "")
 	try(200, "POST /endorsements/network", "", fmt.Sprintf(`{"follows":[%q,%q],"viewer":"fern.test","merge":true,"limit":1,"cursor":null}`, didA, didB))
-	r.Feed(stewardFrames(string(fern.DID))...)
+	r.Feed(apitest.StewardFrames(string(fern.DID))...)
 	try(200, "GET /funding", "subject=fern.test&merge=true&viewer=fern.test", "")
 	try(200, "GET /funding", "subject=moss.example", "")
 	try(200, "GET /endorsements/badge.svg", "subject=fern.test", "")

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"endorsed/api"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -44,7 +45,7 @@ func (r *rig) populate() []probe {
 	r.Feed(endorsing(1, didA, "moss.example"))
 	resumed := r.Changes().Now().String()
 	r.Feed(endorsing(2, didB, "moss.example"), endorsing(3, didB, string(fern.DID)), endorsing(4, string(fern.DID), "moss.example"))
-	r.Feed(stewardFrames(didA)...)
+	r.Feed(apitest.StewardFrames(didA)...)
 	r.Feed(
 		simnet.Create(second(5), didA, cards, "k", titled("Ferns")), simnet.Create(second(6), didA, collections, "k", `{"name":"Shelf","accessType":"OPEN"}`),
 		simnet.Create(second(7), didA, links, "k", `{"card":`+ref(card)+`,"collection":`+ref(shelf)+`,"addedBy":"x","addedAt":"2026-01-01T00:00:00Z"}`),
@@ -113,13 +114,13 @@ func (r *rig) populate() []probe {
 
 func (p probe) String() string { return fmt.Sprintf("%s?%.80s %.80s", p.operation, p.query, p.body) }
 
-func (r *rig) probe(p probe) answer {
+func (r *rig) probe(p probe) apitest.Answer {
 	r.t.Helper()
 	if strings.HasPrefix(p.operation, overSocket) {
 		c := r.connect()
 		defer c.Close()
 		c.say(subscribing("1", p.body))
-		return answer{r.t, http.StatusSwitchingProtocols, nil, c.next().Raw}
+		return apitest.Answer{T: r.t, Status: http.StatusSwitchingProtocols, Body: c.next().Raw}
 	}
 	line := strings.NewReplacer("{did}", didC, "{name}", "style.css").Replace(p.operation) + "?" + p.query
 	response := r.open(line, p.body, "Authorization", "Bearer made.up.token")
@@ -130,7 +131,7 @@ func (r *rig) probe(p probe) answer {
 		text, err := lines.ReadString('\n')
 		body.WriteString(text)
 		if err == io.EOF || endless && strings.Contains(text, p.want) {
-			return answer{r.t, response.StatusCode, response.Header, body.String()}
+			return apitest.Answer{T: r.t, Status: response.StatusCode, Header: response.Header, Body: body.String()}
 		}
 		testkit.Must(r.t, err)
 	}
@@ -141,13 +142,13 @@ func (r *rig) probeAll(probes []probe) (bodies []string) {
 	r.t.Helper()
 	for _, p := range probes {
 		got := r.probe(p)
-		if got.status != p.status || !strings.Contains(got.body, p.want) {
-			r.t.Errorf("%s gave %d %.300s, want %d with %s", p, got.status, got.body, p.status, p.want)
+		if got.Status != p.status || !strings.Contains(got.Body, p.want) {
+			r.t.Errorf("%s gave %d %.300s, want %d with %s", p, got.Status, got.Body, p.status, p.want)
 		}
 		if p.kind == changing {
-			got.body = ""
+			got.Body = ""
 		}
-		bodies = append(bodies, got.body)
+		bodies = append(bodies, got.Body)
 	}
 	return bodies
 }

@@ -185,7 +185,7 @@ func TestAFaultInTheProtocolClosesTheSocket(t *testing.T) {
 	}
 	older, _ := r.tryDial(nil, "graphql-ws")
 	testkit.Equal(t, "another protocol", older.closeCode(), 4406)
-	r.ask("GET /graphql/ws", "").says(http.StatusBadRequest, "graphql-transport-ws")
+	r.ask("GET /graphql/ws", "").Says(http.StatusBadRequest, "graphql-transport-ws")
 }
 
 func TestOnlyASocketWithNoInitTimesOut(t *testing.T) {
@@ -204,7 +204,7 @@ func TestAQueryOnASocketAnswersOnce(t *testing.T) {
 		c.gets("q", `{"data":{"__schema":{"subscriptionType":{"name":"Subscription"}}}}`)
 		c.hears(`{"type":"complete","id":"q"}`)
 	}
-	r.ask("POST /graphql", fmt.Sprintf(`{"query":%q}`, anyEvent)).says(http.StatusOK, "/graphql/ws")
+	r.ask("POST /graphql", fmt.Sprintf(`{"query":%q}`, anyEvent)).Says(http.StatusOK, "/graphql/ws")
 }
 
 func TestABadRequestLeavesTheSocketOpen(t *testing.T) {

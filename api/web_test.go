@@ -15,9 +15,9 @@ import (
 func TestThePagesFilesAreOutsideTheRateLimit(t *testing.T) {
 	r := newRig(t, api.Config{RateLimit: api.RateLimit{PerMinute: 1}})
 	for _, path := range []string{"/status", "/", "/explorer", "/explorer/", "/graphiql", "/assets/style.css"} {
-		r.ask("GET "+path, "").says(http.StatusOK, "")
+		r.ask("GET "+path, "").Says(http.StatusOK, "")
 	}
-	r.ask("GET /status", "").says(http.StatusTooManyRequests, "a minute")
+	r.ask("GET /status", "").Says(http.StatusTooManyRequests, "a minute")
 }
 
 func TestGraphiQLMaySubscribeWhereItQueries(t *testing.T) {
@@ -34,11 +34,11 @@ func TestGraphiQLMaySubscribeWhereItQueries(t *testing.T) {
 func TestThePagesAreServedUnderAPolicy(t *testing.T) {
 	r := newRig(t, api.Config{})
 	for _, path := range []string{"/", "/explorer", "/explorer/", "/assets/status.js", "/endorsements/badge.svg?subject=a"} {
-		if got := r.ask("GET "+path, ""); got.status != http.StatusOK || got.header.Get("Content-Security-Policy") != pages.Policy {
-			t.Errorf("%s gave %d %v", path, got.status, got.header)
+		if got := r.ask("GET "+path, ""); got.Status != http.StatusOK || got.Header.Get("Content-Security-Policy") != pages.Policy {
+			t.Errorf("%s gave %d %v", path, got.Status, got.Header)
 		}
 	}
 	for _, name := range []string{"", "absent.js", "../web.go", "..%2Fweb.go"} {
-		r.ask("GET /assets/"+name, "").says(http.StatusNotFound, "NotFound")
+		r.ask("GET /assets/"+name, "").Says(http.StatusNotFound, "NotFound")
 	}
 }

@@ -18,30 +18,12 @@ import (
 
 const dependencies, legacyDependencies = "fund.at.graph.dependency", "fund.at.dependency"
 
-// stewardFrames has a record in each of the seven collections.
-func stewardFrames(did string) (frames [][]byte) {
-	for n, record := range [][3]string{
-		{"actor.declaration", "self", `{"entityType":"group","role":"owner"}`},
-		{"funding.contribute", "self", `{"url":"https://pay.example/new","label":"Tip"}`},
-		{"contribute", "self", `{"url":"https://pay.example/old"}`},
-		{"funding.channel", "a", `{"channelType":"bank"}`},
-		{"funding.channel", "b", `{"channelType":"other","uri":"https://pay.example/b","description":""}`},
-		{"funding.plan", "p", `{"name":"Friend","status":"active","description":"Thanks","amount":0,"currency":"EUR","frequency":"yearly",` +
-			`"channels":["at://did:web:z.example/fund.at.funding.channel/z","at://did:web:a.example/fund.at.funding.channel/a"]}`},
-		{"graph.dependency", "d", `{"subject":" https://Moss.example/x ","label":" Moss "}`},
-		{"dependency", "d", `{"uri":"reed.example"}`},
-	} {
-		frames = append(frames, simnet.Create(second(100+n), did, "fund.at."+record[0], record[1], record[2]))
-	}
-	return frames
-}
-
 func TestFundingGivesAStewardsDetailsFromMemory(t *testing.T) {
 	published := nodetest.CatalogOf(app.Choice{Lexicons: []string{testkit.Shared(t, "lexicons-more/fund")}})
 	for name, config := range map[string]node.Config{"built in": {}, "published lexicons": {Catalog: published}} {
 		t.Run(name, func(t *testing.T) {
 			r := apitest.Start(t, config)
-			r.Feed(stewardFrames(didA)...)
+			r.Feed(apitest.StewardFrames(didA)...)
 			testkit.Equal(t, "public sets", len(r.Node.Sets()), 0)
 			r.Node.Redis.Kill()
 			r.Ask("GET /funding?subject="+didA, "").Is(`{"subject":%q,"did":%[1]q,
@@ -57,7 +39,7 @@ func TestFundingGivesAStewardsDetailsFromMemory(t *testing.T) {
 
 func TestFundingFallsBackToTheEarlierCollections(t *testing.T) {
 	r := apitest.Start(t, node.Config{})
-	r.Feed(stewardFrames(didA)...)
+	r.Feed(apitest.StewardFrames(didA)...)
 	state := func() string {
 		own, reed := r.Ask("GET /funding?subject="+didA, ""), r.Ask("GET /funding?subject=reed.example", "")
 		return gjson.Get(own.Body, "[contribute.url,dependencies.#.written,legacy]").Raw + gjson.Get(reed.Body, "[did,dependents.count]").Raw
@@ -77,7 +59,7 @@ func TestDependentsTakeTheOptionsOfEndorsers(t *testing.T) {
 	r := apitest.Start(t, node.Config{})
 	fern := r.Net.NewAccount(r.Net.NewPDS(), "fern.test")
 	fern.Put("app.bsky.graph.follow", "k", fmt.Sprintf(`{"subject":%q}`, didB))
-	r.Feed(stewardFrames(string(fern.DID))...)
+	r.Feed(apitest.StewardFrames(string(fern.DID))...)
 	r.Feed(
 		simnet.Create(second(201), didA, dependencies, "1", `{"subject":"https://FERN.test/about"}`),
 		simnet.Create(second(202), didA, dependencies, "2", fmt.Sprintf(`{"subject":%q}`, fern.DID)),

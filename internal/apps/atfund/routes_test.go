@@ -19,7 +19,7 @@ var didA, didB, didC = simnet.DID(1), simnet.DID(2), simnet.DID(3)
 
 const endorsements = "fund.at.graph.endorse"
 
-func second(n int) int64 { return 1_767_225_600_000_000 + int64(n)*1e6 }
+var second = apitest.Second
 
 func endorsing(n int, did, subject string) []byte {
 	return simnet.Create(second(n), did, endorsements, fmt.Sprint("k", n), fmt.Sprintf(`{"subject":%q}`, subject))

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -50,29 +51,42 @@ func (s *Server) Sibling(config network.Config) *Server {
 }
 
 func serve(t testing.TB, n *nodetest.Node, simulated *pdsnet.Net, lookups network.Config) *Server {
+	url, _ := Listen(t, Wire(api.Config{AdminToken: AdminToken, ServiceDID: ServiceDID}, n, simulated, lookups))
+	return &Server{Node: n, Net: simulated, t: t, url: url}
+}
+
+// Wire gives a config a node, every built-in app and a simulated network. Unless it has a stream, it gets a finished replay.
+func Wire(config api.Config, n *nodetest.Node, simulated *pdsnet.Net, lookups network.Config) api.Config {
 	lookups.PLCURL, lookups.AllowPrivate = simulated.PLC.URL, true
 	if lookups.Resolver == nil {
 		lookups.Resolver = simulated.Resolver
 	}
-	client := network.New(lookups)
-	config := api.Config{
-		Node: n.Node, Apps: nodetest.Apps(), Network: client, AdminToken: AdminToken, ServiceDID: ServiceDID,
-		Stream: func() collector.Status { return collector.Status{State: collector.Done} },
-		Backfill: &backfill.Runner{
-			Node: n, Acquire: func() backfill.Snapshot { return n.Acquire() },
-			Network: client, Collections: n.Index.Catalog.Signals(), Choice: n.Index.Catalog.ID,
-		},
+	config.Node, config.Apps, config.Network = n.Node, nodetest.Apps(), network.New(lookups)
+	config.Backfill = &backfill.Runner{
+		Node: n, Acquire: func() backfill.Snapshot { return n.Acquire() },
+		Network: config.Network, Collections: n.Index.Catalog.Signals(), Choice: n.Index.Catalog.ID,
 	}
+	if config.Stream == nil {
+		config.Stream = func() collector.Status { return collector.Status{State: collector.Done} }
+	}
+	return config
+}
+
+// Listen serves a config on loopback until the test ends, or until shutDown, which may be called again.
+func Listen(t testing.TB, config api.Config) (url string, shutDown func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() { ended <- api.Serve(ctx, listener, config) }()
-	t.Cleanup(func() {
-		stop()
-		testkit.Must(t, <-ended)
+	shutDown = sync.OnceFunc(func() {
+		cancel()
+		if err := <-ended; err != nil {
+			t.Errorf("the server ended with: %v", err)
+		}
 	})
-	return &Server{Node: n, Net: simulated, t: t, url: "http://" + listener.Addr().String()}
+	t.Cleanup(shutDown)
+	return "http://" + listener.Addr().String(), shutDown
 }
 
 // Feed hands Jetstream frames to the node, and returns once they are stored.
@@ -86,7 +100,7 @@ type Answer struct {
 	Status int
 	Header http.Header
 	Body   string
-	t      testing.TB
+	T      testing.TB
 }
 
 // Ask sends "METHOD /path", with headers as name and value in turn. Any goroutine may call it.
@@ -94,45 +108,45 @@ func (s *Server) Ask(line, body string, headers ...string) Answer {
 	method, path, _ := strings.Cut(line, " ")
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
 	if err != nil {
-		return Answer{Body: err.Error(), t: s.t}
+		return Answer{Body: err.Error(), T: s.t}
 	}
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Add(headers[i], headers[i+1])
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return Answer{Body: err.Error(), t: s.t}
+		return Answer{Body: err.Error(), T: s.t}
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
-		return Answer{Body: err.Error(), t: s.t}
+		return Answer{Body: err.Error(), T: s.t}
 	}
 	return Answer{response.StatusCode, response.Header, strings.TrimSpace(string(text)), s.t}
 }
 
 // Is expects a 200 with exactly this JSON.
 func (a Answer) Is(format string, args ...any) {
-	a.t.Helper()
+	a.T.Helper()
 	want := jsontext.Value(fmt.Sprintf(format, args...))
 	if err := want.Compact(); err != nil || a.Status != http.StatusOK || a.Body != string(want) {
-		a.t.Errorf("got %d %s\nwant    %s (%v)", a.Status, a.Body, want, err)
+		a.T.Errorf("got %d %s\nwant    %s (%v)", a.Status, a.Body, want, err)
 	}
 }
 
 // Says expects a status, and a body that has some text. A refusal must have the usual shape.
 func (a Answer) Says(status int, text string) {
-	a.t.Helper()
+	a.T.Helper()
 	if a.Status != status || !strings.Contains(a.Body, text) || status >= 400 && !strings.HasPrefix(a.Body, `{"error":`) {
-		a.t.Errorf("got %d %.300s, want %d with %q", a.Status, a.Body, status, text)
+		a.T.Errorf("got %d %.300s, want %d with %q", a.Status, a.Body, status, text)
 	}
 }
 
 // Decoded expects a 200, and returns its JSON.
 func Decoded[T any](a Answer) (value T) {
-	a.t.Helper()
+	a.T.Helper()
 	if err := json.Unmarshal([]byte(a.Body), &value); err != nil || a.Status != http.StatusOK {
-		a.t.Fatalf("got %d %.300s (%v)", a.Status, a.Body, err)
+		a.T.Fatalf("got %d %.300s (%v)", a.Status, a.Body, err)
 	}
 	return value
 }
