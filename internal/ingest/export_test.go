@@ -16,6 +16,13 @@ func (w *Writer) Offer(ctx context.Context, changes ...record.Change) error {
 	return errors.Join(err, <-done)
 }
 
+// Await is a Commit of nothing that is already in the queue, and so past the checks of submit.
+func (w *Writer) Await() error {
+	done := make(chan error, 1)
+	w.submissions <- []item{{done: done}}
+	return <-done
+}
+
 // Hurry takes the pause between commits away, for one test.
 func Hurry(t *testing.T) {
 	usual := spacing

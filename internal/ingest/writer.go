@@ -180,6 +180,9 @@ func (w *Writer) commit(ctx context.Context) error {
 	sent, received := w.store.Traffic()
 	started, used := time.Now(), usage{w.store.Commands(), sent + received}
 	err := w.committer.Advance(ctx, func(s *index.Snapshot) (*Plan, error) {
+		if w.Superseded() { // even with nothing to store, since the changes before a waiting Commit were dropped
+			return nil, ErrSuperseded
+		}
 		commit, p = nil, w.plan(s)
 		if w.delayed.items != nil && !p.frees && p.worthCommitting() && !w.config.Now().Before(w.delayed.rested) {
 			w.resume(true)
@@ -188,7 +191,7 @@ func (w *Writer) commit(ctx context.Context) error {
 		if !p.worthCommitting() && (!w.wasComplete || p.complete()) { // a labeler falls behind without any change
 			return nil, nil
 		}
-		if w.Superseded() || p.hasOtherCatalog(w.store.Billed()) {
+		if p.hasOtherCatalog(w.store.Billed()) {
 			return nil, ErrSuperseded
 		}
 		if w.delayed.items != nil {

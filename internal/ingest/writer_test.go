@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"endorsed/internal/ingest"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/simnet"
@@ -71,4 +72,13 @@ func TestLongNamesMakeNoCommitTooLargeToReadBack(t *testing.T) {
 	n.Feed(simnet.Account(at(count), long, "deleted"))
 	expectSets(t, n, sets{})
 	testkit.Equal(t, "refusals", redis.Upstash.Refused.Load(), 0)
+}
+
+func TestACommitThatWaitsWhileTheWriterIsSupersededFails(t *testing.T) {
+	n := nodetest.Start(t, node.Config{Role: node.Leader})
+	testkit.Must(t, n.Writer.Await())
+	_ = n.Writer.Supersede() // which drops the changes before that commit
+	if err := n.Writer.Await(); !errors.Is(err, ingest.ErrSuperseded) {
+		t.Errorf("the commit ended with %v", err)
+	}
 }
