@@ -306,7 +306,7 @@ func TestAnAddressesSubscriptionsShareItsQuarter(t *testing.T) {
 	})
 }
 
-// BenchmarkRefusingALongList fails if a refusal allocates over eight times the body.
+// BenchmarkRefusingALongList fails if a refusal allocates over twice the body.
 // The race detector more than doubles what reading a body allocates, so run it without.
 func BenchmarkRefusingALongList(b *testing.B) {
 	for _, c := range []struct{ path, name, item string }{
@@ -321,7 +321,7 @@ func BenchmarkRefusingALongList(b *testing.B) {
 				runtime.ReadMemStats(&before)
 				r.ask("POST "+c.path, body).Says(http.StatusBadRequest, c.name)
 				runtime.ReadMemStats(&after)
-				if after.TotalAlloc-before.TotalAlloc > uint64(8*len(body)) {
+				if after.TotalAlloc-before.TotalAlloc > uint64(2*len(body)) {
 					b.Fatalf("%d bytes of %s took %d", len(body), c.name, after.TotalAlloc-before.TotalAlloc)
 				}
 			}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"endorsed/internal/network"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/promised"
 	"endorsed/internal/testing/simnet"
@@ -38,7 +37,6 @@ type keyWorld struct {
 
 func newKeyWorld(t *testing.T, seed uint64, saw map[string]bool) *keyWorld {
 	w := &keyWorld{World: NewWorld(t, seed), saw: saw, shutDown: func() {}}
-	t.Cleanup(func() { w.shutDown() })
 	for n := range Accounts {
 		w.subjects = append(w.subjects, simnet.DID(n))
 	}
@@ -55,17 +53,8 @@ func (w *keyWorld) serve() {
 		return
 	}
 	w.shutDown()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Must(w.T, err)
-	config := api.Config{Node: w.Node.Node, Apps: nodetest.Apps(), Network: network.New(network.Config{})}
-	ctx, cancel := context.WithCancel(context.Background())
-	var server sync.WaitGroup
-	server.Go(func() { _ = api.Serve(ctx, listener, config) }) // a failure shows in the next request
-	w.served, w.url = w.Node, "http://"+listener.Addr().String()
-	w.shutDown = func() {
-		cancel()
-		server.Wait()
-	}
+	w.served = w.Node
+	w.url, w.shutDown = apitest.Listen(w.T, api.Config{Node: w.Node.Node, Apps: nodetest.Apps(), Network: network.New(network.Config{})})
 }
 
 func (w *keyWorld) read() (promised.Keys, error) {

@@ -1,9 +1,7 @@
 package semble_test
 
 import (
-	"context"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"testing"
@@ -14,6 +12,7 @@ import (
 	"endorsed/internal/app"
 	"endorsed/internal/apps"
 	"endorsed/internal/network"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/testkit"
 	. "endorsed/internal/testing/world"
 )
@@ -37,18 +36,8 @@ func newSite(t *testing.T, prefix string, folders ...string) *site {
 	selection, err := app.Choice{Apps: []string{"semble"}, Lexicons: folders}.Select(apps.All(prefix))
 	testkit.Must(t, err)
 	w := NewWorldOf(t, 0, selection.Catalog)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Must(t, err)
-	ctx, stop := context.WithCancel(t.Context())
-	ended := make(chan error)
-	go func() {
-		ended <- api.Serve(ctx, listener, api.Config{Node: w.Node, Apps: selection.Apps, Network: network.New(network.Config{})})
-	}()
-	t.Cleanup(func() {
-		stop()
-		testkit.Must(t, <-ended)
-	})
-	return &site{w, "http://" + listener.Addr().String(), selection.Warnings}
+	address, _ := apitest.Listen(t, api.Config{Node: w.Node, Apps: selection.Apps, Network: network.New(network.Config{})})
+	return &site{w, address, selection.Warnings}
 }
 
 // ask returns the value of a query's one root.

@@ -72,13 +72,33 @@ func Wire(config api.Config, n *nodetest.Node, simulated *pdsnet.Net, lookups ne
 	return config
 }
 
+// A watchedListener tells when a server waits for connections, which a request would do at the cost of a token and a count.
+type watchedListener struct {
+	net.Listener
+	accepting func()
+}
+
+func (l watchedListener) Accept() (net.Conn, error) {
+	l.accepting()
+	return l.Listener.Accept()
+}
+
 // Listen serves a config on loopback until the test ends, or until shutDown, which may be called again.
+// It returns once the server has started, so that building the schema is no part of what a test measures.
 func Listen(t testing.TB, config api.Config) (url string, shutDown func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error)
-	go func() { ended <- api.Serve(ctx, listener, config) }()
+	started, ended := make(chan struct{}), make(chan error)
+	go func() {
+		ended <- api.Serve(ctx, watchedListener{listener, sync.OnceFunc(func() { close(started) })}, config)
+	}()
+	select {
+	case <-started:
+	case err := <-ended:
+		cancel()
+		t.Fatalf("the server did not start: %v", err)
+	}
 	shutDown = sync.OnceFunc(func() {
 		cancel()
 		if err := <-ended; err != nil {

@@ -1,10 +1,8 @@
 package reviews_test
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,6 +13,7 @@ import (
 	"endorsed/internal/apps/atfund"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
+	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/nodetest"
 	"endorsed/internal/testing/reviews"
 	"endorsed/internal/testing/simnet"
@@ -31,18 +30,7 @@ func TestAnAppIsOneFolderAndALineInTheList(t *testing.T) {
 	listed := []app.App{atfund.App(), reviews.App()}
 	selection := must(app.Choice{Apps: []string{"reviews"}}.Select(listed))
 	n := nodetest.Start(t, node.Config{Catalog: selection.Catalog})
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	ctx, stop := context.WithCancel(t.Context())
-	ended := make(chan error)
-	go func() {
-		ended <- api.Serve(ctx, listener, api.Config{Node: n, Apps: selection.Apps, Network: network.New(network.Config{})})
-	}()
-	defer func() {
-		stop()
-		if err := <-ended; err != nil {
-			t.Error(err)
-		}
-	}()
+	address, _ := apitest.Listen(t, api.Config{Node: n, Apps: selection.Apps, Network: network.New(network.Config{})})
 
 	const book, film = "at://did:web:shop.example/com.example.book/1", "at://did:web:shop.example/com.example.film/1"
 	review := func(n int, uri, text string) []byte {
@@ -56,7 +44,7 @@ func TestAnAppIsOneFolderAndALineInTheList(t *testing.T) {
 		"/graphql?query=" + url.QueryEscape(query): `{"data":{"comExampleReview":{"edges":[{"node":{"text":"Gripping","ofSubject":2}}]}}}`,
 		"/reviews/count?uri=" + film:               `1`,
 	} {
-		response, err := http.Get("http://" + listener.Addr().String() + path)
+		response, err := http.Get(address + path)
 		if err != nil {
 			t.Fatal(err)
 		}
