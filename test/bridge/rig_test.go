@@ -1,6 +1,6 @@
 //go:build bridge
 
-// Package bridge_test runs examples/semble/bridge.mjs against the real binary, with
+// Package bridge_test runs the files of examples/semble against the real binary, with
 // each version of npm's eventsource. scripts/test-bridge installs those and runs it.
 package bridge_test
 
@@ -28,6 +28,9 @@ const (
 	link       = "network.cosmik.collectionLink"
 	unread     = "at.margin.bookmark" // indexed, but not asked for
 )
+
+// The workers' scripts.
+const plainWorker, sembleWorker = "worker.mjs", "semble.mjs"
 
 var author = simnet.DID(0)
 
@@ -59,14 +62,23 @@ func newRig(t *testing.T, client string) *rig {
 	}
 	r := &rig{t: t, folder: t.TempDir(), stream: simnet.StartJetstream(t), redis: testkit.StartRedis(t), clock: time.Now().UnixMicro()}
 	testkit.Must(t, os.Symlink(modules, filepath.Join(r.folder, "node_modules")))
-	for _, path := range []string{"examples/semble/bridge.mjs", "test/bridge/worker.mjs"} {
-		text, err := os.ReadFile(filepath.Join(testkit.Root(), path))
-		testkit.Must(t, err)
-		testkit.Must(t, os.WriteFile(filepath.Join(r.folder, filepath.Base(path)), text, 0o600))
-	}
+	r.install("bridge.mjs", "examples/semble/bridge.mjs")
+	r.install(plainWorker, "test/bridge/worker.mjs")
+	r.install(sembleWorker, "test/bridge/semble.mjs", "examples/semble/worker.js")
 	r.listen = "127.0.0.1:" + testkit.FreePort(t)
 	r.serve()
 	return r
+}
+
+// install joins some of the project's files into one in the folder.
+func (r *rig) install(name string, paths ...string) {
+	var joined []byte
+	for _, path := range paths {
+		text, err := os.ReadFile(filepath.Join(testkit.Root(), path))
+		testkit.Must(r.t, err)
+		joined = append(joined, text...)
+	}
+	testkit.Must(r.t, os.WriteFile(filepath.Join(r.folder, name), joined, 0o600))
 }
 
 func (r *rig) serve() {
@@ -118,7 +130,7 @@ func (r *rig) serves(nsid, rkey string) bool {
 	return r.daemon.Get("/records/resolve?uri="+url.QueryEscape(uriOf(nsid, rkey)), &resolved) == nil && resolved.CID != ""
 }
 
-// A worker is a running worker.mjs.
+// A worker is a running script that uses the bridge.
 type worker struct {
 	*rig
 	cmd    *exec.Cmd
@@ -131,9 +143,12 @@ type options struct {
 	Collections []string `json:"collections"`
 	Place       string   `json:"place"`
 	MaxQueued   int      `json:"maxQueued,omitzero"`
+	FailOn      string   `json:"failOn,omitzero"` // a record's key
 }
 
-func (r *rig) start(o options) *worker {
+func (r *rig) start(o options) *worker { return r.run(plainWorker, o) }
+
+func (r *rig) run(script string, o options) *worker {
 	if o.Daemon == "" {
 		o.Daemon = r.daemon.URL
 	}
@@ -143,7 +158,7 @@ func (r *rig) start(o options) *worker {
 	output, err := os.CreateTemp(r.folder, "output")
 	testkit.Must(r.t, err)
 	defer output.Close()
-	w := &worker{rig: r, cmd: exec.CommandContext(r.t.Context(), "node", "worker.mjs", string(argument)), output: output.Name()}
+	w := &worker{rig: r, cmd: exec.CommandContext(r.t.Context(), "node", script, string(argument)), output: output.Name()}
 	w.cmd.Dir, w.cmd.Stdout, w.cmd.Stderr = r.folder, output, output
 	w.input, err = w.cmd.StdinPipe() // which closes even if this process is killed
 	testkit.Must(r.t, err)
