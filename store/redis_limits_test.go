@@ -114,6 +114,21 @@ func TestKeyChangesOfAnySizeAreStored(t *testing.T) {
 	equal(t, "the dirty flag, and complete", []string{must(s.DirtyFlag(t.Context()))(t), redis.Get(t.Context(), "endorse:complete").Val()}, []string{"", "1"})
 }
 
+// A commit in parts costs more commands, and takes the key "complete" away until its last.
+func TestFiveThousandEndorsementsTakeOneScript(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	s := openRedis(t, redis, store.DefaultPrefix)
+	var changes []record.KeyChange
+	for n := range 5000 {
+		did := fmt.Sprintf("did:plc:%024d", n)
+		changes = append(changes, adding(did, did))
+	}
+	head := must(s.Commit(t.Context(), store.Commit{}))(t).Position // which loads the script
+	before := redis.Calls("evalsha")
+	must(s.Commit(t.Context(), store.Commit{After: head, Keys: changing(changes...)}))(t)
+	equal(t, "scripts", redis.Calls("evalsha")-before, 1)
+}
+
 func TestNoReadGivesWhatALaggingReplicaHolds(t *testing.T) {
 	redis := testkit.StartUpstash(t)
 	writer, reader := openRedis(t, redis, store.DefaultPrefix), openRedis(t, redis, store.DefaultPrefix)

@@ -58,6 +58,17 @@ func TestTheQueueAgreesWithAScan(t *testing.T) {
 	}
 }
 
+func TestTheQueueGivesTheLatestChangeFirst(t *testing.T) {
+	x := NewDirect(t)
+	for _, did := range []string{Birch, Alder, Daisy, Cedar, Alder} {
+		queued := record.Actor{DID: syntax.DID(did), Task: record.Task{Work: record.FirstWork}, Status: record.Active}
+		x.Apply(nil, x.NewBatch([]index.Put{{Row: queued}}), index.Step{})
+	}
+	var got []string
+	x.Snapshot().Queued(record.FirstWork, false, func(syntax.DID) bool { return false }, func(a record.Actor) { got = append(got, string(a.DID)) })
+	Same(t, "the queue", got, []string{Alder, Cedar, Daisy, Birch})
+}
+
 func TestTypeahead(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0)
