@@ -31,10 +31,15 @@ const patience = 2 * time.Minute
 
 // newTab starts a browser that can reach only loopback.
 func newTab(t *testing.T) *tab {
+	// A killed Chromium leaves its socket behind. That socket's path would be too long under t.TempDir.
+	scratch, err := os.MkdirTemp("", "chromium")
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(scratch) }) // its helpers may still be writing
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(chromium(t)), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.WSURLReadTimeout(patience),
+		chromedp.Env("TMPDIR="+scratch),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	allocator, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(allocator)
