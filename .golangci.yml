@@ -8,9 +8,9 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      # Package world is the vocabulary of the model tests, which import it with a dot.
+      # Packages world and querytest are the vocabulary of their tests, which import them with a dot.
       - { linters: [revive], path: _test\.go, text: dot-imports }
-      - { linters: [revive], path: internal/testing/world/, text: "exported:" }
+      - { linters: [revive], path: "internal/testing/(world|querytest)/", text: "exported:" }
   settings:
     # Each layer may import only what its rule allows of this module. Tests are free.
     depguard:

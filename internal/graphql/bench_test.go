@@ -13,6 +13,7 @@ import (
 
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
+	. "endorsed/internal/testing/querytest"
 	"endorsed/internal/testing/simnet"
 )
 
@@ -45,10 +46,10 @@ func (discard) WriteHeader(int)                {}
 func web(random *rand.Rand, name string, accounts, each int) (frames [][]byte) {
 	at, author := time.Now().UnixMicro(), simnet.DID(0)
 	const created = `"createdAt":"2020-01-01T00:00:00Z"`
-	frames = append(frames, simnet.Create(at, author, definitions, "web", `{"badgeType":"endorsement","title":"t",`+created+`}`))
-	badge := ref{uri: "at://" + author + "/" + definitions + "/web", cid: someCID}
+	frames = append(frames, simnet.Create(at, author, Definitions, "web", `{"badgeType":"endorsement","title":"t",`+created+`}`))
+	badge := Ref{URI: "at://" + author + "/" + Definitions + "/web", CID: SomeCID}
 	for i := range accounts * each {
-		frames = append(frames, simnet.Create(at, simnet.Actor(1, i/each), awards, fmt.Sprint(name, i),
+		frames = append(frames, simnet.Create(at, simnet.Actor(1, i/each), Awards, fmt.Sprint(name, i),
 			fmt.Sprintf(`{"badge":%v,"subject":{"did":%q},%s}`, badge, simnet.Actor(1, random.IntN(benchActors)), created)))
 	}
 	return frames
@@ -58,7 +59,7 @@ func web(random *rand.Rand, name string, accounts, each int) (frames [][]byte) {
 func BenchmarkRequests(b *testing.B) {
 	n := nodetest.Start(b, node.Config{})
 	n.Feed(simnet.Generate(1, 100_000, benchActors)...)
-	handler, random := newServer(b, n), rand.New(rand.NewPCG(1, 1))
+	handler, random := NewServer(b, n), rand.New(rand.NewPCG(1, 1))
 	actors := func(count, among int) (list []string) {
 		for _, i := range random.Perm(among)[:count] {
 			list = append(list, simnet.Actor(1, i))
@@ -66,11 +67,11 @@ func BenchmarkRequests(b *testing.B) {
 		return list
 	}
 	after := ""
-	run := func(name, query, filled string, variables func() vars) {
+	run := func(name, query, filled string, variables func() Vars) {
 		b.Run(name, func(b *testing.B) {
 			requests := make([][]byte, 50)
 			for i := range requests {
-				requests[i] = payload(query, "", variables())
+				requests[i] = Payload(query, "", variables())
 				answer := httptest.NewRecorder()
 				handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(requests[i])))
 				if !gjson.Get(answer.Body.String(), filled).Exists() {
@@ -87,13 +88,13 @@ func BenchmarkRequests(b *testing.B) {
 	}
 	const fullPage = "data.*.edges.19"
 	words := []string{"water", "forest", "reef", "community project", "solar", "open data", "mangrove", "school"}
-	run("newest", activityPage, fullPage, func() vars { return vars{"after": after} })
-	run("200 authors", activityPage, fullPage, func() vars { return vars{"authors": actors(200, benchActors)} })
-	run("search", activityPage, fullPage, func() vars { return vars{"search": words[random.IntN(len(words))]} })
-	run("awards", awardPage, fullPage, func() vars { return vars{"did": actors(1, 40)[0]} })
-	run("feed of 200", feedPage, fullPage, func() vars { return vars{"authors": actors(200, benchActors)} })
-	run("feed of 500", feedPage, fullPage, func() vars { return vars{"authors": actors(500, benchActors)} })
-	viewer := func() vars { return vars{"did": actors(1, 10)[0]} }
+	run("newest", activityPage, fullPage, func() Vars { return Vars{"after": after} })
+	run("200 authors", activityPage, fullPage, func() Vars { return Vars{"authors": actors(200, benchActors)} })
+	run("search", activityPage, fullPage, func() Vars { return Vars{"search": words[random.IntN(len(words))]} })
+	run("awards", awardPage, fullPage, func() Vars { return Vars{"did": actors(1, 40)[0]} })
+	run("feed of 200", feedPage, fullPage, func() Vars { return Vars{"authors": actors(200, benchActors)} })
+	run("feed of 500", feedPage, fullPage, func() Vars { return Vars{"authors": actors(500, benchActors)} })
+	viewer := func() Vars { return Vars{"did": actors(1, 10)[0]} }
 	n.Feed(append(web(random, "sparse", benchActors, 4), web(random, "viewer", 10, 300)...)...)
 	run("closure at its cap, 100,000 records", wholeClosure, "data.*.accounts.2999", viewer)
 	n.Feed(web(random, "dense", benchActors, 16)...)

@@ -10,19 +10,19 @@ import (
 	"testing"
 	"time"
 
-	"endorsed/internal/app"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
+	. "endorsed/internal/testing/querytest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
 )
 
 func TestArguments(t *testing.T) {
-	r := start(t)
-	r.put(ana, projects, "a", `"title":"Coral reefs","type":"Project","createdAt":"2026-01-01T12:00:00+02:00"`)
-	r.put(bo, projects, "b", `"title":"Café garden","type":"list","createdAt":"2026-01-01T11:00:00Z"`)
-	r.put(bo, projects, "c", `"title":"reef survey","createdAt":"2026-01-01T12:00:00Z"`)
+	r := Start(t)
+	r.Put(Ana, Projects, "a", `"title":"Coral reefs","type":"Project","createdAt":"2026-01-01T12:00:00+02:00"`)
+	r.Put(Bo, Projects, "b", `"title":"Café garden","type":"list","createdAt":"2026-01-01T11:00:00Z"`)
+	r.Put(Bo, Projects, "c", `"title":"reef survey","createdAt":"2026-01-01T12:00:00Z"`)
 	for arguments, want := range map[string]string{
 		`first: 0`: "cba", `first: -1, after: null, search: " ", where: null`: "cba", `sortDirection: ASC`: "abc",
 		`sortBy: title`: "cab", `sortBy: sortAt, sortDirection: null`: "cba", `sortBy: type`: "bac",
@@ -39,44 +39,34 @@ func TestArguments(t *testing.T) {
 		`where: {did: {eq: "@bo"}, _or: [{type: {eq: "Project"}}, {_and: [{_or: {type: {isNull: true}}}]}]}`: "c",
 	} {
 		keys := slices.DeleteFunc(strings.Split(want, ""), func(s string) bool { return s == "" })
-		r.ask(`{ orgHypercertsCollection(`+arguments+`) { totalCount edges { node { rkey } } } }`, nil).
-			has("*.[totalCount,edges.#.node.rkey]", `[%d,%s]`, len(keys), strings.ReplaceAll(fmt.Sprintf("%q", keys), " ", ","))
+		r.Ask(`{ orgHypercertsCollection(`+arguments+`) { totalCount edges { node { rkey } } } }`, nil).
+			Has("*.[totalCount,edges.#.node.rkey]", `[%d,%s]`, len(keys), strings.ReplaceAll(fmt.Sprintf("%q", keys), " ", ","))
 	}
 	const byVariable = `query($where: OrgHypercertsCollectionWhereInput) { orgHypercertsCollection(where: $where) { totalCount } }`
-	r.ask(byVariable, vars{"where": vars{"_or": []vars{{"did": vars{"in": dids(1000)[1:]}}}, "title": vars{"eq": nil}}}).has("*.totalCount", `2`)
-	r.ask(byVariable, vars{"where": vars{"createdAt": vars{"gt": "soon"}}}).fails(http.StatusOK, "BAD_USER_INPUT")
+	r.Ask(byVariable, Vars{"where": Vars{"_or": []Vars{{"did": Vars{"in": DIDs(1000)[1:]}}}, "title": Vars{"eq": nil}}}).Has("*.totalCount", `2`)
+	r.Ask(byVariable, Vars{"where": Vars{"createdAt": Vars{"gt": "soon"}}}).Fails(http.StatusOK, "BAD_USER_INPUT")
 
 	params := url.Values{"query": {byVariable}, "variables": {`{"where":{"type":{"eq":"list"}}}`}}
-	r.send(http.MethodGet, "/graphql?"+params.Encode(), "", nil).has("*.totalCount", `1`)
-}
-
-// fill writes activities that share one time, with titles that sort against their keys.
-func (r *rig) fill(count int, extra string) {
-	frames := make([][]byte, count)
-	for i := range frames {
-		body := fmt.Sprintf(`{"title":"%03d\n","shortDescription":"s","workScope":"w%d","createdAt":"2026-01-01T00:00:00Z"%s}`, count-i, i, extra)
-		frames[i] = simnet.Create(r.time.UnixMicro(), ana, activities, fmt.Sprintf("%03d", i), body)
-	}
-	r.Feed(frames...)
+	r.Send(http.MethodGet, "/graphql?"+params.Encode(), "", nil).Has("*.totalCount", `1`)
 }
 
 func TestPagingVisitsEachRecordOnce(t *testing.T) {
-	r := start(t)
+	r := Start(t)
 	const count = 130
-	r.fill(count, "")
+	r.Fill(count, "")
 	const query = `query($first: Int, $after: String, $by: OrgHypercertsClaimActivitySortField, $way: SortDirection) {
 		page: orgHypercertsClaimActivity(first: $first, after: $after, sortBy: $by, sortDirection: $way) {
 			totalCount edges { cursor node { rkey } } pageInfo { hasNextPage hasPreviousPage startCursor endCursor } } }`
-	first := r.ask(query, nil).has("page.edges.#", `20`).Get("data.page.pageInfo.endCursor").Str
+	first := r.Ask(query, nil).Has("page.edges.#", `20`).Get("data.page.pageInfo.endCursor").Str
 	for _, order := range []struct {
 		by, way string
 		rising  bool
 	}{{"sortAt", "DESC", false}, {"sortAt", "ASC", true}, {"title", "DESC", true}, {"title", "ASC", false}} {
 		var keys []string
-		variables := vars{"first": 26, "by": order.by, "way": order.way}
+		variables := Vars{"first": 26, "by": order.by, "way": order.way}
 		for more := true; more && len(keys) <= count; {
-			page := r.ask(query, variables).has("page.[totalCount,pageInfo.hasPreviousPage]", `[%d,%t]`, count, keys != nil)
-			page.has("page.pageInfo.[startCursor,endCursor]", "%s", page.Get("data.page.edges.[0.cursor,25.cursor]").Raw)
+			page := r.Ask(query, variables).Has("page.[totalCount,pageInfo.hasPreviousPage]", `[%d,%t]`, count, keys != nil)
+			page.Has("page.pageInfo.[startCursor,endCursor]", "%s", page.Get("data.page.edges.[0.cursor,25.cursor]").Raw)
 			for _, key := range page.Get("data.page.edges.#.node.rkey").Array() {
 				keys = append(keys, key.Str)
 			}
@@ -89,10 +79,10 @@ func TestPagingVisitsEachRecordOnce(t *testing.T) {
 			t.Errorf("%v gave %v", order, keys)
 		}
 	}
-	for _, variables := range []vars{{"after": "junk"}, {"after": first[:len(first)-1]}, {"after": first, "by": "title"}, {"after": first, "way": "ASC"}} {
-		r.ask(query, variables).fails(http.StatusOK, "INVALID_CURSOR")
+	for _, variables := range []Vars{{"after": "junk"}, {"after": first[:len(first)-1]}, {"after": first, "by": "title"}, {"after": first, "way": "ASC"}} {
+		r.Ask(query, variables).Fails(http.StatusOK, "INVALID_CURSOR")
 	}
-	r.ask(`query($after: String) { orgHypercertsCollection(after: $after) { totalCount } }`, vars{"after": first}).fails(http.StatusOK, "INVALID_CURSOR")
+	r.Ask(`query($after: String) { orgHypercertsCollection(after: $after) { totalCount } }`, Vars{"after": first}).Fails(http.StatusOK, "INVALID_CURSOR")
 }
 
 const (
@@ -109,9 +99,9 @@ var (
 )
 
 // anyList makes the variables of postList.
-func (f forum) anyList() vars {
+func (f forum) anyList() Vars {
 	path := func() string { return world.Pick(f.World, singles...) }
-	asked := f.some(vars{"where": f.filter(1), "latestBy": world.Some(f.World, 2, path), "sortBy": world.Pick(f.World, "COUNT", "AUTHOR_COUNT")})
+	asked := f.some(Vars{"where": f.filter(1), "latestBy": world.Some(f.World, 2, path), "sortBy": world.Pick(f.World, "COUNT", "AUTHOR_COUNT")})
 	if f.OneIn(4) {
 		asked["authors"] = world.Some(f.World, 5, f.AnyDID)
 	}
@@ -122,15 +112,15 @@ func (f forum) anyList() vars {
 	return asked
 }
 
-func (f forum) checkList(r *rig, query, at string, asked vars, want []*world.Doc) {
+func (f forum) checkList(r *Rig, query, at string, asked Vars, want []*world.Doc) {
 	f.T.Helper()
-	world.Same(f.T, jsonOf(asked), r.walk(query, at, asked, 3+f.Random.IntN(20), f.OneIn(2)), newestFirst(want))
-	got := r.ask(query, asked).succeeds().Get("data." + at)
+	world.Same(f.T, jsonOf(asked), walk(r, query, at, asked, 3+f.Random.IntN(20), f.OneIn(2)), newestFirst(want))
+	got := r.Ask(query, asked).Succeeds().Get("data." + at)
 	world.Same(f.T, jsonOf(asked), got.Get("[authorCount,groups]").Raw, fmt.Sprintf("[%d,%s]", countAuthors(want), f.grouped(want, asked)))
 }
 
 func TestLatestRecordsAndGroupsAgreeWithTheModel(t *testing.T) {
-	eachForum(t, func(f forum, r *rig) {
+	eachForum(t, func(f forum, r *Rig) {
 		telling := 0
 		for range 60 {
 			asked := f.anyList()
@@ -151,10 +141,10 @@ func TestLinkedListsAgreeWithTheModel(t *testing.T) {
 		linked    = `_linked(path: $path) { ` + postList + ` }`
 		query     = variables + `{ comExamplePost(first: 6, sortBy: text) { edges { node { uri ` + linked + ` _author { did ` + linked + ` } } } } }`
 	)
-	eachForum(t, func(f forum, r *rig) {
+	eachForum(t, func(f forum, r *Rig) {
 		for i := range 3 * world.Accounts {
 			popular := f.post()
-			popular["mentions"] = append([]string{simnet.DID(0)}, dids(world.Accounts)...)
+			popular["mentions"] = append([]string{simnet.DID(0)}, DIDs(world.Accounts)...)
 			f.Put(simnet.DID(i%world.Accounts), posts, fmt.Sprint("popular", i), popular)
 		}
 		f.Flush()
@@ -166,13 +156,13 @@ func TestLinkedListsAgreeWithTheModel(t *testing.T) {
 			}
 			whole := maps.Clone(asked)
 			whole["first"] = 100
-			for i, node := range r.ask(query, whole).succeeds().Get("data.*.edges.#.node").Array() {
+			for i, node := range r.Ask(query, whole).Succeeds().Get("data.*.edges.#.node").Array() {
 				for at, target := range map[string]string{"": node.Get("uri").Str, "_author.": node.Get("_author.did").Str} {
 					want, got := f.served(asked, target), node.Get(at+"_linked.*")
 					world.Same(f.T, jsonOf(asked), got.Get("[totalCount,edges.#.node.uri,groups]").Raw,
 						fmt.Sprintf("[%d,%s,%s]", len(want), jsonOf(append([]string{}, newestFirst(want)...)), f.grouped(want, asked)))
 					few += min(len(want), 1)
-					if len(want) > 0 && len(f.served(vars{"collection": posts, "path": asked["path"]}, target)) > 8 { // which are kept in another way
+					if len(want) > 0 && len(f.served(Vars{"collection": posts, "path": asked["path"]}, target)) > 8 { // which are kept in another way
 						many++
 					}
 				}
@@ -190,7 +180,7 @@ func TestLinkedListsAgreeWithTheModel(t *testing.T) {
 func TestReferencesResolveAsInTheModel(t *testing.T) {
 	const query = `{ comExamplePost(first: 100) { edges { node { uri quoteResolved { uri } reply { root { uriResolved { uri } } }
 		mentionsResolved { did comExampleCard { friendResolved { did } pinnedResolved { uri } } } } } } }`
-	eachForum(t, func(f forum, r *rig) {
+	eachForum(t, func(f forum, r *Rig) {
 		each := func(d *world.Doc, path string, resolve func(string) string) string {
 			if !d.Get(path).Exists() {
 				return "null"
@@ -214,7 +204,7 @@ func TestReferencesResolveAsInTheModel(t *testing.T) {
 			friend := each(card, "friend", func(did string) string { return fmt.Sprintf(`{"did":%q}`, did) })
 			return fmt.Sprintf(`{"did":%q,"comExampleCard":{"friendResolved":%s,"pinnedResolved":%s}}`, did, friend, each(card, "pinned", f.named))
 		}
-		for _, node := range r.ask(query, nil).succeeds().Get("data.*.edges.#.node").Array() {
+		for _, node := range r.Ask(query, nil).Succeeds().Get("data.*.edges.#.node").Array() {
 			d := f.Visible(node.Get("uri").Str)
 			testkit.Equal(f.T, "quote", node.Get("quoteResolved").Raw, each(d, "quote", f.named))
 			testkit.Equal(f.T, "mentions", node.Get("mentionsResolved").Raw, each(d, "mentions", account))
@@ -230,116 +220,116 @@ func TestReferencesResolveAsInTheModel(t *testing.T) {
 
 func TestListsOfAnyCollectionHaveGroupsAndLatestRecords(t *testing.T) {
 	r := startForum(t)
-	post := r.put(ana, posts, "1", `"text":"Heron"`)
-	r.put(bo, posts, "2", `"text":"Heron again","quote":%q`, post.uri)
-	r.put(bo, likes, "3", `"subject":%v`, post)
-	r.put(cy, likes, "4", `"subject":%v`, post)
+	post := r.Put(Ana, posts, "1", `"text":"Heron"`)
+	r.Put(Bo, posts, "2", `"text":"Heron again","quote":%q`, post.URI)
+	r.Put(Bo, likes, "3", `"subject":%v`, post)
+	r.Put(Cy, likes, "4", `"subject":%v`, post)
 	const fields = `{ authorCount edges { node { rkey } } groups(by: "did") { count account { did } record { uri } } }`
-	answer := r.ask(`{ a: _backlinks(target: "`+post.uri+`", latestBy: ["did"]) `+fields+` b: search(query: "`+post.uri+`") `+fields+`
+	answer := r.Ask(`{ a: _backlinks(target: "`+post.URI+`", latestBy: ["did"]) `+fields+` b: search(query: "`+post.URI+`") `+fields+`
 		c: recordTimeline(where: {collection: {in: ["`+posts+`", "`+likes+`"]}, did: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount }
 		d: records(collection: "`+likes+`", latestBy: ["subject"]) `+fields+` }`, nil)
-	answer.has("[a,b,d].#.edges.#.node.rkey", `[["4","3"],["4","3","2"],["4"]]`).has("[a,b,d].#.authorCount", `[2,2,1]`).has("c.totalCount", "0").
-		has("b.groups", `[{"count":2,"account":{"did":"@bo"},"record":null},{"count":1,"account":{"did":"@cy"},"record":null}]`)
+	answer.Has("[a,b,d].#.edges.#.node.rkey", `[["4","3"],["4","3","2"],["4"]]`).Has("[a,b,d].#.authorCount", `[2,2,1]`).Has("c.totalCount", "0").
+		Has("b.groups", `[{"count":2,"account":{"did":"@bo"},"record":null},{"count":1,"account":{"did":"@cy"},"record":null}]`)
 }
 
 func TestAppsFiltersAndLabelsTakeLinkedFrom(t *testing.T) {
-	r := start(t)
-	r.put(ana, follows, "1", `"subject":"@bo"`)
-	r.put(ana, follows, "2", `"subject":"@labeler"`)
-	toBo := r.endorse(cy, "1", bo)
-	r.endorse(cy, "2", dee)
-	r.label(toBo.uri, "sound")
-	const followed = `{linkedFrom: {collection: "` + follows + `", authors: ["@ana"]}}`
-	r.ask(`{ a: appCertifiedBadgeAward(where: {subject: `+followed+`}) { edges { node { rkey } } }
+	r := Start(t)
+	r.Put(Ana, Follows, "1", `"subject":"@bo"`)
+	r.Put(Ana, Follows, "2", `"subject":"@labeler"`)
+	toBo := r.Endorse(Cy, "1", Bo)
+	r.Endorse(Cy, "2", Dee)
+	r.Label(toBo.URI, "sound")
+	const followed = `{linkedFrom: {collection: "` + Follows + `", authors: ["@ana"]}}`
+	r.Ask(`{ a: appCertifiedBadgeAward(where: {subject: `+followed+`}) { edges { node { rkey } } }
 		b: appCertifiedBadgeAward(where: {_not: {subject: `+followed+`}}) { edges { node { rkey } } }
 		c: appCertifiedBadgeAward(where: {externalLabels: {has: {src: `+followed+`}}}) { edges { node { rkey } } }
-		d: appCertifiedBadgeAward(where: {subject: {linkedFrom: {collection: "`+awards+`"}}}) { edges { node { rkey } } } }`, nil).
-		has("[a,b,c,d].#.edges.#.node.rkey", `[["1"],["2"],["1"],["2","1"]]`)
+		d: appCertifiedBadgeAward(where: {subject: {linkedFrom: {collection: "`+Awards+`"}}}) { edges { node { rkey } } } }`, nil).
+		Has("[a,b,c,d].#.edges.#.node.rkey", `[["1"],["2"],["1"],["2","1"]]`)
 }
 
 // Semble takes a URL with spaces.
 func TestALinkThatIsNoURIIsNoTarget(t *testing.T) {
-	r := start(t)
-	card := r.put(ana, "network.cosmik.card", "1", `"type":"URL","content":{"url":"https://fern.example"}`)
-	r.put(ana, "network.cosmik.card", "2", `"type":"URL","content":{"url":"https://fern.example/with a space and more"}`)
-	r.put(ana, "network.cosmik.card", "3", `"type":"URL","content":{"url":"https://moss.example"},"originalCard":%v`, card)
-	r.put(bo, "network.cosmik.card", "4", `"type":"URL","content":{"url":"https://fern.example/with a space and more"}`)
-	r.put(bo, "network.cosmik.card", "5", `"type":"URL","content":{"url":"https://fern.example/"}`)
-	r.ask(`{ networkCosmikCard(where: {content: {url: {linkedFrom: {collection: "network.cosmik.card", authors: ["@bo"]}}}}) { edges { node { rkey } } } }`, nil).
-		has("*.edges.#.node.rkey", `["5","1"]`)
+	r := Start(t)
+	card := r.Put(Ana, "network.cosmik.card", "1", `"type":"URL","content":{"url":"https://fern.example"}`)
+	r.Put(Ana, "network.cosmik.card", "2", `"type":"URL","content":{"url":"https://fern.example/with a space and more"}`)
+	r.Put(Ana, "network.cosmik.card", "3", `"type":"URL","content":{"url":"https://moss.example"},"originalCard":%v`, card)
+	r.Put(Bo, "network.cosmik.card", "4", `"type":"URL","content":{"url":"https://fern.example/with a space and more"}`)
+	r.Put(Bo, "network.cosmik.card", "5", `"type":"URL","content":{"url":"https://fern.example/"}`)
+	r.Ask(`{ networkCosmikCard(where: {content: {url: {linkedFrom: {collection: "network.cosmik.card", authors: ["@bo"]}}}}) { edges { node { rkey } } } }`, nil).
+		Has("*.edges.#.node.rkey", `["5","1"]`)
 }
 
 func TestAUnionWithAStrongRefTakesLinkedFrom(t *testing.T) {
 	r := startForum(t)
-	liked, other := r.put(ana, posts, "liked", `"text":"Hi"`), r.put(ana, posts, "other", `"text":"Hi"`)
-	r.put(bo, likes, "1", `"subject":%v`, liked)
-	r.put(cy, posts, "1", `"text":"Thanks","credits":[{"who":%v}]`, liked)
-	r.put(cy, posts, "2", `"text":"Thanks","credits":[{"who":%v},{"who":{"did":"@ana"}}]`, other)
-	r.ask(`{ comExamplePost(where: {credits: {any: {who: {linkedFrom: {collection: "`+likes+`"}}}}}) { edges { node { rkey } } } }`, nil).
-		has("*.edges.#.node.rkey", `["1"]`)
+	liked, other := r.Put(Ana, posts, "liked", `"text":"Hi"`), r.Put(Ana, posts, "other", `"text":"Hi"`)
+	r.Put(Bo, likes, "1", `"subject":%v`, liked)
+	r.Put(Cy, posts, "1", `"text":"Thanks","credits":[{"who":%v}]`, liked)
+	r.Put(Cy, posts, "2", `"text":"Thanks","credits":[{"who":%v},{"who":{"did":"@ana"}}]`, other)
+	r.Ask(`{ comExamplePost(where: {credits: {any: {who: {linkedFrom: {collection: "`+likes+`"}}}}}) { edges { node { rkey } } } }`, nil).
+		Has("*.edges.#.node.rkey", `["1"]`)
 }
 
 func TestThePathOfAUnionCoversItsRecordsAndItsAccounts(t *testing.T) {
-	r := start(t)
-	follow := r.put(ana, follows, "1", `"subject":"@bo"`)
-	r.endorse(cy, "1", bo)
-	r.endorse(cy, "2", dee)
-	r.endorse(cy, "3", dee)
-	r.put(cy, awards, "4", `"badge":%v,"subject":%[1]v`, follow)
+	r := Start(t)
+	follow := r.Put(Ana, Follows, "1", `"subject":"@bo"`)
+	r.Endorse(Cy, "1", Bo)
+	r.Endorse(Cy, "2", Dee)
+	r.Endorse(Cy, "3", Dee)
+	r.Put(Cy, Awards, "4", `"badge":%v,"subject":%[1]v`, follow)
 	const keys = `{ edges { node { rkey } } }`
-	r.ask(`{ a: appCertifiedBadgeAward(latestBy: ["did", "subject"]) `+keys+` b: _backlinks(target: "@dee", path: "subject") `+keys+`
-		c: appCertifiedBadgeAward(where: {subject_: {linkedFrom: {collection: "`+follows+`"}}}) `+keys+`
-		d: appCertifiedGraphFollow(where: {subject: {linkedFrom: {collection: "`+awards+`", path: "subject"}}}) `+keys+`
+	r.Ask(`{ a: appCertifiedBadgeAward(latestBy: ["did", "subject"]) `+keys+` b: _backlinks(target: "@dee", path: "subject") `+keys+`
+		c: appCertifiedBadgeAward(where: {subject_: {linkedFrom: {collection: "`+Follows+`"}}}) `+keys+`
+		d: appCertifiedGraphFollow(where: {subject: {linkedFrom: {collection: "`+Awards+`", path: "subject"}}}) `+keys+`
 		e: appCertifiedBadgeAward { groups(by: "subject") { value count } } }`, nil).
-		has("[a,b,c,d].#.edges.#.node.rkey", `[["4","3","1"],["3","2"],["1"],["1"]]`).
-		has("e.groups", `[{"value":"@dee","count":2},{"value":%q,"count":1},{"value":"@bo","count":1}]`, follow.uri)
+		Has("[a,b,c,d].#.edges.#.node.rkey", `[["4","3","1"],["3","2"],["1"],["1"]]`).
+		Has("e.groups", `[{"value":"@dee","count":2},{"value":%q,"count":1},{"value":"@bo","count":1}]`, follow.URI)
 }
 
 func TestThePathOfAnObjectWithAURIAndADIDIsTheURIs(t *testing.T) {
 	const mark = `{"lexicon":1,"id":"com.example.mark","defs":{"main":{"type":"record","record":{"type":"object","properties":{
 		"page":{"type":"object","properties":{"uri":{"type":"string","format":"uri"}, "did":{"type":"string","format":"did"}}}}}}}}`
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, mark))}), func(*app.Host) {})
-	r.put(ana, "com.example.mark", "1", `"page":{"uri":"https://fern.example/","did":"@bo"}`)
-	r.ask(`{ comExampleMark { groups(by: "page") { value } } }`, nil).has("*.groups.#.value", `["https://fern.example/"]`)
+	r := Serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, mark))}))
+	r.Put(Ana, "com.example.mark", "1", `"page":{"uri":"https://fern.example/","did":"@bo"}`)
+	r.Ask(`{ comExampleMark { groups(by: "page") { value } } }`, nil).Has("*.groups.#.value", `["https://fern.example/"]`)
 }
 
 func TestAnAppsListChoosesTheLatestOfItsOwnRecords(t *testing.T) {
-	r := start(t)
+	r := Start(t)
 	const card, link = "network.cosmik.card", "network.cosmik.collectionLink"
-	shelf := r.put(ana, "network.cosmik.collection", "1", `"name":"Guides","accessType":"OPEN"`)
-	r.put(ana, "network.cosmik.collection", "2", `"name":"Empty","accessType":"OPEN"`)
+	shelf := r.Put(Ana, "network.cosmik.collection", "1", `"name":"Guides","accessType":"OPEN"`)
+	r.Put(Ana, "network.cosmik.collection", "2", `"name":"Empty","accessType":"OPEN"`)
 	for _, rkey := range []string{"1", "2"} {
-		saved := r.put(ana, card, rkey, `"type":"URL","content":{"url":"https://fern.example"}`)
-		r.put(ana, link, rkey, `"card":%v,"collection":%v,"addedBy":"@ana","addedAt":"2026-01-01T00:00:00Z"`, saved, shelf)
+		saved := r.Put(Ana, card, rkey, `"type":"URL","content":{"url":"https://fern.example"}`)
+		r.Put(Ana, link, rkey, `"card":%v,"collection":%v,"addedBy":"@ana","addedAt":"2026-01-01T00:00:00Z"`, saved, shelf)
 	}
-	r.put(ana, card, "3", `"type":"URL","content":{"url":"https://moss.example"}`)
-	r.ask(`{ cardsForUrl(url: "https://fern.example", latestBy: ["did"]) { edges { node { rkey
+	r.Put(Ana, card, "3", `"type":"URL","content":{"url":"https://moss.example"}`)
+	r.Ask(`{ cardsForUrl(url: "https://fern.example", latestBy: ["did"]) { edges { node { rkey
 		collections(latestBy: ["did"]) { edges { node { name cards(latestBy: ["did"]) { edges { node { rkey } } } } } } } } } }`, nil).
-		has("*.edges.#.node", `[{"rkey":"2","collections":{"edges":[{"node":{"name":"Guides","cards":{"edges":[{"node":{"rkey":"2"}}]}}}]}}]`)
+		Has("*.edges.#.node", `[{"rkey":"2","collections":{"edges":[{"node":{"name":"Guides","cards":{"edges":[{"node":{"rkey":"2"}}]}}}]}}]`)
 }
 
 func TestAGroupIsOneTextAndNamesOnlyARealAccount(t *testing.T) {
 	const poll = `{"lexicon":1,"id":"com.example.poll","defs":{
 		"score":{"type":"object","properties":{"pick":{"type":"integer"}}}, "word":{"type":"object","properties":{"pick":{"type":"string"}}},
 		"main":{"type":"record","record":{"type":"object","properties":{"vote":{"type":"union","refs":["#score","#word"]}}}}}}`
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, poll))}), func(*app.Host) {})
+	r := Serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, testkit.Lexicons(t, poll))}))
 	for i, vote := range []string{`"#score","pick":1`, `"#word","pick":"1"`, `"#word","pick":"did: you know?"`} {
-		r.put(ana, "com.example.poll", fmt.Sprint(i), `"vote":{"$type":%s}`, vote)
+		r.Put(Ana, "com.example.poll", fmt.Sprint(i), `"vote":{"$type":%s}`, vote)
 	}
-	r.ask(`{ comExamplePoll { groups(by: "vote.pick") { value count account { did } } } }`, nil).
-		has("*.groups", `[{"value":"1","count":2,"account":null},{"value":"did: you know?","count":1,"account":null}]`)
+	r.Ask(`{ comExamplePoll { groups(by: "vote.pick") { value count account { did } } } }`, nil).
+		Has("*.groups", `[{"value":"1","count":2,"account":null},{"value":"did: you know?","count":1,"account":null}]`)
 }
 
 func TestGroupsOfNothingAreChargedToo(t *testing.T) {
-	r := start(t)
+	r := Start(t)
 	for i := range 10 {
-		r.put(ana, follows, fmt.Sprint(i), `"subject":"@bo"`)
+		r.Put(Ana, Follows, fmt.Sprint(i), `"subject":"@bo"`)
 	}
-	ask := func(field string) reply {
-		return r.ask(`{`+leavingLittle()+`appCertifiedGraphFollow { edges { node { _backlinks {`+repeat(20, `a%d: `+field)+`} } } } }`, nil)
+	ask := func(field string) Reply {
+		return r.Ask(`{`+leavingLittle()+`appCertifiedGraphFollow { edges { node { _backlinks {`+repeat(20, `a%d: `+field)+`} } } } }`, nil)
 	}
-	ask(`totalCount`).succeeds()
-	ask(`groups(by: "createdAt") { count }`).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+	ask(`totalCount`).Succeeds()
+	ask(`groups(by: "createdAt") { count }`).Fails(http.StatusOK, "QUERY_TOO_COMPLEX")
 }
 
 func TestAnIntervalHasEveryGroupByDefault(t *testing.T) {
@@ -347,18 +337,18 @@ func TestAnIntervalHasEveryGroupByDefault(t *testing.T) {
 	var frames [][]byte
 	for day := range 1001 {
 		at := time.Date(2020, 1, 1+day, 10, 0, 0, 0, time.UTC)
-		frames = append(frames, r.create(ana, posts, fmt.Sprint(day), `{"text":"%d","createdAt":%q}`, day, world.Stamp(at)))
+		frames = append(frames, r.Create(Ana, posts, fmt.Sprint(day), `{"text":"%d","createdAt":%q}`, day, world.Stamp(at)))
 	}
 	r.Feed(frames...)
-	r.ask(`{ comExamplePost { months: groups(by: "createdAt", interval: MONTH) { value } texts: groups(by: "text") { value }
+	r.Ask(`{ comExamplePost { months: groups(by: "createdAt", interval: MONTH) { value } texts: groups(by: "text") { value }
 		days: groups(by: "createdAt", interval: DAY, first: 1000) { count } } }`, nil).
-		has("*.[months.#,months.32.value,texts.#,days.#]", `[33,"2022-09-01T00:00:00.000000Z",20,1000]`)
-	r.ask(`{ comExamplePost { groups(by: "createdAt", interval: DAY) { value } } }`, nil).fails(http.StatusOK, "BAD_USER_INPUT")
+		Has("*.[months.#,months.32.value,texts.#,days.#]", `[33,"2022-09-01T00:00:00.000000Z",20,1000]`)
+	r.Ask(`{ comExamplePost { groups(by: "createdAt", interval: DAY) { value } } }`, nil).Fails(http.StatusOK, "BAD_USER_INPUT")
 }
 
 func TestBadPathsAreRefusedByName(t *testing.T) {
 	r := startForum(t)
-	r.put(ana, posts, "1", `"text":"Hi"`)
+	r.Put(Ana, posts, "1", `"text":"Hi"`)
 	for field, message := range map[string]string{
 		`{ groups(by: "txet") { count } }`:                                                              `by: com.example.post has no string, integer, boolean or strongRef at path "txet"`,
 		`{ groups(by: "reply") { count } }`:                                                             `by: com.example.post has no string, integer, boolean or strongRef at path "reply"`,
@@ -370,53 +360,53 @@ func TestBadPathsAreRefusedByName(t *testing.T) {
 		`(where: {uri: {linkedFrom: {collection: "` + posts + `", path: "createdAt"}}}) { totalCount }`: `linkedFrom: com.example.post has no strongRef, URI or DID at path "createdAt"`,
 		`{ edges { node { _linked(path: "quote") { comExampleLike { totalCount } } } } }`:               `com.example.like has no strongRef, URI or DID at path "quote"`,
 	} {
-		testkit.Equal(t, field, r.ask(`{ comExamplePost`+field+` }`, nil).Get("errors.0.message").Str, message)
+		testkit.Equal(t, field, r.Ask(`{ comExamplePost`+field+` }`, nil).Get("errors.0.message").Str, message)
 	}
-	blob := r.ask(`{ comExampleCard(where: {picture: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount } }`, nil)
+	blob := r.Ask(`{ comExampleCard(where: {picture: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount } }`, nil)
 	testkit.Equal(t, "a blob", blob.Get("errors.0.message").Str, "com.example.card cannot be filtered by picture with linkedFrom")
 }
 
 // Ten of each field leave about 25,000 rows, and ten scans of the 3,000 posts take more.
 func TestLinksAndRangesCostByWhatTheyFind(t *testing.T) {
 	r := startForum(t)
-	first, second := r.put(ana, posts, "first", `"text":"Hi"`), r.put(ana, posts, "second", `"text":"Hi"`)
-	r.put(cy, posts, "reply", `"text":"Rare","quote":%q`, second.uri)
-	r.put(ana, cards, "self", `"friend":"@cy"`)
+	first, second := r.Put(Ana, posts, "first", `"text":"Hi"`), r.Put(Ana, posts, "second", `"text":"Hi"`)
+	r.Put(Cy, posts, "reply", `"text":"Rare","quote":%q`, second.URI)
+	r.Put(Ana, cards, "self", `"friend":"@cy"`)
 	var frames [][]byte
 	for i := range 3000 {
-		frames = append(frames, r.create(simnet.DID(10+i%100), posts, fmt.Sprint(i), `{"text":"%d","quote":%q,"createdAt":"2020-01-01T00:00:00Z"}`, i, first.uri))
+		frames = append(frames, r.Create(simnet.DID(10+i%100), posts, fmt.Sprint(i), `{"text":"%d","quote":%q,"createdAt":"2020-01-01T00:00:00Z"}`, i, first.URI))
 	}
 	r.Feed(frames...)
-	ask := func(field string) reply { return r.ask(`{`+spending(486)+repeat(10, `a%d: `+field)+`}`, nil) }
-	scanning := func(post ref) string {
-		return `comExamplePostByUri(uri: "` + post.uri + `") { _linked { comExamplePost(where: {text: {contains: "r"}}) { totalCount } } }`
+	ask := func(field string) Reply { return r.Ask(`{`+spending(486)+repeat(10, `a%d: `+field)+`}`, nil) }
+	scanning := func(post Ref) string {
+		return `comExamplePostByUri(uri: "` + post.URI + `") { _linked { comExamplePost(where: {text: {contains: "r"}}) { totalCount } } }`
 	}
-	ask(scanning(second)).has("a9._linked.*.totalCount", "1")
-	ask(`comExamplePost(where: {did: {linkedFrom: {collection: "`+cards+`", authors: ["@ana"]}}}) { totalCount }`).has("a9.totalCount", "1")
-	ask(`comExamplePost(authors: ["@ana"], where: {uri: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount }`).has("a9.totalCount", "2")
-	ask(`comExamplePost(where: {createdAt: {gte: "2019-01-01T00:00:00Z", lt: "2021-01-01T00:00:00Z"}}) { totalCount }`).has("a9.totalCount", "3000")
-	ask(`comExamplePost(latestBy: ["did"], where: {did: {eq: "@ana"}}) { totalCount }`).has("a9.totalCount", "1")
+	ask(scanning(second)).Has("a9._linked.*.totalCount", "1")
+	ask(`comExamplePost(where: {did: {linkedFrom: {collection: "`+cards+`", authors: ["@ana"]}}}) { totalCount }`).Has("a9.totalCount", "1")
+	ask(`comExamplePost(authors: ["@ana"], where: {uri: {linkedFrom: {collection: "`+posts+`"}}}) { totalCount }`).Has("a9.totalCount", "2")
+	ask(`comExamplePost(where: {createdAt: {gte: "2019-01-01T00:00:00Z", lt: "2021-01-01T00:00:00Z"}}) { totalCount }`).Has("a9.totalCount", "3000")
+	ask(`comExamplePost(latestBy: ["did"], where: {did: {eq: "@ana"}}) { totalCount }`).Has("a9.totalCount", "1")
 	for _, field := range []string{
 		scanning(first), `comExamplePost(where: {uri: {linkedFrom: {collection: "` + posts + `"}}}) { totalCount }`,
 		`comExamplePost(latestBy: ["did"]) { totalCount }`, `comExamplePost { authorCount }`, `comExamplePost { groups(by: "quote") { count } }`,
 	} {
-		ask(field).fails(http.StatusOK, "QUERY_TOO_COMPLEX")
-		r.ask(`{`+field+`}`, nil).succeeds()
+		ask(field).Fails(http.StatusOK, "QUERY_TOO_COMPLEX")
+		r.Ask(`{`+field+`}`, nil).Succeeds()
 	}
 }
 
 func TestLinkedFromTakesMoreTargetsThanAListOfValues(t *testing.T) {
-	r := start(t)
+	r := Start(t)
 	var frames [][]byte
-	for i, did := range dids(1301)[1:] {
-		frames = append(frames, r.create(did, follows, "back", `{"subject":"@ana","createdAt":"2020-01-01T00:00:00Z"}`))
+	for i, did := range DIDs(1301)[1:] {
+		frames = append(frames, r.Create(did, Follows, "back", `{"subject":"@ana","createdAt":"2020-01-01T00:00:00Z"}`))
 		if i >= 100 {
-			frames = append(frames, r.create(ana, follows, fmt.Sprint(i), `{"subject":%q,"createdAt":"2020-01-01T00:00:00Z"}`, did))
+			frames = append(frames, r.Create(Ana, Follows, fmt.Sprint(i), `{"subject":%q,"createdAt":"2020-01-01T00:00:00Z"}`, did))
 		}
 	}
 	r.Feed(frames...)
-	r.ask(`{ appCertifiedGraphFollow(where: {did: {linkedFrom: {collection: "`+follows+`", authors: ["@ana"]}}}) { totalCount authorCount } }`, nil).
-		has("*", `{"totalCount":1200,"authorCount":1200}`)
+	r.Ask(`{ appCertifiedGraphFollow(where: {did: {linkedFrom: {collection: "`+Follows+`", authors: ["@ana"]}}}) { totalCount authorCount } }`, nil).
+		Has("*", `{"totalCount":1200,"authorCount":1200}`)
 }
 
 func TestTheSchemaGrowsLinearlyWithTheCollections(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"endorsed/internal/app"
 	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
+	. "endorsed/internal/testing/querytest"
 	"endorsed/internal/testing/testkit"
 	"endorsed/internal/testing/world"
 )
@@ -60,9 +60,9 @@ func forumCatalog(t *testing.T) *index.Catalog {
 	return catalogOf(t, testkit.Lexicons(t, postLexicon, likeLexicon, cardLexicon))
 }
 
-func startForum(t *testing.T) *rig {
+func startForum(t *testing.T) *Rig {
 	t.Helper()
-	return serve(t, nodetest.Start(t, node.Config{Catalog: forumCatalog(t)}), func(*app.Host) {})
+	return Serve(t, nodetest.Start(t, node.Config{Catalog: forumCatalog(t)}))
 }
 
 // A forum writes random histories of it.
@@ -158,7 +158,7 @@ func (f forum) step() {
 }
 
 // eachForum checks a history at several points, each reached in another way.
-func eachForum(t *testing.T, check func(forum, *rig)) {
+func eachForum(t *testing.T, check func(forum, *Rig)) {
 	t.Helper()
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -170,7 +170,7 @@ func eachForum(t *testing.T, check func(forum, *rig)) {
 				}
 				f.Upset()
 				clear(f.linked)
-				check(f, serve(t, f.Node, func(*app.Host) {}))
+				check(f, Serve(t, f.Node))
 			}
 		})
 	}
@@ -178,16 +178,16 @@ func eachForum(t *testing.T, check func(forum, *rig)) {
 
 // walk returns the URIs of every page of a connection, newest first, by going forward or backward.
 // The query takes the four arguments of paging as variables, and has the connection at a path.
-func (r *rig) walk(query, path string, given vars, size int, backward bool) (uris []string) {
-	r.t.Helper()
+func walk(r *Rig, query, path string, given Vars, size int, backward bool) (uris []string) {
+	r.T.Helper()
 	count, cursor, more, next := "first", "after", "hasNextPage", "endCursor"
 	if backward {
 		count, cursor, more, next = "last", "before", "hasPreviousPage", "startCursor"
 	}
-	variables := vars{count: size}
+	variables := Vars{count: size}
 	maps.Copy(variables, given)
 	for {
-		connection := r.ask(query, variables).succeeds().Get("data." + path)
+		connection := r.Ask(query, variables).Succeeds().Get("data." + path)
 		var page []string
 		for _, uri := range connection.Get("edges.#.node.uri").Array() {
 			page = append(page, uri.Str)
@@ -198,10 +198,10 @@ func (r *rig) walk(query, path string, given vars, size int, backward bool) (uri
 			uris = append(uris, page...)
 		}
 		if !connection.Get("pageInfo." + more).Bool() {
-			testkit.Equal(r.t, "totalCount", int(connection.Get("totalCount").Int()), len(uris))
+			testkit.Equal(r.T, "totalCount", int(connection.Get("totalCount").Int()), len(uris))
 			return uris
 		}
-		testkit.Equal(r.t, "a page that is not the last", len(page), size)
+		testkit.Equal(r.T, "a page that is not the last", len(page), size)
 		variables[cursor] = connection.Get("pageInfo." + next).Str
 	}
 }
@@ -263,7 +263,7 @@ func valuesAt(d *world.Doc, path string) []string {
 }
 
 // served returns the records of a list with some arguments, oldest first. A target, unless it is empty, is what they point at.
-func (f forum) served(args vars, target string) (docs []*world.Doc) {
+func (f forum) served(args Vars, target string) (docs []*world.Doc) {
 	authors, _ := args["authors"].([]string)
 	for nsid, paths := range pointers {
 		if path, given := args["path"].(string); given {
@@ -280,7 +280,7 @@ func (f forum) served(args vars, target string) (docs []*world.Doc) {
 	if paths, _ := args["latestBy"].([]string); len(paths) > 0 {
 		docs = latest(docs, paths)
 	}
-	where, _ := args["where"].(vars)
+	where, _ := args["where"].(Vars)
 	return slices.DeleteFunc(docs, func(d *world.Doc) bool { return !f.meets(d, where) })
 }
 
@@ -296,22 +296,22 @@ func latest(oldestFirst []*world.Doc, paths []string) (kept []*world.Doc) {
 	return kept
 }
 
-func (f forum) meets(d *world.Doc, where vars) bool {
+func (f forum) meets(d *world.Doc, where Vars) bool {
 	for name, operand := range where {
 		var holds bool
 		switch name {
 		case "_not":
-			holds = !f.meets(d, operand.(vars))
+			holds = !f.meets(d, operand.(Vars))
 		case "_or":
-			holds = slices.ContainsFunc(operand.([]vars), func(branch vars) bool { return f.meets(d, branch) })
+			holds = slices.ContainsFunc(operand.([]Vars), func(branch Vars) bool { return f.meets(d, branch) })
 		case "_and":
-			holds = !slices.ContainsFunc(operand.([]vars), func(branch vars) bool { return !f.meets(d, branch) })
+			holds = !slices.ContainsFunc(operand.([]Vars), func(branch Vars) bool { return !f.meets(d, branch) })
 		case "did":
-			holds = f.satisfies(gjson.Parse(jsonOf(d.DID)), operand.(vars))
+			holds = f.satisfies(gjson.Parse(jsonOf(d.DID)), operand.(Vars))
 		case "uri":
-			holds = f.satisfies(gjson.Parse(jsonOf(d.URI)), operand.(vars))
+			holds = f.satisfies(gjson.Parse(jsonOf(d.URI)), operand.(Vars))
 		default:
-			holds = f.satisfies(d.Get(strings.TrimSuffix(name, "_")), operand.(vars))
+			holds = f.satisfies(d.Get(strings.TrimSuffix(name, "_")), operand.(Vars))
 		}
 		if !holds {
 			return false
@@ -320,10 +320,10 @@ func (f forum) meets(d *world.Doc, where vars) bool {
 	return true
 }
 
-func (f forum) satisfies(value gjson.Result, filter vars) bool {
+func (f forum) satisfies(value gjson.Result, filter Vars) bool {
 	for name, operand := range filter {
 		var holds bool
-		inner, isObject := operand.(vars)
+		inner, isObject := operand.(Vars)
 		switch {
 		case name == "isNull":
 			holds = value.Exists() != operand.(bool)
@@ -346,7 +346,7 @@ func (f forum) satisfies(value gjson.Result, filter vars) bool {
 }
 
 // isLinked remembers its answers, as they are slow to find.
-func (f forum) isLinked(links vars, target string) bool {
+func (f forum) isLinked(links Vars, target string) bool {
 	question := fmt.Sprint(links, target)
 	if _, known := f.linked[question]; !known {
 		f.linked[question] = len(f.served(links, target)) > 0
@@ -390,7 +390,7 @@ func startOf(interval, value string) string {
 }
 
 // grouped returns the groups of some records as JSON, with the URI of each one's record.
-func (f forum) grouped(docs []*world.Doc, args vars) string {
+func (f forum) grouped(docs []*world.Doc, args Vars) string {
 	members := map[string][]*world.Doc{}
 	interval, _ := args["interval"].(string)
 	for _, d := range docs {

@@ -23,11 +23,20 @@ import (
 	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
+	. "endorsed/internal/testing/querytest"
 	"endorsed/internal/testing/reviews"
 	"endorsed/internal/testing/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden schema")
+
+func printSchema(catalog *index.Catalog) (string, error) {
+	schema, err := graphql.Schema(catalog, app.Extensions(nodetest.Apps()))
+	if err != nil {
+		return "", err
+	}
+	return schema.SDL, nil
+}
 
 func TestSDLIsGolden(t *testing.T) {
 	const golden = "testdata/schema.graphql"
@@ -61,7 +70,7 @@ func introspect(t *testing.T, choice app.Choice) gjson.Result {
 	testkit.Must(t, err)
 	listener := httptest.NewServer(server)
 	defer listener.Close()
-	return (&rig{t: t, url: listener.URL}).ask(graphiQLQuery, nil).succeeds().Get("data.__schema.types")
+	return (&Rig{T: t, URL: listener.URL}).Ask(graphiQLQuery, nil).Succeeds().Get("data.__schema.types")
 }
 
 // checkDescribed walks some types, or some parts of one.
@@ -101,8 +110,8 @@ func TestEveryPartOfTheSchemaIsDescribed(t *testing.T) {
 		check(t, app.Choice{Apps: []string{app.None}, Lexicons: folders})
 	})
 	t.Run("notifications", func(t *testing.T) {
-		answer := start(t).send(http.MethodPost, "/notifications/graphql", ana+" "+string(queryMethod), payload(graphiQLQuery, "", nil))
-		if count := checkDescribed(t, "", answer.succeeds().Get("data.__schema.types")); count < 30 {
+		answer := Start(t).Send(http.MethodPost, "/notifications/graphql", Ana+" "+string(QueryMethod), Payload(graphiQLQuery, "", nil))
+		if count := checkDescribed(t, "", answer.Succeeds().Get("data.__schema.types")); count < 30 {
 			t.Errorf("only %d parts were seen", count)
 		}
 	})
@@ -144,38 +153,38 @@ func catalogOf(t *testing.T, dir string) *index.Catalog {
 }
 
 func TestAnAwkwardLexiconIsServed(t *testing.T) {
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, "testdata/lexicons")}), func(*app.Host) {})
+	r := Serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, "testdata/lexicons")}))
 	const things = "example.my-app.thing"
-	r.put(ana, things, "small", `"count":-1,"done":false,"null":"z","edge":{"$type":"example.my-app.thing#nothing"}`)
-	big := r.put(ana, things, "big",
+	r.Put(Ana, things, "small", `"count":-1,"done":false,"null":"z","edge":{"$type":"example.my-app.thing#nothing"}`)
+	big := r.Put(Ana, things, "big",
 		`"count":9007199254740993,"done":true,"a-b":"hyphen","a_b":"plain","2nd":"digit","__typename":"mine","_or":"o","null":"a","cid":1,`+
 			`"dotted.*":[[1,2],[]],"extra":{"k":[null]},"lost":"text","inline":{"bytes":{"$bytes":"aGk"}},`+
 			`"edge":{"$type":"example.my-app.thing#edge","next":{"next":{"n":3}}},"parent":{"count":2,"cid":4}`)
-	r.ask(`query($n: Int64) {
+	r.Ask(`query($n: Int64) {
 		all: exampleMyAppThing { edges { node { count done a_b a_b_ _2nd _typename cid dotted__ extra lost inline { bytes }
 			edge { __typename ... on ExampleMyAppThingEdge { next { next { n } } } } parent { __typename count cid } } } }
 		exact: exampleMyAppThing(where: {count: {eq: $n, gt: 9007199254740992}, done: {eq: true}, a_b_: {eq: "hyphen"}, _or_: {eq: "o"}}) { totalCount }
 		sorted: exampleMyAppThing(sortBy: null_) { edges { node { null } } }
-	}`, vars{"n": int64(9007199254740993)}).
-		has("all.edges.0.node", `{"count":9007199254740993,"done":true,"a_b":"plain","a_b_":"hyphen","_2nd":"digit","_typename":"mine","cid":%q,
+	}`, Vars{"n": int64(9007199254740993)}).
+		Has("all.edges.0.node", `{"count":9007199254740993,"done":true,"a_b":"plain","a_b_":"hyphen","_2nd":"digit","_typename":"mine","cid":%q,
 			"dotted__":[[1,2],[]],"extra":{"k":[null]},"lost":"text","inline":{"bytes":"aGk"},
-			"edge":{"__typename":"ExampleMyAppThingEdge","next":{"next":{"n":3}}},"parent":{"__typename":"ExampleMyAppThingValue","count":2,"cid":4}}`, big.cid).
-		has("all.edges.1.node.[count,done,edge]", `[-1,false,{"__typename":"ExampleMyAppThingNothing"}]`).
-		has("exact.totalCount", `1`).has("sorted.edges.#.node.null", `["z","a"]`)
-	r.ask(`{ __type(name: "Evil") { name } }`, nil).has("__type", `null`)
+			"edge":{"__typename":"ExampleMyAppThingEdge","next":{"next":{"n":3}}},"parent":{"__typename":"ExampleMyAppThingValue","count":2,"cid":4}}`, big.CID).
+		Has("all.edges.1.node.[count,done,edge]", `[-1,false,{"__typename":"ExampleMyAppThingNothing"}]`).
+		Has("exact.totalCount", `1`).Has("sorted.edges.#.node.null", `["z","a"]`)
+	r.Ask(`{ __type(name: "Evil") { name } }`, nil).Has("__type", `null`)
 }
 
 func TestADottedNameIsNoPath(t *testing.T) {
 	const text = `{"type":"string"}`
 	dir := testkit.Lexicons(t, `{"lexicon":1,"id":"com.example.dot","defs":{"main":{"type":"record","record":{"type":"object","properties":{
 		"a.b":`+text+`,".a":`+text+`,"a":{"type":"object","properties":{"b":`+text+`}}}}}}}`)
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}), func(*app.Host) {})
-	r.put(ana, "com.example.dot", "1", `"a.b":"dotted",".a":"leading","a":{"b":"nested"}`)
+	r := Serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}))
+	r.Put(Ana, "com.example.dot", "1", `"a.b":"dotted",".a":"leading","a":{"b":"nested"}`)
 	for where, want := range map[string]string{
 		`a_b: {eq: "dotted"}`: "1", `a_b: {eq: "nested"}`: "0", `a_b: {eqi: "DOTTED"}`: "1", `_a: {eq: "leading"}`: "1",
 		`a: {b: {eq: "nested"}}`: "1", `a: {b: {eq: "dotted"}}`: "0",
 	} {
-		r.ask(`{ comExampleDot(where: {`+where+`}) { totalCount } }`, nil).has("*.totalCount", want)
+		r.Ask(`{ comExampleDot(where: {`+where+`}) { totalCount } }`, nil).Has("*.totalCount", want)
 	}
 }
 
@@ -183,14 +192,14 @@ func TestAListIsNoNumberOrTime(t *testing.T) {
 	const scalars = `"n":{"type":"integer"},"at":{"type":"string","format":"datetime"}`
 	dir := testkit.Lexicons(t, `{"lexicon":1,"id":"com.example.tally","defs":{"main":{"type":"record","record":{"type":"object","properties":{
 		`+scalars+`,"inner":{"type":"object","properties":{`+scalars+`}}}}}}}`)
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}), func(*app.Host) {})
-	r.put(ana, "com.example.tally", "1", `"n":1,"inner":{"n":1}`)
-	count := func(where string) reply { return r.ask(`{ comExampleTally(where: {`+where+`}) { totalCount } }`, nil) }
+	r := Serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}))
+	r.Put(Ana, "com.example.tally", "1", `"n":1,"inner":{"n":1}`)
+	count := func(where string) Reply { return r.Ask(`{ comExampleTally(where: {`+where+`}) { totalCount } }`, nil) }
 	for _, test := range []string{`n: {eq: [2, 1]}`, `n: {eq: [1]}`, `n: {eq: []}`, `n: {in: [[1]]}`, `at: {eq: ["2026-01-01T00:00:00Z"]}`} {
-		count(test).fails(200, "BAD_USER_INPUT")
-		count(`inner: {`+test+`}`).fails(200, "BAD_USER_INPUT")
+		count(test).Fails(200, "BAD_USER_INPUT")
+		count(`inner: {`+test+`}`).Fails(200, "BAD_USER_INPUT")
 	}
-	count(`n: {in: [2, 1]}, inner: {n: {eq: 1}}`).has("*.totalCount", "1")
+	count(`n: {in: [2, 1]}, inner: {n: {eq: 1}}`).Has("*.totalCount", "1")
 }
 
 func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
@@ -217,10 +226,10 @@ func TestAddedLexiconsTakeNoBuiltInName(t *testing.T) {
 
 func TestThePublishedLexiconsAreServed(t *testing.T) {
 	catalog := catalogOf(t, testkit.Shared(t, "lexicons"))
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalog}), func(*app.Host) {})
+	r := Serve(t, nodetest.Start(t, node.Config{Catalog: catalog}))
 	for _, c := range catalog.All {
 		name := graphql.Pascal(string(c.NSID))
-		r.ask(`{ `+strings.ToLower(name[:1])+name[1:]+` { totalCount edges { node { uri } } } }`, nil).has("*.totalCount", `0`)
+		r.Ask(`{ `+strings.ToLower(name[:1])+name[1:]+` { totalCount edges { node { uri } } } }`, nil).Has("*.totalCount", `0`)
 	}
 }
 
@@ -228,8 +237,8 @@ func TestPropertiesWithNoLatinLetterKeepApart(t *testing.T) {
 	const text = `{"type":"string"}`
 	dir := testkit.Lexicons(t, `{"lexicon":1,"id":"com.example.card","defs":{"main":{"type":"record","record":{"type":"object","properties":{
 		"住所":`+text+`,"名前":`+text+`,"電話":`+text+`}}}}}`)
-	r := serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}), func(*app.Host) {})
-	r.put(ana, "com.example.card", "1", `"住所":"a","名前":"b","電話":"c"`)
-	r.ask(`{ comExampleCard(where: {_0: {eq: "b"}}, sortBy: _0_) { edges { node { _ _0 _0_ } } } }`, nil).
-		has("*.edges.0.node", `{"_":"a","_0":"b","_0_":"c"}`)
+	r := Serve(t, nodetest.Start(t, node.Config{Catalog: catalogOf(t, dir)}))
+	r.Put(Ana, "com.example.card", "1", `"住所":"a","名前":"b","電話":"c"`)
+	r.Ask(`{ comExampleCard(where: {_0: {eq: "b"}}, sortBy: _0_) { edges { node { _ _0 _0_ } } } }`, nil).
+		Has("*.edges.0.node", `{"_":"a","_0":"b","_0_":"c"}`)
 }

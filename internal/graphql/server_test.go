@@ -10,6 +10,7 @@ import (
 	"endorsed/internal/index"
 	"endorsed/internal/node"
 	"endorsed/internal/testing/nodetest"
+	. "endorsed/internal/testing/querytest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 	"endorsed/store"
@@ -18,13 +19,13 @@ import (
 func TestADocumentReadsOneSnapshotWhileWritesGoOn(t *testing.T) {
 	r := startForum(t)
 	save := func(index.Checkpoint) error { return nil }
-	root := r.put(ana, posts, "root", `"text":"Old","tags":["old"]`)
-	r.put(bo, likes, "1", `"subject":%v`, root)
-	r.endorse(ana, "1", bo)
+	root := r.Put(Ana, posts, "root", `"text":"Old","tags":["old"]`)
+	r.Put(Bo, likes, "1", `"subject":%v`, root)
+	r.Endorse(Ana, "1", Bo)
 	testkit.Must(t, r.Index.Checkpoint(save))
 	frames := [][]byte{
-		r.create(ana, posts, "root", `{"text":"New","tags":["new"]}`), r.create(cy, likes, "1", `{"subject":%v,"createdAt":%q}`, root, root.createdAt),
-		simnet.Delete(r.time.UnixMicro(), ana, awards, "1"),
+		r.Create(Ana, posts, "root", `{"text":"New","tags":["new"]}`), r.Create(Cy, likes, "1", `{"subject":%v,"createdAt":%q}`, root, root.CreatedAt),
+		simnet.Delete(r.Time.UnixMicro(), Ana, Awards, "1"),
 	}
 	// This field writes in the middle of its document, and has the files that were read replaced.
 	writer := graphql.Extension{Fields: func(b *graphql.Builder) {
@@ -40,18 +41,18 @@ func TestADocumentReadsOneSnapshotWhileWritesGoOn(t *testing.T) {
 	testkit.Must(t, err)
 	listener := httptest.NewServer(server)
 	defer listener.Close()
-	r.url = listener.URL
+	r.URL = listener.URL
 
 	fields := func(prefix string) string {
 		return prefix + `0: comExamplePost { edges { node { text tags _value _backlinks { totalCount } } } }
 		` + prefix + `1: comExampleLike { totalCount edges { node { subject { record { ... on ComExamplePost { tags } } } } } }
-		` + prefix + `2: comExamplePostByUri(uri: "` + root.uri + `") { text }
-		` + prefix + `3: _backlinks(target: "` + root.uri + `") { totalCount }
+		` + prefix + `2: comExamplePostByUri(uri: "` + root.URI + `") { text }
+		` + prefix + `3: _backlinks(target: "` + root.URI + `") { totalCount }
 		` + prefix + `4: recordTimeline(where: {collection: {in: ["` + likes + `"]}}) { totalCount }
 		` + prefix + `5: endorsementClosure(viewer: "@ana", degree: 1) { accounts { did } } `
 	}
-	during := r.ask(`{`+fields("before")+`write `+fields("after")+`}`, nil).has("write", `3`).Get("data")
-	next := r.ask(`{`+fields("next")+`}`, nil).succeeds().Get("data")
+	during := r.Ask(`{`+fields("before")+`write `+fields("after")+`}`, nil).Has("write", `3`).Get("data")
+	next := r.Ask(`{`+fields("next")+`}`, nil).Succeeds().Get("data")
 	for _, n := range "012345" {
 		before := during.Get("before" + string(n)).Raw
 		testkit.Equal(t, "a field after the write", during.Get("after"+string(n)).Raw, before)
@@ -69,53 +70,53 @@ const (
 
 // idle replaces r's node with one that has loaded and runs no loop, so that
 // every command from then on is a request's.
-func (r *rig) idle() *rig {
-	r.t.Helper()
+func idle(r *Rig) *Rig {
+	r.T.Helper()
 	r.Stop()
 	s, err := store.OpenRedis(r.Redis.URL, store.DefaultPrefix)
 	if err != nil {
-		r.t.Fatal(err)
+		r.T.Fatal(err)
 	}
-	r.t.Cleanup(func() { _ = s.Close() })
-	n, err := node.Open(s, node.Config{Catalog: r.Index.Catalog, CacheDir: r.t.TempDir()})
-	testkit.Must(r.t, err)
-	if _, err := n.Load(r.t.Context()); err != nil {
-		r.t.Fatal(err)
+	r.T.Cleanup(func() { _ = s.Close() })
+	n, err := node.Open(s, node.Config{Catalog: r.Index.Catalog, CacheDir: r.T.TempDir()})
+	testkit.Must(r.T, err)
+	if _, err := n.Load(r.T.Context()); err != nil {
+		r.T.Fatal(err)
 	}
-	return serve(r.t, &nodetest.Node{Node: n, Redis: r.Redis}, func(*app.Host) {})
+	return Serve(r.T, &nodetest.Node{Node: n, Redis: r.Redis})
 }
 
 func TestARequestCostsNoCommand(t *testing.T) {
-	r := start(t)
-	r.fill(50, "")
-	r.endorse(ana, "e", bo)
-	r = r.idle()
+	r := Start(t)
+	r.Fill(50, "")
+	r.Endorse(Ana, "e", Bo)
+	r = idle(r)
 	const several = `{
 		a: orgHypercertsClaimActivity { ` + scopes + ` } b: orgHypercertsClaimActivity(sortDirection: ASC) { ` + scopes + ` }
 		c: appCertifiedBadgeAward { edges { node { badge { uri } issuer { did } response { state } } } } }`
 	before := r.Redis.Billed()
-	r.ask(flat, nil).has("*.edges.#", `20`)
-	r.ask(several, nil).has("[a,b,c].#.edges.#", `[20,20,1]`)
+	r.Ask(flat, nil).Has("*.edges.#", `20`)
+	r.Ask(several, nil).Has("[a,b,c].#.edges.#", `[20,20,1]`)
 	testkit.Equal(t, "commands", r.Redis.Billed()-before, 0)
 }
 
 func TestAnIndexThatLagsMixesNoVersions(t *testing.T) {
-	r := start(t)
-	r.fill(1, "")
-	old := r.Snapshot().Entry("at://" + ana + "/" + activities + "/000").Header()
+	r := Start(t)
+	r.Fill(1, "")
+	old := r.Snapshot().Entry("at://" + Ana + "/" + Activities + "/000").Header()
 	old.Body = `{"title":"Old","shortDescription":"s","workScope":"old","createdAt":"2026-01-01T00:00:00Z"}`
-	r.Feed(simnet.Update(r.time.UnixMicro()+1, ana, activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
-	r = r.idle()
+	r.Feed(simnet.Update(r.Time.UnixMicro()+1, Ana, Activities, "000", `{"title":"New","shortDescription":"s","workScope":"new","createdAt":"2026-01-01T00:00:00Z"}`))
+	r = idle(r)
 	r.Index.Apply(nil, r.Index.NewBatch([]index.Put{r.Index.Prepare(old)}), index.Step{}) // as a replica that lags
-	r.ask(flat, nil).has("*.edges.0.node.title", `"Old"`)
-	r.ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).has("*.edges.#.node", `[{"title":"Old","workScope":{"scope":"old"}}]`)
+	r.Ask(flat, nil).Has("*.edges.0.node.title", `"Old"`)
+	r.Ask(`{ orgHypercertsClaimActivity { edges { node { title } } `+scopes+` } }`, nil).Has("*.edges.#.node", `[{"title":"Old","workScope":{"scope":"old"}}]`)
 }
 
 func TestAStoreOutageSpoilsNoAnswer(t *testing.T) {
-	r := start(t)
-	r.fill(1, "")
-	r = r.idle()
+	r := Start(t)
+	r.Fill(1, "")
+	r = idle(r)
 	r.Redis.Kill()
-	r.ask(nested, nil).has("*.edges.#.node.workScope.scope", `["w0"]`)
-	r.ask(flat, nil).has("*.totalCount", `1`)
+	r.Ask(nested, nil).Has("*.edges.#.node.workScope.scope", `["w0"]`)
+	r.Ask(flat, nil).Has("*.totalCount", `1`)
 }
