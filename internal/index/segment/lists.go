@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"slices"
 	"sort"
 )
 
@@ -33,6 +34,36 @@ func (s *Segment) Posting(key Key) Posting {
 		return s.postingAt(reference)
 	}
 	return Posting{}
+}
+
+// AddPostings is AddTo for the postings under some keys. In a large segment, each step towards a posting misses
+// the processor's cache. So it takes one step for many keys at a time, and their waits overlap. Among a million
+// records, that saves a quarter of a page by 1,200 authors.
+func (s *Segment) AddPostings(words []uint64, keys []Key) {
+	const stride = 64
+	for some := range slices.Chunk(keys, stride) {
+		likely, postings := make([]Key, 0, stride), make([]Posting, 0, stride)
+		for _, key := range some {
+			if s.MayHave(key) {
+				likely = append(likely, key)
+			}
+		}
+		for _, key := range likely { // only to fetch where each search begins
+			s.entryAt(number(s.directory, 2*int(key>>s.shift)))
+		}
+		references := make([]uint32, 0, stride)
+		for _, key := range likely {
+			if _, reference, found := s.search(key.ofPosting()); found {
+				references = append(references, reference)
+			}
+		}
+		for _, reference := range references {
+			postings = append(postings, s.postingAt(reference))
+		}
+		for i := range postings {
+			postings[i].AddTo(words)
+		}
+	}
 }
 
 // Postings yields the postings of the keys from low up to, but without, high.

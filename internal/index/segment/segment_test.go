@@ -107,6 +107,25 @@ func agree(t *testing.T, s *segment.Segment, docs []doc) {
 		inRange = slices.AppendSeq(inRange, p.All)
 	}
 	same(t, "a range of postings", inRange, wantInRange)
+	agreeOnUnion(t, s, docs)
+}
+
+// agreeOnUnion spreads the rarest keys among absent ones, so that they take several strides.
+func agreeOnUnion(t *testing.T, s *segment.Segment, docs []doc) {
+	t.Helper()
+	rarest := keys[len(keys)-20:]
+	var asked []segment.Key
+	for _, key := range rarest {
+		asked = append(append(asked, key), slices.Repeat([]segment.Key{key ^ 1<<20}, 8)...)
+	}
+	got, want := make([]uint64, (len(docs)+63)/64), make([]uint64, (len(docs)+63)/64)
+	for i, d := range docs {
+		if slices.ContainsFunc(rarest, func(key segment.Key) bool { return d.posted[key] }) {
+			want[i/64] |= 1 << (i % 64)
+		}
+	}
+	s.AddPostings(got, asked)
+	same(t, "a union of postings", got, want)
 }
 
 func agreeOnPosting(t *testing.T, p segment.Posting, docs []doc, key segment.Key) (want []uint32) {

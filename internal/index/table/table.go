@@ -225,8 +225,9 @@ func ReleaseSet(set *bitset.BitSet) { spareSets.Put(set) }
 
 // AddPosted adds to a set the rows under some keys, dead ones too.
 func (t *Table) AddPosted(set *bitset.BitSet, keys ...segment.Key) {
-	for p, posting := range t.postings(keys...) {
-		posting.AddTo(p.within(set))
+	for i := range t.parts {
+		p := &t.parts[i]
+		p.segment.AddPostings(p.within(set), keys)
 	}
 }
 
