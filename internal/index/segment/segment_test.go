@@ -108,6 +108,16 @@ func agree(t *testing.T, s *segment.Segment, docs []doc) {
 	}
 	same(t, "a range of postings", inRange, wantInRange)
 	agreeOnUnion(t, s, docs)
+
+	var lists []segment.Sorted
+	for _, key := range sorted {
+		if list := s.Sorted(key); list.Len() > 0 {
+			lists = append(lists, list)
+		}
+	}
+	if !slices.Equal(s.AppendSorted(nil, sorted), lists) {
+		t.Error("the sorted postings differ when they are looked up together")
+	}
 }
 
 // agreeOnUnion spreads the rarest keys among absent ones, so that they take several strides.

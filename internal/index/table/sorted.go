@@ -86,13 +86,11 @@ func NewReader(direction Direction, tie func(a, b Hit) int) *Reader {
 
 // Open adds a source's sorted postings under some keys, from beyond a position unless that is nil.
 func (r *Reader) Open(s *Source, after *Position, keys ...segment.Key) {
+	room := make([]segment.Sorted, 0, len(keys))
 	for i := range s.Table.parts {
 		p := &s.Table.parts[i]
-		for _, key := range keys {
-			if !p.segment.MayHave(key) {
-				continue
-			}
-			h := head{left: p.segment.Sorted(key), part: p, source: s}
+		for _, list := range p.segment.AppendSorted(room, keys) {
+			h := head{left: list, part: p, source: s}
 			if after != nil {
 				h.left = r.beyond(&h, *after)
 			}
