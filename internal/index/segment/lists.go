@@ -42,11 +42,14 @@ func (s *Segment) Posting(key Key) Posting {
 func (s *Segment) AddPostings(words []uint64, keys []Key) {
 	const stride = 64
 	for some := range slices.Chunk(keys, stride) {
-		likely, postings := make([]Key, 0, stride), make([]Posting, 0, stride)
+		likely := make([]Key, 0, stride)
 		for _, key := range some {
 			if s.MayHave(key) {
 				likely = append(likely, key)
 			}
+		}
+		if len(likely) == 0 {
+			continue
 		}
 		for _, key := range likely { // only to fetch where each search begins
 			s.entryAt(number(s.directory, 2*int(key>>s.shift)))
@@ -57,6 +60,7 @@ func (s *Segment) AddPostings(words []uint64, keys []Key) {
 				references = append(references, reference)
 			}
 		}
+		postings := make([]Posting, 0, stride)
 		for _, reference := range references {
 			postings = append(postings, s.postingAt(reference))
 		}
