@@ -33,7 +33,7 @@ func TestParentsComeFirstInASnapshotAndThenLive(t *testing.T) {
 		w.handles(oldCard, oldCollection, oldLink, newCard, newCollection, newLink, "delete old author")
 
 		testkit.Must(t, w.input.Close())
-		testkit.Must(t, w.cmd.Wait()) // nothing keeps a stopped bridge's process alive
+		testkit.Equal(t, "the worker's end", w.end(), "<nil>") // nothing keeps a stopped bridge's process alive
 	})
 }
 
@@ -88,8 +88,7 @@ func TestAFailedSaveReachesTheHandler(t *testing.T) {
 		r.store(card, "z")
 		w := r.start(options{})
 		w.printed("queued", 3)
-		err := w.allow(all).cmd.Wait()
-		testkit.Equal(t, "the worker's end", fmt.Sprint(err), "exit status 1")
+		testkit.Equal(t, "the worker's end", w.allow(all).end(), "exit status 1")
 		w.handles(a, b)
 		r.start(options{Place: w.place()}).allow(1).handles(b)
 	})

@@ -177,6 +177,12 @@ func (w *worker) kill() {
 	_ = w.cmd.Wait()
 }
 
+// end waits for the worker to exit by itself, and says how it did.
+func (w *worker) end() string {
+	defer time.AfterFunc(time.Minute, func() { _ = w.cmd.Process.Kill() }).Stop()
+	return fmt.Sprint(w.cmd.Wait())
+}
+
 // allow lets the handler finish so many more changes.
 func (w *worker) allow(changes int) *worker {
 	_, err := fmt.Fprintln(w.input, changes)

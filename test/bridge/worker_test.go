@@ -3,7 +3,6 @@
 package bridge_test
 
 import (
-	"fmt"
 	"testing"
 
 	"endorsed/internal/testing/simnet"
@@ -28,7 +27,7 @@ func TestSemblesWorkerEndsWithoutItsDatabaseAndTheNextGoesOn(t *testing.T) {
 	eachClient(t, func(t *testing.T, r *rig) {
 		a, b, c := r.create(card, "a"), r.create(card, "b"), r.store(card, "c")
 		first := r.run(sembleWorker, options{FailOn: "b"})
-		testkit.Equal(t, "the worker's end", fmt.Sprint(first.cmd.Wait()), "exit status 1")
+		testkit.Equal(t, "the worker's end", first.end(), "exit status 1")
 		first.handles(a)
 		r.run(sembleWorker, options{Place: first.place()}).handles(b, c)
 	})
