@@ -146,6 +146,17 @@ func TestADelayedEventIsShownAndHoldsTheCursorBack(t *testing.T) {
 	testkit.Equal(t, "sets after a shutdown", public, sets{fern: {a}, moss: {b}})
 }
 
+func TestNothingIsCalledDelayedOnceItsCommitHasReturned(t *testing.T) {
+	ingest.Hurry(t)
+	x := newAuthor(t, ingest.DefaultLimits)
+	x.becomeBusy()
+	x.send(x.write(current, "busy", ""))
+	testkit.Must(t, x.Writer.AfterCommit(func() {
+		testkit.Equal(t, "reason", x.reason("busy"), index.Deleted)
+		testkit.Equal(t, "limited", x.limited(), record.Limited{})
+	}))
+}
+
 func TestAnAccountThatIsCostlyToReflagRestsAndJoinsNoOtherCommit(t *testing.T) {
 	const receipts = "org.hypercerts.funding.receipt"
 	x := newAuthor(t, ingest.Limits{})

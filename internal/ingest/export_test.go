@@ -23,6 +23,16 @@ func (w *Writer) Await() error {
 	return <-done
 }
 
+// AfterCommit calls check once a Commit of nothing has its answer, and keeps the writer from going on until then.
+func (w *Writer) AfterCommit(check func()) error {
+	answered, blocking := make(chan error, 1), make(chan error)
+	w.submissions <- []item{{done: answered}, {done: blocking}}
+	defer func() { <-blocking }()
+	err := <-answered
+	check()
+	return err
+}
+
 // Hurry takes the pause between commits away, for one test.
 func Hurry(t *testing.T) {
 	usual := spacing

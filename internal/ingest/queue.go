@@ -201,8 +201,12 @@ func (w *Writer) handOver(count int) {
 }
 
 // settle lets go of the first count pending items, which are stored unless there is an error.
+// Whoever waits for them is answered last, and so never finds a stored event still called delayed.
 func (w *Writer) settle(count int, err error) {
 	w.handOver(count)
+	if w.delayed.items == nil {
+		w.delayed.forget()
+	}
 	for i := range w.pending[:count] {
 		it := &w.pending[i]
 		w.pendingWeight -= it.weight
@@ -214,9 +218,6 @@ func (w *Writer) settle(count int, err error) {
 		}
 	}
 	w.pending = slices.Delete(w.pending, 0, count)
-	if w.delayed.items == nil {
-		w.delayed.forget()
-	}
 }
 
 func (w *Writer) pass(cursor record.Progress) {
