@@ -27,10 +27,9 @@ func (w *Writer) Await() error {
 func (w *Writer) AfterCommit(check func()) error {
 	answered, blocking := make(chan error, 1), make(chan error)
 	w.submissions <- []item{{done: answered}, {done: blocking}}
-	defer func() { <-blocking }()
 	err := <-answered
 	check()
-	return err
+	return errors.Join(err, <-blocking)
 }
 
 // Hurry takes the pause between commits away, for one test.
