@@ -24,12 +24,13 @@ func (w *Writer) Await() error {
 }
 
 // AfterCommit calls check once a Commit of nothing has its answer, and keeps the writer from going on until then.
-func (w *Writer) AfterCommit(check func()) error {
+func (w *Writer) AfterCommit(check func()) (err error) {
 	answered, blocking := make(chan error, 1), make(chan error)
 	w.submissions <- []item{{done: answered}, {done: blocking}}
-	err := <-answered
+	defer func() { err = errors.Join(err, <-blocking) }() // even if check ends the test
+	err = <-answered
 	check()
-	return errors.Join(err, <-blocking)
+	return err
 }
 
 // Hurry takes the pause between commits away, for one test.
