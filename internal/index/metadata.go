@@ -79,7 +79,7 @@ func (s *Snapshot) findCoverage() Coverage {
 // A Head is the last entry of the log that the index has applied.
 type Head struct {
 	record.Position
-	// Exact is false if some rows were read from the store, and so may be from later commits.
+	// Exact is false if some rows, read back from the store, may be from later commits.
 	Exact bool
 }
 

@@ -36,16 +36,18 @@ func (n *Node) Load(ctx context.Context) (loss record.Loss, err error) {
 	if err != nil {
 		return loss, fmt.Errorf("loading the index: %w", err)
 	}
-	moveTo := func(at record.Position) {
-		n.apply(nil, n.Index.NewBatch([]index.Put{{Row: cursorRow(cursor)}}), n.stepTo(index.Head{Position: at}))
+	moveTo := func(at index.Head) {
+		n.apply(nil, n.Index.NewBatch([]index.Put{{Row: cursorRow(cursor)}}), n.stepTo(at))
 	}
-	moveTo(from)
+	moveTo(index.Head{Position: from})
 	// A store that is away for a moment must not cost another reading of every row.
 	if err := n.loading.Do(ctx, func() error { return n.catchUp(ctx) }); err != nil {
 		return loss, err
 	}
-	if from != head && n.head() == head {
-		moveTo(head) // an operator may have set the cursor, which the log does not show
+	if n.head() == head {
+		// An operator may have set the cursor, which the log does not show. And if the
+		// log was not needed, catchUp found the same head after the last row was read.
+		moveTo(index.Head{Position: head, Exact: from == head})
 	}
 	n.loaded.Store(true)
 	n.wakeCompactor()

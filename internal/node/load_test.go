@@ -121,6 +121,21 @@ func TestACacheKeepsNoRowFromACommitThatTheStoreLost(t *testing.T) {
 	testkit.Equal(t, "sets", r.Sets(), sets{fern: {a, b}})
 }
 
+func TestAStartSavesItsCacheForNoCommandUnlessItReadTheLog(t *testing.T) {
+	r, dir := newRig(t, nodetest.Catalog(), endorsement(b, fern)), t.TempDir()
+	asksToSave := func() bool {
+		r.boot(dir)
+		r.load()
+		return r.cost(r.shutDown) > 0
+	}
+	testkit.Equal(t, "whether it asks after reading every row", asksToSave(), false)
+	testkit.Equal(t, "whether it asks after reading the cache", asksToSave(), false)
+	r.put(endorsement(a, fern))
+	scans := r.redis.Calls("scan")
+	testkit.Equal(t, "whether it asks after reading the log", asksToSave(), true)
+	testkit.Equal(t, "the scans of that start, which counts the rows and reads none", r.redis.Calls("scan")-scans, 1)
+}
+
 func TestAStartThatFailsInTheLogGoesOnFromTheCache(t *testing.T) {
 	r, dir := newRig(t, nodetest.Catalog(), endorsement(b, fern)), t.TempDir()
 	r.boot(dir)
