@@ -15,7 +15,6 @@ import (
 
 	"endorsed/api"
 	"endorsed/collector"
-	"endorsed/internal/testing/apitest"
 	"endorsed/internal/testing/simnet"
 	"endorsed/internal/testing/testkit"
 )
@@ -31,18 +30,10 @@ func TestMetricsCostNoCommand(t *testing.T) {
 	}
 	r.Feed(endorsing(1, didA, "fern.example"), endorsing(2, didB, "fern.example"), []byte("{"))
 
-	// The view's wait for the next commit is a command too, so look for a quiet moment.
-	var got apitest.Answer
-	var sent int64
-	testkit.Eventually(t, func() error {
-		sent = r.Store.Commands()
-		billed := r.Redis.Billed()
-		got = r.ask("GET /metrics", "")
-		if r.Redis.Billed() != billed || r.Store.Commands() != sent {
-			return errors.New("a scrape sent a command")
-		}
-		return nil
-	})
+	billed := r.Billed()
+	sent := r.Store.Commands()
+	got := r.ask("GET /metrics", "")
+	testkit.Equal(t, "the commands of a scrape", r.Billed()-billed, 0)
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	_, err := parser.TextToMetricFamilies(strings.NewReader(got.Body + "\n"))
 	testkit.Must(t, err)

@@ -205,6 +205,7 @@ func TestReadersWhoKeepUpShareOneReadOfTheBodies(t *testing.T) {
 	for range 20 {
 		listeners = append(listeners, r.listen("records=true", ""))
 	}
+	r.Redis.AwaitBlocked(1)
 	before := r.Redis.Calls("mget")
 	r.Feed(endorsing(1, didA, "fern.example"))
 	for _, l := range listeners {

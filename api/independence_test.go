@@ -40,17 +40,7 @@ func newAudience(t *testing.T) *audience {
 	a.resume = a.stall(a.subscriber)
 	a.probes = a.populate()
 	testkit.Must(t, a.Index.Checkpoint(func(index.Checkpoint) error { return nil }))
-	a.awaitBlocked(1) // the node's own wait for the log
 	return a
-}
-
-func (r *rig) awaitBlocked(want int) {
-	testkit.Eventually(r.t, func() error {
-		if got := r.Redis.InfoMap(r.t.Context(), "clients").Item("Clients", "blocked_clients"); got != strconv.Itoa(want) {
-			return fmt.Errorf("%s clients are blocked", got)
-		}
-		return nil
-	})
 }
 
 // hearEvents lets the subscribers go on, and expects each to get both cards.
@@ -67,13 +57,13 @@ func (a *audience) hearEvents() {
 
 func TestNoAnonymousRequestCostsACommandOrKeepsAFile(t *testing.T) {
 	a := newAudience(t)
-	before := a.Redis.Billed()
+	before := a.Billed()
 	for _, p := range a.probes {
 		a.probeAll([]probe{p})
-		testkit.Equal(t, "commands after "+p.String(), a.Redis.Billed()-before, 0)
+		testkit.Equal(t, "commands after "+p.String(), a.Billed()-before, 0)
 	}
 	a.hearEvents()
-	testkit.Equal(t, "commands after the subscriptions", a.Redis.Billed()-before, 0)
+	testkit.Equal(t, "commands after the subscriptions", a.Billed()-before, 0)
 
 	// Any snapshot that is still held has a file with the records that stall wrote.
 	bulky := func() (names []string) {
@@ -118,7 +108,7 @@ func TestEveryAnswerIsWholeWithoutRedis(t *testing.T) {
 		"hanging in a commit": func(r *rig) {
 			testkit.Must(r.t, r.Redis.Do(r.t.Context(), "client", "pause", 600_000, "write").Err())
 			testkit.Must(r.t, r.Submit(r.t.Context(), record.Block{DID: syntax.DID(didB), Blocked: true}))
-			r.awaitBlocked(2)
+			r.Redis.AwaitBlocked(2)
 			r.freeze()
 		},
 	} {

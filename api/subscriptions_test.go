@@ -164,6 +164,7 @@ func TestSubscribersCostNoReads(t *testing.T) {
 		for i := range records {
 			frames = append(frames, simnet.Create(second(round), didA, cards, fmt.Sprint(round, "-", i), titled("one")))
 		}
+		r.Redis.AwaitBlocked(1)
 		logReads, gets, position := r.Redis.Calls("xrange"), r.Redis.Calls("mget"), r.Changes().Now()
 		r.Feed(frames...)
 		for _, c := range clients {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -46,7 +44,6 @@ type rig struct {
 	limits  ingest.Limits
 	lagging time.Duration // for the runner
 	clock   int64         // of the stream
-	dir     string        // of the node's cache
 }
 
 // A countingIndex counts the commits and the looks at a task that pass through it, and can refuse commits.
@@ -94,8 +91,7 @@ func (r *rig) restart() {
 	if r.node != nil {
 		r.node.Stop()
 	}
-	r.dir = r.t.TempDir()
-	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits, CacheDir: r.dir, Role: node.Writer})
+	r.node = nodetest.Join(r.t, r.redis, node.Config{Limits: r.limits, Role: node.Writer})
 	r.index = &countingIndex{Node: r.node}
 	catalog := r.node.Index.Catalog
 	r.runner = &backfill.Runner{
@@ -200,14 +196,6 @@ func (r *rig) await(what string, holds func() bool) {
 			return fmt.Errorf("%s; status %+v", what, r.runner.Status())
 		}
 		return nil
-	})
-}
-
-// awaitCache returns once a node that has started has saved its cache, for which it asks the store's head.
-func (r *rig) awaitCache() {
-	testkit.Eventually(r.t, func() error {
-		_, err := os.Stat(filepath.Join(r.dir, "manifest"))
-		return err
 	})
 }
 

@@ -68,13 +68,12 @@ func TestRunGathersCommitsAndASecondRunMakesNone(t *testing.T) {
 	}
 
 	r.restart()
-	r.awaitCache()
-	billed := r.redis.Billed()
+	billed := r.node.Billed()
 	r.run(discover, report{Unchanged: authors + 1})
 	if commits, pages := r.index.commits.Load(), r.pds.Requests("listRecords")-2*authors-1; commits != 0 || pages != 1 {
 		t.Errorf("the second run made %d commits and asked for %d pages", commits, pages)
 	}
-	if got := r.redis.Billed() - billed; got > 15+authors { // no command reads two accounts' hashes
+	if got := r.node.Billed() - billed; got > 15+authors { // no command reads two accounts' hashes
 		t.Errorf("the second run cost %d commands", got)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -31,21 +30,20 @@ func following(t *testing.T, config node.Config) (*nodetest.Node, func(last int6
 		}
 	})
 	send := func(last int64, frames ...[]byte) int {
-		before := n.Redis.Billed()
+		before := n.Billed()
 		source.Append(frames...)
-		awaitQuiet(t, n, func() bool { return n.Vitals().Cursor == last })
-		return n.Redis.Billed() - before
+		awaitStream(t, n, func() bool { return n.Vitals().Cursor == last })
+		return n.Billed() - before
 	}
 	send(at(1), endorse(1, a, "first", "first.example")) // loads the script
-	awaitQuiet(t, n, func() bool { return n.Meta(record.CursorHost) != 0 })
+	awaitStream(t, n, func() bool { return n.Meta(record.CursorHost) != 0 })
 	return n, send
 }
 
-// awaitQuiet waits for a condition, and then for the log's reader to block again.
-func awaitQuiet(t *testing.T, n *nodetest.Node, done func() bool) {
+func awaitStream(t *testing.T, n *nodetest.Node, done func() bool) {
 	t.Helper()
 	testkit.Eventually(t, func() error {
-		if !done() || !strings.Contains(n.Redis.Info(t.Context(), "clients").Val(), "blocked_clients:1") {
+		if !done() {
 			return fmt.Errorf("still busy at %d", n.Vitals().Cursor)
 		}
 		return nil
@@ -80,18 +78,18 @@ func TestStrangersAndReplaysCostNothing(t *testing.T) {
 func TestAnIdleDayCostsFewCommands(t *testing.T) {
 	n, send := following(t, node.Config{IdleSave: 20 * time.Millisecond})
 	const saves = 10
-	before := n.Redis.Billed()
+	before := n.Billed()
 	for i := 2; i < 2+saves; i++ {
 		send(at(i), simnet.Identity(at(i), b))
-		awaitQuiet(t, n, func() bool { return n.Meta(record.Cursor) == at(i) })
+		awaitStream(t, n, func() bool { return n.Meta(record.Cursor) == at(i) })
 	}
-	perSave := n.Redis.Billed() - before
-	before = n.Redis.Billed()
+	perSave := n.Billed() - before
+	before = n.Billed()
 	if err := n.Sweep(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	// A day has a save every five minutes, and four sweeps that may each trim the log.
-	day := (288+4)*perSave/saves + 4*(n.Redis.Billed()-before+1)
+	day := (288+4)*perSave/saves + 4*(n.Billed()-before+1)
 	t.Logf("an idle day: %d commands", day)
 	if day > 3000 {
 		t.Fail()

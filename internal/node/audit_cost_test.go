@@ -1,9 +1,7 @@
 package node_test
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -35,15 +33,7 @@ func newTill(t *testing.T) *till {
 }
 
 // billed leaves out the follower's reads of the log, which wait for no commit.
-func (w *till) billed() int {
-	testkit.Eventually(w.T, func() error {
-		if !strings.Contains(w.Redis.Info(w.T.Context(), "clients").Val(), "blocked_clients:1") {
-			return errors.New("the follower is busy")
-		}
-		return nil
-	})
-	return w.Redis.Billed() - w.Redis.Calls("xread")
-}
+func (w *till) billed() int { return w.Billed() - w.Redis.Calls("xread") }
 
 // commit stores all that is pending, and returns the commands beyond the fixed ones and the keys that changed.
 func (w *till) commit() (commands int, changed []string) {

@@ -197,7 +197,7 @@ func (r *rig) follow() <-chan error {
 	r.t.Cleanup(cancel)
 	ended := make(chan error, 1)
 	go func() { ended <- r.Follow(ctx) }()
-	awaitFollower(r.t, r.redis)
+	r.redis.AwaitBlocked(1)
 	return ended
 }
 

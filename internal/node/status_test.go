@@ -28,11 +28,6 @@ func hang(t *testing.T, redis *testkit.Redis) (resume func()) {
 	return func() { testkit.Must(t, syscall.Kill(pid, syscall.SIGCONT)) }
 }
 
-// awaitFollower returns once a node is in step, and waits on the log.
-func awaitFollower(t *testing.T, redis *testkit.Redis) {
-	await(t, "waiting readers", func() string { return redis.InfoMap(t.Context(), "clients").Item("Clients", "blocked_clients") }, "1")
-}
-
 func stateOf(n *nodetest.Node) func() []string {
 	return func() []string {
 		status := n.Status()
@@ -74,8 +69,7 @@ func TestTheStatusSaysThatRedisHangs(t *testing.T) {
 func TestWatchingForAHangIsNotBilled(t *testing.T) {
 	t.Parallel()
 	n := nodetest.Start(t, node.Config{})
-	awaitFollower(t, n.Redis)
-	billed, counted, pings := n.Redis.Billed(), n.Status().Commands, n.Redis.Calls("ping")
+	billed, counted, pings := n.Billed(), n.Status().Commands, n.Redis.Calls("ping")
 	await(t, "two pings", func() bool { return n.Redis.Calls("ping") >= pings+2 }, true)
 	testkit.Equal(t, "commands billed", n.Redis.Billed(), billed)
 	testkit.Equal(t, "commands counted", n.Status().Commands, counted)
@@ -161,7 +155,7 @@ func TestHousekeepingFindsThatAnIdleStoreWasEmptied(t *testing.T) {
 		if n.Status().Reloads > 0 {
 			return nil
 		}
-		awaitFollower(t, last.Redis)
+		last.Redis.AwaitBlocked(1)
 		testkit.Must(t, last.Redis.FlushAll(ctx).Err())
 		return n.Housekeep(ctx)
 	}))

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -62,12 +61,7 @@ func (r *rig) loneCosts(frames [][]byte) (costs []int) {
 	for _, frame := range frames {
 		before := r.redis.Billed()
 		r.ingest([][]byte{frame})
-		testkit.Eventually(r.b, func() error { // the follower's read is part of the cost
-			if r.redisStat("Clients", "blocked_clients") == 0 {
-				return errors.New("the follower is still reading")
-			}
-			return nil
-		})
+		r.redis.AwaitBlocked(1) // the follower's read is part of the cost
 		costs = append(costs, r.redis.Billed()-before)
 	}
 	return costs

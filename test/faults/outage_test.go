@@ -56,7 +56,7 @@ func TestRedisIsOverQuota(t *testing.T) {
 	proxy := r.viaProxy()
 	daemon := r.midStream()
 
-	r.until("an idle daemon", func() bool { return r.stat("Clients", "blocked_clients") == 1 })
+	r.redis.AwaitBlocked(1)
 	before := r.redis.Billed()
 	for n := range 5000 {
 		r.emit(simnet.Identity(r.last, simnet.DID(n)), simnet.Account(r.last, simnet.DID(n), ""))

@@ -41,7 +41,7 @@ func TestReadsCostNoCommand(t *testing.T) {
 
 	// A replica has no chores, which would be counted too.
 	replica := r.cached("--read-only")
-	r.until("an idle replica", func() bool { return r.stat("Clients", "blocked_clients") == 1 })
+	r.redis.AwaitBlocked(1)
 	before := r.redis.Billed()
 	r.reader(replica).answers(0)
 	r.subscribed(replica)

@@ -36,6 +36,7 @@ func TestStrangersEventsOnV2CostNoCommands(t *testing.T) {
 	daemon, began := r.rested(), time.Now().Add(-time.Hour)
 	r.emit(endorsementBy(1, began))
 	r.agreeLive(daemon)
+	r.redis.AwaitBlocked(1)
 	before := r.redis.Billed()
 	for i := range 3000 {
 		at, did := began.Add(time.Duration(i)*time.Second).UnixMicro(), simnet.DID(100+i)

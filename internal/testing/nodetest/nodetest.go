@@ -158,6 +158,13 @@ func (n *Node) MustCommit(changes ...record.Change) {
 	}
 }
 
+// Billed is Redis.Billed, for the only node of a Redis, once that has done what its start and its commits left to do.
+func (n *Node) Billed() int {
+	n.t.Helper()
+	n.Redis.AwaitBlocked(1)
+	return n.Redis.Billed()
+}
+
 // Sets returns what the public sets must hold, by the node's index.
 func (n *Node) Sets() map[string][]string { return SetsOf(n.Index) }
 

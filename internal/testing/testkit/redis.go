@@ -151,6 +151,18 @@ func (r *Redis) Billed() int {
 	return total
 }
 
+// AwaitBlocked returns once so many clients are blocked. Each node blocks on the log, a moment after
+// its start and after each commit, so a test that counts commands must wait for that first.
+func (r *Redis) AwaitBlocked(count int) {
+	r.t.Helper()
+	Eventually(r.t, func() error {
+		if got := r.InfoMap(context.Background(), "clients").Item("Clients", "blocked_clients"); got != strconv.Itoa(count) {
+			return fmt.Errorf("%s clients are blocked, not %d", got, count)
+		}
+		return nil
+	})
+}
+
 // Calls returns how often a command, named in lower case, has run.
 func (r *Redis) Calls(command string) int {
 	stats := r.InfoMap(context.Background(), "commandstats").Item("Commandstats", "cmdstat_"+command)
