@@ -201,9 +201,14 @@ func (s *Store) SignsOfLoss(ctx context.Context, rows int64) (evicted, fewer boo
 	return now.evicted > last.evicted, now.spare < last.spare
 }
 
-// FindLoss is Shortfall, and also sets the figures that SignsOfLoss goes by.
-func (s *Store) FindLoss(ctx context.Context) (record.Loss, error) {
-	return s.shortfall(ctx, func(rows int64) { s.redis.census = s.redis.takeCensus(ctx, rows) })
+// FindLoss is Shortfall, and also sets the figures that SignsOfLoss goes by. That will
+// not show the evictions so far again, so FindLoss reports whether there were any.
+func (s *Store) FindLoss(ctx context.Context) (loss record.Loss, evicted bool, err error) {
+	loss, err = s.shortfall(ctx, func(rows int64) {
+		now := s.redis.takeCensus(ctx, rows)
+		s.redis.census, evicted = now, evicted || now.evicted > s.redis.census.evicted
+	})
+	return loss, evicted, err
 }
 
 // Shortfall returns the zero Loss if the store has all its rows. It may be called at any time.

@@ -99,7 +99,7 @@ func (h *housekeeper) lookForLoss(ctx context.Context) error {
 			return err
 		}
 	}
-	loss, err := h.node.Store.FindLoss(ctx)
+	loss, evicted, err := h.node.Store.FindLoss(ctx) // which also has the evictions since the look
 	if loss != (record.Loss{}) {
 		return errLoss
 	}

@@ -40,13 +40,16 @@ func TestRowsThatAreGoneAtAStartAreAGapAndTheSetsAreKept(t *testing.T) {
 			last.Stop()
 			replica := nodetest.Join(t, last.Redis, node.Config{})
 			testkit.Must(t, last.Redis.Del(t.Context(), gone...).Err())
-			testkit.Equal(t, "whether a reader is desynced", nodetest.Join(t, last.Redis, node.Config{}).Vitals().Desynced, true)
+			reader := nodetest.Join(t, last.Redis, node.Config{})
+			testkit.Equal(t, "whether a reader is desynced", reader.Vitals().Desynced, true)
+			reader.Stop()
 
 			n := nodetest.Join(t, last.Redis, config)
 			testkit.Equal(t, "discovered, and the key", []bool{n.Coverage().Discovered, hasKey(t, n)()}, []bool{false, false})
 			testkit.Equal(t, "the index, whose cache had the row", n.Sets(), sets{fern: {a}})
 			testkit.Equal(t, "the labeler's cursor", n.Meta(record.LabelCursor(labeler)), 0)
 			await(t, "the index of a replica that had it", replica.Sets, sets{fern: {a}})
+			await(t, "the replica's state", stateOf(replica), []string{"ok", ""})
 			testkit.Equal(t, "repaired", fmt.Sprint(n.Repair()), fmt.Sprintf("[by:%s]", b))
 			testkit.Equal(t, "public sets", publicSets(t, n)(), sets{fern: {a, b}})
 
@@ -89,6 +92,18 @@ func TestAnEvictedSetIsRepairedWhileRunning(t *testing.T) {
 	await(t, "the sets after the first check", publicSets(t, n), sets{fern: {a, b}})
 	evict(t, n.Redis, "endorse:dids:"+fern)
 	await(t, "the sets", publicSets(t, n), sets{fern: {a, b}})
+}
+
+func TestACountOfTheRowsTellsOfAnEvictionThatNoLookSaw(t *testing.T) {
+	r := newRig(t, nodetest.Catalog(), endorsement(a, fern))
+	testkit.Must(t, r.redis.SAdd(t.Context(), "endorse:dids:"+fern, a).Err())
+	evict(t, r.redis, "endorse:dids:"+fern)
+	for _, want := range []bool{true, false} {
+		loss, evicted, err := r.Store.FindLoss(t.Context())
+		testkit.Must(t, err)
+		testkit.Equal(t, "the loss", loss, record.Loss{})
+		testkit.Equal(t, "whether it tells of the eviction", evicted, want)
+	}
 }
 
 // looks waits for more of them. A node sends nothing else while idle, and a look is two commands.

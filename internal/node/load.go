@@ -24,7 +24,7 @@ func (n *Node) Load(ctx context.Context) (loss record.Loss, err error) {
 	if err != nil {
 		return loss, err
 	}
-	loss, err = n.Store.FindLoss(ctx) // first, so that the next count finds a row that goes during the load
+	loss, _, err = n.Store.FindLoss(ctx) // first, so that the next count finds a row that goes during the load
 	if loss != (record.Loss{}) {
 		n.triedCache = true // the cache may have those rows
 		n.desynced.Store(true)
