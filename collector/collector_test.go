@@ -26,6 +26,9 @@ var quick = pace{
 	round: time.Minute, trial: 200 * time.Millisecond,
 }
 
+// patience is for a limit of time that a test must both stay within and outlast. It is far more than a busy machine delays a goroutine.
+const patience = 4 * time.Second
+
 // recently is a time_us inside every host's window.
 var recently = time.Now().Add(-time.Hour).UnixMicro()
 

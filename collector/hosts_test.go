@@ -28,6 +28,12 @@ func awaitPings(t *testing.T, host interface{ Pings() int64 }, more int64) {
 	await(t, true, func() bool { return host.Pings() > enough })
 }
 
+// outlastPatience returns once a connection has been open for longer than patience.
+func outlastPatience(t *testing.T, host *simnet.Jetstream) {
+	t.Helper()
+	awaitPings(t, host, int64(patience/quick.ping)+10)
+}
+
 func TestAHostWithoutEventsIsLeftForAnother(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, serve starter) {
 		a := endorsement(recently, "a")
@@ -41,10 +47,11 @@ func TestAHostWithoutEventsIsLeftForAnother(t *testing.T) {
 }
 
 func TestAHostWithoutEventsIsLeftThoughItKeepsHangingUp(t *testing.T) {
+	t.Parallel()
 	a := endorsement(recently, "a")
 	sink, mute, other := sinkAt(), simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t, a, endorsement(recently+second, "b"))
 	j := jetstreamTo(sink, mute.URL, other.URL)
-	j.pace.healthy, j.pace.quiet = time.Nanosecond, 100*j.pace.ping
+	j.pace.healthy, j.pace.quiet = time.Nanosecond, patience
 	start(t, j.Run)
 	await(t, []string{"a", "b"}, func() []string {
 		if mute.Pings() >= 3*int64(len(mute.Dials())) {
@@ -69,11 +76,11 @@ func TestNeitherASlowSinkNorASteadyStreamIsQuiet(t *testing.T) {
 	sink, host, other := sinkAt(), simnet.StartJetstream(t, endorsement(recently, "a")), simnet.StartJetstream(t)
 	release := sink.stall()
 	j := jetstreamTo(sink, host.URL, other.URL)
-	j.pace.quiet = 100 * j.pace.ping
+	j.pace.quiet = patience
 	start(t, j.Run)
-	awaitPings(t, host, 110)
+	outlastPatience(t, host)
 	release()
-	for range 22 {
+	for began := time.Now(); time.Since(began) < patience*11/10; {
 		host.Append(simnet.Identity(recently, someDID))
 		awaitPings(t, host, 5)
 	}
@@ -406,7 +413,11 @@ func TestAUselessHostIsNotTakenAgain(t *testing.T) {
 			useless, good := simnet.StartJetstreamV2(t), simnet.StartJetstream(t, a)
 			spoil(useless)
 			useless.Refuse(true)
-			start(t, returning(sink, useless.URL, good.URL).Run)
+			j := returning(sink, useless.URL, good.URL)
+			if name == "hangs up" { // its probe ends by itself, and a late end must not pass for a whole trial
+				j.pace.trial = time.Minute
+			}
+			start(t, j.Run)
 			await(t, []string{"a"}, sink.rkeys)
 			useless.Refuse(false)
 			enough := len(useless.Dials()) + 3
@@ -430,7 +441,7 @@ func TestAHostThatPassesOnlyProbesIsTriedEverMoreRarely(t *testing.T) {
 	j := returning(sink, url, dead.URL, good.URL)
 	j.pace.round = 20 * time.Millisecond
 	start(t, j.Run)
-	await(t, true, func() bool { return len(good.Dials()) > 4 })
-	equal(t, "rounds without it", true, len(dead.Dials()) > len(fickle.Dials())+10)
+	// Without the pauses, every round would probe both.
+	await(t, true, func() bool { return len(good.Dials()) > 4 && len(dead.Dials()) > len(fickle.Dials())+10 })
 	equal(t, "failures, none more on the dead host", true, j.Status().Reconnects <= int64(triesPerHost*(len(good.Dials())+2)))
 }

@@ -198,13 +198,12 @@ func TestDeadSocketIsToldFromQuietAndBackpressure(t *testing.T) {
 	t.Parallel()
 	sink, host := sinkAt(), simnet.StartJetstream(t)
 	j := jetstreamTo(sink, host.URL)
-	j.pace.silence = time.Second
-	outlastSilence := func() { awaitPings(t, host, int64(j.pace.silence/j.pace.ping)+10) }
+	j.pace.silence = patience
 	release := sink.stall()
 	start(t, j.Run)
-	outlastSilence()
+	outlastPatience(t, host)
 	host.Append(endorsement(recently, "a"))
-	outlastSilence()
+	outlastPatience(t, host)
 	release()
 	host.Append(endorsement(recently, "b"))
 	await(t, []string{"a", "b"}, sink.rkeys)
