@@ -3,9 +3,22 @@ package atfund
 import (
 	"fmt"
 	"slices"
+	"testing"
+	"time"
 
+	"endorsed/internal/base/fair"
 	"endorsed/internal/index"
 )
+
+// A busy machine must not leave a row unmerged, so a request waits for any answer unless its test calls LimitLookups.
+func init() { lookupTime = time.Minute }
+
+// LimitLookups gives requests their real time, for one test that is not parallel.
+func LimitLookups(t *testing.T) {
+	ample := lookupTime
+	lookupTime = fair.LookupTime
+	t.Cleanup(func() { lookupTime = ample })
+}
 
 var EndorsedAmong, EndorsedBy, EndorsersOfAny = endorsedAmong, endorsedBy, endorsersOfAny
 

@@ -59,8 +59,11 @@ type lookups struct {
 	admitted bool
 }
 
+// lookupTime is a variable for tests.
+var lookupTime = fair.LookupTime
+
 func newLookups(ctx context.Context, client *network.Client) *lookups {
-	return &lookups{ctx: ctx, client: client, answers: map[string]alias{}, timeLeft: fair.LookupTime}
+	return &lookups{ctx: ctx, client: client, answers: map[string]alias{}, timeLeft: lookupTime}
 }
 
 // cachedOnly has ended, so the network's client answers from its caches or not at all.

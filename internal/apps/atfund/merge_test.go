@@ -14,6 +14,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/tidwall/gjson"
 
+	"endorsed/internal/apps/atfund"
 	"endorsed/internal/network"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
@@ -115,7 +116,7 @@ func TestAMergeUsesStoredHandles(t *testing.T) {
 }
 
 func TestThousandsOfUnknownNamesMakeABoundedNumberOfLookUps(t *testing.T) {
-	t.Parallel()
+	atfund.LimitLookups(t)
 	r := apitest.Start(t, node.Config{})
 	stewards(r, 1000, 1000)
 	pds, strangers := r.Net.NewPDS(), make([]string, 1000)
@@ -148,7 +149,7 @@ func TestThousandsOfUnknownNamesMakeABoundedNumberOfLookUps(t *testing.T) {
 }
 
 func TestAHangingResolverLeavesNoRequestHanging(t *testing.T) {
-	t.Parallel()
+	atfund.LimitLookups(t)
 	r := apitest.Start(t, node.Config{})
 	dids := stewards(r, 3, 1)
 	signer := r.Net.NewAccount(r.Net.NewPDS(), "signer.test")
