@@ -122,7 +122,8 @@ func largeRig(t *testing.T) *rig {
 
 func TestAnExportThatFailsMidwayBreaksItsConnection(t *testing.T) {
 	r := largeRig(t)
-	whole := r.open("GET /admin/export", "", "Authorization", "Bearer secret")
+	// A connection that has carried one export may have grown buffers that hold the next.
+	whole := r.open("GET /admin/export", "", "Authorization", "Bearer secret", "Connection", "close")
 	defer whole.Body.Close()
 	_, err := backup.Summarize(whole.Body)
 	testkit.Must(t, err)

@@ -8,6 +8,9 @@ import (
 	"github.com/labstack/echo/v4"
 )
 
+// Only the tests of slow readers may lose one, however long a busy machine keeps the others from reading.
+func init() { slowReader = time.Minute }
+
 // Routes lists what a server registers.
 func Routes(config Config) ([]*echo.Route, error) {
 	e, err := newServer(context.Background(), config).routes()

@@ -64,8 +64,8 @@ func (r *rig) begin(text string) net.Conn {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
 	testkit.Must(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(30 * time.Second)) // so that silence fails a test
-	_, _ = io.WriteString(conn, text)                      // a refusal may close it first
+	_ = conn.SetDeadline(time.Now().Add(silence))
+	_, _ = io.WriteString(conn, text) // a refusal may close it first
 	return conn
 }
 
@@ -231,6 +231,7 @@ func (r *rig) reaches(c *crowd) {
 		socket.gets("1", `{"data":{"recordEvents":{"type":"create","uri":%q}}}`, cardURI("news"))
 	}
 	for _, stream := range c.streams {
+		_ = stream.SetDeadline(time.Now().Add(silence))
 		for lines := bufio.NewScanner(stream); !strings.Contains(lines.Text(), cardURI("news")); {
 			if !lines.Scan() {
 				r.t.Fatalf("a stream ended: %v", lines.Err())

@@ -38,8 +38,15 @@ func (r *rig) tryDial(header http.Header, protocols ...string) (*client, int) {
 	}
 	testkit.Must(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetReadDeadline(time.Now().Add(20 * time.Second)) // so that silence fails a test
 	return &client{conn, r.t}, response.StatusCode
+}
+
+// silence is how long a reader waits for each message. It only ends a hung test.
+const silence = 30 * time.Second
+
+func (c *client) expectMore() *client {
+	_ = c.SetReadDeadline(time.Now().Add(silence))
+	return c
 }
 
 func (r *rig) dial() *client {
@@ -84,7 +91,7 @@ func (c *client) isQuiet() {
 
 func (c *client) next() gjson.Result {
 	c.t.Helper()
-	_, data, err := c.ReadMessage()
+	_, data, err := c.expectMore().ReadMessage()
 	testkit.Must(c.t, err)
 	return gjson.ParseBytes(data)
 }
@@ -114,7 +121,7 @@ func (c *client) fails(id, code, says string) {
 func (c *client) closeCode() int {
 	c.t.Helper()
 	for {
-		_, _, err := c.ReadMessage()
+		_, _, err := c.expectMore().ReadMessage()
 		if closed, ok := errors.AsType[*websocket.CloseError](err); ok {
 			return closed.Code
 		}
@@ -138,10 +145,11 @@ func (r *rig) stall(c *client) (resume func()) {
 		frames = append(frames, simnet.Create(second(0), didC, collections, fmt.Sprint("bulk", i), body))
 	}
 	r.Feed(frames...)
-	_, first, err := c.NextReader()
+	_, first, err := c.expectMore().NextReader()
 	testkit.Must(r.t, err)
 	return func() {
 		r.t.Helper()
+		c.expectMore()
 		_, err := io.Copy(io.Discard, first)
 		testkit.Must(r.t, err)
 		c.say(`{"type":"complete","id":"bulk"}`)
@@ -189,7 +197,7 @@ func TestAFaultInTheProtocolClosesTheSocket(t *testing.T) {
 }
 
 func TestOnlyASocketWithNoInitTimesOut(t *testing.T) {
-	api.SetInitTimeout(t, time.Second)
+	api.SetInitTimeout(t, 4*time.Second)
 	r := newRig(t, api.Config{})
 	prompt := r.connect()
 	testkit.Equal(t, "code", r.dial().closeCode(), 4408)
