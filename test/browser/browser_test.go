@@ -92,13 +92,18 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 // eval gives a script's value, or that of its promise.
 func eval[T any](b *tab, script string) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
+	value, err := tryEval[T](b, script)
 	if err != nil {
 		b.t.Fatalf("%s: %v", script, err)
 	}
 	return value
+}
+
+// tryEval is for polling, during which a link may replace the page under a script.
+func tryEval[T any](b *tab, script string) (T, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	return chromedp.Run(ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
 }
 
 const phone, desktop = 390, 1280
@@ -148,7 +153,10 @@ func (b *tab) sees(selector string) {
 func (b *tab) shows(selector string, texts ...string) {
 	b.t.Helper()
 	testkit.Eventually(b.t, func() error {
-		got := eval[string](b, fmt.Sprintf(`document.querySelector(%q)?.textContent ?? ""`, selector+":not([aria-busy=true])"))
+		got, err := tryEval[string](b, fmt.Sprintf(`document.querySelector(%q)?.textContent ?? ""`, selector+":not([aria-busy=true])"))
+		if err != nil {
+			return fmt.Errorf("%s: %w", selector, err)
+		}
 		for _, text := range texts {
 			if !strings.Contains(got, text) {
 				return fmt.Errorf("%s lacks %q: %.1000q", selector, text, got)
@@ -162,7 +170,11 @@ func (b *tab) shows(selector string, texts ...string) {
 func (b *tab) is(script, want string) {
 	b.t.Helper()
 	testkit.Eventually(b.t, func() error {
-		if got := eval[string](b, "String("+script+")"); got != want {
+		got, err := tryEval[string](b, "String("+script+")")
+		if err != nil {
+			return fmt.Errorf("%s: %w", script, err)
+		}
+		if got != want {
 			return fmt.Errorf("%s is %.1000q, and not %.1000q", script, got, want)
 		}
 		return nil
