@@ -18,7 +18,6 @@ import (
 
 	"endorsed/internal/testing/simnet/pdsnet"
 	"endorsed/internal/testing/testkit"
-	"endorsed/internal/web/status"
 )
 
 var withToken = []string{"ENDORSED_ADMIN_TOKEN=hunter2"}
@@ -137,6 +136,7 @@ func TestARemoteRunDoesNotReadTheStore(t *testing.T) {
 	r.run(discover, report{Changed: 20, Added: 1000})
 	r.node.Stop()
 	daemon := r.adminDaemon()
+	r.redis.AwaitChores()
 	sentDuring := func(run func()) int {
 		sent := func() int {
 			bytes, err := strconv.Atoi(r.redis.InfoMap(t.Context(), "stats").Item("Stats", "total_net_output_bytes"))
@@ -204,11 +204,12 @@ func TestARemoteJobOutlivesItsClient(t *testing.T) {
 	}
 	job.release()
 	r.awaitCounts(counts{"fern.example": 1})
+	var next testkit.Result
 	r.await("the job ends", func() bool {
-		var state status.Report
-		return daemon.Get("/status", &state) == nil && !state.Backfill.Running
+		next = testkit.Run(t, withToken, "verify", "--url", daemon.URL)
+		return !strings.Contains(next.Stderr, "already running")
 	})
-	r.remote(daemon, 0, "verify")
+	testkit.Equal(t, "the exit code of the next job", next.Code, 0)
 }
 
 func TestARemoteRunWhoseDaemonEndsExits3(t *testing.T) {

@@ -148,7 +148,7 @@ func TestAnEvictionHasEveryKeyRead(t *testing.T) {
 	n.Repair()
 	read := n.Redis.Calls("hscan")
 	housekeep(t, n)
-	await(t, "the chores of a start", func() bool { return n.Redis.Calls("xrange") > 0 }, true)
+	n.Redis.AwaitChores()
 	testkit.Equal(t, "the hashes that a start reads", n.Redis.Calls("hscan")-read, 160)
 	var last string
 	for did := range n.Snapshot().Accounts() {

@@ -141,7 +141,10 @@ func TestADamagedCacheChangesNothingThatIsStored(t *testing.T) {
 	// The largest have blocks that a start does not read.
 	slices.SortFunc(files, func(a, b string) int { return cmp.Compare(sizeOf(t, b), sizeOf(t, a)) })
 	files, met := files[:min(len(files), 20)], 0
-	for _, file := range files {
+	// The files differ from run to run, as merges and a hash's seed do, so it goes on until enough damage was met.
+	const enough = 5
+	for i := 0; i < len(files) || met < enough && i < 10*len(files); i++ {
+		file := files[i%len(files)]
 		data, err := os.ReadFile(file)
 		testkit.Must(t, err)
 		at := l.Random.IntN(len(data))
@@ -150,7 +153,7 @@ func TestADamagedCacheChangesNothingThatIsStored(t *testing.T) {
 		testkit.Equal(t, fmt.Sprintf("the store, with byte %d of %d damaged", at, len(data)), got, want)
 		met += int(reloads)
 	}
-	if met < 5 {
+	if met < enough {
 		t.Errorf("a weak test: %d reloads for %d files", met, len(files))
 	}
 }

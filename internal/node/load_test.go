@@ -232,8 +232,7 @@ func TestADaemonTakesBackAStoreThatReturnsWithAnEarlierCatalog(t *testing.T) {
 	last.Stop()
 	testkit.Must(t, last.Redis.Save(t.Context()).Err())
 	n := nodetest.Join(t, last.Redis, leader(app.Choice{}))
-	n.Redis.Kill()
-	n.Redis.Start()
+	crash(n.Redis)
 	await(t, "the catalog after a reload", func() bool {
 		return n.Status().Reloads > 0 && n.Status().State == "ok" && n.Meta(record.CatalogID) == n.Index.Catalog.ID
 	}, true)

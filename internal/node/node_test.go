@@ -29,8 +29,7 @@ func TestWorkBeginsAnewFromTheStoredCursorAfterTheStoreGoesBack(t *testing.T) {
 		testkit.Must(t, n.Commit(ctx, cursorAt(10)))
 		testkit.Must(t, redis.Save(ctx).Err())
 		testkit.Must(t, n.Commit(ctx, cursorAt(20)))
-		redis.Kill()
-		redis.Start()
+		crash(redis)
 		<-ctx.Done()
 		return nil
 	}))

@@ -86,15 +86,11 @@ func TestTheStatusSaysWhatToDoAboutAFullRedis(t *testing.T) {
 
 func TestANoteTellsOfALossUntilItIsRepairedAndADayOld(t *testing.T) {
 	for want, lose := range map[string]func(*testing.T, *nodetest.Node){
-		"Redis came back empty.": func(_ *testing.T, n *nodetest.Node) {
-			n.Redis.Kill()
-			n.Redis.Start()
-		},
+		"Redis came back empty.": func(_ *testing.T, n *nodetest.Node) { crash(n.Redis) },
 		"Redis went back to older data.": func(t *testing.T, n *nodetest.Node) {
 			testkit.Must(t, n.Redis.Save(t.Context()).Err())
 			n.Feed(endorse(c, fern))
-			n.Redis.Kill()
-			n.Redis.Start()
+			crash(n.Redis)
 		},
 		"Redis lost rows.": func(t *testing.T, n *nodetest.Node) {
 			testkit.Must(t, n.Redis.Del(t.Context(), rowOf(b)).Err())

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -136,10 +137,16 @@ func TestALabelLeavesItsSetWhenItExpires(t *testing.T) {
 	commands := s.monitor()
 	expiry := time.Now().Add(time.Second)
 	s.label(
-		simnet.Label{URI: did, Val: "past", Exp: until(-time.Hour)}, simnet.Label{URI: did, Val: "lasting", Exp: until(time.Hour)},
+		simnet.Label{URI: did, Val: "past", Exp: until(-time.Hour)},
 		simnet.Label{URI: did, Val: "brief", Exp: expiry.Format(time.RFC3339Nano)},
+		simnet.Label{URI: did, Val: "lasting", Exp: until(time.Hour)},
 	)
-	s.heard(daemon)
+	testkit.Eventually(t, func() error {
+		if len(s.keys("label")["label:lasting"]) == 0 {
+			return errors.New("the last label is not stored")
+		}
+		return nil
+	})
 	inTime := time.Now().Before(expiry) // a stalled machine must not fail the test
 	time.Sleep(time.Until(expiry))
 	s.expectKeys(daemon, "label")

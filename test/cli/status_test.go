@@ -46,12 +46,7 @@ func TestCountTakesAnySubjectThatAReplyPrints(t *testing.T) {
 	testkit.Must(t, os.WriteFile(replay, bytes.Join(frames, []byte("\n")), 0o600))
 	env := []string{"REDIS_URL=" + testkit.StartRedis(t).URL}
 	daemon := testkit.Serve(t, env, "--replay", replay)
-	testkit.Eventually(t, func() error {
-		if got := testkit.Run(t, env, "count", "moss.example"); got.Stdout != "1\n" {
-			return fmt.Errorf("the replay has not ended: %v", got)
-		}
-		return nil
-	})
+	logged(t, daemon, "the file is read")
 	for subject, want := range map[string]string{"fern.example.": "2\n", "Fern.example": "1\n", "@fern.example": "1\n", "[::1]": "1\n", "moss.example.": "1\n"} {
 		expect(t, env, []string{"count", subject}, 0, want)
 		expect(t, nil, []string{"count", subject, "--url", daemon.URL}, 0, want)

@@ -54,8 +54,10 @@ func TestReadsGoOnDuringIngest(t *testing.T) {
 	rest, start, during := r.unsent, r.last, 0
 	r.model.Apply(rest...)
 	r.unsent, r.last = nil, timeOf(rest[len(rest)-1])
-	r.stream.Append(rest...)
 	r.until("the end of the stream", func() bool {
+		count := min(500, len(rest)) // so that the stream cannot outrun the reads
+		r.stream.Append(rest[:count]...)
+		rest = rest[count:]
 		var top struct{ Subjects []struct{ Count int } }
 		var newest struct {
 			Errors []struct{ Message string }

@@ -163,7 +163,7 @@ func TestTheFirstStartKeepsTheSetsThatItFindsUntilItHasReadTheRepos(t *testing.T
 	}
 	release := hold(t, people.pds)
 	daemon := r.backfiller(people)
-	r.until("the chores of a start", func() bool { return r.redis.Calls("xrange") > 0 })
+	r.redis.AwaitChores()
 	testkit.Equal(t, "the count", r.redis.SCard(t.Context(), "endorse:dids:fern.example").Val(), 2)
 	release()
 	r.completes(12, daemon)

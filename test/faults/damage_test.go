@@ -56,7 +56,7 @@ func TestAScriptFailsHalfWay(t *testing.T) {
 			r.stalled(daemon, "script")
 			r.until("sets that are ahead of the rows", func() bool { return same("Redis", r.redis.Sets, sets) != nil })
 			if ending == "killed" {
-				daemon.Kill()
+				r.killOutright(daemon)
 			}
 			r.do(r.redis, "ACL SETUSER default +mset")
 			if ending == "killed" {

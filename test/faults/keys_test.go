@@ -130,8 +130,7 @@ func (k *keyRig) settles() {
 // kill looks at what the daemon leaves, and has the next find another history: what was not stored never comes again.
 func (k *keyRig) kill(lift func()) {
 	k.Helper()
-	k.daemon.Kill()
-	k.until("Redis to have run all that it was sent", func() bool { return !strings.Contains(k.redis.ClientList(k.Context()).Val(), "cmd=evalsha") })
+	k.killOutright(k.daemon)
 	lift()
 	if k.hasKey() {
 		reader := k.replica()

@@ -2,9 +2,9 @@ package faults
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -51,14 +51,13 @@ func TestTheMigrationOutlivesKillsWithinUpstashsLimits(t *testing.T) {
 	want := r.plantFormat1(5000)
 	r.redis.Upstash.Limit.Store(1 << 20)
 	get := func(key string) string { return r.redis.Get(t.Context(), "endorse:db:"+key).Val() }
-	direct, proxy := r.env, r.viaProxy()
-	proxy.SetDelay(50 * time.Millisecond)
-	for commits := 1; commits <= 3; commits++ {
+	direct := slices.Clone(r.env)
+	proxy := r.viaProxy()
+	for commits := int64(1); commits <= 3; commits++ {
+		lost := proxy.Lost()
+		proxy.AllowCommits(commits)
 		daemon := testkit.Serve(t, r.env)
-		for range commits {
-			head := get("head")
-			r.until("a commit", func() bool { return get("head") != head })
-		}
+		r.until("a commit that is not allowed", func() bool { return proxy.Lost() > lost })
 		daemon.Kill()
 	}
 	testkit.Equal(t, "the format, which an older daemon refuses", get("format"), "1 to 2")

@@ -113,12 +113,18 @@ func (r *rig) replica() *testkit.Daemon {
 	return testkit.Serve(r, r.env, "--read-only").Ready()
 }
 
-// rested starts a writer on an empty store, and waits for the chores of a start, whose commands
-// would count as those of later events. The last chore looks for old entries in the log.
+// killOutright kills the only writer, and returns once Redis has run all that it was sent.
+func (r *rig) killOutright(d *testkit.Daemon) {
+	r.Helper()
+	d.Kill()
+	r.until("the end of its last commit", func() bool { return !strings.Contains(r.redis.ClientList(r.Context()).Val(), "cmd=evalsha") })
+}
+
+// rested starts a writer on an empty store, and waits for the chores of a start.
 func (r *rig) rested() *testkit.Daemon {
 	r.Helper()
 	daemon := r.writer()
-	r.until("the chores of a start", func() bool { return r.redis.Calls("xrange") > 0 })
+	r.redis.AwaitChores()
 	return daemon
 }
 

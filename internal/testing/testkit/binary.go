@@ -1,7 +1,7 @@
 package testkit
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -79,7 +79,7 @@ type Daemon struct {
 
 	t    testing.TB
 	cmd  *exec.Cmd
-	log  lockedBuffer
+	log  func() string
 	done chan struct{}
 }
 
@@ -102,7 +102,7 @@ func ServeBinary(t testing.TB, path string, env []string, args ...string) *Daemo
 	d := &Daemon{URL: "http://" + address, t: t, done: make(chan struct{})}
 	d.cmd = Command(context.Background(), t, env, append([]string{"serve", "--listen", address}, args...)...)
 	d.cmd.Path = cmp.Or(path, d.cmd.Path)
-	d.cmd.Stderr = &d.log
+	d.cmd.Stderr, d.log = pipeLog(t)
 	if err := d.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -189,20 +189,31 @@ func (d *Daemon) Exited() int {
 	return d.cmd.ProcessState.ExitCode()
 }
 
-// Log returns what the daemon has logged.
-func (d *Daemon) Log() string {
-	d.log.mu.Lock()
-	defer d.log.mu.Unlock()
-	return d.log.buffer.String()
-}
+// Log returns all that the daemon has logged so far.
+func (d *Daemon) Log() string { return d.log() }
 
-type lockedBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(p)
+// pipeLog returns a pipe for a log, and a function that gives all that has been written to it. That sends a zero
+// down the pipe and waits for it, so it misses nothing that is on its way. A file would not do where the disk is full.
+func pipeLog(t testing.TB) (pipe *os.File, read func() string) {
+	t.Helper()
+	out, pipe, err := os.Pipe()
+	Must(t, err)
+	t.Cleanup(func() { _ = pipe.Close() })
+	logs := make(chan string)
+	go func() {
+		defer close(logs)
+		defer out.Close()
+		var log strings.Builder
+		for parts := bufio.NewReader(out); ; logs <- log.String() {
+			part, err := parts.ReadString(0)
+			if err != nil {
+				return
+			}
+			log.WriteString(strings.TrimSuffix(part, "\x00"))
+		}
+	}()
+	return pipe, func() string {
+		_, _ = pipe.Write([]byte{0}) // it fails only once the pipe is closed, and then logs is too
+		return <-logs
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ type Proxy struct {
 	delay          atomic.Int64
 	lose, answer   atomic.Pointer[string]
 	lost, answered atomic.Int64
+	commitsLeft    atomic.Pointer[atomic.Int64]
 }
 
 // StartProxy forwards to a loopback address until the test ends.
@@ -50,13 +52,20 @@ func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 // LoseReply lets the next command that holds text run, and then hangs up on its sender.
 func (p *Proxy) LoseReply(text string) { p.lose.Store(&text) }
 
-// Answer gives an error in Redis's place to every billed command, until it is set to "".
+// Answer gives an error in Redis's place to every command but the handshake, until it is set to "".
 func (p *Proxy) Answer(message string) { p.answer.Store(&message) }
 
-// Lost counts the replies lost.
+// AllowCommits lets so many more commits through, and hangs up on the sender of each later one.
+func (p *Proxy) AllowCommits(count int64) {
+	left := new(atomic.Int64)
+	left.Store(count)
+	p.commitsLeft.Store(left)
+}
+
+// Lost counts the replies lost, and the commits not allowed.
 func (p *Proxy) Lost() int64 { return p.lost.Load() }
 
-// Answered counts the commands answered in Redis's place.
+// Answered counts the billed commands answered in Redis's place.
 func (p *Proxy) Answered() int64 { return p.answered.Load() }
 
 func (p *Proxy) serve(client net.Conn, target string) {
@@ -86,10 +95,17 @@ func (p *Proxy) serve(client net.Conn, target string) {
 		if err != nil {
 			return
 		}
-		if answer := p.answer.Load(); answer != nil && *answer != "" && command.words[0] != "hello" {
-			p.answered.Add(1)
+		name := command.words[0]
+		if answer := p.answer.Load(); answer != nil && *answer != "" && name != "hello" {
+			if !slices.Contains(unbilled, name) {
+				p.answered.Add(1)
+			}
 			_, _ = client.Write(failure(*answer))
 			continue
+		}
+		if left := p.commitsLeft.Load(); left != nil && name == "evalsha" && left.Add(-1) < 0 {
+			p.lost.Add(1)
+			return
 		}
 		if text := p.lose.Load(); text != nil && bytes.Contains(command.raw, []byte(*text)) && p.lose.CompareAndSwap(text, nil) {
 			losing.Store(true)

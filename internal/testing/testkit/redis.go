@@ -3,6 +3,7 @@ package testkit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -127,6 +128,8 @@ func (r *Redis) end(signal os.Signal) {
 	}
 }
 
+var unbilled = []string{"ping", "auth", "hello", "select", "info", "config", "command", "replconf", "psync"}
+
 // Billed returns the commands run so far that a per-command plan charges for,
 // calls inside scripts included.
 func (r *Redis) Billed() int {
@@ -142,7 +145,7 @@ func (r *Redis) Billed() int {
 	for line := range strings.Lines(info) {
 		name, stats, _ := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
 		name, _, _ = strings.Cut(name, "|")
-		if !slices.Contains([]string{"ping", "auth", "hello", "select", "info", "config", "command", "replconf", "psync"}, name) {
+		if !slices.Contains(unbilled, name) {
 			calls, _, _ := strings.Cut(stats, ",")
 			n, _ := strconv.Atoi(calls)
 			total += n
@@ -158,6 +161,18 @@ func (r *Redis) AwaitBlocked(count int) {
 	Eventually(r.t, func() error {
 		if got := r.InfoMap(context.Background(), "clients").Item("Clients", "blocked_clients"); got != strconv.Itoa(count) {
 			return fmt.Errorf("%s clients are blocked, not %d", got, count)
+		}
+		return nil
+	})
+}
+
+// AwaitChores returns once the first writer of a store has done the housekeeping of
+// its start, whose commands would count as a test's. The last chore looks for old entries in the log.
+func (r *Redis) AwaitChores() {
+	r.t.Helper()
+	Eventually(r.t, func() error {
+		if r.Calls("xrange") == 0 {
+			return errors.New("the chores of a start are not done")
 		}
 		return nil
 	})
