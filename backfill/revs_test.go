@@ -277,6 +277,37 @@ func TestAnEditDuringAListingIsNoLag(t *testing.T) {
 	r.wantCounts(counts{"fern.example": 1, "reed.example": 1})
 }
 
+// The listing finds nothing to change, since each pair of commits undoes itself. But it has not seen the row of the first.
+func TestAStreamThatTrailsAListingEndsWhereThatDid(t *testing.T) {
+	for name, pair := range map[string]func(*pdsnet.Account) (first, second pdsnet.Commit){
+		"created and deleted": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
+			return endorse(a, "k", "moss.example"), a.Delete(endorsements, "k")
+		},
+		"edited and edited back": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
+			return endorse(a, "fern.example", "moss.example"), endorse(a, "fern.example", "fern.example")
+		},
+		"deleted and created again": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
+			return a.Delete(endorsements, "fern.example"), endorse(a, "fern.example", "fern.example")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			a := r.backfilledAuthor()
+			first, second := pair(a)
+			arrive := sync.OnceFunc(func() { r.live(first) })
+			r.pds.Intercept(func(_ http.ResponseWriter, req *http.Request) bool {
+				if pdsnet.Method(req) == "listRecords" {
+					arrive()
+				}
+				return false
+			})
+			r.run(known, report{Unchanged: 1})
+			r.stream(second)
+			r.wantCounts(fern)
+		})
+	}
+}
+
 func TestAResyncSaysNothingOfARecordThatCameAfterIt(t *testing.T) {
 	r := newRig(t)
 	a := r.backfilledAuthor()

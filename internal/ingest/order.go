@@ -34,7 +34,7 @@ func (c *conflict) decide(now int64) verdict {
 	case c.Rev > toBeat && c.author.Rewind.Suspects(c.Rev, c.revives() || !c.isNew):
 		return verdict{ask: c.differs() || c.isNew}
 	case c.Rev > toBeat:
-		return verdict{apply: true}
+		return verdict{apply: true, ask: c.trailsAListing()}
 	case !c.differs(): // but a listing that is under way may have found the version between
 		return verdict{ask: c.isNew && c.desynced()}
 	case c.old != nil && c.Rev == toBeat && c.Rev > c.author.Sync.Rev:
@@ -53,10 +53,18 @@ func (c *conflict) revToBeat() syntax.TID {
 		return c.author.Erased
 	case c.old == nil:
 		return max(c.author.Erased, c.author.Sync.Rev)
-	case c.Backfilled || c.single && !c.old.Backfilled || c.author.Sync.Rev <= c.author.Rewind.Left: // the last may be of a history that was left
+	case c.Backfilled || c.single && !c.old.Backfilled || c.trailsAListing(),
+		c.author.Sync.Rev <= c.author.Rewind.Left: // the listing may be of a history that was left
 		return c.old.Rev
 	}
 	return max(c.old.Rev, c.author.Sync.Rev)
+}
+
+// trailsAListing reports whether the stream, on its way to the rev of the last listing, changes a row of its own. That row
+// may have come while the listing was under way, and not be what it found. So the stream is followed, which leads there.
+func (c *conflict) trailsAListing() bool {
+	streamed := c.old != nil && !c.old.Backfilled && !c.single
+	return streamed && c.isNew && c.differs() && c.old.Rev < c.Rev && c.Rev <= c.author.Sync.Rev
 }
 
 func (c *conflict) differs() bool {
