@@ -277,23 +277,23 @@ func TestAnEditDuringAListingIsNoLag(t *testing.T) {
 	r.wantCounts(counts{"fern.example": 1, "reed.example": 1})
 }
 
-// The listing finds nothing to change, since each pair of commits undoes itself. But it has not seen the row of the first.
-func TestAStreamThatTrailsAListingEndsWhereThatDid(t *testing.T) {
-	for name, pair := range map[string]func(*pdsnet.Account) (first, second pdsnet.Commit){
-		"created and deleted": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
-			return endorse(a, "k", "moss.example"), a.Delete(endorsements, "k")
-		},
-		"edited and edited back": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
-			return endorse(a, "fern.example", "moss.example"), endorse(a, "fern.example", "fern.example")
-		},
-		"deleted and created again": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
-			return a.Delete(endorsements, "fern.example"), endorse(a, "fern.example", "fern.example")
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			a := r.backfilledAuthor()
-			first, second := pair(a)
+// undoings make two commits, of which the second undoes the first. A listing after both has nothing to change.
+var undoings = map[string]func(*pdsnet.Account) (first, second pdsnet.Commit){
+	"created and deleted": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
+		return endorse(a, "k", "moss.example"), a.Delete(endorsements, "k")
+	},
+	"edited and edited back": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
+		return endorse(a, "fern.example", "moss.example"), endorse(a, "fern.example", "fern.example")
+	},
+	"deleted and created again": func(a *pdsnet.Account) (_, _ pdsnet.Commit) {
+		return a.Delete(endorsements, "fern.example"), endorse(a, "fern.example", "fern.example")
+	},
+}
+
+func TestAStreamThatTrailsAListingEndsWhereTheListingDid(t *testing.T) {
+	listNothing := func(r *rig) { r.run(known, report{Unchanged: 1}) }
+	for order, deliver := range map[string]func(r *rig, first, second pdsnet.Commit){
+		"the first during the listing": func(r *rig, first, second pdsnet.Commit) {
 			arrive := sync.OnceFunc(func() { r.live(first) })
 			r.pds.Intercept(func(_ http.ResponseWriter, req *http.Request) bool {
 				if pdsnet.Method(req) == "listRecords" {
@@ -301,10 +301,34 @@ func TestAStreamThatTrailsAListingEndsWhereThatDid(t *testing.T) {
 				}
 				return false
 			})
-			r.run(known, report{Unchanged: 1})
+			listNothing(r)
 			r.stream(second)
-			r.wantCounts(fern)
-		})
+		},
+		"both after it": func(r *rig, first, second pdsnet.Commit) {
+			listNothing(r)
+			r.stream(first, second)
+		},
+		"the wrong way round": func(r *rig, first, second pdsnet.Commit) {
+			listNothing(r)
+			r.stream(second, first)
+		},
+		"the second from a host whose clock is behind": func(r *rig, first, second pdsnet.Commit) {
+			listNothing(r)
+			r.stream(first)
+			r.node.Feed(second.Frame(r.clock - 1))
+		},
+	} {
+		for name, undoing := range undoings {
+			t.Run(name+", "+order, func(t *testing.T) {
+				r := newRig(t)
+				a := r.author(r.pds, "a")
+				r.stream(endorse(a, "fern.example", "fern.example"), endorse(a, "k", "ivy.example"), a.Delete(endorsements, "k"))
+				first, second := undoing(a)
+				deliver(r, first, second)
+				r.wantCounts(fern)
+				testkit.Equal(t, "whether the repo is asked too", r.waitsFor(a, itsRepo), true)
+			})
+		}
 	}
 }
 

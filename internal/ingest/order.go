@@ -24,7 +24,7 @@ type conflict struct {
 // A verdict says whether to apply a write, and whether the repo must be asked if that was right.
 type verdict struct{ apply, ask bool }
 
-// decide is the whole ordering rule: the higher rev wins, and a listing beats whatever
+// decide is the whole ordering rule: the higher rev wins, and a listing's write beats whatever
 // was stored before it began. Where revs cannot be trusted, the repo is asked.
 func (c *conflict) decide(now int64) verdict {
 	toBeat := c.revToBeat()
@@ -46,7 +46,7 @@ func (c *conflict) decide(now int64) verdict {
 }
 
 // revToBeat returns the rev to beat. A record without a row is known to be gone as of its account's
-// erasure and the last listing, and a row that the listing found is known to be as it is.
+// erasure and the last listing. A row is taken to be what that listing found, unless the stream trails it.
 func (c *conflict) revToBeat() syntax.TID {
 	switch {
 	case c.old == nil && c.single:
@@ -60,11 +60,12 @@ func (c *conflict) revToBeat() syntax.TID {
 	return max(c.old.Rev, c.author.Sync.Rev)
 }
 
-// trailsAListing reports whether the stream, on its way to the rev of the last listing, changes a row of its own. That row
-// may have come while the listing was under way, and not be what it found. So the stream is followed, which leads there.
+// trailsAListing reports whether an event is later than a row that the stream stored, and no later than the last listing. That
+// row may have come while the listing was under way, and not be what it found. So such events are applied, since the last of
+// them leads to what was listed, and the repo is asked. Until it has answered, that holds for what seems to be a replay too.
 func (c *conflict) trailsAListing() bool {
-	streamed := c.old != nil && !c.old.Backfilled && !c.single
-	return streamed && c.isNew && c.differs() && c.old.Rev < c.Rev && c.Rev <= c.author.Sync.Rev
+	streamed := c.old != nil && !c.old.Backfilled && !c.single && !c.Backfilled
+	return streamed && (c.isNew || c.desynced()) && c.old.Rev < c.Rev && c.Rev <= c.author.Sync.Rev
 }
 
 func (c *conflict) differs() bool {
