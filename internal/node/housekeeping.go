@@ -99,12 +99,12 @@ func (h *housekeeper) lookForLoss(ctx context.Context) error {
 			return err
 		}
 	}
-	loss, evicted, err := h.node.Store.FindLoss(ctx) // which also has the evictions since the look
+	loss, evictedByNow, err := h.node.Store.FindLoss(ctx)
 	if loss != (record.Loss{}) {
 		return errLoss
 	}
 	h.counted = time.Now()
-	if evicted { // a public key is no row, and may be what went. A commit may have given it some members again.
+	if evicted || evictedByNow { // a public key is no row, and may be what went. A commit may have given it some members again.
 		h.sampled = false
 		h.auditDue = h.auditDue || h.audits.Tokens() >= 2 && h.audits.Allow()
 	}

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
 
 	"endorsed/internal/app"
 	"endorsed/internal/index"
+	"endorsed/internal/ingest"
 	"endorsed/internal/node"
 	"endorsed/internal/record"
 	"endorsed/internal/testing/nodetest"
@@ -94,16 +97,22 @@ func TestAnEvictedSetIsRepairedWhileRunning(t *testing.T) {
 	await(t, "the sets", publicSets(t, n), sets{fern: {a, b}})
 }
 
-func TestACountOfTheRowsTellsOfAnEvictionThatNoLookSaw(t *testing.T) {
-	r := newRig(t, nodetest.Catalog(), endorsement(a, fern))
-	testkit.Must(t, r.redis.SAdd(t.Context(), "endorse:dids:"+fern, a).Err())
-	evict(t, r.redis, "endorse:dids:"+fern)
-	for _, want := range []bool{true, false} {
-		loss, evicted, err := r.Store.FindLoss(t.Context())
-		testkit.Must(t, err)
-		testkit.Equal(t, "the loss", loss, record.Loss{})
-		testkit.Equal(t, "whether it tells of the eviction", evicted, want)
-	}
+func TestASetThatIsEvictedBetweenALookAndItsCountIsRepaired(t *testing.T) {
+	config := leader(app.Choice{})
+	config.IdleSave = 50 * time.Millisecond
+	n := completeStore(t, config)
+	housekeep(t, n)
+	n.Redis.AwaitChores()
+	looks(t, n, 2)
+	// A look that finds fewer keys catches up before it counts, and so waits for this planner.
+	testkit.Must(t, n.Advance(t.Context(), func(*index.Snapshot) (*ingest.Plan, error) {
+		testkit.Must(t, n.Redis.Expire(t.Context(), "endorse:dids:"+fern, time.Hour).Err())
+		waiting, stacks := regexp.MustCompile(`CatchUp\(.*\n.*\n.*lookForLoss\(`), make([]byte, 4<<20)
+		await(t, "a look that waits", func() bool { return waiting.Match(stacks[:runtime.Stack(stacks, true)]) }, true)
+		evict(t, n.Redis, "endorse:dids:"+fern)
+		return nil, nil
+	}))
+	await(t, "the sets", publicSets(t, n), sets{fern: {a, b}})
 }
 
 // looks waits for more of them. A node sends nothing else while idle, and a look is two commands.
