@@ -428,7 +428,18 @@ func TestAUselessHostIsNotTakenAgain(t *testing.T) {
 	}
 }
 
-func TestAHostThatPassesOnlyProbesIsTriedEverMoreRarely(t *testing.T) {
+func TestEachReturnThatFailsMakesThePauseFourTimesAsLong(t *testing.T) {
+	r := &jetstreamRun{hosts: make([]host, 2), dialer: dialer{pace: quick}, fallback: 1}
+	var pauses []time.Duration
+	for range 4 {
+		r.current, r.returned = 0, time.Now()
+		r.leave()
+		pauses = append(pauses, r.hosts[0].pause)
+	}
+	equal(t, "pauses", []time.Duration{quick.round, 4 * quick.round, 16 * quick.round, longestPause}, pauses)
+}
+
+func TestAHostThatPassesOnlyProbesIsPassedOverInSomeRounds(t *testing.T) {
 	a := endorsement(recently, "a")
 	sink := sinkAt(record.Meta{Name: record.Cursor, Value: recently})
 	fickle, dead, good := simnet.StartJetstreamV2(t, a), simnet.StartJetstream(t), simnet.StartJetstream(t, a)
