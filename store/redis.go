@@ -83,7 +83,7 @@ func OpenRedis(rawURL, prefix string) (*Store, error) {
 		return nil, errors.New("a cluster needs every key in one slot: give the key prefix a tag, as in {endorse}: ")
 	}
 	s := &Store{LogBytes: defaultLogBytes}
-	client, err := newClient(*u, &s.meter, true)
+	client, err := newClient(*u, &s.meter, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -119,18 +119,21 @@ func adoptForeignOptions(u *url.URL) {
 // UsesTLS reports whether the store is a Redis that is dialled with TLS.
 func (s *Store) UsesTLS() bool { return s.redis != nil && s.redis.url.Scheme == "rediss" }
 
+// idleTime is how long an unused connection is kept. Hosted servers close those, Upstash after a time that it
+// does not state. go-redis cannot see that through TLS, and would spend its retry on a second closed one.
+const idleTime = 10 * time.Second
+
 // newClient serves a single server, a Sentinel or a cluster. Options in the URL override its defaults.
-func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error) {
-	query := u.Query()
+// Only that of a watch has onConnect.
+func newClient(u url.URL, m *meter, onConnect func(context.Context, *redis.Conn) error) (redis.UniversalClient, error) {
+	query, watches := u.Query(), onConnect != nil
 	cluster := query.Get("cluster") == "true"
 	query.Del("cluster")
 	defaults := map[string]string{
-		"max_retries":  "1", // to replace a stale connection; the callers do the waiting
-		"read_timeout": "15s",
-		"pool_size":    "16",
-		// Hosted servers close idle connections, Upstash after a time that it does not state.
-		// go-redis cannot see that through TLS, and would spend its retry on a second closed one.
-		"conn_max_idle_time":              cmp.Or(query.Get("idle_timeout"), "10s"),
+		"max_retries":                     "1", // to replace a stale connection; the callers do the waiting
+		"read_timeout":                    "15s",
+		"pool_size":                       "16",
+		"conn_max_idle_time":              cmp.Or(query.Get("idle_timeout"), idleTime.String()),
 		"conn_max_lifetime_reap_interval": "5s",
 	}
 	query.Del("idle_timeout") // the older name, which go-redis refuses beside the newer
@@ -139,8 +142,9 @@ func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error)
 			query.Set(name, value)
 		}
 	}
-	if !retries {
+	if watches {
 		query.Set("max_retries", "-1")
+		query.Set("conn_max_idle_time", "-1") // go-redis would count a blocking read as idle
 	}
 	u.RawQuery = query.Encode()
 	// Identity and notification handshakes are billed, or refused, by hosted servers.
@@ -153,7 +157,8 @@ func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error)
 			return nil, err
 		}
 		options.DisableIdentity, options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, true, quiet
-		if !retries {
+		options.OnConnect = onConnect
+		if watches {
 			options.MaxRedirects = -1
 		}
 		nodes := redis.NewClusterClient(options)
@@ -165,6 +170,7 @@ func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error)
 			return nil, err
 		}
 		options.DisableIdentity, options.ContextTimeoutEnabled = true, true
+		options.OnConnect = onConnect
 		client = redis.NewFailoverClient(options)
 	default:
 		options, err := redis.ParseURL(u.String())
@@ -173,6 +179,7 @@ func newClient(u url.URL, m *meter, retries bool) (redis.UniversalClient, error)
 		}
 		options.DisableIdentity, options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, true, quiet
 		options.DialerRetries, options.DialerRetryTimeout = 1, time.Millisecond
+		options.OnConnect = onConnect
 		client = redis.NewClient(options)
 	}
 	client.AddHook(m)

@@ -306,7 +306,7 @@ func (r *redisBackend) await(ctx context.Context, after record.Position, wait ti
 	if wait <= 0 {
 		return r.log(ctx, after.Next(), awaitLimit)
 	}
-	streams, err := r.watch(ctx, &redis.XReadArgs{Streams: []string{r.keys.log, after.String()}, Count: awaitLimit, Block: wait})
+	streams, err := r.watch(context.WithValue(ctx, awaitedAfter{}, after), &redis.XReadArgs{Streams: []string{r.keys.log, after.String()}, Count: awaitLimit, Block: wait})
 	if errors.Is(err, ErrTooLarge) {
 		return r.log(ctx, after.Next(), awaitLimit)
 	}
@@ -328,7 +328,7 @@ func (r *redisBackend) await(ctx context.Context, after record.Position, wait ti
 func (r *redisBackend) watch(ctx context.Context, args *redis.XReadArgs) ([]redis.XStream, error) {
 	watcher := r.watcher.Swap(nil)
 	if watcher == nil {
-		client, err := newClient(r.url, r.meter, false)
+		client, err := newClient(r.url, r.meter, r.checkAwaited)
 		if err != nil {
 			return nil, err
 		}
@@ -341,11 +341,33 @@ func (r *redisBackend) watch(ctx context.Context, args *redis.XReadArgs) ([]redi
 	case !stop():
 		return nil, ctx.Err()
 	case err == nil || errors.Is(err, redis.Nil):
-		r.keepWatcher(watcher)
+		r.keepWatcher(&client)
+		time.AfterFunc(idleTime, func() {
+			if unused := r.watcher.CompareAndSwap(&client, nil); unused {
+				_ = client.Close()
+			}
+		})
 		return streams, nil
 	}
 	_ = client.Close()
 	return nil, explain(err)
+}
+
+// awaitedAfter is the key under which a watch's context has its position.
+type awaitedAfter struct{}
+
+// checkAwaited vets each new connection of a watch. go-redis silently replaces one that closed between two
+// reads, and on a server that has gone back meanwhile a read would wait for entries beyond the end of the log.
+func (r *redisBackend) checkAwaited(ctx context.Context, _ *redis.Conn) error {
+	after, _ := ctx.Value(awaitedAfter{}).(record.Position)
+	if after == (record.Position{}) {
+		return nil
+	}
+	stamp, err := r.stamp(ctx)
+	if head, _ := record.ParsePosition(stamp.head); err == nil && after.LostAt(head) { // no head is the zero one
+		return errors.New("the store has lost the commit that its log was being read from")
+	}
+	return err
 }
 
 func (r *redisBackend) keepWatcher(client *redis.UniversalClient) {

@@ -52,6 +52,23 @@ func TestAScanMissesNoRowIfRedisRestartsMeanwhile(t *testing.T) {
 	equal(t, "rows", len(found), count)
 }
 
+func TestAWaitFailsIfRedisHasGoneBackSinceTheLastOne(t *testing.T) {
+	redis := testkit.StartRedis(t)
+	s := openRedis(t, redis, store.DefaultPrefix)
+	kept := must(s.Commit(t.Context(), store.Commit{Cursor: 1}))(t).Position
+	testkit.Must(t, redis.Save(t.Context()).Err())
+	lost := must(s.Commit(t.Context(), store.Commit{After: kept, Cursor: 2}))(t).Position
+	must(s.Await(t.Context(), lost, time.Millisecond))(t)
+	redis.Kill()
+	redis.Start()
+	for _, connection := range []string{"kept", "new"} {
+		if _, err := s.Await(t.Context(), lost, time.Millisecond); err == nil {
+			t.Errorf("a %s connection waited beyond the end of the log", connection)
+		}
+	}
+	must(s.Await(t.Context(), kept, time.Millisecond))(t)
+}
+
 func TestADamagedRowSpoilsNoOther(t *testing.T) {
 	redis := testkit.StartRedis(t)
 	s := openRedis(t, redis, store.DefaultPrefix)
@@ -220,4 +237,15 @@ func TestAPingFailsOnlyForSilenceAndThenAsTheNetworkDoes(t *testing.T) {
 	if err := s.Ping(ctx); !errors.As(err, new(net.Error)) || !strings.HasPrefix(err.Error(), "Redis does not answer") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAWaitThatOutlastsTheIdleTimeKeepsItsConnection(t *testing.T) {
+	redis := testkit.StartPlain(t)
+	s := must(store.OpenRedis(redis.URL+"?conn_max_idle_time=100ms", store.DefaultPrefix))(t)
+	defer s.Close()
+	head := must(s.Commit(t.Context(), store.Commit{Cursor: 1}))(t).Position
+	must(s.Await(t.Context(), head, 300*time.Millisecond))(t)
+	checks := redis.Calls("mget")
+	must(s.Await(t.Context(), head, time.Millisecond))(t)
+	equal(t, "the reads of the head, which a new connection costs", redis.Calls("mget")-checks, 0)
 }

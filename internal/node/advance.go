@@ -144,7 +144,7 @@ func (n *Node) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if isLost(n.head(), target) {
+	if n.head().LostAt(target) {
 		return fmt.Errorf("%w: the store went back to %s from %s", store.ErrDiverged, target, n.head())
 	}
 	for before := n.head(); before.Offset < target.Offset; before = n.head() {

@@ -56,7 +56,7 @@ func (n *Node) Load(ctx context.Context) (loss record.Loss, err error) {
 
 // fill gives the index its rows, and returns the commit from which it must then follow the log.
 func (n *Node) fill(ctx context.Context, head record.Position) (from record.Position, err error) {
-	if isLost(n.head(), head) {
+	if n.head().LostAt(head) {
 		n.noteSetback(head)
 	}
 	if !n.triedCache {
@@ -66,9 +66,6 @@ func (n *Node) fill(ctx context.Context, head record.Position) (from record.Posi
 	}
 	return head, n.readAll(ctx, head)
 }
-
-// isLost reports whether a store that is at head can no longer have a commit.
-func isLost(commit, head record.Position) bool { return commit != head && commit.Offset >= head.Offset }
 
 // noteSetback is for a store, now at head, that has lost commits which the index or its cache had.
 func (n *Node) noteSetback(head record.Position) {
@@ -111,7 +108,7 @@ func (n *Node) resume(ctx context.Context, head record.Position) (resumed bool, 
 // leads reports whether the log leads from a cache to head. A cache that is ahead of
 // the store shows a setback, unless it is of a store that began at another time.
 func (n *Node) leads(ctx context.Context, saved index.State, head record.Position) (bool, error) {
-	if !isLost(saved.Head.Position, head) {
+	if !saved.Head.LostAt(head) {
 		return n.Store.Leads(ctx, saved.Head.Position, head)
 	}
 	meta, err := n.Store.Metadata(ctx, record.Began)

@@ -72,10 +72,8 @@ func housekeep(t *testing.T, n *nodetest.Node) <-chan error {
 	return ended
 }
 
-// crash takes Redis back to its last snapshot while its only node waits on the log.
-// One that was between two waits would learn of it only from its next commit or look.
+// crash takes Redis back to its last snapshot.
 func crash(redis *testkit.Redis) {
-	redis.AwaitBlocked(1)
 	redis.Kill()
 	redis.Start()
 }

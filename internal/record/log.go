@@ -21,6 +21,9 @@ func (p Position) String() string {
 	return strconv.FormatUint(p.Offset, 10) + "-" + strconv.FormatUint(p.Nonce, 10)
 }
 
+// LostAt reports whether a store that is at head can no longer have the commit at p.
+func (p Position) LostAt(head Position) bool { return p != head && p.Offset >= head.Offset }
+
 // Next is the least position after p.
 func (p Position) Next() Position { return Position{p.Offset, p.Nonce + 1} }
 
